@@ -1,0 +1,67 @@
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ include "agentrun.operatorName" . }}
+  labels:
+    {{- include "agentrun.labels" . | nindent 4 }}
+rules:
+  # Watches runs. It patches one only to add or remove its finalizer.
+  - apiGroups: [agentrun.dev]
+    resources: [agentruns]
+    verbs: [get, list, watch, patch]
+  # Watches stores, to probe them and to open runs' journals.
+  - apiGroups: [agentrun.dev]
+    resources: [checkpointstores]
+    verbs: [get, list, watch]
+  # Reports a run's progress, and the result of a store's probe.
+  - apiGroups: [agentrun.dev]
+    resources: [agentruns/status, checkpointstores/status]
+    verbs: [patch]
+  # Starts and ends attempts. It watches only the pods that carry its label.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, create, delete]
+  # Quotes the last lines of a failed attempt in the run's status.
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
+  # A run's Lease shows whether its attempt is alive. One more elects the leading replica.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, list, watch, create, update]
+  # Each run gets a ServiceAccount for its sidecar. Deleting it revokes its token.
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [get, create, delete]
+  # Lets that ServiceAccount get and update the run's Lease, and nothing else.
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles, rolebindings]
+    verbs: [create]
+  # Creates the Secret for that ServiceAccount's token, which is mounted in the sidecar alone.
+  # Reads that Secret and a store's credentials by name; it never lists or watches Secrets.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [get, create]
+  # Reads a store's CA bundle.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get]
+  # Records Events on runs and stores, and counts those that repeat.
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ include "agentrun.operatorName" . }}
+  labels:
+    {{- include "agentrun.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: {{ include "agentrun.operatorName" . }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "agentrun.operatorName" . }}
+    namespace: {{ .Release.Namespace | quote }}
