@@ -1,0 +1,38 @@
+PROFILE = release
+
+# The targets share Cargo's lock and the machine's processors.
+.NOTPARALLEL:
+.PHONY: help demo demo-check test lint image generate check-generated dockerfile-check bench
+
+# Only the command line chooses a cluster or an image: the environment often has such names too.
+given = $(if $(filter command line,$(origin $(1))),$(if $($(1)),$(2) '$($(1))'))
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-18s%s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+demo: ## Watch a run survive its node; on a cluster of yours: CONTEXT=name [IMAGE=repo:tag] [S3_IMAGE=...]
+	@hack/demo $(call given,CONTEXT,--context) $(call given,IMAGE,--image) $(call given,S3_IMAGE,--s3-image)
+
+demo-check: ## Run the demo's CONTEXT path against the test cluster
+	@hack/demo-check
+
+test: ## Run every test on a new cluster; ARGS go to cargo test
+	@hack/test $(ARGS)
+
+lint: ## Run rustfmt, shellcheck, helm lint, clippy and check-generated
+	@hack/lint
+
+image: ## Write target/image/agentrun.tar; PROFILE=dev packs the debug binary
+	@hack/image $(PROFILE)
+
+generate: ## Generate the CRDs, in crds/ and in the chart
+	@hack/generate
+
+check-generated: ## Fail if the CRDs differ from the Rust types
+	@hack/generate --check
+
+dockerfile-check: ## Build the Dockerfile with buildah, and run the result
+	@hack/dockerfile-check
+
+bench: ## Measure recovery with the release image; ARGS go to cargo bench
+	@hack/bench $(ARGS)
