@@ -113,7 +113,7 @@ stage_clean_up() {
   {
     remove_run || complete=false
     chart uninstall "$RELEASE" --ignore-not-found || complete=false
-    kube delete namespace "$NAMESPACE" --ignore-not-found --timeout 3m || complete=false
+    kubectl --context "$CONTEXT" delete namespace "$NAMESPACE" --ignore-not-found --timeout 3m || complete=false
     [[ $OWNS_CRDS == false ]] || remove_crds || complete=false
   } >/dev/null
   [[ $complete == true ]] || die "could not remove everything; see namespace $NAMESPACE of $CONTEXT"
