@@ -1,0 +1,100 @@
+//! A misbehaving front for the cluster's S3 server, seen only by the stores that name it.
+
+use std::{io, net::TcpStream, sync::Arc};
+
+use parking_lot::{Condvar, Mutex};
+
+use super::{
+    cluster,
+    http::{Request, Server},
+    wait,
+};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    Faithful,
+    /// Closes each connection without an answer.
+    Down,
+    /// Leaves each request unanswered until the mode changes, and then drops it.
+    Hung,
+    /// The same, for writes of journal slots alone.
+    HoldSlots,
+    /// Removes `If-None-Match`. That header is signed, so the signature goes too, and the bucket
+    /// has to allow anonymous writes.
+    IgnoreConditions,
+}
+
+struct State {
+    mode: Mode,
+    held: usize,
+}
+
+struct Shared {
+    state: Mutex<State>,
+    mode_changed: Condvar,
+    server: String,
+}
+
+impl Shared {
+    fn serve(&self, mut request: Request, client: &mut TcpStream) -> io::Result<()> {
+        let mode = self.state.lock().mode;
+        match mode {
+            Mode::Down => return Ok(()),
+            Mode::Hung => return self.hold(mode),
+            Mode::HoldSlots if request.method == "PUT" && request.target.contains("/slots/") => {
+                return self.hold(mode);
+            }
+            Mode::IgnoreConditions if request.header("if-none-match").is_some() => {
+                request.remove_header("if-none-match");
+                request.remove_header("authorization");
+            }
+            _ => {}
+        }
+        request.forward(&self.server, client)
+    }
+
+    fn hold(&self, mode: Mode) -> io::Result<()> {
+        let mut state = self.state.lock();
+        state.held += 1;
+        self.mode_changed.wait_while(&mut state, |state| state.mode == mode);
+        state.held -= 1;
+        Ok(())
+    }
+}
+
+pub struct Proxy {
+    shared: Arc<Shared>,
+    server: Server,
+}
+
+impl Proxy {
+    pub fn start(mode: Mode) -> Self {
+        let shared = Arc::new(Shared {
+            state: Mutex::new(State { mode, held: 0 }),
+            mode_changed: Condvar::new(),
+            server: cluster::setting("S3_ENDPOINT").trim_start_matches("http://").into(),
+        });
+        let serving = shared.clone();
+        Self { shared, server: Server::start(move |request, client| serving.serve(request, client)) }
+    }
+
+    pub fn endpoint(&self) -> String {
+        self.server.url()
+    }
+
+    pub fn set(&self, mode: Mode) {
+        self.shared.state.lock().mode = mode;
+        self.shared.mode_changed.notify_all();
+    }
+
+    #[track_caller]
+    pub fn wait_until_holding(&self) {
+        wait::until("the proxy to hold a request", || self.shared.state.lock().held > 0);
+    }
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        self.set(Mode::Down);
+    }
+}
