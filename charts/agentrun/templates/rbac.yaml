@@ -12,23 +12,32 @@ rules:
   # Watches stores, to probe them and to open runs' journals.
   - apiGroups: [agentrun.dev]
     resources: [checkpointstores]
-    verbs: [get, list, watch]
+    verbs: [list, watch]
   # Reports a run's progress, and the result of a store's probe.
   - apiGroups: [agentrun.dev]
     resources: [agentruns/status, checkpointstores/status]
+    verbs: [update]
+  # Says in the status of a run that cannot be read why that is, and leaves the rest as it is.
+  - apiGroups: [agentrun.dev]
+    resources: [agentruns/status]
     verbs: [patch]
   # Starts and ends attempts. It watches only the pods that carry its label.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, list, watch, create, delete]
+    verbs: [list, watch, create, delete]
+  # Tells a slow image pull from a dead node, for a pod that has no Lease to renew yet.
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [get]
   # Quotes the last lines of a failed attempt in the run's status.
   - apiGroups: [""]
     resources: [pods/log]
     verbs: [get]
   # A run's Lease shows whether its attempt is alive. One more elects the leading replica.
+  # Kubernetes asks for delete before it lets a recreated run become the owner of its old Lease.
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    verbs: [get, list, watch, create, update]
+    verbs: [get, list, watch, create, update, delete]
   # Each run gets a ServiceAccount for its sidecar. Deleting it revokes its token.
   - apiGroups: [""]
     resources: [serviceaccounts]

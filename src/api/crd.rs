@@ -1,0 +1,51 @@
+//! The CustomResourceDefinitions, generated from the types.
+
+use anyhow::Context;
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
+use kube::CustomResourceExt;
+use serde_json::{Value, json};
+
+use super::{AgentRun, CheckpointStore};
+
+/// Each CRD's file name and YAML.
+pub fn manifests() -> anyhow::Result<Vec<(String, String)>> {
+    [AgentRun::crd(), CheckpointStore::crd()].into_iter().map(manifest).collect()
+}
+
+fn manifest(crd: CustomResourceDefinition) -> anyhow::Result<(String, String)> {
+    let file = format!("{}.yaml", crd.spec.names.plural);
+    let mut crd = serde_json::to_value(crd)?;
+    let schema = crd.pointer_mut("/spec/versions/0/schema/openAPIV3Schema").context("a CRD has no schema")?;
+    tidy(schema);
+    // Flux and Helm call an object with no status healthy, so a new one must look unobserved.
+    let status = &mut schema["properties"]["status"];
+    status["default"] = json!({"observedGeneration": -1});
+    status["properties"]["observedGeneration"]["default"] = json!(-1);
+    let yaml = serde_saphyr::to_string(&crd)?;
+    Ok((file, format!("# Generated from src/api by `make generate`.\n{yaml}")))
+}
+
+fn tidy(schema: &mut Value) {
+    let Some(fields) = schema.as_object_mut() else { return };
+    if let Some(Value::String(text)) = fields.get_mut("description") {
+        // The line breaks of a doc comment are no part of its text.
+        *text = text.replace('\n', " ");
+    }
+    // Kubernetes knows only the signed formats, and warns about the others.
+    if fields.get("format").and_then(Value::as_str).is_some_and(|format| format.starts_with("uint")) {
+        fields.insert("format".into(), "int64".into());
+    }
+    // Without this a null is dropped, so that `runId:` with no value reads as unset.
+    if fields.remove("nullable").is_some()
+        && let Some(Value::Array(values)) = fields.get_mut("enum")
+    {
+        values.retain(|value| !value.is_null());
+    }
+    for (keyword, inner) in fields {
+        match (keyword.as_str(), inner) {
+            ("properties", Value::Object(properties)) => properties.values_mut().for_each(tidy),
+            ("items" | "additionalProperties", inner) => tidy(inner),
+            _ => {}
+        }
+    }
+}

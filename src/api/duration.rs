@@ -1,0 +1,114 @@
+//! Durations as people type them.
+
+use std::{borrow::Cow, time::Duration};
+
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use serde::{Deserialize, Serialize};
+
+/// What the API server accepts: a subset of what [`parse_duration`] does, so that whatever is
+/// applied can be read. Hours and days take two decimals, which keeps them whole seconds.
+const PATTERN: &str = "^([0-9]{1,6}(([.][0-9]{1,3})?(ms|s|m)|([.][0-9]{1,2})?(h|d|w)) ?)+$";
+
+/// Sums with a clock's reading cannot overflow below this.
+const LONGEST: Duration = Duration::from_secs(100 * 365 * 86_400);
+
+/// Reads `90s`, `1m30s`, `1.5h` or `7d`.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    match humantime::parse_duration(text) {
+        Ok(duration) if duration <= LONGEST => Ok(duration),
+        Ok(_) => Err(format!("{text:?} is longer than the limit of 100 years")),
+        Err(error) => Err(format!("{text:?} is not a duration such as 90s, 1m30s, 1.5h or 7d: {error}")),
+    }
+}
+
+/// Writes a duration for a person, to the second once it is that long.
+pub fn format_duration(duration: Duration) -> String {
+    let rounded = match duration.as_secs() {
+        0 => Duration::from_millis(duration.subsec_millis().into()),
+        seconds => Duration::from_secs(seconds),
+    };
+    humantime::format_duration(rounded).to_string().replace(' ', "")
+}
+
+/// A duration in a manifest. It stays text, so that a bad one cannot make its object unreadable.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct DurationText(pub String);
+
+impl DurationText {
+    /// The schema lets nothing through that cannot be read, other than by being too long.
+    pub fn get(&self) -> Duration {
+        parse_duration(&self.0).unwrap_or(LONGEST)
+    }
+
+    /// The schema of a duration that may not be shorter than `seconds`, which is under 864.
+    pub(super) fn at_least(seconds: u32) -> Schema {
+        // CEL knows no days or weeks; the least of those that the pattern allows is 0.01d.
+        let long_enough = format!(
+            "!self.matches('{PATTERN}') || self.matches('[1-9][0-9.]*[dw]') || \
+             (!self.matches('[dw]') && duration(self.replace(' ', '')) >= duration('{seconds}s'))"
+        );
+        schema_with(Some(serde_json::json!({
+            "rule": long_enough,
+            "message": format!("must be at least {seconds}s"),
+        })))
+    }
+}
+
+fn schema_with(extra_rule: Option<serde_json::Value>) -> Schema {
+    let well_formed = serde_json::json!({
+        "rule": format!("self.matches('{PATTERN}')"),
+        "message": "must be a duration such as 90s, 1m30s, 1.5h or 7d",
+    });
+    let rules: Vec<_> = std::iter::once(well_formed).chain(extra_rule).collect();
+    json_schema!({"type": "string", "maxLength": 32, "x-kubernetes-validations": rules})
+}
+
+impl From<&str> for DurationText {
+    fn from(text: &str) -> Self {
+        Self(text.to_owned())
+    }
+}
+
+impl JsonSchema for DurationText {
+    fn inline_schema() -> bool {
+        true
+    }
+
+    fn schema_name() -> Cow<'static, str> {
+        "Duration".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> Schema {
+        schema_with(None)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_durations_as_people_type_them() {
+        for (text, seconds) in [("90s", 90), ("1m30s", 90), ("1h 30m", 5400), ("1.5h", 5400), ("7d", 604_800)]
+        {
+            assert_eq!(parse_duration(text), Ok(Duration::from_secs(seconds)), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_bad_duration_is_quoted_in_the_error() {
+        for text in ["", "15", "soon", "-5s", "999999w"] {
+            assert!(parse_duration(text).unwrap_err().contains(&format!("{text:?}")));
+        }
+    }
+
+    proptest::proptest! {
+        #[test]
+        fn whatever_the_api_server_accepts_can_be_read(
+            text in proptest::string::string_regex(&PATTERN.replace(['^', '$'], "")).unwrap()
+        ) {
+            proptest::prop_assert!(humantime::parse_duration(&text).is_ok());
+        }
+    }
+}

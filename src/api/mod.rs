@@ -1,0 +1,33 @@
+//! The custom resources. Field comments are the text of `kubectl explain`.
+
+// Clippy takes printer columns of the same type for one attribute written twice.
+#![allow(clippy::duplicated_attributes)]
+
+mod crd;
+mod duration;
+mod json;
+pub mod names;
+mod run;
+mod status;
+mod store;
+mod template;
+
+pub use crd::manifests;
+pub use duration::{DurationText, format_duration, parse_duration};
+pub use json::Json;
+pub use run::*;
+pub use status::*;
+pub use store::*;
+pub use template::{Template, quote_quantities};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// An object in the same namespace.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct LocalRef {
+    /// The object's name.
+    #[schemars(length(min = 1, max = 253))]
+    #[schemars(regex(pattern = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"))]
+    pub name: String,
+}

@@ -1,0 +1,204 @@
+//! The spec of an `AgentRun`.
+
+use kube::CustomResource;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
+use serde::{Deserialize, Serialize};
+
+use super::{AgentRunStatus, DurationText, Json, LocalRef, Template};
+
+/// What to run, and how hard to try.
+#[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "agentrun.dev",
+    version = "v1alpha1",
+    kind = "AgentRun",
+    namespaced,
+    status = "AgentRunStatus",
+    shortname = "arun",
+    category = "agentrun",
+    doc = "An agent workflow that is run to its end. After a crash or the loss of its node it resumes in a new pod from its last checkpoint.",
+    printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"),
+    printcolumn(name = "Reason", type_ = "string", json_path = ".status.reason"),
+    printcolumn(name = "Step", type_ = "string", json_path = ".status.step"),
+    printcolumn(name = "Attempt", type_ = "integer", json_path = ".status.attempt"),
+    printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp"),
+    printcolumn(name = "Pod", type_ = "string", json_path = ".status.podName", priority = "1"),
+    printcolumn(name = "Message", type_ = "string", json_path = ".status.message", priority = "1"),
+    selectable = ".status.phase",
+    selectable = ".status.reason"
+)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [
+    {
+        "rule": "has(self.runId) == has(oldSelf.runId) && (!has(self.runId) || self.runId == oldSelf.runId)",
+        "fieldPath": ".runId",
+        "message": "is immutable",
+    },
+    {
+        "rule": "self.storeRef == oldSelf.storeRef",
+        "fieldPath": ".storeRef",
+        "message": "is immutable",
+    },
+    {
+        "rule": "!has(self.agentContainer) || self.template.spec.containers.exists(c, c.name == self.agentContainer)",
+        "fieldPath": ".agentContainer",
+        "message": "must name one of template.spec.containers",
+    },
+]))]
+pub struct AgentRunSpec {
+    /// The pod of each attempt, as in a Job; see `kubectl explain pod.spec`. An edit applies from
+    /// the next attempt.
+    pub template: Template,
+
+    /// The container whose exit ends an attempt. The default is the first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 63))]
+    pub agent_container: Option<String>,
+
+    /// Any JSON, handed to the agent. An edit applies from the next attempt.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub input: Option<Json>,
+
+    /// The CheckpointStore that holds the journal. Immutable.
+    #[serde(default = "default_store")]
+    pub store_ref: LocalRef,
+
+    /// The journal's name within the namespace, a DNS label. An object that is created again with
+    /// the same runId resumes, or reports the result without running. Unset, it is the object's
+    /// UID, so a new object starts afresh. Immutable.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 63), extend("x-kubernetes-validations" = [{
+        "rule": "self.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')",
+        "message": "must be a DNS label: lower-case letters, digits and inner hyphens",
+    }]))]
+    pub run_id: Option<String>,
+
+    /// True stops the agent, within its pod's grace period, and starts none until it is false
+    /// again. It costs no budget.
+    #[serde(default)]
+    pub suspend: bool,
+
+    /// How long a pod may be silent before it counts as lost. At least 3s.
+    #[serde(default = "default_lease_duration")]
+    #[schemars(schema_with = "lease_duration_schema")]
+    pub lease_duration: DurationText,
+
+    /// How long an attempt may take to start its agent (quota, scheduling, pulling) before the
+    /// run is escalated.
+    #[serde(default = "default_start_timeout")]
+    #[schemars(schema_with = "positive_duration_schema")]
+    pub start_timeout: DurationText,
+
+    /// What the run may spend before it is escalated. Raising a spent budget resumes the run.
+    #[serde(default)]
+    pub budget: Budget,
+
+    /// The wait before a retry.
+    #[serde(default)]
+    pub backoff: Backoff,
+
+    /// What to do about the agent's exit codes. The first match decides; without one the agent is
+    /// retried.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    pub failure_rules: Vec<FailureRule>,
+
+    /// What happens to the journal.
+    #[serde(default)]
+    pub retention: Retention,
+}
+
+fn default_store() -> LocalRef {
+    LocalRef { name: "default".into() }
+}
+
+fn default_lease_duration() -> DurationText {
+    "15s".into()
+}
+
+fn default_start_timeout() -> DurationText {
+    "10m".into()
+}
+
+fn lease_duration_schema(_: &mut SchemaGenerator) -> Schema {
+    DurationText::at_least(3)
+}
+
+fn positive_duration_schema(_: &mut SchemaGenerator) -> Schema {
+    DurationText::at_least(1)
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Budget {
+    /// Retries after the agent's own failures. The next failure escalates.
+    #[schemars(range(max = 1_000_000))]
+    pub failures: u32,
+
+    /// Retries after node loss, eviction, preemption and pod deletion.
+    #[schemars(range(max = 1_000_000))]
+    pub disruptions: u32,
+
+    /// Restarts in a row, with no new step between them, that the agent asked for with the
+    /// failure classes rateLimited, unavailable and contextOverflow.
+    #[schemars(range(max = 1_000_000))]
+    pub deferrals: u32,
+}
+
+impl Default for Budget {
+    fn default() -> Self {
+        Self { failures: 6, disruptions: 20, deferrals: 50 }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Backoff {
+    /// The wait after a first failure. Jitter takes up to a fifth off each wait.
+    pub initial: DurationText,
+
+    /// The longest wait.
+    pub max: DurationText,
+
+    /// What the wait is multiplied by for each further failure with no new step before it.
+    #[schemars(range(min = 1, max = 100))]
+    pub factor: f64,
+}
+
+impl Default for Backoff {
+    fn default() -> Self {
+        Self { initial: "10s".into(), max: "5m".into(), factor: 2.0 }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct FailureRule {
+    /// The exit codes that the rule is for, from 1 to 255.
+    #[schemars(length(min = 1, max = 255), inner(range(min = 1, max = 255)))]
+    pub exit_codes: Vec<i32>,
+
+    /// Retry charges a failure and tries again. Escalate waits for a person. Fail ends the run.
+    pub action: RuleAction,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum RuleAction {
+    Retry,
+    Escalate,
+    Fail,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Retention {
+    /// Retain leaves the journal in the bucket when the object is deleted. Delete removes it.
+    pub on_delete: OnDelete,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum OnDelete {
+    #[default]
+    Retain,
+    Delete,
+}

@@ -1,0 +1,198 @@
+//! The status of an `AgentRun`: a bounded view of its journal.
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Json;
+
+/// Where the run stands.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AgentRunStatus {
+    /// The generation of the spec that this status is about; -1 until the operator has seen it.
+    #[serde(default)]
+    pub observed_generation: i64,
+
+    /// Pending, Running, Recovering, Suspended, Escalated, or the final Succeeded or Failed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub phase: Option<Phase>,
+
+    /// Why the run is in this phase, in one word.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+
+    /// The cause, and what moves the run on if it needs a person.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+
+    /// The journal's name: spec.runId, or else the object's UID.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run_id: Option<String>,
+
+    /// Which journal the run has, and how long it is known to be. A journal that is another one,
+    /// or shorter, escalates the run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub journal: Option<JournalStatus>,
+
+    /// The number of the latest attempt, from 1.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attempt: Option<u32>,
+
+    /// The pod of the latest attempt.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pod_name: Option<String>,
+
+    /// The last step or checkpoint that was recorded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub step: Option<String>,
+
+    /// The checkpoint that a new attempt would resume from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub last_checkpoint: Option<CheckpointStatus>,
+
+    /// What has been charged to spec.budget.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spent: Option<Spent>,
+
+    /// When the backoff ends.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next_attempt_at: Option<Time>,
+
+    /// When spec.startTimeout began to count for the attempt that is starting.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub starting_since: Option<Time>,
+
+    /// When the run reached a final phase.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub finished_at: Option<Time>,
+
+    /// What the agent gave when it completed the run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outputs: Option<Json>,
+
+    /// The latest ten attempts, oldest first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attempts: Vec<AttemptStatus>,
+
+    /// Ready, Reconciling and Stalled, which GitOps tools read, and one for each resting phase.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
+    pub conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Phase {
+    Pending,
+    Running,
+    Recovering,
+    Suspended,
+    Escalated,
+    Succeeded,
+    Failed,
+}
+
+impl Phase {
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::Succeeded | Self::Failed)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct JournalStatus {
+    /// The journal's random id.
+    pub id: String,
+    /// The highest slot that has been seen.
+    pub slot: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct CheckpointStatus {
+    /// The checkpoint's number, from 1.
+    pub number: u64,
+    /// The name that the agent gave it.
+    pub step: String,
+    /// When it was written.
+    pub time: Time,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Spent {
+    /// The agent's own failures.
+    pub failures: u32,
+    /// Lost nodes, evictions, preemptions and deleted pods.
+    pub disruptions: u32,
+    /// Restarts that the agent asked for since its last new step.
+    pub deferrals: u32,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct AttemptStatus {
+    /// The attempt's number, from 1.
+    pub number: u32,
+
+    /// Its pod.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pod_name: Option<String>,
+
+    /// The node of its pod.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub node: Option<String>,
+
+    /// When it began to run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub started_at: Option<Time>,
+
+    /// When its end was recorded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ended_at: Option<Time>,
+
+    /// The number of the checkpoint that it resumed from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resumed_from: Option<u64>,
+
+    /// How it ended, or why it is being stopped, in one word.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+
+    /// How it ended, in a sentence.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+
+    /// The agent's exit code.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exit_code: Option<i32>,
+
+    /// The budget that it was charged to, if any: failure, disruption or deferral.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub charge: Option<String>,
+}
+
+/// The API server keeps whole seconds. Rounding first lets a new status be compared with a stored one.
+pub fn status_time(time: Timestamp) -> Time {
+    Time(Timestamp::from_second(time.as_second()).unwrap_or(time))
+}
+
+/// A condition that keeps its transition time from `previous` unless its truth has changed.
+pub fn condition(
+    previous: &[Condition],
+    kind: &str,
+    holds: bool,
+    (reason, message): (&str, &str),
+    generation: i64,
+    now: Timestamp,
+) -> Condition {
+    let status = if holds { "True" } else { "False" };
+    let since = previous.iter().find(|old| old.type_ == kind && old.status == status);
+    Condition {
+        type_: kind.into(),
+        status: status.into(),
+        reason: reason.into(),
+        message: message.into(),
+        observed_generation: Some(generation),
+        last_transition_time: since.map_or_else(|| status_time(now), |old| old.last_transition_time.clone()),
+    }
+}

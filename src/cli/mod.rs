@@ -1,0 +1,60 @@
+//! The `agentrun` command.
+
+mod client;
+mod services;
+mod step;
+mod verbs;
+
+use std::{path::PathBuf, process::ExitCode};
+
+use clap::{Parser, Subcommand};
+
+/// What a verb exits with when its attempt is over and the agent should exit too: EX_TEMPFAIL.
+const STOP: u8 = 75;
+
+/// Runs long agent workflows on Kubernetes to their end.
+///
+/// The verbs from `step` to `fail` are for use inside a run, where this program is at
+/// /agentrun/bin/agentrun. They wait through outages, and exit with 75 when the agent should exit.
+#[derive(Parser)]
+#[command(name = "agentrun", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a command once and record its standard output; print the record from then on
+    Step(step::Step),
+    #[command(flatten)]
+    Verb(verbs::Verb),
+    /// Run the operator
+    Operator(services::Operator),
+    /// Run the sidecar; the operator starts this in each pod
+    Runtime(services::Runtime),
+    /// Write the CustomResourceDefinitions to a folder
+    Crds { folder: PathBuf },
+}
+
+pub fn main() -> ExitCode {
+    let result = match Cli::parse().command {
+        Command::Step(step) => step.run(),
+        Command::Verb(verb) => verb.run(),
+        Command::Operator(operator) => return operator.run(),
+        Command::Runtime(runtime) => return runtime.run(),
+        Command::Crds { folder } => write_crds(folder),
+    };
+    result.unwrap_or_else(|error| {
+        eprintln!("agentrun: {error:#}");
+        if error.is::<client::Stop>() { ExitCode::from(STOP) } else { ExitCode::FAILURE }
+    })
+}
+
+fn write_crds(folder: PathBuf) -> anyhow::Result<ExitCode> {
+    std::fs::create_dir_all(&folder)?;
+    for (name, yaml) in crate::api::manifests()? {
+        std::fs::write(folder.join(name), yaml)?;
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,68 @@
+//! The two commands that run as servers.
+
+use std::process::ExitCode;
+
+use clap::Args;
+
+use crate::{handoff::SidecarConfig, journal::Pod, operator, process, runtime};
+
+#[derive(Args)]
+pub struct Operator {
+    /// JSON, as the chart writes it: the runtime's image and resources, and workloadIdentity
+    #[arg(long, env = "AGENTRUN_SETTINGS")]
+    settings: operator::Settings,
+    /// This replica's name in the leader election
+    #[arg(long, env = "POD_NAME")]
+    identity: String,
+    /// The namespace of the leader's Lease
+    #[arg(long, env = "POD_NAMESPACE")]
+    namespace: String,
+    /// The port of /healthz and /readyz
+    #[arg(long, default_value = "8081")]
+    health_port: u16,
+}
+
+#[derive(Args)]
+pub struct Runtime {
+    /// JSON, as the operator writes it
+    #[arg(long, env = "AGENTRUN_SIDECAR", value_parser = |json: &str| serde_json::from_str::<Box<SidecarConfig>>(json))]
+    config: Box<SidecarConfig>,
+    #[arg(long, env = "POD_NAME")]
+    pod: String,
+    #[arg(long, env = "POD_UID")]
+    pod_uid: String,
+    #[arg(long, env = "NODE_NAME")]
+    node: String,
+}
+
+impl Operator {
+    pub fn run(self) -> ExitCode {
+        let Self { settings, identity, namespace, health_port } = self;
+        let options = operator::Options { settings, identity, namespace, health_port };
+        serve(4, async { operator::run(options).await.map(|()| ExitCode::SUCCESS) })
+    }
+}
+
+impl Runtime {
+    pub fn run(self) -> ExitCode {
+        serve(
+            2,
+            runtime::sidecar::run(*self.config, Pod { name: self.pod, uid: self.pod_uid, node: self.node }),
+        )
+    }
+}
+
+/// The number of threads is fixed, since a node's cores say nothing about a container's share.
+fn serve(threads: usize, server: impl Future<Output = anyhow::Result<ExitCode>>) -> ExitCode {
+    process::log_as_json();
+    let result = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build();
+    let result = result.map_err(Into::into).and_then(|runtime| {
+        let result = runtime.block_on(server);
+        runtime.shutdown_background();
+        result
+    });
+    result.unwrap_or_else(|error| {
+        tracing::error!("{error:#}");
+        ExitCode::FAILURE
+    })
+}

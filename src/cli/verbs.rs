@@ -1,0 +1,110 @@
+//! The in-pod verbs that are one call each.
+
+use std::{io::Read, process::ExitCode};
+
+use anyhow::Context;
+use clap::Subcommand;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+
+use super::client::{Client, json, print, quoted};
+
+const CLASSES: [&str; 7] =
+    ["transient", "rateLimited", "unavailable", "contextOverflow", "permission", "permanent", "final"];
+
+#[derive(Subcommand)]
+pub enum Verb {
+    /// Save the JSON on standard input as the state to resume from
+    Checkpoint {
+        /// A name for this point of the work
+        step: String,
+    },
+    /// Print the last checkpoint's state, or nothing if there is none
+    State,
+    /// Print spec.input
+    Input,
+    /// Print all that is known about the run, as JSON
+    Info,
+    /// Check that this attempt may go on
+    Heartbeat,
+    /// Record that the run has succeeded; the agent should then exit
+    Complete {
+        /// JSON for status.outputs, or - to read it from standard input
+        outputs: Option<String>,
+    },
+    /// Record why this attempt has failed; the agent should then exit
+    Fail {
+        #[arg(value_parser = CLASSES)]
+        class: String,
+        #[arg(allow_hyphen_values = true)]
+        message: Option<String>,
+        /// How long to wait before the next attempt, in place of the backoff
+        #[arg(long, value_name = "DURATION")]
+        retry_after: Option<String>,
+    },
+}
+
+#[derive(Deserialize)]
+struct Run<'a> {
+    #[serde(borrow)]
+    input: &'a RawValue,
+    #[serde(borrow)]
+    checkpoint: Option<Checkpoint<'a>>,
+}
+
+#[derive(Deserialize)]
+struct Checkpoint<'a> {
+    #[serde(borrow)]
+    state: &'a RawValue,
+}
+
+fn standard_input() -> anyhow::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    std::io::stdin().read_to_end(&mut bytes).context("cannot read standard input")?;
+    Ok(bytes)
+}
+
+impl Verb {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        let client = Client::from_env()?;
+        match self {
+            Self::Checkpoint { step } => {
+                let state = standard_input()?;
+                client.post(
+                    "/v1/checkpoints",
+                    &[("step", &quoted(&step)), ("state", json("the state on standard input", &state)?)],
+                )?;
+            }
+            Self::State => {
+                let run = client.get("/v1/run")?;
+                print(
+                    serde_json::from_slice::<Run>(&run)?
+                        .checkpoint
+                        .map_or("", |last| last.state.get())
+                        .as_bytes(),
+                )?;
+            }
+            Self::Input => {
+                print(serde_json::from_slice::<Run>(&client.get("/v1/run")?)?.input.get().as_bytes())?
+            }
+            Self::Info => print(&client.get("/v1/run")?)?,
+            Self::Heartbeat => drop(client.post("/v1/heartbeat", &[])?),
+            Self::Complete { outputs } => {
+                let outputs = match outputs.as_deref() {
+                    Some("-") => standard_input()?,
+                    given => given.unwrap_or("null").into(),
+                };
+                client.post("/v1/complete", &[("outputs", json("OUTPUTS", &outputs)?)])?;
+            }
+            Self::Fail { class, message, retry_after } => {
+                let (message, after) =
+                    (quoted(&message.unwrap_or_default()), serde_json::to_string(&retry_after)?);
+                client.post(
+                    "/v1/fail",
+                    &[("class", &quoted(&class)), ("message", &message), ("retryAfter", &after)],
+                )?;
+            }
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}

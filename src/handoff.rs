@@ -1,0 +1,94 @@
+//! What the operator and the runtime tell each other. Pods outlive an upgrade of the operator, so
+//! a field added here needs a default.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    ambient::Id,
+    api::{Budget, S3Spec},
+    journal::{Attempt, Damage, Known, Progress, SlotNumber},
+};
+
+/// The agent's protocol, on loopback, and the kubelet's probes, on the pod's address.
+pub const AGENT_PORT: u16 = 7420;
+pub const PROBE_PORT: u16 = 7421;
+
+/// Shared with the agent, which cannot write to it.
+pub const BIN_FOLDER: &str = "/agentrun/bin";
+/// These are mounted in the runtime alone.
+pub const SCRATCH_FOLDER: &str = "/agentrun/scratch";
+pub const TOKEN_FOLDER: &str = "/agentrun/token";
+pub const KEYS_FOLDER: &str = "/agentrun/keys";
+pub const CA_FOLDER: &str = "/agentrun/ca";
+pub const CA_FILE: &str = "ca.crt";
+
+/// The runtime exits with this code before it has its agent stopped for being cut off. That puts
+/// the cause in the pod's status ahead of the agent's exit, with no need to reach anyone.
+pub const CUT_OFF_EXIT_CODE: u8 = 76;
+
+/// The annotation of the Lease that holds a [`Report`].
+pub const REPORT_ANNOTATION: &str = "agentrun.dev/report";
+
+/// What one attempt is to do.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Assignment {
+    pub run_id: String,
+    /// The UID of the AgentRun.
+    pub owner: String,
+    pub attempt: Attempt,
+    pub journal: Known,
+    /// The blob that holds `spec.input`, which may be too large for a pod's environment.
+    pub input: Option<Id>,
+    pub budget: Budget,
+}
+
+/// The runtime's settings in a pod.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SidecarConfig {
+    pub assignment: Assignment,
+    pub namespace: String,
+    pub lease: String,
+    pub lease_duration_ms: u64,
+    pub s3: S3Spec,
+}
+
+/// What the runtime says with each renewal.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Report {
+    pub attempt: Attempt,
+    /// The highest slot that it knows of.
+    pub slot: SlotNumber,
+    /// Absent until the journal is open.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub progress: Option<Progress>,
+    /// Why calls are waiting for the store.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub blocked: Option<Notice>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub damage: Option<Damage>,
+    /// The agent has had its last word, and has not exited.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub lingering: bool,
+}
+
+/// Something that a person should see in a status: a word, and a sentence that names the cause.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Notice {
+    pub reason: String,
+    pub message: String,
+}
+
+impl Notice {
+    pub fn new(reason: impl ToString, message: impl Into<String>) -> Self {
+        Self { reason: reason.to_string(), message: message.into() }
+    }
+}
+
+impl From<crate::store::StoreError> for Notice {
+    fn from(error: crate::store::StoreError) -> Self {
+        Self::new(error.reason(), error.message)
+    }
+}

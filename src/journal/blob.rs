@@ -1,0 +1,44 @@
+//! Bytes that are too many for a slot. A blob is written before the slot that refers to it.
+
+use bytes::Bytes;
+
+use super::{
+    Damage, Journal, Result,
+    format::{self, Header, Kind},
+};
+use crate::ambient::Id;
+
+/// Runs work that would hold up other tasks, such as the Lease's renewal, if `size` is large.
+pub async fn off_thread<T: Send + 'static>(
+    size: usize,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> std::io::Result<T> {
+    if size < 1 << 20 {
+        return Ok(work());
+    }
+    tokio::task::spawn_blocking(work).await.map_err(std::io::Error::other)
+}
+
+impl Journal {
+    /// The id must be random, or derived from the content.
+    pub async fn write_blob(&self, journal: Id, id: Id, content: Bytes) -> Result<()> {
+        let header = Header::new(Kind::Blob, journal, 0, id);
+        let object = off_thread(content.len(), move || format::encode(&header, &content)).await??;
+        Ok(self.store.put(&self.keys.blob(journal, id), object).await?)
+    }
+
+    pub async fn read_blob(&self, journal: Id, id: Id) -> Result<Bytes> {
+        let key = self.keys.blob(journal, id);
+        let object = self.store.get(&key).await?;
+        let object =
+            object.ok_or_else(|| Damage::corrupt(&key, "is missing, though the journal refers to it"))?;
+        let decoded = off_thread(object.len(), move || {
+            let (header, content) = format::decode(&key, &object)?;
+            if (header.kind, header.journal, header.write) != (Kind::Blob, journal, id) {
+                return Err(Damage::corrupt(&key, "holds another object than its key says"));
+            }
+            Ok(content)
+        });
+        Ok(decoded.await??)
+    }
+}

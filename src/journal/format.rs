@@ -1,0 +1,168 @@
+//! The envelope of every stored object: a header, compressed content, and a checksum of both.
+//!
+//! The magic, the version and the checksum keep their places in every version, so that any
+//! release can tell a newer object from a damaged one.
+
+use bytes::{Buf, BufMut, Bytes};
+
+use super::{Damage, DamageKind};
+use crate::{ambient::Id, store::MAX_OBJECT};
+
+/// The format that this release writes, and the newest that it reads.
+pub const VERSION: u16 = 1;
+
+const MAGIC: &[u8; 4] = b"AGRJ";
+pub const HEADER_LEN: usize = 72;
+const CHECKSUM_LEN: usize = 16;
+const COMPRESSION_LEVEL: i32 = 3;
+
+/// The most content in one object. It leaves room for content that does not compress.
+pub const MAX_CONTENT: usize = MAX_OBJECT - (1 << 20);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Slot = 1,
+    Blob = 2,
+    Pack = 3,
+    /// What stands in a slot of a deleted journal.
+    Stub = 4,
+    Takeover = 5,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Header {
+    pub kind: Kind,
+    pub journal: Id,
+    /// A slot's number, a pack's first slot, or a takeover marker's attempt.
+    pub number: u64,
+    pub write: Id,
+    /// In a slot: the write id of the slot before it.
+    pub previous: Id,
+    /// In a slot: the last earlier slot that carries the ledger, or 0.
+    pub ledger: u64,
+}
+
+impl Header {
+    pub fn new(kind: Kind, journal: Id, number: u64, write: Id) -> Self {
+        Self { kind, journal, number, write, previous: Id::default(), ledger: 0 }
+    }
+
+    pub fn put(&self, out: &mut Vec<u8>) {
+        out.put_slice(MAGIC);
+        out.put_u16(VERSION);
+        out.put_u8(self.kind as u8);
+        out.put_u8(0);
+        out.put_slice(&self.journal.0);
+        out.put_u64(self.number);
+        out.put_slice(&self.write.0);
+        out.put_slice(&self.previous.0);
+        out.put_u64(self.ledger);
+    }
+
+    pub fn read(key: &str, bytes: &[u8]) -> Result<Self, Damage> {
+        let Some(mut rest) = bytes.get(..HEADER_LEN).and_then(|header| header.strip_prefix(MAGIC)) else {
+            return Err(Damage::corrupt(key, "is not part of a journal"));
+        };
+        let version = rest.get_u16();
+        if version > VERSION {
+            let message = format!(
+                "the object {key} has format version {version}, and this release reads up to {VERSION}"
+            );
+            return Err(Damage { kind: DamageKind::Incompatible, message });
+        }
+        let code = rest.get_u8();
+        let kinds = [Kind::Slot, Kind::Blob, Kind::Pack, Kind::Stub, Kind::Takeover];
+        let (Some(kind), 0) = (kinds.into_iter().find(|kind| *kind as u8 == code), rest.get_u8()) else {
+            return Err(Damage::corrupt(key, "is of no known kind"));
+        };
+        let id = |rest: &mut &[u8]| Id(rest.get_u128().to_be_bytes());
+        Ok(Self {
+            kind,
+            journal: id(&mut rest),
+            number: rest.get_u64(),
+            write: id(&mut rest),
+            previous: id(&mut rest),
+            ledger: rest.get_u64(),
+        })
+    }
+}
+
+fn checksum(bytes: &[u8]) -> [u8; CHECKSUM_LEN] {
+    let mut sum = [0; CHECKSUM_LEN];
+    blake3::Hasher::new().update(bytes).finalize_xof().fill(&mut sum);
+    sum
+}
+
+pub fn encode(header: &Header, content: &[u8]) -> std::io::Result<Bytes> {
+    if content.len() > MAX_CONTENT {
+        return Err(std::io::Error::other(format!("{} bytes are too many for one object", content.len())));
+    }
+    let compressed = zstd::bulk::compress(content, COMPRESSION_LEVEL)?;
+    let mut object = Vec::with_capacity(HEADER_LEN + compressed.len() + CHECKSUM_LEN);
+    header.put(&mut object);
+    object.extend(compressed);
+    object.extend(checksum(&object));
+    Ok(object.into())
+}
+
+/// The header and the still compressed content of an object whose checksum holds.
+pub fn verify<'a>(key: &str, object: &'a [u8]) -> Result<(Header, &'a [u8]), Damage> {
+    let Some((covered, sum)) = object.split_last_chunk().filter(|(covered, _)| covered.len() >= HEADER_LEN)
+    else {
+        return Err(Damage::corrupt(key, format_args!("is cut short, at {} bytes", object.len())));
+    };
+    if checksum(covered) != *sum {
+        return Err(Damage::corrupt(key, "fails its checksum: it was changed or cut short"));
+    }
+    Ok((Header::read(key, covered)?, &covered[HEADER_LEN..]))
+}
+
+pub fn decode(key: &str, object: &[u8]) -> Result<(Header, Bytes), Damage> {
+    let (header, compressed) = verify(key, object)?;
+    let length = zstd::zstd_safe::get_frame_content_size(compressed).ok().flatten();
+    let content = length
+        .filter(|length| *length <= MAX_CONTENT as u64)
+        .and_then(|length| zstd::bulk::decompress(compressed, length as usize).ok())
+        .ok_or_else(|| Damage::corrupt(key, "does not decompress"))?;
+    Ok((header, content.into()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn sample() -> (Header, Vec<u8>) {
+        let header = Header {
+            previous: Id([3; 16]),
+            ledger: 4,
+            ..Header::new(Kind::Slot, Id([1; 16]), 7, Id([2; 16]))
+        };
+        (header, encode(&header, b"some content").unwrap().to_vec())
+    }
+
+    #[test]
+    fn an_object_reads_back() {
+        let (header, object) = sample();
+        assert_eq!(decode("k", &object), Ok((header, Bytes::from_static(b"some content"))));
+    }
+
+    #[test]
+    fn every_flipped_bit_and_every_cut_is_corruption() {
+        let (_, object) = sample();
+        for bit in 0..object.len() * 8 {
+            let mut flipped = object.clone();
+            flipped[bit / 8] ^= 1 << (bit % 8);
+            assert_eq!(decode("k", &flipped).unwrap_err().kind, DamageKind::Corrupt);
+            assert_eq!(decode("k", &object[..bit / 8]).unwrap_err().kind, DamageKind::Corrupt);
+        }
+    }
+
+    #[test]
+    fn a_newer_version_is_incompatible_and_not_corrupt() {
+        let (_, mut object) = sample();
+        object.truncate(object.len() - CHECKSUM_LEN);
+        object[4..6].copy_from_slice(&(VERSION + 1).to_be_bytes());
+        object.extend(checksum(&object));
+        assert_eq!(decode("k", &object).unwrap_err().kind, DamageKind::Incompatible);
+    }
+}

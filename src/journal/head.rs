@@ -1,0 +1,210 @@
+//! The end of a journal: finding it, and adding one slot to it.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::{
+    Attempt, Damage, Entry, Journal, Ledger, Progress, Record, Result, SlotNumber,
+    format::{self, Header, Kind},
+    layout,
+    slot::{Body, Slot},
+};
+use crate::{
+    ambient::Id,
+    store::{Creation, ErrorKind, StoreError},
+};
+
+/// What is known about a journal from outside the store. One that contradicts it is damaged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Known {
+    pub id: Id,
+    pub slot: SlotNumber,
+}
+
+/// A journal as of one slot.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Head {
+    pub id: Id,
+    pub slot: SlotNumber,
+    /// When the slot was written, by its writer's clock.
+    pub at: Timestamp,
+    pub ledger: Arc<Ledger>,
+    pub progress: Progress,
+    pub(super) write: Id,
+    pub(super) ledger_slot: SlotNumber,
+}
+
+pub enum Commit {
+    Won(Head),
+    /// Another writer has the slot. This is the journal after it, where the write must be checked again.
+    Lost(Head),
+}
+
+impl Head {
+    /// A journal with no slots, whose first will come after `slot`.
+    pub fn empty(id: Id, slot: SlotNumber) -> Self {
+        Self {
+            id,
+            slot,
+            at: Timestamp::UNIX_EPOCH,
+            ledger: Arc::new(Ledger::new(slot.next())),
+            progress: Progress::default(),
+            write: Id::default(),
+            ledger_slot: SlotNumber(0),
+        }
+    }
+
+    pub fn known(&self) -> Known {
+        Known { id: self.id, slot: self.slot }
+    }
+
+    /// The slot that would add `entries`.
+    pub(super) fn draft(&self, entries: Vec<Entry>, write: Id, now: Timestamp) -> std::io::Result<Slot> {
+        let at = Timestamp::from_millisecond(now.as_millisecond()).unwrap_or(now);
+        let (records, inline): (Vec<_>, Vec<_>) =
+            entries.into_iter().map(|entry| (entry.record, entry.inline)).unzip();
+        let mut progress = self.progress.clone();
+        let mut ledger = records.iter().any(Ledger::is_changed_by).then(|| Ledger::clone(&self.ledger));
+        for record in &records {
+            progress.apply(record, at);
+            if let Some(ledger) = &mut ledger {
+                ledger.apply(record, &progress, at);
+            }
+        }
+        let header = Header {
+            previous: self.write,
+            ledger: self.ledger_slot.0,
+            ..Header::new(Kind::Slot, self.id, self.slot.next().0, write)
+        };
+        Slot::new(header, Body { at, records, progress, ledger }, &inline)
+    }
+
+    /// The journal as of `slot`, given that the ledger has not changed between this head and it.
+    fn moved_to(&self, slot: &Slot) -> Self {
+        let (ledger, ledger_slot) = match &slot.body.ledger {
+            Some(ledger) => (Arc::new(ledger.clone()), slot.number()),
+            None => (self.ledger.clone(), self.ledger_slot),
+        };
+        Self {
+            id: slot.header.journal,
+            slot: slot.number(),
+            at: slot.body.at,
+            ledger,
+            progress: slot.body.progress.clone(),
+            write: slot.header.write,
+            ledger_slot,
+        }
+    }
+
+    /// The journal after `slot`, which must be the next one.
+    pub(super) fn follow(&self, key: &str, slot: &Slot) -> std::result::Result<Self, Damage> {
+        if slot.header.journal != self.id || slot.header.previous != self.write {
+            return Err(Damage::corrupt(key, "does not follow from the slot before it"));
+        }
+        Ok(self.moved_to(slot))
+    }
+}
+
+impl Journal {
+    /// The last slot's view of the journal, or `None` if there has never been one here.
+    pub async fn head(&self, known: Option<Known>) -> Result<Option<Head>> {
+        let root = &self.keys.root;
+        let Some(last) = self.last_slot().await? else {
+            return match known {
+                None => Ok(None),
+                Some(_) => {
+                    Err(Damage::missing(format!("the journal is missing: there are no slots under {root}"))
+                        .into())
+                }
+            };
+        };
+        let slot = self.read_slot(last).await?;
+        if let Some(known) = known {
+            if slot.header.journal != known.id {
+                let found = slot.header.journal;
+                return Err(Damage::missing(format!(
+                    "the journal {} under {root} was replaced by {found}",
+                    known.id
+                ))
+                .into());
+            }
+            if last < known.slot {
+                return Err(truncated(root, last, known.slot).into());
+            }
+        }
+        let mut head = Head::empty(slot.header.journal, last);
+        if slot.body.ledger.is_none() {
+            let earlier = self.read_slot(SlotNumber(slot.header.ledger)).await?;
+            if earlier.body.ledger.is_none() || earlier.header.journal != head.id {
+                return Err(
+                    Damage::corrupt(&self.keys.slot(earlier.number()), "does not hold the ledger").into()
+                );
+            }
+            head = head.moved_to(&earlier);
+        }
+        Ok(Some(head.moved_to(&slot)))
+    }
+
+    async fn last_slot(&self) -> Result<Option<SlotNumber>> {
+        let numbers = |names: Vec<String>| names.into_iter().filter_map(|name| layout::number_in(&name));
+        let mut folders: Vec<u64> = numbers(self.store.list(&self.keys.slots()).await?).collect();
+        folders.sort_unstable();
+        for folder in folders.into_iter().rev() {
+            if let Some(last) = numbers(self.store.list(&self.keys.slot_folder(folder)).await?).max() {
+                return Ok(Some(SlotNumber(last)));
+            }
+        }
+        Ok(None)
+    }
+
+    pub(super) async fn read_slot(&self, number: SlotNumber) -> Result<Slot> {
+        let key = self.keys.slot(number);
+        let object = self.store.get(&key).await?;
+        let object = object.ok_or_else(|| Damage::corrupt(&key, "is missing, though later slots exist"))?;
+        Ok(Slot::decode(&key, number, &object)?)
+    }
+
+    /// Tries to create `draft`, and returns whichever slot has its number afterwards.
+    pub(super) async fn write_slot(&self, draft: Slot) -> Result<Slot> {
+        let key = self.keys.slot(draft.number());
+        let object = format::encode(&draft.header, &draft.content)?;
+        if self.store.create(&key, object).await? == Creation::Created {
+            return Ok(draft);
+        }
+        // It may be our own, from a try whose reply was lost. The write id tells.
+        let vanished = || StoreError::new(ErrorKind::Unavailable, format!("{key} exists but cannot be read"));
+        let object = self.store.get(&key).await?.ok_or_else(vanished)?;
+        Ok(Slot::decode(&key, draft.number(), &object)?)
+    }
+
+    /// Tries once to put `record` in the slot after `head`. After an error it may be there, now or later.
+    pub async fn append(&self, head: &Head, record: Record) -> Result<Commit> {
+        let write = self.ambient.random_id();
+        let slot = self.write_slot(head.draft(vec![record.into()], write, self.ambient.now())?).await?;
+        // Two may race to begin a journal, each under an id of its own.
+        let next = match head.ledger_slot {
+            SlotNumber(0) => head.moved_to(&slot),
+            _ => head.follow(&self.keys.slot(slot.number()), &slot)?,
+        };
+        Ok(if slot.header.write == write { Commit::Won(next) } else { Commit::Lost(next) })
+    }
+
+    /// Asks the writer of `attempt` to leave the next slot free for a claim. A writer that commits
+    /// flat out would win every race, as it never has to read.
+    pub async fn mark_takeover(&self, journal: Id, attempt: Attempt) -> Result<()> {
+        let header = Header::new(Kind::Takeover, journal, attempt.0.into(), self.ambient.random_id());
+        self.store.create(&self.keys.takeover(journal, attempt), format::encode(&header, &[])?).await?;
+        Ok(())
+    }
+
+    pub async fn takeover_is_marked(&self, journal: Id, attempt: Attempt) -> Result<bool> {
+        Ok(self.store.get(&self.keys.takeover(journal, attempt)).await?.is_some())
+    }
+}
+
+pub(super) fn truncated(root: &str, last: SlotNumber, seen: SlotNumber) -> Damage {
+    Damage::missing(format!(
+        "the journal under {root} is truncated: it ends at slot {last}, and slot {seen} had been written"
+    ))
+}

@@ -1,0 +1,74 @@
+//! The keys of a journal's objects.
+
+use std::ops::RangeInclusive;
+
+use super::{Attempt, SlotNumber};
+use crate::ambient::Id;
+
+/// Slots are spread over folders so that two short listings find the last, in any order.
+const SLOTS_PER_FOLDER: u64 = 256;
+
+#[derive(Clone)]
+pub struct Keys {
+    pub root: String,
+}
+
+fn namespace_folder(prefix: &str, namespace: &str) -> String {
+    if prefix.is_empty() { format!("{namespace}/") } else { format!("{prefix}/{namespace}/") }
+}
+
+/// Where the store's probe writes. No run id has an underscore.
+pub fn probe_folder(prefix: &str, namespace: &str) -> String {
+    format!("{}_probe/", namespace_folder(prefix, namespace))
+}
+
+impl Keys {
+    pub fn new(prefix: &str, namespace: &str, run_id: &str) -> Self {
+        Self { root: format!("{}{run_id}/", namespace_folder(prefix, namespace)) }
+    }
+
+    pub fn slots(&self) -> String {
+        format!("{}slots/", self.root)
+    }
+
+    pub fn slot_folder(&self, folder: u64) -> String {
+        format!("{}{folder:08}/", self.slots())
+    }
+
+    pub fn slot(&self, slot: SlotNumber) -> String {
+        format!("{}{:012}", self.slot_folder(slot.0 / SLOTS_PER_FOLDER), slot.0)
+    }
+
+    /// Everything but slots is under the journal's id, apart from any later journal's.
+    pub fn own(&self, journal: Id) -> String {
+        format!("{}{journal}/", self.root)
+    }
+
+    pub fn blob(&self, journal: Id, blob: Id) -> String {
+        format!("{}blobs/{blob}", self.own(journal))
+    }
+
+    pub fn packs(&self, journal: Id) -> String {
+        format!("{}packs/", self.own(journal))
+    }
+
+    pub fn pack(&self, journal: Id, slots: &RangeInclusive<u64>) -> String {
+        format!("{}{:012}-{:012}", self.packs(journal), slots.start(), slots.end())
+    }
+
+    pub fn takeover(&self, journal: Id, attempt: Attempt) -> String {
+        format!("{}takeovers/{attempt}", self.own(journal))
+    }
+}
+
+/// The number in a slot's or a slot folder's name. Anything else there is not ours.
+pub fn number_in(name: &str) -> Option<u64> {
+    let digits =
+        name.strip_suffix('/').filter(|name| name.len() == 8).or((name.len() == 12).then_some(name))?;
+    digits.bytes().all(|byte| byte.is_ascii_digit()).then(|| digits.parse().ok())?
+}
+
+pub fn slots_in_pack(name: &str) -> Option<RangeInclusive<u64>> {
+    let (first, last) = name.split_once('-')?;
+    Some(number_in(first)?..=number_in(last)?).filter(|slots| !slots.is_empty())
+}

@@ -1,0 +1,108 @@
+//! Reads a whole journal: from packs where there are any, and from slots for the rest.
+
+use std::{collections::BTreeMap, ops::RangeInclusive, path::Path};
+
+use futures::{StreamExt, stream};
+
+use super::{
+    Damage, History, Journal, Known, Result, SlotNumber,
+    format::{self, Kind},
+    head::truncated,
+    layout,
+    pack::Packs,
+    slot::Slot,
+};
+use crate::ambient::Id;
+
+const PARALLEL_READS: usize = 16;
+
+impl Journal {
+    /// Reads and checks everything but the blobs. `scratch` is a folder for a temporary file.
+    pub async fn load(&self, known: Known, scratch: &Path) -> Result<History> {
+        self.load_with_packs(known, scratch).await.map(|(history, _)| history)
+    }
+
+    pub(super) async fn load_with_packs(&self, known: Known, scratch: &Path) -> Result<(History, Packs)> {
+        // Packs first: listed after the head, one could be newer than it without anything being wrong.
+        let names = self.store.list(&self.keys.packs(known.id)).await?;
+        let mut packs: Packs = names.iter().filter_map(|name| layout::slots_in_pack(name)).collect();
+        let head = self.head(Some(known)).await?;
+        let head = head.filter(|head| !head.ledger.deleted);
+        let head =
+            head.ok_or_else(|| Damage::missing(format!("the journal under {} was deleted", self.keys.root)))?;
+        if let Some(packed) =
+            packs.iter().map(|pack| SlotNumber(*pack.end())).max().filter(|end| *end > head.slot)
+        {
+            return Err(truncated(&self.keys.root, head.slot, packed).into());
+        }
+
+        let mut history = History::new(head.id, head.ledger.first, scratch)?;
+        let mut reads = stream::iter(cover(head.ledger.first.0..=head.slot.0, &packs))
+            .map(|slots| async move { (self.fetch(known.id, &slots).await, slots) })
+            .buffered(PARALLEL_READS);
+        while let Some((object, slots)) = reads.next().await {
+            let (key, object) = object?;
+            match object.and_then(|object| unpack(&key, &slots, &object)) {
+                Ok(read) => read.iter().try_for_each(|slot| history.apply(&key, slot))?,
+                Err(damage) if slots.start() == slots.end() => return Err(damage.into()),
+                Err(damage) => {
+                    // A pack is only a copy. It is written again from the slots.
+                    tracing::warn!(%damage, "reading slots instead of their pack");
+                    packs.remove(&slots);
+                    self.load_slots(slots, &mut history).await?;
+                }
+            }
+        }
+        drop(reads);
+        Ok((history, packs))
+    }
+
+    async fn fetch(
+        &self,
+        journal: Id,
+        slots: &RangeInclusive<u64>,
+    ) -> Result<(String, std::result::Result<bytes::Bytes, Damage>)> {
+        let key = if slots.start() == slots.end() {
+            self.keys.slot(SlotNumber(*slots.start()))
+        } else {
+            self.keys.pack(journal, slots)
+        };
+        let object = self.store.get(&key).await?;
+        let object = object.ok_or_else(|| Damage::corrupt(&key, "is missing, though later slots exist"));
+        Ok((key, object))
+    }
+
+    async fn load_slots(&self, slots: RangeInclusive<u64>, history: &mut History) -> Result<()> {
+        let mut reads =
+            stream::iter(slots).map(|number| self.read_slot(SlotNumber(number))).buffered(PARALLEL_READS);
+        while let Some(slot) = reads.next().await {
+            let slot = slot?;
+            history.apply(&self.keys.slot(slot.number()), &slot)?;
+        }
+        Ok(())
+    }
+}
+
+/// The fewest packs and single slots that make up `slots`, in order.
+fn cover(slots: RangeInclusive<u64>, packs: &Packs) -> impl Iterator<Item = RangeInclusive<u64>> + use<> {
+    let mut longest = BTreeMap::new();
+    for pack in packs {
+        let end = longest.entry(*pack.start()).or_insert(0);
+        *end = *pack.end().max(end);
+    }
+    let from = move |start: u64| start..=longest.get(&start).copied().unwrap_or(start);
+    let last = *slots.end();
+    std::iter::successors(Some(from(*slots.start())), move |part| Some(from(part.end().saturating_add(1))))
+        .take_while(move |part| *part.end() <= last)
+}
+
+fn unpack(key: &str, slots: &RangeInclusive<u64>, object: &[u8]) -> std::result::Result<Vec<Slot>, Damage> {
+    if slots.start() == slots.end() {
+        return Ok(vec![Slot::decode(key, SlotNumber(*slots.start()), object)?]);
+    }
+    let (header, mut frames) = format::decode(key, object)?;
+    if header.kind != Kind::Pack {
+        return Err(Damage::corrupt(key, "is not a pack"));
+    }
+    slots.clone().map(|number| Slot::take_frame(key, SlotNumber(number), &mut frames)).collect()
+}

@@ -1,0 +1,102 @@
+//! A run's append-only log in a store. `docs/journal.md` specifies what is stored.
+//!
+//! [`Journal`] reads and writes single objects, and is all that the operator needs: the last slot
+//! tells it where a run stands. The runtime loads the whole [`History`] and appends to it through
+//! a [`Writer`]. Nothing here knows Kubernetes.
+
+mod blob;
+mod delta;
+mod format;
+mod head;
+mod history;
+mod layout;
+mod ledger;
+mod load;
+mod pack;
+mod purge;
+mod record;
+mod slot;
+mod spool;
+mod value;
+mod writer;
+
+use std::sync::Arc;
+
+pub use format::VERSION;
+pub use head::{Commit, Head, Known};
+pub use history::{History, RecordedCheckpoint, RecordedStep};
+pub use ledger::*;
+pub use record::*;
+use serde::{Deserialize, Serialize};
+pub use slot::{Entry, SlotNumber};
+pub use value::{Staged, Stored, ValueId};
+pub use writer::{Halt, Writer};
+
+use crate::{
+    ambient::Ambient,
+    store::{Store, StoreError},
+};
+
+/// The place of one run in a store.
+#[derive(Clone)]
+pub struct Journal {
+    store: Arc<dyn Store>,
+    ambient: Arc<dyn Ambient>,
+    keys: layout::Keys,
+}
+
+impl Journal {
+    pub fn new(
+        store: Arc<dyn Store>,
+        ambient: Arc<dyn Ambient>,
+        prefix: &str,
+        namespace: &str,
+        run_id: &str,
+    ) -> Self {
+        Self { store, ambient, keys: layout::Keys::new(prefix, namespace, run_id) }
+    }
+
+    pub fn ambient(&self) -> &dyn Ambient {
+        &*self.ambient
+    }
+}
+
+pub use layout::probe_folder;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// Says nothing about the journal; try again.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    #[error(transparent)]
+    Damaged(#[from] Damage),
+    #[error("the runtime's scratch file: {0}")]
+    Scratch(#[from] std::io::Error),
+}
+
+/// Something wrong with what is stored. A run cannot go on without a person.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Damage {
+    pub kind: DamageKind,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum DamageKind {
+    Missing,
+    Corrupt,
+    Incompatible,
+}
+
+impl Damage {
+    fn missing(message: String) -> Self {
+        Self { kind: DamageKind::Missing, message }
+    }
+
+    fn corrupt(key: &str, problem: impl std::fmt::Display) -> Self {
+        Self { kind: DamageKind::Corrupt, message: format!("the object {key} {problem}") }
+    }
+}

@@ -1,0 +1,86 @@
+//! Copies runs of slots into single objects, so that a resume needs few requests.
+//!
+//! Slots are never deleted for this: a free name would let a stalled writer commit.
+
+use std::{collections::HashSet, ops::RangeInclusive};
+
+use parking_lot::Mutex;
+
+use super::{
+    History, Journal, Result,
+    blob::off_thread,
+    format::{self, Header, Kind},
+};
+
+/// How many slots a pack holds, longest first. A long pack replaces the short ones within it.
+const SPANS: [u64; 2] = [1024, 32];
+/// Slots that are larger than this together are worth their own requests.
+const LARGEST: u64 = 8 << 20;
+
+pub type Packs = HashSet<RangeInclusive<u64>>;
+
+pub struct Packer {
+    packs: Packs,
+    /// The last slot that has been considered.
+    done: u64,
+}
+
+impl Packer {
+    pub fn new(packs: Packs) -> Self {
+        Self { packs, done: 0 }
+    }
+
+    /// The slot by which there is more to do.
+    pub fn next_due(&self) -> u64 {
+        (self.done + 1).next_multiple_of(SPANS[1])
+    }
+
+    /// Writes the packs that are complete and not yet there.
+    pub async fn catch_up(&mut self, journal: &Journal, history: &Mutex<History>) -> Result<()> {
+        let (first, last) = {
+            let history = history.lock();
+            (history.first().0, history.head.slot.0)
+        };
+        for span in SPANS {
+            for index in self.done.max(first) / span..last / span {
+                let slots = first.max(index * span + 1)..=(index + 1) * span;
+                if slots.start() < slots.end() && !self.packs.iter().any(|pack| encloses(pack, &slots)) {
+                    self.write(journal, history, slots).await?;
+                }
+            }
+        }
+        self.done = last;
+        Ok(())
+    }
+
+    async fn write(
+        &mut self,
+        journal: &Journal,
+        history: &Mutex<History>,
+        slots: RangeInclusive<u64>,
+    ) -> Result<()> {
+        let (id, spool, part) = {
+            let history = history.lock();
+            (history.head.id, history.spool.clone(), history.spooled(*slots.start(), *slots.end()))
+        };
+        let Some(part) = part.filter(|part| part.end - part.start <= LARGEST) else { return Ok(()) };
+        let header = Header::new(Kind::Pack, id, *slots.start(), journal.ambient.random_id());
+        let len = (part.end - part.start) as usize;
+        let object = off_thread(len, move || {
+            let mut frames = vec![0; len];
+            spool.read(part.start, &mut frames)?;
+            format::encode(&header, &frames)
+        });
+        journal.store.put(&journal.keys.pack(id, &slots), object.await??).await?;
+        let replaced: Vec<_> = self.packs.extract_if(|pack| encloses(&slots, pack)).collect();
+        self.packs.insert(slots);
+        for pack in replaced {
+            journal.store.delete(&journal.keys.pack(id, &pack)).await?;
+        }
+        Ok(())
+    }
+}
+
+fn encloses(outer: &RangeInclusive<u64>, inner: &RangeInclusive<u64>) -> bool {
+    outer.start() <= inner.start() && inner.end() <= outer.end()
+}

@@ -1,0 +1,120 @@
+//! One commit: its records as JSON, then the inline bytes of their values.
+
+use std::fmt;
+
+use bytes::{Buf, BufMut, Bytes};
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Damage, Ledger, Progress, Record,
+    format::{self, HEADER_LEN, Header, Kind},
+};
+
+/// The place of a commit in the journal, from 1 and without gaps.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct SlotNumber(pub u64);
+
+impl SlotNumber {
+    pub fn next(self) -> Self {
+        Self(self.0.saturating_add(1))
+    }
+}
+
+impl fmt::Display for SlotNumber {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// A record to write, with the inline bytes of its value if it has one.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    pub record: Record,
+    pub inline: Bytes,
+}
+
+impl From<Record> for Entry {
+    fn from(record: Record) -> Self {
+        Self { record, inline: Bytes::new() }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Body {
+    #[serde(with = "jiff::fmt::serde::timestamp::millisecond::required")]
+    pub at: Timestamp,
+    pub records: Vec<Record>,
+    pub progress: Progress,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ledger: Option<Ledger>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Slot {
+    pub header: Header,
+    pub body: Body,
+    /// The length of the body's JSON, that JSON, and the inline bytes.
+    pub content: Bytes,
+    /// Where in the content the inline bytes begin.
+    pub inline_at: usize,
+}
+
+/// A slot in a pack is its header, the length of its content, and that content.
+pub const FRAME_PREFIX_LEN: usize = HEADER_LEN + 4;
+
+impl Slot {
+    pub fn new(header: Header, body: Body, inline: &[Bytes]) -> std::io::Result<Self> {
+        let json = serde_json::to_vec(&body)?;
+        let mut content = Vec::with_capacity(4 + json.len() + inline.iter().map(Bytes::len).sum::<usize>());
+        content.put_u32(json.len() as u32);
+        content.extend(json);
+        let inline_at = content.len();
+        inline.iter().for_each(|bytes| content.put_slice(bytes));
+        Ok(Self { header, body, content: content.into(), inline_at })
+    }
+
+    pub fn number(&self) -> SlotNumber {
+        SlotNumber(self.header.number)
+    }
+
+    pub fn decode(key: &str, number: SlotNumber, object: &[u8]) -> Result<Self, Damage> {
+        let (header, content) = format::decode(key, object)?;
+        Self::parse(key, number, header, content)
+    }
+
+    fn parse(key: &str, number: SlotNumber, header: Header, content: Bytes) -> Result<Self, Damage> {
+        if header.kind == Kind::Stub {
+            return Err(Damage::missing(format!("the journal was deleted: {key} is a tombstone")));
+        }
+        if header.kind != Kind::Slot || header.number != number.0 {
+            return Err(Damage::corrupt(key, format_args!("does not hold slot {number}")));
+        }
+        let json = take_sized(&mut content.clone()).ok_or_else(|| Damage::corrupt(key, "is cut short"))?;
+        let body = serde_json::from_slice(&json)
+            .map_err(|error| Damage::corrupt(key, format_args!("has unreadable records: {error}")))?;
+        Ok(Self { header, body, content, inline_at: 4 + json.len() })
+    }
+
+    pub fn frame(&self) -> Vec<u8> {
+        let mut frame = Vec::with_capacity(FRAME_PREFIX_LEN + self.content.len());
+        self.header.put(&mut frame);
+        frame.put_u32(self.content.len() as u32);
+        frame.put_slice(&self.content);
+        frame
+    }
+
+    /// Takes the slot `number` off the front of a pack's content.
+    pub fn take_frame(key: &str, number: SlotNumber, frames: &mut Bytes) -> Result<Self, Damage> {
+        let header = Header::read(key, frames)?;
+        frames.advance(HEADER_LEN);
+        let content = take_sized(frames).ok_or_else(|| Damage::corrupt(key, "is cut short"))?;
+        Self::parse(key, number, header, content)
+    }
+}
+
+fn take_sized(bytes: &mut Bytes) -> Option<Bytes> {
+    let length = bytes.try_get_u32().ok()? as usize;
+    (length <= bytes.len()).then(|| bytes.split_to(length))
+}

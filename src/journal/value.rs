@@ -1,0 +1,257 @@
+//! Values: an agent's bytes, stored as what is new since an earlier value.
+
+use std::collections::{BTreeMap, HashMap};
+
+use bytes::{Bytes, BytesMut};
+use futures::{StreamExt, TryStreamExt, stream};
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Damage, Entry, Journal, Record, Result, SlotNumber,
+    blob::off_thread,
+    delta::{self, Shared},
+    spool::Spool,
+};
+use crate::ambient::Id;
+
+/// New bytes up to this many go in the slot itself.
+const MOST_INLINE: usize = 512 << 10;
+/// More than that are cut into blobs of this size.
+const BLOB_LEN: usize = 4 << 20;
+const PARALLEL_BLOBS: usize = 4;
+/// Above what the protocol accepts; bounds what a reader allocates.
+const LONGEST: usize = 1 << 30;
+
+/// A value is named by the slot and the position of the record that holds it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ValueId(pub SlotNumber, pub u32);
+
+/// How a value is put together. The bytes that `shared` does not cover are, in order, those of
+/// `blobs` or, if there are none, the record's share of the slot's inline bytes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Stored {
+    pub len: usize,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    base: Option<ValueId>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    shared: Vec<Shared>,
+    /// Each but the last holds `BLOB_LEN` bytes.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    blobs: Vec<Id>,
+}
+
+/// A run of a value's bytes with one source.
+struct Segment {
+    at: usize,
+    len: usize,
+    /// Where it is in the base value if it is shared, or else among the new bytes.
+    from: usize,
+    shared: bool,
+}
+
+impl Stored {
+    fn new_len(&self) -> usize {
+        self.len - self.shared.iter().map(|range| range.len).sum::<usize>()
+    }
+
+    fn segments(&self) -> Vec<Segment> {
+        let mut segments = Vec::with_capacity(2 * self.shared.len() + 1);
+        let (mut at, mut new) = (0, 0);
+        for range in self.shared.iter().chain([&Shared { at: self.len, from: 0, len: 0 }]) {
+            segments.push(Segment { at, len: range.at - at, from: new, shared: false });
+            segments.push(Segment { at: range.at, len: range.len, from: range.from, shared: true });
+            new += range.at - at;
+            at = range.at + range.len;
+        }
+        segments.retain(|segment| segment.len > 0);
+        segments
+    }
+
+    fn is_sound(&self, base_len: usize) -> bool {
+        let fits = |start: usize, len, limit| start.checked_add(len).filter(|end| *end <= limit);
+        let ordered = self.shared.iter().try_fold(0, |end, range| {
+            fits(range.from, range.len, base_len)?;
+            fits(range.at, range.len, self.len).filter(|_| range.at >= end)
+        });
+        self.len <= LONGEST
+            && ordered.is_some()
+            && (self.blobs.is_empty() || self.blobs.len() == self.new_len().div_ceil(BLOB_LEN))
+    }
+}
+
+/// A value whose blobs are in the store, ready to be named by a record.
+#[derive(Clone, Debug)]
+pub struct Staged {
+    stored: Stored,
+    inline: Bytes,
+}
+
+impl Staged {
+    pub fn entry(&self, record: impl FnOnce(Stored) -> Record) -> Entry {
+        Entry { record: record(self.stored.clone()), inline: self.inline.clone() }
+    }
+}
+
+/// An earlier value that a new one may share bytes with.
+pub struct Base {
+    pub id: ValueId,
+    pub bytes: Bytes,
+    /// See [`Values::weight`].
+    pub weight: usize,
+}
+
+struct Located {
+    stored: Stored,
+    /// Where in the spool its inline bytes are.
+    offset: u64,
+    weight: usize,
+}
+
+/// Every value of a journal, without its bytes.
+#[derive(Default)]
+pub struct Values(HashMap<ValueId, Located>);
+
+/// `len` bytes to copy to `to` in the value being read.
+#[derive(Clone, Copy)]
+struct Piece {
+    to: usize,
+    from: u64,
+    len: usize,
+}
+
+/// Where each byte of one value is.
+#[derive(Default)]
+pub struct Sources {
+    len: usize,
+    spooled: Vec<Piece>,
+    in_blobs: BTreeMap<Id, Vec<Piece>>,
+}
+
+impl Values {
+    /// Returns how many inline bytes the value has, or `None` if it makes no sense.
+    pub fn add(&mut self, id: ValueId, stored: &Stored, offset: u64) -> Option<usize> {
+        let (base_len, base_weight) = match stored.base {
+            Some(base) => self.0.get(&base).map(|base| (base.stored.len, base.weight))?,
+            None => (0, 0),
+        };
+        if !stored.is_sound(base_len) {
+            return None;
+        }
+        self.0.insert(id, Located { stored: stored.clone(), offset, weight: base_weight + stored.new_len() });
+        Some(if stored.blobs.is_empty() { stored.new_len() } else { 0 })
+    }
+
+    /// The new bytes of a value and of all that it builds on.
+    pub fn weight(&self, id: ValueId) -> usize {
+        self.0.get(&id).map_or(0, |value| value.weight)
+    }
+
+    /// Follows the wanted ranges back from version to version until each has reached its bytes.
+    pub fn sources(&self, id: ValueId) -> Sources {
+        let mut next = self.0.get(&id);
+        let mut sources = Sources { len: next.map_or(0, |value| value.stored.len), ..Sources::default() };
+        let mut wanted = vec![Piece { to: 0, from: 0, len: sources.len }];
+        while let Some(value) = next.filter(|_| !wanted.is_empty()) {
+            let segments = value.stored.segments();
+            for piece in std::mem::take(&mut wanted) {
+                let (start, end) = (piece.from as usize, piece.from as usize + piece.len);
+                let first = segments.partition_point(|segment| segment.at + segment.len <= start);
+                for segment in segments[first..].iter().take_while(|segment| segment.at < end) {
+                    let at = start.max(segment.at);
+                    let len = end.min(segment.at + segment.len) - at;
+                    let part = Piece {
+                        to: piece.to + at - start,
+                        from: (segment.from + at - segment.at) as u64,
+                        len,
+                    };
+                    if segment.shared { wanted.push(part) } else { sources.add(value, part) }
+                }
+            }
+            next = value.stored.base.and_then(|base| self.0.get(&base));
+        }
+        sources
+    }
+}
+
+impl Sources {
+    fn add(&mut self, value: &Located, mut piece: Piece) {
+        if value.stored.blobs.is_empty() {
+            self.spooled.push(Piece { from: value.offset + piece.from, ..piece });
+            return;
+        }
+        while piece.len > 0 {
+            let (index, within) = (piece.from as usize / BLOB_LEN, piece.from as usize % BLOB_LEN);
+            let len = piece.len.min(BLOB_LEN - within);
+            self.in_blobs.entry(value.stored.blobs[index]).or_default().push(Piece {
+                to: piece.to,
+                from: within as u64,
+                len,
+            });
+            piece = Piece { to: piece.to + len, from: piece.from + len as u64, len: piece.len - len };
+        }
+    }
+}
+
+/// The bytes of `value` that are not shared, in chunks of at most `BLOB_LEN`, copied one at a time.
+fn new_bytes(stored: &Stored, value: &Bytes) -> impl Iterator<Item = Bytes> + use<> {
+    let segments = stored.segments().into_iter().filter(|segment| !segment.shared);
+    let mut parts: std::collections::VecDeque<Bytes> =
+        segments.map(|s| value.slice(s.at..s.at + s.len)).collect();
+    std::iter::from_fn(move || {
+        let mut chunk = BytesMut::new();
+        while let Some(part) = parts.front_mut().filter(|_| chunk.len() < BLOB_LEN) {
+            chunk.extend_from_slice(&part.split_to(part.len().min(BLOB_LEN - chunk.len())));
+            if part.is_empty() {
+                parts.pop_front();
+            }
+        }
+        (!chunk.is_empty()).then(|| chunk.freeze())
+    })
+}
+
+impl Journal {
+    pub(super) async fn stage(&self, journal: Id, value: Bytes, base: Option<Base>) -> Result<Staged> {
+        let mut stored = Stored { len: value.len(), ..Stored::default() };
+        // Starting afresh once most of a chain is dead bytes bounds what a resume reads, and at
+        // most doubles what is stored.
+        if let Some(base) = base.filter(|base| base.weight <= 2 * value.len() + MOST_INLINE) {
+            let new = value.clone();
+            stored.shared =
+                off_thread(value.len() / 8, move || delta::shared_ranges(&base.bytes, &new)).await?;
+            stored.base = (!stored.shared.is_empty()).then_some(base.id);
+        }
+        let mut chunks = new_bytes(&stored, &value);
+        if stored.new_len() <= MOST_INLINE {
+            return Ok(Staged { inline: chunks.next().unwrap_or_default(), stored });
+        }
+        let uploads = stream::iter(chunks).map(|chunk| async move {
+            let id = self.ambient.random_id();
+            self.write_blob(journal, id, chunk).await.map(|()| id)
+        });
+        stored.blobs = uploads.buffered(PARALLEL_BLOBS).try_collect().await?;
+        Ok(Staged { stored, inline: Bytes::new() })
+    }
+
+    pub(super) async fn gather(&self, journal: Id, spool: &Spool, sources: Sources) -> Result<Bytes> {
+        let mut value = vec![0; sources.len];
+        for piece in sources.spooled {
+            spool.read(piece.from, &mut value[piece.to..][..piece.len])?;
+        }
+        let mut blobs =
+            stream::iter(sources.in_blobs)
+                .map(|(id, pieces)| async move {
+                    self.read_blob(journal, id).await.map(|blob| (id, blob, pieces))
+                })
+                .buffer_unordered(PARALLEL_BLOBS);
+        while let Some((id, blob, pieces)) = blobs.try_next().await? {
+            for piece in pieces {
+                let bytes = blob.get(piece.from as usize..piece.from as usize + piece.len);
+                let bytes =
+                    bytes.ok_or_else(|| Damage::corrupt(&self.keys.blob(journal, id), "is too short"))?;
+                value[piece.to..][..piece.len].copy_from_slice(bytes);
+            }
+        }
+        Ok(value.into())
+    }
+}

@@ -1,0 +1,302 @@
+//! Appends for one attempt. Commits that wait while a slot is being written share the next one.
+
+use std::{
+    collections::{HashSet, VecDeque},
+    path::Path,
+    sync::Arc,
+};
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::sync::{mpsc, oneshot, watch};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::{
+    Attempt, Damage, Entry, Error, History, Journal, Known, Ledger, Pod, Record, Result, Staged, ValueId,
+    pack::Packer, value::Base,
+};
+
+/// A slot takes no further commit once it holds about this many bytes.
+const FULL_SLOT: usize = 2 << 20;
+
+/// Why a writer has stopped for good.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[serde(rename_all = "camelCase")]
+pub enum Halt {
+    #[error("this attempt may no longer write: {0}")]
+    Fenced(String),
+    #[error(transparent)]
+    Damaged(Damage),
+    /// A fault of this process, or of its machine. Another may carry on with the attempt.
+    #[error("{0}")]
+    Broken(String),
+}
+
+impl From<Error> for Halt {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Damaged(damage) => Self::Damaged(damage),
+            other => Self::Broken(other.to_string()),
+        }
+    }
+}
+
+/// A commit that has not been decided yet.
+trait Proposal: Send {
+    fn subject(&self) -> &str;
+    /// What to write, given everything that is committed. Asked again after each lost slot.
+    fn entries(&mut self, history: &History) -> Vec<Entry>;
+    /// What `entries` last gave is durable.
+    fn acknowledge(self: Box<Self>);
+}
+
+struct Call<F, T> {
+    subject: String,
+    plan: F,
+    outcome: Option<T>,
+    reply: oneshot::Sender<T>,
+}
+
+impl<F: FnMut(&History) -> (Vec<Entry>, T) + Send, T: Send> Proposal for Call<F, T> {
+    fn subject(&self) -> &str {
+        &self.subject
+    }
+
+    fn entries(&mut self, history: &History) -> Vec<Entry> {
+        let (entries, outcome) = (self.plan)(history);
+        self.outcome = Some(outcome);
+        entries
+    }
+
+    fn acknowledge(self: Box<Self>) {
+        if let Some(outcome) = self.outcome {
+            // A caller that has gone away finds its commit when it calls again.
+            let _ = self.reply.send(outcome);
+        }
+    }
+}
+
+struct Shared {
+    journal: Journal,
+    history: Mutex<History>,
+    owner: String,
+    attempt: Attempt,
+    pod: Pod,
+    halt: watch::Sender<Option<Halt>>,
+    last_slot: watch::Sender<u64>,
+}
+
+/// The journal's store should be [`Patient`](crate::store::Patient): an error from it halts the writer.
+pub struct Writer {
+    shared: Arc<Shared>,
+    proposals: mpsc::UnboundedSender<Box<dyn Proposal>>,
+    _tasks: AbortOnDropHandle<()>,
+}
+
+impl Writer {
+    /// Loads the journal and binds `attempt` to `pod`, unless an earlier process of that pod did.
+    pub async fn open(
+        journal: Journal,
+        known: Known,
+        (owner, attempt, pod): (String, Attempt, Pod),
+        scratch: &Path,
+    ) -> std::result::Result<Self, Halt> {
+        let (history, packs) = journal.load_with_packs(known, scratch).await?;
+        let shared = Arc::new(Shared {
+            journal,
+            last_slot: watch::Sender::new(history.head.slot.0),
+            history: Mutex::new(history),
+            owner,
+            attempt,
+            pod: pod.clone(),
+            halt: watch::Sender::new(None),
+        });
+        let (proposals, inbox) = mpsc::unbounded_channel();
+        let tasks = tokio::spawn(shared.clone().run(inbox, Packer::new(packs)));
+        let writer = Self { shared, proposals, _tasks: AbortOnDropHandle::new(tasks) };
+        let bind = move |history: &History| match history.head.ledger.bound {
+            None => (vec![Record::Bind(pod.clone()).into()], ()),
+            Some(_) => (vec![], ()),
+        };
+        writer.commit(String::new(), bind).await?;
+        Ok(writer)
+    }
+
+    pub fn journal(&self) -> &Journal {
+        &self.shared.journal
+    }
+
+    pub fn look<T>(&self, at: impl FnOnce(&History) -> T) -> T {
+        at(&self.shared.history.lock())
+    }
+
+    /// Commits the entries that `plan` gives, all or none, and then returns the outcome that came
+    /// with them. `plan` sees every earlier commit with the same `subject`, and may be called again.
+    pub async fn commit<T: Send + 'static>(
+        &self,
+        subject: String,
+        plan: impl FnMut(&History) -> (Vec<Entry>, T) + Send + 'static,
+    ) -> std::result::Result<T, Halt> {
+        let (reply, outcome) = oneshot::channel();
+        // The proposal is dropped unanswered only when the writer halts.
+        let _ = self.proposals.send(Box::new(Call { subject, plan, outcome: None, reply }));
+        match outcome.await {
+            Ok(outcome) => Ok(outcome),
+            Err(_) => {
+                Err(self.halt().unwrap_or_else(|| Halt::Broken("the journal's writer has ended".into())))
+            }
+        }
+    }
+
+    /// Prepares a value for a record, as a change to `base` if one is given with its bytes.
+    pub async fn stage(
+        &self,
+        value: Bytes,
+        base: Option<(ValueId, Bytes)>,
+    ) -> std::result::Result<Staged, Halt> {
+        let (id, base) = self.look(|history| {
+            (history.head.id, base.map(|(id, bytes)| Base { id, bytes, weight: history.values.weight(id) }))
+        });
+        self.unless_halted(self.shared.journal.stage(id, value, base)).await
+    }
+
+    pub async fn read(&self, value: ValueId) -> std::result::Result<Bytes, Halt> {
+        let (id, spool, sources) =
+            self.look(|history| (history.head.id, history.spool.clone(), history.values.sources(value)));
+        self.unless_halted(self.shared.journal.gather(id, &spool, sources)).await
+    }
+
+    /// Runs `work` on the journal. An error from it halts the writer, and a halt cuts it short.
+    pub async fn unless_halted<T>(
+        &self,
+        work: impl Future<Output = Result<T>>,
+    ) -> std::result::Result<T, Halt> {
+        tokio::select! {
+            biased;
+            halt = self.halted() => Err(halt),
+            result = work => result.map_err(|error| self.shared.stop(error.into())),
+        }
+    }
+
+    /// Stops at once, for a reason known outside the journal. A slot under way may still be written.
+    pub fn stop(&self, halt: Halt) {
+        self.shared.stop(halt);
+    }
+
+    pub fn halt(&self) -> Option<Halt> {
+        self.shared.halt.borrow().clone()
+    }
+
+    pub async fn halted(&self) -> Halt {
+        self.shared.halted().await
+    }
+}
+
+impl Shared {
+    /// The first reason stands, and is returned.
+    fn stop(&self, mut halt: Halt) -> Halt {
+        self.halt.send_modify(|first| halt = first.get_or_insert_with(|| halt.clone()).clone());
+        halt
+    }
+
+    async fn halted(&self) -> Halt {
+        let mut halts = self.halt.subscribe();
+        let halt = halts.wait_for(Option::is_some).await.ok().and_then(|halt| halt.clone());
+        halt.unwrap_or_else(|| Halt::Broken("the journal's writer has ended".into()))
+    }
+
+    async fn run(self: Arc<Self>, mut inbox: mpsc::UnboundedReceiver<Box<dyn Proposal>>, packer: Packer) {
+        // These outlive the work, so that a caller who finds its proposal dropped also finds why.
+        let (mut waiting, mut batch) = (VecDeque::new(), Vec::new());
+        let halt = tokio::select! {
+            biased;
+            halt = self.halted() => halt,
+            Err(halt) = self.append(&mut inbox, &mut waiting, &mut batch) => halt,
+            Err(error) = self.pack(packer) => error.into(),
+        };
+        self.stop(halt);
+    }
+
+    async fn append(
+        &self,
+        inbox: &mut mpsc::UnboundedReceiver<Box<dyn Proposal>>,
+        waiting: &mut VecDeque<Box<dyn Proposal>>,
+        batch: &mut Vec<Box<dyn Proposal>>,
+    ) -> std::result::Result<(), Halt> {
+        loop {
+            self.may_write(&self.history.lock().head.ledger)?;
+            if waiting.is_empty() {
+                let Some(proposal) = inbox.recv().await else { return Ok(()) };
+                waiting.push_back(proposal);
+            }
+            waiting.extend(std::iter::from_fn(|| inbox.try_recv().ok()));
+            let write = self.journal.ambient.random_id();
+            let draft = {
+                let history = self.history.lock();
+                let entries = fill(&history, waiting, batch);
+                if entries.is_empty() {
+                    continue;
+                }
+                history.head.draft(entries, write, self.journal.ambient.now()).map_err(Error::from)?
+            };
+            let slot = self.journal.write_slot(draft).await?;
+            self.history.lock().apply(&self.journal.keys.slot(slot.number()), &slot)?;
+            self.last_slot.send_replace(slot.header.number);
+            if slot.header.write == write {
+                batch.drain(..).for_each(Proposal::acknowledge);
+            } else {
+                batch.drain(..).rev().for_each(|proposal| waiting.push_front(proposal));
+            }
+        }
+    }
+
+    fn may_write(&self, ledger: &Ledger) -> std::result::Result<(), Halt> {
+        let why = if ledger.deleted {
+            "the journal was deleted".into()
+        } else if ledger.owner != self.owner {
+            "another AgentRun has adopted the journal".into()
+        } else if ledger.attempt != self.attempt {
+            format!("attempt {} has claimed the journal", ledger.attempt)
+        } else if let Some(other) = ledger.bound.as_ref().filter(|bound| bound.pod.uid != self.pod.uid) {
+            format!("attempt {} is bound to the pod with UID {}", self.attempt, other.pod.uid)
+        } else {
+            return Ok(());
+        };
+        Err(Halt::Fenced(why))
+    }
+
+    async fn pack(&self, mut packer: Packer) -> Result<()> {
+        let mut slots = self.last_slot.subscribe();
+        while slots.wait_for(|slot| *slot >= packer.next_due()).await.is_ok() {
+            packer.catch_up(&self.journal, &self.history).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Moves proposals into `batch`, one for each subject, and answers those with nothing to write.
+fn fill(
+    history: &History,
+    waiting: &mut VecDeque<Box<dyn Proposal>>,
+    batch: &mut Vec<Box<dyn Proposal>>,
+) -> Vec<Entry> {
+    let (mut entries, mut subjects, mut size) = (Vec::new(), HashSet::new(), 0);
+    for mut proposal in std::mem::take(waiting) {
+        if size >= FULL_SLOT || subjects.contains(proposal.subject()) {
+            waiting.push_back(proposal);
+            continue;
+        }
+        let own = proposal.entries(history);
+        if own.is_empty() {
+            proposal.acknowledge();
+            continue;
+        }
+        // No record's own text is longer than a few kilobytes, bar one checkpoint and one verdict.
+        size += own.iter().map(|entry| entry.inline.len() + 2048).sum::<usize>();
+        subjects.insert(proposal.subject().to_owned());
+        entries.extend(own);
+        batch.push(proposal);
+    }
+    entries
+}

@@ -1,0 +1,27 @@
+//! Runs long agent workflows on Kubernetes to their end. `docs/architecture.md` tells how.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | [`api`] | The custom resources |
+//! | [`store`] | Object storage with create-if-absent |
+//! | [`journal`] | A run's append-only log in a store |
+//! | [`plan`] | Pure: from a run and what was observed to the next action and status |
+//! | [`lease`] | Holding and timing Leases |
+//! | [`operator`] | Observes the cluster for `plan`, and carries out its actions |
+//! | [`runtime`] | The sidecar: serves the agent and writes the journal |
+//! | [`handoff`] | What the operator and the runtime tell each other; neither imports the other |
+//! | [`cli`] | The command line, and the verbs that agents call |
+
+pub mod ambient;
+pub mod api;
+pub mod cli;
+pub mod handoff;
+pub mod journal;
+mod k8s;
+pub mod lease;
+pub mod operator;
+pub mod plan;
+mod process;
+pub mod runtime;
+pub mod store;
+mod text;

@@ -1,0 +1,231 @@
+//! Carries out one action, and notes its result for the next decision.
+
+use std::ops::ControlFlow;
+
+use bytes::Bytes;
+use jiff::Timestamp;
+use k8s_openapi::api::{coordination::v1::Lease, core::v1::Pod};
+use kube::{
+    Resource, ResourceExt,
+    api::{DeleteParams, LogParams, Patch, PatchParams, PostParams, Preconditions},
+};
+use serde_json::json;
+
+use super::{
+    identity, lease_object,
+    observe::{Pass, journal_state},
+    pod, publish,
+};
+use crate::{
+    ambient::{Ambient, Id, System},
+    api::{AgentRun, names::FINALIZER},
+    handoff::{Assignment, Notice},
+    journal::{self, Commit, EndReason, Head, Journal, Record},
+    k8s::{ApiError, call, call_within, unless},
+    plan::{Action, Event, Finding, JournalState},
+    text,
+};
+
+const OUTPUT_LINES: i64 = 20;
+const OUTPUT_BYTES: usize = 2048;
+/// Output is a courtesy, for which a retry should not wait long.
+const OUTPUT_DEADLINE: std::time::Duration = std::time::Duration::from_secs(3);
+
+impl Pass<'_> {
+    /// Breaks if the run is gone.
+    pub async fn apply(&mut self, action: Action) -> Result<ControlFlow<()>, ApiError> {
+        match action {
+            Action::Observe => return self.observe_afresh().await,
+            Action::Save(status) | Action::Rest(status, _) => self.save(*status).await?,
+            Action::AddFinalizer => self.set_finalizer(true).await?,
+            Action::RemoveFinalizer { warning } => {
+                self.set_finalizer(false).await?;
+                if let Some(warning) = warning {
+                    let event = Event::new(true, "JournalLeftBehind", "Delete".into(), &warning);
+                    publish::event(self.context, &self.run.object_ref(&()), event).await;
+                }
+                if self.run.metadata.deletion_timestamp.is_some() {
+                    return Ok(ControlFlow::Break(()));
+                }
+            }
+            Action::SetLease { holder, takeover } => self.set_lease(holder, takeover).await?,
+            Action::Begin { after } => {
+                let claim = Record::Claim { owner: self.run.owner_id().to_owned(), ending: None };
+                self.append(Head::empty(System.random_id(), after), claim, false).await;
+            }
+            Action::Append { record, mark } => {
+                if let Some((_, head)) = self.open() {
+                    self.append(head, record, mark).await;
+                }
+            }
+            Action::ReadOutput { pod } => self.seen.output = Some(self.read_output(&pod).await),
+            Action::CreatePod => self.create_pod().await?,
+            Action::DeletePod { name, uid } => self.delete_pod(&name, uid).await?,
+            Action::DropIdentity => {
+                identity::revoke(self).await?;
+                self.seen.identity_dropped = true;
+            }
+            Action::Purge => {
+                if let Some((journal, head)) = self.open() {
+                    match journal.purge(&head).await {
+                        Ok(()) => self.seen.purged = true,
+                        Err(error) => self.seen.journal = journal_state(Err(error)),
+                    }
+                }
+            }
+        }
+        Ok(ControlFlow::Continue(()))
+    }
+
+    fn open(&self) -> Option<(Journal, Head)> {
+        match (&self.journal, &self.seen.journal) {
+            (Some(journal), JournalState::Read(head)) => Some((journal.clone(), head.clone())),
+            _ => None,
+        }
+    }
+
+    async fn set_finalizer(&mut self, present: bool) -> Result<(), ApiError> {
+        let mut finalizers: Vec<&str> =
+            self.run.finalizers().iter().map(String::as_str).filter(|name| *name != FINALIZER).collect();
+        finalizers.extend(present.then_some(FINALIZER));
+        let patch =
+            json!({"metadata": {"resourceVersion": self.run.resource_version(), "finalizers": finalizers}});
+        self.run = call(self.api::<AgentRun>().patch(
+            &self.run.name_any(),
+            &PatchParams::default(),
+            &Patch::Merge(patch),
+        ))
+        .await?;
+        Ok(())
+    }
+
+    async fn set_lease(&mut self, holder: Option<String>, takeover: Option<Finding>) -> Result<(), ApiError> {
+        let lease = lease_object::next(&self.run, self.lease.as_ref(), holder, takeover.as_ref());
+        let (leases, params) = (self.api::<Lease>(), PostParams::default());
+        let written = match self.lease {
+            Some(_) => call(leases.replace(&self.run.lease_name(), &params, &lease)).await,
+            None => call(leases.create(&params, &lease)).await,
+        };
+        if let Some(notice) = written.as_ref().err().filter(|_| self.lease.is_none()).and_then(refusal) {
+            self.seen.refusal = Some(notice);
+            return Ok(());
+        }
+        self.note_lease(Some(written?));
+        if let Some(Finding { attempt, cause, .. }) = takeover {
+            tracing::info!(%attempt, reason = %cause.reason, cause = cause.message, "took the Lease");
+            if matches!(cause.reason, EndReason::NodeLost | EndReason::NotPickedUp) {
+                self.context.suspects.add(cause.node);
+            }
+        }
+        Ok(())
+    }
+
+    async fn append(&mut self, head: Head, record: Record, mark: bool) {
+        let Some(journal) = &self.journal else { return };
+        let appended: journal::Result<_> = async {
+            if mark {
+                journal.mark_takeover(head.id, head.ledger.attempt).await?;
+            }
+            match journal.append(&head, record).await? {
+                Commit::Won(head) => {
+                    tracing::info!(slot = %head.slot, attempt = %head.ledger.attempt, "claimed the journal");
+                    Ok(Some(head))
+                }
+                // The other writer may be many slots further by now.
+                Commit::Lost(head) => journal.head(Some(head.known())).await,
+            }
+        }
+        .await;
+        self.seen.journal = journal_state(appended);
+    }
+
+    async fn read_output(&self, pod: &str) -> String {
+        let container =
+            self.seen.pods.iter().find(|view| view.name == pod).map(|view| view.telling_container.clone());
+        let params = LogParams {
+            container,
+            tail_lines: Some(OUTPUT_LINES),
+            limit_bytes: Some(1 << 20),
+            ..LogParams::default()
+        };
+        let pods = self.api::<Pod>();
+        let read = async {
+            let mut bytes = Vec::new();
+            let logs = std::pin::pin!(pods.log_stream(pod, &params).await?);
+            futures::io::copy_buf(logs, &mut bytes).await.map_err(kube::Error::ReadEvents)?;
+            Ok(bytes)
+        };
+        match call_within(OUTPUT_DEADLINE, read).await {
+            Ok(bytes) => {
+                text::tail(text::printable(&String::from_utf8_lossy(&bytes)).trim_end(), OUTPUT_BYTES)
+            }
+            Err(error) => {
+                tracing::warn!(pod, %error, "cannot read the agent's output");
+                String::new()
+            }
+        }
+    }
+
+    async fn create_pod(&mut self) -> Result<(), ApiError> {
+        let (Some((journal, head)), Some(store)) = (self.open(), self.store.clone()) else { return Ok(()) };
+        let input = self.run.spec.input.as_ref().map(|input| Bytes::copy_from_slice(input.text().as_bytes()));
+        let assignment = Assignment {
+            run_id: self.run.run_id().to_owned(),
+            owner: self.run.owner_id().to_owned(),
+            attempt: head.ledger.attempt,
+            journal: head.known(),
+            input: input.as_ref().map(|input| Id::digest(&[&head.id.0, input])),
+            budget: self.run.spec.budget.clone(),
+        };
+        if let (Some(id), Some(input)) = (assignment.input, input)
+            && let Err(error) = journal.write_blob(head.id, id, input).await
+        {
+            self.seen.journal = journal_state(Err(error));
+            return Ok(());
+        }
+        let avoid = self.context.suspects.for_run(&head.ledger);
+        let pod = match pod::build(&self.run, &store.spec, assignment, &self.context.settings.runtime, &avoid)
+        {
+            Ok(pod) => pod,
+            Err(why) => {
+                self.seen.refusal = Some(Notice::new("InvalidSpec", why));
+                return Ok(());
+            }
+        };
+        let created = async {
+            identity::ensure(self).await?;
+            call(self.api::<Pod>().create(&PostParams::default(), &pod)).await
+        };
+        match created.await {
+            Ok(pod) => {
+                tracing::info!(pod = pod.name_any(), "created the pod");
+                self.note_pod(&pod).await;
+            }
+            Err(error) => self.seen.refusal = Some(refusal(&error).ok_or(error)?),
+        }
+        Ok(())
+    }
+
+    async fn delete_pod(&mut self, name: &str, uid: String) -> Result<(), ApiError> {
+        let preconditions = Some(Preconditions { uid: Some(uid.clone()), resource_version: None });
+        let params = DeleteParams { preconditions, ..DeleteParams::default() };
+        let deleted = unless(&[404, 409], call(self.api::<Pod>().delete(name, &params)).await)?;
+        tracing::info!(pod = name, "deleted the pod");
+        let deadline = deleted.and_then(|reply| reply.left()?.metadata.deletion_timestamp);
+        for pod in self.seen.pods.iter_mut().filter(|pod| pod.uid == uid) {
+            pod.deleting = Some(deadline.as_ref().map_or_else(Timestamp::now, |deadline| deadline.0));
+        }
+        Ok(())
+    }
+}
+
+/// A no from the API server that a person can do something about.
+fn refusal(error: &ApiError) -> Option<Notice> {
+    let message = error.to_string();
+    match error.code()? {
+        403 if message.contains("exceeded quota") => Some(Notice::new("QuotaExceeded", message)),
+        400 | 403 | 413 | 422 => Some(Notice::new("PodRefused", message)),
+        500 if message.contains("webhook") => Some(Notice::new("PodRefused", message)),
+        _ => None,
+    }
+}

@@ -1,0 +1,121 @@
+//! The operator: observes the cluster and the stores for [`crate::plan`], and carries out its actions.
+
+mod apply;
+mod cache;
+mod guard;
+mod identity;
+mod lease_object;
+mod observe;
+mod pod;
+mod pod_view;
+mod publish;
+mod reconcile;
+mod settings;
+mod store_health;
+mod stores;
+mod suspects;
+mod watches;
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::Context as _;
+use axum::{Router, extract::State, http::StatusCode, routing::get};
+use kube::{
+    Api, Client,
+    runtime::events::{Recorder, Reporter},
+};
+pub use settings::Settings;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    k8s,
+    lease::{Election, Sight, Stopwatches},
+    process,
+};
+
+/// How long passes that are under way may go on after SIGTERM. Cutting one short is safe.
+const DRAIN: Duration = Duration::from_secs(5);
+
+pub struct Options {
+    pub settings: Settings,
+    /// This replica's name, and the namespace of the leader's Lease.
+    pub identity: String,
+    pub namespace: String,
+    pub health_port: u16,
+}
+
+struct Context {
+    client: Client,
+    settings: Settings,
+    recorder: Recorder,
+    leading: watch::Receiver<bool>,
+    caches: watches::Caches,
+    stores: stores::Stores,
+    heads: observe::Heads,
+    sight: Arc<Sight>,
+    stopwatches: Stopwatches,
+    suspects: suspects::Suspects,
+}
+
+impl Context {
+    fn is_leading(&self) -> bool {
+        *self.leading.borrow()
+    }
+}
+
+pub async fn run(options: Options) -> anyhow::Result<()> {
+    let termination = process::termination()?;
+    let client = k8s::client(kube::Config::infer().await.context("no way to reach a cluster")?)?;
+    let listener = process::listen(options.health_port).await?;
+
+    let sight = Arc::new(Sight::default());
+    let (leader, leading) = watch::channel(false);
+    let leases = Api::namespaced(client.clone(), &options.namespace);
+    let mut election = Election::new(leases, options.identity.clone(), sight.clone(), leader);
+    let (caches, writers) = watches::Caches::new();
+    let reporter = Reporter { controller: "agentrun.dev/operator".into(), instance: Some(options.identity) };
+    let context = Arc::new(Context {
+        recorder: Recorder::new(client.clone(), reporter),
+        client,
+        settings: options.settings,
+        leading,
+        caches,
+        stores: stores::Stores::default(),
+        heads: observe::Heads::default(),
+        sight,
+        stopwatches: Stopwatches::default(),
+        suspects: suspects::Suspects::default(),
+    });
+
+    // Neither looks at the API server: a restart would not cure its outage. A standby is ready too.
+    let ready = async |State(context): State<Arc<Context>>| match context.caches.are_filled() {
+        true => (StatusCode::OK, "ok"),
+        false => (StatusCode::SERVICE_UNAVAILABLE, "the caches are filling"),
+    };
+    let health = Router::new().route("/healthz", get(async || "ok")).route("/readyz", get(ready));
+
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), "the operator is starting");
+    let stop = CancellationToken::new();
+    let mut controllers = tokio::spawn(watches::run(context.clone(), writers, stop.clone()));
+    let campaign = async {
+        context.caches.filled().await;
+        election.campaign().await
+    };
+    tokio::select! {
+        () = termination => {}
+        never = campaign => match never {},
+        ended = &mut controllers => anyhow::bail!("the controllers have ended: {ended:?}"),
+        ended = axum::serve(listener, health.with_state(context.clone())).into_future() => anyhow::bail!("the health server has ended: {ended:?}"),
+    }
+
+    tracing::info!("shutting down");
+    stop.cancel();
+    if tokio::time::timeout(DRAIN, &mut controllers).await.is_err() {
+        controllers.abort();
+    }
+    if let Err(error) = election.resign().await {
+        tracing::warn!(%error, "the leader's Lease is left to expire");
+    }
+    Ok(())
+}

@@ -1,0 +1,212 @@
+//! Gathers what the decision function needs, from the caches or afresh.
+
+use std::{borrow::Borrow, collections::HashMap, ops::ControlFlow, sync::Arc, time::Duration};
+
+use k8s_openapi::{
+    NamespaceResourceScope,
+    api::{
+        coordination::v1::Lease,
+        core::v1::{Node, Pod},
+    },
+};
+use kube::{Api, Resource, ResourceExt, api::ListParams, runtime::reflector::ObjectRef};
+use parking_lot::Mutex;
+
+use super::{Context, guard::Guarded, lease_object, pod_view, store_health};
+use crate::{
+    ambient::System,
+    api::{
+        AgentRun, CheckpointStore,
+        names::{LEASE_LABEL, NAME_ANNOTATION, RUN_LABEL, UID_ANNOTATION},
+    },
+    handoff::Notice,
+    journal::{self, Head, Journal, Known, SlotNumber},
+    k8s::{ApiError, call},
+    lease::heartbeat_of,
+    plan::{AgentState, JournalState, LeaseState, Observed},
+};
+
+/// A pod's runtime has usually begun to renew the Lease by this age. Until it has, only the node
+/// can tell a slow pull from a power cut.
+const ASK_NODE_AFTER: Duration = Duration::from_secs(10);
+
+/// The journals of running runs as last read, so that showing progress needs no store.
+#[derive(Default)]
+pub struct Heads(Mutex<HashMap<String, Head>>);
+
+impl Heads {
+    pub fn set(&self, uid: &str, head: Option<Head>) {
+        match head {
+            Some(head) => self.0.lock().insert(uid.to_owned(), head),
+            None => self.0.lock().remove(uid),
+        };
+    }
+
+    pub fn clear(&self) {
+        self.0.lock().clear();
+    }
+}
+
+/// One run, with what has been observed of it and the objects behind that.
+pub struct Pass<'a> {
+    pub context: &'a Context,
+    pub run: AgentRun,
+    pub seen: Observed,
+    pub lease: Option<Lease>,
+    pub store: Option<Arc<CheckpointStore>>,
+    pub journal: Option<Journal>,
+}
+
+impl<'a> Pass<'a> {
+    pub async fn from_caches(context: &'a Context, run: AgentRun) -> Self {
+        let name = &run.spec.store_ref.name;
+        let store = context.caches.stores.get(&ObjectRef::new(name).within(run.home()));
+        let head = context.heads.0.lock().get(run.owner_id()).cloned();
+        let journal = head.map_or(JournalState::Unread, JournalState::Read);
+        let seen =
+            Observed::new(false, store_health::readiness(name, store.as_deref()), journal, LeaseState::Free);
+        let mut pass = Self { context, run, seen, lease: None, store, journal: None };
+        let (namespace, lease) = (pass.run.home().to_owned(), pass.run.lease_name());
+        pass.note_lease(context.caches.leases.group(&namespace, &lease).pop().map(Arc::unwrap_or_clone));
+        pass.note_pods(&context.caches.pods.group(&namespace, &lease)).await;
+        pass
+    }
+
+    pub fn api<K: Resource<Scope = NamespaceResourceScope, DynamicType = ()>>(&self) -> Api<K> {
+        Api::namespaced(self.context.client.clone(), self.run.home())
+    }
+
+    /// Breaks if the run is gone. The journal is read last: the Lease's compare-and-swap then
+    /// catches whatever has happened since the pods were listed.
+    pub async fn observe_afresh(&mut self) -> Result<ControlFlow<()>, ApiError> {
+        let (name, lease_name) = (self.run.name_any(), self.run.lease_name());
+        let (runs, leases) = (self.api::<Guarded<AgentRun>>(), self.api::<Lease>());
+        let (run, lease) = tokio::try_join!(call(runs.get_opt(&name)), call(leases.get_opt(&lease_name)))?;
+        match run {
+            Some(Guarded::Readable(run)) if run.owner_id() == self.run.owner_id() => self.run = run,
+            _ => return Ok(ControlFlow::Break(())),
+        }
+        let selector = ListParams::default().labels(&format!("{LEASE_LABEL}={lease_name}"));
+        let pods = call(self.api::<Pod>().list(&selector)).await?;
+        self.note_lease(lease);
+        self.note_pods(&pods.items).await;
+        let known = self.known();
+        self.seen.journal = match self.open_journal().await {
+            Ok(journal) => journal_state(self.journal.insert(journal).head(known).await),
+            Err(notice) => JournalState::Unavailable(notice),
+        };
+        self.seen.live = true;
+        Ok(ControlFlow::Continue(()))
+    }
+
+    /// A journal that exists may be needed to end an attempt, even while its store is not Ready.
+    async fn open_journal(&self) -> Result<Journal, Notice> {
+        match (&self.store, &self.seen.store) {
+            (Some(store), ready) if ready.is_ok() || self.known().is_some() => {
+                let bucket = self.context.stores.open(self.context, store).await?.bucket;
+                Ok(Journal::new(
+                    bucket,
+                    Arc::new(System),
+                    store.spec.s3.bare_prefix(),
+                    self.run.home(),
+                    self.run.run_id(),
+                ))
+            }
+            (_, ready) => {
+                Err(ready.clone().err().unwrap_or_else(|| Notice::new("StoreNotFound", "there is no store")))
+            }
+        }
+    }
+
+    fn known(&self) -> Option<Known> {
+        let shown = self.run.status.as_ref()?.journal.as_ref()?;
+        let reported = match &self.seen.lease {
+            LeaseState::Own(lease) => lease.report.as_ref().map(|report| report.slot),
+            _ => None,
+        };
+        Some(Known {
+            id: shown.id.parse().unwrap_or_default(),
+            slot: SlotNumber(shown.slot).max(reported.unwrap_or_default()),
+        })
+    }
+
+    pub fn remember_head(&self) {
+        let head = match &self.seen.journal {
+            JournalState::Read(head)
+                if self.seen.pods.iter().any(|pod| pod.attempt == head.ledger.attempt) =>
+            {
+                Some(head.clone())
+            }
+            _ => None,
+        };
+        self.context.heads.set(self.run.owner_id(), head);
+    }
+
+    pub fn note_lease(&mut self, lease: Option<Lease>) {
+        self.seen.lease = lease.as_ref().map_or(LeaseState::Free, |lease| self.lease_state(lease));
+        self.lease = lease;
+    }
+
+    fn lease_state(&self, lease: &Lease) -> LeaseState {
+        let (name, uid) = (lease.annotations().get(NAME_ANNOTATION), lease.annotations().get(UID_ANNOTATION));
+        let (Some(name), Some(uid), true) = (name, uid, lease.labels().contains_key(RUN_LABEL)) else {
+            return LeaseState::Foreign;
+        };
+        if uid == self.run.owner_id() {
+            let context = self.context;
+            let silence = context.stopwatches.unchanged_for(
+                &lease.uid().unwrap_or_default(),
+                heartbeat_of(lease),
+                &context.sight,
+            );
+            return LeaseState::Own(lease_object::view(lease, silence));
+        }
+        match self.context.caches.runs.get(&ObjectRef::new(name).within(self.run.home())) {
+            Some(owner) if owner.meta().uid.as_ref() == Some(uid) => LeaseState::Taken { by: name.clone() },
+            _ => LeaseState::Free,
+        }
+    }
+
+    async fn note_pods(&mut self, pods: &[impl Borrow<Pod>]) {
+        (self.seen.pods, self.seen.strangers) = (Vec::new(), Vec::new());
+        for pod in pods {
+            self.note_pod(pod.borrow()).await;
+        }
+    }
+
+    pub async fn note_pod(&mut self, pod: &Pod) {
+        let context = self.context;
+        let mut view = pod_view::of(pod);
+        if pod.annotations().get(UID_ANNOTATION).is_none_or(|uid| uid != self.run.owner_id()) {
+            return self.seen.strangers.push(view);
+        }
+        if let Some(node) =
+            view.node.as_ref().filter(|_| view.agent == AgentState::NotStarted && view.deleting.is_none())
+        {
+            let bound_for = context.stopwatches.unchanged_for(&view.uid, node.clone(), &context.sight);
+            if pod.status.as_ref().is_none_or(|status| status.start_time.is_none()) {
+                view.ignored_for = Some(bound_for);
+            } else if bound_for >= ASK_NODE_AFTER
+                && !matches!(&self.seen.lease, LeaseState::Own(lease) if lease.report.is_some())
+            {
+                view.node_lost = is_lost(context, node).await;
+            }
+        }
+        self.seen.pods.push(view);
+    }
+}
+
+async fn is_lost(context: &Context, node: &str) -> bool {
+    let Ok(node) = call(Api::<Node>::all(context.client.clone()).get(node)).await else { return false };
+    let mut conditions = node.status.and_then(|status| status.conditions).into_iter().flatten();
+    conditions.any(|condition| condition.type_ == "Ready" && condition.status == "Unknown")
+}
+
+pub fn journal_state(read: journal::Result<Option<Head>>) -> JournalState {
+    match read {
+        Ok(head) => head.map_or(JournalState::Absent, JournalState::Read),
+        Err(journal::Error::Damaged(damage)) => JournalState::Damaged(damage),
+        Err(journal::Error::Store(error)) => JournalState::Unavailable(error.into()),
+        Err(other) => JournalState::Unavailable(Notice::new("StoreUnavailable", other.to_string())),
+    }
+}

@@ -1,0 +1,199 @@
+//! Reads a pod's status for the plan. Only the agent's container says how the agent fared: other
+//! containers may run for ever, and the pod's phase is about them all.
+
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::{ContainerStateTerminated, ContainerStatus, Pod, PodStatus};
+use kube::ResourceExt;
+
+use super::pod::{AGENT_ANNOTATION, LEASE_DURATION_ANNOTATION, RECIPE_ANNOTATION, RUNTIME_CONTAINER};
+use crate::{
+    api::names::ATTEMPT_LABEL,
+    handoff::{CUT_OFF_EXIT_CODE, Notice},
+    journal::{Attempt, Cause, EndReason},
+    plan::{AgentState, PodView},
+    text,
+};
+
+pub fn of(pod: &Pod) -> PodView {
+    let annotation = |name| pod.annotations().get(name).map_or("", String::as_str);
+    let unset = PodStatus::default();
+    let status = pod.status.as_ref().unwrap_or(&unset);
+    let containers = status.container_statuses.as_deref().unwrap_or_default();
+    let inits = status.init_container_statuses.as_deref().unwrap_or_default();
+    let agent = containers.iter().find(|container| container.name == annotation(AGENT_ANNOTATION));
+    let runtime = inits.iter().find(|container| container.name == RUNTIME_CONTAINER);
+    let over = matches!(status.phase.as_deref(), Some("Succeeded" | "Failed"));
+    let deleting = pod.metadata.deletion_timestamp.as_ref().map(|deadline| deadline.0);
+
+    let exit = agent.and_then(terminated);
+    let failed_init = inits.iter().filter(|init| over && exit.is_none() && !is_sidecar(pod, &init.name));
+    let failed_init =
+        failed_init.filter_map(|init| Some((init, terminated(init)?))).find(|(_, end)| end.exit_code != 0);
+    let running = agent.and_then(|agent| agent.state.as_ref()?.running.as_ref());
+    let agent_state = match (exit, failed_init, running) {
+        (Some(exit), ..) => AgentState::Exited(exit_cause("the agent", exit)),
+        (_, Some((init, exit)), _) => {
+            AgentState::Exited(exit_cause(&format!("the init container {}", init.name), exit))
+        }
+        (.., Some(running)) => AgentState::Running { since: running.started_at.as_ref().map(|time| time.0) },
+        _ => AgentState::NotStarted,
+    };
+    let interruption = by_cluster(status, deleting.is_some())
+        .or_else(|| by_runtime(runtime?, exit?).filter(|_| deleting.is_none()))
+        .or_else(|| {
+            let unexplained = over && deleting.is_none() && !matches!(agent_state, AgentState::Exited(_));
+            unexplained.then(|| Cause::new(EndReason::Evicted, "its pod ended without the agent exiting"))
+        });
+
+    PodView {
+        name: pod.name_any(),
+        uid: pod.uid().unwrap_or_default(),
+        attempt: Attempt(
+            pod.labels().get(ATTEMPT_LABEL).and_then(|number| number.parse().ok()).unwrap_or_default(),
+        ),
+        recipe: annotation(RECIPE_ANNOTATION).parse().ok(),
+        lease_duration: Duration::from_millis(
+            annotation(LEASE_DURATION_ANNOTATION).parse().unwrap_or_default(),
+        ),
+        node: pod.spec.as_ref().and_then(|spec| spec.node_name.clone()),
+        active: !over
+            && (containers.is_empty() || containers.iter().any(|container| terminated(container).is_none())),
+        agent: agent_state,
+        telling_container: failed_init
+            .map_or(annotation(AGENT_ANNOTATION), |(init, _)| &init.name)
+            .to_owned(),
+        deleting,
+        interruption,
+        obstacle: obstacle(status, inits, agent),
+        ignored_for: None,
+        runtime_down: runtime
+            .and_then(last_crash)
+            .filter(|_| runtime.and_then(restarted_at).is_none())
+            .map(describe_crash),
+        node_lost: false,
+    }
+}
+
+fn terminated(container: &ContainerStatus) -> Option<&ContainerStateTerminated> {
+    container.state.as_ref()?.terminated.as_ref()
+}
+
+fn is_sidecar(pod: &Pod, name: &str) -> bool {
+    let mut inits = pod.spec.iter().flat_map(|spec| spec.init_containers.iter().flatten());
+    inits.any(|init| init.name == name && init.restart_policy.as_deref() == Some("Always"))
+}
+
+fn exit_cause(who: &str, exit: &ContainerStateTerminated) -> Cause {
+    let code = exit.exit_code;
+    let cause = match (code, exit.reason.as_deref()) {
+        (0, _) => Cause::new(EndReason::Completed, format!("{who} exited with exit code 0")),
+        (_, Some("OOMKilled")) => Cause::new(
+            EndReason::OOMKilled,
+            format!("{who} ran out of memory and was killed (OOMKilled, exit code {code})"),
+        ),
+        // What a kubelet says of containers that it does not find after its node has restarted.
+        (_, Some("Unknown" | "ContainerStatusUnknown")) => {
+            return Cause::new(EndReason::NodeLost, "its node lost the agent's container");
+        }
+        _ => {
+            let detail =
+                exit.message.as_deref().map(|message| format!(": {}", text::head(message.trim(), 512)));
+            Cause::new(
+                EndReason::Error,
+                format!("{who} failed with exit code {code}{}", detail.unwrap_or_default()),
+            )
+        }
+    };
+    Cause { exit_code: Some(code), ..cause }
+}
+
+fn by_cluster(status: &PodStatus, deleting: bool) -> Option<Cause> {
+    let mut conditions = status.conditions.iter().flatten();
+    let target =
+        conditions.find(|condition| condition.type_ == "DisruptionTarget" && condition.status == "True");
+    // The condition is stale if the deletion that it announced never came.
+    let target = target.filter(|target| deleting || target.reason.as_deref() == Some("TerminationByKubelet"));
+    let (reason, message) = match target {
+        Some(target) => (target.reason.as_deref()?, target.message.as_deref()),
+        None if status.phase.as_deref() == Some("Failed") => {
+            (status.reason.as_deref()?, status.message.as_deref())
+        }
+        None => return None,
+    };
+    let message = message.unwrap_or_default().trim();
+    // These two are limits that the template itself sets.
+    let own_limit = reason == "DeadlineExceeded"
+        || (target.is_none() && reason == "Evicted" && message.contains("limit"));
+    Some(match own_limit {
+        true => Cause::new(EndReason::Error, format!("its pod went over a limit ({reason}: {message})")),
+        false => Cause::new(EndReason::Evicted, format!("its pod was evicted ({reason}: {message})")),
+    })
+}
+
+fn last_crash(runtime: &ContainerStatus) -> Option<&ContainerStateTerminated> {
+    let earlier = runtime.last_state.as_ref().and_then(|state| state.terminated.as_ref());
+    terminated(runtime).into_iter().chain(earlier).find(|end| end.exit_code != 0)
+}
+
+/// When the runtime came back from its last crash, if it has.
+fn restarted_at(runtime: &ContainerStatus) -> Option<jiff::Timestamp> {
+    let state = runtime.state.as_ref()?;
+    let stopped_cleanly =
+        state.terminated.as_ref().filter(|end| end.exit_code == 0).map(|end| &end.started_at);
+    Some(state.running.as_ref().map(|running| &running.started_at).or(stopped_cleanly)?.as_ref()?.0)
+}
+
+fn describe_crash(crash: &ContainerStateTerminated) -> String {
+    if crash.exit_code == i32::from(CUT_OFF_EXIT_CODE) {
+        return "the runtime reached neither the API server nor the store for a Lease duration, and had the agent stopped".into();
+    }
+    let last_line = crash.message.as_deref().and_then(|message| message.lines().last()).unwrap_or_default();
+    let reason = crash.reason.as_deref().unwrap_or("Error");
+    format!("the runtime crashed ({reason}, exit code {}) {}", crash.exit_code, text::head(last_line, 512))
+        .trim_end()
+        .to_owned()
+}
+
+/// An agent that ends while its runtime is down, or cut off, was stopped or let down by it. All
+/// these times are by the node's clock.
+fn by_runtime(runtime: &ContainerStatus, exit: &ContainerStateTerminated) -> Option<Cause> {
+    let (crash, exited) = (last_crash(runtime)?, exit.finished_at.as_ref()?.0);
+    let was_down = crash.finished_at.as_ref()?.0 <= exited
+        && restarted_at(runtime).is_none_or(|restarted| exited <= restarted);
+    let cut_off = crash.exit_code == i32::from(CUT_OFF_EXIT_CODE);
+    // When a node restarts, both end at once, and the agent's own status tells of that.
+    let rebooted = matches!(exit.reason.as_deref(), Some("Unknown" | "ContainerStatusUnknown"));
+    (cut_off || (was_down && !rebooted)).then(|| Cause::new(EndReason::RuntimeStopped, describe_crash(crash)))
+}
+
+fn obstacle(
+    status: &PodStatus,
+    inits: &[ContainerStatus],
+    agent: Option<&ContainerStatus>,
+) -> Option<Notice> {
+    let mut conditions = status.conditions.iter().flatten();
+    if let Some(unplaced) =
+        conditions.find(|condition| condition.type_ == "PodScheduled" && condition.status == "False")
+    {
+        return Some(Notice::new("Unschedulable", unplaced.message.clone().unwrap_or_default()));
+    }
+    inits.iter().chain(agent).find_map(|container| {
+        let waiting = container.state.as_ref()?.waiting.as_ref()?;
+        let (name, said) = (&container.name, waiting.message.as_deref().unwrap_or_default());
+        Some(match waiting.reason.as_deref()? {
+            "ContainerCreating" | "PodInitializing" => return None,
+            "CrashLoopBackOff" if name == RUNTIME_CONTAINER => {
+                Notice::new("RuntimeCrashing", describe_crash(last_crash(container)?))
+            }
+            reason if reason.contains("Image") || reason == "RegistryUnavailable" => Notice::new(
+                "ImagePullFailed",
+                format!("cannot pull the image {} of container {name}: {said}", container.image),
+            ),
+            reason => Notice::new(
+                "ContainerConfigError",
+                format!("cannot start the container {name} ({reason}): {said}"),
+            ),
+        })
+    })
+}

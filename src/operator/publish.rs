@@ -1,0 +1,90 @@
+//! Tells people: statuses, and the Events that follow from them.
+
+use k8s_openapi::{api::core::v1::ObjectReference, apimachinery::pkg::apis::meta::v1::ObjectMeta};
+use kube::{
+    Api, Resource, ResourceExt,
+    api::{Patch, PatchParams, PostParams},
+    core::Request,
+    runtime::events::{self, EventType},
+};
+use serde::{Serialize, de::DeserializeOwned};
+use serde_json::json;
+
+use super::{Context, observe::Pass, watches::WatchedRun};
+use crate::{
+    api::AgentRunStatus,
+    k8s::{ApiError, call},
+    plan::{self, Event},
+};
+
+impl Pass<'_> {
+    /// Writes nothing if nothing has changed, and no Event for a status that was not stored.
+    pub async fn save(&mut self, status: AgentRunStatus) -> Result<(), ApiError> {
+        let old = self.run.status.clone().unwrap_or_default();
+        if old == status {
+            return Ok(());
+        }
+        self.run = replace_status(self.context, &self.run, &status).await?;
+        for new in plan::events(&old, &status) {
+            event(self.context, &self.run.object_ref(&()), new).await;
+        }
+        Ok(())
+    }
+}
+
+/// Fails if the object has changed. The request holds no spec, so it cannot write one.
+pub async fn replace_status<K>(context: &Context, object: &K, status: &impl Serialize) -> Result<K, ApiError>
+where
+    K: Resource<DynamicType = ()> + DeserializeOwned,
+{
+    let body = json!({
+        "apiVersion": K::api_version(&()),
+        "kind": K::kind(&()),
+        "metadata": {"name": object.name_any(), "uid": object.uid(), "resourceVersion": object.resource_version()},
+        "status": status,
+    });
+    let request = Request::new(K::url_path(&(), object.meta().namespace.as_deref()));
+    let request = request.replace_subresource(
+        "status",
+        &object.name_any(),
+        &PostParams::default(),
+        body.to_string().into_bytes(),
+    );
+    call(async { context.client.request(request.map_err(kube::Error::BuildRequest)?).await }).await
+}
+
+/// Events are for people, and the status says the same, so one that fails is only logged.
+pub async fn event(context: &Context, about: &ObjectReference, event: Event) {
+    tracing::info!(kind = about.kind, reason = event.reason, note = event.note.lines().next(), "event");
+    let type_ = if event.warning { EventType::Warning } else { EventType::Normal };
+    let event = events::Event {
+        type_,
+        reason: event.reason,
+        note: Some(event.note),
+        action: event.action,
+        secondary: None,
+    };
+    if let Err(error) = call(context.recorder.publish(&event, about)).await {
+        tracing::warn!(%error, "cannot publish an Event");
+    }
+}
+
+/// Says why a run is not being looked after. Its phase and its record of the journal stay as they are.
+pub async fn unreadable(context: &Context, metadata: &ObjectMeta, why: &str) -> Result<(), ApiError> {
+    let (reason, message) = ("InvalidSpec", format!("the operator cannot read this object: {why}"));
+    let patch = Patch::Merge(json!({"status": {"reason": reason, "message": message}}));
+    let runs = Api::<WatchedRun>::namespaced(
+        context.client.clone(),
+        metadata.namespace.as_deref().unwrap_or_default(),
+    );
+    let patched = call(runs.patch_status(
+        metadata.name.as_deref().unwrap_or_default(),
+        &PatchParams::default(),
+        &patch,
+    ))
+    .await?;
+    if patched.meta().resource_version != metadata.resource_version {
+        event(context, &patched.object_ref(&()), Event::new(true, reason, "Read".into(), &message)).await;
+    }
+    Ok(())
+}

@@ -1,0 +1,81 @@
+//! What the chart tells the operator.
+
+use k8s_openapi::api::core::v1::ResourceRequirements;
+use serde::Deserialize;
+
+use crate::api::{S3Spec, quote_quantities};
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Settings {
+    pub runtime: Runtime,
+    #[serde(default)]
+    pub workload_identity: WorkloadIdentity,
+}
+
+/// The container that is added to each pod.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Runtime {
+    pub image: String,
+    pub image_pull_policy: Option<String>,
+    pub resources: Option<ResourceRequirements>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct WorkloadIdentity {
+    allow: Vec<Grant>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Grant {
+    namespaces: Vec<String>,
+    #[serde(default)]
+    endpoint: String,
+    bucket: String,
+    #[serde(default)]
+    prefix: String,
+}
+
+impl std::str::FromStr for Settings {
+    type Err = String;
+
+    fn from_str(json: &str) -> Result<Self, String> {
+        let mut value = serde_json::from_str(json).map_err(|error| error.to_string())?;
+        quote_quantities(&mut value, false);
+        serde_path_to_error::deserialize(value).map_err(|error| error.to_string())
+    }
+}
+
+impl WorkloadIdentity {
+    /// The prefix must be the same, not a longer one: that could end in another namespace's name.
+    pub fn allows(&self, namespace: &str, s3: &S3Spec) -> bool {
+        self.allow.iter().any(|grant| {
+            grant.namespaces.iter().any(|allowed| allowed == namespace)
+                && grant.endpoint.trim_end_matches('/')
+                    == s3.endpoint.as_deref().unwrap_or_default().trim_end_matches('/')
+                && grant.bucket == s3.bucket
+                && grant.prefix.trim_matches('/') == s3.bare_prefix()
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_operators_identity_is_lent_to_exactly_what_the_chart_names() {
+        let settings = r#"{"runtime": {"image": "i", "resources": {"limits": {"cpu": 1}}},
+            "workloadIdentity": {"allow": [{"namespaces": ["a"], "bucket": "runs", "prefix": "prod/"}]}}"#;
+        let identity = settings.parse::<Settings>().unwrap().workload_identity;
+        let s3 = S3Spec { bucket: "runs".into(), prefix: Some("prod".into()), ..S3Spec::default() };
+        assert!(identity.allows("a", &s3));
+        assert!(!identity.allows("b", &s3));
+        assert!(!identity.allows("a", &S3Spec { bucket: "other".into(), ..s3.clone() }));
+        assert!(!identity.allows("a", &S3Spec { prefix: Some("prod/b".into()), ..s3.clone() }));
+        assert!(!identity.allows("a", &S3Spec { endpoint: Some("http://elsewhere".into()), ..s3 }));
+    }
+}

@@ -1,0 +1,67 @@
+//! A run that is being deleted: stop its agent, close or remove its journal, and let it go.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::{Action, Finding, JournalState, POLL, Situation, elapsed};
+use crate::{api::OnDelete, journal::Record};
+
+/// How long a store that cannot be used may hold up a deletion. Deleting a namespace can take the
+/// store's Secret first, and must still finish.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+impl Situation<'_> {
+    pub(super) fn delete(self, deleted: Timestamp) -> Action {
+        let wait = |wake| Action::Rest(Box::new(self.status.clone()), wake);
+        if !self.has_finalizer() {
+            return wait(None);
+        }
+        if let Some(pod) = self.running_pod() {
+            return pod.deletion();
+        }
+        // The Lease is freed with the object, and another may then adopt the journal.
+        let renewed = self.lease().is_none_or(|lease| {
+            lease.holder.is_some() && lease.silent_for < self.run.spec.lease_duration.get()
+        });
+        if renewed && self.seen.pods.iter().any(|pod| pod.agent.is_running() && pod.may_be_running(self.now))
+        {
+            return wait(Some(POLL));
+        }
+        let remove = self.run.spec.retention.on_delete == OnDelete::Delete;
+        let left_behind = |why: &str| {
+            let had_journal = remove && self.status.journal.is_some();
+            Action::RemoveFinalizer {
+                warning: had_journal
+                    .then(|| format!("the journal of {} is left in the bucket: {why}", self.run.run_id())),
+            }
+        };
+        match &self.seen.journal {
+            JournalState::Unread => Action::Observe,
+            JournalState::Unavailable(_)
+                if remove && self.status.journal.is_some() && elapsed(deleted, self.now) < PATIENCE =>
+            {
+                wait(Some(POLL))
+            }
+            JournalState::Unavailable(notice) => left_behind(&notice.message),
+            JournalState::Damaged(damage) => left_behind(&damage.message),
+            JournalState::Read(head) if head.ledger.owner != self.run.owner_id() => {
+                left_behind("another AgentRun owns it")
+            }
+            JournalState::Read(head) if head.ledger.deleted && !self.seen.purged => Action::Purge,
+            JournalState::Read(head) if remove && !head.ledger.deleted => {
+                Action::Append { record: Record::Tombstone, mark: head.ledger.bound.is_some() }
+            }
+            JournalState::Read(head) if head.ledger.bound.is_some() => {
+                let attempt = head.ledger.attempt;
+                let found = self.find_ending(head, self.pod_of(attempt));
+                self.claim(
+                    head,
+                    Some(&found.unwrap_or_else(|| Finding::new(attempt, self.deletion_cause(attempt, None)))),
+                    true,
+                )
+            }
+            JournalState::Read(_) | JournalState::Absent => Action::RemoveFinalizer { warning: None },
+        }
+    }
+}

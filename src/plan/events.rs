@@ -1,0 +1,61 @@
+//! The Events that a change of status calls for.
+
+use crate::{
+    api::{AgentRunStatus, Phase},
+    text,
+};
+
+/// The API server's limit.
+const LONGEST_NOTE: usize = 1024;
+
+/// The reasons for which nobody needs to look at a run.
+const ORDINARY: [&str; 7] =
+    ["Starting", "AgentRunning", "Backoff", "Terminating", "Suspending", "Suspended", "Completed"];
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Event {
+    pub warning: bool,
+    pub reason: String,
+    /// Events that differ in nothing but their notes would be counted as one.
+    pub action: String,
+    pub note: String,
+}
+
+impl Event {
+    pub fn new(warning: bool, reason: &str, action: String, note: &str) -> Self {
+        Self { warning, reason: reason.to_owned(), action, note: text::head(note, LONGEST_NOTE) }
+    }
+}
+
+pub fn events(old: &AgentRunStatus, new: &AgentRunStatus) -> Vec<Event> {
+    let mut events = Vec::new();
+    for attempt in new.attempts.iter().filter(|attempt| attempt.ended_at.is_some()) {
+        let was_open = old.attempts.iter().any(|old| old.number == attempt.number && old.ended_at.is_none());
+        let told_by_phase = new.phase == Some(Phase::Succeeded) || attempt.reason == new.reason;
+        if let Some(reason) = attempt.reason.as_ref().filter(|_| was_open && !told_by_phase) {
+            let note = format!(
+                "Attempt {} ended: {}",
+                attempt.number,
+                attempt.message.as_deref().unwrap_or_default()
+            );
+            events.push(Event::new(
+                attempt.charge.is_some(),
+                reason,
+                format!("EndAttempt{}", attempt.number),
+                &note,
+            ));
+        }
+    }
+    if let Some(reason) = &new.reason
+        && (old.phase, &old.reason, old.attempt) != (new.phase, &new.reason, new.attempt)
+    {
+        let action = format!("Attempt{}", new.attempt.unwrap_or(1));
+        events.push(Event::new(
+            !ORDINARY.contains(&reason.as_str()),
+            reason,
+            action,
+            new.message.as_deref().unwrap_or_default(),
+        ));
+    }
+    events
+}

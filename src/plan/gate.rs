@@ -1,0 +1,139 @@
+//! Between attempts: whether another may start, and if not, what to tell the person.
+
+use std::time::Duration;
+
+use super::{Situation, View, elapsed};
+use crate::{
+    ambient::Id,
+    api::{Backoff, Phase, format_duration},
+    handoff::Notice,
+    journal::{Charge, EndReason, Escalation, Head, Next, PastAttempt},
+};
+
+pub(super) enum Gate {
+    Open,
+    Finished(View),
+    Suspended(View),
+    Escalated(View),
+    /// With the time that is left.
+    Backoff(View, Duration),
+}
+
+impl Situation<'_> {
+    pub(super) fn gate(self, head: &Head) -> Gate {
+        let Some(last) = head.ledger.last() else {
+            return if self.run.spec.suspend { Gate::Suspended(View::suspended()) } else { Gate::Open };
+        };
+        let escalated =
+            |reason, advice: String| Gate::Escalated(View::escalated(reason, story(head, last, &advice)));
+        match &last.ending.next {
+            Next::Succeed { .. } => {
+                return Gate::Finished(View::new(
+                    Phase::Succeeded,
+                    Notice::new("Completed", &last.ending.cause.message),
+                ));
+            }
+            Next::Fail => {
+                let reason =
+                    if last.ending.cause.reason == EndReason::Final { "AgentFailed" } else { "FailureRule" };
+                return Gate::Finished(View::new(
+                    Phase::Failed,
+                    Notice::new(reason, story(head, last, "The run is over.")),
+                ));
+            }
+            _ if self.run.spec.suspend => return Gate::Suspended(View::suspended()),
+            Next::Escalate { reason, spec } if *spec == self.spec_digest(*reason, self.run.recipe()) => {
+                return escalated(*reason, self.remedy(*reason));
+            }
+            Next::Escalate { .. } | Next::Retry { .. } => {}
+        }
+        if let Some((reason, advice)) = self.spent_budget(head) {
+            return escalated(reason, advice);
+        }
+        let wait = self.wait(head, last);
+        match wait.checked_sub(elapsed(last.at, self.now)).filter(|left| !left.is_zero()) {
+            None => Gate::Open,
+            Some(left) => {
+                let advice = format!("The next attempt follows after {}.", format_duration(wait));
+                let view = View::new(Phase::Recovering, Notice::new("Backoff", story(head, last, &advice)));
+                Gate::Backoff(View { next_attempt_at: last.at.checked_add(wait).ok(), ..view }, left)
+            }
+        }
+    }
+
+    fn spent_budget(self, head: &Head) -> Option<(Escalation, String)> {
+        let (ledger, budget) = (&head.ledger, &self.run.spec.budget);
+        let budgets = [
+            (Escalation::FailureBudgetExhausted, "failures", ledger.spent.failures, budget.failures),
+            (
+                Escalation::DisruptionBudgetExhausted,
+                "disruptions",
+                ledger.spent.disruptions,
+                budget.disruptions,
+            ),
+            (Escalation::DeferralBudgetExhausted, "deferrals", ledger.streak.deferrals, budget.deferrals),
+        ];
+        let (reason, field, spent, allowed) =
+            budgets.into_iter().find(|(.., spent, allowed)| spent > allowed)?;
+        let patch = self.patch(&format!(r#"{{"budget":{{"{field}":{}}}}}"#, spent.saturating_add(allowed)));
+        Some((reason, format!("spec.budget.{field} ({allowed}) is spent. To go on, raise it: {patch}")))
+    }
+
+    fn wait(self, head: &Head, last: &PastAttempt) -> Duration {
+        let streak = head.ledger.streak;
+        let repeats = match (&last.ending.next, last.ending.charge) {
+            (Next::Retry { after_ms: Some(after) }, _) => return Duration::from_millis(*after),
+            (_, Some(Charge::Failure)) => streak.failures.checked_sub(1),
+            (_, Some(Charge::Deferral)) => streak.deferrals.checked_sub(1),
+            // A disruption is no fault of the agent's, until it happens again with no work done.
+            (_, Some(Charge::Disruption)) => streak.disruptions.checked_sub(2),
+            (_, None) => None,
+        };
+        let seed = Id::digest(&[&head.id.0, &last.ending.attempt.0.to_be_bytes()]);
+        repeats.map_or(Duration::ZERO, |repeats| backoff(&self.run.spec.backoff, repeats, seed))
+    }
+
+    fn patch(self, spec: &str) -> String {
+        let name = self.run.metadata.name.as_deref().unwrap_or_default();
+        format!(r#"kubectl -n {} patch agentrun {name} --type merge -p '{{"spec":{spec}}}'"#, self.run.home())
+    }
+
+    /// What moves a run on that is escalated for a reason other than a budget.
+    pub(super) fn remedy(self, reason: Escalation) -> String {
+        let then_edit = "then edit the spec, for example by setting spec.suspend and clearing it.";
+        match reason {
+            Escalation::CheckpointMissing | Escalation::CheckpointCorrupt => {
+                format!(
+                    "Restore the journal's objects, {then_edit} To start afresh instead, create a run with another runId."
+                )
+            }
+            Escalation::CheckpointIncompatible => format!("Upgrade the operator, {then_edit}"),
+            Escalation::Superseded => "Delete this object; to take the journal back, create it again.".into(),
+            Escalation::StartFailed => {
+                "Remove the cause, and edit spec.template or spec.startTimeout to try again.".into()
+            }
+            _ => "Remove the cause, and edit spec.template, spec.input or spec.failureRules to try again."
+                .into(),
+        }
+    }
+}
+
+/// The jitter comes from `seed`, so that every operator works out the same time.
+fn backoff(backoff: &Backoff, repeats: u32, seed: Id) -> Duration {
+    let grown = backoff.initial.get().as_secs_f64() * backoff.factor.powi(repeats.min(100) as i32);
+    let jitter = 1.0 - f64::from(seed.0[0]) / 255.0 / 5.0;
+    Duration::try_from_secs_f64(grown.min(backoff.max.get().as_secs_f64()) * jitter).unwrap_or_default()
+}
+
+/// What happened, where, what to do, and the agent's last lines.
+fn story(head: &Head, last: &PastAttempt, advice: &str) -> String {
+    let place = head
+        .progress
+        .step
+        .as_ref()
+        .map_or("before its first step".into(), |step| format!("after step {step:?}"));
+    let output =
+        last.ending.output.as_ref().map(|output| format!("\nLast output:\n{output}")).unwrap_or_default();
+    let cause = last.ending.cause.message.trim_end_matches('.');
+    format!("Attempt {} ended {place}: {cause}. {advice}{output}", last.ending.attempt)
+}

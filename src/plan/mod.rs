@@ -1,0 +1,312 @@
+//! The decision function: from a run, what was observed and the time to one action and a status.
+//!
+//! It sees no client and no clock. Its caller carries out the action, notes the result in what was
+//! observed, and asks again until told to rest. Every action is safe to repeat and leaves a trace
+//! in the Lease, the journal or the pods, so the caller may die between any two.
+
+mod deletion;
+mod events;
+mod gate;
+mod judge;
+mod observed;
+mod start;
+mod status;
+mod supervise;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+pub use events::{Event, events};
+use jiff::Timestamp;
+pub use observed::*;
+
+use self::{gate::Gate, status::View};
+use crate::{
+    api::{AgentRun, AgentRunStatus, OnDelete, Phase, names::FINALIZER},
+    handoff::{Notice, Report},
+    journal::{Cause, Damage, DamageKind, EndReason, Escalation, Head, Record, SlotNumber},
+};
+
+/// How soon to look again at something that gives no sign when it changes.
+const POLL: Duration = Duration::from_secs(2);
+const SLOW_POLL: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    /// Save the status. Ask again when something changes, or after this long.
+    Rest(Box<AgentRunStatus>, Option<Duration>),
+    /// Save the status, and ask again.
+    Save(Box<AgentRunStatus>),
+    /// Read everything afresh, the journal included.
+    Observe,
+    AddFinalizer,
+    /// The warning says what had to be left undone.
+    RemoveFinalizer {
+        warning: Option<String>,
+    },
+    /// Write the Lease by compare-and-swap, or create it. A new holder starts with no report.
+    SetLease {
+        holder: Option<String>,
+        takeover: Option<Finding>,
+    },
+    /// Start a journal in the slot after this one.
+    Begin {
+        after: SlotNumber,
+    },
+    /// Try to append. If the attempt may still be writing, leave a takeover marker first.
+    Append {
+        record: Record,
+        mark: bool,
+    },
+    ReadOutput {
+        pod: String,
+    },
+    /// Create the pod of the journal's current attempt.
+    CreatePod,
+    DeletePod {
+        name: String,
+        uid: String,
+    },
+    /// Revoke the runtime's token.
+    DropIdentity,
+    Purge,
+}
+
+/// Caches lag, so nothing but a status is ever written on their word alone.
+pub fn decide(run: &AgentRun, seen: &Observed, now: Timestamp) -> Action {
+    let unset = AgentRunStatus::default();
+    match (Situation { run, status: run.status.as_ref().unwrap_or(&unset), seen, now }).decide() {
+        action @ Action::Rest(..) => action,
+        _ if !seen.live => Action::Observe,
+        action => action,
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Situation<'a> {
+    run: &'a AgentRun,
+    /// As it is stored.
+    status: &'a AgentRunStatus,
+    seen: &'a Observed,
+    now: Timestamp,
+}
+
+impl Situation<'_> {
+    fn decide(self) -> Action {
+        if let Some(deleted) = &self.run.metadata.deletion_timestamp {
+            return self.delete(deleted.0);
+        }
+        let is_final = self.status.phase.is_some_and(Phase::is_final);
+        // A finished run whose journal stays can be deleted even after the operator is uninstalled.
+        match (self.has_finalizer(), !is_final || self.run.spec.retention.on_delete == OnDelete::Delete) {
+            (false, true) => return Action::AddFinalizer,
+            (true, false) => return Action::RemoveFinalizer { warning: None },
+            _ => {}
+        }
+        if is_final {
+            return self.park(View::unchanged(self.status), None);
+        }
+        if self.run.spec.suspend
+            && let Some(action) = self.suspend()
+        {
+            return action;
+        }
+        match &self.seen.lease {
+            LeaseState::Own(_) => self.by_journal(),
+            LeaseState::Free if let Some(refusal) = &self.seen.refusal => {
+                self.rest(self.waiting(refusal.clone()), Some(POLL))
+            }
+            LeaseState::Free => {
+                Action::SetLease { holder: self.running_pod().map(|pod| pod.name.clone()), takeover: None }
+            }
+            LeaseState::Taken { by } => {
+                let message = format!(
+                    "the AgentRun {by} has the runId {}; this one waits until that one is deleted",
+                    self.run.run_id()
+                );
+                self.park(self.waiting(Notice::new("RunIdInUse", message)), Some(POLL))
+            }
+            LeaseState::Foreign => {
+                let message =
+                    format!("the Lease {} was not made by this operator; delete it", self.run.lease_name());
+                self.park(self.waiting(Notice::new("LeaseConflict", message)), Some(POLL))
+            }
+        }
+    }
+
+    /// Stops the agent gracefully, so that it can finish a step. This needs no store.
+    fn suspend(self) -> Option<Action> {
+        if let Some(pod) = self.running_pod().filter(|pod| Some(pod.attempt.0) == self.status.attempt) {
+            // The status must say why first, or the deletion would be charged as a disruption.
+            return Some(match self.noted_stop(pod.attempt) {
+                Some(EndReason::Suspended) => pod.deletion(),
+                _ => Action::Save(self.status_of(self.stopping(EndReason::Suspended))),
+            });
+        }
+        let settled = self.status.journal.is_none() || self.status.phase == Some(Phase::Suspended);
+        settled.then(|| self.park(View::suspended(), None))
+    }
+
+    fn by_journal(self) -> Action {
+        match &self.seen.journal {
+            JournalState::Unread if self.awaits_edit() => self.park(View::unchanged(self.status), None),
+            JournalState::Unread => match &self.seen.store {
+                Err(notice) if self.status.journal.is_none() => self.rest(self.waiting(notice.clone()), None),
+                _ => Action::Observe,
+            },
+            JournalState::Unavailable(notice) => self.without_store(notice),
+            JournalState::Damaged(damage) => self.damaged(damage),
+            JournalState::Absent => Action::Begin { after: SlotNumber(0) },
+            JournalState::Read(head) if head.ledger.deleted && self.status.journal.is_none() => {
+                Action::Begin { after: head.slot }
+            }
+            JournalState::Read(head) if head.ledger.deleted => {
+                self.damaged(&Damage { kind: DamageKind::Missing, message: "the journal was deleted".into() })
+            }
+            JournalState::Read(head) if head.ledger.owner != self.run.owner_id() => self.adopt(head),
+            JournalState::Read(head) => self.drive(head),
+        }
+    }
+
+    /// Whether nothing but an edit can move the run, so that its journal need not be read.
+    fn awaits_edit(self) -> bool {
+        self.status.phase == Some(Phase::Escalated)
+            && self.status.reason.as_deref() != Some("InvalidSpec")
+            && Some(self.status.observed_generation) == self.run.metadata.generation
+            && !self.status.reason.as_deref().is_some_and(|reason| reason.starts_with("Checkpoint"))
+    }
+
+    fn without_store(self, notice: &Notice) -> Action {
+        match self.running_pod() {
+            Some(pod) if pod.agent.is_running() => {
+                self.rest(View::new(Phase::Running, notice.clone()), Some(POLL))
+            }
+            _ if self.status.phase == Some(Phase::Escalated) => {
+                self.rest(View::unchanged(self.status), Some(POLL))
+            }
+            _ => self.rest(self.waiting(notice.clone()), Some(POLL)),
+        }
+    }
+
+    /// The end of the journal cannot be read, so nothing can be recorded in it either.
+    fn damaged(self, damage: &Damage) -> Action {
+        if let Some(pod) =
+            self.running_pod().filter(|_| self.lease().is_some_and(|lease| lease.holder.is_some()))
+        {
+            let cause = Cause::new(EndReason::JournalDamaged, &damage.message);
+            return Action::SetLease { holder: None, takeover: Some(Finding::new(pod.attempt, cause)) };
+        }
+        if self.run.spec.suspend {
+            return self.park(View::suspended(), None);
+        }
+        let message = format!("{damage}. {}", self.remedy(damage.kind.into()));
+        self.park(View::escalated(damage.kind.into(), message), Some(SLOW_POLL))
+    }
+
+    fn adopt(self, head: &Head) -> Action {
+        if head.ledger.former_owners.iter().any(|owner| owner == self.run.owner_id()) {
+            let message = format!(
+                "the AgentRun with UID {} has adopted the journal of {}. {}",
+                head.ledger.owner,
+                self.run.run_id(),
+                self.remedy(Escalation::Superseded)
+            );
+            return self.park(View::escalated(Escalation::Superseded, message), None);
+        }
+        if let Some(pod) = self.seen.strangers.iter().find(|pod| pod.may_be_running(self.now)) {
+            let message =
+                format!("the pod {} of an earlier AgentRun with this runId is still running", pod.name);
+            return self.rest(self.waiting(Notice::new("RunIdInUse", message)), Some(POLL));
+        }
+        let cause = Cause::new(EndReason::Adopted, "another AgentRun adopted the journal");
+        let ending = head.ledger.bound.is_some().then(|| Finding::new(head.ledger.attempt, cause));
+        self.claim(head, ending.as_ref(), true)
+    }
+
+    fn drive(self, head: &Head) -> Action {
+        let current = self.pod_of(head.ledger.attempt);
+        if let Some(finding) = self.find_ending(head, current) {
+            return self.take_over(head, finding);
+        }
+        let gate = current.is_none().then(|| self.gate(head));
+        // The last pod of a run that has come to rest stays for `kubectl logs`, if it has stopped.
+        let stays = |pod: &PodView| {
+            matches!(gate, Some(Gate::Finished(_) | Gate::Escalated(_)))
+                && !pod.active
+                && head.ledger.last().is_some_and(|last| last.ending.attempt == pod.attempt)
+        };
+        let mut old = self.seen.pods.iter().filter(|pod| pod.attempt != head.ledger.attempt);
+        if let Some(pod) = old.find(|pod| pod.deleting.is_none() && !stays(pod)) {
+            return pod.deletion();
+        }
+        match (current, gate) {
+            (Some(pod), _) => self.watch_over(head, pod),
+            (_, Some(Gate::Finished(_))) if !self.seen.identity_dropped => Action::DropIdentity,
+            (_, Some(Gate::Finished(view))) => Action::Save(self.status_of(view)),
+            (_, Some(Gate::Escalated(view) | Gate::Suspended(view))) => self.rest(view, None),
+            (_, Some(Gate::Backoff(view, left))) => self.rest(view, Some(left)),
+            (_, Some(Gate::Open) | None) => self.start(head),
+        }
+    }
+
+    /// First the Lease, which makes the decision final and keeps its cause; then the journal.
+    fn take_over(self, head: &Head, finding: Finding) -> Action {
+        if self.lease().and_then(|lease| lease.takeover.as_ref()) != Some(&finding) {
+            return Action::SetLease { holder: None, takeover: Some(finding) };
+        }
+        let pod = self.pod_of(finding.attempt);
+        let exited = pod.is_some_and(|pod| matches!(pod.agent, AgentState::Exited(_)));
+        match pod {
+            Some(pod) if exited && self.seen.output.is_none() && judge::wants_output(head, &finding) => {
+                Action::ReadOutput { pod: pod.name.clone() }
+            }
+            _ => self.claim(head, Some(&finding), !exited),
+        }
+    }
+
+    fn claim(self, head: &Head, finding: Option<&Finding>, may_be_writing: bool) -> Action {
+        let ending = finding.map(|finding| Box::new(self.judge(head, finding)));
+        let mark = may_be_writing && head.ledger.bound.is_some();
+        Action::Append { record: Record::Claim { owner: self.run.owner_id().to_owned(), ending }, mark }
+    }
+
+    fn rest(self, view: View, wake: Option<Duration>) -> Action {
+        Action::Rest(self.status_of(view), wake)
+    }
+
+    /// Rests once no pod is running.
+    fn park(self, view: View, wake: Option<Duration>) -> Action {
+        self.running_pod().map_or_else(|| self.rest(view, wake), PodView::deletion)
+    }
+}
+
+impl<'a> Situation<'a> {
+    fn has_finalizer(self) -> bool {
+        self.run.metadata.finalizers.iter().flatten().any(|finalizer| finalizer == FINALIZER)
+    }
+
+    fn lease(self) -> Option<&'a LeaseView> {
+        match &self.seen.lease {
+            LeaseState::Own(lease) => Some(lease),
+            _ => None,
+        }
+    }
+
+    fn report_of(self, attempt: crate::journal::Attempt) -> Option<&'a Report> {
+        self.lease()?.report.as_ref().filter(|report| report.attempt == attempt)
+    }
+
+    fn pod_of(self, attempt: crate::journal::Attempt) -> Option<&'a PodView> {
+        self.seen.pods.iter().find(|pod| pod.attempt == attempt)
+    }
+
+    /// The newest pod that has neither stopped nor been told to.
+    fn running_pod(self) -> Option<&'a PodView> {
+        self.seen.pods.iter().filter(|pod| pod.active && pod.deleting.is_none()).max_by_key(|pod| pod.attempt)
+    }
+}
+
+fn elapsed(from: Timestamp, to: Timestamp) -> Duration {
+    Duration::try_from(to.duration_since(from)).unwrap_or_default()
+}

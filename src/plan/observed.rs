@@ -1,0 +1,163 @@
+//! What the decision function is told about the world.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Action;
+use crate::{
+    ambient::Id,
+    handoff::{Notice, Report},
+    journal::{Attempt, Cause, Damage, DamageKind, Head},
+};
+
+/// How long past its grace period a deleted pod is believed to be running still. After that its
+/// node is taken to be gone.
+const DELETION_SLACK: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Debug)]
+pub struct Observed {
+    /// False if this comes from caches.
+    pub live: bool,
+    /// Whether the CheckpointStore is Ready.
+    pub store: Result<(), Notice>,
+    pub journal: JournalState,
+    pub lease: LeaseState,
+    pub pods: Vec<PodView>,
+    /// Pods of other objects with the same run id.
+    pub strangers: Vec<PodView>,
+
+    // The results of actions in this pass that leave no other trace.
+    /// Why the pod or the Lease could not be created.
+    pub refusal: Option<Notice>,
+    /// What `ReadOutput` found; empty if nothing.
+    pub output: Option<String>,
+    pub identity_dropped: bool,
+    pub purged: bool,
+}
+
+impl Observed {
+    pub fn new(live: bool, store: Result<(), Notice>, journal: JournalState, lease: LeaseState) -> Self {
+        Self {
+            live,
+            store,
+            journal,
+            lease,
+            pods: Vec::new(),
+            strangers: Vec::new(),
+            refusal: None,
+            output: None,
+            identity_dropped: false,
+            purged: false,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum JournalState {
+    Unread,
+    Unavailable(Notice),
+    Damaged(Damage),
+    /// There is none, and the status knows of none.
+    Absent,
+    Read(Head),
+}
+
+#[derive(Clone, Debug)]
+#[allow(clippy::large_enum_variant, reason = "nearly every Lease is of the larger kind")]
+pub enum LeaseState {
+    /// There is none, or its object is gone.
+    Free,
+    Own(LeaseView),
+    /// Another object with the same run id has it.
+    Taken {
+        by: String,
+    },
+    /// Someone else's Lease has the name.
+    Foreign,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct LeaseView {
+    pub holder: Option<String>,
+    /// How long it has been seen to go without a renewal.
+    pub silent_for: Duration,
+    pub report: Option<Report>,
+    pub takeover: Option<Finding>,
+}
+
+/// Why an attempt is over. It is kept in the Lease until the journal has it, since the takeover
+/// itself kills the agent, which a later look would take for a failure.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Finding {
+    pub attempt: Attempt,
+    pub cause: Cause,
+    /// What the runtime found wrong with the journal.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub damage: Option<DamageKind>,
+    /// What the pod was made from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recipe: Option<Id>,
+}
+
+impl Finding {
+    pub fn new(attempt: Attempt, cause: Cause) -> Self {
+        Self { attempt, cause, damage: None, recipe: None }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct PodView {
+    pub name: String,
+    pub uid: String,
+    pub attempt: Attempt,
+    pub recipe: Option<Id>,
+    /// The Lease duration that its runtime goes by, whatever the spec says now.
+    pub lease_duration: Duration,
+    pub node: Option<String>,
+    /// Whether any of the template's containers runs or may yet run.
+    pub active: bool,
+    pub agent: AgentState,
+    /// The container whose output explains a failure: the agent's, or an init container's.
+    pub telling_container: String,
+    /// When its grace period ends, if it is being deleted.
+    pub deleting: Option<Timestamp>,
+    /// What has ended or is ending the pod, other than its agent.
+    pub interruption: Option<Cause>,
+    /// Why the agent has not started, if something is in the way.
+    pub obstacle: Option<Notice>,
+    /// How long it has been bound to a node whose kubelet has not taken it.
+    pub ignored_for: Option<Duration>,
+    /// Why the runtime is not running, if it has crashed.
+    pub runtime_down: Option<String>,
+    /// The node has stopped reporting. Looked up only while there is no Lease to go by.
+    pub node_lost: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum AgentState {
+    #[default]
+    NotStarted,
+    Running {
+        since: Option<Timestamp>,
+    },
+    Exited(Cause),
+}
+
+impl AgentState {
+    pub fn is_running(&self) -> bool {
+        matches!(self, Self::Running { .. })
+    }
+}
+
+impl PodView {
+    pub(super) fn deletion(&self) -> Action {
+        Action::DeletePod { name: self.name.clone(), uid: self.uid.clone() }
+    }
+
+    pub(super) fn may_be_running(&self, now: Timestamp) -> bool {
+        self.active && self.deleting.is_none_or(|deadline| super::elapsed(deadline, now) < DELETION_SLACK)
+    }
+}

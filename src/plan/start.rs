@@ -1,0 +1,71 @@
+//! Starting the next attempt.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::{Action, Finding, POLL, SLOW_POLL, Situation, View, elapsed};
+use crate::{
+    api::format_duration,
+    handoff::Notice,
+    journal::{Cause, EndReason, Head},
+};
+
+impl Situation<'_> {
+    pub(super) fn start(self, head: &Head) -> Action {
+        if let Err(notice) = &self.seen.store {
+            return self.rest(self.waiting(notice.clone()), None);
+        }
+        let attempt = head.ledger.attempt;
+        if let Some(refusal) = &self.seen.refusal {
+            if let Some(cause) = self.start_timeout(head, refusal) {
+                return self.take_over(head, Finding::new(attempt, cause));
+            }
+            return self.rest(self.starting(head, refusal.clone()), Some(self.next_try(head)));
+        }
+        // Were the journal lost before the status knew of it, the run would start again unnoticed.
+        let pod = self.run.pod_name(attempt.0);
+        let status = self
+            .status_of(self.starting(head, Notice::new("Starting", format!("the pod {pod} is starting"))));
+        if status.journal != self.status.journal || status.attempt != self.status.attempt {
+            return Action::Save(status);
+        }
+        match self.lease() {
+            Some(lease) if lease.holder.as_ref() == Some(&pod) && lease.report.is_none() => Action::CreatePod,
+            _ => Action::SetLease { holder: Some(pod), takeover: None },
+        }
+    }
+
+    /// The longer a pod has been refused, the less often it is tried.
+    fn next_try(self, head: &Head) -> Duration {
+        let waited = elapsed(self.starting_since(head), self.now);
+        let left = self.run.spec.start_timeout.get().saturating_sub(waited);
+        (waited / 20).min(left).clamp(POLL, SLOW_POLL)
+    }
+
+    /// The time goes on through attempts that end before they start and cost nothing, so that
+    /// those cannot repeat for ever. An edit starts it again.
+    fn starting_since(self, head: &Head) -> Timestamp {
+        let unedited = Some(self.status.observed_generation) == self.run.metadata.generation;
+        let since =
+            self.status.starting_since.as_ref().filter(|_| unedited).map_or(self.now, |since| since.0);
+        let counted =
+            head.ledger.past.iter().rfind(|past| past.bound.is_some() || past.ending.charge.is_some());
+        counted.map_or(since, |past| since.max(past.at))
+    }
+
+    pub(super) fn starting(self, head: &Head, notice: Notice) -> View {
+        View { starting_since: Some(self.starting_since(head)), ..self.waiting(notice) }
+    }
+
+    pub(super) fn start_timeout(self, head: &Head, obstacle: &Notice) -> Option<Cause> {
+        let timeout = self.run.spec.start_timeout.get();
+        (elapsed(self.starting_since(head), self.now) >= timeout).then(|| {
+            let (timeout, Notice { reason, message }) = (format_duration(timeout), obstacle);
+            Cause::new(
+                EndReason::StartFailed,
+                format!("the agent did not start within {timeout} ({reason}): {message}"),
+            )
+        })
+    }
+}

@@ -1,0 +1,207 @@
+//! Builds a whole status, in one place, from a phase and whatever was observed.
+
+use jiff::Timestamp;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+
+use super::{AgentState, JournalState, Situation};
+use crate::{
+    api::{
+        AgentRunStatus, AttemptStatus, CheckpointStatus, JournalStatus, Phase, Spent, condition, status_time,
+    },
+    handoff::Notice,
+    journal::{Attempt, EndReason, Escalation, Head, Next, PastAttempt, Progress, SlotNumber},
+    text,
+};
+
+const LONGEST_MESSAGE: usize = 4096;
+const ATTEMPTS_SHOWN: usize = 10;
+
+/// The part of a status that is a judgement.
+pub(super) struct View {
+    pub phase: Phase,
+    pub notice: Notice,
+    pub next_attempt_at: Option<Timestamp>,
+    pub starting_since: Option<Timestamp>,
+    /// Why the current attempt is being stopped.
+    pub stopping: Option<EndReason>,
+}
+
+impl View {
+    pub fn new(phase: Phase, notice: Notice) -> Self {
+        Self { phase, notice, next_attempt_at: None, starting_since: None, stopping: None }
+    }
+
+    pub fn unchanged(status: &AgentRunStatus) -> Self {
+        let notice = Notice::new(
+            status.reason.clone().unwrap_or_default(),
+            status.message.clone().unwrap_or_default(),
+        );
+        Self::new(status.phase.unwrap_or(Phase::Pending), notice)
+    }
+
+    pub fn suspended() -> Self {
+        Self::new(Phase::Suspended, Notice::new("Suspended", "spec.suspend is true; clear it to go on"))
+    }
+
+    pub fn escalated(reason: Escalation, message: String) -> Self {
+        Self::new(Phase::Escalated, Notice::new(reason, message))
+    }
+}
+
+impl Situation<'_> {
+    fn own_head(&self) -> Option<&Head> {
+        match &self.seen.journal {
+            JournalState::Read(head) if head.ledger.owner == self.run.owner_id() && !head.ledger.deleted => {
+                Some(head)
+            }
+            _ => None,
+        }
+    }
+
+    /// `Pending` until an agent has run, and `Recovering` after that.
+    pub(super) fn waiting_phase(self) -> Phase {
+        let ran = |past: &PastAttempt| {
+            past.bound.is_some()
+                && !matches!(past.ending.cause.reason, EndReason::Replaced | EndReason::StartFailed)
+        };
+        let past = self.own_head().is_some_and(|head| head.ledger.past.iter().any(ran));
+        let shown = matches!(self.status.phase, Some(Phase::Running | Phase::Recovering))
+            || self.status.step.is_some();
+        if past || shown { Phase::Recovering } else { Phase::Pending }
+    }
+
+    pub(super) fn waiting(self, notice: Notice) -> View {
+        View::new(self.waiting_phase(), notice)
+    }
+
+    pub(super) fn status_of(self, view: View) -> Box<AgentRunStatus> {
+        let generation = self.run.metadata.generation.unwrap_or_default();
+        let notice = Notice {
+            message: text::head(&text::printable(&view.notice.message), LONGEST_MESSAGE),
+            ..view.notice.clone()
+        };
+        let mut status = AgentRunStatus {
+            observed_generation: generation,
+            phase: Some(view.phase),
+            run_id: Some(self.run.run_id().to_owned()),
+            next_attempt_at: view.next_attempt_at.map(status_time),
+            starting_since: view.starting_since.map(status_time),
+            conditions: conditions(&self.status.conditions, view.phase, &notice, generation, self.now),
+            reason: Some(notice.reason),
+            message: Some(notice.message),
+            ..self.status.clone()
+        };
+        // A cached head may be older than what another operator has shown.
+        let shown = status.attempt.unwrap_or_default();
+        if let Some(head) = self.own_head().filter(|head| head.ledger.attempt.0 >= shown) {
+            self.show_journal(&mut status, head, &view);
+        }
+        if let Some(attempt) = status.attempt.map(Attempt) {
+            self.show_current(&mut status, attempt, &view);
+        }
+        Box::new(status)
+    }
+
+    fn show_journal(self, status: &mut AgentRunStatus, head: &Head, view: &View) {
+        let ledger = &head.ledger;
+        status.journal.get_or_insert_with(|| JournalStatus { id: head.id.to_string(), slot: 0 });
+        show_progress(status, head.slot, &head.progress);
+        status.spent = Some(Spent {
+            failures: ledger.spent.failures,
+            disruptions: ledger.spent.disruptions,
+            deferrals: ledger.streak.deferrals,
+        });
+        let open = self.status.attempts.iter().find(|shown| shown.number == ledger.attempt.0);
+        status.attempts = ledger.past.iter().map(|past| self.show_past(past)).collect();
+        if view.starting_since.is_some() || ledger.bound.is_some() || self.pod_of(ledger.attempt).is_some() {
+            let resumed_from = match &ledger.bound {
+                Some(bound) => bound.resumed_from,
+                None => head.progress.checkpoint.as_ref().map(|checkpoint| checkpoint.number),
+            };
+            let (number, pod_name) = (ledger.attempt.0, Some(self.run.pod_name(ledger.attempt.0)));
+            status.attempts.push(AttemptStatus {
+                number,
+                pod_name,
+                resumed_from,
+                ..open.cloned().unwrap_or_default()
+            });
+        }
+        status.attempts.drain(..status.attempts.len().saturating_sub(ATTEMPTS_SHOWN));
+        status.attempt = status.attempts.last().map(|last| last.number);
+        status.pod_name = status.attempts.last().and_then(|last| last.pod_name.clone());
+        if let Some(last) = ledger.last().filter(|_| view.phase.is_final()) {
+            status.finished_at = Some(status_time(last.at));
+            if let Next::Succeed { outputs: Some(outputs) } = &last.ending.next {
+                status.outputs = serde_json::from_str(outputs).ok().flatten();
+            }
+        }
+    }
+
+    fn show_past(self, past: &PastAttempt) -> AttemptStatus {
+        let (number, cause, bound) = (past.ending.attempt.0, &past.ending.cause, past.bound.as_ref());
+        AttemptStatus {
+            number,
+            pod_name: Some(bound.map_or_else(|| self.run.pod_name(number), |bound| bound.pod.name.clone())),
+            node: cause.node.clone().or_else(|| bound.map(|bound| bound.pod.node.clone())),
+            started_at: bound.map(|bound| status_time(bound.at)),
+            ended_at: Some(status_time(past.at)),
+            resumed_from: bound.and_then(|bound| bound.resumed_from),
+            reason: Some(cause.reason.to_string()),
+            message: Some(text::printable(&cause.message)),
+            exit_code: cause.exit_code,
+            charge: past.ending.charge.map(|charge| charge.to_string()),
+        }
+    }
+
+    /// Adds what the pod and the Lease say about an attempt that has not ended.
+    fn show_current(self, status: &mut AgentRunStatus, attempt: Attempt, view: &View) {
+        let Some(shown) = status.attempts.last_mut().filter(|shown| shown.ended_at.is_none()) else { return };
+        if let Some(pod) = self.pod_of(attempt) {
+            shown.node = pod.node.clone();
+            if let AgentState::Running { since } = pod.agent {
+                shown.started_at = since.map(status_time);
+            }
+            if view.stopping.is_some() || pod.deleting.is_none() {
+                shown.reason = view.stopping.map(|reason| reason.to_string());
+            }
+        }
+        if let Some(report) = self.report_of(attempt)
+            && let Some(progress) = &report.progress
+        {
+            show_progress(status, report.slot, progress);
+        }
+    }
+}
+
+/// Only ever forwards, whichever of the journal, the Lease and the status is the newest.
+fn show_progress(status: &mut AgentRunStatus, slot: SlotNumber, progress: &Progress) {
+    let Some(journal) = status.journal.as_mut().filter(|journal| slot.0 >= journal.slot) else { return };
+    journal.slot = slot.0;
+    status.step = progress.step.clone();
+    status.last_checkpoint = progress.checkpoint.as_ref().map(|checkpoint| CheckpointStatus {
+        number: checkpoint.number,
+        step: checkpoint.step.clone(),
+        time: status_time(checkpoint.at),
+    });
+}
+
+/// `Ready` is always there. The others are there while they are true, as kstatus expects.
+fn conditions(
+    previous: &[Condition],
+    phase: Phase,
+    notice: &Notice,
+    generation: i64,
+    now: Timestamp,
+) -> Vec<Condition> {
+    let holding: &[&str] = match phase {
+        Phase::Pending | Phase::Running | Phase::Recovering => &["Reconciling"],
+        Phase::Suspended => &["Suspended"],
+        Phase::Escalated => &["Stalled", "Escalated"],
+        Phase::Succeeded => &["Succeeded"],
+        Phase::Failed => &["Stalled", "Failed"],
+    };
+    let why = (notice.reason.as_str(), notice.message.lines().next().unwrap_or_default());
+    let all =
+        std::iter::once(("Ready", phase == Phase::Succeeded)).chain(holding.iter().map(|kind| (*kind, true)));
+    all.map(|(kind, holds)| condition(previous, kind, holds, why, generation, now)).collect()
+}

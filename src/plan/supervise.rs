@@ -1,0 +1,163 @@
+//! Whether the current attempt is over, and what to show while it is not.
+
+use std::time::Duration;
+
+use super::{Action, AgentState, Finding, PodView, Situation, View};
+use crate::{
+    api::{Phase, format_duration},
+    handoff::Notice,
+    journal::{Attempt, Cause, EndReason, Head},
+};
+
+/// A healthy kubelet takes a pod in well under a second, and a busy one within this.
+const LEAST_PICKUP_WAIT: Duration = Duration::from_secs(5);
+const SOONEST_WAKE: Duration = Duration::from_millis(100);
+
+impl Situation<'_> {
+    pub(super) fn find_ending(self, head: &Head, pod: Option<&PodView>) -> Option<Finding> {
+        let attempt = head.ledger.attempt;
+        let taken = self.lease().and_then(|lease| lease.takeover.as_ref());
+        if let Some(finding) = taken.filter(|finding| finding.attempt == attempt) {
+            return Some(finding.clone());
+        }
+        let bound = head.ledger.bound.as_ref().map(|bound| &bound.pod);
+        let damage = self.report_of(attempt).and_then(|report| report.damage.as_ref());
+        let mut cause = match (damage, pod, bound) {
+            (Some(damage), ..) => Cause::new(EndReason::JournalDamaged, &damage.message),
+            (_, Some(pod), _) if bound.is_none_or(|bound| bound.uid == pod.uid) => {
+                self.pod_ending(head, pod)?
+            }
+            (.., Some(_)) => self.deletion_cause(attempt, None),
+            // No agent can have run, so the attempt may still have its pod.
+            (.., None) => return None,
+        };
+        cause.node = bound.map(|bound| bound.node.clone()).or_else(|| pod?.node.clone());
+        let recipe = pod.and_then(|pod| pod.recipe);
+        Some(Finding { attempt, cause, damage: damage.map(|damage| damage.kind), recipe })
+    }
+
+    fn pod_ending(self, head: &Head, pod: &PodView) -> Option<Cause> {
+        let interruption = match pod.deleting {
+            Some(_) => Some(self.deletion_cause(pod.attempt, pod.interruption.as_ref())),
+            None => pod.interruption.clone(),
+        };
+        match (&pod.agent, interruption) {
+            // Whatever its exit code, an agent that was told to stop has not finished.
+            (AgentState::Exited(exit), Some(cause)) => Some(Cause { exit_code: exit.exit_code, ..cause }),
+            (AgentState::Exited(exit), None) => Some(exit.clone()),
+            (AgentState::NotStarted, Some(cause)) => Some(cause),
+            (AgentState::NotStarted, None) => {
+                self.lease_ending(head, pod).or_else(|| self.start_ending(head, pod))
+            }
+            // The grace period is the agent's to save its work in, as long as its Lease is renewed.
+            (AgentState::Running { .. }, cause) => {
+                let ended = self.lease_ending(head, pod);
+                if pod.active && ended.is_none() { None } else { cause.or(ended) }
+            }
+        }
+    }
+
+    /// A pod whose runtime has not begun is starting, however long that takes; it is not lost.
+    fn lease_ending(self, head: &Head, pod: &PodView) -> Option<Cause> {
+        let lease = self.lease().filter(|_| self.runtime_has_begun(head))?;
+        let duration = self.run.spec.lease_duration.get().max(pod.lease_duration);
+        let node = pod.node.as_deref().unwrap_or_default();
+        if lease.holder.as_ref() != Some(&pod.name) {
+            Some(Cause::new(EndReason::RuntimeStopped, "its Lease was given to another holder"))
+        } else if self.report_of(pod.attempt).is_some_and(|report| report.lingering) {
+            Some(Cause::new(EndReason::Error, "the agent did not exit after its last word"))
+        } else if lease.silent_for < duration {
+            None
+        } else if let Some(why) = &pod.runtime_down {
+            Some(Cause::new(EndReason::RuntimeStopped, why))
+        } else {
+            let message =
+                format!("its pod on node {node} did not renew the Lease for {}", format_duration(duration));
+            Some(Cause::new(EndReason::NodeLost, message))
+        }
+    }
+
+    fn start_ending(self, head: &Head, pod: &PodView) -> Option<Cause> {
+        let node = pod.node.as_deref().unwrap_or_default();
+        if pod.recipe.is_some_and(|recipe| recipe != self.run.recipe()) {
+            Some(Cause::new(EndReason::Replaced, "the spec was edited before the agent started"))
+        } else if pod
+            .ignored_for
+            .is_some_and(|time| time >= LEAST_PICKUP_WAIT.max(self.run.spec.lease_duration.get()))
+        {
+            Some(Cause::new(EndReason::NotPickedUp, format!("the kubelet of node {node} never took its pod")))
+        } else if pod.node_lost {
+            Some(Cause::new(EndReason::NodeLost, format!("node {node} was lost before the agent started")))
+        } else if self.report_of(pod.attempt).is_some_and(|report| report.blocked.is_some()) {
+            None
+        } else {
+            self.start_timeout(head, &self.obstacle(pod))
+        }
+    }
+
+    fn runtime_has_begun(self, head: &Head) -> bool {
+        head.ledger.bound.is_some() || self.report_of(head.ledger.attempt).is_some()
+    }
+
+    fn obstacle(self, pod: &PodView) -> Notice {
+        pod.obstacle
+            .clone()
+            .unwrap_or_else(|| Notice::new("Starting", format!("the pod {} is starting", pod.name)))
+    }
+
+    /// Why the status says that this attempt is being stopped. It outlasts the pod.
+    pub(super) fn noted_stop(self, attempt: Attempt) -> Option<EndReason> {
+        let noted = self.status.attempts.iter().find(|noted| noted.number == attempt.0)?.reason.as_deref()?;
+        [EndReason::Suspended, EndReason::Evicted].into_iter().find(|reason| reason.to_string() == noted)
+    }
+
+    pub(super) fn deletion_cause(self, attempt: Attempt, interruption: Option<&Cause>) -> Cause {
+        match (self.noted_stop(attempt), interruption) {
+            _ if self.run.metadata.deletion_timestamp.is_some() => {
+                Cause::new(EndReason::RunDeleted, "the AgentRun was deleted")
+            }
+            (Some(EndReason::Suspended), _) => Cause::new(EndReason::Suspended, "the run was suspended"),
+            (_, Some(cause)) => cause.clone(),
+            (Some(reason), None) => Cause::new(reason, "its pod was evicted"),
+            (None, None) => Cause::new(EndReason::PodDeleted, "its pod was deleted"),
+        }
+    }
+
+    pub(super) fn stopping(self, reason: EndReason) -> View {
+        let word = if reason == EndReason::Suspended { "Suspending" } else { "Terminating" };
+        let phase =
+            self.status.phase.filter(|phase| *phase == Phase::Running).unwrap_or(self.waiting_phase());
+        let notice = Notice::new(word, "the agent has its pod's grace period in which to stop");
+        View { stopping: Some(reason), ..View::new(phase, notice) }
+    }
+
+    /// The attempt goes on.
+    pub(super) fn watch_over(self, head: &Head, pod: &PodView) -> Action {
+        let Some(lease) = self.lease().filter(|lease| lease.holder.as_ref() == Some(&pod.name)) else {
+            return Action::SetLease { holder: Some(pod.name.clone()), takeover: None };
+        };
+        let duration = self.run.spec.lease_duration.get().max(pod.lease_duration);
+        let expiry = duration.saturating_sub(lease.silent_for).max(SOONEST_WAKE);
+        let blocked = self.report_of(pod.attempt).and_then(|report| report.blocked.clone());
+        if pod.deleting.is_some() {
+            let reason = self.deletion_cause(pod.attempt, pod.interruption.as_ref()).reason;
+            return self.rest(self.stopping(reason), Some(expiry));
+        }
+        if self.run.spec.suspend {
+            return Action::Save(self.status_of(self.stopping(EndReason::Suspended)));
+        }
+        if pod.agent.is_running() {
+            let node = pod.node.as_deref().unwrap_or_default();
+            let running =
+                || Notice::new("AgentRunning", format!("attempt {} is running on node {node}", pod.attempt));
+            return self.rest(View::new(Phase::Running, blocked.unwrap_or_else(running)), Some(expiry));
+        }
+        // An outage of the store does not count towards the start timeout.
+        let view =
+            blocked.map_or_else(|| self.starting(head, self.obstacle(pod)), |notice| self.waiting(notice));
+        self.rest(
+            view,
+            Some(if self.runtime_has_begun(head) { expiry.min(super::POLL) } else { super::POLL }),
+        )
+    }
+}

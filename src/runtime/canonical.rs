@@ -1,0 +1,80 @@
+//! A digest of JSON that ignores its spelling: white space, the order of keys, and escapes.
+//! Numbers count as they are written, so that large ones lose nothing.
+
+use std::collections::BTreeMap;
+
+use serde_json::value::RawValue;
+
+use super::error::CallError;
+use crate::ambient::Id;
+
+/// Digests are stored with steps, so a change here would run every recorded step again.
+pub fn digest(field: &str, json: &RawValue, deepest: usize) -> Result<Id, CallError> {
+    walk(json, deepest).ok_or_else(|| {
+        CallError::TooLarge(format!("{field} is nested too deeply; the limit is {deepest} levels"))
+    })
+}
+
+fn walk(json: &RawValue, levels: usize) -> Option<Id> {
+    let text = json.get();
+    let mut parts = Vec::new();
+    // What does not decode, such as half a surrogate pair, counts as it is written.
+    let kind: &[u8] = match text.as_bytes().first() {
+        Some(b'{') if let Ok(fields) = serde_json::from_str::<BTreeMap<String, &RawValue>>(text) => {
+            let levels = levels.checked_sub(1)?;
+            for (name, value) in fields {
+                parts.extend(Id::digest(&[name.as_bytes(), &walk(value, levels)?.0]).0);
+            }
+            b"object"
+        }
+        Some(b'[') if let Ok(items) = serde_json::from_str::<Vec<&RawValue>>(text) => {
+            let levels = levels.checked_sub(1)?;
+            for item in items {
+                parts.extend(walk(item, levels)?.0);
+            }
+            b"array"
+        }
+        Some(b'"') if let Ok(string) = serde_json::from_str::<String>(text) => {
+            parts = string.into_bytes();
+            b"string"
+        }
+        _ => return Some(Id::digest(&[b"literal", text.as_bytes()])),
+    };
+    Some(Id::digest(&[kind, &parts]))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn of(json: &str) -> Id {
+        digest("input", serde_json::from_str(json).unwrap(), 8).unwrap()
+    }
+
+    #[test]
+    fn spelling_does_not_count() {
+        assert_eq!(of(r#"{"a":[1,"é"],"b":null}"#), of(r#" { "b": null, "a": [ 1, "\u00e9" ] }"#));
+    }
+
+    #[test]
+    fn every_difference_in_meaning_does() {
+        let all = [
+            "1",
+            r#""1""#,
+            "[1]",
+            "[[1]]",
+            "[]",
+            "{}",
+            r#""""#,
+            r#"{"a":1}"#,
+            r#"{"b":1}"#,
+            r#""\ud800""#,
+            "123456789012345678901234567890",
+            "123456789012345678901234567891",
+        ];
+        assert_eq!(
+            all.iter().map(|json| of(json)).collect::<std::collections::HashSet<_>>().len(),
+            all.len()
+        );
+    }
+}

@@ -1,0 +1,180 @@
+//! The agent protocol over HTTP. `docs/protocol.md` describes it.
+
+use std::{convert::Infallible, sync::Arc};
+
+use axum::{
+    Router,
+    body::{Body, HttpBody},
+    extract::{FromRequest, Request, State},
+    http::{Method, StatusCode, Uri, header},
+    response::{IntoResponse, Response},
+    routing::{get, post},
+};
+use bytes::{Bytes, BytesMut};
+use http_body_util::BodyExt;
+use serde::Deserialize;
+use serde_json::json;
+
+use super::{
+    error::CallError,
+    session::{Reply, Session},
+};
+use crate::{ambient::Id, text};
+
+/// Room for a state of 256 MiB and what surrounds it.
+const LARGEST_BODY: usize = 300 << 20;
+/// Past this size, reading JSON takes long enough to hold up a thread's other tasks.
+const LARGE_BODY: usize = 4 << 20;
+
+type Shared = State<Arc<Session>>;
+type Answer = Result<Json, CallError>;
+
+pub fn router(session: Arc<Session>) -> Router {
+    Router::new()
+        .route(
+            "/v1/run",
+            get(async |State(session): Shared, _: Call| -> Answer { session.describe().await.map(Json) }),
+        )
+        .route(
+            "/v1/checkpoints",
+            post(async |State(session): Shared, call: Call| -> Answer {
+                session.checkpoint(call.read()?, &call.body, call.id()).await.map(Json)
+            }),
+        )
+        .route(
+            "/v1/steps/begin",
+            post(async |State(session): Shared, call: Call| -> Answer {
+                session.begin(call.read()?, call.id()).await.map(Json)
+            }),
+        )
+        .route(
+            "/v1/steps/complete",
+            post(async |State(session): Shared, call: Call| -> Answer {
+                session.complete_step(call.read()?, &call.body).await.map(Json)
+            }),
+        )
+        .route(
+            "/v1/steps/fail",
+            post(async |State(session): Shared, call: Call| -> Answer {
+                session.fail_step(call.read()?).await.map(Json)
+            }),
+        )
+        .route("/v1/heartbeat", post(async |State(session): Shared, _: Call| Json(session.heartbeat())))
+        .route(
+            "/v1/complete",
+            post(async |State(session): Shared, call: Call| -> Answer {
+                session.complete(call.read()?).await.map(Json)
+            }),
+        )
+        .route(
+            "/v1/fail",
+            post(async |State(session): Shared, call: Call| -> Answer {
+                session.fail(call.read()?).await.map(Json)
+            }),
+        )
+        .fallback(async |uri: Uri| {
+            CallError::NotFound(format!("there is no call {}", text::head(uri.path(), 200)))
+        })
+        .method_not_allowed_fallback(async |method: Method, uri: Uri| {
+            CallError::WrongMethod(format!("{} does not take {method}", uri.path()))
+        })
+        .with_state(session)
+}
+
+struct Json(Reply);
+
+impl IntoResponse for Json {
+    fn into_response(self) -> Response {
+        let length: usize = self.0.iter().map(Bytes::len).sum();
+        let body = Body::from_stream(futures::stream::iter(self.0.into_iter().map(Ok::<_, Infallible>)));
+        (
+            [
+                (header::CONTENT_TYPE, "application/json".to_owned()),
+                (header::CONTENT_LENGTH, length.to_string()),
+            ],
+            body,
+        )
+            .into_response()
+    }
+}
+
+impl IntoResponse for CallError {
+    fn into_response(self) -> Response {
+        let (status, code) = self.code();
+        let error = json!({"error": {"code": code, "message": self.to_string()}});
+        (StatusCode::from_u16(status).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR), axum::Json(error))
+            .into_response()
+    }
+}
+
+/// A request that has been received whole, by a runtime that may still answer.
+struct Call {
+    body: Bytes,
+    /// The Idempotency-Key header, within this attempt.
+    key: Option<Id>,
+}
+
+impl FromRequest<Arc<Session>> for Call {
+    type Rejection = CallError;
+
+    async fn from_request(request: Request, session: &Arc<Session>) -> Result<Self, CallError> {
+        let attempt = session.assignment.attempt.0.to_be_bytes();
+        let key = request.headers().get("idempotency-key").map(|key| Id::digest(&[&attempt, key.as_bytes()]));
+        let body = receive(request.into_body()).await?;
+        session.unless_halted()?;
+        Ok(Self { body, key })
+    }
+}
+
+/// A client that is still sending misses the refusal, so an oversized body is read and dropped, up to a point.
+async fn receive(mut body: Body) -> Result<Bytes, CallError> {
+    let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
+    let mut kept = (announced <= LARGEST_BODY).then(|| BytesMut::with_capacity(announced));
+    let mut received = 0;
+    while announced.max(received) <= 2 * LARGEST_BODY
+        && let Some(frame) = body.frame().await
+    {
+        let frame = frame
+            .map_err(|error| CallError::BadRequest(format!("the body did not arrive whole: {error}")))?;
+        let chunk = frame.into_data().unwrap_or_default();
+        received += chunk.len();
+        kept = kept.filter(|_| received <= LARGEST_BODY);
+        if let Some(kept) = &mut kept {
+            kept.extend_from_slice(&chunk);
+        }
+    }
+    let too_large =
+        || CallError::TooLarge(format!("the body is over the limit of {} MiB", LARGEST_BODY >> 20));
+    kept.map(BytesMut::freeze).ok_or_else(too_large)
+}
+
+impl Call {
+    /// The same key on another body is another call, which must not get this one's reply and be lost.
+    fn id(&self) -> Option<Id> {
+        self.key.map(|key| heavy(self.body.len(), || Id::digest(&[&key.0, &self.body])))
+    }
+
+    fn read<'a, T: Deserialize<'a>>(&'a self) -> Result<T, CallError> {
+        let json = self.body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.body).trim_ascii_end();
+        let json = if json.is_empty() { b"{}" } else { json };
+        // serde would take an array's items for the fields, in order.
+        if !json.trim_ascii_start().starts_with(b"{") {
+            return Err(CallError::BadRequest("the body must be a JSON object in UTF-8".into()));
+        }
+        let bad = |why: String| {
+            CallError::BadRequest(format!("the body cannot be read: {}", text::head(&why, 600)))
+        };
+        let mut reader = serde_json::Deserializer::from_slice(json);
+        let request = heavy(json.len(), || serde_path_to_error::deserialize(&mut reader))
+            .map_err(|error| bad(error.to_string()))?;
+        reader.end().map_err(|error| bad(error.to_string()))?;
+        Ok(request)
+    }
+}
+
+/// Lets the thread's other tasks, the Lease's renewal among them, move to another for the while.
+fn heavy<T>(size: usize, work: impl FnOnce() -> T) -> T {
+    let threaded =
+        tokio::runtime::Handle::current().runtime_flavor() == tokio::runtime::RuntimeFlavor::MultiThread;
+    if size >= LARGE_BODY && threaded { tokio::task::block_in_place(work) } else { work() }
+}

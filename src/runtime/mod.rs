@@ -1,0 +1,16 @@
+//! The runtime: serves the agent's protocol and writes the journal, for one attempt.
+//!
+//! [`Session`] is the protocol's meaning and [`router`] its HTTP form; neither knows Kubernetes.
+//! [`sidecar`] runs them in a pod.
+
+mod canonical;
+mod checkpoints;
+mod error;
+mod http;
+mod renewal;
+mod session;
+pub mod sidecar;
+mod steps;
+
+pub use http::router;
+pub use session::Session;

@@ -1,0 +1,260 @@
+//! The runtime as a pod's sidecar: its start, the kubelet's probes, and its end.
+
+use std::{
+    fs, net::Ipv4Addr, os::unix::fs::PermissionsExt, path::Path, process::ExitCode, sync::Arc, time::Duration,
+};
+
+use anyhow::Context;
+use axum::{Router, extract::State, http::StatusCode, routing::get, serve::ListenerExt};
+use kube::Api;
+use rustls_pki_types::{CertificateDer, pem::PemObject};
+use tokio::{
+    net::TcpListener,
+    sync::{Notify, watch},
+};
+
+use super::{
+    Session,
+    error::CallError,
+    renewal::{self, Keeper, Loss},
+    router,
+};
+use crate::{
+    ambient::System,
+    handoff::{self, Report, SidecarConfig},
+    journal::{Halt, Journal, Pod},
+    k8s,
+    lease::Holder,
+    process,
+    store::{Keys, Patient, S3Access, S3Store, Store},
+};
+
+const STORE_DEADLINE: Duration = Duration::from_secs(10);
+/// The startup probe is held this long, to be answered the moment that the journal is open.
+const READY_WAIT: Duration = Duration::from_millis(2500);
+/// In the scratch folder, from when the runtime has found itself cut off.
+const CUT_OFF_FILE: &str = "cut-off";
+
+#[derive(Clone)]
+enum Stage {
+    Opening,
+    Open(Arc<Session>),
+    Halted(Halt),
+}
+
+struct Sidecar {
+    stage: watch::Sender<Stage>,
+    /// Something that the operator should hear of before the next renewal.
+    news: Notify,
+}
+
+pub async fn run(config: SidecarConfig, pod: Pod) -> anyhow::Result<ExitCode> {
+    let termination = process::termination()?;
+    let sidecar = Arc::new(Sidecar { stage: watch::Sender::new(Stage::Opening), news: Notify::new() });
+    let probes = process::listen(handoff::PROBE_PORT).await?;
+    let calls = TcpListener::bind((Ipv4Addr::LOCALHOST, handoff::AGENT_PORT)).await;
+    let calls = calls.with_context(|| format!("cannot listen on port {}", handoff::AGENT_PORT))?;
+
+    let cut_off = Path::new(handoff::SCRATCH_FOLDER).join(CUT_OFF_FILE);
+    let was_cut_off = cut_off.exists();
+    let attempt = async {
+        if was_cut_off {
+            sidecar.halt(Halt::Fenced("its runtime could reach neither the API server nor the store".into()));
+        } else if let Loss::CutOff = sidecar.attempt(&config, pod).await? {
+            tracing::error!(
+                "neither the API server nor the store has answered for a Lease duration; stopping the agent"
+            );
+            return fs::write(&cut_off, "").context("cannot note that the runtime is cut off");
+        }
+        std::future::pending().await
+    };
+    let cut_off_code = ExitCode::from(handoff::CUT_OFF_EXIT_CODE);
+    tokio::select! {
+        // The kubelet stops a sidecar last, so no agent is left to serve.
+        () = termination => Ok(if was_cut_off { cut_off_code } else { ExitCode::SUCCESS }),
+        ended = attempt => ended.map(|()| cut_off_code),
+        ended = sidecar.serve_agent(calls) => anyhow::bail!("the agent's server has ended: {ended:?}"),
+        ended = axum::serve(probes, probe_router(sidecar.clone(), &config)).into_future() => anyhow::bail!("the probes' server has ended: {ended:?}"),
+    }
+}
+
+impl Sidecar {
+    /// Runs until the Lease is lost. An error ends the process, which the kubelet starts again.
+    async fn attempt(&self, config: &SidecarConfig, pod: Pod) -> anyhow::Result<Loss> {
+        let installed = tokio::task::spawn_blocking(install_binary);
+        let assignment = &config.assignment;
+        let duration = Duration::from_millis(config.lease_duration_ms);
+        let bucket = Arc::new(S3Store::connect(&config.s3, access(config)?, STORE_DEADLINE).await?);
+        let patient = Arc::new(Patient::new(bucket.clone()));
+        let journal_on = |store: Arc<dyn Store>| {
+            Journal::new(
+                store,
+                Arc::new(System),
+                config.s3.bare_prefix(),
+                &config.namespace,
+                &assignment.run_id,
+            )
+        };
+        let leases = Api::namespaced(k8s::client(kube_config()?)?, &config.namespace);
+        let mut keeper = Keeper {
+            holder: Holder::new(leases, config.lease.clone(), pod.name.clone(), renewal::deadline(duration)),
+            duration,
+            journal: journal_on(bucket),
+            attempt: (assignment.journal.id, assignment.attempt),
+            adoptable: assignment.run_id != assignment.owner,
+        };
+
+        // A first start waits for the Lease. A restart must not: its agent may be running through
+        // an outage of the API server.
+        let begun = Path::new(handoff::SCRATCH_FOLDER).join("begun");
+        let (renewed, mut has_renewed) = watch::channel(begun.exists());
+        let work = async {
+            let _ = has_renewed.wait_for(|renewed| *renewed).await;
+            fs::write(&begun, "").context("cannot write to the scratch folder")?;
+            let opened = Session::open(
+                journal_on(patient.clone()),
+                assignment.clone(),
+                pod,
+                handoff::SCRATCH_FOLDER.as_ref(),
+            )
+            .await;
+            installed.await?.context("cannot install the agentrun binary")?;
+            let halt = match opened.map(Arc::new) {
+                Ok(session) => {
+                    tracing::info!(attempt = %assignment.attempt, slot = %session.report().slot, "the journal is open");
+                    self.stage.send_replace(Stage::Open(session.clone()));
+                    session.writer().halted().await
+                }
+                Err(halt) => halt,
+            };
+            match &halt {
+                Halt::Broken(why) => anyhow::bail!("{why}"),
+                Halt::Fenced(_) => self.halt(halt),
+                // The Lease is how the operator hears of it.
+                Halt::Damaged(_) => {
+                    self.halt(halt);
+                    self.news.notify_one();
+                    std::future::pending::<()>().await;
+                }
+            }
+            Ok(())
+        };
+        let report = || Report {
+            attempt: assignment.attempt,
+            blocked: patient.outage().map(Into::into),
+            ..self.report()
+        };
+        let loss = tokio::select! {
+            loss = keeper.keep(report, &self.news, || renewed.send_modify(|renewed| *renewed = true)) => loss,
+            fenced = work => return fenced.map(|()| Loss::TakenOver("the journal has been claimed")),
+        };
+        if let Loss::TakenOver(why) = loss {
+            self.halt(Halt::Fenced(why.into()));
+        }
+        Ok(loss)
+    }
+
+    fn halt(&self, halt: Halt) {
+        tracing::warn!(%halt, "refusing all calls, and having the agent stopped");
+        if let Stage::Open(session) = self.stage.send_replace(Stage::Halted(halt.clone())) {
+            session.writer().stop(halt);
+        }
+    }
+
+    fn report(&self) -> Report {
+        match &*self.stage.borrow() {
+            Stage::Open(session) => session.report(),
+            Stage::Halted(Halt::Damaged(damage)) => {
+                Report { damage: Some(damage.clone()), ..Report::default() }
+            }
+            _ => Report::default(),
+        }
+    }
+
+    async fn opened(&self) -> Stage {
+        let mut stages = self.stage.subscribe();
+        stages
+            .wait_for(|stage| !matches!(stage, Stage::Opening))
+            .await
+            .map_or(Stage::Opening, |stage| stage.clone())
+    }
+
+    /// Calls that come while the journal is being opened, after a restart, wait in the listener's queue.
+    async fn serve_agent(&self, calls: TcpListener) -> std::io::Result<()> {
+        let app = match self.opened().await {
+            Stage::Open(session) => router(session),
+            Stage::Halted(halt) => {
+                Router::new().fallback(async move |_: axum::body::Bytes| CallError::from(halt))
+            }
+            Stage::Opening => return Ok(()),
+        };
+        // Nagle's algorithm would hold the second part of a reply for 40 ms.
+        axum::serve(calls.tap_io(|connection| drop(connection.set_nodelay(true))), app).await
+    }
+}
+
+fn probe_router(sidecar: Arc<Sidecar>, config: &SidecarConfig) -> Router {
+    let status = |ok| if ok { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
+    let ready = async move |State(sidecar): State<Arc<Sidecar>>| {
+        status(matches!(tokio::time::timeout(READY_WAIT, sidecar.opened()).await, Ok(Stage::Open(_))))
+    };
+    let may_run = async move |State(sidecar): State<Arc<Sidecar>>| match &*sidecar.stage.borrow() {
+        Stage::Opening => status(true),
+        Stage::Open(session) => status(!session.is_lingering()),
+        Stage::Halted(_) => status(false),
+    };
+    let drain = async |State(sidecar): State<Arc<Sidecar>>| {
+        if let Stage::Open(session) = &*sidecar.stage.borrow() {
+            session.drain();
+        }
+        // A forced deletion is followed at once by a takeover.
+        sidecar.news.notify_one();
+    };
+    Router::new()
+        .route("/ready", get(ready))
+        .route("/agent-may-run", get(may_run))
+        // The port is open to the cluster; the journal's id keeps strangers from calling this.
+        .route(&format!("/drain/{}", config.assignment.journal.id), get(drain))
+        .with_state(sidecar)
+}
+
+fn access(config: &SidecarConfig) -> anyhow::Result<S3Access> {
+    let keys = config
+        .s3
+        .credentials_secret_ref
+        .as_ref()
+        .map_or(Keys::Ambient, |_| Keys::Folder(handoff::KEYS_FOLDER.into()));
+    let bundle = config
+        .s3
+        .ca_bundle_ref
+        .as_ref()
+        .map(|_| fs::read(Path::new(handoff::CA_FOLDER).join(handoff::CA_FILE)));
+    Ok(S3Access { keys, ca_bundle: bundle.transpose().context("cannot read the CA bundle")? })
+}
+
+fn kube_config() -> anyhow::Result<kube::Config> {
+    let variable = |name| {
+        std::env::var(name).with_context(|| format!("{name} is not set: the runtime runs only in a pod"))
+    };
+    let (host, port) = (variable("KUBERNETES_SERVICE_HOST")?, variable("KUBERNETES_SERVICE_PORT")?);
+    let host = if host.contains(':') { format!("[{host}]") } else { host };
+    let folder = Path::new(handoff::TOKEN_FOLDER);
+    let mut config = kube::Config::new(format!("https://{host}:{port}").parse()?);
+    let roots =
+        CertificateDer::pem_file_iter(folder.join("ca.crt")).context("cannot read the cluster's CA")?;
+    config.root_cert = Some(roots.map(|root| root.map(|der| der.to_vec())).collect::<Result<_, _>>()?);
+    config.auth_info.token_file = Some(folder.join("token").display().to_string());
+    Ok(config)
+}
+
+/// Puts this binary where the agent can run it, whatever its user. The agent's mount is read-only.
+fn install_binary() -> std::io::Result<()> {
+    let folder = Path::new(handoff::BIN_FOLDER);
+    let (partial, target) = (folder.join(".partial"), folder.join("agentrun"));
+    if !target.exists() {
+        fs::copy(std::env::current_exe()?, &partial)?;
+        fs::set_permissions(&partial, fs::Permissions::from_mode(0o755))?;
+        fs::rename(partial, target)?;
+    }
+    Ok(())
+}

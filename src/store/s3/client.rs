@@ -1,0 +1,129 @@
+//! Configures the AWS SDK for a store.
+
+use std::{
+    path::PathBuf,
+    time::{Duration, SystemTime},
+};
+
+use aws_config::{default_provider::credentials::DefaultCredentialsChain, retry::RetryConfig};
+use aws_credential_types::provider::{ProvideCredentials, error::CredentialsError, future};
+use aws_sdk_s3::{
+    Client, Config,
+    config::{
+        BehaviorVersion, Credentials, Region, RequestChecksumCalculation, ResponseChecksumValidation,
+        SharedCredentialsProvider, StalledStreamProtectionConfig,
+    },
+};
+use aws_smithy_http_client::tls::{self, TlsContext, TrustStore, rustls_provider::CryptoMode};
+use rustls_pki_types::{CertificateDer, pem::PemObject};
+
+use crate::{
+    api::S3Spec,
+    store::{ErrorKind, Result, StoreError},
+};
+
+/// How long keys that were read from files are used before the files are read again.
+const FILE_KEYS_LAST: Duration = Duration::from_secs(30);
+
+/// What it takes to reach a bucket, beyond its address.
+#[derive(Clone, Default, PartialEq)]
+pub struct S3Access {
+    pub keys: Keys,
+    /// PEM certificates to trust, beside the system's.
+    pub ca_bundle: Option<Vec<u8>>,
+}
+
+#[derive(Clone, Default, PartialEq)]
+pub enum Keys {
+    /// The process's own identity, from the SDK's default chain.
+    #[default]
+    Ambient,
+    Fixed(Credentials),
+    /// A mounted Secret, which may be rotated while it is in use.
+    Folder(PathBuf),
+}
+
+impl Keys {
+    /// Keys from the entries of a Secret, or the name of the entry that is missing.
+    pub fn from_entries(entry: impl Fn(&str) -> Option<Vec<u8>>) -> std::result::Result<Self, &'static str> {
+        credentials(entry, None).map(Self::Fixed)
+    }
+}
+
+fn credentials(
+    entry: impl Fn(&str) -> Option<Vec<u8>>,
+    expiry: Option<SystemTime>,
+) -> std::result::Result<Credentials, &'static str> {
+    // `echo key | base64` and --from-file leave a line break behind.
+    let text = |name| {
+        let value = String::from_utf8(entry(name).unwrap_or_default()).unwrap_or_default().trim().to_owned();
+        if value.is_empty() || value.contains(char::is_control) { Err(name) } else { Ok(value) }
+    };
+    let (id, secret) = (text("AWS_ACCESS_KEY_ID")?, text("AWS_SECRET_ACCESS_KEY")?);
+    Ok(Credentials::new(id, secret, text("AWS_SESSION_TOKEN").ok(), expiry, "Secret"))
+}
+
+#[derive(Debug)]
+struct FolderKeys(PathBuf);
+
+impl ProvideCredentials for FolderKeys {
+    fn provide_credentials<'a>(&'a self) -> future::ProvideCredentials<'a>
+    where
+        Self: 'a,
+    {
+        let expiry = SystemTime::now() + FILE_KEYS_LAST;
+        let keys = credentials(|name| std::fs::read(self.0.join(name)).ok(), Some(expiry));
+        future::ProvideCredentials::ready(
+            keys.map_err(|name| CredentialsError::invalid_configuration(format!("the Secret has no {name}"))),
+        )
+    }
+}
+
+/// The SDK panics on a bad certificate at its first request, so each is tried here.
+fn trust_store(bundle: Vec<u8>) -> Result<TrustStore> {
+    let mut roots = rustls::RootCertStore::empty();
+    let sound =
+        CertificateDer::pem_slice_iter(&bundle).all(|der| der.is_ok_and(|der| roots.add(der).is_ok()));
+    if !sound || roots.is_empty() {
+        return Err(StoreError::new(
+            ErrorKind::Unavailable,
+            "the CA bundle is not a list of PEM certificates",
+        ));
+    }
+    Ok(TrustStore::default().with_pem_certificate(bundle))
+}
+
+pub async fn build(spec: &S3Spec, access: S3Access) -> Result<Client> {
+    let region = Region::new(spec.region.clone());
+    let keys = match access.keys {
+        Keys::Fixed(keys) => SharedCredentialsProvider::new(keys),
+        Keys::Folder(folder) => SharedCredentialsProvider::new(FolderKeys(folder)),
+        Keys::Ambient => SharedCredentialsProvider::new(
+            DefaultCredentialsChain::builder().region(region.clone()).build().await,
+        ),
+    };
+    let mut config = Config::builder()
+        .behavior_version(BehaviorVersion::latest())
+        .region(region)
+        .credentials_provider(keys)
+        .force_path_style(spec.force_path_style)
+        // The store has retries and deadlines of its own, which know about conditional writes.
+        .retry_config(RetryConfig::disabled())
+        .stalled_stream_protection(StalledStreamProtectionConfig::disabled());
+    if let Some(endpoint) = &spec.endpoint {
+        // Not every server understands the SDK's checksums, and each object carries its own.
+        config = config
+            .endpoint_url(endpoint.trim_end_matches('/'))
+            .request_checksum_calculation(RequestChecksumCalculation::WhenRequired)
+            .response_checksum_validation(ResponseChecksumValidation::WhenRequired);
+    }
+    if let Some(bundle) = access.ca_bundle {
+        let context = TlsContext::builder().with_trust_store(trust_store(bundle)?).build();
+        let context = context
+            .map_err(|error| StoreError::new(ErrorKind::Unavailable, format!("the CA bundle: {error}")))?;
+        let http =
+            aws_smithy_http_client::Builder::new().tls_provider(tls::Provider::Rustls(CryptoMode::AwsLc));
+        config = config.http_client(http.tls_context(context).build_https());
+    }
+    Ok(Client::from_conf(config.build()))
+}
