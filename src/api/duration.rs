@@ -23,11 +23,13 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
 
 /// Writes a duration for a person, to the second once it is that long.
 pub fn format_duration(duration: Duration) -> String {
-    let rounded = match duration.as_secs() {
-        0 => Duration::from_millis(duration.subsec_millis().into()),
-        seconds => Duration::from_secs(seconds),
-    };
-    humantime::format_duration(rounded).to_string().replace(' ', "")
+    let seconds = duration.as_secs();
+    if seconds == 0 {
+        return format!("{}ms", duration.as_millis());
+    }
+    let parts =
+        [(seconds / 86_400, 'd'), (seconds / 3600 % 24, 'h'), (seconds / 60 % 60, 'm'), (seconds % 60, 's')];
+    parts.iter().filter(|(count, _)| *count > 0).map(|(count, unit)| format!("{count}{unit}")).collect()
 }
 
 /// A duration in a manifest. It stays text, so that a bad one cannot make its object unreadable.

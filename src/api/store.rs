@@ -74,7 +74,7 @@ pub struct S3Spec {
     #[schemars(length(max = 63), regex(pattern = "^[A-Za-z0-9][-A-Za-z0-9]*$"))]
     pub region: String,
 
-    /// The URL of a server other than AWS.
+    /// The URL of a server other than AWS. A host name without a dot is a Service in this namespace.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 512), extend("x-kubernetes-validations" = [{
         "rule": "self.matches('^https?://[^/?#@ ]+(/[^?# ]*)?$')",

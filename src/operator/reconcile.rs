@@ -20,7 +20,7 @@ pub async fn reconcile(run: Arc<WatchedRun>, context: Arc<Context>) -> Result<Re
     if !context.is_leading() {
         return Ok(Requeue::await_change());
     }
-    let span = tracing::info_span!("run", namespace = run.namespace(), name = run.name_any());
+    let span = tracing::info_span!("run", namespace = run.namespace(), run = run.name_any());
     match &*run {
         Guarded::Readable(run) => {
             drive(Pass::from_caches(&context, run.clone()).await).instrument(span).await

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 
 use super::Context;
 use crate::{
-    api::{CaBundleRef, CheckpointStore, CheckpointStoreSpec, LocalRef},
+    api::{CaBundleRef, CheckpointStore, CheckpointStoreSpec, LocalRef, S3Spec},
     handoff::Notice,
     k8s::{ApiError, call},
     store::{Keys, S3Access, S3Store},
@@ -56,7 +56,8 @@ impl Stores {
         if let Some(opened) = self.0.lock().get(&uid).filter(|opened| *opened.made_from == wanted) {
             return Ok(opened.clone());
         }
-        let bucket = Arc::new(S3Store::connect(s3, wanted.1.clone(), DEADLINE).await?);
+        let bucket =
+            Arc::new(S3Store::connect(&as_seen_from(&namespace, s3), wanted.1.clone(), DEADLINE).await?);
         let opened = Opened { bucket, probed: Arc::default(), made_from: Arc::new(wanted) };
         self.0.lock().insert(uid, opened.clone());
         Ok(opened)
@@ -65,6 +66,17 @@ impl Stores {
     pub fn forget(&self, store: &CheckpointStore) {
         self.0.lock().remove(&store.uid().unwrap_or_default());
     }
+}
+
+/// A host name without a dot is a Service of the store's namespace to the runs' pods, and must be
+/// the same to the operator, which lives in another.
+fn as_seen_from(namespace: &str, s3: &S3Spec) -> S3Spec {
+    let qualified = s3.endpoint.as_deref().and_then(|endpoint| {
+        let (scheme, rest) = endpoint.split_once("://")?;
+        let (host, rest) = rest.split_at(rest.find([':', '/']).unwrap_or(rest.len()));
+        (!host.contains(['.', '['])).then(|| format!("{scheme}://{host}.{namespace}.svc{rest}"))
+    });
+    S3Spec { endpoint: qualified.or_else(|| s3.endpoint.clone()), ..s3.clone() }
 }
 
 fn unreachable(error: ApiError) -> Notice {
@@ -90,4 +102,23 @@ async fn ca_bundle(context: &Context, namespace: &str, bundle: &CaBundleRef) -> 
     pem.ok_or_else(|| {
         Notice::new("CaBundleNotFound", format!("there is no ConfigMap {name} with the key {key}"))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_bare_host_name_is_put_in_the_stores_namespace() {
+        let seen = |endpoint: &str| {
+            as_seen_from("team", &S3Spec { endpoint: Some(endpoint.into()), ..S3Spec::default() })
+                .endpoint
+                .unwrap()
+        };
+        assert_eq!(seen("http://s3:9000"), "http://s3.team.svc:9000");
+        assert_eq!(seen("https://s3/a.b"), "https://s3.team.svc/a.b");
+        for whole in ["http://s3.storage:9000", "http://10.0.0.1", "http://[fd00::1]:9000"] {
+            assert_eq!(seen(whole), whole);
+        }
+    }
 }

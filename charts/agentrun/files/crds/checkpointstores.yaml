@@ -88,7 +88,9 @@ spec:
                     - name
                     type: object
                   endpoint:
-                    description: The URL of a server other than AWS.
+                    description: >-
+                      The URL of a server other than AWS. A host name without a dot is a Service in
+                      this namespace.
                     maxLength: 512
                     type: string
                     x-kubernetes-validations:
