@@ -6,8 +6,6 @@ metadata:
 spec:
   group: agentrun.dev
   names:
-    categories:
-    - agentrun
     kind: AgentRun
     plural: agentruns
     shortNames:

@@ -20,7 +20,7 @@ fn hash(text: &str, bytes: usize) -> String {
 }
 
 /// The start of a name, fit to have `-something` added.
-fn stem(name: &str, limit: usize) -> &str {
+pub fn stem(name: &str, limit: usize) -> &str {
     name[..name.floor_char_boundary(limit)].trim_end_matches(['-', '.'])
 }
 

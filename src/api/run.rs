@@ -15,7 +15,6 @@ use super::{AgentRunStatus, DurationText, Json, LocalRef, Template};
     namespaced,
     status = "AgentRunStatus",
     shortname = "arun",
-    category = "agentrun",
     doc = "An agent workflow that is run to its end. After a crash or the loss of its node it resumes in a new pod from its last checkpoint.",
     printcolumn(name = "Phase", type_ = "string", json_path = ".status.phase"),
     printcolumn(name = "Reason", type_ = "string", json_path = ".status.reason"),

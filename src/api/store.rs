@@ -16,7 +16,6 @@ use super::LocalRef;
     namespaced,
     status = "CheckpointStoreStatus",
     shortname = "cstore",
-    category = "agentrun",
     doc = "A bucket for the journals of this namespace's runs. It is Ready once a probe has shown that its conditional writes hold.",
     printcolumn(
         name = "Ready",

@@ -41,7 +41,7 @@ impl Pass<'_> {
             Action::RemoveFinalizer { warning } => {
                 self.set_finalizer(false).await?;
                 if let Some(warning) = warning {
-                    let event = Event::new(true, "JournalLeftBehind", "Delete".into(), &warning);
+                    let event = Event::new(true, "JournalLeftBehind", &warning);
                     publish::event(self.context, &self.run.object_ref(&()), event).await;
                 }
                 if self.run.metadata.deletion_timestamp.is_some() {

@@ -20,10 +20,7 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::Context as _;
 use axum::{Router, extract::State, http::StatusCode, routing::get};
-use kube::{
-    Api, Client,
-    runtime::events::{Recorder, Reporter},
-};
+use kube::{Api, Client};
 pub use settings::Settings;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -48,7 +45,7 @@ pub struct Options {
 struct Context {
     client: Client,
     settings: Settings,
-    recorder: Recorder,
+    identity: String,
     leading: watch::Receiver<bool>,
     caches: watches::Caches,
     stores: stores::Stores,
@@ -74,9 +71,8 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let leases = Api::namespaced(client.clone(), &options.namespace);
     let mut election = Election::new(leases, options.identity.clone(), sight.clone(), leader);
     let (caches, writers) = watches::Caches::new();
-    let reporter = Reporter { controller: "agentrun.dev/operator".into(), instance: Some(options.identity) };
     let context = Arc::new(Context {
-        recorder: Recorder::new(client.clone(), reporter),
+        identity: options.identity,
         client,
         settings: options.settings,
         leading,

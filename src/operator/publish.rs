@@ -1,18 +1,21 @@
 //! Tells people: statuses, and the Events that follow from them.
 
-use k8s_openapi::{api::core::v1::ObjectReference, apimachinery::pkg::apis::meta::v1::ObjectMeta};
+use jiff::Timestamp;
+use k8s_openapi::{
+    api::{core::v1::ObjectReference, events::v1 as events},
+    apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta},
+};
 use kube::{
     Api, Resource, ResourceExt,
     api::{Patch, PatchParams, PostParams},
     core::Request,
-    runtime::events::{self, EventType},
 };
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::json;
 
 use super::{Context, observe::Pass, watches::WatchedRun};
 use crate::{
-    api::AgentRunStatus,
+    api::{AgentRunStatus, names::stem},
     k8s::{ApiError, call},
     plan::{self, Event},
 };
@@ -56,16 +59,26 @@ where
 /// Events are for people, and the status says the same, so one that fails is only logged.
 pub async fn event(context: &Context, about: &ObjectReference, event: Event) {
     tracing::info!(kind = about.kind, reason = event.reason, note = event.note.lines().next(), "event");
-    let type_ = if event.warning { EventType::Warning } else { EventType::Normal };
+    // kube's Recorder derives a name that is too long for an object whose own name is long.
+    let name = about.name.as_deref().unwrap_or_default();
     let event = events::Event {
-        type_,
-        reason: event.reason,
+        metadata: ObjectMeta { generate_name: Some(format!("{}-", stem(name, 50))), ..ObjectMeta::default() },
+        event_time: Some(MicroTime(Timestamp::now())),
+        type_: Some(if event.warning { "Warning" } else { "Normal" }.into()),
+        reason: Some(event.reason),
         note: Some(event.note),
-        action: event.action,
-        secondary: None,
+        action: Some("Reconcile".into()),
+        regarding: Some(about.clone()),
+        reporting_controller: Some("agentrun.dev/operator".into()),
+        reporting_instance: Some(context.identity.clone()),
+        ..events::Event::default()
     };
-    if let Err(error) = call(context.recorder.publish(&event, about)).await {
-        tracing::warn!(%error, "cannot publish an Event");
+    let events = Api::namespaced(context.client.clone(), about.namespace.as_deref().unwrap_or_default());
+    match call(events.create(&PostParams::default(), &event)).await {
+        Err(error) if !error.to_string().contains("is being terminated") => {
+            tracing::warn!(%error, "cannot publish an Event");
+        }
+        _ => {}
     }
 }
 
@@ -84,7 +97,7 @@ pub async fn unreadable(context: &Context, metadata: &ObjectMeta, why: &str) -> 
     ))
     .await?;
     if patched.meta().resource_version != metadata.resource_version {
-        event(context, &patched.object_ref(&()), Event::new(true, reason, "Read".into(), &message)).await;
+        event(context, &patched.object_ref(&()), Event::new(true, reason, &message)).await;
     }
     Ok(())
 }

@@ -15,6 +15,8 @@ use crate::{
 /// A takeover needs about ten. More means a race with a busy writer, which is told to stop.
 const MOST_ACTIONS: usize = 32;
 const SOON: Duration = Duration::from_millis(200);
+/// The controller's timer panics on a wait of more than about two years.
+const LATEST: Duration = Duration::from_secs(86_400);
 
 pub async fn reconcile(run: Arc<WatchedRun>, context: Arc<Context>) -> Result<Requeue, ApiError> {
     if !context.is_leading() {
@@ -38,7 +40,7 @@ async fn drive(mut pass: Pass<'_>) -> Result<Requeue, ApiError> {
             Action::Rest(status, wake) => {
                 pass.save(*status).await?;
                 pass.remember_head();
-                return Ok(wake.map_or_else(Requeue::await_change, Requeue::requeue));
+                return Ok(wake.map_or_else(Requeue::await_change, |wake| Requeue::requeue(wake.min(LATEST))));
             }
             action => {
                 if pass.apply(action).await?.is_break() {

@@ -67,7 +67,7 @@ pub async fn reconcile(store: Arc<CheckpointStore>, context: Arc<Context>) -> Re
             publish::event(
                 &context,
                 &store.object_ref(&()),
-                Event::new(!ready, &notice.reason, "Probe".into(), &notice.message),
+                Event::new(!ready, &notice.reason, &notice.message),
             )
             .await;
         }

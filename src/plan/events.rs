@@ -16,14 +16,12 @@ const ORDINARY: [&str; 7] =
 pub struct Event {
     pub warning: bool,
     pub reason: String,
-    /// Events that differ in nothing but their notes would be counted as one.
-    pub action: String,
     pub note: String,
 }
 
 impl Event {
-    pub fn new(warning: bool, reason: &str, action: String, note: &str) -> Self {
-        Self { warning, reason: reason.to_owned(), action, note: text::head(note, LONGEST_NOTE) }
+    pub fn new(warning: bool, reason: &str, note: &str) -> Self {
+        Self { warning, reason: reason.to_owned(), note: text::head(note, LONGEST_NOTE) }
     }
 }
 
@@ -38,22 +36,15 @@ pub fn events(old: &AgentRunStatus, new: &AgentRunStatus) -> Vec<Event> {
                 attempt.number,
                 attempt.message.as_deref().unwrap_or_default()
             );
-            events.push(Event::new(
-                attempt.charge.is_some(),
-                reason,
-                format!("EndAttempt{}", attempt.number),
-                &note,
-            ));
+            events.push(Event::new(attempt.charge.is_some(), reason, &note));
         }
     }
     if let Some(reason) = &new.reason
         && (old.phase, &old.reason, old.attempt) != (new.phase, &new.reason, new.attempt)
     {
-        let action = format!("Attempt{}", new.attempt.unwrap_or(1));
         events.push(Event::new(
             !ORDINARY.contains(&reason.as_str()),
             reason,
-            action,
             new.message.as_deref().unwrap_or_default(),
         ));
     }

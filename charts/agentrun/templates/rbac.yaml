@@ -55,10 +55,10 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get]
-  # Records Events on runs and stores, and counts those that repeat.
+  # Records Events on runs and stores.
   - apiGroups: [events.k8s.io]
     resources: [events]
-    verbs: [create, patch]
+    verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
