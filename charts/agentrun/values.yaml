@@ -52,6 +52,11 @@ crds:
   # The CRDs are upgraded with the chart. They stay after an uninstall, and so do all runs.
   install: true
 
+admission:
+  # A decision must name its author in `by`, and the author needs the action's verb on the run.
+  # Without this policy, whoever may create an AgentRunDecision may decide anything under any name.
+  enabled: true
+
 runtime:
   # Of the runtime in each run's pod. Its memory has to hold the agent's state.
   resources:

@@ -9,6 +9,18 @@ rules:
   - apiGroups: [agentrun.dev]
     resources: [agentruns]
     verbs: [get, list, watch, patch]
+  # Deletes a finished run once its ttlAfterFinished has passed.
+  - apiGroups: [agentrun.dev]
+    resources: [agentruns]
+    verbs: [delete]
+  # Watches decisions, to apply them to their runs. It cannot make one.
+  - apiGroups: [agentrun.dev]
+    resources: [agentrundecisions]
+    verbs: [get, list, watch]
+  # Says whether a decision was applied, or why it was refused.
+  - apiGroups: [agentrun.dev]
+    resources: [agentrundecisions/status]
+    verbs: [update]
   # Watches stores, to probe them and to open runs' journals.
   - apiGroups: [agentrun.dev]
     resources: [checkpointstores]

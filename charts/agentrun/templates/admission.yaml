@@ -1,0 +1,49 @@
+{{- if .Values.admission.enabled }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ .Release.Name }}-decisions
+  labels:
+    {{- include "agentrun.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    # A decision's spec is immutable, so its creation is all there is to check.
+    resourceRules:
+      - apiGroups: [agentrun.dev]
+        apiVersions: ["*"]
+        resources: [agentrundecisions]
+        operations: [CREATE]
+  variables:
+    # An action that is not listed is an error, and so is refused.
+    - name: verb
+      expression: >-
+        {'Approve': 'approve', 'Reject': 'approve', 'Signal': 'signal',
+        'MarkApplied': 'resolve', 'MarkNotApplied': 'resolve',
+        'Retry': 'retry', 'Rewind': 'rewind', 'Cancel': 'cancel'}[string(object.spec.action)]
+  validations:
+    - expression: has(object.spec.by) && object.spec.by == request.userInfo.username
+      reason: Forbidden
+      message: spec.by must be your own user name, which `kubectl auth whoami` shows
+      messageExpression: >-
+        'spec.by must be your own user name, ' + request.userInfo.username
+    - expression: >-
+        authorizer.group('agentrun.dev').resource('agentruns').namespace(request.namespace)
+        .name(object.spec.runRef.name).check(variables.verb).allowed()
+      reason: Forbidden
+      message: you lack the verb on the AgentRun that this action needs
+      messageExpression: >-
+        string(object.spec.action) + ' needs the verb "' + string(variables.verb) + '" on the AgentRun '
+        + request.namespace + '/' + string(object.spec.runRef.name) + ', which '
+        + request.userInfo.username + ' does not have'
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ .Release.Name }}-decisions
+  labels:
+    {{- include "agentrun.labels" . | nindent 4 }}
+spec:
+  policyName: {{ .Release.Name }}-decisions
+  validationActions: [Deny]
+{{- end }}

@@ -1,0 +1,34 @@
+{{- /*
+Roles for people, by the verbs that each has on runs besides reading them. The API server gives no
+meaning to approve, signal, resolve, retry, rewind and cancel: admission.yaml asks for them.
+*/}}
+{{- $roles := dict
+  "viewer" (list)
+  "submitter" (list "create" "update" "patch" "delete" "signal" "cancel")
+  "approver" (list "approve" "signal")
+  "on-call" (list "update" "patch" "resolve" "retry" "rewind" "cancel" "signal")
+}}
+{{- range $role, $verbs := $roles }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: agentrun-{{ $role }}
+  labels:
+    {{- include "agentrun.labels" $ | nindent 4 }}
+rules:
+  - apiGroups: [agentrun.dev]
+    resources: [agentruns, checkpointstores, agentrundecisions]
+    verbs: [get, list, watch]
+  - apiGroups: ["", events.k8s.io]
+    resources: [events]
+    verbs: [get, list, watch]
+  {{- with $verbs }}
+  - apiGroups: [agentrun.dev]
+    resources: [agentruns]
+    verbs: [{{ join ", " . }}]
+  - apiGroups: [agentrun.dev]
+    resources: [agentrundecisions]
+    verbs: [create]
+  {{- end }}
+{{- end }}
