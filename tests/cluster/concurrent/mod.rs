@@ -1,15 +1,29 @@
 //! Tests that disturb nothing outside their own namespace, and so run side by side.
 
 mod admission;
+mod approvals;
+mod budgets;
+mod checks;
 mod damage;
 mod disruptions;
+mod effects;
+mod encryption;
 mod examples;
 mod failures;
+mod freshness;
 mod identity;
 mod lifecycle;
 mod operator;
 mod pods;
 mod protocol;
+mod retention;
+mod retry;
+mod rewind;
+mod roles;
+mod sensitive;
+mod signals;
 mod starting;
+mod stopping;
 mod stores;
 mod trust;
+mod workspace;

@@ -5,6 +5,8 @@ mod install;
 mod leadership;
 mod node_loss;
 mod outages;
+mod upgrade;
+mod workspace;
 
 use crate::support::{Agent, Run, STEADY, Spent, Status, World};
 

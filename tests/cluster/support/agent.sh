@@ -29,6 +29,24 @@ save() { printf %s "$1" | agentrun checkpoint "step-$1" && note "saved:$1"; }
 # resume: sets $n to the last number that was saved, or 0.
 resume() { n=$(agentrun state) && n=${n:-0} && note "resumed:$n"; }
 
+# pay ORDER OPTION...: a step with these options that sends the payment service its idempotency key.
+pay() {
+  order=$1 && shift
+  # shellcheck disable=SC2016 # The step's shell expands it.
+  agentrun step "pay/$order" "$@" -- \
+    sh -c 'wget -qO- --header "Idempotency-Key: $AGENTRUN_IDEMPOTENCY_KEY" "$0"' "$witness/charge/$order"
+}
+
+# ask approval|signal KEY OPTION...: a wait. The witness hears answer:KEY with what it printed.
+ask() {
+  code=0 && agentrun "$@" >/tmp/answer || code=$?
+  [ "$code" = 75 ] || report "answer:$2" </tmp/answer
+  return "$code"
+}
+
+# save_large NAME: a checkpoint that is too large for a slot, however it is compressed.
+save_large() { printf '"%s"' "$(head -c 700000 /dev/urandom | base64 -w0)" | agentrun checkpoint "$1"; }
+
 first_attempt() { [ "$AGENTRUN_ATTEMPT" = 1 ]; }
 
 note started

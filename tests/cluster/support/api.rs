@@ -15,6 +15,7 @@ use super::{cluster, command::Daemon, list, name_of, text};
 pub enum Kind {
     Run,
     Store,
+    Decision,
     Pod,
     Lease,
     Event,
@@ -29,6 +30,7 @@ impl Kind {
         let (group, plural) = match self {
             Self::Run => ("apis/agentrun.dev/v1alpha1", "agentruns"),
             Self::Store => ("apis/agentrun.dev/v1alpha1", "checkpointstores"),
+            Self::Decision => ("apis/agentrun.dev/v1alpha1", "agentrundecisions"),
             Self::Pod => ("api/v1", "pods"),
             Self::Lease => ("apis/coordination.k8s.io/v1", "leases"),
             Self::Event => ("api/v1", "events"),

@@ -73,6 +73,15 @@ impl Bucket {
         })
     }
 
+    /// The names of a run's blobs. It reads none, so they may be deleted meanwhile.
+    pub fn blobs(&self, run_id: &str) -> Vec<String> {
+        let folder = self.key(run_id, "");
+        let pages = self.client.list_objects_v2().bucket(&self.name).prefix(&folder).into_paginator();
+        let pages = self.runtime.block_on(async { pages.send().try_collect().await }).unwrap();
+        let keys = pages.iter().flat_map(|page| page.contents()).filter_map(|object| object.key());
+        keys.map(|key| key[folder.len()..].to_owned()).filter(|name| name.contains("/blobs/")).collect()
+    }
+
     pub fn put(&self, run_id: &str, name: &str, object: &[u8]) {
         let request = self.client.put_object().bucket(&self.name).key(self.key(run_id, name));
         self.runtime.block_on(request.body(object.to_vec().into()).send()).unwrap();

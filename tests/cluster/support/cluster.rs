@@ -115,6 +115,17 @@ impl Container {
         self.tasks("list").run().lines().any(|task| task.starts_with(&self.id) && task.contains("RUNNING"))
     }
 
+    /// The most bytes that the container's first process has had resident.
+    pub fn peak_memory(&self) -> u64 {
+        let second_word = |text: String, first: &str| {
+            let line = text.lines().find(|line| line.starts_with(first)).unwrap();
+            line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap()
+        };
+        let process = second_word(self.tasks("list").run(), &self.id);
+        let status = harness("on").arg(&self.node).arg("cat").arg(format!("/proc/{process}/status")).run();
+        second_word(status, "VmHWM:") * 1024
+    }
+
     fn tasks(&self, words: &str) -> Command {
         harness("on").arg(&self.node).words("ctr --namespace k8s.io tasks").words(words)
     }

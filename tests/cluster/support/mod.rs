@@ -1,4 +1,4 @@
-//! What the cluster tests and the recovery benchmark share. It sees the product only as a user
+//! What the cluster tests and the benchmarks share. It sees the product only as a user
 //! does: through kubectl, helm, the API server and the bucket.
 
 mod agent;
@@ -6,9 +6,12 @@ mod api;
 mod bucket;
 pub mod cluster;
 mod command;
+mod decision;
+pub mod git_image;
 mod http;
 mod json;
 pub mod operator;
+mod payments;
 mod proxy;
 mod report;
 mod run;
@@ -23,6 +26,7 @@ pub use api::Kind;
 pub use bucket::{Bucket, Objects};
 pub use cluster::{Container, Peer, Service};
 pub use command::Command;
+pub use decision::administrator;
 pub use json::{assert_mentions, list, merged, name_of, text};
 pub use proxy::{Mode, Proxy};
 pub use run::Run;

@@ -24,9 +24,16 @@ pub enum Mode {
     IgnoreConditions,
 }
 
+#[allow(dead_code, reason = "the benchmark reads it")]
+pub struct Put {
+    pub target: String,
+    pub bytes: usize,
+}
+
 struct State {
     mode: Mode,
     held: usize,
+    puts: Vec<Put>,
 }
 
 struct Shared {
@@ -50,6 +57,9 @@ impl Shared {
             }
             _ => {}
         }
+        if request.method == "PUT" {
+            self.state.lock().puts.push(Put { target: request.target.clone(), bytes: request.body.len() });
+        }
         request.forward(&self.server, client)
     }
 
@@ -70,7 +80,7 @@ pub struct Proxy {
 impl Proxy {
     pub fn start(mode: Mode) -> Self {
         let shared = Arc::new(Shared {
-            state: Mutex::new(State { mode, held: 0 }),
+            state: Mutex::new(State { mode, held: 0, puts: Vec::new() }),
             mode_changed: Condvar::new(),
             server: cluster::setting("S3_ENDPOINT").trim_start_matches("http://").into(),
         });
@@ -85,6 +95,12 @@ impl Proxy {
     pub fn set(&self, mode: Mode) {
         self.shared.state.lock().mode = mode;
         self.shared.mode_changed.notify_all();
+    }
+
+    /// The writes that were passed on since the last call.
+    #[allow(dead_code, reason = "the benchmark calls it")]
+    pub fn take_puts(&self) -> Vec<Put> {
+        std::mem::take(&mut self.shared.state.lock().puts)
     }
 
     #[track_caller]

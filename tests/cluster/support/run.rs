@@ -26,7 +26,7 @@ impl Run<'_> {
             let mut object = self.object()?;
             let status = Status(object["status"].take());
             let current = status["observedGeneration"] == object["metadata"]["generation"];
-            (current && (test(&status) || ["Succeeded", "Failed"].contains(&status.phase())))
+            (current && (test(&status) || ["Succeeded", "Failed", "Cancelled"].contains(&status.phase())))
                 .then_some(status)
         });
         assert!(test(&status), "waited for {what}, but it ended as {}", status.phase());
@@ -48,6 +48,18 @@ impl Run<'_> {
         let status = self.wait_for_phase("Escalated");
         assert_eq!(status.reason(), reason, "{}", status.message());
         status
+    }
+
+    /// Returns once the run waits for this reason, and its pod has stopped.
+    #[track_caller]
+    pub fn waiting(&self, reason: &str) -> Status {
+        let waits = |status: &Status| {
+            let at_rest = status.attempts().iter().all(|attempt| attempt["endedAt"].is_string());
+            at_rest && status.phase() == "Waiting" && status.reason() == reason
+        };
+        self.wait_for(&format!("be {reason}"), waits);
+        self.wait_until_no_pod_runs();
+        self.wait_for(&format!("still be {reason}"), waits)
     }
 
     /// Waits until status and a Warning Event both say why no agent starts.
@@ -182,6 +194,11 @@ impl Run<'_> {
     /// The attempts that said `what`, once for each time.
     pub fn attempts_that(&self, what: &str) -> Vec<u32> {
         self.notes().iter().filter(|note| note.what == what).map(|note| note.attempt).collect()
+    }
+
+    /// How often the payment service has really charged for `order`.
+    pub fn charges(&self, order: &str) -> usize {
+        self.world.witness.charges(&self.name, order)
     }
 
     /// The numbers in the notes `<kind>:<number>`.

@@ -62,6 +62,19 @@ impl Status {
         self.attempts().iter().map(|attempt| text(&attempt["reason"])).collect()
     }
 
+    /// The entry of `pending` for `key`.
+    #[track_caller]
+    pub fn pending(&self, key: &str) -> &Value {
+        let found = list(&self["pending"]).iter().find(|request| request["key"] == key);
+        found.unwrap_or_else(|| panic!("{key} is not pending in {}", self.0))
+    }
+
+    /// The id of the pending request for `key`.
+    #[track_caller]
+    pub fn request(&self, key: &str) -> &str {
+        text(&self.pending(key)["id"])
+    }
+
     /// The types of the conditions that are true, sorted.
     pub fn true_conditions(&self) -> Vec<&str> {
         let holding = list(&self["conditions"]).iter().filter(|condition| condition["status"] == "True");

@@ -12,7 +12,10 @@ use std::{
 use parking_lot::{Condvar, Mutex};
 use serde_json::Value;
 
-use super::http::{self, Request, Server};
+use super::{
+    http::{self, Request, Server},
+    payments::Payments,
+};
 
 /// A shell runs a trap only between commands, so a closed gate holds a call no longer than this.
 const GATE_POLL: Duration = Duration::from_millis(500);
@@ -47,6 +50,7 @@ struct State {
     /// By run and name.
     open_gates: Mutex<HashSet<(String, String)>>,
     gate_opened: Condvar,
+    payments: Payments,
 }
 
 impl State {
@@ -69,6 +73,13 @@ impl State {
             }
             "gate" => self.is_open(run, what, GATE_POLL),
             "opened" => self.is_open(run, what, Duration::ZERO),
+            "charge" => {
+                let receipt = self.payments.charge(run, what, request.header("idempotency-key"));
+                return http::reply(client, "200 OK", &receipt);
+            }
+            "receipt" => {
+                return http::reply(client, "200 OK", &self.payments.receipt(run, what).unwrap_or_default());
+            }
             _ => return http::reply(client, "404 Not Found", ""),
         };
         http::reply(client, if granted { "200 OK" } else { "423 Locked" }, "")
@@ -105,6 +116,10 @@ impl Witness {
     /// In the order of their arrival.
     pub fn notes(&self) -> Vec<Note> {
         self.state.notes.lock().clone()
+    }
+
+    pub fn charges(&self, run: &str, order: &str) -> usize {
+        self.state.payments.count(run, order)
     }
 
     /// The gate stays open, for every attempt.

@@ -186,7 +186,9 @@ impl Drop for World {
             Access::Shared { .. } => Ok(()),
             Access::Exclusive { .. } => cluster::repair(&self.api),
         };
-        let deleted = cluster::kubectl("delete namespace --wait=false").arg(&self.namespace).try_run();
+        let deleted = cluster::kubectl("delete namespace --wait=false --ignore-not-found")
+            .arg(&self.namespace)
+            .try_run();
         if let Err(problem) = repaired.and(deleted) {
             // A second panic would abort every test.
             assert!(thread::panicking(), "cannot clean up: {problem}");

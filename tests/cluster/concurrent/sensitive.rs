@@ -1,0 +1,40 @@
+//! What an agent marks as sensitive stays out of everything that Kubernetes shows.
+
+use serde_json::json;
+
+use crate::support::{Agent, World, cluster, operator};
+
+#[test]
+fn sensitive_results_and_subjects_are_not_in_status_events_or_logs() {
+    let world = World::shared();
+    // Computed, so that it is not in the spec.
+    let script = r#"
+        secret=$(agentrun step card --sensitive -- echo "card-number-$((6 * 7))")
+        agentrun approval charge --sensitive --subject "charge $secret"
+        note "used:$secret"
+        echo "cannot charge $secret" >&2
+        exit 1
+    "#;
+    let run = world.submit(&Agent::new(script).spec(json!({"budget": {"failures": 0}})));
+    let assert_hidden = || {
+        let operators = cluster::kubectl("logs --tail=-1 --namespace").arg(operator::NAMESPACE);
+        for command in [
+            world.kubectl("get agentruns,agentrundecisions,leases,pods,events --output json"),
+            world.kubectl("logs --tail=-1 --container agentrun --selector").arg(run.selector()),
+            operators.arg("--selector").arg(operator::SELECTOR),
+        ] {
+            let shown = command.run();
+            assert_eq!(shown.lines().find(|line| line.contains("card-number-42")), None);
+        }
+    };
+
+    let status = run.waiting("AwaitingApproval");
+    assert!(status.pending("charge")["subject"].is_null());
+    assert_hidden();
+
+    run.answer("Approve", status.request("charge")).applied();
+    run.escalated("FailureBudgetExhausted");
+    run.warning("FailureBudgetExhausted", &[]);
+    assert_eq!(run.attempts_that("used:card-number-42"), [2]);
+    assert_hidden();
+}
