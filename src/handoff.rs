@@ -21,6 +21,10 @@ pub const TOKEN_FOLDER: &str = "/agentrun/token";
 pub const KEYS_FOLDER: &str = "/agentrun/keys";
 pub const CA_FOLDER: &str = "/agentrun/ca";
 pub const CA_FILE: &str = "ca.crt";
+pub const KEYRING_FOLDER: &str = "/agentrun/keyring";
+/// Shared by the runtime and the container that reads and writes the workspace.
+pub const LINK_FOLDER: &str = "/agentrun/link";
+pub const LINK_SOCKET: &str = "/agentrun/link/socket";
 
 /// The runtime exits with this code before it has its agent stopped for being cut off. That puts
 /// the cause in the pod's status ahead of the agent's exit, with no need to reach anyone.
@@ -41,6 +45,18 @@ pub struct Assignment {
     /// The blob that holds `spec.input`, which may be too large for a pod's environment.
     pub input: Option<Id>,
     pub budget: Budget,
+    /// When budget.deadline is reached.
+    #[serde(default)]
+    pub deadline: Option<jiff::Timestamp>,
+    #[serde(default)]
+    pub progress_timeout_ms: Option<u64>,
+    #[serde(default)]
+    pub state_version: String,
+    #[serde(default)]
+    pub keep_checkpoints: Option<u32>,
+    /// Whether each commit saves a workspace.
+    #[serde(default)]
+    pub workspace: bool,
 }
 
 /// The runtime's settings in a pod.
@@ -52,6 +68,8 @@ pub struct SidecarConfig {
     pub lease: String,
     pub lease_duration_ms: u64,
     pub s3: S3Spec,
+    #[serde(default)]
+    pub encrypted: bool,
 }
 
 /// What the runtime says with each renewal.
@@ -69,7 +87,12 @@ pub struct Report {
     pub blocked: Option<Notice>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub damage: Option<Damage>,
-    /// The agent has had its last word, and has not exited.
+    /// How long outages of the store have held the attempt up, once they are over.
+    pub paused_ms: u64,
+    /// The agent has made no call for spec.progressTimeout.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub hung: bool,
+    /// The agent has had its last word or been stopped, and has not exited.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub lingering: bool,
 }

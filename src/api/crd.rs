@@ -5,11 +5,11 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
-use super::{AgentRun, CheckpointStore};
+use super::{AgentRun, AgentRunDecision, CheckpointStore};
 
 /// Each CRD's file name and YAML.
 pub fn manifests() -> anyhow::Result<Vec<(String, String)>> {
-    [AgentRun::crd(), CheckpointStore::crd()].into_iter().map(manifest).collect()
+    [AgentRun::crd(), AgentRunDecision::crd(), CheckpointStore::crd()].into_iter().map(manifest).collect()
 }
 
 fn manifest(crd: CustomResourceDefinition) -> anyhow::Result<(String, String)> {
@@ -17,10 +17,15 @@ fn manifest(crd: CustomResourceDefinition) -> anyhow::Result<(String, String)> {
     let mut crd = serde_json::to_value(crd)?;
     let schema = crd.pointer_mut("/spec/versions/0/schema/openAPIV3Schema").context("a CRD has no schema")?;
     tidy(schema);
-    // Flux and Helm call an object with no status healthy, so a new one must look unobserved.
     let status = &mut schema["properties"]["status"];
-    status["default"] = json!({"observedGeneration": -1});
-    status["properties"]["observedGeneration"]["default"] = json!(-1);
+    if let Some(observed) = status.pointer_mut("/properties/observedGeneration") {
+        // Flux and Helm call an object with no status healthy, so a new one must look unobserved.
+        observed["default"] = json!(-1);
+        status["default"] = json!({"observedGeneration": -1});
+    } else {
+        let message = "it is taken up once the run exists and its journal can be read";
+        status["default"] = json!({"phase": "Pending", "reason": "AwaitingRun", "message": message});
+    }
     let yaml = serde_saphyr::to_string(&crd)?;
     Ok((file, format!("# Generated from src/api by `make generate`.\n{yaml}")))
 }

@@ -24,12 +24,16 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
 /// Writes a duration for a person, to the second once it is that long.
 pub fn format_duration(duration: Duration) -> String {
     let seconds = duration.as_secs();
-    if seconds == 0 {
+    if seconds == 0 && !duration.is_zero() {
         return format!("{}ms", duration.as_millis());
     }
     let parts =
         [(seconds / 86_400, 'd'), (seconds / 3600 % 24, 'h'), (seconds / 60 % 60, 'm'), (seconds % 60, 's')];
-    parts.iter().filter(|(count, _)| *count > 0).map(|(count, unit)| format!("{count}{unit}")).collect()
+    parts
+        .iter()
+        .filter(|(count, unit)| *count > 0 || (seconds == 0 && *unit == 's'))
+        .map(|(count, unit)| format!("{count}{unit}"))
+        .collect()
 }
 
 /// A duration in a manifest. It stays text, so that a bad one cannot make its object unreadable.

@@ -4,6 +4,7 @@
 #![allow(clippy::duplicated_attributes)]
 
 mod crd;
+mod decision;
 mod duration;
 mod json;
 pub mod names;
@@ -13,6 +14,7 @@ mod store;
 mod template;
 
 pub use crd::manifests;
+pub use decision::*;
 pub use duration::{DurationText, format_duration, parse_duration};
 pub use json::Json;
 pub use run::*;

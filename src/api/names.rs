@@ -60,6 +60,7 @@ impl AgentRun {
     pub fn recipe(&self) -> Id {
         let input = self.spec.input.as_ref().map_or("", |input| input.text());
         let agent = self.spec.agent_container.as_deref().unwrap_or_default();
-        Id::digest(&[self.spec.template.0.text().as_bytes(), input.as_bytes(), agent.as_bytes()])
+        let workspace = serde_json::to_vec(&self.spec.workspace).unwrap_or_default();
+        Id::digest(&[self.spec.template.0.text().as_bytes(), input.as_bytes(), agent.as_bytes(), &workspace])
     }
 }

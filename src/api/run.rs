@@ -1,5 +1,7 @@
 //! The spec of an `AgentRun`.
 
+use std::collections::BTreeMap;
+
 use kube::CustomResource;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
@@ -72,6 +74,21 @@ pub struct AgentRunSpec {
     }]))]
     pub run_id: Option<String>,
 
+    /// True escalates, instead of starting from nothing, if the runId has no journal.
+    #[serde(default)]
+    pub resume_only: bool,
+
+    /// The version of what the agent stores. A journal that was last written under another one
+    /// escalates the run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 63))]
+    pub state_version: Option<String>,
+
+    /// Other state versions that the agent can resume from. "" stands for an unset one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64), inner(length(max = 63)))]
+    pub compatible_state_versions: Vec<String>,
+
     /// True stops the agent, within its pod's grace period, and starts none until it is false
     /// again. It costs no budget.
     #[serde(default)]
@@ -88,6 +105,12 @@ pub struct AgentRunSpec {
     #[schemars(schema_with = "positive_duration_schema")]
     pub start_timeout: DurationText,
 
+    /// An agent that makes no call to the runtime for this long is hung, which is a failure.
+    /// There is no limit by default.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "positive_duration_schema")]
+    pub progress_timeout: Option<DurationText>,
+
     /// What the run may spend before it is escalated. Raising a spent budget resumes the run.
     #[serde(default)]
     pub budget: Budget,
@@ -101,6 +124,18 @@ pub struct AgentRunSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32))]
     pub failure_rules: Vec<FailureRule>,
+
+    /// What the agent must give before the run counts as Succeeded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outputs: Option<Outputs>,
+
+    /// A folder that is saved with each checkpoint and step, and restored before the agent starts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub workspace: Option<Workspace>,
+
+    /// How long after a final phase this object is deleted. It never is by default.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ttl_after_finished: Option<DurationText>,
 
     /// What happens to the journal.
     #[serde(default)]
@@ -142,11 +177,38 @@ pub struct Budget {
     /// failure classes rateLimited, unavailable and contextOverflow.
     #[schemars(range(max = 1_000_000))]
     pub deferrals: u32,
+
+    /// This many new steps since the last charge refill failures and disruptions. Nothing does by default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 1_000_000_000))]
+    pub reset_after_steps: Option<u32>,
+
+    /// The time that attempts may run for in all. Waits and outages of the store do not count.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub active_time: Option<DurationText>,
+
+    /// The time from the object's creation after which no new step begins.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub deadline: Option<DurationText>,
+
+    /// Limits on counters that the agent reports, such as tokens or costUsd. No new step begins
+    /// once one is reached.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(extend("maxProperties" = 32, "additionalProperties" = {"type": "number", "minimum": 0}))]
+    pub usage: BTreeMap<String, f64>,
 }
 
 impl Default for Budget {
     fn default() -> Self {
-        Self { failures: 6, disruptions: 20, deferrals: 50 }
+        Self {
+            failures: 6,
+            disruptions: 20,
+            deferrals: 50,
+            reset_after_steps: None,
+            active_time: None,
+            deadline: None,
+            usage: BTreeMap::new(),
+        }
     }
 }
 
@@ -193,6 +255,12 @@ pub enum RuleAction {
 pub struct Retention {
     /// Retain leaves the journal in the bucket when the object is deleted. Delete removes it.
     pub on_delete: OnDelete,
+
+    /// How many of the latest checkpoints a Rewind can go to. Large values and files that only
+    /// older ones need are deleted. All are kept by default.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 1_000_000_000))]
+    pub keep_checkpoints: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -200,4 +268,27 @@ pub enum OnDelete {
     #[default]
     Retain,
     Delete,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Outputs {
+    /// Fields that the outputs must have, with a value other than null.
+    #[schemars(length(max = 64), inner(length(max = 128)))]
+    pub required: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Workspace {
+    /// The folder, in the agent's container. What the image has there is its first content.
+    #[schemars(length(max = 512), extend("x-kubernetes-validations" = [{
+        "rule": "self.matches('^(/[^/:$]+)+/?$') && !self.matches('/[.][.]?(/|$)') && !self.matches('^/(agentrun|proc|sys|dev)(/|$)')",
+        "message": "must be an absolute path without . or .., other than /, /agentrun, /proc, /sys and /dev",
+    }]))]
+    pub path: String,
+
+    /// Glob patterns of what is not saved. One without a slash matches a name at any depth.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 128), inner(length(min = 1, max = 256)))]
+    pub exclude: Vec<String>,
 }

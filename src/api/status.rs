@@ -1,5 +1,7 @@
 //! The status of an `AgentRun`: a bounded view of its journal.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
@@ -15,7 +17,7 @@ pub struct AgentRunStatus {
     #[serde(default)]
     pub observed_generation: i64,
 
-    /// Pending, Running, Recovering, Suspended, Escalated, or the final Succeeded or Failed.
+    /// Pending, Running, Recovering, Waiting, Suspended, Escalated, or the final Succeeded, Failed or Cancelled.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub phase: Option<Phase>,
 
@@ -56,7 +58,20 @@ pub struct AgentRunStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub spent: Option<Spent>,
 
-    /// When the backoff ends.
+    /// What the run is waiting to be told. An AgentRunDecision answers one by its id.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pending: Vec<PendingRequest>,
+
+    /// The request of an AgentRunDecision that answers nothing in pending. It changes with each
+    /// decision that is applied.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub decision_token: Option<String>,
+
+    /// The UID of the decision that cancelled the run, if the journal could not record it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cancelled_by: Option<String>,
+
+    /// When the backoff or the sleep ends.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub next_attempt_at: Option<Time>,
 
@@ -87,15 +102,17 @@ pub enum Phase {
     Pending,
     Running,
     Recovering,
+    Waiting,
     Suspended,
     Escalated,
     Succeeded,
     Failed,
+    Cancelled,
 }
 
 impl Phase {
     pub fn is_final(self) -> bool {
-        matches!(self, Self::Succeeded | Self::Failed)
+        matches!(self, Self::Succeeded | Self::Failed | Self::Cancelled)
     }
 }
 
@@ -126,6 +143,27 @@ pub struct Spent {
     pub disruptions: u32,
     /// Restarts that the agent asked for since its last new step.
     pub deferrals: u32,
+    /// The time that attempts have run for. The current one counts in whole minutes.
+    pub active_time: String,
+    /// The counters that the agent has reported.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub usage: BTreeMap<String, f64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct PendingRequest {
+    /// What an AgentRunDecision gives as its request.
+    pub id: String,
+    /// approval, signal, sleep, unknownEffect or divergedEffect.
+    pub kind: String,
+    /// The wait's or the effect's key.
+    pub key: String,
+    /// The start of what is to be approved, or of the effect's input, unless that is sensitive.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub subject: Option<String>,
+    /// When the sleep ends, or the wait times out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub until: Option<Time>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -37,9 +37,26 @@ use super::LocalRef;
     )
 )]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "has(self.encryption) == has(oldSelf.encryption)",
+    "fieldPath": ".encryption",
+    "message": "cannot be added or removed, as a journal is either encrypted throughout or not at all; make another store",
+}]))]
 pub struct CheckpointStoreSpec {
     /// A bucket on AWS S3, or on a compatible server that honours `If-None-Match: *`.
     pub s3: S3Spec,
+
+    /// Encrypts and authenticates what runs store, before it leaves the cluster.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub encryption: Option<Encryption>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Encryption {
+    /// A Secret whose entries are keys, as `openssl rand -base64 32` prints them. With several,
+    /// the entry `active` names the one to write with, and the others still read.
+    pub key_secret_ref: LocalRef,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

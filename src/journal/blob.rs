@@ -23,7 +23,9 @@ impl Journal {
     /// The id must be random, or derived from the content.
     pub async fn write_blob(&self, journal: Id, id: Id, content: Bytes) -> Result<()> {
         let header = Header::new(Kind::Blob, journal, 0, id);
-        let object = off_thread(content.len(), move || format::encode(&header, &content)).await??;
+        let keyring = self.keyring.clone();
+        let object = off_thread(content.len(), move || format::encode(&header, &content, keyring.as_deref()))
+            .await??;
         Ok(self.store.put(&self.keys.blob(journal, id), object).await?)
     }
 
@@ -32,8 +34,9 @@ impl Journal {
         let object = self.store.get(&key).await?;
         let object =
             object.ok_or_else(|| Damage::corrupt(&key, "is missing, though the journal refers to it"))?;
+        let keyring = self.keyring.clone();
         let decoded = off_thread(object.len(), move || {
-            let (header, content) = format::decode(&key, &object)?;
+            let (header, content) = format::decode(&key, &object, keyring.as_deref())?;
             if (header.kind, header.journal, header.write) != (Kind::Blob, journal, id) {
                 return Err(Damage::corrupt(&key, "holds another object than its key says"));
             }

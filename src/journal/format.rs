@@ -5,7 +5,10 @@
 
 use bytes::{Buf, BufMut, Bytes};
 
-use super::{Damage, DamageKind};
+use super::{
+    Damage,
+    keyring::{KeyId, Keyring, Unsealable},
+};
 use crate::{ambient::Id, store::MAX_OBJECT};
 
 /// The format that this release writes, and the newest that it reads.
@@ -15,6 +18,8 @@ const MAGIC: &[u8; 4] = b"AGRJ";
 pub const HEADER_LEN: usize = 72;
 const CHECKSUM_LEN: usize = 16;
 const COMPRESSION_LEVEL: i32 = 3;
+/// The place in the header of the byte that is 1 if the content is encrypted.
+const ENCRYPTED_AT: usize = 7;
 
 /// The most content in one object. It leaves room for content that does not compress.
 pub const MAX_CONTENT: usize = MAX_OBJECT - (1 << 20);
@@ -40,11 +45,13 @@ pub struct Header {
     pub previous: Id,
     /// In a slot: the last earlier slot that carries the ledger, or 0.
     pub ledger: u64,
+    /// The key that the object was read with, or is to be written with. It is stored after the header.
+    pub key: Option<KeyId>,
 }
 
 impl Header {
     pub fn new(kind: Kind, journal: Id, number: u64, write: Id) -> Self {
-        Self { kind, journal, number, write, previous: Id::default(), ledger: 0 }
+        Self { kind, journal, number, write, previous: Id::default(), ledger: 0, key: None }
     }
 
     pub fn put(&self, out: &mut Vec<u8>) {
@@ -65,14 +72,14 @@ impl Header {
         };
         let version = rest.get_u16();
         if version > VERSION {
-            let message = format!(
-                "the object {key} has format version {version}, and this release reads up to {VERSION}"
-            );
-            return Err(Damage { kind: DamageKind::Incompatible, message });
+            return Err(Damage::incompatible(
+                key,
+                format_args!("has format version {version}, and this release reads up to {VERSION}"),
+            ));
         }
         let code = rest.get_u8();
         let kinds = [Kind::Slot, Kind::Blob, Kind::Pack, Kind::Stub, Kind::Takeover];
-        let (Some(kind), 0) = (kinds.into_iter().find(|kind| *kind as u8 == code), rest.get_u8()) else {
+        let (Some(kind), 0 | 1) = (kinds.into_iter().find(|kind| *kind as u8 == code), rest.get_u8()) else {
             return Err(Damage::corrupt(key, "is of no known kind"));
         };
         let id = |rest: &mut &[u8]| Id(rest.get_u128().to_be_bytes());
@@ -83,6 +90,7 @@ impl Header {
             write: id(&mut rest),
             previous: id(&mut rest),
             ledger: rest.get_u64(),
+            key: None,
         })
     }
 }
@@ -93,14 +101,21 @@ fn checksum(bytes: &[u8]) -> [u8; CHECKSUM_LEN] {
     sum
 }
 
-pub fn encode(header: &Header, content: &[u8]) -> std::io::Result<Bytes> {
+pub fn encode(header: &Header, content: &[u8], keyring: Option<&Keyring>) -> std::io::Result<Bytes> {
     if content.len() > MAX_CONTENT {
         return Err(std::io::Error::other(format!("{} bytes are too many for one object", content.len())));
     }
     let compressed = zstd::bulk::compress(content, COMPRESSION_LEVEL)?;
     let mut object = Vec::with_capacity(HEADER_LEN + compressed.len() + CHECKSUM_LEN);
     header.put(&mut object);
-    object.extend(compressed);
+    match keyring {
+        None => object.extend(compressed),
+        Some(keyring) => {
+            object[ENCRYPTED_AT] = 1;
+            let sealed = keyring.seal(header.key, &object, &compressed);
+            object.extend(sealed.ok_or_else(|| std::io::Error::other("cannot encrypt"))?);
+        }
+    }
     object.extend(checksum(&object));
     Ok(object.into())
 }
@@ -117,8 +132,39 @@ pub fn verify<'a>(key: &str, object: &'a [u8]) -> Result<(Header, &'a [u8]), Dam
     Ok((Header::read(key, covered)?, &covered[HEADER_LEN..]))
 }
 
-pub fn decode(key: &str, object: &[u8]) -> Result<(Header, Bytes), Damage> {
-    let (header, compressed) = verify(key, object)?;
+pub fn decode(key: &str, object: &[u8], keyring: Option<&Keyring>) -> Result<(Header, Bytes), Damage> {
+    let (mut header, stored) = verify(key, object)?;
+    let unsealed;
+    let compressed = match (object[ENCRYPTED_AT] == 1, keyring) {
+        (false, None) => stored,
+        (false, Some(_)) if header.kind == Kind::Stub => stored,
+        // Anyone who can write to the bucket could have made it.
+        (false, Some(_)) => {
+            return Err(Damage::incompatible(key, "is not encrypted, and the store has spec.encryption"));
+        }
+        (true, None) => {
+            return Err(Damage::incompatible(
+                key,
+                "is encrypted, and the store has no key in spec.encryption",
+            ));
+        }
+        (true, Some(keyring)) => {
+            let (id, content) = keyring.unseal(&object[..HEADER_LEN], stored).map_err(|why| match why {
+                Unsealable::NoSuchKey(id) => Damage::incompatible(
+                    key,
+                    format_args!(
+                        "is encrypted with a key (id {}) that the store's Secret does not hold",
+                        hex::encode(id)
+                    ),
+                ),
+                Unsealable::Forged => {
+                    Damage::corrupt(key, "fails authentication: it was changed by someone without the key")
+                }
+            })?;
+            (header.key, unsealed) = (Some(id), content);
+            &unsealed
+        }
+    };
     let length = zstd::zstd_safe::get_frame_content_size(compressed).ok().flatten();
     let content = length
         .filter(|length| *length <= MAX_CONTENT as u64)
@@ -130,6 +176,7 @@ pub fn decode(key: &str, object: &[u8]) -> Result<(Header, Bytes), Damage> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::journal::DamageKind;
 
     fn sample() -> (Header, Vec<u8>) {
         let header = Header {
@@ -137,13 +184,13 @@ mod tests {
             ledger: 4,
             ..Header::new(Kind::Slot, Id([1; 16]), 7, Id([2; 16]))
         };
-        (header, encode(&header, b"some content").unwrap().to_vec())
+        (header, encode(&header, b"some content", None).unwrap().to_vec())
     }
 
     #[test]
     fn an_object_reads_back() {
         let (header, object) = sample();
-        assert_eq!(decode("k", &object), Ok((header, Bytes::from_static(b"some content"))));
+        assert_eq!(decode("k", &object, None), Ok((header, Bytes::from_static(b"some content"))));
     }
 
     #[test]
@@ -152,8 +199,8 @@ mod tests {
         for bit in 0..object.len() * 8 {
             let mut flipped = object.clone();
             flipped[bit / 8] ^= 1 << (bit % 8);
-            assert_eq!(decode("k", &flipped).unwrap_err().kind, DamageKind::Corrupt);
-            assert_eq!(decode("k", &object[..bit / 8]).unwrap_err().kind, DamageKind::Corrupt);
+            assert_eq!(decode("k", &flipped, None).unwrap_err().kind, DamageKind::Corrupt);
+            assert_eq!(decode("k", &object[..bit / 8], None).unwrap_err().kind, DamageKind::Corrupt);
         }
     }
 
@@ -163,6 +210,6 @@ mod tests {
         object.truncate(object.len() - CHECKSUM_LEN);
         object[4..6].copy_from_slice(&(VERSION + 1).to_be_bytes());
         object.extend(checksum(&object));
-        assert_eq!(decode("k", &object).unwrap_err().kind, DamageKind::Incompatible);
+        assert_eq!(decode("k", &object, None).unwrap_err().kind, DamageKind::Incompatible);
     }
 }

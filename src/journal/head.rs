@@ -33,6 +33,7 @@ pub struct Head {
     pub progress: Progress,
     pub(super) write: Id,
     pub(super) ledger_slot: SlotNumber,
+    pub(super) key: Option<super::keyring::KeyId>,
 }
 
 pub enum Commit {
@@ -52,6 +53,7 @@ impl Head {
             progress: Progress::default(),
             write: Id::default(),
             ledger_slot: SlotNumber(0),
+            key: None,
         }
     }
 
@@ -65,12 +67,15 @@ impl Head {
         let (records, inline): (Vec<_>, Vec<_>) =
             entries.into_iter().map(|entry| (entry.record, entry.inline)).unzip();
         let mut progress = self.progress.clone();
-        let mut ledger = records.iter().any(Ledger::is_changed_by).then(|| Ledger::clone(&self.ledger));
+        let mut ledger = records
+            .iter()
+            .any(|record| self.ledger.is_changed_by(record))
+            .then(|| Ledger::clone(&self.ledger));
         for record in &records {
-            progress.apply(record, at);
             if let Some(ledger) = &mut ledger {
                 ledger.apply(record, &progress, at);
             }
+            progress.apply(record, at);
         }
         let header = Header {
             previous: self.write,
@@ -94,6 +99,7 @@ impl Head {
             progress: slot.body.progress.clone(),
             write: slot.header.write,
             ledger_slot,
+            key: slot.header.key,
         }
     }
 
@@ -162,26 +168,29 @@ impl Journal {
         let key = self.keys.slot(number);
         let object = self.store.get(&key).await?;
         let object = object.ok_or_else(|| Damage::corrupt(&key, "is missing, though later slots exist"))?;
-        Ok(Slot::decode(&key, number, &object)?)
+        Ok(Slot::decode(&key, number, &object, self.keyring.as_deref())?)
     }
 
     /// Tries to create `draft`, and returns whichever slot has its number afterwards.
     pub(super) async fn write_slot(&self, draft: Slot) -> Result<Slot> {
         let key = self.keys.slot(draft.number());
-        let object = format::encode(&draft.header, &draft.content)?;
+        let object = format::encode(&draft.header, &draft.content, self.keyring.as_deref())?;
         if self.store.create(&key, object).await? == Creation::Created {
             return Ok(draft);
         }
         // It may be our own, from a try whose reply was lost. The write id tells.
         let vanished = || StoreError::new(ErrorKind::Unavailable, format!("{key} exists but cannot be read"));
         let object = self.store.get(&key).await?.ok_or_else(vanished)?;
-        Ok(Slot::decode(&key, draft.number(), &object)?)
+        Ok(Slot::decode(&key, draft.number(), &object, self.keyring.as_deref())?)
     }
 
     /// Tries once to put `record` in the slot after `head`. After an error it may be there, now or later.
     pub async fn append(&self, head: &Head, record: Record) -> Result<Commit> {
         let write = self.ambient.random_id();
-        let slot = self.write_slot(head.draft(vec![record.into()], write, self.ambient.now())?).await?;
+        let mut draft = head.draft(vec![record.into()], write, self.ambient.now())?;
+        // A runtime that is running may not have a key that is newer than itself.
+        draft.header.key = head.key.filter(|_| head.ledger.bound.is_some());
+        let slot = self.write_slot(draft).await?;
         // Two may race to begin a journal, each under an id of its own.
         let next = match head.ledger_slot {
             SlotNumber(0) => head.moved_to(&slot),
@@ -194,7 +203,7 @@ impl Journal {
     /// flat out would win every race, as it never has to read.
     pub async fn mark_takeover(&self, journal: Id, attempt: Attempt) -> Result<()> {
         let header = Header::new(Kind::Takeover, journal, attempt.0.into(), self.ambient.random_id());
-        self.store.create(&self.keys.takeover(journal, attempt), format::encode(&header, &[])?).await?;
+        self.store.create(&self.keys.takeover(journal, attempt), format::encode(&header, &[], None)?).await?;
         Ok(())
     }
 

@@ -1,40 +1,59 @@
 //! Everything that a journal holds, indexed for the runtime.
 
-use std::{collections::HashMap, ops::Range, path::Path};
+use std::{
+    collections::{HashMap, HashSet},
+    ops::Range,
+    path::Path,
+};
 
 use jiff::Timestamp;
 
 use super::{
-    Damage, Head, Record, Result, SlotNumber, ValueId,
+    Damage, Effects, Head, Record, Result, SlotNumber, ValueId, Versioned,
     slot::{FRAME_PREFIX_LEN, Slot},
     spool::Spool,
     value::Values,
 };
 use crate::ambient::Id;
 
+/// A step that is no effect.
 #[derive(Clone, Debug)]
 pub struct RecordedStep {
     pub input: Id,
     pub run: Id,
     pub result: ValueId,
     pub at: Timestamp,
+    /// Set for an observation.
+    pub max_age_ms: Option<u64>,
 }
 
 #[derive(Clone, Debug)]
 pub struct RecordedCheckpoint {
     pub number: u64,
     pub step: String,
+    /// A checkpoint is the last record of its commit, so this is also the point that a rewind goes to.
     pub state: ValueId,
+}
+
+/// One save of the workspace.
+#[derive(Clone, Debug)]
+pub struct RecordedFiles {
+    pub changes: ValueId,
+    released: Vec<Id>,
 }
 
 pub struct History {
     pub head: Head,
-    /// The latest checkpoint.
-    pub checkpoint: Option<RecordedCheckpoint>,
-    /// The latest result of each step.
-    pub steps: HashMap<String, RecordedStep>,
-    /// The current attempt's calls that may be sent again, with the checkpoint that each wrote.
-    pub calls: HashMap<Id, Option<u64>>,
+    /// Those that a rewind can go to, oldest first.
+    pub checkpoints: Vec<RecordedCheckpoint>,
+    pub steps: Versioned<RecordedStep>,
+    pub effects: Effects,
+    /// What `/v1/values` holds.
+    pub keyed: Versioned<ValueId>,
+    pub files: Vec<RecordedFiles>,
+    pub bundles: HashMap<Id, ValueId>,
+    /// The current attempt's calls that may be sent again, with the number that each was answered with.
+    pub calls: HashMap<Id, u64>,
     /// When an agent last wrote before the current attempt began.
     pub paused_since: Option<Timestamp>,
     last_agent_write: Option<Timestamp>,
@@ -49,8 +68,12 @@ impl History {
     pub(super) fn new(id: Id, first: SlotNumber, scratch: &Path) -> std::io::Result<Self> {
         Ok(Self {
             head: Head::empty(id, SlotNumber(first.0.saturating_sub(1))),
-            checkpoint: None,
-            steps: HashMap::new(),
+            checkpoints: Vec::new(),
+            steps: Versioned::default(),
+            effects: Effects::default(),
+            keyed: Versioned::default(),
+            files: Vec::new(),
+            bundles: HashMap::new(),
             calls: HashMap::new(),
             paused_since: None,
             last_agent_write: None,
@@ -63,6 +86,10 @@ impl History {
 
     pub(super) fn first(&self) -> SlotNumber {
         self.first
+    }
+
+    pub fn len_of(&self, value: ValueId) -> usize {
+        self.values.len_of(value)
     }
 
     /// The part of the spool that holds the slots from `first` to `last`.
@@ -87,8 +114,12 @@ impl History {
                     .ok_or_else(|| Damage::corrupt(key, "holds a value that cannot be put together"))?
                     as u64;
             }
+            self.effects.apply(record, id, slot.body.at);
             self.index(record, id, slot.body.at);
         }
+        let pruned =
+            self.checkpoints.partition_point(|checkpoint| checkpoint.number < head.progress.kept_from);
+        self.checkpoints.drain(..pruned);
         self.offsets.push(end);
         self.head = head;
         Ok(())
@@ -97,23 +128,63 @@ impl History {
     fn index(&mut self, record: &Record, value: ValueId, at: Timestamp) {
         match record {
             Record::Claim { .. } | Record::Tombstone => return,
+            Record::Decided(decision) => {
+                return decision.checkpoint.into_iter().for_each(|number| self.rewind(number));
+            }
             Record::Bind(_) => {
                 self.calls.clear();
                 self.paused_since = self.last_agent_write;
             }
             Record::Checkpoint { number, step, call, .. } => {
-                self.checkpoint =
-                    Some(RecordedCheckpoint { number: *number, step: step.clone(), state: value });
-                self.calls.extend(call.map(|call| (call, Some(*number))));
+                self.checkpoints.push(RecordedCheckpoint {
+                    number: *number,
+                    step: step.clone(),
+                    state: value,
+                });
+                self.calls.extend(call.map(|call| (call, *number)));
             }
-            Record::Step { key, input, run, .. } => {
-                self.steps.insert(key.clone(), RecordedStep { input: *input, run: *run, result: value, at });
+            Record::Step { key, input, run, max_age_ms, .. } => {
+                let step =
+                    RecordedStep { input: *input, run: *run, result: value, at, max_age_ms: *max_age_ms };
+                self.steps.set(key, value, Some(step));
+                self.calls.insert(*run, 1);
             }
-            Record::StepFailed { run, .. } => {
-                self.calls.insert(*run, None);
+            Record::Applied { run, .. } => drop(self.calls.insert(*run, 1)),
+            Record::Call(call) => drop(self.calls.insert(*call, 0)),
+            Record::Put { key, .. } => self.keyed.set(key, value, Some(value)),
+            Record::Delete { key } => self.keyed.set(key, value, None),
+            Record::Bundle { id, .. } => drop(self.bundles.insert(*id, value)),
+            Record::Files { released, .. } => {
+                self.files.push(RecordedFiles { changes: value, released: released.clone() })
             }
-            Record::Verdict(_) => {}
+            _ => {}
         }
         self.last_agent_write = Some(at);
+    }
+
+    fn rewind(&mut self, number: u64) {
+        self.checkpoints.retain(|checkpoint| checkpoint.number <= number);
+        let point = self.checkpoints.last().map_or(ValueId(SlotNumber(0), 0), |checkpoint| checkpoint.state);
+        self.steps.rewind(point);
+        self.keyed.rewind(point);
+        self.files.retain(|files| files.changes <= point);
+    }
+
+    /// Blobs that nothing needs from the oldest kept checkpoint on. Nothing can come to need them
+    /// again, so it does not matter how late, or by whom, they are deleted. Each is given once.
+    pub(super) fn take_dead_blobs(&mut self) -> Vec<Id> {
+        let pruning = self.head.progress.kept_from > 0 && self.values.has_blobs();
+        let Some(point) = self.checkpoints.first().map(|oldest| oldest.state).filter(|_| pruning) else {
+            return Vec::new();
+        };
+        let earlier = self.files.iter().filter(|files| files.changes <= point);
+        let released: HashSet<&Id> = earlier.flat_map(|files| &files.released).collect();
+        let needed = (self.checkpoints.iter().map(|checkpoint| checkpoint.state))
+            .chain(self.steps.since(point).map(|step| step.result))
+            .chain(self.keyed.since(point).copied())
+            .chain(self.effects.results())
+            .chain(self.files.iter().map(|files| files.changes))
+            .chain(self.bundles.iter().filter(|(id, _)| !released.contains(id)).map(|(_, value)| *value));
+        self.values.take_blobs_outside(needed)
     }
 }

@@ -1,34 +1,18 @@
-//! Two bounded summaries of a journal, which slots carry so that the operator never has to read
-//! more than two. Like the records, they are part of the stored format.
+//! The summary of a journal that changes rarely. The slots that change it carry it, so that the
+//! operator never has to read more than two. It is part of the stored format.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Attempt, Charge, Ending, Next, Pod, Record, SlotNumber, Verdict};
+use super::{
+    Attempt, Charge, Decision, Ending, Next, Pod, Progress, Record, Request, RequestKind, SlotNumber, Stop,
+    Verdict,
+};
+use crate::api::DecisionAction;
 
 const PAST_ATTEMPTS: usize = 10;
 const FORMER_OWNERS: usize = 64;
-
-/// What changes with nearly every commit. Each slot carries it.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-pub struct Progress {
-    /// How many steps and checkpoints have been recorded.
-    pub steps: u64,
-    /// The name of the last of them.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub step: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub checkpoint: Option<CheckpointMark>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct CheckpointMark {
-    pub number: u64,
-    pub step: String,
-    #[serde(with = "jiff::fmt::serde::timestamp::millisecond::required")]
-    pub at: Timestamp,
-}
+const RECENT_DECISIONS: usize = 16;
 
 /// Who may write, and what the attempts so far have cost. A slot carries it if it changes it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -49,7 +33,30 @@ pub struct Ledger {
     pub spent: Counts,
     /// The same, since the last attempt that recorded a step.
     pub streak: Counts,
+    /// The count of steps when the last charge was made.
+    pub steps_at_charge: u64,
+    /// How long the attempts that have ended ran for.
+    pub active_ms: u64,
+    /// Why the current attempt may begin no new step.
+    pub stop: Option<Stop>,
+    pub pending: Vec<Request>,
+    /// How many decisions have been applied, and the UIDs of the latest.
+    pub decisions: u64,
+    pub decided: Vec<String>,
+    /// A request has been answered since the latest attempt began.
+    pub answered: bool,
+    /// A person has set aside what the last ending called for.
+    pub overruled: bool,
+    /// For each rewind that still counts: where it went, and the highest checkpoint until then.
+    pub rewinds: Vec<(u64, u64)>,
+    pub cancelled: Option<Cancellation>,
     pub deleted: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cancellation {
+    pub by: String,
+    pub at: Timestamp,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -89,25 +96,6 @@ impl Counts {
     }
 }
 
-impl Progress {
-    pub(super) fn apply(&mut self, record: &Record, at: Timestamp) {
-        match record {
-            Record::Checkpoint { number, step, .. } => {
-                self.checkpoint = Some(CheckpointMark { number: *number, step: step.clone(), at });
-                self.advance(step);
-            }
-            Record::Step { key, .. } => self.advance(key),
-            Record::Tombstone => *self = Self::default(),
-            _ => {}
-        }
-    }
-
-    fn advance(&mut self, step: &str) {
-        self.steps = self.steps.saturating_add(1);
-        self.step = Some(step.to_owned());
-    }
-}
-
 impl Ledger {
     pub(super) fn new(first: SlotNumber) -> Self {
         Self { first, attempt: Attempt(1), ..Self::default() }
@@ -119,13 +107,33 @@ impl Ledger {
 
     /// Whether the run has a result, which nothing changes any more.
     pub fn is_finished(&self) -> bool {
-        self.last().is_some_and(|last| matches!(last.ending.next, Next::Succeed { .. } | Next::Fail))
+        self.cancelled.is_some()
+            || self.last().is_some_and(|last| matches!(last.ending.next, Next::Succeed { .. } | Next::Fail))
     }
 
-    pub(super) fn is_changed_by(record: &Record) -> bool {
-        !matches!(record, Record::Checkpoint { .. } | Record::Step { .. } | Record::StepFailed { .. })
+    /// The highest number that a checkpoint has had. None is used twice.
+    pub fn last_number(&self, progress: &Progress) -> u64 {
+        let rewound = self.rewinds.last().map(|(_, highest)| *highest);
+        progress.checkpoint.as_ref().map(|checkpoint| checkpoint.number).max(rewound).unwrap_or_default()
     }
 
+    /// The beginning, 0, needs nothing that could have been pruned.
+    pub fn can_rewind_to(&self, number: u64, progress: &Progress) -> bool {
+        let forgotten = self.rewinds.iter().any(|(to, highest)| *to < number && number <= *highest);
+        number == 0 || ((progress.kept_from..=self.last_number(progress)).contains(&number) && !forgotten)
+    }
+
+    pub(super) fn is_changed_by(&self, record: &Record) -> bool {
+        match record {
+            Record::Applied { key, .. } | Record::NotApplied { key } => {
+                self.pending.iter().any(|request| request.clashes_with(RequestKind::UnknownEffect, key))
+            }
+            Record::Claim { .. } | Record::Bind(_) | Record::Verdict(_) | Record::Tombstone => true,
+            other => matches!(other, Record::Asked { .. } | Record::Decided(_) | Record::Stop(_)),
+        }
+    }
+
+    /// `progress` is as it was before the record.
     pub(super) fn apply(&mut self, record: &Record, progress: &Progress, at: Timestamp) {
         match record {
             Record::Claim { owner, ending } => {
@@ -138,12 +146,66 @@ impl Ledger {
             Record::Bind(pod) => {
                 let resumed_from = progress.checkpoint.as_ref().map(|checkpoint| checkpoint.number);
                 self.bound = Some(Binding { pod: pod.clone(), at, resumed_from, steps: progress.steps });
+                self.answered = false;
+                self.wake(at);
             }
+            Record::Applied { key, .. } | Record::NotApplied { key } => {
+                self.pending.retain(|request| !request.clashes_with(RequestKind::UnknownEffect, key));
+            }
+            Record::Asked { request, .. } => self.ask(request, at),
+            Record::Decided(decision) => self.decide(decision, progress, at),
+            Record::Stop(stop) => drop(self.stop.get_or_insert_with(|| stop.clone())),
             Record::Verdict(verdict) => self.verdict = Some(verdict.clone()),
             Record::Tombstone => {
                 *self = Self { owner: self.owner.clone(), deleted: true, ..Self::new(self.first) };
             }
-            Record::Checkpoint { .. } | Record::Step { .. } | Record::StepFailed { .. } => {}
+            _ => {}
+        }
+    }
+
+    /// Drops the sleeps that are over.
+    fn wake(&mut self, now: Timestamp) {
+        self.pending.retain(|request| request.kind != RequestKind::Sleep || request.until > Some(now));
+    }
+
+    fn ask(&mut self, request: &Request, at: Timestamp) {
+        // Once the attempt is stopping, a sleep that ends is the reason to start the next one.
+        if self.stop.is_none() {
+            self.wake(at);
+        }
+        match self.pending.iter_mut().find(|earlier| earlier.clashes_with(request.kind, &request.key)) {
+            Some(earlier) => *earlier = request.clone(),
+            None => self.pending.push(request.clone()),
+        }
+    }
+
+    fn decide(&mut self, decision: &Decision, progress: &Progress, at: Timestamp) {
+        self.decisions += 1;
+        push_bounded(&mut self.decided, decision.uid.clone(), RECENT_DECISIONS);
+        if let Some(answered) = &decision.request {
+            self.pending.retain(|request| request.id != answered.id);
+            self.answered = true;
+        }
+        match decision.action {
+            DecisionAction::Retry => {
+                (self.spent, self.streak, self.overruled) = (Counts::default(), Counts::default(), true);
+                for request in self.pending.iter_mut().filter(|request| request.kind != RequestKind::Sleep) {
+                    if let Some(until) = request.until.filter(|until| *until <= at) {
+                        request.until = at.checked_add(until.duration_since(request.since)).ok();
+                        request.since = at;
+                    }
+                }
+            }
+            DecisionAction::Rewind => {
+                let rewind = (decision.checkpoint.unwrap_or_default(), self.last_number(progress));
+                self.rewinds.retain(|(to, _)| *to < rewind.0);
+                self.rewinds.push(rewind);
+                // The agent asks again for what it still needs. An unknown effect stays unknown.
+                self.pending.retain(|request| request.kind == RequestKind::UnknownEffect);
+                self.overruled = true;
+            }
+            DecisionAction::Cancel => self.cancelled = Some(Cancellation { by: decision.by.clone(), at }),
+            _ => {}
         }
     }
 
@@ -155,12 +217,18 @@ impl Ledger {
         }
     }
 
-    fn end(&mut self, ending: Ending, progress: &Progress, at: Timestamp) {
+    fn end(&mut self, mut ending: Ending, progress: &Progress, at: Timestamp) {
         let bound = self.bound.take();
         if bound.as_ref().is_some_and(|bound| progress.steps > bound.steps) {
             self.streak = Counts::default();
         }
+        if ending.refill {
+            self.spent = Counts::default();
+        }
+        self.active_ms = self.active_ms.saturating_add(ending.active_ms);
+        std::mem::take(&mut ending.asks).iter().for_each(|request| self.ask(request, at));
         if let Some(charge) = ending.charge {
+            self.steps_at_charge = progress.steps;
             self.spent.add(charge);
             self.streak.add(charge);
         }
@@ -168,7 +236,7 @@ impl Ledger {
         self.past.iter_mut().for_each(|past| past.ending.output = None);
         push_bounded(&mut self.past, PastAttempt { bound, ending, at }, PAST_ATTEMPTS);
         self.attempt = Attempt(self.attempt.0.saturating_add(1));
-        self.verdict = None;
+        (self.verdict, self.stop, self.overruled) = (None, None, false);
     }
 }
 

@@ -42,7 +42,7 @@ impl Journal {
             .buffered(PARALLEL_READS);
         while let Some((object, slots)) = reads.next().await {
             let (key, object) = object?;
-            match object.and_then(|object| unpack(&key, &slots, &object)) {
+            match object.and_then(|object| unpack(&key, &slots, &object, self.keyring.as_deref())) {
                 Ok(read) => read.iter().try_for_each(|slot| history.apply(&key, slot))?,
                 Err(damage) if slots.start() == slots.end() => return Err(damage.into()),
                 Err(damage) => {
@@ -96,11 +96,16 @@ fn cover(slots: RangeInclusive<u64>, packs: &Packs) -> impl Iterator<Item = Rang
         .take_while(move |part| *part.end() <= last)
 }
 
-fn unpack(key: &str, slots: &RangeInclusive<u64>, object: &[u8]) -> std::result::Result<Vec<Slot>, Damage> {
+fn unpack(
+    key: &str,
+    slots: &RangeInclusive<u64>,
+    object: &[u8],
+    keyring: Option<&super::Keyring>,
+) -> std::result::Result<Vec<Slot>, Damage> {
     if slots.start() == slots.end() {
-        return Ok(vec![Slot::decode(key, SlotNumber(*slots.start()), object)?]);
+        return Ok(vec![Slot::decode(key, SlotNumber(*slots.start()), object, keyring)?]);
     }
-    let (header, mut frames) = format::decode(key, object)?;
+    let (header, mut frames) = format::decode(key, object, keyring)?;
     if header.kind != Kind::Pack {
         return Err(Damage::corrupt(key, "is not a pack"));
     }

@@ -6,30 +6,41 @@
 
 mod blob;
 mod delta;
+mod effects;
 mod format;
 mod head;
 mod history;
+mod keyring;
 mod layout;
 mod ledger;
 mod load;
 mod pack;
+mod progress;
+mod prune;
 mod purge;
 mod record;
+mod request;
 mod slot;
 mod spool;
 mod value;
+mod versioned;
 mod writer;
 
 use std::sync::Arc;
 
+pub use effects::{Effect, Effects, Outcome};
 pub use format::VERSION;
 pub use head::{Commit, Head, Known};
 pub use history::{History, RecordedCheckpoint, RecordedStep};
+pub use keyring::Keyring;
 pub use ledger::*;
+pub use progress::*;
 pub use record::*;
+pub use request::*;
 use serde::{Deserialize, Serialize};
 pub use slot::{Entry, SlotNumber};
 pub use value::{Staged, Stored, ValueId};
+pub use versioned::Versioned;
 pub use writer::{Halt, Writer};
 
 use crate::{
@@ -43,6 +54,7 @@ pub struct Journal {
     store: Arc<dyn Store>,
     ambient: Arc<dyn Ambient>,
     keys: layout::Keys,
+    keyring: Option<Arc<Keyring>>,
 }
 
 impl Journal {
@@ -53,7 +65,17 @@ impl Journal {
         namespace: &str,
         run_id: &str,
     ) -> Self {
-        Self { store, ambient, keys: layout::Keys::new(prefix, namespace, run_id) }
+        Self { store, ambient, keys: layout::Keys::new(prefix, namespace, run_id), keyring: None }
+    }
+
+    /// With keys, everything is written encrypted, and nothing else is read.
+    pub fn encrypted(self, keyring: Option<Arc<Keyring>>) -> Self {
+        Self { keyring, ..self }
+    }
+
+    /// See [`Store::paused`].
+    pub fn paused(&self) -> std::time::Duration {
+        self.store.paused()
     }
 
     pub fn ambient(&self) -> &dyn Ambient {
@@ -92,6 +114,10 @@ pub enum DamageKind {
 }
 
 impl Damage {
+    fn incompatible(key: &str, problem: impl std::fmt::Display) -> Self {
+        Self { kind: DamageKind::Incompatible, ..Self::corrupt(key, problem) }
+    }
+
     fn missing(message: String) -> Self {
         Self { kind: DamageKind::Missing, message }
     }

@@ -66,10 +66,11 @@ impl Packer {
         let Some(part) = part.filter(|part| part.end - part.start <= LARGEST) else { return Ok(()) };
         let header = Header::new(Kind::Pack, id, *slots.start(), journal.ambient.random_id());
         let len = (part.end - part.start) as usize;
+        let keyring = journal.keyring.clone();
         let object = off_thread(len, move || {
             let mut frames = vec![0; len];
             spool.read(part.start, &mut frames)?;
-            format::encode(&header, &frames)
+            format::encode(&header, &frames, keyring.as_deref())
         });
         journal.store.put(&journal.keys.pack(id, &slots), object.await??).await?;
         let replaced: Vec<_> = self.packs.extract_if(|pack| encloses(&slots, pack)).collect();

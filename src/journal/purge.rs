@@ -28,7 +28,7 @@ impl Journal {
             let ledger = self.header(SlotNumber(number)).await?.map_or(number - 1, |header| header.ledger);
             let stub =
                 Header { ledger, ..Header::new(Kind::Stub, head.id, number, self.ambient.random_id()) };
-            self.store.put(&self.keys.slot(SlotNumber(number)), format::encode(&stub, &[])?).await?;
+            self.store.put(&self.keys.slot(SlotNumber(number)), format::encode(&stub, &[], None)?).await?;
             kept.insert(number);
             (after, next) = (number, Some(ledger));
         }

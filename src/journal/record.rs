@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::Stored;
+use super::{Decision, Intent, Request, Stop, Stored, Usage};
 use crate::ambient::Id;
 
 /// The number of an attempt, from 1. Each has at most one pod.
@@ -45,7 +45,55 @@ pub enum Record {
         /// The `begin` that this is the result of.
         run: Id,
         result: Stored,
+        /// Makes it an observation.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        max_age_ms: Option<u64>,
     },
+    Intent(Intent),
+    /// The effect has happened.
+    Applied {
+        key: String,
+        run: Id,
+        result: Stored,
+    },
+    /// The effect is known not to have happened.
+    NotApplied {
+        key: String,
+    },
+    /// Counters to add.
+    Usage(Usage),
+    /// A call that may be sent again has been carried out in this commit.
+    Call(Id),
+    Put {
+        key: String,
+        value: Stored,
+    },
+    Delete {
+        key: String,
+    },
+    /// File content, for `Files` records to refer to.
+    Bundle {
+        id: Id,
+        data: Stored,
+    },
+    /// What has changed in the workspace, and the bundles that no file needs after that.
+    Files {
+        changes: Stored,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        released: Vec<Id>,
+    },
+    /// The whole of the subject and of the details is JSON text.
+    Asked {
+        request: Box<Request>,
+        subject: Option<String>,
+        details: Option<String>,
+    },
+    Decided(Box<Decision>),
+    Stop(Stop),
+    /// Checkpoints below this number are given up.
+    KeepFrom(u64),
+    StateVersion(String),
+    Sensitive,
     StepFailed {
         key: String,
         run: Id,
@@ -61,7 +109,10 @@ impl Record {
     pub fn value(&self) -> Option<&Stored> {
         match self {
             Self::Checkpoint { state, .. } => Some(state),
-            Self::Step { result, .. } => Some(result),
+            Self::Step { result, .. } | Self::Applied { result, .. } => Some(result),
+            Self::Put { value, .. }
+            | Self::Bundle { data: value, .. }
+            | Self::Files { changes: value, .. } => Some(value),
             _ => None,
         }
     }
@@ -111,6 +162,15 @@ pub struct Ending {
     /// The agent's last lines of output.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub output: Option<String>,
+    /// How long the attempt ran for.
+    #[serde(default)]
+    pub active_ms: u64,
+    /// Whether its progress refills the retry budgets, before it is charged.
+    #[serde(default)]
+    pub refill: bool,
+    /// The effects that it left unresolved in claiming to be done.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub asks: Vec<Request>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -153,6 +213,10 @@ pub enum EndReason {
     JournalDamaged,
     RunDeleted,
     Adopted,
+    Stopped,
+    Hung,
+    Rewound,
+    Cancelled,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
@@ -179,6 +243,8 @@ pub enum Next {
     Succeed {
         outputs: Option<String>,
     },
+    /// The attempt was stopped. What it asked for, and the budgets, decide.
+    Hold,
     Fail,
 }
 
@@ -195,6 +261,11 @@ pub enum Escalation {
     CheckpointIncompatible,
     StartFailed,
     Superseded,
+    ResourceBudgetExhausted,
+    ApprovalTimedOut,
+    EffectOutcomeUnknown,
+    ReplayDiverged,
+    OutputsMissing,
 }
 
 impl From<super::DamageKind> for Escalation {

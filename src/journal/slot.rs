@@ -35,6 +35,18 @@ pub struct Entry {
     pub inline: Bytes,
 }
 
+impl Entry {
+    /// About how much it adds to a slot.
+    pub(super) fn size(&self) -> usize {
+        let text = match &self.record {
+            Record::Asked { subject, details, .. } => subject.iter().chain(details).map(String::len).sum(),
+            Record::Intent(intent) => intent.uses.iter().map(String::len).sum(),
+            record => record.value().map_or(0, super::Stored::size),
+        };
+        self.inline.len() + 2 * text + 1024
+    }
+}
+
 impl From<Record> for Entry {
     fn from(record: Record) -> Self {
         Self { record, inline: Bytes::new() }
@@ -79,8 +91,13 @@ impl Slot {
         SlotNumber(self.header.number)
     }
 
-    pub fn decode(key: &str, number: SlotNumber, object: &[u8]) -> Result<Self, Damage> {
-        let (header, content) = format::decode(key, object)?;
+    pub fn decode(
+        key: &str,
+        number: SlotNumber,
+        object: &[u8],
+        keyring: Option<&super::Keyring>,
+    ) -> Result<Self, Damage> {
+        let (header, content) = format::decode(key, object, keyring)?;
         Self::parse(key, number, header, content)
     }
 

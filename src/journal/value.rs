@@ -1,6 +1,6 @@
 //! Values: an agent's bytes, stored as what is new since an earlier value.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use bytes::{Bytes, BytesMut};
 use futures::{StreamExt, TryStreamExt, stream};
@@ -51,6 +51,11 @@ struct Segment {
 }
 
 impl Stored {
+    /// At least the length of its JSON.
+    pub(super) fn size(&self) -> usize {
+        128 + 36 * (self.shared.len() + self.blobs.len())
+    }
+
     fn new_len(&self) -> usize {
         self.len - self.shared.iter().map(|range| range.len).sum::<usize>()
     }
@@ -88,6 +93,11 @@ pub struct Staged {
 }
 
 impl Staged {
+    /// About how much it adds to a slot.
+    pub fn size(&self) -> usize {
+        self.inline.len() + self.stored.size()
+    }
+
     pub fn entry(&self, record: impl FnOnce(Stored) -> Record) -> Entry {
         Entry { record: record(self.stored.clone()), inline: self.inline.clone() }
     }
@@ -110,7 +120,11 @@ struct Located {
 
 /// Every value of a journal, without its bytes.
 #[derive(Default)]
-pub struct Values(HashMap<ValueId, Located>);
+pub struct Values {
+    all: HashMap<ValueId, Located>,
+    /// Those with blobs that have not been given up.
+    with_blobs: Vec<ValueId>,
+}
 
 /// `len` bytes to copy to `to` in the value being read.
 #[derive(Clone, Copy)]
@@ -132,24 +146,47 @@ impl Values {
     /// Returns how many inline bytes the value has, or `None` if it makes no sense.
     pub fn add(&mut self, id: ValueId, stored: &Stored, offset: u64) -> Option<usize> {
         let (base_len, base_weight) = match stored.base {
-            Some(base) => self.0.get(&base).map(|base| (base.stored.len, base.weight))?,
+            Some(base) => self.all.get(&base).map(|base| (base.stored.len, base.weight))?,
             None => (0, 0),
         };
         if !stored.is_sound(base_len) {
             return None;
         }
-        self.0.insert(id, Located { stored: stored.clone(), offset, weight: base_weight + stored.new_len() });
+        self.all
+            .insert(id, Located { stored: stored.clone(), offset, weight: base_weight + stored.new_len() });
+        self.with_blobs.extend((!stored.blobs.is_empty()).then_some(id));
         Some(if stored.blobs.is_empty() { stored.new_len() } else { 0 })
+    }
+
+    pub fn len_of(&self, id: ValueId) -> usize {
+        self.all.get(&id).map_or(0, |value| value.stored.len)
+    }
+
+    pub fn has_blobs(&self) -> bool {
+        !self.with_blobs.is_empty()
+    }
+
+    /// Gives up the blobs of every value that is neither needed nor built on by one that is.
+    pub fn take_blobs_outside(&mut self, needed: impl Iterator<Item = ValueId>) -> Vec<Id> {
+        let mut live = HashSet::new();
+        for value in needed {
+            let mut next = Some(value);
+            while let Some(id) = next.filter(|id| live.insert(*id)) {
+                next = self.all.get(&id).and_then(|value| value.stored.base);
+            }
+        }
+        let dead = self.with_blobs.extract_if(.., |id| !live.contains(id));
+        dead.filter_map(|id| self.all.get(&id)).flat_map(|value| value.stored.blobs.clone()).collect()
     }
 
     /// The new bytes of a value and of all that it builds on.
     pub fn weight(&self, id: ValueId) -> usize {
-        self.0.get(&id).map_or(0, |value| value.weight)
+        self.all.get(&id).map_or(0, |value| value.weight)
     }
 
     /// Follows the wanted ranges back from version to version until each has reached its bytes.
     pub fn sources(&self, id: ValueId) -> Sources {
-        let mut next = self.0.get(&id);
+        let mut next = self.all.get(&id);
         let mut sources = Sources { len: next.map_or(0, |value| value.stored.len), ..Sources::default() };
         let mut wanted = vec![Piece { to: 0, from: 0, len: sources.len }];
         while let Some(value) = next.filter(|_| !wanted.is_empty()) {
@@ -168,7 +205,7 @@ impl Values {
                     if segment.shared { wanted.push(part) } else { sources.add(value, part) }
                 }
             }
-            next = value.stored.base.and_then(|base| self.0.get(&base));
+            next = value.stored.base.and_then(|base| self.all.get(&base));
         }
         sources
     }
@@ -211,7 +248,13 @@ fn new_bytes(stored: &Stored, value: &Bytes) -> impl Iterator<Item = Bytes> + us
 }
 
 impl Journal {
-    pub(super) async fn stage(&self, journal: Id, value: Bytes, base: Option<Base>) -> Result<Staged> {
+    pub(super) async fn stage(
+        &self,
+        journal: Id,
+        value: Bytes,
+        base: Option<Base>,
+        may_inline: bool,
+    ) -> Result<Staged> {
         let mut stored = Stored { len: value.len(), ..Stored::default() };
         // Starting afresh once most of a chain is dead bytes bounds what a resume reads, and at
         // most doubles what is stored.
@@ -222,7 +265,7 @@ impl Journal {
             stored.base = (!stored.shared.is_empty()).then_some(base.id);
         }
         let mut chunks = new_bytes(&stored, &value);
-        if stored.new_len() <= MOST_INLINE {
+        if may_inline && stored.new_len() <= MOST_INLINE {
             return Ok(Staged { inline: chunks.next().unwrap_or_default(), stored });
         }
         let uploads = stream::iter(chunks).map(|chunk| async move {

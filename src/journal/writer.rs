@@ -9,7 +9,7 @@ use std::{
 use bytes::Bytes;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use tokio::sync::{mpsc, oneshot, watch};
+use tokio::sync::{Notify, mpsc, oneshot, watch};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
@@ -85,6 +85,7 @@ struct Shared {
     pod: Pod,
     halt: watch::Sender<Option<Halt>>,
     last_slot: watch::Sender<u64>,
+    prune: Notify,
 }
 
 /// The journal's store should be [`Patient`](crate::store::Patient): an error from it halts the writer.
@@ -111,6 +112,7 @@ impl Writer {
             attempt,
             pod: pod.clone(),
             halt: watch::Sender::new(None),
+            prune: Notify::new(),
         });
         let (proposals, inbox) = mpsc::unbounded_channel();
         let tasks = tokio::spawn(shared.clone().run(inbox, Packer::new(packs)));
@@ -158,7 +160,18 @@ impl Writer {
         let (id, base) = self.look(|history| {
             (history.head.id, base.map(|(id, bytes)| Base { id, bytes, weight: history.values.weight(id) }))
         });
-        self.unless_halted(self.shared.journal.stage(id, value, base)).await
+        self.unless_halted(self.shared.journal.stage(id, value, base, true)).await
+    }
+
+    /// Prepares a value that takes almost no room in its slot, for a commit that has many.
+    pub async fn stage_apart(&self, value: Bytes) -> std::result::Result<Staged, Halt> {
+        let id = self.look(|history| history.head.id);
+        self.unless_halted(self.shared.journal.stage(id, value, None, false)).await
+    }
+
+    /// Has the blobs that are no longer needed deleted, in the background.
+    pub fn prune(&self) {
+        self.shared.prune.notify_one();
     }
 
     pub async fn read(&self, value: ValueId) -> std::result::Result<Bytes, Halt> {
@@ -214,6 +227,7 @@ impl Shared {
             halt = self.halted() => halt,
             Err(halt) = self.append(&mut inbox, &mut waiting, &mut batch) => halt,
             Err(error) = self.pack(packer) => error.into(),
+            Err(error) = self.prune() => error.into(),
         };
         self.stop(halt);
     }
@@ -254,6 +268,8 @@ impl Shared {
     fn may_write(&self, ledger: &Ledger) -> std::result::Result<(), Halt> {
         let why = if ledger.deleted {
             "the journal was deleted".into()
+        } else if ledger.cancelled.is_some() {
+            "the run was cancelled".into()
         } else if ledger.owner != self.owner {
             "another AgentRun has adopted the journal".into()
         } else if ledger.attempt != self.attempt {
@@ -264,6 +280,13 @@ impl Shared {
             return Ok(());
         };
         Err(Halt::Fenced(why))
+    }
+
+    async fn prune(&self) -> Result<()> {
+        loop {
+            self.prune.notified().await;
+            self.journal.prune(&self.history).await?;
+        }
     }
 
     async fn pack(&self, mut packer: Packer) -> Result<()> {
@@ -292,8 +315,7 @@ fn fill(
             proposal.acknowledge();
             continue;
         }
-        // No record's own text is longer than a few kilobytes, bar one checkpoint and one verdict.
-        size += own.iter().map(|entry| entry.inline.len() + 2048).sum::<usize>();
+        size += own.iter().map(Entry::size).sum::<usize>();
         subjects.insert(proposal.subject().to_owned());
         entries.extend(own);
         batch.push(proposal);

@@ -78,4 +78,9 @@ pub trait Store: Send + Sync {
     /// The names directly in `folder`, which ends in `/`, in no order. A folder's name ends in
     /// `/`, and it may be empty.
     async fn list(&self, folder: &str) -> Result<Vec<String>>;
+
+    /// How long requests have been kept waiting by outages, in all. Only [`Patient`] waits.
+    fn paused(&self) -> std::time::Duration {
+        std::time::Duration::ZERO
+    }
 }

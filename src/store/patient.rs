@@ -5,6 +5,7 @@ use std::{sync::Arc, time::Duration};
 use async_trait::async_trait;
 use bytes::Bytes;
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
 use super::{Creation, Result, Store, StoreError};
 
@@ -22,6 +23,8 @@ pub struct Patient {
 struct Outage {
     blocked_requests: usize,
     error: Option<StoreError>,
+    since: Option<Instant>,
+    earlier: Duration,
 }
 
 /// Counts a request as blocked until it is answered or dropped.
@@ -33,6 +36,8 @@ impl Drop for Blocked<'_> {
         outage.blocked_requests -= 1;
         if outage.blocked_requests == 0 {
             outage.error = None;
+            let lasted = outage.since.take().map(|since| since.elapsed());
+            outage.earlier += lasted.unwrap_or_default();
         }
     }
 }
@@ -48,6 +53,7 @@ impl Patient {
     }
 
     async fn persist<T, F: Future<Output = Result<T>>>(&self, request: impl Fn() -> F) -> Result<T> {
+        let began = Instant::now();
         let mut blocked = None;
         let mut pause = FIRST_PAUSE;
         loop {
@@ -60,6 +66,7 @@ impl Patient {
                 let mut outage = self.outage.lock();
                 outage.blocked_requests += 1;
                 outage.error.get_or_insert(error);
+                outage.since.get_or_insert(began);
                 blocked = Some(Blocked(&self.outage));
             }
             tokio::time::sleep(pause).await;
@@ -70,6 +77,11 @@ impl Patient {
 
 #[async_trait]
 impl Store for Patient {
+    fn paused(&self) -> Duration {
+        let outage = self.outage.lock();
+        outage.earlier + outage.since.map(|since| since.elapsed()).unwrap_or_default()
+    }
+
     async fn get(&self, key: &str) -> Result<Option<Bytes>> {
         self.persist(|| self.inner.get(key)).await
     }

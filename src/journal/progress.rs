@@ -1,0 +1,101 @@
+//! The summary of a journal that changes with nearly every commit. Each slot carries it, and it is
+//! part of the stored format.
+
+use std::collections::BTreeMap;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Record, RequestKind};
+use crate::{ambient::Id, api::DecisionAction};
+
+/// Counters by name.
+pub type Usage = BTreeMap<String, f64>;
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Progress {
+    /// How many steps, checkpoints and values have been recorded.
+    pub steps: u64,
+    /// The name of the last step or checkpoint.
+    #[serde(skip_serializing_if = "is_default")]
+    pub step: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub checkpoint: Option<CheckpointMark>,
+    /// Checkpoints below this number have been pruned.
+    #[serde(skip_serializing_if = "is_default")]
+    pub kept_from: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub usage: Usage,
+    /// Effects with an intent and no outcome, with the digest of their input.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unresolved: BTreeMap<String, Id>,
+    /// The spec.stateVersion that last recorded anything.
+    #[serde(skip_serializing_if = "is_default")]
+    pub state_version: String,
+    /// Something sensitive has passed through the agent, and may be in its output.
+    #[serde(skip_serializing_if = "is_default")]
+    pub sensitive: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CheckpointMark {
+    pub number: u64,
+    pub step: String,
+    #[serde(with = "jiff::fmt::serde::timestamp::millisecond::required")]
+    pub at: Timestamp,
+}
+
+impl Progress {
+    pub(super) fn apply(&mut self, record: &Record, at: Timestamp) {
+        match record {
+            Record::Checkpoint { number, step, .. } => {
+                self.checkpoint = Some(CheckpointMark { number: *number, step: step.clone(), at });
+                self.advance(step);
+            }
+            Record::Step { key, .. } => self.advance(key),
+            Record::Intent(intent) => drop(self.unresolved.insert(intent.key.clone(), intent.input)),
+            Record::Applied { key, .. } => {
+                self.unresolved.remove(key);
+                self.advance(key);
+            }
+            Record::NotApplied { key } => drop(self.unresolved.remove(key)),
+            Record::Put { .. } => self.steps = self.steps.saturating_add(1),
+            Record::Usage(usage) => {
+                for (counter, amount) in usage {
+                    // Rounded, or a cost of 0.1 and one of 0.2 would go over a budget of 0.3.
+                    let total = self.usage.entry(counter.clone()).or_default();
+                    *total = ((*total + amount) * 1e9).round() / 1e9;
+                }
+            }
+            Record::KeepFrom(number) => self.kept_from = self.kept_from.max(*number),
+            Record::StateVersion(version) => self.state_version = version.clone(),
+            Record::Sensitive => self.sensitive = true,
+            Record::Decided(decision) if decision.action == DecisionAction::Rewind => {
+                // The operator, which writes this, does not know the checkpoint's own name.
+                let number = decision.checkpoint.unwrap_or_default();
+                let step = format!("rewound to {number}");
+                self.checkpoint = (number > 0).then(|| CheckpointMark { number, step: step.clone(), at });
+                self.step = Some(step);
+            }
+            Record::Decided(decision) => {
+                if let Some(request) =
+                    decision.request.as_ref().filter(|request| request.kind == RequestKind::UnknownEffect)
+                {
+                    self.unresolved.remove(&request.key);
+                }
+            }
+            Record::Tombstone => *self = Self::default(),
+            _ => {}
+        }
+    }
+
+    fn advance(&mut self, step: &str) {
+        self.steps = self.steps.saturating_add(1);
+        self.step = Some(step.to_owned());
+    }
+}
