@@ -22,9 +22,10 @@ pub const KEYS_FOLDER: &str = "/agentrun/keys";
 pub const CA_FOLDER: &str = "/agentrun/ca";
 pub const CA_FILE: &str = "ca.crt";
 
-/// The runtime exits with this code before it has its agent stopped for being cut off. That puts
-/// the cause in the pod's status ahead of the agent's exit, with no need to reach anyone.
-pub const CUT_OFF_EXIT_CODE: u8 = 76;
+/// The runtime exits with this code before it has its agent stopped for a reason that the operator
+/// may not know. That puts the fact in the pod's status ahead of the agent's exit, with no need to
+/// reach anyone.
+pub const HALTED_EXIT_CODE: u8 = 76;
 
 /// The annotation of the Lease that holds a [`Report`].
 pub const REPORT_ANNOTATION: &str = "agentrun.dev/report";

@@ -13,6 +13,10 @@ const FORMER_OWNERS: usize = 64;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Progress {
+    /// Fields of a later release. A pod may outlive an upgrade, and must not drop them.
+    #[serde(flatten)]
+    pub later: serde_json::Map<String, serde_json::Value>,
+
     /// How many steps and checkpoints have been recorded.
     pub steps: u64,
     /// The name of the last of them.
@@ -34,6 +38,10 @@ pub struct CheckpointMark {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Ledger {
+    /// Fields of a later release. A pod may outlive an upgrade, and must not drop them.
+    #[serde(flatten)]
+    pub later: serde_json::Map<String, serde_json::Value>,
+
     /// The journal's first slot. Those before it are the remains of deleted journals.
     pub first: SlotNumber,
     /// The UID of the object that drives the run.
@@ -92,9 +100,11 @@ impl Counts {
 impl Progress {
     pub(super) fn apply(&mut self, record: &Record, at: Timestamp) {
         match record {
-            Record::Checkpoint { number, step, .. } => {
+            Record::Checkpoint { number, step, repeats, .. } => {
                 self.checkpoint = Some(CheckpointMark { number: *number, step: step.clone(), at });
-                self.advance(step);
+                if !repeats {
+                    self.advance(step);
+                }
             }
             Record::Step { key, .. } => self.advance(key),
             Record::Tombstone => *self = Self::default(),

@@ -37,6 +37,9 @@ pub enum Record {
         /// The call that wrote it, if that may be sent again.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         call: Option<Id>,
+        /// It says the same as the one before it, and so is no progress.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        repeats: bool,
     },
     Step {
         key: String,

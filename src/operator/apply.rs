@@ -85,17 +85,9 @@ impl Pass<'_> {
     }
 
     async fn set_finalizer(&mut self, present: bool) -> Result<(), ApiError> {
-        let mut finalizers: Vec<&str> =
-            self.run.finalizers().iter().map(String::as_str).filter(|name| *name != FINALIZER).collect();
-        finalizers.extend(present.then_some(FINALIZER));
-        let patch =
-            json!({"metadata": {"resourceVersion": self.run.resource_version(), "finalizers": finalizers}});
-        self.run = call(self.api::<AgentRun>().patch(
-            &self.run.name_any(),
-            &PatchParams::default(),
-            &Patch::Merge(patch),
-        ))
-        .await?;
+        let patch = finalizer_patch(&self.run.metadata, present);
+        self.run =
+            call(self.api::<AgentRun>().patch(&self.run.name_any(), &PatchParams::default(), &patch)).await?;
         Ok(())
     }
 
@@ -217,6 +209,14 @@ impl Pass<'_> {
         }
         Ok(())
     }
+}
+
+pub fn finalizer_patch(metadata: &kube::core::ObjectMeta, present: bool) -> Patch<serde_json::Value> {
+    let others = metadata.finalizers.iter().flatten().map(String::as_str).filter(|name| *name != FINALIZER);
+    let finalizers: Vec<&str> = others.chain(present.then_some(FINALIZER)).collect();
+    Patch::Merge(
+        json!({"metadata": {"resourceVersion": metadata.resource_version, "finalizers": finalizers}}),
+    )
 }
 
 /// A no from the API server that a person can do something about.

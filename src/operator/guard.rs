@@ -5,7 +5,7 @@
 
 use std::borrow::Cow;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
 use kube::Resource;
 use serde::{Deserialize, Deserializer, de::DeserializeOwned, de::Error};
 use serde_json::value::RawValue;
@@ -29,6 +29,8 @@ struct Names {
     namespace: Option<String>,
     uid: Option<String>,
     resource_version: Option<String>,
+    deletion_timestamp: Option<Time>,
+    finalizers: Option<Vec<String>>,
 }
 
 impl<'de, K: DeserializeOwned> Deserialize<'de> for Guarded<K> {
@@ -41,10 +43,18 @@ impl<'de, K: DeserializeOwned> Deserialize<'de> for Guarded<K> {
             }
             Err(error) => error.to_string(),
         };
-        let Names { name, namespace, uid, resource_version } =
+        let Names { name, namespace, uid, resource_version, deletion_timestamp, finalizers } =
             serde_json::from_str::<Envelope>(raw.get()).map_err(D::Error::custom)?.metadata;
         Ok(Self::Unreadable {
-            metadata: ObjectMeta { name, namespace, uid, resource_version, ..ObjectMeta::default() },
+            metadata: ObjectMeta {
+                name,
+                namespace,
+                uid,
+                resource_version,
+                deletion_timestamp,
+                finalizers,
+                ..ObjectMeta::default()
+            },
             why,
         })
     }

@@ -11,6 +11,7 @@ mod pod_view;
 mod publish;
 mod reconcile;
 mod settings;
+mod slow_start;
 mod store_health;
 mod stores;
 mod suspects;

@@ -1,18 +1,15 @@
 //! Gathers what the decision function needs, from the caches or afresh.
 
-use std::{borrow::Borrow, collections::HashMap, ops::ControlFlow, sync::Arc, time::Duration};
+use std::{borrow::Borrow, collections::HashMap, ops::ControlFlow, sync::Arc};
 
 use k8s_openapi::{
     NamespaceResourceScope,
-    api::{
-        coordination::v1::Lease,
-        core::v1::{Node, Pod},
-    },
+    api::{coordination::v1::Lease, core::v1::Pod},
 };
 use kube::{Api, Resource, ResourceExt, api::ListParams, runtime::reflector::ObjectRef};
 use parking_lot::Mutex;
 
-use super::{Context, guard::Guarded, lease_object, pod_view, store_health};
+use super::{Context, guard::Guarded, lease_object, pod_view, slow_start, store_health};
 use crate::{
     ambient::System,
     api::{
@@ -25,10 +22,6 @@ use crate::{
     lease::heartbeat_of,
     plan::{AgentState, JournalState, LeaseState, Observed},
 };
-
-/// A pod's runtime has usually begun to renew the Lease by this age. Until it has, only the node
-/// can tell a slow pull from a power cut.
-const ASK_NODE_AFTER: Duration = Duration::from_secs(10);
 
 /// The journals of running runs as last read, so that showing progress needs no store.
 #[derive(Default)]
@@ -66,6 +59,7 @@ impl<'a> Pass<'a> {
         let seen =
             Observed::new(false, store_health::readiness(name, store.as_deref()), journal, LeaseState::Free);
         let mut pass = Self { context, run, seen, lease: None, store, journal: None };
+        pass.seen.in_sight_for = context.sight.since().map(|since| since.elapsed()).unwrap_or_default();
         let (namespace, lease) = (pass.run.home().to_owned(), pass.run.lease_name());
         pass.note_lease(context.caches.leases.group(&namespace, &lease).pop().map(Arc::unwrap_or_clone));
         pass.note_pods(&context.caches.pods.group(&namespace, &lease)).await;
@@ -186,20 +180,12 @@ impl<'a> Pass<'a> {
             let bound_for = context.stopwatches.unchanged_for(&view.uid, node.clone(), &context.sight);
             if pod.status.as_ref().is_none_or(|status| status.start_time.is_none()) {
                 view.ignored_for = Some(bound_for);
-            } else if bound_for >= ASK_NODE_AFTER
-                && !matches!(&self.seen.lease, LeaseState::Own(lease) if lease.report.is_some())
-            {
-                view.node_lost = is_lost(context, node).await;
+            } else if !matches!(&self.seen.lease, LeaseState::Own(lease) if lease.report.is_some()) {
+                slow_start::look_into(context, pod, &mut view, bound_for).await;
             }
         }
         self.seen.pods.push(view);
     }
-}
-
-async fn is_lost(context: &Context, node: &str) -> bool {
-    let Ok(node) = call(Api::<Node>::all(context.client.clone()).get(node)).await else { return false };
-    let mut conditions = node.status.and_then(|status| status.conditions).into_iter().flatten();
-    conditions.any(|condition| condition.type_ == "Ready" && condition.status == "Unknown")
 }
 
 pub fn journal_state(read: journal::Result<Option<Head>>) -> JournalState {

@@ -9,7 +9,7 @@ use kube::ResourceExt;
 use super::pod::{AGENT_ANNOTATION, LEASE_DURATION_ANNOTATION, RECIPE_ANNOTATION, RUNTIME_CONTAINER};
 use crate::{
     api::names::ATTEMPT_LABEL,
-    handoff::{CUT_OFF_EXIT_CODE, Notice},
+    handoff::{HALTED_EXIT_CODE, Notice},
     journal::{Attempt, Cause, EndReason},
     plan::{AgentState, PodView},
     text,
@@ -145,26 +145,28 @@ fn restarted_at(runtime: &ContainerStatus) -> Option<jiff::Timestamp> {
 }
 
 fn describe_crash(crash: &ContainerStateTerminated) -> String {
-    if crash.exit_code == i32::from(CUT_OFF_EXIT_CODE) {
-        return "the runtime reached neither the API server nor the store for a Lease duration, and had the agent stopped".into();
-    }
     let last_line = crash.message.as_deref().and_then(|message| message.lines().last()).unwrap_or_default();
+    let logged = serde_json::from_str::<serde_json::Value>(last_line).unwrap_or_default();
+    let last_line = logged["message"].as_str().unwrap_or(last_line);
+    if crash.exit_code == i32::from(HALTED_EXIT_CODE) {
+        return format!("the runtime had the agent stopped: {}", text::head(last_line, 512));
+    }
     let reason = crash.reason.as_deref().unwrap_or("Error");
     format!("the runtime crashed ({reason}, exit code {}) {}", crash.exit_code, text::head(last_line, 512))
         .trim_end()
         .to_owned()
 }
 
-/// An agent that ends while its runtime is down, or cut off, was stopped or let down by it. All
+/// An agent that ends while its runtime is down, or has halted, was stopped or let down by it. All
 /// these times are by the node's clock.
 fn by_runtime(runtime: &ContainerStatus, exit: &ContainerStateTerminated) -> Option<Cause> {
     let (crash, exited) = (last_crash(runtime)?, exit.finished_at.as_ref()?.0);
     let was_down = crash.finished_at.as_ref()?.0 <= exited
         && restarted_at(runtime).is_none_or(|restarted| exited <= restarted);
-    let cut_off = crash.exit_code == i32::from(CUT_OFF_EXIT_CODE);
+    let halted = crash.exit_code == i32::from(HALTED_EXIT_CODE);
     // When a node restarts, both end at once, and the agent's own status tells of that.
     let rebooted = matches!(exit.reason.as_deref(), Some("Unknown" | "ContainerStatusUnknown"));
-    (cut_off || (was_down && !rebooted)).then(|| Cause::new(EndReason::RuntimeStopped, describe_crash(crash)))
+    (halted || (was_down && !rebooted)).then(|| Cause::new(EndReason::RuntimeStopped, describe_crash(crash)))
 }
 
 fn obstacle(

@@ -90,6 +90,17 @@ pub async fn unreadable(context: &Context, metadata: &ObjectMeta, why: &str) -> 
         context.client.clone(),
         metadata.namespace.as_deref().unwrap_or_default(),
     );
+    if metadata.deletion_timestamp.is_some() {
+        // Its pod goes with it, and its journal stays.
+        let release = super::apply::finalizer_patch(metadata, false);
+        return call(runs.patch(
+            metadata.name.as_deref().unwrap_or_default(),
+            &PatchParams::default(),
+            &release,
+        ))
+        .await
+        .map(drop);
+    }
     let patched = call(runs.patch_status(
         metadata.name.as_deref().unwrap_or_default(),
         &PatchParams::default(),

@@ -45,13 +45,21 @@ pub async fn reconcile(store: Arc<CheckpointStore>, context: Arc<Context>) -> Re
     if !context.is_leading() {
         return Ok(Requeue::await_change());
     }
-    let (ready, notice) = match check(&context, &store).await {
+    let (ready, mut notice) = match check(&context, &store).await {
         Ok(()) => (true, Notice::new("Probed", "conditional writes hold, also when they race")),
         Err(notice) if notice.reason == API_UNAVAILABLE => return Err(ApiError::Failed(notice.message)),
         Err(notice) => (false, notice),
     };
     let old = store.status.clone().unwrap_or_default();
     let generation = store.metadata.generation.unwrap_or_default();
+    // An error may quote the probe's random key, and each write of the status causes another probe.
+    if let Some(shown) = old
+        .conditions
+        .iter()
+        .find(|shown| shown.reason == notice.reason && old.observed_generation == generation)
+    {
+        notice.message = shown.message.clone();
+    }
     let condition = condition(
         &old.conditions,
         "Ready",

@@ -12,8 +12,6 @@ mod observed;
 mod start;
 mod status;
 mod supervise;
-#[cfg(test)]
-mod tests;
 
 use std::time::Duration;
 

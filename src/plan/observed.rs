@@ -20,6 +20,8 @@ const DELETION_SLACK: Duration = Duration::from_secs(5);
 pub struct Observed {
     /// False if this comes from caches.
     pub live: bool,
+    /// How long the operator has been running, and has had the API server in sight.
+    pub in_sight_for: Duration,
     /// Whether the CheckpointStore is Ready.
     pub store: Result<(), Notice>,
     pub journal: JournalState,
@@ -41,6 +43,7 @@ impl Observed {
     pub fn new(live: bool, store: Result<(), Notice>, journal: JournalState, lease: LeaseState) -> Self {
         Self {
             live,
+            in_sight_for: Duration::MAX,
             store,
             journal,
             lease,

@@ -11,6 +11,8 @@ use crate::{
     journal::{Cause, EndReason, Head},
 };
 
+const CHANCE: Duration = Duration::from_secs(120);
+
 impl Situation<'_> {
     pub(super) fn start(self, head: &Head) -> Action {
         if let Err(notice) = &self.seen.store {
@@ -60,7 +62,9 @@ impl Situation<'_> {
 
     pub(super) fn start_timeout(self, head: &Head, obstacle: &Notice) -> Option<Cause> {
         let timeout = self.run.spec.start_timeout.get();
-        (elapsed(self.starting_since(head), self.now) >= timeout).then(|| {
+        // After an outage of the operator or of the API server, the pod gets a chance first.
+        let had_a_chance = self.seen.in_sight_for >= timeout.min(CHANCE);
+        (had_a_chance && elapsed(self.starting_since(head), self.now) >= timeout).then(|| {
             let (timeout, Notice { reason, message }) = (format_duration(timeout), obstacle);
             Cause::new(
                 EndReason::StartFailed,

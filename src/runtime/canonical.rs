@@ -8,11 +8,22 @@ use serde_json::value::RawValue;
 use super::error::CallError;
 use crate::ambient::Id;
 
+/// A list takes up to sixteen times its own size to digest.
+const LARGEST: usize = 8 << 20;
+
 /// Digests are stored with steps, so a change here would run every recorded step again.
 pub fn digest(field: &str, json: &RawValue, deepest: usize) -> Result<Id, CallError> {
-    walk(json, deepest).ok_or_else(|| {
-        CallError::TooLarge(format!("{field} is nested too deeply; the limit is {deepest} levels"))
-    })
+    let size = json.get().len();
+    if size > LARGEST {
+        return Err(CallError::TooLarge(format!(
+            "{field} has {size} bytes; the limit is {} MiB. Send a digest of it",
+            LARGEST >> 20
+        )));
+    }
+    let too_deep =
+        || CallError::TooLarge(format!("{field} is nested too deeply; the limit is {deepest} levels"));
+    // Each level reads all that is inside it again.
+    super::http::heavy(size * 16, || walk(json, deepest)).ok_or_else(too_deep)
 }
 
 fn walk(json: &RawValue, levels: usize) -> Option<Id> {

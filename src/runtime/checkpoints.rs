@@ -54,8 +54,9 @@ impl Session {
         if let Some(number) = self.writer.look(answered) {
             return Ok(reply(json!({"number": number})));
         }
-        let base =
-            self.last_checkpoint(&mut cached).await?.map(|(checkpoint, state)| (checkpoint.state, state));
+        let last = self.last_checkpoint(&mut cached).await?;
+        let repeats = last.as_ref().is_some_and(|(last, same)| last.step == step && *same == state);
+        let base = last.map(|(checkpoint, state)| (checkpoint.state, state));
         let staged = self.writer.stage(state.clone(), base).await?;
         let number = self.writer.commit("checkpoint".into(), move |history| {
             if let Some(number) = answered(history) {
@@ -63,7 +64,13 @@ impl Session {
             }
             let number = history.checkpoint.as_ref().map_or(0, |last| last.number) + 1;
             (
-                vec![staged.entry(|state| Record::Checkpoint { number, step: step.clone(), state, call })],
+                vec![staged.entry(|state| Record::Checkpoint {
+                    number,
+                    step: step.clone(),
+                    state,
+                    call,
+                    repeats,
+                })],
                 number,
             )
         });

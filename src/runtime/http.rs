@@ -14,6 +14,7 @@ use bytes::{Bytes, BytesMut};
 use http_body_util::BodyExt;
 use serde::Deserialize;
 use serde_json::json;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::{
     error::CallError,
@@ -25,6 +26,9 @@ use crate::{ambient::Id, text};
 const LARGEST_BODY: usize = 300 << 20;
 /// Past this size, reading JSON takes long enough to hold up a thread's other tasks.
 const LARGE_BODY: usize = 4 << 20;
+
+/// Bounds the bytes of large bodies in memory together. Further ones wait their turn.
+static ROOM: Semaphore = Semaphore::const_new(LARGEST_BODY);
 
 type Shared = State<Arc<Session>>;
 type Answer = Result<Json, CallError>;
@@ -112,6 +116,7 @@ struct Call {
     body: Bytes,
     /// The Idempotency-Key header, within this attempt.
     key: Option<Id>,
+    _room: Option<SemaphorePermit<'static>>,
 }
 
 impl FromRequest<Arc<Session>> for Call {
@@ -120,17 +125,17 @@ impl FromRequest<Arc<Session>> for Call {
     async fn from_request(request: Request, session: &Arc<Session>) -> Result<Self, CallError> {
         let attempt = session.assignment.attempt.0.to_be_bytes();
         let key = request.headers().get("idempotency-key").map(|key| Id::digest(&[&attempt, key.as_bytes()]));
-        let body = receive(request.into_body()).await?;
+        let (body, _room) = receive(request.into_body()).await?;
         session.unless_halted()?;
-        Ok(Self { body, key })
+        Ok(Self { body, key, _room })
     }
 }
 
 /// A client that is still sending misses the refusal, so an oversized body is read and dropped, up to a point.
-async fn receive(mut body: Body) -> Result<Bytes, CallError> {
+async fn receive(mut body: Body) -> Result<(Bytes, Option<SemaphorePermit<'static>>), CallError> {
     let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
     let mut kept = (announced <= LARGEST_BODY).then(|| BytesMut::with_capacity(announced));
-    let mut received = 0;
+    let (mut received, mut room) = (0, None);
     while announced.max(received) <= 2 * LARGEST_BODY
         && let Some(frame) = body.frame().await
     {
@@ -140,12 +145,16 @@ async fn receive(mut body: Body) -> Result<Bytes, CallError> {
         received += chunk.len();
         kept = kept.filter(|_| received <= LARGEST_BODY);
         if let Some(kept) = &mut kept {
+            if received >= LARGE_BODY && room.is_none() {
+                room =
+                    ROOM.acquire_many(if announced > 0 { announced } else { LARGEST_BODY } as u32).await.ok();
+            }
             kept.extend_from_slice(&chunk);
         }
     }
     let too_large =
         || CallError::TooLarge(format!("the body is over the limit of {} MiB", LARGEST_BODY >> 20));
-    kept.map(BytesMut::freeze).ok_or_else(too_large)
+    kept.map(|kept| (kept.freeze(), room)).ok_or_else(too_large)
 }
 
 impl Call {
@@ -173,7 +182,7 @@ impl Call {
 }
 
 /// Lets the thread's other tasks, the Lease's renewal among them, move to another for the while.
-fn heavy<T>(size: usize, work: impl FnOnce() -> T) -> T {
+pub(super) fn heavy<T>(size: usize, work: impl FnOnce() -> T) -> T {
     let threaded =
         tokio::runtime::Handle::current().runtime_flavor() == tokio::runtime::RuntimeFlavor::MultiThread;
     if size >= LARGE_BODY && threaded { tokio::task::block_in_place(work) } else { work() }

@@ -15,7 +15,10 @@ use crate::{
 const AFTER_FAILURE: Duration = Duration::from_millis(500);
 
 pub enum Loss {
-    TakenOver(&'static str),
+    /// The Lease has another holder.
+    Lease,
+    /// The store has a takeover marker.
+    Marker,
     /// Neither the API server nor the store has answered for a Lease duration.
     CutOff,
 }
@@ -47,7 +50,7 @@ impl Keeper {
                 .holder
                 .renew(|lease| drop(lease.annotations_mut().insert(REPORT_ANNOTATION.into(), text.clone())));
             let held = match renewal.await {
-                Ok(Renewal::Lost) => return Loss::TakenOver("its Lease has been taken"),
+                Ok(Renewal::Lost) => return Loss::Lease,
                 Ok(Renewal::Held) => true,
                 Err(error) if failing => {
                     tracing::debug!(%error, "still cannot renew the Lease");
@@ -64,7 +67,7 @@ impl Keeper {
             }
             let marked = if held && !self.adoptable { None } else { self.takeover_is_marked().await };
             if marked == Some(true) {
-                return Loss::TakenOver("a takeover has begun");
+                return Loss::Marker;
             }
             // More than one round, so that waking from a pause is not taken for being cut off.
             if held || marked.is_some() {

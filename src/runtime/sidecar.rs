@@ -32,8 +32,11 @@ use crate::{
 const STORE_DEADLINE: Duration = Duration::from_secs(10);
 /// The startup probe is held this long, to be answered the moment that the journal is open.
 const READY_WAIT: Duration = Duration::from_millis(2500);
-/// In the scratch folder, from when the runtime has found itself cut off.
-const CUT_OFF_FILE: &str = "cut-off";
+/// Files in the scratch folder, which outlast a restart: the journal has been opened, and why the
+/// runtime has halted.
+const BEGUN_FILE: &str = "begun";
+const HALT_FILE: &str = "halt";
+const CUT_OFF: &str = "its runtime reached neither the API server nor the store for a Lease duration";
 
 #[derive(Clone)]
 enum Stage {
@@ -55,32 +58,41 @@ pub async fn run(config: SidecarConfig, pod: Pod) -> anyhow::Result<ExitCode> {
     let calls = TcpListener::bind((Ipv4Addr::LOCALHOST, handoff::AGENT_PORT)).await;
     let calls = calls.with_context(|| format!("cannot listen on port {}", handoff::AGENT_PORT))?;
 
-    let cut_off = Path::new(handoff::SCRATCH_FOLDER).join(CUT_OFF_FILE);
-    let was_cut_off = cut_off.exists();
+    let halt_file = Path::new(handoff::SCRATCH_FOLDER).join(HALT_FILE);
+    let noted: Option<Halt> = fs::read(&halt_file).ok().and_then(|json| serde_json::from_slice(&json).ok());
+    let halted_code = ExitCode::from(handoff::HALTED_EXIT_CODE);
     let attempt = async {
-        if was_cut_off {
-            sidecar.halt(Halt::Fenced("its runtime could reach neither the API server nor the store".into()));
-        } else if let Loss::CutOff = sidecar.attempt(&config, pod).await? {
-            tracing::error!(
-                "neither the API server nor the store has answered for a Lease duration; stopping the agent"
-            );
-            return fs::write(&cut_off, "").context("cannot note that the runtime is cut off");
+        match sidecar.attempt(&config, pod, noted.clone()).await? {
+            Some(halt) if noted.is_none() => {
+                tracing::error!("{halt}");
+                fs::write(&halt_file, serde_json::to_vec(&halt)?)
+                    .context("cannot note why the runtime has halted")
+            }
+            _ => std::future::pending().await,
         }
-        std::future::pending().await
     };
-    let cut_off_code = ExitCode::from(handoff::CUT_OFF_EXIT_CODE);
     tokio::select! {
         // The kubelet stops a sidecar last, so no agent is left to serve.
-        () = termination => Ok(if was_cut_off { cut_off_code } else { ExitCode::SUCCESS }),
-        ended = attempt => ended.map(|()| cut_off_code),
+        () = termination => Ok(if noted.is_some() { halted_code } else { ExitCode::SUCCESS }),
+        ended = attempt => ended.map(|()| halted_code),
         ended = sidecar.serve_agent(calls) => anyhow::bail!("the agent's server has ended: {ended:?}"),
         ended = axum::serve(probes, probe_router(sidecar.clone(), &config)).into_future() => anyhow::bail!("the probes' server has ended: {ended:?}"),
     }
 }
 
 impl Sidecar {
-    /// Runs until the Lease is lost. An error ends the process, which the kubelet starts again.
-    async fn attempt(&self, config: &SidecarConfig, pod: Pod) -> anyhow::Result<Loss> {
+    /// Runs until the attempt is over. Returns a halt that the operator would not otherwise know of
+    /// when the agent exits. An error ends the process, which the kubelet starts again.
+    async fn attempt(
+        &self,
+        config: &SidecarConfig,
+        pod: Pod,
+        noted: Option<Halt>,
+    ) -> anyhow::Result<Option<Halt>> {
+        if let Some(fenced @ Halt::Fenced(_)) = noted {
+            self.halt(fenced);
+            return Ok(None);
+        }
         let installed = tokio::task::spawn_blocking(install_binary);
         let assignment = &config.assignment;
         let duration = Duration::from_millis(config.lease_duration_ms);
@@ -106,52 +118,67 @@ impl Sidecar {
 
         // A first start waits for the Lease. A restart must not: its agent may be running through
         // an outage of the API server.
-        let begun = Path::new(handoff::SCRATCH_FOLDER).join("begun");
+        let begun = Path::new(handoff::SCRATCH_FOLDER).join(BEGUN_FILE);
         let (renewed, mut has_renewed) = watch::channel(begun.exists());
+        let restarted = begun.exists();
         let work = async {
             let _ = has_renewed.wait_for(|renewed| *renewed).await;
             fs::write(&begun, "").context("cannot write to the scratch folder")?;
-            let opened = Session::open(
-                journal_on(patient.clone()),
-                assignment.clone(),
-                pod,
-                handoff::SCRATCH_FOLDER.as_ref(),
-            )
-            .await;
-            installed.await?.context("cannot install the agentrun binary")?;
-            let halt = match opened.map(Arc::new) {
-                Ok(session) => {
-                    tracing::info!(attempt = %assignment.attempt, slot = %session.report().slot, "the journal is open");
-                    self.stage.send_replace(Stage::Open(session.clone()));
-                    session.writer().halted().await
+            let opened = match noted.clone() {
+                Some(halt) => Err(halt),
+                None => {
+                    Session::open(
+                        journal_on(patient.clone()),
+                        assignment.clone(),
+                        pod,
+                        handoff::SCRATCH_FOLDER.as_ref(),
+                    )
+                    .await
                 }
+            };
+            installed.await?.context("cannot install the agentrun binary")?;
+            let has_agent = noted.is_none() && (restarted || opened.is_ok());
+            let halt = match opened {
+                Ok(session) => self.serve(Arc::new(session)).await,
                 Err(halt) => halt,
             };
-            match &halt {
+            match halt {
                 Halt::Broken(why) => anyhow::bail!("{why}"),
-                Halt::Fenced(_) => self.halt(halt),
-                // The Lease is how the operator hears of it.
-                Halt::Damaged(_) => {
+                Halt::Damaged(_) if !has_agent => {
+                    // The Lease is how the operator hears of it.
                     self.halt(halt);
                     self.news.notify_one();
-                    std::future::pending::<()>().await;
+                    std::future::pending().await
                 }
+                halt => Ok(halt),
             }
-            Ok(())
         };
         let report = || Report {
             attempt: assignment.attempt,
             blocked: patient.outage().map(Into::into),
             ..self.report()
         };
-        let loss = tokio::select! {
-            loss = keeper.keep(report, &self.news, || renewed.send_modify(|renewed| *renewed = true)) => loss,
-            fenced = work => return fenced.map(|()| Loss::TakenOver("the journal has been claimed")),
+        let adoptable = keeper.adoptable;
+        let (halt, operator_knows) = tokio::select! {
+            loss = keeper.keep(report, &self.news, || renewed.send_modify(|renewed| *renewed = true)) => match loss {
+                Loss::Lease => (Halt::Fenced("its Lease has been taken".into()), true),
+                Loss::Marker => (Halt::Fenced("a takeover has begun".into()), !adoptable),
+                Loss::CutOff if begun.exists() => (Halt::Fenced(CUT_OFF.into()), false),
+                Loss::CutOff => anyhow::bail!(CUT_OFF),
+            },
+            halt = work => halt.map(|halt| (halt.clone(), matches!(halt, Halt::Fenced(_)) && !adoptable))?,
         };
-        if let Loss::TakenOver(why) = loss {
-            self.halt(Halt::Fenced(why.into()));
+        if operator_knows || noted.is_some() {
+            self.halt(halt);
+            return Ok(None);
         }
-        Ok(loss)
+        Ok(Some(halt))
+    }
+
+    async fn serve(&self, session: Arc<Session>) -> Halt {
+        tracing::info!(slot = %session.report().slot, "the journal is open");
+        self.stage.send_replace(Stage::Open(session.clone()));
+        session.writer().halted().await
     }
 
     fn halt(&self, halt: Halt) {

@@ -179,3 +179,11 @@ fn deferrals_without_progress_escalate_until_the_budget_is_raised() {
     run.edit(json!({"budget": {"deferrals": 2}}));
     assert_eq!(run.succeeded().endings(), ["Unavailable", "Unavailable", "Completed"]);
 }
+
+#[test]
+fn saving_the_same_checkpoint_again_is_no_progress() {
+    let world = World::shared();
+    let agent = Agent::new("save 1; agentrun fail contextOverflow").spec(json!({"budget": {"deferrals": 1}}));
+    let status = world.submit(&agent).escalated("DeferralBudgetExhausted");
+    assert_eq!(status.endings(), ["ContextOverflow", "ContextOverflow"]);
+}

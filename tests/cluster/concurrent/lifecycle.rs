@@ -199,3 +199,15 @@ fn a_run_with_a_name_too_long_for_a_label_runs() {
     let run = world.submit(&Agent::new("save 1").named(&format!("long.{}", "n".repeat(240))));
     assert_eq!(run.succeeded().endings(), ["Completed"]);
 }
+
+#[test]
+fn a_run_that_is_nested_too_deeply_to_read_says_so_holds_up_no_other_and_can_be_deleted() {
+    let world = World::shared();
+    let deep = world.submit(&Agent::new("true").named("deep").spec(json!({"suspend": true})));
+    deep.wait_for_phase("Suspended");
+    deep.edit(json!({"input": (0..200).fold(json!(0), |inner, _| json!([inner]))}));
+    deep.warning("InvalidSpec", &["nested"]);
+
+    world.submit(&Agent::new("true")).succeeded();
+    deep.delete();
+}

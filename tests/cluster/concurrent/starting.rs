@@ -58,6 +58,18 @@ fn a_missing_secret_of_the_agent_is_reported_until_it_exists() {
 }
 
 #[test]
+fn a_missing_secret_of_a_volume_is_reported_until_it_exists() {
+    let world = World::shared();
+    let volumes = json!({"volumes": [{"name": "keys", "secret": {"secretName": "model-keys"}}]});
+    let mount = json!({"volumeMounts": [{"name": "keys", "mountPath": "/keys"}]});
+    let run = world.submit(&agent().pod(volumes).container(mount));
+    run.blocked("ContainerConfigError", &["Secret model-keys"]);
+
+    world.kubectl("create secret generic model-keys --from-literal KEY=value").run();
+    assert_succeeds_free_of_charge(&run);
+}
+
+#[test]
 fn an_unschedulable_pod_is_not_lost_however_many_leases_go_by() {
     let world = World::shared();
     let run = world.submit(&agent().only_on("absent").lease_seconds(3));
