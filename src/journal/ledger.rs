@@ -18,6 +18,10 @@ const RECENT_DECISIONS: usize = 16;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Ledger {
+    /// Fields of a later release. A pod may outlive an upgrade, and must not drop them.
+    #[serde(flatten)]
+    pub later: serde_json::Map<String, serde_json::Value>,
+
     /// The journal's first slot. Those before it are the remains of deleted journals.
     pub first: SlotNumber,
     /// The UID of the object that drives the run.
