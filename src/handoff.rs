@@ -88,7 +88,7 @@ pub struct Report {
     pub blocked: Option<Notice>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub damage: Option<Damage>,
-    /// How long outages of the store have held the attempt up, once they are over.
+    /// How long outages of the store have held the attempt up, in whole seconds.
     pub paused_ms: u64,
     /// The agent has made no call for spec.progressTimeout.
     #[serde(skip_serializing_if = "std::ops::Not::not")]

@@ -9,6 +9,7 @@
 //! | [`lease`] | Holding and timing Leases |
 //! | [`operator`] | Observes the cluster for `plan`, and carries out its actions |
 //! | [`runtime`] | The sidecar: serves the agent and writes the journal |
+//! | [`workspace`] | Saves and restores an agent's files, as the agent's user |
 //! | [`handoff`] | What the operator and the runtime tell each other; neither imports the other |
 //! | [`cli`] | The command line, and the verbs that agents call |
 
@@ -25,3 +26,4 @@ mod process;
 pub mod runtime;
 pub mod store;
 mod text;
+pub mod workspace;

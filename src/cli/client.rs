@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Context, anyhow};
 use serde::Deserialize;
-use serde_json::value::RawValue;
+use serde_json::{Value, value::RawValue};
 use ureq::SendBody;
 
 /// A call waits for as long as the store is down. After this long it is sent again, with the same key.
@@ -54,21 +54,25 @@ impl Client {
 
     /// Sends the fields as an object. They are JSON already, and go as they are, without a copy.
     pub fn post(&self, path: &str, fields: &[(&str, &str)]) -> anyhow::Result<Vec<u8>> {
-        let names: Vec<String> = (0..)
-            .zip(fields)
-            .map(|(n, (name, _))| format!("{}\"{name}\":", if n == 0 { "" } else { "," }))
-            .collect();
-        let inner = names.iter().zip(fields).flat_map(|(name, (_, value))| [name.as_str(), value]);
-        let parts: Vec<&[u8]> = ["{"].into_iter().chain(inner).chain(["}"]).map(str::as_bytes).collect();
+        self.post_with(path, &Value::Null, fields)
+    }
+
+    /// The same, after the fields of `object` that are not null.
+    pub fn post_with(&self, path: &str, object: &Value, fields: &[(&str, &str)]) -> anyhow::Result<Vec<u8>> {
+        let given = object.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
+        let given: Vec<_> = given.map(|(name, value)| (name.as_str(), value.to_string())).collect();
+        let all = given.iter().map(|(name, value)| (*name, value.as_str())).chain(fields.iter().copied());
+        let inner = all.flat_map(|(name, value)| [",", "\"", name, "\":", value]).skip(1);
+        self.send("POST", path, &["{"].into_iter().chain(inner).chain(["}"]).map(str::as_bytes).collect::<Vec<_>>())
+    }
+
+    pub fn send(&self, method: &str, path: &str, parts: &[&[u8]]) -> anyhow::Result<Vec<u8>> {
         let key = hex::encode(rand::random::<[u8; 16]>());
         self.persist(|| {
-            let mut body = parts
-                .iter()
-                .fold(Box::new(std::io::empty()) as Box<dyn Read>, |body, part| Box::new(body.chain(*part)));
-            let request = self.agent.post(format!("{}{path}", self.url)).header("Idempotency-Key", &key);
-            request
-                .header("Content-Length", parts.iter().map(|part| part.len()).sum::<usize>())
-                .send(SendBody::from_reader(&mut body))
+            let mut body = parts.iter().fold(Box::new(std::io::empty()) as Box<dyn Read>, |body, part| Box::new(body.chain(*part)));
+            let request = ureq::http::Request::builder().method(method).uri(format!("{}{path}", self.url));
+            let request = request.header("Idempotency-Key", &key).header("Content-Length", parts.iter().map(|part| part.len()).sum::<usize>());
+            self.agent.run(request.body(SendBody::from_reader(&mut body))?)
         })
     }
 
@@ -137,5 +141,47 @@ pub fn print(bytes: &[u8]) -> anyhow::Result<()> {
             Err(error).context("cannot write to standard output")
         }
         _ => Ok(()),
+    }
+}
+
+pub fn standard_input() -> anyhow::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    std::io::stdin().read_to_end(&mut bytes).context("cannot read standard input")?;
+    Ok(bytes)
+}
+
+/// Makes a reply of `stop` into the error that it is for a script.
+pub fn unless_stopped(reply: Vec<u8>) -> anyhow::Result<Vec<u8>> {
+    #[derive(Deserialize)]
+    struct Told {
+        action: Option<String>,
+        message: Option<String>,
+    }
+    match serde_json::from_slice(&reply)? {
+        Told { action: Some(action), message } if action == "stop" => {
+            Err(Stop(message.map_or("this attempt is over".into(), |why| format!("this attempt is over, as {why}"))).into())
+        }
+        _ => Ok(reply),
+    }
+}
+
+/// Counters to report with a call.
+#[derive(clap::Args)]
+pub struct Usage {
+    /// Add to a counter that spec.budget.usage can limit; may be repeated
+    #[arg(long, value_name = "NAME=NUMBER", value_parser = counter)]
+    usage: Vec<(String, f64)>,
+}
+
+fn counter(text: &str) -> Result<(String, f64), &'static str> {
+    let read = text.split_once('=').and_then(|(name, amount)| Some((name.to_owned(), amount.trim().parse::<f64>().ok()?)));
+    read.filter(|(_, amount)| amount.is_finite() && *amount >= 0.0).ok_or("expected a name, = and a number that is not negative")
+}
+
+impl Usage {
+    pub fn totals(&self) -> Option<crate::journal::Usage> {
+        let mut totals = crate::journal::Usage::new();
+        self.usage.iter().for_each(|(name, amount)| *totals.entry(name.clone()).or_default() += amount);
+        (!totals.is_empty()).then_some(totals)
     }
 }

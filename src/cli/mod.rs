@@ -4,6 +4,9 @@ mod client;
 mod services;
 mod step;
 mod verbs;
+mod files;
+mod values;
+mod waits;
 
 use std::{path::PathBuf, process::ExitCode};
 
@@ -14,7 +17,7 @@ const STOP: u8 = 75;
 
 /// Runs long agent workflows on Kubernetes to their end.
 ///
-/// The verbs from `step` to `fail` are for use inside a run, where this program is at
+/// The verbs from `step` to `value` are for use inside a run, where this program is at
 /// /agentrun/bin/agentrun. They wait through outages, and exit with 75 when the agent should exit.
 #[derive(Parser)]
 #[command(name = "agentrun", version)]
@@ -26,13 +29,20 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run a command once and record its standard output; print the record from then on
-    Step(step::Step),
+    Step(Box<step::Step>),
     #[command(flatten)]
     Verb(verbs::Verb),
+#[command(flatten)]
+Wait(waits::Wait),
+/// Keep bytes under keys
+#[command(subcommand)]
+Value(values::Value),
     /// Run the operator
     Operator(services::Operator),
     /// Run the sidecar; the operator starts this in each pod
     Runtime(services::Runtime),
+/// Save and restore a workspace; the operator starts this in each pod that has one
+Files(files::Files),
     /// Write the CustomResourceDefinitions to a folder
     Crds { folder: PathBuf },
 }
@@ -40,7 +50,9 @@ enum Command {
 pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Step(step) => step.run(),
-        Command::Verb(verb) => verb.run(),
+        Command::Verb(verb) => verb.run(),Command::Wait(wait) => wait.run(),
+Command::Value(value) => value.run(),
+Command::Files(files) => return files.run(),
         Command::Operator(operator) => return operator.run(),
         Command::Runtime(runtime) => return runtime.run(),
         Command::Crds { folder } => write_crds(folder),

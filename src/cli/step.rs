@@ -10,9 +10,12 @@ use anyhow::Context;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use clap::Args;
 use serde::Deserialize;
-use serde_json::value::RawValue;
+use serde_json::{json, value::RawValue};
 
-use super::client::{Client, Stop, json, print, quoted};
+use super::client::{Client, Usage, json, print, unless_stopped};
+
+/// What `step` exits with when an observation that it uses is too old: EX_DATAERR.
+const STALE: u8 = 65;
 
 #[derive(Args)]
 pub struct Step {
@@ -21,6 +24,32 @@ pub struct Step {
     /// JSON that the result depends on; the step runs again when it changes
     #[arg(long, value_name = "JSON")]
     input: Option<String>,
+    /// Declare a side effect, and what to do when its outcome is unknown
+    #[arg(long, value_name = "KIND", value_parser = ["idempotent", "reconcile", "once"])]
+    effect: Option<String>,
+    /// How long after a failure the effect may still happen; the command must keep to it
+    #[arg(long, value_name = "DURATION")]
+    timeout: Option<String>,
+    /// How long the provider remembers an idempotency key
+    #[arg(long, value_name = "DURATION")]
+    idempotent_for: Option<String>,
+    /// Make it an observation, which runs again once it is this old
+    #[arg(long, value_name = "DURATION")]
+    max_age: Option<String>,
+    /// An observation that the effect is based on; exits with 65 if it is too old; may be repeated
+    #[arg(long, value_name = "KEY")]
+    uses: Vec<String>,
+    /// Keep the input, and the agent's output, out of the run's status
+    #[arg(long)]
+    sensitive: bool,
+    /// Shell text that looks whether the effect happened: exit 0 with its result if so, 1 if not
+    #[arg(long, value_name = "CMD", required_if_eq("effect", "reconcile"))]
+    probe: Option<String>,
+    /// An exit code with which the command says that the effect did not happen; may be repeated
+    #[arg(long, value_name = "CODE")]
+    not_applied_code: Vec<i32>,
+    #[command(flatten)]
+    usage: Usage,
     /// The command; it gets AGENTRUN_IDEMPOTENCY_KEY, and its exit code is passed on
     #[arg(last = true, required = true)]
     command: Vec<OsString>,
@@ -36,6 +65,8 @@ struct Begun<'a> {
     token: String,
     #[serde(default)]
     idempotency_key: String,
+#[serde(default)]
+keys: Vec<String>,
 }
 
 /// Output is recorded as a string or, if it is not UTF-8, as `{"base64": ...}`.
@@ -62,42 +93,86 @@ fn replay(result: &RawValue) -> Vec<u8> {
     }
 }
 
+/// How a command ended.
+struct Ran {
+    output: Vec<u8>,
+    code: i32,
+    why: String,
+    started: bool,
+}
+
+fn execute(mut command: Command, begun: &Begun) -> Ran {
+    match command.env("AGENTRUN_IDEMPOTENCY_KEY", &begun.idempotency_key).stderr(Stdio::inherit()).output() {
+        Ok(ran) => {
+            let code = ran.status.code().or(ran.status.signal().map(|signal| 128 + signal)).unwrap_or(1);
+            Ran { output: ran.stdout, code, why: ran.status.to_string(), started: true }
+        }
+        Err(error) => {
+            let why = format!("cannot run {}: {error}", command.get_program().display());
+            eprintln!("agentrun: {why}");
+            let code = if error.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 };
+            Ran { output: Vec::new(), code, why, started: false }
+        }
+    }
+}
+
 impl Step {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let client = Client::from_env()?;
         let input = json("--input", self.input.as_deref().unwrap_or("null").as_bytes())?;
-        let reply = client.post("/v1/steps/begin", &[("key", &quoted(&self.key)), ("input", input)])?;
-        let begun: Begun = serde_json::from_slice(&reply)?;
-        match begun.action.as_str() {
-            "replay" => print(&replay(begun.result.unwrap_or(RawValue::NULL))).map(|()| ExitCode::SUCCESS),
-            "run" => self.perform(&client, &begun),
-            _ => Err(Stop(format!("the step {} was not begun, as this attempt is over", self.key)).into()),
+        let request = json!({
+            "key": self.key,
+            "effect": self.effect,
+            "timeout": self.timeout,
+            "idempotentFor": self.idempotent_for,
+            "maxAge": self.max_age,
+            "uses": self.uses,
+            "sensitive": self.sensitive,
+        });
+        loop {
+            let reply = unless_stopped(client.post_with("/v1/steps/begin", &request, &[("input", input)])?)?;
+            let begun: Begun = serde_json::from_slice(&reply)?;
+            match begun.action.as_str() {
+                "replay" => return print(&replay(begun.result.unwrap_or(RawValue::NULL))).map(|()| ExitCode::SUCCESS),
+                "run" => return self.perform(&client, &begun),
+                "reconcile" => {
+                    let mut probe = Command::new("sh");
+                    probe.arg("-c").arg(self.probe.as_deref().unwrap_or("exit 2"));
+                    let ran = execute(probe, &begun);
+                    if self.report(&client, &begun, &ran, ran.code == 1)? {
+                        return Ok(ExitCode::SUCCESS);
+                    }
+                }
+                "stale" => {
+                    eprintln!("agentrun: {} was not begun; observe {} again first", self.key, begun.keys.join(", "));
+                    return Ok(ExitCode::from(STALE));
+                }
+                other => anyhow::bail!("the runtime answered {other}"),
+            }
         }
     }
 
     fn perform(&self, client: &Client, begun: &Begun) -> anyhow::Result<ExitCode> {
         let (program, arguments) = self.command.split_first().context("there is no command")?;
         let mut command = Command::new(program);
-        command.args(arguments).env("AGENTRUN_IDEMPOTENCY_KEY", &begun.idempotency_key);
-        let token = quoted(&begun.token);
-        let (output, code, why) = match command.stdin(Stdio::inherit()).stderr(Stdio::inherit()).output() {
-            Ok(ran) if ran.status.success() => {
-                // Printed only once it is recorded, so that nothing acts on a result that may be lost.
-                client.post("/v1/steps/complete", &[("token", &token), ("result", &record(&ran.stdout)?)])?;
-                return print(&ran.stdout).map(|()| ExitCode::SUCCESS);
-            }
-            Ok(ran) => {
-                let code = ran.status.code().or(ran.status.signal().map(|signal| 128 + signal));
-                (ran.stdout, code.unwrap_or(1), ran.status.to_string())
-            }
-            Err(error) => {
-                let why = format!("cannot run {}: {error}", program.display());
-                eprintln!("agentrun: {why}");
-                (Vec::new(), if error.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 }, why)
-            }
-        };
-        print(&output)?;
-        client.post("/v1/steps/fail", &[("token", &token), ("message", &quoted(&why))])?;
-        Ok(ExitCode::from(u8::try_from(code).unwrap_or(1)))
+        command.args(arguments).stdin(Stdio::inherit());
+        let ran = execute(command, begun);
+        if !self.report(client, begun, &ran, !ran.started || self.not_applied_code.contains(&ran.code))? {
+            print(&ran.output)?;
+        }
+        Ok(ExitCode::from(u8::try_from(ran.code).unwrap_or(1)))
+    }
+
+    /// Returns whether the step is done, and has then printed its result.
+    fn report(&self, client: &Client, begun: &Begun, ran: &Ran, not_applied: bool) -> anyhow::Result<bool> {
+        if ran.code != 0 {
+            let outcome = if not_applied { "notApplied" } else { "unknown" };
+            let failure = json!({"token": begun.token, "message": ran.why, "outcome": outcome});
+            return unless_stopped(client.post_with("/v1/steps/fail", &failure, &[])?).map(|_| false);
+        }
+        let about = json!({"token": begun.token, "usage": self.usage.totals()});
+        client.post_with("/v1/steps/complete", &about, &[("result", &record(&ran.output)?)])?;
+        // Printed only once it is recorded, so that nothing acts on a result that may be lost.
+        print(&ran.output).map(|()| true)
     }
 }

@@ -1,13 +1,13 @@
 //! The in-pod verbs that are one call each.
 
-use std::{io::Read, process::ExitCode};
+use std::process::ExitCode;
 
-use anyhow::Context;
+
 use clap::Subcommand;
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use super::client::{Client, json, print, quoted};
+use super::client::{Client, Usage, json, print, quoted, standard_input, unless_stopped};
 
 const CLASSES: [&str; 7] =
     ["transient", "rateLimited", "unavailable", "contextOverflow", "permission", "permanent", "final"];
@@ -18,7 +18,8 @@ pub enum Verb {
     Checkpoint {
         /// A name for this point of the work
         step: String,
-    },
+#[command(flatten)]
+usage: Usage },
     /// Print the last checkpoint's state, or nothing if there is none
     State,
     /// Print spec.input
@@ -58,22 +59,13 @@ struct Checkpoint<'a> {
     state: &'a RawValue,
 }
 
-fn standard_input() -> anyhow::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    std::io::stdin().read_to_end(&mut bytes).context("cannot read standard input")?;
-    Ok(bytes)
-}
-
 impl Verb {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let client = Client::from_env()?;
         match self {
-            Self::Checkpoint { step } => {
-                let state = standard_input()?;
-                client.post(
-                    "/v1/checkpoints",
-                    &[("step", &quoted(&step)), ("state", json("the state on standard input", &state)?)],
-                )?;
+            Self::Checkpoint { step, usage } => {
+                let (about, state) = (serde_json::json!({"step": step, "usage": usage.totals()}), standard_input()?);
+                unless_stopped(client.post_with("/v1/checkpoints", &about, &[("state", json("the state on standard input", &state)?)])?)?;
             }
             Self::State => {
                 let run = client.get("/v1/run")?;

@@ -13,6 +13,8 @@ pub struct Effect {
     pub intent: Intent,
     /// When its idempotency key was first handed out with no known outcome since.
     pub first_tried: Timestamp,
+/// Whether the latest intent repeats one whose outcome was unknown.
+pub repeated: bool,
     pub outcome: Outcome,
     /// Other inputs for which a person has said that the recorded result stands.
     pub waived: Vec<Id>,
@@ -102,14 +104,13 @@ impl Effects {
             self.users.entry(observation.clone()).or_default().push(intent.key.clone());
         }
         let earlier = self.effects.get(&intent.key);
-        let first_tried = earlier
-            .filter(|earlier| earlier.outcome != Outcome::NotApplied)
-            .map_or(at, |earlier| earlier.first_tried);
-        let generation = earlier.map_or(0, |earlier| earlier.generation);
+        let doubted = earlier.filter(|earlier| earlier.outcome != Outcome::NotApplied);
+let (first_tried, repeated) = (doubted.map_or(at, |earlier| earlier.first_tried), doubted.is_some());
+let generation = earlier.map_or(0, |earlier| earlier.generation);
         let outcome = Outcome::Unknown { since: at, running: true };
         self.effects.insert(
             intent.key.clone(),
-            Effect { intent: intent.clone(), first_tried, outcome, waived: Vec::new(), generation },
+            Effect { intent: intent.clone(), first_tried, repeated, outcome, waived: Vec::new(), generation },
         );
     }
 

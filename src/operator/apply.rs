@@ -61,6 +61,12 @@ impl Pass<'_> {
             Action::ReadOutput { pod } => self.seen.output = Some(self.read_output(&pod).await),
             Action::CreatePod => self.create_pod().await?,
             Action::DeletePod { name, uid } => self.delete_pod(&name, uid).await?,
+            Action::Settle { uid, status } => self.settle(&uid, status).await?,
+            Action::DeleteRun => {
+                let preconditions = Some(Preconditions { uid: self.run.uid(), resource_version: self.run.resource_version() });
+                call(self.api::<AgentRun>().delete(&self.run.name_any(), &DeleteParams { preconditions, ..DeleteParams::background() })).await?;
+                return Ok(ControlFlow::Break(()));
+            }
             Action::DropIdentity => {
                 identity::revoke(self).await?;
                 self.seen.identity_dropped = true;
@@ -120,7 +126,7 @@ impl Pass<'_> {
             }
             match journal.append(&head, record).await? {
                 Commit::Won(head) => {
-                    tracing::info!(slot = %head.slot, attempt = %head.ledger.attempt, "claimed the journal");
+                    tracing::info!(slot = %head.slot, attempt = %head.ledger.attempt, "wrote to the journal");
                     Ok(Some(head))
                 }
                 // The other writer may be many slots further by now.
@@ -166,8 +172,13 @@ impl Pass<'_> {
             owner: self.run.owner_id().to_owned(),
             attempt: head.ledger.attempt,
             journal: head.known(),
-            input: input.as_ref().map(|input| Id::digest(&[&head.id.0, input])),
+            input: input.as_ref().map(|input| Id::digest(&[&head.id.0, self.run.owner_id().as_bytes(), input])),
             budget: self.run.spec.budget.clone(),
+            deadline: self.run.deadline(),
+            progress_timeout_ms: self.run.spec.progress_timeout.as_ref().map(|timeout| timeout.get().as_millis() as u64),
+            state_version: self.run.spec.state_version.clone().unwrap_or_default(),
+            keep_checkpoints: self.run.spec.retention.keep_checkpoints,
+            workspace: self.run.spec.workspace.is_some(),
         };
         if let (Some(id), Some(input)) = (assignment.input, input)
             && let Err(error) = journal.write_blob(head.id, id, input).await

@@ -2,6 +2,7 @@
 
 mod apply;
 mod cache;
+mod files_container;
 mod guard;
 mod identity;
 mod lease_object;

@@ -13,7 +13,7 @@ use super::{Context, guard::Guarded, lease_object, pod_view, slow_start, store_h
 use crate::{
     ambient::System,
     api::{
-        AgentRun, CheckpointStore,
+        AgentRun, AgentRunDecision, CheckpointStore,
         names::{LEASE_LABEL, NAME_ANNOTATION, RUN_LABEL, UID_ANNOTATION},
     },
     handoff::Notice,
@@ -63,6 +63,11 @@ impl<'a> Pass<'a> {
         let (namespace, lease) = (pass.run.home().to_owned(), pass.run.lease_name());
         pass.note_lease(context.caches.leases.group(&namespace, &lease).pop().map(Arc::unwrap_or_clone));
         pass.note_pods(&context.caches.pods.group(&namespace, &lease)).await;
+        let decisions = context.caches.decisions.group(&namespace, &pass.run.name_any());
+        pass.seen.decisions = decisions.iter().filter_map(|decision| pending(decision).cloned()).collect();
+        // Time stamps have whole seconds. Within one, a lower resource version came first.
+        let order = |decision: &AgentRunDecision| (decision.creation_timestamp(), decision.resource_version().map(|version| (version.len(), version)));
+        pass.seen.decisions.sort_by_cached_key(order);
         pass
     }
 
@@ -84,6 +89,10 @@ impl<'a> Pass<'a> {
         let pods = call(self.api::<Pod>().list(&selector)).await?;
         self.note_lease(lease);
         self.note_pods(&pods.items).await;
+        for cached in std::mem::take(&mut self.seen.decisions) {
+            let decision = call(self.api::<Guarded<AgentRunDecision>>().get_opt(&cached.name_any())).await?;
+            self.seen.decisions.extend(decision.as_ref().and_then(pending).filter(|decision| decision.uid() == cached.uid()).cloned());
+        }
         let known = self.known();
         self.seen.journal = match self.open_journal().await {
             Ok(journal) => journal_state(self.journal.insert(journal).head(known).await),
@@ -97,14 +106,9 @@ impl<'a> Pass<'a> {
     async fn open_journal(&self) -> Result<Journal, Notice> {
         match (&self.store, &self.seen.store) {
             (Some(store), ready) if ready.is_ok() || self.known().is_some() => {
-                let bucket = self.context.stores.open(self.context, store).await?.bucket;
-                Ok(Journal::new(
-                    bucket,
-                    Arc::new(System),
-                    store.spec.s3.bare_prefix(),
-                    self.run.home(),
-                    self.run.run_id(),
-                ))
+                let opened = self.context.stores.open(self.context, store).await?;
+                let journal = Journal::new(opened.bucket, Arc::new(System), store.spec.s3.bare_prefix(), self.run.home(), self.run.run_id());
+                Ok(journal.encrypted(opened.keyring))
             }
             (_, ready) => {
                 Err(ready.clone().err().unwrap_or_else(|| Notice::new("StoreNotFound", "there is no store")))
@@ -185,6 +189,13 @@ impl<'a> Pass<'a> {
             }
         }
         self.seen.pods.push(view);
+    }
+}
+
+fn pending(decision: &Guarded<AgentRunDecision>) -> Option<&AgentRunDecision> {
+    match decision {
+        Guarded::Readable(decision) if decision.is_pending() => Some(decision),
+        _ => None,
     }
 }
 

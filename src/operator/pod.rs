@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{identity::belonging_to, settings::Runtime};
 use crate::{
     api::{
-        AgentRun, CheckpointStoreSpec, S3Spec,
+        AgentRun, CheckpointStoreSpec,
         names::{ATTEMPT_LABEL, LEASE_LABEL},
     },
     handoff::{self, Assignment, SidecarConfig},
@@ -21,12 +21,13 @@ pub const AGENT_ANNOTATION: &str = "agentrun.dev/agent-container";
 pub const RECIPE_ANNOTATION: &str = "agentrun.dev/recipe";
 pub const LEASE_DURATION_ANNOTATION: &str = "agentrun.dev/lease-duration-ms";
 
-const BIN_VOLUME: &str = "agentrun-bin";
+pub const BIN_VOLUME: &str = "agentrun-bin";
+pub const LINK_VOLUME: &str = "agentrun-link";
 /// The user of the operator's image.
 const NON_ROOT: i64 = 65532;
 
 /// Kubernetes objects read better as the JSON that they are.
-fn typed<T: DeserializeOwned>(value: Value) -> Result<T, String> {
+pub fn typed<T: DeserializeOwned>(value: Value) -> Result<T, String> {
     serde_json::from_value(value).map_err(|error| error.to_string())
 }
 
@@ -54,16 +55,19 @@ pub fn build(
         namespace: run.home().to_owned(),
         lease: run.lease_name(),
         lease_duration_ms: lease_duration.as_millis() as u64,
-        s3: store.s3.clone(),
+        s3: store.s3.clone(),encrypted: store.encryption.is_some(),
     };
-    let volumes = volumes(run, &store.s3);
+    let volumes = volumes(run, store);
     let sidecar = sidecar(&spec, &config, runtime, &volumes)?;
     // First, so that the Lease is renewed while other init containers run and images are pulled.
     spec.init_containers.get_or_insert_default().insert(0, sidecar);
     for (volume, _) in volumes {
         spec.volumes.get_or_insert_default().push(typed(volume)?);
     }
-    spec.restart_policy = Some("Never".into());
+    if let Some(workspace) = &run.spec.workspace {
+super::files_container::add(&mut spec, &agent_name, workspace, runtime)?;
+}
+spec.restart_policy = Some("Never".into());
     spec.automount_service_account_token.get_or_insert(false);
     steer(&mut spec, avoid)?;
 
@@ -127,7 +131,8 @@ fn connect_agent(
 }
 
 /// Each with where the runtime mounts it.
-fn volumes(run: &AgentRun, s3: &S3Spec) -> Vec<(Value, &'static str)> {
+fn volumes(run: &AgentRun, store: &CheckpointStoreSpec) -> Vec<(Value, &'static str)> {
+let s3 = &store.s3;
     // Naming the items makes the kubelet wait until the token has been issued.
     let token = json!({"secretName": run.identity_name(), "items": [{"key": "token", "path": "token"}, {"key": "ca.crt", "path": "ca.crt"}]});
     let mut volumes = vec![
@@ -140,6 +145,12 @@ fn volumes(run: &AgentRun, s3: &S3Spec) -> Vec<(Value, &'static str)> {
             json!({"name": "agentrun-keys", "secret": {"secretName": secret.name}}),
             handoff::KEYS_FOLDER,
         ));
+    }
+    if let Some(encryption) = &store.encryption {
+        volumes.push((json!({"name": "agentrun-keyring", "secret": {"secretName": encryption.key_secret_ref.name}}), handoff::KEYRING_FOLDER));
+    }
+    if run.spec.workspace.is_some() {
+        volumes.push((json!({"name": LINK_VOLUME, "emptyDir": {}}), handoff::LINK_FOLDER));
     }
     if let Some(bundle) = &s3.ca_bundle_ref {
         let source =

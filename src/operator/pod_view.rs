@@ -59,7 +59,7 @@ pub fn of(pod: &Pod) -> PodView {
         node: pod.spec.as_ref().and_then(|spec| spec.node_name.clone()),
         active: !over
             && (containers.is_empty() || containers.iter().any(|container| terminated(container).is_none())),
-        agent: agent_state,
+        agent: agent_state, exited_at: exit.and_then(|exit| Some(exit.finished_at.as_ref()?.0)),
         telling_container: failed_init
             .map_or(annotation(AGENT_ANNOTATION), |(init, _)| &init.name)
             .to_owned(),
@@ -185,7 +185,7 @@ fn obstacle(
         let (name, said) = (&container.name, waiting.message.as_deref().unwrap_or_default());
         Some(match waiting.reason.as_deref()? {
             "ContainerCreating" | "PodInitializing" => return None,
-            "CrashLoopBackOff" if name == RUNTIME_CONTAINER => {
+            "CrashLoopBackOff" if name.starts_with(RUNTIME_CONTAINER) => {
                 Notice::new("RuntimeCrashing", describe_crash(last_crash(container)?))
             }
             reason if reason.contains("Image") || reason == "RegistryUnavailable" => Notice::new(

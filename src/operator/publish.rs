@@ -13,14 +13,27 @@ use kube::{
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::json;
 
-use super::{Context, observe::Pass, watches::WatchedRun};
+use super::{Context, guard::Guarded, observe::Pass, watches::WatchedRun};
 use crate::{
-    api::{AgentRunStatus, names::stem},
-    k8s::{ApiError, call},
+    api::{AgentRunDecision, AgentRunDecisionStatus, AgentRunStatus, DecisionPhase, names::stem},
+    k8s::{ApiError, call, unless},
     plan::{self, Event},
 };
 
 impl Pass<'_> {
+    pub async fn settle(&mut self, uid: &str, status: AgentRunDecisionStatus) -> Result<(), ApiError> {
+        let settled: Vec<_> = self.seen.decisions.extract_if(.., |decision| decision.uid().as_deref() == Some(uid)).collect();
+        for decision in settled {
+            unless(&[404], replace_status(self.context, &decision, &status).await)?;
+            let refused = status.phase == DecisionPhase::Refused;
+            let note = format!("{}: {}", decision.name_any(), status.message);
+            let reason = if refused { "DecisionRefused" } else { "DecisionApplied" };
+            event(self.context, &self.run.object_ref(&()), Event::new(refused, reason, &note)).await;
+        }
+        Ok(())
+    }
+
+
     /// Writes nothing if nothing has changed, and no Event for a status that was not stored.
     pub async fn save(&mut self, status: AgentRunStatus) -> Result<(), ApiError> {
         let old = self.run.status.clone().unwrap_or_default();
@@ -111,4 +124,14 @@ pub async fn unreadable(context: &Context, metadata: &ObjectMeta, why: &str) -> 
         event(context, &patched.object_ref(&()), Event::new(true, reason, &message)).await;
     }
     Ok(())
+}
+
+/// Writing the same status again changes nothing, so every replica may.
+pub async fn unreadable_decision(context: std::sync::Arc<Context>, metadata: ObjectMeta, why: String) {
+    let message = format!("the operator cannot read this object: {why}");
+    let status = AgentRunDecisionStatus { phase: DecisionPhase::Refused, reason: "InvalidSpec".into(), message };
+    let decision = Guarded::<AgentRunDecision>::Unreadable { metadata, why };
+    if let Err(error) = unless(&[404, 409], replace_status(&context, &decision, &status).await) {
+        tracing::warn!(%error, "cannot refuse an unreadable decision");
+    }
 }

@@ -1,7 +1,7 @@
 //! Clients for the CheckpointStores. Secrets are read when they are needed and never watched.
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
     sync::{Arc, atomic::AtomicBool},
     time::Duration,
 };
@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use super::Context;
 use crate::{
     api::{CaBundleRef, CheckpointStore, CheckpointStoreSpec, LocalRef, S3Spec},
-    handoff::Notice,
+    handoff::Notice,journal::Keyring,
     k8s::{ApiError, call},
     store::{Keys, S3Access, S3Store},
 };
@@ -28,7 +28,8 @@ pub struct Opened {
     pub bucket: Arc<S3Store>,
     /// Whether the probe has passed with these settings and keys.
     pub probed: Arc<AtomicBool>,
-    made_from: Arc<(CheckpointStoreSpec, S3Access)>,
+    pub keyring: Option<Arc<Keyring>>,
+made_from: Arc<(CheckpointStoreSpec, S3Access)>,
 }
 
 /// By the store's UID.
@@ -51,14 +52,18 @@ impl Stores {
             Some(bundle) => Some(ca_bundle(context, &namespace, bundle).await?),
             None => None,
         };
+        let keyring = match &store.spec.encryption {
+            Some(encryption) => Some(Arc::new(keyring(context, &namespace, &encryption.key_secret_ref).await?)),
+            None => None,
+        };
         let (uid, wanted) =
             (store.uid().unwrap_or_default(), (store.spec.clone(), S3Access { keys, ca_bundle }));
         if let Some(opened) = self.0.lock().get(&uid).filter(|opened| *opened.made_from == wanted) {
-            return Ok(opened.clone());
+            return Ok(Opened { keyring, ..opened.clone() });
         }
         let bucket =
             Arc::new(S3Store::connect(&as_seen_from(&namespace, s3), wanted.1.clone(), DEADLINE).await?);
-        let opened = Opened { bucket, probed: Arc::default(), made_from: Arc::new(wanted) };
+        let opened = Opened { bucket, keyring, probed: Arc::default(), made_from: Arc::new(wanted) };
         self.0.lock().insert(uid, opened.clone());
         Ok(opened)
     }
@@ -83,14 +88,19 @@ fn unreachable(error: ApiError) -> Notice {
     Notice::new(API_UNAVAILABLE, error.to_string())
 }
 
+async fn secret(context: &Context, namespace: &str, name: &str) -> Result<BTreeMap<String, Vec<u8>>, Notice> {
+    let secret = call(Api::<Secret>::namespaced(context.client.clone(), namespace).get_opt(name)).await.map_err(unreachable)?;
+    let secret = secret.ok_or_else(|| Notice::new("SecretNotFound", format!("the Secret {name} does not exist")))?;
+    Ok(secret.data.into_iter().flatten().map(|(key, value)| (key, value.0)).collect())
+}
+
 async fn keys(context: &Context, namespace: &str, LocalRef { name }: &LocalRef) -> Result<Keys, Notice> {
-    let secret = call(Api::<Secret>::namespaced(context.client.clone(), namespace).get_opt(name))
-        .await
-        .map_err(unreachable)?;
-    let secret =
-        secret.ok_or_else(|| Notice::new("SecretNotFound", format!("the Secret {name} does not exist")))?;
-    Keys::from_entries(|key| Some(secret.data.as_ref()?.get(key)?.0.clone()))
-        .map_err(|key| Notice::new("SecretInvalid", format!("the Secret {name} has no usable {key}")))
+    let entries = secret(context, namespace, name).await?;
+    Keys::from_entries(|key| entries.get(key).cloned()).map_err(|key| Notice::new("SecretInvalid", format!("the Secret {name} has no usable {key}")))
+}
+
+async fn keyring(context: &Context, namespace: &str, LocalRef { name }: &LocalRef) -> Result<Keyring, Notice> {
+    Keyring::from_entries(secret(context, namespace, name).await?).map_err(|why| Notice::new("SecretInvalid", format!("the Secret {name} {why}")))
 }
 
 async fn ca_bundle(context: &Context, namespace: &str, bundle: &CaBundleRef) -> Result<Vec<u8>, Notice> {

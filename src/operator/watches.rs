@@ -23,7 +23,7 @@ use super::{
 };
 use crate::{
     api::{
-        AgentRun, CheckpointStore,
+        AgentRun, AgentRunDecision, CheckpointStore,
         names::{LEASE_LABEL, NAME_ANNOTATION, RUN_LABEL},
     },
     lease::{heartbeat_of, holder_of},
@@ -42,6 +42,8 @@ pub struct Caches {
     /// By the name of their Lease.
     pub pods: Cache<Pod>,
     pub leases: Cache<Lease>,
+/// By the name of their run.
+pub decisions: Cache<Guarded<AgentRunDecision>>,
 }
 
 pub struct Writers(Writer<WatchedRun>, Writer<CheckpointStore>);
@@ -50,13 +52,17 @@ impl Caches {
     pub fn new() -> (Self, Writers) {
         let ((runs, run_writer), (stores, store_writer)) = (reflector::store(), reflector::store());
         let pods = Cache::new(|pod: &Pod| pod.labels().get(LEASE_LABEL).cloned().unwrap_or_default());
-        (Self { runs, stores, pods, leases: Cache::new(Lease::name_any) }, Writers(run_writer, store_writer))
+        let decisions = Cache::new(|decision| match decision {
+Guarded::<AgentRunDecision>::Readable(decision) => decision.spec.run_ref.name.clone(),
+Guarded::Unreadable { .. } => String::new(),
+});
+(Self { runs, stores, pods, decisions, leases: Cache::new(Lease::name_any) }, Writers(run_writer, store_writer))
     }
 
     pub async fn filled(&self) {
         // These fail only once the watches have ended, and then the process does too.
         let _ = (self.runs.wait_until_ready().await, self.stores.wait_until_ready().await);
-        for filled in [&self.pods.filled, &self.leases.filled] {
+        for filled in [&self.pods.filled, &self.leases.filled, &self.decisions.filled] {
             let _ = filled.subscribe().wait_for(|filled| *filled).await;
         }
     }
@@ -124,6 +130,21 @@ fn lease_changes(context: Arc<Context>) -> impl Stream<Item = ObjectRef<WatchedR
     })
 }
 
+fn decision_changes(context: Arc<Context>) -> impl Stream<Item = ObjectRef<WatchedRun>> {
+    watch::<Guarded<AgentRunDecision>>(&context, watcher::Config::default()).flat_map(move |event| {
+        let changed = context.caches.decisions.apply(event).into_iter().filter_map(|change| change.new);
+        let runs = changed.filter_map(|decision| match &*decision {
+            Guarded::Readable(new) if new.is_pending() => Some(ObjectRef::new(&new.spec.run_ref.name).within(&new.namespace()?)),
+            Guarded::Readable(_) => None,
+            Guarded::Unreadable { metadata, why } => {
+                tokio::spawn(super::publish::unreadable_decision(context.clone(), metadata.clone(), why.clone()));
+                None
+            }
+        });
+        stream::iter(runs.collect::<Vec<_>>())
+    })
+}
+
 /// Gives an item each time that this replica becomes the leader.
 fn elections(context: Arc<Context>) -> impl Stream<Item = ()> + Send + Sync {
     stream::unfold((context.leading.clone(), context), |(mut leading, context)| async move {
@@ -186,7 +207,8 @@ pub async fn run(context: Arc<Context>, Writers(run_writer, store_writer): Write
     )
     .reconcile_on(pod_changes(context.clone()))
     .reconcile_on(lease_changes(context.clone()))
-    .reconcile_on(woken)
+    .reconcile_on(decision_changes(context.clone()))
+.reconcile_on(woken)
     .reconcile_all_on(elections(context.clone()))
     .graceful_shutdown_on(stop.cancelled_owned())
     .run(reconcile::reconcile, reconcile::after_error, context);

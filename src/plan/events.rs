@@ -1,5 +1,6 @@
 //! The Events that a change of status calls for.
 
+use super::status::USAGE_UNREPORTED;
 use crate::{
     api::{AgentRunStatus, Phase},
     text,
@@ -9,8 +10,7 @@ use crate::{
 const LONGEST_NOTE: usize = 1024;
 
 /// The reasons for which nobody needs to look at a run.
-const ORDINARY: [&str; 7] =
-    ["Starting", "AgentRunning", "Backoff", "Terminating", "Suspending", "Suspended", "Completed"];
+const ORDINARY: [&str; 11] = ["AwaitingApproval", "AwaitingSignal", "Sleeping", "Cancelled", "Starting", "AgentRunning", "Backoff", "Terminating", "Suspending", "Suspended", "Completed"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Event {
@@ -48,5 +48,10 @@ pub fn events(old: &AgentRunStatus, new: &AgentRunStatus) -> Vec<Event> {
             new.message.as_deref().unwrap_or_default(),
         ));
     }
-    events
-}
+    let unreported = |status: &AgentRunStatus| {
+        status.conditions.iter().find(|condition| condition.type_ == USAGE_UNREPORTED).map(|condition| condition.message.clone())
+    };
+    if let (None, Some(message)) = (unreported(old), unreported(new)) {
+        events.push(Event::new(true, USAGE_UNREPORTED, &message));
+    }
+    events }

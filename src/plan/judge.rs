@@ -4,22 +4,23 @@ use super::{Finding, Situation};
 use crate::{
     ambient::Id,
     api::RuleAction,
-    journal::{Cause, Charge, EndReason, Ending, Escalation, FailureClass, Head, Next, Verdict},
+    journal::{Cause, Charge, EndReason, Ending, Escalation, FailureClass, Head, Next, Request, RequestKind, Verdict},
 };
 
 const RETRY: Next = Next::Retry { after_ms: None };
 
 /// Whether the agent's last lines would help to explain the ending.
 pub(super) fn wants_output(head: &Head, finding: &Finding) -> bool {
+    let reachable = !matches!(finding.cause.reason, EndReason::NodeLost);
     match head.ledger.verdict {
-        Some(Verdict::Complete { .. }) => false,
-        Some(Verdict::Fail { .. }) => true,
+        _ if head.progress.sensitive || head.ledger.stop.is_some() => false,
+        Some(Verdict::Complete { .. }) => false, Some(Verdict::Fail { .. }) => reachable,
         None => is_own_failure(finding.cause.reason),
     }
 }
 
 fn is_own_failure(reason: EndReason) -> bool {
-    matches!(reason, EndReason::Error | EndReason::OOMKilled)
+    matches!(reason, EndReason::Error | EndReason::OOMKilled | EndReason::Hung)
 }
 
 impl Situation<'_> {
@@ -30,22 +31,52 @@ impl Situation<'_> {
             node: finding.cause.node.clone(),
             ..Cause::new(reason, message)
         };
-        let (cause, (charge, next)) = match &head.ledger.verdict {
-            Some(Verdict::Complete { outputs }) => (
-                said(EndReason::Completed, "the agent completed the run"),
-                (None, Next::Succeed { outputs: outputs.clone() }),
-            ),
+        let ledger = &head.ledger;
+        let completed = |outputs: Option<String>, message| match head.progress.unresolved.keys().next() {
+            Some(key) => (said(EndReason::Stopped, &format!("the agent finished with the effect {key:?} unresolved")), (None, Next::Hold)),
+            None => match self.missing_outputs(outputs.as_deref()) {
+                None => (said(EndReason::Completed, message), (None, Next::Succeed { outputs })),
+                Some(missing) => {
+                    let cause = said(EndReason::Completed, &format!("the agent finished without the required outputs {missing}"));
+                    (cause, self.escalate(Escalation::OutputsMissing, finding))
+                }
+            },
+        };
+        let (cause, (charge, next)) = match (&ledger.verdict, &ledger.stop) {
+            (Some(Verdict::Complete { outputs }), _) => completed(outputs.clone(), "the agent completed the run"),
             // An agent that is being stopped may well report that as a failure, which it is not.
-            Some(Verdict::Fail { class, message, retry_after_ms })
-                if exited || *class != FailureClass::Transient =>
+            (Some(Verdict::Fail { class, message, retry_after_ms }), stop)
+                if *class == FailureClass::Final || (stop.is_none() && (exited || *class != FailureClass::Transient)) =>
             {
                 let (reason, consequence) = self.by_class(finding, *class, *retry_after_ms);
-                (said(reason, &format!("the agent reported: {message}")), consequence)
+                let message = if head.progress.sensitive { "the agent reported a failure".into() } else { format!("the agent reported: {message}") };
+                (said(reason, &message), consequence)
             }
+            (_, Some(stop)) if finding.damage.is_none() => (said(EndReason::Stopped, &stop.message), (None, Next::Hold)),
+            _ if finding.cause.reason == EndReason::Completed => completed(None, &finding.cause.message),
             _ => (finding.cause.clone(), self.by_cause(head, finding)),
         };
-        let output = self.seen.output.clone().filter(|output| !output.is_empty());
-        Ending { attempt: finding.attempt, cause, charge, next, output }
+        let unresolved = head.progress.unresolved.iter().filter(|_| next == Next::Hold && ledger.stop.is_none());
+        let ask = |(key, input): (&String, &Id)| Request::new(head.id, head.slot.next(), (RequestKind::UnknownEffect, key, *input), finding.attempt, self.now);
+        let new_steps = head.progress.steps.saturating_sub(ledger.steps_at_charge);
+        Ending {
+            attempt: finding.attempt,
+            asks: unresolved.map(ask).collect(),
+            output: self.seen.output.clone().filter(|output| !output.is_empty()),
+            // The runtime's own count must stand, or the run would be let through only to be stopped again.
+            active_ms: finding.active_ms.max(ledger.stop.as_ref().map_or(0, |stop| stop.active_ms)),
+            refill: charge.is_some() && self.run.spec.budget.reset_after_steps.is_some_and(|steps| new_steps >= steps.into()),
+            cause,
+            charge,
+            next,
+        }
+    }
+
+    fn missing_outputs(self, outputs: Option<&str>) -> Option<String> {
+        let given: serde_json::Value = serde_json::from_str(outputs.unwrap_or("null")).unwrap_or_default();
+        let required = self.run.spec.outputs.iter().flat_map(|outputs| &outputs.required);
+        let missing: Vec<&str> = required.filter(|name| given[name].is_null()).map(String::as_str).collect();
+        (!missing.is_empty()).then(|| missing.join(", "))
     }
 
     fn by_class(
@@ -77,7 +108,7 @@ impl Situation<'_> {
             return self.escalate(damage.into(), finding);
         }
         match finding.cause.reason {
-            EndReason::Completed => (None, Next::Succeed { outputs: None }),
+            
             reason if is_own_failure(reason) => {
                 let mut rules = self.run.spec.failure_rules.iter();
                 let rule = rules
@@ -120,7 +151,7 @@ impl Situation<'_> {
                 &self.run.metadata.generation.unwrap_or_default().to_be_bytes(),
             ]),
             _ => {
-                let rules = serde_json::to_vec(&spec.failure_rules).unwrap_or_default();
+                let rules = serde_json::to_vec(&(&spec.failure_rules, &spec.outputs)).unwrap_or_default();
                 Id::digest(&[&recipe.0, &rules, spec.start_timeout.0.as_bytes()])
             }
         }

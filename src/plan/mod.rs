@@ -5,6 +5,8 @@
 //! in the Lease, the journal or the pods, so the caller may die between any two.
 
 mod deletion;
+mod decisions;
+mod holds;
 mod events;
 mod gate;
 mod judge;
@@ -69,12 +71,15 @@ pub enum Action {
     /// Revoke the runtime's token.
     DropIdentity,
     Purge,
-}
+/// Write a decision's final status.
+Settle { uid: String, status: crate::api::AgentRunDecisionStatus },
+DeleteRun }
 
 /// Caches lag, so nothing but a status is ever written on their word alone.
 pub fn decide(run: &AgentRun, seen: &Observed, now: Timestamp) -> Action {
     let unset = AgentRunStatus::default();
-    match (Situation { run, status: run.status.as_ref().unwrap_or(&unset), seen, now }).decide() {
+    let situation = Situation { run, status: run.status.as_ref().unwrap_or(&unset), seen, now };
+match situation.confirm_decisions(situation.decide()) {
         action @ Action::Rest(..) => action,
         _ if !seen.live => Action::Observe,
         action => action,
@@ -102,8 +107,11 @@ impl Situation<'_> {
             (true, false) => return Action::RemoveFinalizer { warning: None },
             _ => {}
         }
+        if let Some(action) = self.take_up_decision() {
+            return action;
+        }
         if is_final {
-            return self.park(View::unchanged(self.status), None);
+            return self.expire();
         }
         if self.run.spec.suspend
             && let Some(action) = self.suspend()
@@ -133,6 +141,14 @@ impl Situation<'_> {
         }
     }
 
+    fn expire(self) -> Action {
+        let ttl = self.run.spec.ttl_after_finished.as_ref().zip(self.status.finished_at.as_ref());
+        match ttl.map(|(ttl, finished)| ttl.get().saturating_sub(elapsed(finished.0, self.now))) {
+            Some(Duration::ZERO) if self.seen.decisions.is_empty() => Action::DeleteRun,
+            left => self.park(View::unchanged(self.status), left),
+        }
+    }
+
     /// Stops the agent gracefully, so that it can finish a step. This needs no store.
     fn suspend(self) -> Option<Action> {
         if let Some(pod) = self.running_pod().filter(|pod| Some(pod.attempt.0) == self.status.attempt) {
@@ -142,7 +158,8 @@ impl Situation<'_> {
                 _ => Action::Save(self.status_of(self.stopping(EndReason::Suspended))),
             });
         }
-        let settled = self.status.journal.is_none() || self.status.phase == Some(Phase::Suspended);
+        // A decision may have finished the run, and needs a journal to be recorded in.
+        let settled = self.seen.decisions.is_empty() && (self.status.journal.is_none() || self.status.phase == Some(Phase::Suspended));
         settled.then(|| self.park(View::suspended(), None))
     }
 
@@ -155,6 +172,8 @@ impl Situation<'_> {
             },
             JournalState::Unavailable(notice) => self.without_store(notice),
             JournalState::Damaged(damage) => self.damaged(damage),
+            JournalState::Absent if self.run.spec.resume_only => self.nothing_to_resume(),
+            JournalState::Read(head) if head.ledger.deleted && self.run.spec.resume_only => self.nothing_to_resume(),
             JournalState::Absent => Action::Begin { after: SlotNumber(0) },
             JournalState::Read(head) if head.ledger.deleted && self.status.journal.is_none() => {
                 Action::Begin { after: head.slot }
@@ -167,20 +186,29 @@ impl Situation<'_> {
         }
     }
 
+    fn nothing_to_resume(self) -> Action {
+        let message = format!(
+            "spec.resumeOnly is true, and the runId {} has no journal. Correct the runId or the store, or clear spec.resumeOnly to start afresh.",
+            self.run.run_id()
+        );
+        self.rest(View::escalated(Escalation::CheckpointMissing, message), Some(SLOW_POLL))
+    }
+
     /// Whether nothing but an edit can move the run, so that its journal need not be read.
     fn awaits_edit(self) -> bool {
         self.status.phase == Some(Phase::Escalated)
             && self.status.reason.as_deref() != Some("InvalidSpec")
-            && Some(self.status.observed_generation) == self.run.metadata.generation
+            && self.is_unedited()
             && !self.status.reason.as_deref().is_some_and(|reason| reason.starts_with("Checkpoint"))
     }
 
     fn without_store(self, notice: &Notice) -> Action {
         match self.running_pod() {
+
             Some(pod) if pod.agent.is_running() => {
                 self.rest(View::new(Phase::Running, notice.clone()), Some(POLL))
             }
-            _ if self.status.phase == Some(Phase::Escalated) => {
+            _ if matches!(self.status.phase, Some(Phase::Escalated | Phase::Waiting | Phase::Suspended)) && self.is_unedited() => {
                 self.rest(View::unchanged(self.status), Some(POLL))
             }
             _ => self.rest(self.waiting(notice.clone()), Some(POLL)),
@@ -217,7 +245,11 @@ impl Situation<'_> {
                 format!("the pod {} of an earlier AgentRun with this runId is still running", pod.name);
             return self.rest(self.waiting(Notice::new("RunIdInUse", message)), Some(POLL));
         }
-        let cause = Cause::new(EndReason::Adopted, "another AgentRun adopted the journal");
+        self.take_journal(head)
+}
+
+fn take_journal(self, head: &Head) -> Action {
+let cause = Cause::new(EndReason::Adopted, "another AgentRun adopted the journal");
         let ending = head.ledger.bound.is_some().then(|| Finding::new(head.ledger.attempt, cause));
         self.claim(head, ending.as_ref(), true)
     }
@@ -243,7 +275,10 @@ impl Situation<'_> {
             (_, Some(Gate::Finished(_))) if !self.seen.identity_dropped => Action::DropIdentity,
             (_, Some(Gate::Finished(view))) => Action::Save(self.status_of(view)),
             (_, Some(Gate::Escalated(view) | Gate::Suspended(view))) => self.rest(view, None),
-            (_, Some(Gate::Backoff(view, left))) => self.rest(view, Some(left)),
+            (_, Some(Gate::Later(view, left))) => {
+                let deadline = self.run.deadline().map(|deadline| elapsed(self.now, deadline));
+                self.rest(view, left.into_iter().chain(deadline).min())
+            }
             (_, Some(Gate::Open) | None) => self.start(head),
         }
     }
@@ -256,7 +291,7 @@ impl Situation<'_> {
         let pod = self.pod_of(finding.attempt);
         let exited = pod.is_some_and(|pod| matches!(pod.agent, AgentState::Exited(_)));
         match pod {
-            Some(pod) if exited && self.seen.output.is_none() && judge::wants_output(head, &finding) => {
+            Some(pod) if self.seen.output.is_none() && judge::wants_output(head, &finding) => {
                 Action::ReadOutput { pod: pod.name.clone() }
             }
             _ => self.claim(head, Some(&finding), !exited),
@@ -280,7 +315,9 @@ impl Situation<'_> {
 }
 
 impl<'a> Situation<'a> {
-    fn has_finalizer(self) -> bool {
+    fn is_unedited(self) -> bool { Some(self.status.observed_generation) == self.run.metadata.generation }
+
+fn has_finalizer(self) -> bool {
         self.run.metadata.finalizers.iter().flatten().any(|finalizer| finalizer == FINALIZER)
     }
 

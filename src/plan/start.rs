@@ -48,8 +48,8 @@ impl Situation<'_> {
     /// The time goes on through attempts that end before they start and cost nothing, so that
     /// those cannot repeat for ever. An edit starts it again.
     fn starting_since(self, head: &Head) -> Timestamp {
-        let unedited = Some(self.status.observed_generation) == self.run.metadata.generation;
-        let since =
+        let unedited = self.is_unedited();
+let since =
             self.status.starting_since.as_ref().filter(|_| unedited).map_or(self.now, |since| since.0);
         let counted =
             head.ledger.past.iter().rfind(|past| past.bound.is_some() || past.ending.charge.is_some());

@@ -6,15 +6,17 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use super::{AgentState, JournalState, Situation};
 use crate::{
     api::{
-        AgentRunStatus, AttemptStatus, CheckpointStatus, JournalStatus, Phase, Spent, condition, status_time,
+        AgentRunStatus, AttemptStatus, CheckpointStatus, JournalStatus, PendingRequest, Phase, Spent, condition, format_duration, status_time,
     },
     handoff::Notice,
-    journal::{Attempt, EndReason, Escalation, Head, Next, PastAttempt, Progress, SlotNumber},
+    journal::{Attempt, EndReason, Escalation, Head, Next, PastAttempt, Progress, RequestKind, SlotNumber},
     text,
 };
 
 const LONGEST_MESSAGE: usize = 4096;
 const ATTEMPTS_SHOWN: usize = 10;
+pub(super) const USAGE_UNREPORTED: &str = "UsageUnreported";
+const STEPS_BEFORE_WARNING: u64 = 3;
 
 /// The part of a status that is a judgement.
 pub(super) struct View {
@@ -43,13 +45,17 @@ impl View {
         Self::new(Phase::Suspended, Notice::new("Suspended", "spec.suspend is true; clear it to go on"))
     }
 
+    pub fn cancelled(by: &str) -> Self {
+        Self::new(Phase::Cancelled, Notice::new("Cancelled", format!("{by} cancelled the run")))
+    }
+
     pub fn escalated(reason: Escalation, message: String) -> Self {
         Self::new(Phase::Escalated, Notice::new(reason, message))
     }
 }
 
 impl Situation<'_> {
-    fn own_head(&self) -> Option<&Head> {
+    pub(super) fn own_head(&self) -> Option<&Head> {
         match &self.seen.journal {
             JournalState::Read(head) if head.ledger.owner == self.run.owner_id() && !head.ledger.deleted => {
                 Some(head)
@@ -65,7 +71,7 @@ impl Situation<'_> {
                 && !matches!(past.ending.cause.reason, EndReason::Replaced | EndReason::StartFailed)
         };
         let past = self.own_head().is_some_and(|head| head.ledger.past.iter().any(ran));
-        let shown = matches!(self.status.phase, Some(Phase::Running | Phase::Recovering))
+        let shown = matches!(self.status.phase, Some(Phase::Running | Phase::Recovering | Phase::Waiting))
             || self.status.step.is_some();
         if past || shown { Phase::Recovering } else { Phase::Pending }
     }
@@ -99,18 +105,53 @@ impl Situation<'_> {
         if let Some(attempt) = status.attempt.map(Attempt) {
             self.show_current(&mut status, attempt, &view);
         }
+        status.decision_token.get_or_insert_with(|| self.token(0));
+        if view.phase.is_final() {
+            status.finished_at.get_or_insert_with(|| status_time(self.now));
+            // What is unknown about an effect stays worth knowing.
+            status.pending.retain(|request| request.kind == RequestKind::UnknownEffect.to_string());
+        }
+        self.warn_of_unreported_usage(&mut status, generation);
         Box::new(status)
+    }
+
+    /// A budget on a counter that nothing reports, perhaps for a misspelling, would never stop anything.
+    fn warn_of_unreported_usage(self, status: &mut AgentRunStatus, generation: i64) {
+        let reported = |counter: &&String| status.spent.as_ref().is_some_and(|spent| spent.usage.contains_key(*counter));
+        let silent: Vec<&str> = self.run.spec.budget.usage.keys().filter(|counter| !reported(counter)).map(String::as_str).collect();
+        let reports = status.attempt.and_then(|attempt| self.report_of(Attempt(attempt))?.progress.as_ref());
+        let steps = reports.into_iter().chain(self.own_head().map(|head| &head.progress)).map(|progress| progress.steps).max();
+        let warned = self.status.conditions.iter().any(|condition| condition.type_ == USAGE_UNREPORTED);
+        if !silent.is_empty() && (warned || steps >= Some(STEPS_BEFORE_WARNING) || status.phase == Some(Phase::Succeeded)) {
+            let message = format!("spec.budget.usage limits {}, which the agent has not reported", silent.join(", "));
+            status.conditions.push(condition(&self.status.conditions, USAGE_UNREPORTED, true, (USAGE_UNREPORTED, &message), generation, self.now));
+        }
     }
 
     fn show_journal(self, status: &mut AgentRunStatus, head: &Head, view: &View) {
         let ledger = &head.ledger;
         status.journal.get_or_insert_with(|| JournalStatus { id: head.id.to_string(), slot: 0 });
-        show_progress(status, head.slot, &head.progress);
+        // Counted in minutes while it grows, or every renewal would be a reason to write.
+        let active_ms = ledger.active_ms + self.active_ms(head) / 60_000 * 60_000;
         status.spent = Some(Spent {
             failures: ledger.spent.failures,
             disruptions: ledger.spent.disruptions,
             deferrals: ledger.streak.deferrals,
+            active_time: format_duration(std::time::Duration::from_secs(active_ms / 1000)),
+            usage: status.spent.take().unwrap_or_default().usage,
         });
+        show_progress(status, head.slot, &head.progress);
+        status.decision_token = Some(self.token(ledger.decisions));
+        let pending = ledger.pending.iter().filter(|request| request.kind != RequestKind::Sleep || request.until > Some(self.now));
+        status.pending = pending
+            .map(|request| PendingRequest {
+                id: request.id.clone(),
+                kind: request.kind.to_string(),
+                key: request.key.clone(),
+                subject: request.subject.clone(),
+                until: request.until.map(status_time),
+            })
+            .collect();
         let open = self.status.attempts.iter().find(|shown| shown.number == ledger.attempt.0);
         status.attempts = ledger.past.iter().map(|past| self.show_past(past)).collect();
         if view.starting_since.is_some() || ledger.bound.is_some() || self.pod_of(ledger.attempt).is_some() {
@@ -129,7 +170,9 @@ impl Situation<'_> {
         status.attempts.drain(..status.attempts.len().saturating_sub(ATTEMPTS_SHOWN));
         status.attempt = status.attempts.last().map(|last| last.number);
         status.pod_name = status.attempts.last().and_then(|last| last.pod_name.clone());
-        if let Some(last) = ledger.last().filter(|_| view.phase.is_final()) {
+        if let Some(cancelled) = &ledger.cancelled {
+status.finished_at = Some(status_time(cancelled.at));
+} else if let Some(last) = ledger.last().filter(|_| view.phase.is_final() && ledger.is_finished()) {
             status.finished_at = Some(status_time(last.at));
             if let Next::Succeed { outputs: Some(outputs) } = &last.ending.next {
                 status.outputs = serde_json::from_str(outputs).ok().flatten();
@@ -178,6 +221,7 @@ fn show_progress(status: &mut AgentRunStatus, slot: SlotNumber, progress: &Progr
     let Some(journal) = status.journal.as_mut().filter(|journal| slot.0 >= journal.slot) else { return };
     journal.slot = slot.0;
     status.step = progress.step.clone();
+status.spent.get_or_insert_default().usage = progress.usage.clone();
     status.last_checkpoint = progress.checkpoint.as_ref().map(|checkpoint| CheckpointStatus {
         number: checkpoint.number,
         step: checkpoint.step.clone(),
@@ -195,7 +239,9 @@ fn conditions(
 ) -> Vec<Condition> {
     let holding: &[&str] = match phase {
         Phase::Pending | Phase::Running | Phase::Recovering => &["Reconciling"],
-        Phase::Suspended => &["Suspended"],
+        Phase::Waiting => &["Reconciling", "Waiting"],
+Phase::Cancelled => &["Stalled"],
+Phase::Suspended => &["Suspended"],
         Phase::Escalated => &["Stalled", "Escalated"],
         Phase::Succeeded => &["Succeeded"],
         Phase::Failed => &["Stalled", "Failed"],

@@ -33,7 +33,23 @@ impl Situation<'_> {
         };
         cause.node = bound.map(|bound| bound.node.clone()).or_else(|| pod?.node.clone());
         let recipe = pod.and_then(|pod| pod.recipe);
-        Some(Finding { attempt, cause, damage: damage.map(|damage| damage.kind), recipe })
+        Some(Finding { attempt, cause, damage: damage.map(|damage| damage.kind), recipe, active_ms: self.active_ms(head) })
+    }
+
+    /// How long the current attempt has been seen to run. Both ends are by its node's clock, so
+    /// neither the time that a loss takes to notice nor an outage of the operator counts.
+    pub(super) fn active_ms(self, head: &Head) -> u64 {
+        let attempt = head.ledger.attempt;
+        let end = self.pod_of(attempt).and_then(|pod| pod.exited_at).or_else(|| self.lease()?.renewed_at);
+        let ran = head.ledger.bound.as_ref().zip(end).map(|(bound, end)| super::elapsed(bound.at, end)).unwrap_or_default();
+        (ran.as_millis() as u64).saturating_sub(self.report_of(attempt).map_or(0, |report| report.paused_ms))
+    }
+
+    /// The runtime's clock began before the agent did, if there was an image to pull.
+    fn hung_for(self, pod: &PodView) -> Option<Duration> {
+        let timeout = self.run.spec.progress_timeout.as_ref()?.get();
+        let AgentState::Running { since: Some(since) } = pod.agent else { return None };
+        (self.report_of(pod.attempt)?.hung && super::elapsed(since, self.lease()?.renewed_at?) >= timeout).then_some(timeout)
     }
 
     fn pod_ending(self, head: &Head, pod: &PodView) -> Option<Cause> {
@@ -65,7 +81,9 @@ impl Situation<'_> {
         if lease.holder.as_ref() != Some(&pod.name) {
             Some(Cause::new(EndReason::RuntimeStopped, "its Lease was given to another holder"))
         } else if self.report_of(pod.attempt).is_some_and(|report| report.lingering) {
-            Some(Cause::new(EndReason::Error, "the agent did not exit after its last word"))
+            Some(Cause::new(EndReason::Error, "the agent did not exit when its attempt was over"))
+        } else if let Some(timeout) = self.hung_for(pod) {
+            Some(Cause::new(EndReason::Hung, format!("the agent made no call for {} (spec.progressTimeout)", format_duration(timeout))))
         } else if lease.silent_for < duration {
             None
         } else if let Some(why) = &pod.runtime_down {

@@ -6,11 +6,12 @@ use serde_json::{json, value::RawValue};
 
 use super::{
     error::{CallError, check_name},
+    limits::usage_entry,
     session::{Reply, Session, reply},
 };
 use crate::{
     ambient::Id,
-    journal::{Halt, Record, RecordedCheckpoint, ValueId},
+    journal::{Halt, History, Record, RecordedCheckpoint, Usage, ValueId},
 };
 
 #[derive(Deserialize)]
@@ -19,16 +20,12 @@ pub struct Checkpoint<'a> {
     step: String,
     #[serde(borrow)]
     state: &'a RawValue,
+    usage: Option<Usage>,
 }
 
 impl Session {
-    pub(super) async fn last_checkpoint(
-        &self,
-        cached: &mut Option<(ValueId, Bytes)>,
-    ) -> Result<Option<(RecordedCheckpoint, Bytes)>, Halt> {
-        let Some(checkpoint) = self.writer.look(|history| history.checkpoint.clone()) else {
-            return Ok(None);
-        };
+    pub(super) async fn last_checkpoint(&self, cached: &mut Option<(ValueId, Bytes)>) -> Result<Option<(RecordedCheckpoint, Bytes)>, Halt> {
+        let Some(checkpoint) = self.writer.look(|history| history.checkpoints.last().cloned()) else { return Ok(None) };
         let state = match cached.take().filter(|(id, _)| *id == checkpoint.state) {
             Some((_, state)) => state,
             None => self.writer.read(checkpoint.state).await?,
@@ -38,48 +35,51 @@ impl Session {
     }
 
     /// `body` is what `request` was read from. `call` is set if the agent may send it again.
-    pub async fn checkpoint(
-        &self,
-        request: Checkpoint<'_>,
-        body: &Bytes,
-        call: Option<Id>,
-    ) -> Result<Reply, CallError> {
-        let Checkpoint { step, state } = request;
+    pub async fn checkpoint(&self, request: Checkpoint<'_>, body: &Bytes, call: Option<Id>) -> Result<Reply, CallError> {
+        let Checkpoint { step, state, usage } = request;
         check_name("step", &step)?;
-        let state = body.slice_ref(state.get().as_bytes());
-        let answered = move |history: &crate::journal::History| *history.calls.get(&call?)?;
+        let usage = self.writer.look(|history| usage_entry(history, usage.unwrap_or_default()))?;
+        let reports_usage = usage.is_some();
+        let number = self.save(step, body.slice_ref(state.get().as_bytes()), usage, call).await?;
 
+        // An agent that only checkpoints begins no step at which a budget could stop it.
+        let moment = self.moment();
+        let plan = move |history: &History| {
+            let spent = moment.spent(history, &history.head.progress.usage).filter(|_| reports_usage);
+            let stop = spent.and_then(|spent| moment.stop(history, spent));
+            let stopped = stop.is_some() || history.head.ledger.stop.is_some();
+            (stop.into_iter().collect(), stopped)
+        };
+        let stopped = self.decide("stop".into(), plan).await?;
+        Ok(reply(if stopped { json!({"number": number, "action": "stop"}) } else { json!({"number": number}) }))
+    }
+
+    async fn save(&self, step: String, state: Bytes, usage: Option<crate::journal::Entry>, call: Option<Id>) -> Result<u64, CallError> {
+        let answered = move |history: &History| history.calls.get(&call?).copied();
         // Checkpoints replace each other, so they take turns, each building on the one before.
         let mut cached = self.state.lock().await;
         if let Some(number) = self.writer.look(answered) {
-            return Ok(reply(json!({"number": number})));
+            return Ok(number);
         }
         let last = self.last_checkpoint(&mut cached).await?;
         let repeats = last.as_ref().is_some_and(|(last, same)| last.step == step && *same == state);
-        let base = last.map(|(checkpoint, state)| (checkpoint.state, state));
-        let staged = self.writer.stage(state.clone(), base).await?;
-        let number = self.writer.commit("checkpoint".into(), move |history| {
+        let staged = self.writer.stage(state.clone(), last.map(|(checkpoint, state)| (checkpoint.state, state))).await?;
+        let keep = self.assignment.keep_checkpoints.map(|keep| keep as usize);
+        let plan = move |history: &History| {
             if let Some(number) = answered(history) {
                 return (vec![], number);
             }
-            let number = history.checkpoint.as_ref().map_or(0, |last| last.number) + 1;
-            (
-                vec![staged.entry(|state| Record::Checkpoint {
-                    number,
-                    step: step.clone(),
-                    state,
-                    call,
-                    repeats,
-                })],
-                number,
-            )
-        });
-        let number = number.await?;
-        if let Some(last) =
-            self.writer.look(|history| history.checkpoint.clone()).filter(|last| last.number == number)
-        {
+            let number = history.head.ledger.last_number(&history.head.progress) + 1;
+            let dropped = keep.and_then(|keep| (history.checkpoints.len() + 1).checked_sub(keep)).filter(|dropped| *dropped > 0);
+            let keep_from = dropped.map(|dropped| Record::KeepFrom(history.checkpoints.get(dropped).map_or(number, |oldest| oldest.number)).into());
+            let checkpoint = staged.entry(|state| Record::Checkpoint { number, step: step.clone(), state, call, repeats });
+            (usage.iter().cloned().chain(keep_from).chain([checkpoint]).collect(), number)
+        };
+        let number = self.record("checkpoint".into(), plan).await?;
+        if let Some(last) = self.writer.look(|history| history.checkpoints.last().cloned()).filter(|last| last.number == number) {
             *cached = Some((last.state, state));
         }
-        Ok(reply(json!({"number": number})))
+        self.writer.prune();
+        Ok(number)
     }
 }

@@ -12,7 +12,7 @@ pub enum CallError {
     NotFound(String),
     #[error("{0}")]
     WrongMethod(String),
-    /// The agent has already completed or failed in this attempt.
+    /// The attempt is over: the agent has completed, failed or been stopped.
     #[error("{0}")]
     Stopped(String),
     #[error(transparent)]

@@ -5,7 +5,7 @@ use std::{convert::Infallible, sync::Arc};
 use axum::{
     Router,
     body::{Body, HttpBody},
-    extract::{FromRequest, Request, State},
+    extract::{FromRequest, Path, Query, Request, State, rejection::{PathRejection, QueryRejection}}, middleware::{self, Next},
     http::{Method, StatusCode, Uri, header},
     response::{IntoResponse, Response},
     routing::{get, post},
@@ -18,9 +18,9 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::{
     error::CallError,
-    session::{Reply, Session},
+    session::{Reply, Session}, values::Listing,
 };
-use crate::{ambient::Id, text};
+use crate::{ambient::Id, journal::Halt, text};
 
 /// Room for a state of 256 MiB and what surrounds it.
 const LARGEST_BODY: usize = 300 << 20;
@@ -63,6 +63,11 @@ pub fn router(session: Arc<Session>) -> Router {
                 session.fail_step(call.read()?).await.map(Json)
             }),
         )
+        .route("/v1/waits", post(async |State(session): Shared, call: Call| -> Answer { session.wait(call.read()?).await.map(Json) }))
+        .route("/v1/values", get(list_values).post(async |State(session): Shared, call: Call| -> Answer {
+            session.batch(call.read()?, &call.body, call.id()).await.map(Json)
+        }))
+        .route("/v1/values/{*key}", get(get_value).put(change_value).delete(change_value))
         .route("/v1/heartbeat", post(async |State(session): Shared, _: Call| Json(session.heartbeat())))
         .route(
             "/v1/complete",
@@ -82,7 +87,40 @@ pub fn router(session: Arc<Session>) -> Router {
         .method_not_allowed_fallback(async |method: Method, uri: Uri| {
             CallError::WrongMethod(format!("{} does not take {method}", uri.path()))
         })
+        .layer(middleware::from_fn_with_state(session.clone(), to_the_end))
         .with_state(session)
+}
+
+/// A call goes on when its client hangs up: cut short between a commit and what follows from it,
+/// it would leave the workspace out of step with the journal.
+async fn to_the_end(State(session): Shared, request: Request, next: Next) -> Response {
+    let call = tokio::spawn(async move {
+        let _calling = session.activity.call();
+        next.run(request).await
+    });
+    call.await.unwrap_or_else(|error| CallError::from(Halt::Broken(error.to_string())).into_response())
+}
+
+type Key = Result<Path<String>, PathRejection>;
+
+fn key_in(key: Key) -> Result<String, CallError> {
+    key.map(|Path(key)| key).map_err(|rejection| CallError::BadRequest(rejection.body_text()))
+}
+
+async fn list_values(State(session): Shared, query: Result<Query<Listing>, QueryRejection>, _: Call) -> Answer {
+    let Query(listing) = query.map_err(|rejection| CallError::BadRequest(rejection.body_text()))?;
+    session.list_values(listing).await.map(Json)
+}
+
+async fn get_value(State(session): Shared, key: Key, _: Call) -> Result<Bytes, CallError> {
+    session.get_value(&key_in(key)?).await
+}
+
+async fn change_value(State(session): Shared, method: Method, key: Key, call: Call) -> Answer {
+    let key = key_in(key)?;
+    let id = call.id().map(|id| Id::digest(&[&id.0, method.as_str().as_bytes(), key.as_bytes()]));
+    let (puts, deletes) = if method == Method::PUT { (vec![(key, call.body.clone())], vec![]) } else { (vec![], vec![key]) };
+    session.change_values(puts, deletes, Default::default(), id).await.map(Json)
 }
 
 struct Json(Reply);

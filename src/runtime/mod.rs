@@ -11,6 +11,12 @@ mod renewal;
 mod session;
 pub mod sidecar;
 mod steps;
+mod begin;
+mod files;
+mod limits;
+mod values;
+mod verdict;
+mod waits;
 
 pub use http::router;
 pub use session::Session;

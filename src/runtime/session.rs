@@ -1,31 +1,36 @@
-//! One attempt's side of the agent protocol: what it knows of the run, and the agent's last word.
+//! One attempt's side of the agent protocol: what it knows of the run, and what all calls share.
 
 use std::{
+    collections::HashSet,
     path::Path,
-    sync::atomic::{AtomicBool, Ordering},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
 use bytes::Bytes;
+use jiff::Timestamp;
 use parking_lot::Mutex;
-use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
-use tokio::time::Instant;
 
-use super::{canonical, error::CallError};
+use super::{
+    error::CallError,
+    files::Files,
+    limits::{Activity, Moment},
+    values::Recent,
+};
 use crate::{
     api::parse_duration,
     handoff::{Assignment, Report},
-    journal::{FailureClass, Halt, History, Journal, Pod, Record, ValueId, Verdict, Writer},
+    journal::{Entry, Halt, History, Journal, Outcome, Pod, Record, Usage, ValueId, Writer},
     text,
 };
 
-/// Outputs go in the run's status.
-const LARGEST_OUTPUTS: usize = 64 << 10;
-const DEEPEST_OUTPUTS: usize = 32;
 pub(super) const LONGEST_MESSAGE: usize = 1000;
-/// How long an agent may take to exit after its last word.
-const LINGER: Duration = Duration::from_secs(10);
+const LONGEST_EXCERPT: usize = 256;
+const WATCH_EVERY: Duration = Duration::from_secs(1);
 
 /// A JSON reply in parts, so that an agent's own JSON goes back as it came and is not copied.
 pub type Reply = Vec<Bytes>;
@@ -36,67 +41,57 @@ pub(super) fn reply(json: Value) -> Reply {
 
 pub struct Session {
     pub(super) writer: Writer,
-    pub(super) assignment: Assignment,
+    pub(super) assignment: Arc<Assignment>,
     input: Bytes,
     /// The last state that was read or written, against which the next is compared.
     pub(super) state: tokio::sync::Mutex<Option<(ValueId, Bytes)>>,
+    pub(super) recent: tokio::sync::Mutex<Recent>,
+    /// Observations that an effect has been refused for.
+    pub(super) found_stale: Mutex<HashSet<String>>,
+    pub(super) activity: Activity,
+    files: Files,
     draining: AtomicBool,
-    verdict_at: Mutex<Option<Instant>>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Complete<'a> {
-    #[serde(borrow)]
-    outputs: Option<&'a RawValue>,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Fail {
-    class: FailureClass,
-    #[serde(default)]
-    message: String,
-    retry_after: Option<Value>,
 }
 
 /// A duration in a call is text, or a number of seconds as in the Retry-After header.
-pub(super) fn duration(field: &str, value: &Value) -> Result<Duration, CallError> {
-    let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+pub(super) fn duration(field: &str, value: Option<Value>) -> Result<Option<Duration>, CallError> {
+    let Some(value) = value else { return Ok(None) };
+    let text = text::head(&value.as_str().map_or_else(|| value.to_string(), str::to_owned), 100);
     let text = text.parse::<f64>().map_or(text.clone(), |seconds| format!("{seconds:.3}s"));
-    parse_duration(&text).map_err(|why| CallError::BadRequest(format!("{field}: {why}")))
+    parse_duration(&text).map(Some).map_err(|why| CallError::BadRequest(format!("{field}: {why}")))
+}
+
+/// The start of some JSON, for a person to read in a status.
+pub(super) fn excerpt(json: &RawValue) -> Option<String> {
+    let string = serde_json::from_str::<String>(json.get()).ok();
+    Some(text::printable(&text::head(string.as_deref().unwrap_or(json.get()), LONGEST_EXCERPT))).filter(|text| !text.is_empty())
 }
 
 impl Session {
     /// Reads the journal and binds the attempt to `pod`. Once this returns, the agent may start.
-    pub async fn open(
-        journal: Journal,
-        assignment: Assignment,
-        pod: Pod,
-        scratch: &Path,
-    ) -> Result<Self, Halt> {
+    pub async fn open(journal: Journal, assignment: Assignment, pod: Pod, scratch: &Path) -> Result<Self, Halt> {
         let input = async {
             match assignment.input {
                 Some(blob) => Ok(journal.read_blob(assignment.journal.id, blob).await?),
                 None => Ok(Bytes::from_static(b"null")),
             }
         };
-        let writer = Writer::open(
-            journal.clone(),
-            assignment.journal,
-            (assignment.owner.clone(), assignment.attempt, pod),
-            scratch,
-        );
+        let writer = Writer::open(journal.clone(), assignment.journal, (assignment.owner.clone(), assignment.attempt, pod), scratch);
         let (writer, input) = tokio::try_join!(writer, input)?;
-        let verdict_at =
-            Mutex::new(writer.look(|history| history.head.ledger.verdict.is_some()).then(Instant::now));
+        let under_way = writer.look(|history| {
+            let effects = history.head.progress.unresolved.keys().filter_map(|key| history.effects.get(key));
+            effects.filter(|effect| matches!(effect.outcome, Outcome::Unknown { running: true, .. })).map(|effect| effect.intent.run).collect()
+        });
         let session = Self {
             writer,
-            assignment,
+            assignment: Arc::new(assignment),
             input,
             state: Default::default(),
+            recent: Default::default(),
+            found_stale: Mutex::default(),
+            activity: Activity::new(under_way),
+            files: Files::default(),
             draining: AtomicBool::new(false),
-            verdict_at,
         };
         // A damaged checkpoint should stop the run before its agent starts.
         session.last_checkpoint(&mut *session.state.lock().await).await?;
@@ -107,21 +102,52 @@ impl Session {
         &self.writer
     }
 
+    /// Takes a connection from the workspace's process, and returns once that has restored the files.
+    pub async fn attach_workspace(&self, link: tokio::net::UnixStream) -> anyhow::Result<()> {
+        Ok(self.files.attach(link, &self.writer).await?)
+    }
+
+    pub async fn workspace_restored(&self) {
+        self.files.restored().await;
+    }
+
+    /// Runs until the attempt halts. It stops an agent that runs out of time between calls, or makes none.
+    pub async fn watch(&self) -> Halt {
+        loop {
+            let moment = self.moment();
+            let plan = move |history: &History| {
+                let stop = moment.spent(history, &Usage::new()).and_then(|spent| moment.stop(history, spent));
+                (stop.into_iter().collect(), ())
+            };
+            if let Err(halt) = self.decide("stop".into(), plan).await {
+                return halt;
+            }
+            self.is_lingering();
+            if let Ok(halt) = tokio::time::timeout(WATCH_EVERY, self.writer.halted()).await {
+                return halt;
+            }
+        }
+    }
+
     /// Tells the agent that its pod is being terminated.
     pub fn drain(&self) {
         self.draining.store(true, Ordering::Relaxed);
     }
 
     pub fn is_lingering(&self) -> bool {
-        self.verdict_at.lock().is_some_and(|at| at.elapsed() >= LINGER)
+        self.writer.look(|history| self.activity.is_lingering(history))
     }
 
     pub fn report(&self) -> Report {
         let (slot, progress) = self.writer.look(|history| (history.head.slot, history.head.progress.clone()));
+        let timeout = self.assignment.progress_timeout_ms.map(Duration::from_millis);
         Report {
             attempt: self.assignment.attempt,
             slot,
-            progress: Some(progress),
+            // A status does not show these, and a Lease has little room.
+            progress: Some(crate::journal::Progress { unresolved: Default::default(), ..progress }),
+            paused_ms: self.writer.journal().paused().as_secs() * 1000,
+            hung: timeout.is_some_and(|timeout| self.activity.is_silent_for(timeout)),
             lingering: self.is_lingering(),
             ..Report::default()
         }
@@ -131,6 +157,78 @@ impl Session {
         self.writer.halt().map_or(Ok(()), |halt| Err(halt.into()))
     }
 
+    pub(super) fn moment(&self) -> Moment {
+        let journal = self.writer.journal();
+        Moment { assignment: self.assignment.clone(), now: journal.ambient().now(), paused: journal.paused() }
+    }
+
+    pub(super) async fn sleep_until(&self, time: Timestamp, at_most: Duration) -> Result<(), Halt> {
+        let left = Duration::try_from(time.duration_since(self.moment().now)).unwrap_or_default();
+        tokio::time::timeout(left.min(at_most), self.writer.halted()).await.map_or(Ok(()), Err)
+    }
+
+    /// Like [`Writer::commit`], but a plan with nothing to write does not wait for its turn.
+    pub(super) async fn decide<T: Send + 'static>(
+        &self,
+        subject: String,
+        mut plan: impl FnMut(&History) -> (Vec<Entry>, T) + Send + 'static,
+    ) -> Result<T, Halt> {
+        match self.writer.look(&mut plan) {
+            (entries, outcome) if entries.is_empty() => Ok(outcome),
+            _ => self.writer.commit(subject, plan).await,
+        }
+    }
+
+    /// Commits the agent's work, with the workspace as it is now and the state version before it.
+    pub(super) async fn record<T: Send + 'static>(
+        &self,
+        subject: String,
+        plan: impl Fn(&History) -> (Vec<Entry>, T) + Send + Sync + 'static,
+    ) -> Result<T, CallError> {
+        let plan = Arc::new(plan);
+        loop {
+            let save = if self.assignment.workspace { Some(self.files.save(&self.writer).await?) } else { None };
+            let files = save.as_ref().map(|save| (save.entries.clone(), save.after));
+            let (plan, assignment) = (plan.clone(), self.assignment.clone());
+            let committed = self.writer.commit(subject.clone(), move |history| {
+                // A save by an earlier process of this attempt has come in late.
+                if files.as_ref().is_some_and(|(_, after)| *after != history.files.len()) {
+                    return (vec![], None);
+                }
+                let (own, outcome) = plan(history);
+                if own.is_empty() {
+                    return (own, Some((outcome, false)));
+                }
+                let version = &assignment.state_version;
+                let version = (history.head.progress.state_version != *version).then(|| Record::StateVersion(version.clone()).into());
+                (files.iter().flat_map(|(entries, _)| entries.clone()).chain(version).chain(own).collect(), Some((outcome, true)))
+            });
+            match (committed.await?, save) {
+                (Some((outcome, wrote)), save) => {
+                    if let Some(save) = save {
+                        save.close(wrote).await;
+                    }
+                    return Ok(outcome);
+                }
+                (None, save) => save.into_iter().for_each(|save| save.start_over()),
+            }
+        }
+    }
+
+    /// From the first sensitive call on, the agent's output is not quoted anywhere.
+    pub(super) async fn note_sensitive(&self, sensitive: Option<bool>) -> Result<(), Halt> {
+        let plan = move |history: &History| {
+            let first = sensitive == Some(true) && !history.head.progress.sensitive;
+            (first.then(|| Record::Sensitive.into()).into_iter().collect(), ())
+        };
+        self.decide("sensitive".into(), plan).await
+    }
+
+    pub(super) fn stop_reply(&self) -> Reply {
+        let why = self.writer.look(|history| history.head.ledger.stop.as_ref().map(|stop| stop.message.clone()));
+        reply(why.map_or_else(|| json!({"action": "stop"}), |message| json!({"action": "stop", "message": message})))
+    }
+
     pub async fn describe(&self) -> Result<Reply, CallError> {
         let checkpoint = self.last_checkpoint(&mut *self.state.lock().await).await?;
         let mut about = self.writer.look(|history| self.about(history)).to_string();
@@ -138,11 +236,7 @@ impl Session {
         let mut parts = vec![format!(r#"{about},"input":"#).into(), self.input.clone()];
         match checkpoint {
             Some((checkpoint, state)) => {
-                let start = format!(
-                    r#","checkpoint":{{"number":{},"step":{},"state":"#,
-                    checkpoint.number,
-                    json!(checkpoint.step)
-                );
+                let start = format!(r#","checkpoint":{{"number":{},"step":{},"state":"#, checkpoint.number, json!(checkpoint.step));
                 parts.extend([start.into(), state, "}}".into()]);
             }
             None => parts.push(r#","checkpoint":null}"#.into()),
@@ -151,7 +245,7 @@ impl Session {
     }
 
     fn about(&self, history: &History) -> Value {
-        let (ledger, budget) = (&history.head.ledger, &self.assignment.budget);
+        let ledger = &history.head.ledger;
         // An attempt that never got as far as an agent is no reason that this one could use.
         let resume = ledger.past.iter().rfind(|past| past.bound.is_some()).map(|past| {
             let away = ledger.bound.as_ref().zip(history.paused_since).map(|(bound, since)| bound.at.duration_since(since));
@@ -161,61 +255,31 @@ impl Session {
             "runId": self.assignment.run_id,
             "attempt": self.assignment.attempt,
             "resume": resume,
-            "budget": {
-                "failures": budget.failures.saturating_sub(ledger.spent.failures),
-                "disruptions": budget.disruptions.saturating_sub(ledger.spent.disruptions),
-                "deferrals": budget.deferrals.saturating_sub(ledger.streak.deferrals),
-            },
+            "budget": self.budget_left(history),
             "draining": self.draining.load(Ordering::Relaxed),
         })
     }
 
+    fn budget_left(&self, history: &History) -> Value {
+        let (ledger, budget, moment) = (&history.head.ledger, &self.assignment.budget, self.moment());
+        let mut left = json!({
+            "failures": budget.failures.saturating_sub(ledger.spent.failures),
+            "disruptions": budget.disruptions.saturating_sub(ledger.spent.disruptions),
+            "deferrals": budget.deferrals.saturating_sub(ledger.streak.deferrals),
+        });
+        if let Some(limit) = &budget.active_time {
+            left["activeSeconds"] = limit.get().saturating_sub(moment.active_time(history)).as_secs().into();
+        }
+        if let Some(deadline) = self.assignment.deadline {
+            left["deadlineSeconds"] = deadline.duration_since(moment.now).as_secs().max(0).into();
+        }
+        for (counter, limit) in &budget.usage {
+            left["usage"][counter] = (limit - history.head.progress.usage.get(counter).unwrap_or(&0.0)).max(0.0).into();
+        }
+        left
+    }
+
     pub fn heartbeat(&self) -> Reply {
         reply(json!({"draining": self.draining.load(Ordering::Relaxed)}))
-    }
-
-    pub async fn complete(&self, call: Complete<'_>) -> Result<Reply, CallError> {
-        if let Some(outputs) = call.outputs {
-            let size = outputs.get().len();
-            if size > LARGEST_OUTPUTS {
-                let message = format!(
-                    "outputs has {size} bytes; the limit is 64 KiB ({LARGEST_OUTPUTS} bytes). Keep large results elsewhere"
-                );
-                return Err(CallError::TooLarge(message));
-            }
-            canonical::digest("outputs", outputs, DEEPEST_OUTPUTS)?;
-            serde_json::from_str::<Value>(outputs.get()).map_err(|error| {
-                CallError::BadRequest(format!("outputs cannot be shown in a status: {error}"))
-            })?;
-        }
-        self.conclude(Verdict::Complete { outputs: call.outputs.map(|outputs| outputs.get().to_owned()) })
-            .await
-    }
-
-    pub async fn fail(&self, call: Fail) -> Result<Reply, CallError> {
-        let retry_after = call.retry_after.map(|after| duration("retryAfter", &after)).transpose()?;
-        let retry_after_ms = retry_after.map(|after| after.as_millis() as u64);
-        self.conclude(Verdict::Fail {
-            class: call.class,
-            message: text::head(&call.message, LONGEST_MESSAGE),
-            retry_after_ms,
-        })
-        .await
-    }
-
-    /// The first verdict stands. The same one again is a resent call.
-    async fn conclude(&self, verdict: Verdict) -> Result<Reply, CallError> {
-        let stands =
-            self.writer.commit("verdict".into(), move |history| match &history.head.ledger.verdict {
-                None => (vec![Record::Verdict(verdict.clone()).into()], true),
-                Some(first) => (vec![], *first == verdict),
-            });
-        if !stands.await? {
-            return Err(CallError::Stopped(
-                "this attempt has already completed or failed; the agent should exit".into(),
-            ));
-        }
-        self.verdict_at.lock().get_or_insert_with(Instant::now);
-        Ok(reply(json!({})))
     }
 }

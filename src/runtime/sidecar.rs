@@ -22,7 +22,7 @@ use super::{
 use crate::{
     ambient::System,
     handoff::{self, Report, SidecarConfig},
-    journal::{Halt, Journal, Pod},
+    journal::{Halt, Journal, Keyring, Pod},
     k8s,
     lease::Holder,
     process,
@@ -98,14 +98,9 @@ impl Sidecar {
         let duration = Duration::from_millis(config.lease_duration_ms);
         let bucket = Arc::new(S3Store::connect(&config.s3, access(config)?, STORE_DEADLINE).await?);
         let patient = Arc::new(Patient::new(bucket.clone()));
+        let keyring = config.encrypted.then(read_keyring).transpose()?.map(Arc::new);
         let journal_on = |store: Arc<dyn Store>| {
-            Journal::new(
-                store,
-                Arc::new(System),
-                config.s3.bare_prefix(),
-                &config.namespace,
-                &assignment.run_id,
-            )
+            Journal::new(store, Arc::new(System), config.s3.bare_prefix(), &config.namespace, &assignment.run_id).encrypted(keyring.clone())
         };
         let leases = Api::namespaced(k8s::client(kube_config()?)?, &config.namespace);
         let mut keeper = Keeper {
@@ -177,8 +172,25 @@ impl Sidecar {
 
     async fn serve(&self, session: Arc<Session>) -> Halt {
         tracing::info!(slot = %session.report().slot, "the journal is open");
+        let workspace = match session.assignment.workspace.then(listen_for_workspace).transpose() {
+            Ok(listener) => listener,
+            Err(error) => return Halt::Broken(format!("cannot listen on {}: {error}", handoff::LINK_SOCKET)),
+        };
         self.stage.send_replace(Stage::Open(session.clone()));
-        session.writer().halted().await
+        let attach = async {
+            while let Some(listener) = &workspace {
+                let attached = async { session.attach_workspace(listener.accept().await?.0).await };
+                if let Err(error) = attached.await {
+                    tracing::warn!(%error, "the workspace's process has not attached");
+                    tokio::time::sleep(Duration::from_secs(1)).await;
+                }
+            }
+            std::future::pending().await
+        };
+        tokio::select! {
+            halt = session.watch() => halt,
+            never = attach => never,
+        }
     }
 
     fn halt(&self, halt: Halt) {
@@ -225,6 +237,14 @@ fn probe_router(sidecar: Arc<Sidecar>, config: &SidecarConfig) -> Router {
     let ready = async move |State(sidecar): State<Arc<Sidecar>>| {
         status(matches!(tokio::time::timeout(READY_WAIT, sidecar.opened()).await, Ok(Stage::Open(_))))
     };
+    let restored = async move |State(sidecar): State<Arc<Sidecar>>| {
+        let restored = async {
+            let Stage::Open(session) = sidecar.opened().await else { return false };
+            session.workspace_restored().await;
+            true
+        };
+        status(tokio::time::timeout(READY_WAIT, restored).await == Ok(true))
+    };
     let may_run = async move |State(sidecar): State<Arc<Sidecar>>| match &*sidecar.stage.borrow() {
         Stage::Opening => status(true),
         Stage::Open(session) => status(!session.is_lingering()),
@@ -239,6 +259,7 @@ fn probe_router(sidecar: Arc<Sidecar>, config: &SidecarConfig) -> Router {
     };
     Router::new()
         .route("/ready", get(ready))
+.route("/restored", get(restored))
         .route("/agent-may-run", get(may_run))
         // The port is open to the cluster; the journal's id keeps strangers from calling this.
         .route(&format!("/drain/{}", config.assignment.journal.id), get(drain))
@@ -257,6 +278,26 @@ fn access(config: &SidecarConfig) -> anyhow::Result<S3Access> {
         .as_ref()
         .map(|_| fs::read(Path::new(handoff::CA_FOLDER).join(handoff::CA_FILE)));
     Ok(S3Access { keys, ca_bundle: bundle.transpose().context("cannot read the CA bundle")? })
+}
+
+fn read_keyring() -> anyhow::Result<Keyring> {
+    let mut entries = std::collections::BTreeMap::new();
+    for entry in fs::read_dir(handoff::KEYRING_FOLDER).context("cannot read the encryption keys")? {
+        let entry = entry?;
+        let name = entry.file_name().to_string_lossy().into_owned();
+        // The kubelet's own links start with two dots, which no key of a Secret may.
+        if !name.starts_with("..") {
+            entries.insert(name, fs::read(entry.path())?);
+        }
+    }
+    Keyring::from_entries(entries).map_err(|why| anyhow::anyhow!("the Secret of spec.encryption {why}"))
+}
+
+fn listen_for_workspace() -> std::io::Result<tokio::net::UnixListener> {
+    // An earlier process may have left it.
+    let _ = fs::remove_file(handoff::LINK_SOCKET);
+    let listener = tokio::net::UnixListener::bind(handoff::LINK_SOCKET)?;
+    fs::set_permissions(handoff::LINK_SOCKET, fs::Permissions::from_mode(0o666)).map(|()| listener)
 }
 
 fn kube_config() -> anyhow::Result<kube::Config> {

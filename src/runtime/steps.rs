@@ -1,24 +1,42 @@
-//! Steps: work whose result is recorded once, and replayed from then on.
+//! Steps and effects: work whose result is recorded once, and replayed from then on.
 
+use std::time::Duration;
+
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
 use bytes::Bytes;
-use serde::Deserialize;
-use serde_json::{json, value::RawValue};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json, value::RawValue};
 
 use super::{
+    begin::{self, Ask, Begun, Purpose},
     canonical,
     error::{CallError, check_name},
-    session::{LONGEST_MESSAGE, Reply, Session, reply},
+    limits::usage_entry,
+    session::{LONGEST_MESSAGE, Reply, Session, duration, excerpt, reply},
 };
-use crate::{ambient::Id, journal::Record, text};
+use crate::{
+    ambient::Id,
+    journal::{EffectKind, History, Outcome, Record, RequestKind, Usage},
+    text,
+};
 
-const DEEPEST_INPUT: usize = 128;
+pub(super) const DEEPEST_INPUT: usize = 128;
+const MOST_USES: usize = 64;
+/// How often a call that waits for an effect's timeout looks whether the effect has ended after all.
+const LOOK_AGAIN: Duration = Duration::from_millis(500);
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Begin<'a> {
     key: String,
     #[serde(borrow)]
     input: Option<&'a RawValue>,
+    effect: Option<EffectKind>,
+    timeout: Option<Value>,
+    idempotent_for: Option<Value>,
+    max_age: Option<Value>,
+    uses: Option<Vec<String>>,
+    sensitive: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -27,6 +45,7 @@ pub struct CompleteStep<'a> {
     token: String,
     #[serde(borrow)]
     result: Option<&'a RawValue>,
+    usage: Option<Usage>,
 }
 
 #[derive(Deserialize)]
@@ -35,95 +54,170 @@ pub struct FailStep {
     token: String,
     #[serde(default)]
     message: String,
+    usage: Option<Usage>,
+    outcome: Option<Claimed>,
 }
 
-/// A step under way. Beginning one writes nothing, so its token holds all there is to know, and
-/// stays good when the runtime restarts.
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum Claimed {
+    NotApplied,
+    Unknown,
+}
+
+/// A step under way. Beginning a plain one writes nothing, so its token holds all there is to know,
+/// and stays good when the runtime restarts.
+#[derive(Serialize, Deserialize)]
 struct Token {
     key: String,
     input: Id,
     run: Id,
+    purpose: Purpose,
+}
+
+impl Begin<'_> {
+    fn check(self, run: Id) -> Result<Ask, CallError> {
+        check_name("key", &self.key)?;
+        let uses = self.uses.unwrap_or_default();
+        let mistakes = [
+            (self.effect == Some(EffectKind::Reconcile) && self.timeout.is_none(), "an effect of the kind reconcile needs a timeout"),
+            (self.idempotent_for.is_some() && self.effect != Some(EffectKind::Idempotent), "idempotentFor is for effects of the kind idempotent"),
+            (self.max_age.is_some() && self.effect.is_some(), "maxAge is for observations, which have no effect"),
+            (!uses.is_empty() && self.effect.is_none(), "uses is for effects"),
+        ];
+        if let Some((_, mistake)) = mistakes.into_iter().find(|(made, _)| *made) {
+            return Err(CallError::BadRequest(mistake.into()));
+        }
+        if uses.len() > MOST_USES {
+            return Err(CallError::TooLarge(format!("uses has too many keys; the limit is {MOST_USES}")));
+        }
+        uses.iter().try_for_each(|key| check_name("a key in uses", key))?;
+        Ok(Ask {
+            input: canonical::digest("input", self.input.unwrap_or(RawValue::NULL), DEEPEST_INPUT)?,
+            excerpt: self.input.filter(|_| self.sensitive != Some(true)).and_then(excerpt),
+            timeout: duration("timeout", self.timeout)?,
+            idempotent_for: duration("idempotentFor", self.idempotent_for)?,
+            max_age: duration("maxAge", self.max_age)?,
+            key: self.key,
+            effect: self.effect,
+            run,
+            uses,
+            found_stale: false,
+        })
+    }
 }
 
 impl Session {
     /// Catches a token that was mangled, or kept from another attempt. It is no secret.
+    fn check_of(&self, body: &str) -> String {
+        Id::digest(&[&self.assignment.journal.id.0, &self.assignment.attempt.0.to_be_bytes(), body.as_bytes()]).short(4)
+    }
+
     fn seal(&self, token: &Token) -> String {
-        let Token { key, input, run } = token;
-        let (journal, attempt) = (self.assignment.journal.id, self.assignment.attempt.0.to_be_bytes());
-        let check = Id::digest(&[&journal.0, &attempt, key.as_bytes(), &input.0, &run.0]).short(4);
-        format!("{check}.{input}.{run}.{}", hex::encode(key))
+        let body = BASE64.encode(json!(token).to_string());
+        format!("{}.{body}", self.check_of(&body))
     }
 
     fn unseal(&self, text: &str) -> Result<Token, CallError> {
-        let read = || {
-            let [_, input, run, key] = text.splitn(4, '.').collect::<Vec<_>>()[..] else { return None };
-            Some(Token {
-                key: String::from_utf8(hex::decode(key).ok()?).ok()?,
-                input: input.parse().ok()?,
-                run: run.parse().ok()?,
-            })
-        };
-        let token = read().filter(|token| self.seal(token) == text);
-        token.ok_or_else(|| {
-            CallError::BadRequest("token is not one that /v1/steps/begin gave in this attempt".into())
-        })
+        let body = text.split_once('.').filter(|(check, body)| self.check_of(body) == *check);
+        let token = body.and_then(|(_, body)| serde_json::from_slice(&BASE64.decode(body).ok()?).ok());
+        token.ok_or_else(|| CallError::BadRequest("token is not one that /v1/steps/begin gave in this attempt".into()))
     }
 
     pub async fn begin(&self, request: Begin<'_>, call: Option<Id>) -> Result<Reply, CallError> {
-        let Begin { key, input } = request;
-        check_name("key", &key)?;
-        let input = canonical::digest("input", input.unwrap_or(RawValue::NULL), DEEPEST_INPUT)?;
-        let (recorded, stopped) = self
-            .writer
-            .look(|history| (history.steps.get(&key).cloned(), history.head.ledger.verdict.is_some()));
-        match recorded.filter(|step| step.input == input) {
-            // A resent call gets its first reply, even once that has been acted on.
-            Some(step) if Some(step.run) != call => {
-                return Ok(vec![
-                    r#"{"action":"replay","result":"#.into(),
-                    self.writer.read(step.result).await?,
-                    "}".into(),
-                ]);
-            }
-            None if stopped => return Ok(reply(json!({"action": "stop"}))),
-            _ => {}
+        let sensitive = request.sensitive;
+        let mut ask = request.check(call.unwrap_or_else(|| self.writer.journal().ambient().random_id()))?;
+        ask.found_stale = self.found_stale.lock().contains(&ask.key);
+        self.note_sensitive(sensitive).await?;
+        let replay = |result| vec![r#"{"action":"replay","result":"#.into(), result, "}".into()];
+        loop {
+            let (asked, moment) = (ask.clone(), self.moment());
+            return Ok(match self.decide(format!("step/{}", ask.key), move |history| begin::plan(history, &asked, &moment)).await? {
+                Begun::Replay(result) => replay(self.writer.read(result).await?),
+                Begun::ReplayText(result) => replay(Bytes::copy_from_slice(result.as_bytes())),
+                Begun::Go(purpose, idempotency_key) => {
+                    self.activity.step_begun(ask.run);
+                    let action = if matches!(purpose, Purpose::Probe(_)) { "reconcile" } else { "run" };
+                    let token = self.seal(&Token { key: ask.key, input: ask.input, run: ask.run, purpose });
+                    reply(json!({"action": action, "token": token, "idempotencyKey": idempotency_key}))
+                }
+                Begun::NotBefore(time) => {
+                    self.sleep_until(time, LOOK_AGAIN).await?;
+                    continue;
+                }
+                Begun::Stale(keys) => {
+                    self.found_stale.lock().extend(keys.iter().cloned());
+                    reply(json!({"action": "stale", "keys": keys}))
+                }
+                Begun::Stop => self.stop_reply(),
+                Begun::Refused(why) => return Err(CallError::BadRequest(why)),
+            });
         }
-        let idempotency_key = Id::digest(&[&self.assignment.journal.id.0, key.as_bytes(), &input.0]);
-        let token =
-            Token { key, input, run: call.unwrap_or_else(|| self.writer.journal().ambient().random_id()) };
-        Ok(reply(json!({"action": "run", "token": self.seal(&token), "idempotencyKey": idempotency_key})))
     }
 
     /// Of two runs of one step at the same time, the first to complete is the one that is replayed.
     pub async fn complete_step(&self, request: CompleteStep<'_>, body: &Bytes) -> Result<Reply, CallError> {
-        let Token { key, input, run } = self.unseal(&request.token)?;
-        let result = request
-            .result
-            .map_or(Bytes::from_static(b"null"), |result| body.slice_ref(result.get().as_bytes()));
+        let Token { key, input, run, purpose } = self.unseal(&request.token)?;
+        let usage = self.writer.look(|history| usage_entry(history, request.usage.unwrap_or_default()))?;
+        let result = request.result.map_or(Bytes::from_static(b"null"), |result| body.slice_ref(result.get().as_bytes()));
         let staged = self.writer.stage(result, None).await?;
-        let recorded = self.writer.commit(format!("step/{key}"), move |history| {
-            match history.steps.get(&key).filter(|step| step.input == input) {
-                Some(first) => (vec![], first.run == run),
-                None => {
-                    (vec![staged.entry(|result| Record::Step { key: key.clone(), input, run, result })], true)
-                }
+        let name = key.clone();
+        let plan = move |history: &History| {
+            if let Some(first) = history.calls.get(&run) {
+                return (vec![], *first == 1);
             }
-        });
-        Ok(reply(json!({"recorded": recorded.await?})))
+            let key = key.clone();
+            let entry = match purpose {
+                Purpose::Plain { replaces, max_age_ms } => {
+                    let open = history.steps.get(&key).is_none_or(|step| step.input != input || Some(step.run) == replaces);
+                    open.then(|| staged.entry(|result| Record::Step { key, input, run, result, max_age_ms }))
+                }
+                Purpose::Effect | Purpose::Probe(_) => {
+                    let effect = history.effects.get(&key).filter(|effect| effect.intent.input == input);
+                    let open = effect.is_some_and(|effect| matches!(effect.outcome, Outcome::Unknown { .. } | Outcome::NotApplied));
+                    open.then(|| staged.entry(|result| Record::Applied { key, run, result }))
+                }
+            };
+            // What the loser of a race has used is spent all the same.
+            let recorded = entry.is_some();
+            let entry = entry.or_else(|| usage.is_some().then(|| Record::Call(run).into()));
+            (usage.iter().cloned().chain(entry).collect(), recorded)
+        };
+        let recorded = self.record(format!("step/{name}"), plan).await?;
+        self.found_stale.lock().remove(&name);
+        self.activity.step_ended(run);
+        Ok(reply(json!({"recorded": recorded})))
     }
 
     pub async fn fail_step(&self, request: FailStep) -> Result<Reply, CallError> {
-        let Token { key, run, .. } = self.unseal(&request.token)?;
-        let message = text::head(&request.message, LONGEST_MESSAGE);
+        let Token { key, input, run, purpose } = self.unseal(&request.token)?;
+        let usage = self.writer.look(|history| usage_entry(history, request.usage.unwrap_or_default()))?;
+        let (message, moment) = (text::head(&request.message, LONGEST_MESSAGE), self.moment());
+        let call = Id::digest(&[&run.0, b"fail"]);
+        let not_applied = request.outcome == Some(Claimed::NotApplied);
+        let stops = matches!(purpose, Purpose::Probe(_)) && !not_applied;
         let noted = self.writer.commit(format!("step/{key}"), move |history| {
-            match history.calls.contains_key(&run) {
-                true => (vec![], ()),
-                false => {
-                    (vec![Record::StepFailed { key: key.clone(), run, message: message.clone() }.into()], ())
-                }
+            if history.calls.contains_key(&call) {
+                return (vec![], ());
             }
+            let failed = Record::StepFailed { key: key.clone(), run, message: message.clone() };
+            let mut entries: Vec<_> = usage.iter().cloned().chain([Record::Call(call).into(), failed.into()]).collect();
+            let effect = history.effects.get(&key).filter(|effect| matches!(effect.outcome, Outcome::Unknown { .. }));
+            let speaks_for_it = effect.is_some_and(|effect| match purpose {
+                // That a repeat did nothing says nothing of the try before it.
+                Purpose::Effect => effect.intent.run == run && !effect.repeated,
+                Purpose::Probe(intent) => effect.intent.run == intent,
+                Purpose::Plain { .. } => false,
+            });
+            if speaks_for_it && not_applied {
+                entries.push(Record::NotApplied { key: key.clone() }.into());
+            } else if speaks_for_it && stops {
+                entries.extend(begin::escalate(history, RequestKind::UnknownEffect, (&key, input, None), &moment).0);
+            }
+            (entries, ())
         });
         noted.await?;
-        Ok(reply(json!({})))
+        self.activity.step_ended(run);
+        Ok(if stops && self.writer.look(super::limits::is_over) { self.stop_reply() } else { reply(json!({})) })
     }
 }

@@ -1,0 +1,165 @@
+//! Whether a person's decision applies. One that does is journalled before anything follows from it.
+
+use super::{Action, Finding, JournalState, LeaseState, Situation, View};
+use crate::{
+    ambient::Id,
+    api::{AgentRunDecision, AgentRunDecisionStatus, DecisionAction, DecisionPhase, Phase},
+    handoff::Notice,
+    journal::{Cause, Decision, EndReason, Escalation, Head, Record, Request, RequestKind, Verdict, reference},
+};
+
+const LARGEST_VALUE: usize = 256 << 10;
+
+fn uid(decision: &AgentRunDecision) -> &str {
+    decision.metadata.uid.as_deref().unwrap_or_default()
+}
+
+fn settle(decision: &AgentRunDecision, phase: DecisionPhase, Notice { reason, message }: Notice) -> Action {
+    Action::Settle { uid: uid(decision).to_owned(), status: AgentRunDecisionStatus { phase, reason, message } }
+}
+
+fn refuse(decision: &AgentRunDecision, why: Notice) -> Action {
+    settle(decision, DecisionPhase::Refused, why)
+}
+
+fn finished() -> Notice {
+    Notice::new("RunFinished", "the run has finished, and takes no more decisions")
+}
+
+fn unknown_request(decision: &AgentRunDecision) -> Notice {
+    let message = format!(
+        "{} is neither in the run's status.pending nor its status.decisionToken: it has been decided already, \
+         its subject has changed, or it belongs to another run",
+        decision.spec.request
+    );
+    Notice::new("UnknownRequest", message)
+}
+
+impl Situation<'_> {
+    /// It covers the object's UID, so that no decision outlives the object that it was made for.
+    pub(super) fn token(self, decisions: u64) -> String {
+        reference(Id::digest(&[self.run.owner_id().as_bytes(), &decisions.to_be_bytes()]))
+    }
+
+    fn is_applied(self, decision: &AgentRunDecision) -> bool {
+        self.status.cancelled_by.as_deref() == Some(uid(decision))
+            || matches!(&self.seen.journal, JournalState::Read(head) if head.ledger.decided.iter().any(|known| known == uid(decision)))
+    }
+
+    /// A decision says that it is applied only once the run's status shows what came of it.
+    pub(super) fn confirm_decisions(self, action: Action) -> Action {
+        match (action, self.seen.decisions.iter().find(|decision| self.is_applied(decision))) {
+            (Action::Rest(status, _), Some(_)) if *status != *self.status => Action::Save(status),
+            (Action::Rest(..), Some(decision)) => {
+                settle(decision, DecisionPhase::Applied, Notice::new("Applied", format!("{} by {}", decision.spec.action, decision.spec.by)))
+            }
+            (Action::Rest(status, wake), None) if !self.seen.decisions.is_empty() => {
+                Action::Rest(status, Some(wake.map_or(super::POLL, |wake| wake.min(super::POLL))))
+            }
+            (action, _) => action,
+        }
+    }
+
+    /// The next thing to do about the oldest decision, if anything can be done yet.
+    pub(super) fn take_up_decision(self) -> Option<Action> {
+        let decision = self.seen.decisions.iter().find(|decision| !self.is_applied(decision))?;
+        let names_token = self.status.decision_token.as_ref() == Some(&decision.spec.request);
+        let (action, own) = (decision.spec.action, matches!(self.seen.lease, LeaseState::Own(_)));
+        let superseded = self.status.reason == Some(Escalation::Superseded.to_string());
+        match &self.seen.journal {
+            JournalState::Unread => Some(Action::Observe),
+            _ if self.status.phase.is_some_and(Phase::is_final) => Some(refuse(decision, finished())),
+            JournalState::Read(head) if let Some(own_head) = self.own_head() && std::ptr::eq(head, own_head) => {
+                own.then(|| self.apply(head, decision, superseded && names_token))
+            }
+            JournalState::Read(head) if superseded && own && names_token && action == DecisionAction::Retry && !head.ledger.deleted => {
+                Some(self.take_journal(head))
+            }
+            _ if action == DecisionAction::Cancel && names_token => Some(self.cancel_in_status(decision)),
+            JournalState::Damaged(damage) => Some(refuse(decision, Notice::new("JournalUnreadable", &damage.message))),
+            // Until the journal is read, nothing shows that a request which the status lacks is not pending.
+            _ if action == DecisionAction::Cancel || superseded || (self.status.journal.is_none() && self.run.spec.run_id.is_none() && !names_token) => {
+                self.status.decision_token.is_some().then(|| refuse(decision, unknown_request(decision)))
+            }
+            _ => None,
+        }
+    }
+
+    /// The journal cannot be written, or is not this run's. The status is then the only record.
+    fn cancel_in_status(self, decision: &AgentRunDecision) -> Action {
+        if !self.seen.identity_dropped {
+            return Action::DropIdentity;
+        }
+        let mut status = self.status_of(View::cancelled(&decision.spec.by));
+        status.cancelled_by = Some(uid(decision).to_owned());
+        Action::Save(status)
+    }
+
+    fn apply(self, head: &Head, decision: &AgentRunDecision, token_is_shown: bool) -> Action {
+        let spec = &decision.spec;
+        let request = match self.check(head, decision, token_is_shown) {
+            Ok(request) => request,
+            Err(why) => return refuse(decision, why),
+        };
+        let (attempt, pod) = (head.ledger.attempt, self.pod_of(head.ledger.attempt));
+        let ends = match spec.action {
+            DecisionAction::Cancel => Some(Cause::new(EndReason::Cancelled, format!("{} cancelled the run", spec.by))),
+            DecisionAction::Rewind => Some(Cause::new(EndReason::Rewound, format!("{} rewound the run", spec.by))),
+            _ => None,
+        };
+        // Nothing starts while a decision is to be taken up, so the attempt can be ended first.
+        if let Some(cause) = ends.filter(|_| pod.is_some() || head.ledger.bound.is_some()) {
+            let finding = self.find_ending(head, pod).unwrap_or_else(|| Finding { active_ms: self.active_ms(head), ..Finding::new(attempt, cause) });
+            return self.take_over(head, finding);
+        }
+        let decision = Decision {
+            name: decision.metadata.name.clone().unwrap_or_default(),
+            uid: uid(decision).to_owned(),
+            action: spec.action,
+            by: spec.by.clone(),
+            comment: spec.comment.clone(),
+            value: spec.value.as_ref().map(|value| value.text().to_owned()),
+            key: spec.key.clone().filter(|_| request.is_none()),
+            checkpoint: spec.checkpoint,
+            request: request.cloned(),
+        };
+        Action::Append { record: Record::Decided(Box::new(decision)), mark: false }
+    }
+
+    /// The request that the decision answers, if it answers one.
+    fn check<'h>(self, head: &'h Head, decision: &AgentRunDecision, token_is_shown: bool) -> Result<Option<&'h Request>, Notice> {
+        use DecisionAction::*;
+        let (spec, ledger) = (&decision.spec, &head.ledger);
+        if ledger.is_finished() || (matches!(ledger.verdict, Some(Verdict::Complete { .. })) && spec.action == Signal) {
+            return Err(finished());
+        }
+        if spec.value.as_ref().is_some_and(|value| value.text().len() > LARGEST_VALUE) {
+            return Err(Notice::new("TooLarge", format!("spec.value is over the limit of {} KiB", LARGEST_VALUE >> 10)));
+        }
+        let wrong = |message: String| Err(Notice::new("WrongAction", message));
+        if let Some(request) = ledger.pending.iter().find(|request| request.id == spec.request) {
+            return match (request.kind, spec.action) {
+                (RequestKind::Approval, Approve | Reject) => Ok(Some(request)),
+                (RequestKind::Signal, Signal) if spec.key.as_ref().is_none_or(|key| *key == request.key) => Ok(Some(request)),
+                (kind, MarkApplied | MarkNotApplied) if kind.is_about_an_effect() => Ok(Some(request)),
+                (kind, action) => wrong(format!("{action} does not answer the {kind} {:?}", request.key)),
+            };
+        }
+        if spec.request != self.token(ledger.decisions) && !token_is_shown {
+            return Err(unknown_request(decision));
+        }
+        match (spec.action, &spec.key, spec.checkpoint) {
+            // Its wait may have come in the meantime.
+            (Signal, Some(key), _) => Ok(ledger.pending.iter().find(|request| request.clashes_with(RequestKind::Signal, key))),
+            (Rewind, _, Some(number)) if !ledger.can_rewind_to(number, &head.progress) => {
+                Err(Notice::new("NoSuchCheckpoint", format!("checkpoint {number} was never written, or has been pruned or rewound over")))
+            }
+            (Retry, ..) if self.status.phase != Some(Phase::Escalated) && self.status.reason.as_deref() != Some("Backoff") => {
+                Err(Notice::new("NotEscalated", "Retry is for a run that is escalated, or backing off"))
+            }
+            (Retry | Rewind | Cancel, ..) => Ok(None),
+            (Signal, ..) => wrong("a Signal needs an id from status.pending, or else spec.key".into()),
+            (action, ..) => wrong(format!("{action} needs an id from status.pending, not the decision token")),
+        }
+    }
+}

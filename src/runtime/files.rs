@@ -1,0 +1,157 @@
+//! The runtime's side of the workspace. It moves bytes between the link and the journal, and
+//! never touches the agent's files.
+
+use std::{io, time::Duration};
+
+use bytes::Bytes;
+use tokio::{
+    net::UnixStream,
+    sync::{Mutex, MutexGuard, watch},
+};
+
+use super::error::CallError;
+use crate::{
+    ambient::Id,
+    journal::{Entry, Halt, Record, Writer},
+    text,
+    workspace::link::{self, Frame, Link},
+};
+
+/// How long a call waits for the workspace's process to connect, or to say anything.
+const PATIENCE: Duration = Duration::from_secs(300);
+/// Bundles beyond this many bytes go in blobs, however small each is.
+const MOST_INLINE: usize = 2 << 20;
+
+struct Attached {
+    link: Link,
+    /// How many saves the other side knows of.
+    saves: usize,
+}
+
+#[derive(Default)]
+pub struct Files {
+    attached: Mutex<Option<Attached>>,
+    /// Counts the connections that have become ready.
+    connections: watch::Sender<u64>,
+}
+
+/// A save whose content is uploaded. No other begins until it is closed.
+pub struct Save<'a> {
+    pub entries: Vec<Entry>,
+    /// It holds only if the journal has this many saves before it.
+    pub after: usize,
+    attached: MutexGuard<'a, Option<Attached>>,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Trouble {
+    #[error(transparent)]
+    Link(#[from] io::Error),
+    #[error(transparent)]
+    Call(#[from] CallError),
+}
+
+impl From<Halt> for Trouble {
+    fn from(halt: Halt) -> Self {
+        Self::Call(halt.into())
+    }
+}
+
+async fn receive(link: &mut Link) -> io::Result<(Frame, Vec<u8>)> {
+    tokio::time::timeout(PATIENCE, link.receive()).await?
+}
+
+impl Files {
+    /// Tells a new connection what is saved, and serves its restore.
+    pub async fn attach(&self, stream: UnixStream, writer: &Writer) -> Result<(), Trouble> {
+        let mut attached = self.attached.lock().await;
+        *attached = None;
+        let mut link = Link(stream);
+        let saves: Vec<_> = writer.look(|history| history.files.iter().map(|files| files.changes).collect());
+        for changes in &saves {
+            link.send(Frame::Changes, &writer.read(*changes).await?).await?;
+        }
+        link.send(Frame::Ready, &[]).await?;
+        loop {
+            match receive(&mut link).await? {
+                (Frame::Ready, _) => break,
+                (Frame::Fetch, id) => {
+                    let bundle = id.try_into().ok().and_then(|id| writer.look(|history| history.bundles.get(&Id(id)).copied()));
+                    link.send(Frame::Bundle, &writer.read(bundle.ok_or_else(|| link::unexpected(Frame::Fetch))?).await?).await?;
+                }
+                (other, _) => return Err(link::unexpected(other).into()),
+            }
+        }
+        *attached = Some(Attached { link, saves: saves.len() });
+        self.connections.send_modify(|count| *count += 1);
+        Ok(())
+    }
+
+    pub async fn restored(&self) {
+        let _ = self.connections.subscribe().wait_for(|count| *count > 0).await;
+    }
+
+    /// Waits through restarts of the workspace's process.
+    pub async fn save(&self, writer: &Writer) -> Result<Save<'_>, CallError> {
+        let mut connections = self.connections.subscribe();
+        loop {
+            let mut attached = self.attached.lock().await;
+            connections.mark_unchanged();
+            if let Some(Attached { link, saves }) = &mut *attached {
+                match collect(link, writer).await {
+                    Ok(entries) => return Ok(Save { entries, after: *saves, attached }),
+                    Err(Trouble::Call(error)) => return Err(error),
+                    Err(Trouble::Link(error)) => tracing::warn!(%error, "lost the workspace's process"),
+                }
+            }
+            *attached = None;
+            drop(attached);
+            let absent = |_| Halt::Broken("the container agentrun-files is not running".into());
+            let _ = tokio::time::timeout(PATIENCE, connections.changed()).await.map_err(absent)?;
+        }
+    }
+}
+
+async fn collect(link: &mut Link, writer: &Writer) -> Result<Vec<Entry>, Trouble> {
+    link.send(Frame::Save, &[]).await?;
+    let (mut entries, mut released, mut inline) = (Vec::new(), Vec::new(), 0);
+    loop {
+        let (frame, bytes) = receive(link).await?;
+        let bytes = Bytes::from(bytes);
+        match (frame, bytes.first_chunk().copied().map(Id)) {
+            (Frame::Bundle, Some(id)) => {
+                let data = bytes.slice(16..);
+                let staged = if inline < MOST_INLINE { writer.stage(data, None).await? } else { writer.stage_apart(data).await? };
+                inline += staged.size();
+                entries.push(staged.entry(|data| Record::Bundle { id, data }));
+            }
+            (Frame::Released, _) => released = serde_json::from_slice(&bytes).map_err(io::Error::from)?,
+            (Frame::Changes, _) => {
+                entries.push(writer.stage(bytes, None).await?.entry(|changes| Record::Files { changes, released }));
+                return Ok(entries);
+            }
+            (Frame::Ready, _) => return Ok(Vec::new()),
+            (Frame::Failed, _) => {
+                let why = text::head(&String::from_utf8_lossy(&bytes), 1000);
+                let message = format!("the workspace cannot be saved, so nothing was recorded: {why}. Mend or exclude it");
+                return Err(CallError::BadRequest(message).into());
+            }
+            (other, _) => return Err(link::unexpected(other).into()),
+        }
+    }
+}
+
+impl Save<'_> {
+    pub async fn close(mut self, kept: bool) {
+        let Some(attached) = self.attached.as_mut().filter(|_| !self.entries.is_empty()) else { return };
+        attached.saves += usize::from(kept);
+        if attached.link.send(if kept { Frame::Kept } else { Frame::Failed }, &[]).await.is_err() {
+            *self.attached = None;
+        }
+    }
+
+    /// Makes the other side connect again, and learn what is saved.
+    pub fn start_over(mut self) {
+        *self.attached = None;
+    }
+}

@@ -1,0 +1,137 @@
+//! What an attempt may spend, and whether its agent is still at work.
+
+use std::{collections::HashSet, time::Duration};
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::error::{CallError, check_name};
+use crate::{
+    ambient::Id,
+    handoff::Assignment,
+    journal::{Entry, History, Record, Stop, Usage},
+};
+
+/// How long an agent may take to exit after its last word, or after a stop and its last step.
+const LINGER: Duration = Duration::from_secs(10);
+/// How long steps that are under way may go on after a stop.
+const LAST_STEPS: Duration = Duration::from_secs(600);
+const MOST_COUNTERS: usize = 32;
+const LARGEST_AMOUNT: f64 = 1e15;
+
+/// The attempt and its clocks at one call, for plans, which cannot see the session.
+#[derive(Clone)]
+pub struct Moment {
+    pub assignment: std::sync::Arc<Assignment>,
+    pub now: Timestamp,
+    /// How long outages of the store have held the attempt up.
+    pub paused: Duration,
+}
+
+impl Moment {
+    pub fn since(&self, then: Timestamp) -> Duration {
+        Duration::try_from(self.now.duration_since(then)).unwrap_or_default()
+    }
+
+    fn own_active_time(&self, history: &History) -> Duration {
+        history.head.ledger.bound.as_ref().map(|bound| self.since(bound.at)).unwrap_or_default().saturating_sub(self.paused)
+    }
+
+    pub fn active_time(&self, history: &History) -> Duration {
+        Duration::from_millis(history.head.ledger.active_ms) + self.own_active_time(history)
+    }
+
+    /// Which budget is spent, given these counters.
+    pub fn spent(&self, history: &History, usage: &Usage) -> Option<String> {
+        self.assignment.budget.spent(usage, self.active_time(history), self.assignment.deadline, self.now)
+    }
+
+    /// The record that stops the attempt, unless it is over already.
+    pub fn stop(&self, history: &History, message: String) -> Option<Entry> {
+        let active_ms = self.own_active_time(history).as_millis() as u64;
+        (!is_over(history)).then(|| Record::Stop(Stop { message, active_ms }).into())
+    }
+}
+
+/// Whether the agent has had its last word, or been stopped.
+pub fn is_over(history: &History) -> bool {
+    history.head.ledger.verdict.is_some() || history.head.ledger.stop.is_some()
+}
+
+/// The record that adds what a call has reported.
+pub fn usage_entry(history: &History, usage: Usage) -> Result<Option<Entry>, CallError> {
+    for (counter, amount) in &usage {
+        check_name("a counter of usage", counter)?;
+        if counter.len() > 63 || !(0.0..=LARGEST_AMOUNT).contains(amount) {
+            return Err(CallError::BadRequest(format!("usage.{counter} must have a name of at most 63 bytes, and be from 0 to {LARGEST_AMOUNT:e}")));
+        }
+    }
+    let known = &history.head.progress.usage;
+    let new = usage.keys().filter(|counter| !known.contains_key(*counter)).count();
+    if new > 0 && known.len() + new > MOST_COUNTERS {
+        return Err(CallError::TooLarge(format!("usage has too many counters; the limit is {MOST_COUNTERS} in a run")));
+    }
+    Ok((!usage.is_empty()).then(|| Record::Usage(usage).into()))
+}
+
+pub struct Activity(Mutex<State>);
+
+struct State {
+    /// Calls that have not been answered, during which the agent cannot be blamed for waiting.
+    calls: usize,
+    last_call: Instant,
+    under_way: HashSet<Id>,
+    last_step: Instant,
+    over_since: Option<Instant>,
+}
+
+/// A call that has not been answered.
+pub struct Calling<'a>(&'a Activity);
+
+impl Drop for Calling<'_> {
+    fn drop(&mut self) {
+        let mut state = self.0.0.lock();
+        state.calls -= 1;
+        state.last_call = Instant::now();
+    }
+}
+
+impl Activity {
+    /// After a restart of the runtime, `under_way` holds the effects that are.
+    pub fn new(under_way: HashSet<Id>) -> Self {
+        let now = Instant::now();
+        Self(Mutex::new(State { calls: 0, last_call: now, under_way, last_step: now, over_since: None }))
+    }
+
+    pub fn call(&self) -> Calling<'_> {
+        self.0.lock().calls += 1;
+        Calling(self)
+    }
+
+    pub fn step_begun(&self, run: Id) {
+        self.0.lock().under_way.insert(run);
+    }
+
+    pub fn step_ended(&self, run: Id) {
+        let mut state = self.0.lock();
+        state.under_way.remove(&run);
+        state.last_step = Instant::now();
+    }
+
+    pub fn is_silent_for(&self, limit: Duration) -> bool {
+        let state = self.0.lock();
+        state.calls == 0 && state.last_call.elapsed() >= limit
+    }
+
+    /// The time counts from when this is first asked after the attempt is over.
+    pub fn is_lingering(&self, history: &History) -> bool {
+        if !is_over(history) {
+            return false;
+        }
+        let mut state = self.0.lock();
+        let over = *state.over_since.get_or_insert_with(Instant::now);
+        let working = history.head.ledger.verdict.is_none() && !state.under_way.is_empty();
+        if working { over.elapsed() >= LAST_STEPS && state.calls == 0 } else { over.max(state.last_step).elapsed() >= LINGER }
+    }
+}

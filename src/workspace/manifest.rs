@@ -1,0 +1,107 @@
+//! What a saved workspace holds. `Changes` is part of the stored format.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    ffi::{OsStr, OsString},
+    os::unix::ffi::{OsStrExt, OsStringExt},
+};
+
+use serde::{Deserialize, Serialize};
+
+use crate::ambient::Id;
+
+/// A name is any bytes, and JSON holds only text, so each byte is written as the character of that number.
+pub fn to_text(name: &OsStr) -> String {
+    name.as_bytes().iter().copied().map(char::from).collect()
+}
+
+pub fn from_text(text: &str) -> OsString {
+    OsString::from_vec(text.chars().map(|character| character as u8).collect())
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Node {
+    Folder { mode: u32 },
+    /// `modified` is seconds and nanoseconds since 1970. `chunks` are digests.
+    File { mode: u32, modified: (i64, i64), chunks: Vec<Id> },
+    Link { target: String },
+}
+
+impl Node {
+    pub fn chunks(&self) -> &[Id] {
+        match self {
+            Self::File { chunks, .. } => chunks,
+            _ => &[],
+        }
+    }
+}
+
+/// Where a chunk is: its bundle, its offset there, and its length.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Place(pub Id, pub usize, pub usize);
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Changes {
+    /// By path from the workspace's root. `None` is a deletion.
+    pub entries: BTreeMap<String, Option<Node>>,
+    /// The chunks that the workspace did not have before.
+    pub chunks: HashMap<Id, Place>,
+}
+
+#[derive(Default)]
+pub struct Manifest {
+    /// A folder comes before what is in it.
+    pub nodes: BTreeMap<String, Node>,
+    /// Each with how often files use it.
+    chunks: HashMap<Id, (Place, isize)>,
+    /// How many of those each bundle holds.
+    bundles: HashMap<Id, usize>,
+}
+
+impl Manifest {
+    pub fn place(&self, chunk: &Id) -> Option<Place> {
+        self.chunks.get(chunk).map(|(place, _)| *place)
+    }
+
+    /// By how much `changes` changes the use of each chunk.
+    fn uses(&self, changes: &Changes) -> HashMap<Id, isize> {
+        let mut uses = HashMap::new();
+        for (path, node) in &changes.entries {
+            for (node, change) in [(self.nodes.get(path), -1), (node.as_ref(), 1)] {
+                node.iter().flat_map(|node| node.chunks()).for_each(|chunk| *uses.entry(*chunk).or_default() += change);
+            }
+        }
+        uses
+    }
+
+    /// The bundles that no file needs after `changes`.
+    pub fn released_by(&self, changes: &Changes) -> Vec<Id> {
+        let mut lost: BTreeMap<Id, usize> = BTreeMap::new();
+        for (chunk, change) in self.uses(changes) {
+            if let Some((Place(bundle, ..), _)) = self.chunks.get(&chunk).filter(|(_, uses)| uses + change == 0) {
+                *lost.entry(*bundle).or_default() += 1;
+            }
+        }
+        lost.into_iter().filter(|(bundle, lost)| self.bundles.get(bundle) == Some(lost)).map(|(bundle, _)| bundle).collect()
+    }
+
+    pub fn apply(&mut self, changes: Changes) {
+        for (chunk, change) in self.uses(&changes) {
+            let known = self.chunks.remove(&chunk);
+            let Some((place, uses)) = known.or_else(|| Some((*changes.chunks.get(&chunk)?, 0))) else { continue };
+            let held = self.bundles.entry(place.0).or_default();
+            *held -= usize::from(known.is_some());
+            if uses + change > 0 {
+                *held += 1;
+                self.chunks.insert(chunk, (place, uses + change));
+            }
+        }
+        for (path, node) in changes.entries {
+            match node {
+                Some(node) => self.nodes.insert(path, node),
+                None => self.nodes.remove(&path),
+            };
+        }
+    }
+}

@@ -1,0 +1,78 @@
+//! Saves and restores an agent's files.
+//!
+//! This runs apart from the runtime, as the agent's own user and in its image. So it can read
+//! what the agent can, files of mode 0600 included, and no link that the agent makes leads to a
+//! credential. It talks to the runtime over a [`link`].
+
+pub mod link;
+mod manifest;
+mod restore;
+mod scan;
+
+use std::{
+    io,
+    os::unix::net::UnixStream,
+    path::{Path, PathBuf},
+};
+
+use link::Frame;
+use manifest::Manifest;
+pub use scan::Exclusions;
+use scan::Scanner;
+
+pub struct Workspace {
+    pub root: PathBuf,
+    pub exclusions: Exclusions,
+    /// What a workspace that has never been saved starts as a copy of, if that exists.
+    pub seed: Option<PathBuf>,
+    /// Made once the files are restored. From then on they are the agent's, and are only read.
+    pub restored: PathBuf,
+}
+
+impl Workspace {
+    /// Serves one connection to the runtime, until it ends.
+    pub fn serve(&self, mut link: UnixStream) -> io::Result<()> {
+        let mut manifest = Manifest::default();
+        let mut was_saved = false;
+        while let (Frame::Changes, json) = link::receive(&mut link)? {
+            manifest.apply(serde_json::from_slice(&json)?);
+            was_saved = true;
+        }
+        if !self.restored.exists() {
+            std::fs::create_dir_all(&self.root).map_err(at(&self.root))?;
+            match &self.seed {
+                _ if was_saved => restore::restore(self, &manifest, &mut link)?,
+                Some(seed) if seed.is_dir() => restore::copy_into(seed, &self.root)?,
+                _ => {}
+            }
+            std::fs::write(&self.restored, "")?;
+        }
+        link::send(&mut link, Frame::Ready, &[])?;
+
+        let mut scanner = Scanner::default();
+        loop {
+            link::expect(&mut link, Frame::Save)?;
+            let changes = match scanner.scan(self, &manifest, &mut link) {
+                Ok(changes) => changes,
+                Err(error) => {
+                    link::send(&mut link, Frame::Failed, &[error.to_string().as_bytes()])?;
+                    continue;
+                }
+            };
+            if changes.entries.is_empty() {
+                link::send(&mut link, Frame::Ready, &[])?;
+                continue;
+            }
+            link::send(&mut link, Frame::Released, &[&serde_json::to_vec(&manifest.released_by(&changes))?])?;
+            link::send(&mut link, Frame::Changes, &[&serde_json::to_vec(&changes)?])?;
+            if link::receive(&mut link)?.0 == Frame::Kept {
+                manifest.apply(changes);
+            }
+        }
+    }
+}
+
+/// Adds the path to an error.
+fn at(path: &Path) -> impl Fn(io::Error) -> io::Error {
+    move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
+}

@@ -1,0 +1,121 @@
+//! Makes a folder what a manifest says.
+
+use std::{
+    collections::BTreeMap,
+    fs::{self, File, Permissions},
+    io,
+    os::unix::{
+        fs::{FileExt, PermissionsExt, symlink},
+        net::UnixStream,
+    },
+    path::{Component, Path, PathBuf},
+};
+
+use rustix::fs::{AtFlags, CWD, Timespec, Timestamps};
+
+use super::{
+    Workspace, at,
+    link::{self, Frame},
+    manifest::{Manifest, Node, Place, from_text},
+};
+use crate::ambient::Id;
+
+pub fn restore(workspace: &Workspace, manifest: &Manifest, link: &mut UnixStream) -> io::Result<()> {
+    clear(workspace, Path::new(""))?;
+    let mut nodes = Vec::with_capacity(manifest.nodes.len());
+    for (name, node) in &manifest.nodes {
+        let path = PathBuf::from(from_text(name));
+        if !path.components().all(|part| matches!(part, Component::Normal(_))) {
+            return Err(io::Error::other(format!("the saved path {name:?} leaves the workspace")));
+        }
+        nodes.push((workspace.root.join(path), node));
+    }
+
+    // Each bundle is fetched once, and its chunks go straight to their places.
+    let mut wanted: BTreeMap<Id, Vec<(&Path, u64, Place)>> = BTreeMap::new();
+    for (path, node) in &nodes {
+        match node {
+            Node::Folder { .. } => fs::create_dir_all(path).map_err(at(path))?,
+            Node::File { .. } => drop(File::create(path).map_err(at(path))?),
+            Node::Link { .. } => {}
+        }
+        let mut offset = 0;
+        for chunk in node.chunks() {
+            let place = manifest.place(chunk).ok_or_else(|| incomplete(path))?;
+            wanted.entry(place.0).or_default().push((path, offset, place));
+            offset += place.2 as u64;
+        }
+    }
+    for (bundle, chunks) in wanted {
+        link::send(link, Frame::Fetch, &[&bundle.0])?;
+        let bundle = link::expect(link, Frame::Bundle)?;
+        for (path, offset, Place(_, from, len)) in chunks {
+            let bytes = bundle.get(from..).and_then(|rest| rest.get(..len)).ok_or_else(|| incomplete(path))?;
+            File::options().write(true).open(path).and_then(|file| file.write_all_at(bytes, offset)).map_err(at(path))?;
+        }
+    }
+    // Links come after all writing, so that none is followed; a folder after what is in it, as it may be read-only.
+    nodes.iter().rev().try_for_each(|(path, node)| finish(path, node).map_err(at(path)))
+}
+
+fn incomplete(path: &Path) -> io::Error {
+    io::Error::other(format!("part of the saved file {} is missing", path.display()))
+}
+
+fn finish(path: &Path, node: &Node) -> io::Result<()> {
+    match node {
+        Node::Link { target } => symlink(from_text(target), path),
+        Node::Folder { mode } => fs::set_permissions(path, Permissions::from_mode(*mode)),
+        Node::File { mode, modified: (tv_sec, tv_nsec), .. } => {
+            let time = Timespec { tv_sec: *tv_sec, tv_nsec: *tv_nsec };
+            rustix::fs::utimensat(CWD, path, &Timestamps { last_access: time, last_modification: time }, AtFlags::empty())?;
+            fs::set_permissions(path, Permissions::from_mode(*mode))
+        }
+    }
+}
+
+/// Removes all that is not excluded: a volume of the template's may hold an earlier attempt's
+/// unsaved work, or what an init container put there.
+fn clear(workspace: &Workspace, folder: &Path) -> io::Result<()> {
+    let whole = workspace.root.join(folder);
+    for entry in fs::read_dir(&whole).map_err(at(&whole))? {
+        let entry = entry?;
+        let (path, whole) = (folder.join(entry.file_name()), entry.path());
+        if workspace.exclusions.cover(&path) || path == Path::new("lost+found") {
+            continue;
+        }
+        if !entry.file_type()?.is_dir() {
+            fs::remove_file(&whole).map_err(at(&whole))?;
+            continue;
+        }
+        // If this is refused, what follows says so.
+        let _ = fs::set_permissions(&whole, Permissions::from_mode(0o700));
+        clear(workspace, &path)?;
+        match fs::remove_dir(&whole) {
+            Err(error) if error.kind() != io::ErrorKind::DirectoryNotEmpty => return Err(at(&whole)(error)),
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// Copies what is in `from`. It may be repeated after an interruption.
+pub fn copy_into(from: &Path, to: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(from).map_err(at(from))? {
+        let entry = entry?;
+        let (from, to, metadata) = (entry.path(), to.join(entry.file_name()), entry.metadata()?);
+        if metadata.is_dir() {
+            fs::create_dir_all(&to).map_err(at(&to))?;
+            copy_into(&from, &to)?;
+            fs::set_permissions(&to, metadata.permissions()).map_err(at(&to))?;
+            continue;
+        }
+        let _ = fs::remove_file(&to);
+        if metadata.is_symlink() {
+            symlink(fs::read_link(&from)?, &to).map_err(at(&to))?;
+        } else if metadata.is_file() {
+            fs::copy(&from, &to).map_err(at(&from))?;
+        }
+    }
+    Ok(())
+}
