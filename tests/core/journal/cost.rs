@@ -1,0 +1,113 @@
+//! What a journal costs in requests and in stored bytes.
+
+use agentrun::store::Store;
+use bytes::Bytes;
+use serde_json::json;
+
+use crate::support::{
+    agent::Agent,
+    data::words,
+    eventually,
+    run::{Run, commit_state, commit_step, commit_steps, journal, result_of, step_keys},
+    spy::Verb,
+};
+
+const MOST_BYTES: usize = 2_500_000;
+
+async fn packed(run: &Run) {
+    let end = format!("-{:012}", run.head().await.slot.0 / 32 * 32);
+    let is_packed = async || run.names("packs").await.last().is_some_and(|last| last.ends_with(&end));
+    eventually("the slots are packed", is_packed).await;
+}
+
+async fn assert_small(run: &Run) {
+    packed(run).await;
+    let stored: usize = run.store.objects().values().map(Bytes::len).sum();
+    println!("{stored} bytes are stored");
+    assert!(stored <= MOST_BYTES);
+}
+
+async fn run_with_steps(count: u64) -> Run {
+    let run = Run::new().await;
+    let session = run.open(1).await;
+    commit_steps(&session, count).await;
+    packed(&run).await;
+    run
+}
+
+#[tokio::test]
+async fn a_step_or_a_checkpoint_costs_one_put_and_a_replay_none() {
+    let run = Run::new().await;
+    let (session, spy) = run.open_spied(1).await;
+    let agent = Agent::of(session).await;
+    spy.take_requests();
+    for number in 0..10 {
+        let key = format!("step-{number}");
+        agent.step(&key, json!(number), json!(words(number, 2048))).await;
+        assert_eq!(spy.take_requests(), [Verb::Create]);
+        agent.checkpoint(&key, json!(words(number, 2048))).await;
+        assert_eq!(spy.take_requests(), [Verb::Create]);
+        assert_eq!(agent.begin(&key, json!(number)).await["action"], "replay");
+        assert_eq!(spy.take_requests(), []);
+    }
+}
+
+#[tokio::test]
+async fn a_thousand_steps_take_linear_space() {
+    let run = Run::new().await;
+    let session = run.open(1).await;
+    for number in 0..1000 {
+        commit_step(&session, &format!("step-{number}"), words(number, 2048)).await.unwrap();
+    }
+    assert_small(&run).await;
+}
+
+#[tokio::test]
+async fn a_thousand_checkpoints_of_a_growing_state_take_linear_space() {
+    let run = Run::new().await;
+    let session = run.open(1).await;
+    let (mut messages, mut last) = (String::new(), None);
+    for turn in 0..1000 {
+        messages += &format!(r#","{}""#, words(turn, 2048));
+        let state = format!(r#"{{"turn":{turn},"messages":["start"{messages}]}}"#);
+        last = Some(commit_state(&session, state.into(), last).await);
+    }
+    assert_small(&run).await;
+    let (id, state) = last.unwrap();
+    assert!(run.open(1).await.writer().read(id).await.unwrap() == state);
+}
+
+#[tokio::test]
+async fn packs_bound_the_requests_of_a_resume() {
+    let run = run_with_steps(2500).await;
+    let (resumed, spy) = run.open_spied(1).await;
+    // Three listings, two slots for the head, 2 long and 14 short packs, and 6 loose slots.
+    let requests = spy.take_requests();
+    assert!(requests.len() <= 27, "{requests:?}");
+    assert_eq!(step_keys(&resumed).len(), 2500);
+    for number in [0, 1021, 1022, 2047, 2499] {
+        assert_eq!(result_of(&resumed, &format!("step-{number}")).await.unwrap(), format!("result {number}"));
+    }
+}
+
+#[tokio::test]
+async fn a_damaged_pack_is_read_from_its_slots_and_written_again() {
+    let run = run_with_steps(70).await;
+    let key = run.key("packs", &run.names("packs").await[0]);
+    run.store.put(&key, "junk".into()).await.unwrap();
+    let resumed = run.open(1).await;
+    assert_eq!(step_keys(&resumed).len(), 70);
+    assert_eq!(result_of(&resumed, "step-3").await.unwrap(), "result 3");
+    eventually("the pack is whole", async || run.store.objects()[&key] != "junk").await;
+}
+
+#[tokio::test]
+async fn the_head_takes_four_requests_however_long_the_journal() {
+    for steps in [40, 254, 1100] {
+        let run = run_with_steps(steps).await;
+        let spy = run.spy();
+        let head = journal(spy.clone()).head(Some(run.known)).await.unwrap().unwrap();
+        assert_eq!((head.progress.steps, head.ledger.bound.is_some()), (steps, true));
+        assert_eq!(spy.take_requests(), [Verb::List, Verb::List, Verb::Get, Verb::Get]);
+    }
+}

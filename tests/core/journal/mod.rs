@@ -1,0 +1,6 @@
+mod commits;
+mod cost;
+mod damage;
+mod fencing;
+mod purge;
+mod values;

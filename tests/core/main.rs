@@ -1,0 +1,10 @@
+//! Tests that need no cluster. Those of `S3Store` need the MinIO server that `make test` starts.
+
+#![allow(clippy::unwrap_used)]
+
+mod journal;
+mod plan;
+mod protocol;
+mod sample;
+mod store;
+mod support;

@@ -1,0 +1,6 @@
+mod crashes;
+mod endings;
+mod operator;
+mod ownership;
+mod starting;
+mod world;

@@ -1,0 +1,170 @@
+//! Observes the world and applies actions to it, as `src/operator` does with a cluster.
+
+use std::time::Duration;
+
+use agentrun::{
+    ambient::{Ambient, System},
+    api::{AgentRun, names::FINALIZER},
+    journal::{self, Commit, Head, Known, Record, SlotNumber},
+    plan::{Action, JournalState, LeaseState, LeaseView, Observed, decide},
+};
+use jiff::Timestamp;
+
+use super::world::{SECOND, World};
+use crate::support::run::{assignment, claim};
+
+pub const OUTPUT: &str = "Traceback: the last lines";
+const MOST_ACTIONS: usize = 32;
+
+#[derive(Default)]
+pub struct Operator {
+    /// It dies once it has applied this many more actions, and another takes its place.
+    pub dies_after: Option<usize>,
+    pub decisions: Vec<Decision>,
+    pub warnings: Vec<String>,
+    cached_head: Option<Head>,
+}
+
+pub struct Decision {
+    pub run: AgentRun,
+    pub seen: Observed,
+    pub now: Timestamp,
+    pub action: Action,
+}
+
+fn journal_state(read: journal::Result<Option<Head>>) -> JournalState {
+    match read {
+        Ok(head) => head.map_or(JournalState::Absent, JournalState::Read),
+        Err(journal::Error::Damaged(damage)) => JournalState::Damaged(damage),
+        Err(error) => panic!("{error}"),
+    }
+}
+
+fn head_in(seen: &Observed) -> Head {
+    let JournalState::Read(head) = &seen.journal else { panic!("the journal has not been read") };
+    head.clone()
+}
+
+impl World {
+    /// Decides and acts until told to rest, and returns how soon it asks to be woken.
+    pub async fn pass(&mut self) -> Option<Duration> {
+        let cached = self.operator.cached_head.clone().map_or(JournalState::Unread, JournalState::Read);
+        let store = self.store_outage.clone().map_or(Ok(()), Err);
+        let mut seen = Observed::new(false, store, cached, LeaseState::Free);
+        for _ in 0..MOST_ACTIONS {
+            if self.run_is_gone {
+                return None;
+            }
+            self.look_at_cluster(&mut seen);
+            let (run, now) = (self.run.clone(), self.now());
+            let action = decide(&run, &seen, now);
+            self.operator.decisions.push(Decision { run, seen: seen.clone(), now, action: action.clone() });
+            self.apply(action.clone(), &mut seen).await;
+            if self.dies_now() {
+                return None;
+            }
+            if let Action::Rest(_, wake) = action {
+                self.operator.cached_head = match seen.journal {
+                    JournalState::Read(head) => Some(head),
+                    _ => None,
+                }
+                .filter(|head| seen.pods.iter().any(|pod| pod.attempt == head.ledger.attempt));
+                return wake;
+            }
+        }
+        let last = &self.operator.decisions[self.operator.decisions.len() - 4..];
+        panic!("the pass does not end: {:#?}", last.iter().map(|made| &made.action).collect::<Vec<_>>());
+    }
+
+    fn dies_now(&mut self) -> bool {
+        let dies = self.operator.dies_after == Some(1);
+        self.operator.dies_after = self.operator.dies_after.map(|left| left - 1).filter(|_| !dies);
+        if dies {
+            self.operator.cached_head = None;
+            if let Some((_, lease)) = &mut self.lease {
+                lease.silent_for = Duration::ZERO;
+            }
+        }
+        dies
+    }
+
+    fn look_at_cluster(&self, seen: &mut Observed) {
+        let owner = self.run.owner_id();
+        seen.lease = match &self.lease {
+            Some((uid, lease)) if uid == owner => LeaseState::Own(lease.clone()),
+            _ => LeaseState::Free,
+        };
+        let views = |own| {
+            let pods = self.pods.iter().filter(move |pod| (pod.assignment.owner == owner) == own);
+            pods.map(|pod| pod.view.clone()).collect()
+        };
+        (seen.pods, seen.strangers) = (views(true), views(false));
+    }
+
+    fn known(&self) -> Option<Known> {
+        let shown = self.run.status.as_ref()?.journal.as_ref()?;
+        let reported = self.lease.as_ref().and_then(|(_, lease)| Some(lease.report.as_ref()?.slot));
+        Some(Known {
+            id: shown.id.parse().unwrap(),
+            slot: SlotNumber(shown.slot).max(reported.unwrap_or_default()),
+        })
+    }
+
+    async fn apply(&mut self, action: Action, seen: &mut Observed) {
+        match action {
+            Action::Observe => {
+                seen.live = true;
+                seen.journal = match &self.store_outage {
+                    Some(notice) => JournalState::Unavailable(notice.clone()),
+                    None => journal_state(self.journal().head(self.known()).await),
+                };
+            }
+            Action::Save(status) | Action::Rest(status, _) => self.run.status = Some(*status),
+            Action::AddFinalizer => self.run.metadata.finalizers = Some(vec![FINALIZER.into()]),
+            Action::RemoveFinalizer { warning } => {
+                self.run.metadata.finalizers = None;
+                self.operator.warnings.extend(warning);
+                self.run_is_gone = self.run.metadata.deletion_timestamp.is_some();
+            }
+            Action::SetLease { holder, takeover } => {
+                let report = self.lease.take().and_then(|(_, old)| old.report).filter(|_| takeover.is_some());
+                let lease = LeaseView { holder, takeover, report, ..LeaseView::default() };
+                self.lease = Some((self.run.owner_id().to_owned(), lease));
+            }
+            Action::Begin { after } => {
+                let empty = Head::empty(System.random_id(), after);
+                seen.journal = self.append(&empty, claim(self.run.owner_id())).await;
+            }
+            Action::Append { record, mark } => {
+                let head = head_in(seen);
+                if mark {
+                    self.journal().mark_takeover(head.id, head.ledger.attempt).await.unwrap();
+                }
+                seen.journal = self.append(&head, record).await;
+            }
+            Action::ReadOutput { .. } => seen.output = Some(OUTPUT.into()),
+            Action::CreatePod if self.pod_refusal.is_some() => seen.refusal = self.pod_refusal.clone(),
+            Action::CreatePod => {
+                let head = head_in(seen);
+                self.add_pod(assignment(self.run.owner_id(), head.ledger.attempt.0, head.known(), None));
+            }
+            Action::DeletePod { uid, .. } => {
+                let deadline = self.now() + 30 * SECOND;
+                self.pods.iter_mut().find(|pod| pod.view.uid == uid).unwrap().view.deleting = Some(deadline);
+            }
+            Action::DropIdentity => seen.identity_dropped = true,
+            Action::Purge => {
+                self.journal().purge(&head_in(seen)).await.unwrap();
+                seen.purged = true;
+            }
+        }
+    }
+
+    async fn append(&self, head: &Head, record: Record) -> JournalState {
+        journal_state(match self.journal().append(head, record).await {
+            Ok(Commit::Won(head)) => Ok(Some(head)),
+            Ok(Commit::Lost(head)) => self.journal().head(Some(head.known())).await,
+            Err(error) => Err(error),
+        })
+    }
+}

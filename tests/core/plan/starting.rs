@@ -1,0 +1,140 @@
+//! Attempts whose agent has not started yet.
+
+use agentrun::{
+    handoff::{Notice, Report},
+    journal::{Attempt, EndReason},
+    plan::Action,
+};
+use serde_json::json;
+
+use super::world::{MINUTE, SECOND, World};
+use crate::support::assert_mentions;
+
+fn outage() -> Notice {
+    Notice::new("StoreUnavailable", "connection refused")
+}
+
+/// The first pod exists, and its image is being pulled.
+async fn pulling() -> World {
+    let mut world = World::new(json!({"startTimeout": "10m"}));
+    world.starts_pods = false;
+    world.pass().await;
+    world.pod().view.obstacle = Some(Notice::new("Pulling", "the image is large"));
+    world
+}
+
+async fn assert_starts_free_of_charge(world: &mut World, created: &[u32]) {
+    world.starts_pods = true;
+    world.until_running(*created.last().unwrap()).await;
+    assert_eq!((&world.created[..], world.spent().await), (created, [0, 0, 0]));
+}
+
+#[tokio::test]
+async fn the_status_knows_the_journal_before_a_pod_is_created() {
+    let world = pulling().await;
+    let creation = world.operator.decisions.iter().find(|made| made.action == Action::CreatePod).unwrap();
+    let shown = creation.run.status.as_ref().unwrap().journal.as_ref().unwrap();
+    let head = world.head().await;
+    assert_eq!((&shown.id, shown.slot), (&head.id.to_string(), head.slot.0));
+}
+
+#[tokio::test]
+async fn a_slow_pull_is_not_timed_by_the_lease() {
+    let mut world = pulling().await;
+    world.wait(9 * MINUTE).await;
+    assert_eq!(world.shown(), "Pending Pulling");
+    assert_starts_free_of_charge(&mut world, &[1]).await;
+}
+
+#[tokio::test]
+async fn the_start_timeout_escalates_with_the_obstacle_until_an_edit() {
+    let mut world = pulling().await;
+    world.wait(11 * MINUTE).await;
+    assert_eq!(world.shown(), "Escalated StartFailed");
+    assert_mentions(world.message(), "the image is large");
+    assert!(world.pods.is_empty());
+    world.edit(json!({"startTimeout": "1h"}));
+    assert_starts_free_of_charge(&mut world, &[1, 2]).await;
+}
+
+#[tokio::test]
+async fn an_outage_that_the_operator_sees_pauses_the_start_timeout() {
+    let mut world = pulling().await;
+    world.store_outage = Some(outage());
+    world.wait(60 * MINUTE).await;
+    assert_eq!(world.shown(), "Pending StoreUnavailable");
+    world.store_outage = None;
+    world.wait(MINUTE).await;
+    assert_starts_free_of_charge(&mut world, &[1]).await;
+}
+
+#[tokio::test]
+async fn an_outage_that_the_runtime_reports_pauses_the_start_timeout() {
+    let mut world = pulling().await;
+    for blocked in [Some(outage()), Some(outage()), None] {
+        world.advance(8 * MINUTE);
+        let (_, lease) = world.lease.as_mut().unwrap();
+        lease.silent_for = SECOND;
+        lease.report = Some(Report { attempt: Attempt(1), blocked: blocked.clone(), ..Report::default() });
+        world.pass().await;
+        assert_eq!(
+            world.shown(),
+            if blocked.is_some() { "Pending StoreUnavailable" } else { "Pending Pulling" }
+        );
+    }
+    assert_starts_free_of_charge(&mut world, &[1]).await;
+}
+
+#[tokio::test]
+async fn no_run_starts_on_a_store_that_is_not_ready() {
+    let mut world = World::new(json!({}));
+    world.store_outage = Some(outage());
+    world.wait(60 * MINUTE).await;
+    assert_eq!((&*world.shown(), world.created.len()), ("Pending StoreUnavailable", 0));
+    world.store_outage = None;
+    assert_starts_free_of_charge(&mut world, &[1]).await;
+}
+
+#[tokio::test]
+async fn a_refused_pod_is_explained_and_tried_again() {
+    let mut world = World::new(json!({}));
+    world.pod_refusal = Some(Notice::new("QuotaExceeded", "exceeded quota: pods"));
+    assert!(world.pass().await.is_some());
+    assert_eq!(world.shown(), "Pending QuotaExceeded");
+    world.pod_refusal = None;
+    assert_starts_free_of_charge(&mut world, &[1]).await;
+}
+
+#[tokio::test]
+async fn a_pod_that_no_kubelet_picks_up_is_replaced_at_once_and_free() {
+    let mut world = pulling().await;
+    world.pod().frozen = true;
+    for (seconds, pods) in [(14, 1), (15, 2)] {
+        world.pod().view.ignored_for = Some(seconds * SECOND);
+        world.pass().await;
+        assert_eq!(world.created.len(), pods);
+    }
+    assert_eq!(world.endings().await, [EndReason::NotPickedUp]);
+    assert_starts_free_of_charge(&mut world, &[1, 2]).await;
+}
+
+#[tokio::test]
+async fn free_replacements_end_at_the_start_timeout() {
+    let mut world = World::new(json!({"startTimeout": "2m"}));
+    world.starts_pods = false;
+    for _ in 0..20 {
+        world.pass().await;
+        world.advance(15 * SECOND);
+        world.pod().view.ignored_for = Some(15 * SECOND);
+    }
+    assert_eq!(world.shown(), "Escalated StartFailed");
+}
+
+#[tokio::test]
+async fn an_edit_replaces_a_pod_that_has_not_started() {
+    let mut world = pulling().await;
+    world.edit(json!({"input": "corrected"}));
+    world.pass().await;
+    assert_eq!(world.endings().await, [EndReason::Replaced]);
+    assert_starts_free_of_charge(&mut world, &[1, 2]).await;
+}

@@ -1,0 +1,6 @@
+mod bodies;
+mod calls;
+mod interruptions;
+mod resending;
+mod steps;
+mod verbs;

@@ -1,0 +1,158 @@
+//! A journal of format 1, as a release stored it, opens in every later release.
+//!
+//! `AGENTRUN_WRITE_SAMPLE=1 cargo test --test core sample::a_new` writes the sample anew. Once the
+//! format is released, a failure here is a fault of the code and never of the sample.
+
+use std::{fs, path::Path, sync::Arc};
+
+use agentrun::{
+    journal::SlotNumber,
+    store::{DirectoryStore, Store},
+};
+use serde_json::{Value, json};
+
+use crate::support::{
+    agent::replay,
+    data::words,
+    eventually,
+    run::{OWNER, Run, ending, node_loss, slot_key, step_keys},
+};
+
+const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/samples/journal-v1");
+const INPUT: &str = r#"{"endpoint":"/orders","limit":18446744073709551616}"#;
+const PAGES: u64 = 22;
+
+fn state(turns: u64) -> Value {
+    json!({"at": turns, "messages": (0..turns).map(|turn| words(turn, 400)).collect::<Vec<_>>()})
+}
+
+fn report() -> Value {
+    json!(words(99, 100).repeat(6000))
+}
+
+fn search_input() -> Value {
+    json!({"query": "café", "filters": [1, 2.5, null, true, {"open": false}]})
+}
+
+async fn write(folder: &Path) {
+    let run = Run::begin(Arc::new(DirectoryStore::new(folder)), SlotNumber(0)).await.with_input(INPUT).await;
+    let first = run.agent(1).await;
+    first.step("search", search_input(), json!({"hits": 3})).await;
+    first.step("report", Value::Null, report()).await;
+    for turn in 1..=3 {
+        first.checkpoint(&format!("turn-{turn}"), state(turn)).await;
+    }
+    run.append(node_loss(1)).await;
+
+    let second = run.agent(2).await;
+    for page in 0..PAGES {
+        second.step(&format!("page-{page:02}"), json!(page), json!(words(page, 40))).await;
+    }
+    let flaky = second.begin("flaky", json!(1)).await;
+    second.post("/v1/steps/fail", json!({"token": flaky["token"], "message": "timed out"})).await.ok();
+    second.step("key-of-flaky", Value::Null, flaky["idempotencyKey"].clone()).await;
+    second.checkpoint("turn-4", state(4)).await;
+    eventually("there is a pack", async || !run.names("packs").await.is_empty()).await;
+    second.post("/v1/fail", json!({"class": "rateLimited", "message": "429"})).await.ok();
+    run.append(ending(2, "RateLimited", "deferral")).await;
+
+    let third = run.agent(3).await;
+    third.checkpoint("turn-5", state(5)).await;
+    third.post("/v1/fail", json!({"class": "transient", "message": "503", "retryAfter": "90s"})).await.ok();
+}
+
+async fn open(folder: &Path) -> Run<DirectoryStore> {
+    let run = Run::existing(Arc::new(DirectoryStore::new(folder)), INPUT).await;
+    assert_eq!(run.names("packs").await, ["000000000001-000000000032"]);
+    assert_eq!(run.names("blobs").await.len(), 2);
+    run
+}
+
+async fn assert_head(run: &Run<DirectoryStore>) {
+    let head = run.head().await;
+    let ledger = &head.ledger;
+    assert_eq!((head.slot.0, head.progress.steps, head.progress.step.as_deref()), (39, 30, Some("turn-5")));
+    assert_eq!((ledger.owner.as_str(), ledger.attempt.0), (OWNER, 3));
+    assert_eq!((ledger.spent.failures, ledger.spent.disruptions, ledger.spent.deferrals), (0, 1, 1));
+    let bound = ledger.bound.as_ref().unwrap();
+    assert_eq!((bound.pod.uid.as_str(), bound.resumed_from), ("pod-3", Some(4)));
+    let past: Vec<String> = ledger.past.iter().map(|past| past.ending.cause.reason.to_string()).collect();
+    assert_eq!(past, ["NodeLost", "RateLimited"]);
+    let verdict = json!({"fail": {"class": "transient", "message": "503", "retryAfterMs": 90_000}});
+    assert_eq!(json!(ledger.verdict), verdict);
+}
+
+async fn assert_resumes(run: &Run<DirectoryStore>) {
+    assert_head(run).await;
+    run.append(ending(3, "Transient", "failure")).await;
+    let agent = run.agent(4).await;
+    let about = agent.get("/v1/run").await;
+    assert!(about.text.contains(INPUT));
+    assert_eq!(about.ok()["checkpoint"], json!({"number": 5, "step": "turn-5", "state": state(5)}));
+    assert_eq!(step_keys(&agent.session).len() as u64, PAGES + 3);
+    assert_eq!(agent.begin("search", search_input()).await, replay(json!({"hits": 3})));
+    assert!(agent.begin("report", Value::Null).await == replay(report()));
+    for page in 0..PAGES {
+        assert_eq!(
+            agent.begin(&format!("page-{page:02}"), json!(page)).await,
+            replay(json!(words(page, 40)))
+        );
+    }
+    let flaky = agent.begin("flaky", json!(1)).await;
+    assert_eq!(agent.begin("key-of-flaky", Value::Null).await, replay(flaky["idempotencyKey"].clone()));
+
+    agent.finish(&flaky, json!("at last")).await.ok();
+    assert_eq!(agent.checkpoint("turn-6", state(6)).await["number"], 6);
+    let restarted = run.agent(4).await;
+    assert_eq!(restarted.run().await["checkpoint"]["state"], state(6));
+    assert_eq!(restarted.begin("flaky", json!(1)).await, replay(json!("at last")));
+}
+
+fn copy(from: &Path, to: &Path) {
+    fs::create_dir_all(to).unwrap();
+    for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
+        if entry.path().is_dir() {
+            copy(&entry.path(), &to.join(entry.file_name()));
+        } else {
+            fs::copy(entry.path(), to.join(entry.file_name())).unwrap();
+        }
+    }
+}
+
+#[tokio::test]
+async fn the_stored_sample_resumes() {
+    let folder = tempfile::tempdir().unwrap();
+    copy(SAMPLE.as_ref(), folder.path());
+    assert_resumes(&open(folder.path()).await).await;
+}
+
+/// A pack that cannot be read is passed over in silence, so each copy is tried without the other.
+#[tokio::test]
+async fn the_stored_sample_resumes_from_its_slots_alone_and_from_its_pack_alone() {
+    for from_pack in [false, true] {
+        let folder = tempfile::tempdir().unwrap();
+        copy(SAMPLE.as_ref(), folder.path());
+        let run = open(folder.path()).await;
+        let unused = match from_pack {
+            true => (1..=32).map(slot_key).collect(),
+            false => vec![run.key("packs", &run.names("packs").await[0])],
+        };
+        for key in unused {
+            run.store.delete(&key).await.unwrap();
+        }
+        assert_resumes(&run).await;
+    }
+}
+
+#[tokio::test]
+async fn a_new_journal_holds_what_the_sample_does() {
+    let folder = tempfile::tempdir().unwrap();
+    write(folder.path()).await;
+    if std::env::var_os("AGENTRUN_WRITE_SAMPLE").is_some() {
+        if Path::new(SAMPLE).exists() {
+            fs::remove_dir_all(SAMPLE).unwrap();
+        }
+        copy(folder.path(), SAMPLE.as_ref());
+    }
+    assert_resumes(&open(folder.path()).await).await;
+}

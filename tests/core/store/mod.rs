@@ -1,0 +1,3 @@
+mod contract;
+mod probe;
+mod s3;

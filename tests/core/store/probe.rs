@@ -1,0 +1,71 @@
+//! The probe refuses stores that cannot fence.
+
+use agentrun::{
+    ambient::Id,
+    store::{Creation, ErrorKind, MemoryStore, Result, Store, probe},
+};
+use async_trait::async_trait;
+use bytes::Bytes;
+
+use crate::support::assert_mentions;
+
+#[derive(PartialEq)]
+enum Flaw {
+    IgnoresTheCondition,
+    ChecksAndThenWrites,
+    ListsNothing,
+}
+
+struct Flawed(MemoryStore, Flaw);
+
+#[async_trait]
+impl Store for Flawed {
+    async fn get(&self, key: &str) -> Result<Option<Bytes>> {
+        self.0.get(key).await
+    }
+
+    async fn create(&self, key: &str, object: Bytes) -> Result<Creation> {
+        if self.1 != Flaw::IgnoresTheCondition && self.0.get(key).await?.is_some() {
+            return Ok(Creation::Exists);
+        }
+        if self.1 == Flaw::ChecksAndThenWrites {
+            tokio::task::yield_now().await;
+        }
+        self.0.put(key, object).await.map(|()| Creation::Created)
+    }
+
+    async fn put(&self, key: &str, object: Bytes) -> Result<()> {
+        self.0.put(key, object).await
+    }
+
+    async fn delete(&self, key: &str) -> Result<()> {
+        self.0.delete(key).await
+    }
+
+    async fn list(&self, folder: &str) -> Result<Vec<String>> {
+        if self.1 == Flaw::ListsNothing { Ok(Vec::new()) } else { self.0.list(folder).await }
+    }
+}
+
+async fn assert_refused(flaw: Flaw, cause: &str) {
+    let store = Flawed(MemoryStore::default(), flaw);
+    let error = probe(&store, "probe/", Id::default()).await.unwrap_err();
+    assert_eq!(error.kind, ErrorKind::ConditionalWritesBroken);
+    assert_mentions(&error.message, cause);
+    assert!(store.0.objects().is_empty());
+}
+
+#[tokio::test]
+async fn a_store_that_ignores_the_condition_is_refused() {
+    assert_refused(Flaw::IgnoresTheCondition, "ignores conditional writes").await;
+}
+
+#[tokio::test]
+async fn a_store_that_lets_two_racers_win_is_refused() {
+    assert_refused(Flaw::ChecksAndThenWrites, "racing").await;
+}
+
+#[tokio::test]
+async fn a_store_whose_listings_lag_is_refused() {
+    assert_refused(Flaw::ListsNothing, "listing").await;
+}
