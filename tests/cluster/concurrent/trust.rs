@@ -35,7 +35,10 @@ impl Bearer {
     }
 
     fn update(&self, object: &Value) -> Command {
-        self.kubectl("replace --dry-run=server --validate=false --filename -").input(object)
+        // The items of a list do not say what they are.
+        let mut lease = object.clone();
+        (lease["apiVersion"], lease["kind"]) = ("coordination.k8s.io/v1".into(), "Lease".into());
+        self.kubectl("replace --dry-run=server --validate=false --filename -").input(&lease)
     }
 }
 

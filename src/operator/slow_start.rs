@@ -1,0 +1,80 @@
+//! Why a pod that its kubelet has taken does not renew its Lease. The pod's status does not say.
+
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::{ConfigMap, Node, Pod, Secret, Volume};
+use kube::{Api, ResourceExt};
+
+use super::{Context, pod::RUNTIME_CONTAINER};
+use crate::{handoff::Notice, k8s::call, plan::PodView};
+
+/// An ordinary start is over by the first of these, and a busy node's by the second.
+const LOOK_AT_VOLUMES_AFTER: Duration = Duration::from_secs(4);
+const LOOK_AT_NODE_AFTER: Duration = Duration::from_secs(15);
+
+pub async fn look_into(context: &Context, pod: &Pod, view: &mut PodView, bound_for: Duration) {
+    let mut inits = pod.status.iter().flat_map(|status| status.init_container_statuses.iter().flatten());
+    let runtime_runs = inits.any(|init| {
+        init.name == RUNTIME_CONTAINER && init.state.as_ref().is_some_and(|state| state.running.is_some())
+    });
+    if bound_for >= LOOK_AT_VOLUMES_AFTER && !runtime_runs && view.obstacle.is_none() {
+        view.obstacle = missing_source(context, pod).await;
+    }
+    if bound_for >= LOOK_AT_NODE_AFTER {
+        view.node_lost = is_lost(context, view.node.as_deref().unwrap_or_default()).await;
+        let message = "the runtime has not reached the API server; a NetworkPolicy may be in the way";
+        view.obstacle = view.obstacle.take().or(runtime_runs.then(|| Notice::new("ApiUnreachable", message)));
+    }
+}
+
+async fn is_lost(context: &Context, node: &str) -> bool {
+    let Ok(node) = call(Api::<Node>::all(context.client.clone()).get(node)).await else { return false };
+    let mut conditions = node.status.and_then(|status| status.conditions).into_iter().flatten();
+    conditions.any(|condition| condition.type_ == "Ready" && condition.status == "Unknown")
+}
+
+/// The Secrets and ConfigMaps, in that order, without which a volume cannot be mounted.
+fn needed_by(volume: &Volume) -> (Vec<&String>, Vec<&String>) {
+    let projected = || volume.projected.iter().flat_map(|projected| projected.sources.iter().flatten());
+    let secrets =
+        volume.secret.iter().filter_map(|secret| Some((secret.secret_name.as_ref()?, secret.optional)));
+    let secrets = secrets
+        .chain(projected().flat_map(|source| &source.secret).map(|secret| (&secret.name, secret.optional)));
+    let maps = volume.config_map.iter().map(|map| (&map.name, map.optional));
+    let maps =
+        maps.chain(projected().flat_map(|source| &source.config_map).map(|map| (&map.name, map.optional)));
+    let required = |(name, optional)| (optional != Some(true)).then_some(name);
+    (secrets.filter_map(required).collect(), maps.filter_map(required).collect())
+}
+
+async fn missing_source(context: &Context, pod: &Pod) -> Option<Notice> {
+    let (client, namespace) = (&context.client, pod.namespace()?);
+    for volume in pod.spec.as_ref()?.volumes.as_ref()? {
+        let missing = |kind, name| {
+            Notice::new(
+                "ContainerConfigError",
+                format!("the {kind} {name} of the volume {} does not exist", volume.name),
+            )
+        };
+        let (secrets, maps) = needed_by(volume);
+        for name in secrets {
+            if call(Api::<Secret>::namespaced(client.clone(), &namespace).get_metadata_opt(name))
+                .await
+                .ok()?
+                .is_none()
+            {
+                return Some(missing("Secret", name));
+            }
+        }
+        for name in maps {
+            if call(Api::<ConfigMap>::namespaced(client.clone(), &namespace).get_metadata_opt(name))
+                .await
+                .ok()?
+                .is_none()
+            {
+                return Some(missing("ConfigMap", name));
+            }
+        }
+    }
+    None
+}
