@@ -203,7 +203,13 @@ pub struct Budget {
 impl Budget {
     /// Which of the budgets for time and usage is spent, in words. The runtime stops an attempt by
     /// this, and the operator holds the next one back by it.
-    pub fn spent(&self, usage: &BTreeMap<String, f64>, active: Duration, deadline: Option<Timestamp>, now: Timestamp) -> Option<String> {
+    pub fn spent(
+        &self,
+        usage: &BTreeMap<String, f64>,
+        active: Duration,
+        deadline: Option<Timestamp>,
+        now: Timestamp,
+    ) -> Option<String> {
         let counter = self.usage.iter().find_map(|(counter, limit)| {
             let used = usage.get(counter).filter(|used| *used >= limit)?;
             Some(format!("spec.budget.usage.{counter} ({limit}) is spent, with {used} used"))
@@ -211,13 +217,22 @@ impl Budget {
         let time = self.active_time.as_ref().filter(|limit| active >= limit.get());
         counter
             .or_else(|| time.map(|limit| format!("spec.budget.activeTime ({}) is spent", limit.0)))
-            .or_else(|| deadline.filter(|deadline| now >= *deadline).map(|deadline| format!("spec.budget.deadline passed at {deadline:.0}")))
+            .or_else(|| {
+                deadline
+                    .filter(|deadline| now >= *deadline)
+                    .map(|deadline| format!("spec.budget.deadline passed at {deadline:.0}"))
+            })
     }
 }
 
 impl AgentRun {
     pub fn deadline(&self) -> Option<Timestamp> {
-        self.metadata.creation_timestamp.as_ref()?.0.checked_add(self.spec.budget.deadline.as_ref()?.get()).ok()
+        self.metadata
+            .creation_timestamp
+            .as_ref()?
+            .0
+            .checked_add(self.spec.budget.deadline.as_ref()?.get())
+            .ok()
     }
 }
 

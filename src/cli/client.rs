@@ -63,15 +63,23 @@ impl Client {
         let given: Vec<_> = given.map(|(name, value)| (name.as_str(), value.to_string())).collect();
         let all = given.iter().map(|(name, value)| (*name, value.as_str())).chain(fields.iter().copied());
         let inner = all.flat_map(|(name, value)| [",", "\"", name, "\":", value]).skip(1);
-        self.send("POST", path, &["{"].into_iter().chain(inner).chain(["}"]).map(str::as_bytes).collect::<Vec<_>>())
+        self.send(
+            "POST",
+            path,
+            &["{"].into_iter().chain(inner).chain(["}"]).map(str::as_bytes).collect::<Vec<_>>(),
+        )
     }
 
     pub fn send(&self, method: &str, path: &str, parts: &[&[u8]]) -> anyhow::Result<Vec<u8>> {
         let key = hex::encode(rand::random::<[u8; 16]>());
         self.persist(|| {
-            let mut body = parts.iter().fold(Box::new(std::io::empty()) as Box<dyn Read>, |body, part| Box::new(body.chain(*part)));
+            let mut body = parts
+                .iter()
+                .fold(Box::new(std::io::empty()) as Box<dyn Read>, |body, part| Box::new(body.chain(*part)));
             let request = ureq::http::Request::builder().method(method).uri(format!("{}{path}", self.url));
-            let request = request.header("Idempotency-Key", &key).header("Content-Length", parts.iter().map(|part| part.len()).sum::<usize>());
+            let request = request
+                .header("Idempotency-Key", &key)
+                .header("Content-Length", parts.iter().map(|part| part.len()).sum::<usize>());
             self.agent.run(request.body(SendBody::from_reader(&mut body))?)
         })
     }
@@ -158,9 +166,10 @@ pub fn unless_stopped(reply: Vec<u8>) -> anyhow::Result<Vec<u8>> {
         message: Option<String>,
     }
     match serde_json::from_slice(&reply)? {
-        Told { action: Some(action), message } if action == "stop" => {
-            Err(Stop(message.map_or("this attempt is over".into(), |why| format!("this attempt is over, as {why}"))).into())
-        }
+        Told { action: Some(action), message } if action == "stop" => Err(Stop(
+            message.map_or("this attempt is over".into(), |why| format!("this attempt is over, as {why}")),
+        )
+        .into()),
         _ => Ok(reply),
     }
 }
@@ -174,8 +183,11 @@ pub struct Usage {
 }
 
 fn counter(text: &str) -> Result<(String, f64), &'static str> {
-    let read = text.split_once('=').and_then(|(name, amount)| Some((name.to_owned(), amount.trim().parse::<f64>().ok()?)));
-    read.filter(|(_, amount)| amount.is_finite() && *amount >= 0.0).ok_or("expected a name, = and a number that is not negative")
+    let read = text
+        .split_once('=')
+        .and_then(|(name, amount)| Some((name.to_owned(), amount.trim().parse::<f64>().ok()?)));
+    read.filter(|(_, amount)| amount.is_finite() && *amount >= 0.0)
+        .ok_or("expected a name, = and a number that is not negative")
 }
 
 impl Usage {

@@ -28,7 +28,12 @@ impl Files {
         super::services::serve(1, async {
             let termination = process::termination()?;
             let restored = PathBuf::from(handoff::LINK_FOLDER).join("restored");
-            let workspace = Workspace { root: self.root, exclusions: Exclusions::new(&self.exclude)?, seed: self.seed, restored };
+            let workspace = Workspace {
+                root: self.root,
+                exclusions: Exclusions::new(&self.exclude)?,
+                seed: self.seed,
+                restored,
+            };
             tokio::select! {
                 () = termination => Ok(ExitCode::SUCCESS),
                 failure = tokio::task::spawn_blocking(move || serve(&workspace)) => Err(failure?.into()),

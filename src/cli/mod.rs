@@ -1,11 +1,11 @@
 //! The `agentrun` command.
 
 mod client;
+mod files;
 mod services;
 mod step;
-mod verbs;
-mod files;
 mod values;
+mod verbs;
 mod waits;
 
 use std::{path::PathBuf, process::ExitCode};
@@ -32,17 +32,17 @@ enum Command {
     Step(Box<step::Step>),
     #[command(flatten)]
     Verb(verbs::Verb),
-#[command(flatten)]
-Wait(waits::Wait),
-/// Keep bytes under keys
-#[command(subcommand)]
-Value(values::Value),
+    #[command(flatten)]
+    Wait(waits::Wait),
+    /// Keep bytes under keys
+    #[command(subcommand)]
+    Value(values::Value),
     /// Run the operator
     Operator(services::Operator),
     /// Run the sidecar; the operator starts this in each pod
     Runtime(services::Runtime),
-/// Save and restore a workspace; the operator starts this in each pod that has one
-Files(files::Files),
+    /// Save and restore a workspace; the operator starts this in each pod that has one
+    Files(files::Files),
     /// Write the CustomResourceDefinitions to a folder
     Crds { folder: PathBuf },
 }
@@ -50,9 +50,10 @@ Files(files::Files),
 pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Step(step) => step.run(),
-        Command::Verb(verb) => verb.run(),Command::Wait(wait) => wait.run(),
-Command::Value(value) => value.run(),
-Command::Files(files) => return files.run(),
+        Command::Verb(verb) => verb.run(),
+        Command::Wait(wait) => wait.run(),
+        Command::Value(value) => value.run(),
+        Command::Files(files) => return files.run(),
         Command::Operator(operator) => return operator.run(),
         Command::Runtime(runtime) => return runtime.run(),
         Command::Crds { folder } => write_crds(folder),

@@ -65,8 +65,8 @@ struct Begun<'a> {
     token: String,
     #[serde(default)]
     idempotency_key: String,
-#[serde(default)]
-keys: Vec<String>,
+    #[serde(default)]
+    keys: Vec<String>,
 }
 
 /// Output is recorded as a string or, if it is not UTF-8, as `{"base64": ...}`.
@@ -130,10 +130,14 @@ impl Step {
             "sensitive": self.sensitive,
         });
         loop {
-            let reply = unless_stopped(client.post_with("/v1/steps/begin", &request, &[("input", input)])?)?;
+            let reply =
+                unless_stopped(client.post_with("/v1/steps/begin", &request, &[("input", input)])?)?;
             let begun: Begun = serde_json::from_slice(&reply)?;
             match begun.action.as_str() {
-                "replay" => return print(&replay(begun.result.unwrap_or(RawValue::NULL))).map(|()| ExitCode::SUCCESS),
+                "replay" => {
+                    return print(&replay(begun.result.unwrap_or(RawValue::NULL)))
+                        .map(|()| ExitCode::SUCCESS);
+                }
                 "run" => return self.perform(&client, &begun),
                 "reconcile" => {
                     let mut probe = Command::new("sh");
@@ -144,7 +148,11 @@ impl Step {
                     }
                 }
                 "stale" => {
-                    eprintln!("agentrun: {} was not begun; observe {} again first", self.key, begun.keys.join(", "));
+                    eprintln!(
+                        "agentrun: {} was not begun; observe {} again first",
+                        self.key,
+                        begun.keys.join(", ")
+                    );
                     return Ok(ExitCode::from(STALE));
                 }
                 other => anyhow::bail!("the runtime answered {other}"),

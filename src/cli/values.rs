@@ -12,12 +12,20 @@ use super::client::{Client, print, standard_input};
 #[derive(Subcommand)]
 pub enum Value {
     /// Print a value's bytes; exit with 1 if there is none
-    Get { key: String },
+    Get {
+        key: String,
+    },
     /// Store standard input
-    Put { key: String },
-    Delete { key: String },
+    Put {
+        key: String,
+    },
+    Delete {
+        key: String,
+    },
     /// Print the keys that start with a prefix, one a line
-    List { prefix: Option<String> },
+    List {
+        prefix: Option<String>,
+    },
 }
 
 #[derive(Deserialize)]
@@ -40,15 +48,27 @@ impl Value {
         let client = Client::from_env()?;
         match self {
             Self::Get { key } => print(&client.get(&format!("/v1/values/{}", escaped(&key)))?)?,
-            Self::Put { key } => drop(client.send("PUT", &format!("/v1/values/{}", escaped(&key)), &[&standard_input()?])?),
+            Self::Put { key } => {
+                drop(client.send("PUT", &format!("/v1/values/{}", escaped(&key)), &[&standard_input()?])?)
+            }
             Self::Delete { key } => drop(client.post_with("/v1/values", &json!({"deletes": [key]}), &[])?),
             Self::List { prefix } => {
                 let first = format!("/v1/values?prefix={}", escaped(&prefix.unwrap_or_default()));
                 let mut next = Some(first.clone());
                 while let Some(path) = next {
                     let page: Page = serde_json::from_slice(&client.get(&path)?)?;
-                    print(page.items.iter().map(|item| format!("{}\n", item.key)).collect::<String>().as_bytes())?;
-                    next = page.items.last().filter(|_| page.more).map(|last| format!("{first}&after={}", escaped(&last.key)));
+                    print(
+                        page.items
+                            .iter()
+                            .map(|item| format!("{}\n", item.key))
+                            .collect::<String>()
+                            .as_bytes(),
+                    )?;
+                    next = page
+                        .items
+                        .last()
+                        .filter(|_| page.more)
+                        .map(|last| format!("{first}&after={}", escaped(&last.key)));
                 }
             }
         }

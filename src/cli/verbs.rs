@@ -2,7 +2,6 @@
 
 use std::process::ExitCode;
 
-
 use clap::Subcommand;
 use serde::Deserialize;
 use serde_json::value::RawValue;
@@ -18,8 +17,9 @@ pub enum Verb {
     Checkpoint {
         /// A name for this point of the work
         step: String,
-#[command(flatten)]
-usage: Usage },
+        #[command(flatten)]
+        usage: Usage,
+    },
     /// Print the last checkpoint's state, or nothing if there is none
     State,
     /// Print spec.input
@@ -64,8 +64,13 @@ impl Verb {
         let client = Client::from_env()?;
         match self {
             Self::Checkpoint { step, usage } => {
-                let (about, state) = (serde_json::json!({"step": step, "usage": usage.totals()}), standard_input()?);
-                unless_stopped(client.post_with("/v1/checkpoints", &about, &[("state", json("the state on standard input", &state)?)])?)?;
+                let (about, state) =
+                    (serde_json::json!({"step": step, "usage": usage.totals()}), standard_input()?);
+                unless_stopped(client.post_with(
+                    "/v1/checkpoints",
+                    &about,
+                    &[("state", json("the state on standard input", &state)?)],
+                )?)?;
             }
             Self::State => {
                 let run = client.get("/v1/run")?;

@@ -13,8 +13,8 @@ pub struct Effect {
     pub intent: Intent,
     /// When its idempotency key was first handed out with no known outcome since.
     pub first_tried: Timestamp,
-/// Whether the latest intent repeats one whose outcome was unknown.
-pub repeated: bool,
+    /// Whether the latest intent repeats one whose outcome was unknown.
+    pub repeated: bool,
     pub outcome: Outcome,
     /// Other inputs for which a person has said that the recorded result stands.
     pub waived: Vec<Id>,
@@ -105,8 +105,8 @@ impl Effects {
         }
         let earlier = self.effects.get(&intent.key);
         let doubted = earlier.filter(|earlier| earlier.outcome != Outcome::NotApplied);
-let (first_tried, repeated) = (doubted.map_or(at, |earlier| earlier.first_tried), doubted.is_some());
-let generation = earlier.map_or(0, |earlier| earlier.generation);
+        let (first_tried, repeated) = (doubted.map_or(at, |earlier| earlier.first_tried), doubted.is_some());
+        let generation = earlier.map_or(0, |earlier| earlier.generation);
         let outcome = Outcome::Unknown { since: at, running: true };
         self.effects.insert(
             intent.key.clone(),

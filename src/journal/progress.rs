@@ -19,9 +19,9 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Progress {
-/// Fields of a later release. A pod may outlive an upgrade, and must not drop them.
-#[serde(flatten)]
-pub later: serde_json::Map<String, serde_json::Value>,
+    /// Fields of a later release. A pod may outlive an upgrade, and must not drop them.
+    #[serde(flatten)]
+    pub later: serde_json::Map<String, serde_json::Value>,
 
     /// How many steps, checkpoints and values have been recorded.
     pub steps: u64,
@@ -58,7 +58,10 @@ impl Progress {
     pub(super) fn apply(&mut self, record: &Record, at: Timestamp) {
         match record {
             Record::Checkpoint { number, step, repeats, .. } => {
-                self.checkpoint = Some(CheckpointMark { number: *number, step: step.clone(), at }); if !repeats { self.advance(step); }
+                self.checkpoint = Some(CheckpointMark { number: *number, step: step.clone(), at });
+                if !repeats {
+                    self.advance(step);
+                }
             }
             Record::Step { key, .. } => self.advance(key),
             Record::Intent(intent) => drop(self.unresolved.insert(intent.key.clone(), intent.input)),

@@ -63,8 +63,15 @@ impl Pass<'_> {
             Action::DeletePod { name, uid } => self.delete_pod(&name, uid).await?,
             Action::Settle { uid, status } => self.settle(&uid, status).await?,
             Action::DeleteRun => {
-                let preconditions = Some(Preconditions { uid: self.run.uid(), resource_version: self.run.resource_version() });
-                call(self.api::<AgentRun>().delete(&self.run.name_any(), &DeleteParams { preconditions, ..DeleteParams::background() })).await?;
+                let preconditions = Some(Preconditions {
+                    uid: self.run.uid(),
+                    resource_version: self.run.resource_version(),
+                });
+                call(self.api::<AgentRun>().delete(
+                    &self.run.name_any(),
+                    &DeleteParams { preconditions, ..DeleteParams::background() },
+                ))
+                .await?;
                 return Ok(ControlFlow::Break(()));
             }
             Action::DropIdentity => {
@@ -172,10 +179,17 @@ impl Pass<'_> {
             owner: self.run.owner_id().to_owned(),
             attempt: head.ledger.attempt,
             journal: head.known(),
-            input: input.as_ref().map(|input| Id::digest(&[&head.id.0, self.run.owner_id().as_bytes(), input])),
+            input: input
+                .as_ref()
+                .map(|input| Id::digest(&[&head.id.0, self.run.owner_id().as_bytes(), input])),
             budget: self.run.spec.budget.clone(),
             deadline: self.run.deadline(),
-            progress_timeout_ms: self.run.spec.progress_timeout.as_ref().map(|timeout| timeout.get().as_millis() as u64),
+            progress_timeout_ms: self
+                .run
+                .spec
+                .progress_timeout
+                .as_ref()
+                .map(|timeout| timeout.get().as_millis() as u64),
             state_version: self.run.spec.state_version.clone().unwrap_or_default(),
             keep_checkpoints: self.run.spec.retention.keep_checkpoints,
             workspace: self.run.spec.workspace.is_some(),

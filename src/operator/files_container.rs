@@ -15,17 +15,30 @@ const VOLUME: &str = "agentrun-workspace";
 const MOUNT: &str = "/agentrun/workspace";
 
 /// It has the agent's image and security context, and so the agent's user, whatever that is.
-pub fn add(spec: &mut PodSpec, agent_name: &str, workspace: &Workspace, runtime: &Runtime) -> Result<(), String> {
+pub fn add(
+    spec: &mut PodSpec,
+    agent_name: &str,
+    workspace: &Workspace,
+    runtime: &Runtime,
+) -> Result<(), String> {
     Exclusions::new(&workspace.exclude).map_err(|error| format!("spec.workspace.exclude: {error}"))?;
-    let agent = spec.containers.iter_mut().find(|container| container.name == agent_name).ok_or("there is no agent container")?;
+    let agent = spec
+        .containers
+        .iter_mut()
+        .find(|container| container.name == agent_name)
+        .ok_or("there is no agent container")?;
     let path = workspace.path.trim_end_matches('/');
     let root = format!("{MOUNT}/files");
-    let mut command = vec![format!("{}/agentrun", handoff::BIN_FOLDER), "files".into(), format!("--root={root}")];
-    command.extend(workspace.exclude.iter().map(|pattern| format!("--exclude={}", pattern.replace('$', "$$"))));
+    let mut command =
+        vec![format!("{}/agentrun", handoff::BIN_FOLDER), "files".into(), format!("--root={root}")];
+    command
+        .extend(workspace.exclude.iter().map(|pattern| format!("--exclude={}", pattern.replace('$', "$$"))));
 
     let mounts = agent.volume_mounts.get_or_insert_default();
     let own: VolumeMount = match mounts.iter().find(|mount| mount.mount_path.trim_end_matches('/') == path) {
-        Some(mount) if mount.sub_path_expr.is_some() => return Err("the volume at spec.workspace.path may not use subPathExpr".into()),
+        Some(mount) if mount.sub_path_expr.is_some() => {
+            return Err("the volume at spec.workspace.path may not use subPathExpr".into());
+        }
         Some(mount) => VolumeMount { mount_path: root, ..mount.clone() },
         None => {
             mounts.push(typed(json!({"name": VOLUME, "mountPath": path, "subPath": "files"}))?);

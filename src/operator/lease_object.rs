@@ -23,7 +23,9 @@ pub fn view(lease: &Lease, silent_for: Duration) -> LeaseView {
     let annotation = |name| lease.annotations().get(name).map_or("", String::as_str);
     LeaseView {
         holder: holder_of(lease).map(str::to_owned),
-        silent_for, renewed_at: lease.spec.as_ref().and_then(|spec| Some(spec.renew_time.as_ref()?.0)), report: serde_json::from_str(annotation(REPORT_ANNOTATION)).ok(),
+        silent_for,
+        renewed_at: lease.spec.as_ref().and_then(|spec| Some(spec.renew_time.as_ref()?.0)),
+        report: serde_json::from_str(annotation(REPORT_ANNOTATION)).ok(),
         takeover: serde_json::from_str(annotation(TAKEOVER_ANNOTATION)).ok(),
     }
 }

@@ -66,7 +66,12 @@ impl<'a> Pass<'a> {
         let decisions = context.caches.decisions.group(&namespace, &pass.run.name_any());
         pass.seen.decisions = decisions.iter().filter_map(|decision| pending(decision).cloned()).collect();
         // Time stamps have whole seconds. Within one, a lower resource version came first.
-        let order = |decision: &AgentRunDecision| (decision.creation_timestamp(), decision.resource_version().map(|version| (version.len(), version)));
+        let order = |decision: &AgentRunDecision| {
+            (
+                decision.creation_timestamp(),
+                decision.resource_version().map(|version| (version.len(), version)),
+            )
+        };
         pass.seen.decisions.sort_by_cached_key(order);
         pass
     }
@@ -91,7 +96,13 @@ impl<'a> Pass<'a> {
         self.note_pods(&pods.items).await;
         for cached in std::mem::take(&mut self.seen.decisions) {
             let decision = call(self.api::<Guarded<AgentRunDecision>>().get_opt(&cached.name_any())).await?;
-            self.seen.decisions.extend(decision.as_ref().and_then(pending).filter(|decision| decision.uid() == cached.uid()).cloned());
+            self.seen.decisions.extend(
+                decision
+                    .as_ref()
+                    .and_then(pending)
+                    .filter(|decision| decision.uid() == cached.uid())
+                    .cloned(),
+            );
         }
         let known = self.known();
         self.seen.journal = match self.open_journal().await {
@@ -107,7 +118,13 @@ impl<'a> Pass<'a> {
         match (&self.store, &self.seen.store) {
             (Some(store), ready) if ready.is_ok() || self.known().is_some() => {
                 let opened = self.context.stores.open(self.context, store).await?;
-                let journal = Journal::new(opened.bucket, Arc::new(System), store.spec.s3.bare_prefix(), self.run.home(), self.run.run_id());
+                let journal = Journal::new(
+                    opened.bucket,
+                    Arc::new(System),
+                    store.spec.s3.bare_prefix(),
+                    self.run.home(),
+                    self.run.run_id(),
+                );
                 Ok(journal.encrypted(opened.keyring))
             }
             (_, ready) => {

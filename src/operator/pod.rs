@@ -55,7 +55,8 @@ pub fn build(
         namespace: run.home().to_owned(),
         lease: run.lease_name(),
         lease_duration_ms: lease_duration.as_millis() as u64,
-        s3: store.s3.clone(),encrypted: store.encryption.is_some(),
+        s3: store.s3.clone(),
+        encrypted: store.encryption.is_some(),
     };
     let volumes = volumes(run, store);
     let sidecar = sidecar(&spec, &config, runtime, &volumes)?;
@@ -65,9 +66,9 @@ pub fn build(
         spec.volumes.get_or_insert_default().push(typed(volume)?);
     }
     if let Some(workspace) = &run.spec.workspace {
-super::files_container::add(&mut spec, &agent_name, workspace, runtime)?;
-}
-spec.restart_policy = Some("Never".into());
+        super::files_container::add(&mut spec, &agent_name, workspace, runtime)?;
+    }
+    spec.restart_policy = Some("Never".into());
     spec.automount_service_account_token.get_or_insert(false);
     steer(&mut spec, avoid)?;
 
@@ -132,7 +133,7 @@ fn connect_agent(
 
 /// Each with where the runtime mounts it.
 fn volumes(run: &AgentRun, store: &CheckpointStoreSpec) -> Vec<(Value, &'static str)> {
-let s3 = &store.s3;
+    let s3 = &store.s3;
     // Naming the items makes the kubelet wait until the token has been issued.
     let token = json!({"secretName": run.identity_name(), "items": [{"key": "token", "path": "token"}, {"key": "ca.crt", "path": "ca.crt"}]});
     let mut volumes = vec![
@@ -147,7 +148,10 @@ let s3 = &store.s3;
         ));
     }
     if let Some(encryption) = &store.encryption {
-        volumes.push((json!({"name": "agentrun-keyring", "secret": {"secretName": encryption.key_secret_ref.name}}), handoff::KEYRING_FOLDER));
+        volumes.push((
+            json!({"name": "agentrun-keyring", "secret": {"secretName": encryption.key_secret_ref.name}}),
+            handoff::KEYRING_FOLDER,
+        ));
     }
     if run.spec.workspace.is_some() {
         volumes.push((json!({"name": LINK_VOLUME, "emptyDir": {}}), handoff::LINK_FOLDER));

@@ -59,7 +59,8 @@ pub fn of(pod: &Pod) -> PodView {
         node: pod.spec.as_ref().and_then(|spec| spec.node_name.clone()),
         active: !over
             && (containers.is_empty() || containers.iter().any(|container| terminated(container).is_none())),
-        agent: agent_state, exited_at: exit.and_then(|exit| Some(exit.finished_at.as_ref()?.0)),
+        agent: agent_state,
+        exited_at: exit.and_then(|exit| Some(exit.finished_at.as_ref()?.0)),
         telling_container: failed_init
             .map_or(annotation(AGENT_ANNOTATION), |(init, _)| &init.name)
             .to_owned(),

@@ -22,7 +22,8 @@ use crate::{
 
 impl Pass<'_> {
     pub async fn settle(&mut self, uid: &str, status: AgentRunDecisionStatus) -> Result<(), ApiError> {
-        let settled: Vec<_> = self.seen.decisions.extract_if(.., |decision| decision.uid().as_deref() == Some(uid)).collect();
+        let settled: Vec<_> =
+            self.seen.decisions.extract_if(.., |decision| decision.uid().as_deref() == Some(uid)).collect();
         for decision in settled {
             unless(&[404], replace_status(self.context, &decision, &status).await)?;
             let refused = status.phase == DecisionPhase::Refused;
@@ -32,7 +33,6 @@ impl Pass<'_> {
         }
         Ok(())
     }
-
 
     /// Writes nothing if nothing has changed, and no Event for a status that was not stored.
     pub async fn save(&mut self, status: AgentRunStatus) -> Result<(), ApiError> {
@@ -129,7 +129,8 @@ pub async fn unreadable(context: &Context, metadata: &ObjectMeta, why: &str) -> 
 /// Writing the same status again changes nothing, so every replica may.
 pub async fn unreadable_decision(context: std::sync::Arc<Context>, metadata: ObjectMeta, why: String) {
     let message = format!("the operator cannot read this object: {why}");
-    let status = AgentRunDecisionStatus { phase: DecisionPhase::Refused, reason: "InvalidSpec".into(), message };
+    let status =
+        AgentRunDecisionStatus { phase: DecisionPhase::Refused, reason: "InvalidSpec".into(), message };
     let decision = Guarded::<AgentRunDecision>::Unreadable { metadata, why };
     if let Err(error) = unless(&[404, 409], replace_status(&context, &decision, &status).await) {
         tracing::warn!(%error, "cannot refuse an unreadable decision");

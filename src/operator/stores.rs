@@ -13,7 +13,8 @@ use parking_lot::Mutex;
 use super::Context;
 use crate::{
     api::{CaBundleRef, CheckpointStore, CheckpointStoreSpec, LocalRef, S3Spec},
-    handoff::Notice,journal::Keyring,
+    handoff::Notice,
+    journal::Keyring,
     k8s::{ApiError, call},
     store::{Keys, S3Access, S3Store},
 };
@@ -29,7 +30,7 @@ pub struct Opened {
     /// Whether the probe has passed with these settings and keys.
     pub probed: Arc<AtomicBool>,
     pub keyring: Option<Arc<Keyring>>,
-made_from: Arc<(CheckpointStoreSpec, S3Access)>,
+    made_from: Arc<(CheckpointStoreSpec, S3Access)>,
 }
 
 /// By the store's UID.
@@ -53,7 +54,9 @@ impl Stores {
             None => None,
         };
         let keyring = match &store.spec.encryption {
-            Some(encryption) => Some(Arc::new(keyring(context, &namespace, &encryption.key_secret_ref).await?)),
+            Some(encryption) => {
+                Some(Arc::new(keyring(context, &namespace, &encryption.key_secret_ref).await?))
+            }
             None => None,
         };
         let (uid, wanted) =
@@ -89,18 +92,27 @@ fn unreachable(error: ApiError) -> Notice {
 }
 
 async fn secret(context: &Context, namespace: &str, name: &str) -> Result<BTreeMap<String, Vec<u8>>, Notice> {
-    let secret = call(Api::<Secret>::namespaced(context.client.clone(), namespace).get_opt(name)).await.map_err(unreachable)?;
-    let secret = secret.ok_or_else(|| Notice::new("SecretNotFound", format!("the Secret {name} does not exist")))?;
+    let secret = call(Api::<Secret>::namespaced(context.client.clone(), namespace).get_opt(name))
+        .await
+        .map_err(unreachable)?;
+    let secret =
+        secret.ok_or_else(|| Notice::new("SecretNotFound", format!("the Secret {name} does not exist")))?;
     Ok(secret.data.into_iter().flatten().map(|(key, value)| (key, value.0)).collect())
 }
 
 async fn keys(context: &Context, namespace: &str, LocalRef { name }: &LocalRef) -> Result<Keys, Notice> {
     let entries = secret(context, namespace, name).await?;
-    Keys::from_entries(|key| entries.get(key).cloned()).map_err(|key| Notice::new("SecretInvalid", format!("the Secret {name} has no usable {key}")))
+    Keys::from_entries(|key| entries.get(key).cloned())
+        .map_err(|key| Notice::new("SecretInvalid", format!("the Secret {name} has no usable {key}")))
 }
 
-async fn keyring(context: &Context, namespace: &str, LocalRef { name }: &LocalRef) -> Result<Keyring, Notice> {
-    Keyring::from_entries(secret(context, namespace, name).await?).map_err(|why| Notice::new("SecretInvalid", format!("the Secret {name} {why}")))
+async fn keyring(
+    context: &Context,
+    namespace: &str,
+    LocalRef { name }: &LocalRef,
+) -> Result<Keyring, Notice> {
+    Keyring::from_entries(secret(context, namespace, name).await?)
+        .map_err(|why| Notice::new("SecretInvalid", format!("the Secret {name} {why}")))
 }
 
 async fn ca_bundle(context: &Context, namespace: &str, bundle: &CaBundleRef) -> Result<Vec<u8>, Notice> {

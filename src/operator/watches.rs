@@ -42,8 +42,8 @@ pub struct Caches {
     /// By the name of their Lease.
     pub pods: Cache<Pod>,
     pub leases: Cache<Lease>,
-/// By the name of their run.
-pub decisions: Cache<Guarded<AgentRunDecision>>,
+    /// By the name of their run.
+    pub decisions: Cache<Guarded<AgentRunDecision>>,
 }
 
 pub struct Writers(Writer<WatchedRun>, Writer<CheckpointStore>);
@@ -53,10 +53,13 @@ impl Caches {
         let ((runs, run_writer), (stores, store_writer)) = (reflector::store(), reflector::store());
         let pods = Cache::new(|pod: &Pod| pod.labels().get(LEASE_LABEL).cloned().unwrap_or_default());
         let decisions = Cache::new(|decision| match decision {
-Guarded::<AgentRunDecision>::Readable(decision) => decision.spec.run_ref.name.clone(),
-Guarded::Unreadable { .. } => String::new(),
-});
-(Self { runs, stores, pods, decisions, leases: Cache::new(Lease::name_any) }, Writers(run_writer, store_writer))
+            Guarded::<AgentRunDecision>::Readable(decision) => decision.spec.run_ref.name.clone(),
+            Guarded::Unreadable { .. } => String::new(),
+        });
+        (
+            Self { runs, stores, pods, decisions, leases: Cache::new(Lease::name_any) },
+            Writers(run_writer, store_writer),
+        )
     }
 
     pub async fn filled(&self) {
@@ -134,10 +137,16 @@ fn decision_changes(context: Arc<Context>) -> impl Stream<Item = ObjectRef<Watch
     watch::<Guarded<AgentRunDecision>>(&context, watcher::Config::default()).flat_map(move |event| {
         let changed = context.caches.decisions.apply(event).into_iter().filter_map(|change| change.new);
         let runs = changed.filter_map(|decision| match &*decision {
-            Guarded::Readable(new) if new.is_pending() => Some(ObjectRef::new(&new.spec.run_ref.name).within(&new.namespace()?)),
+            Guarded::Readable(new) if new.is_pending() => {
+                Some(ObjectRef::new(&new.spec.run_ref.name).within(&new.namespace()?))
+            }
             Guarded::Readable(_) => None,
             Guarded::Unreadable { metadata, why } => {
-                tokio::spawn(super::publish::unreadable_decision(context.clone(), metadata.clone(), why.clone()));
+                tokio::spawn(super::publish::unreadable_decision(
+                    context.clone(),
+                    metadata.clone(),
+                    why.clone(),
+                ));
                 None
             }
         });
@@ -208,7 +217,7 @@ pub async fn run(context: Arc<Context>, Writers(run_writer, store_writer): Write
     .reconcile_on(pod_changes(context.clone()))
     .reconcile_on(lease_changes(context.clone()))
     .reconcile_on(decision_changes(context.clone()))
-.reconcile_on(woken)
+    .reconcile_on(woken)
     .reconcile_all_on(elections(context.clone()))
     .graceful_shutdown_on(stop.cancelled_owned())
     .run(reconcile::reconcile, reconcile::after_error, context);

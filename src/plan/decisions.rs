@@ -5,7 +5,9 @@ use crate::{
     ambient::Id,
     api::{AgentRunDecision, AgentRunDecisionStatus, DecisionAction, DecisionPhase, Phase},
     handoff::Notice,
-    journal::{Cause, Decision, EndReason, Escalation, Head, Record, Request, RequestKind, Verdict, reference},
+    journal::{
+        Cause, Decision, EndReason, Escalation, Head, Record, Request, RequestKind, Verdict, reference,
+    },
 };
 
 const LARGEST_VALUE: usize = 256 << 10;
@@ -15,7 +17,10 @@ fn uid(decision: &AgentRunDecision) -> &str {
 }
 
 fn settle(decision: &AgentRunDecision, phase: DecisionPhase, Notice { reason, message }: Notice) -> Action {
-    Action::Settle { uid: uid(decision).to_owned(), status: AgentRunDecisionStatus { phase, reason, message } }
+    Action::Settle {
+        uid: uid(decision).to_owned(),
+        status: AgentRunDecisionStatus { phase, reason, message },
+    }
 }
 
 fn refuse(decision: &AgentRunDecision, why: Notice) -> Action {
@@ -50,9 +55,11 @@ impl Situation<'_> {
     pub(super) fn confirm_decisions(self, action: Action) -> Action {
         match (action, self.seen.decisions.iter().find(|decision| self.is_applied(decision))) {
             (Action::Rest(status, _), Some(_)) if *status != *self.status => Action::Save(status),
-            (Action::Rest(..), Some(decision)) => {
-                settle(decision, DecisionPhase::Applied, Notice::new("Applied", format!("{} by {}", decision.spec.action, decision.spec.by)))
-            }
+            (Action::Rest(..), Some(decision)) => settle(
+                decision,
+                DecisionPhase::Applied,
+                Notice::new("Applied", format!("{} by {}", decision.spec.action, decision.spec.by)),
+            ),
             (Action::Rest(status, wake), None) if !self.seen.decisions.is_empty() => {
                 Action::Rest(status, Some(wake.map_or(super::POLL, |wake| wake.min(super::POLL))))
             }
@@ -69,16 +76,30 @@ impl Situation<'_> {
         match &self.seen.journal {
             JournalState::Unread => Some(Action::Observe),
             _ if self.status.phase.is_some_and(Phase::is_final) => Some(refuse(decision, finished())),
-            JournalState::Read(head) if let Some(own_head) = self.own_head() && std::ptr::eq(head, own_head) => {
+            JournalState::Read(head)
+                if let Some(own_head) = self.own_head()
+                    && std::ptr::eq(head, own_head) =>
+            {
                 own.then(|| self.apply(head, decision, superseded && names_token))
             }
-            JournalState::Read(head) if superseded && own && names_token && action == DecisionAction::Retry && !head.ledger.deleted => {
+            JournalState::Read(head)
+                if superseded
+                    && own
+                    && names_token
+                    && action == DecisionAction::Retry
+                    && !head.ledger.deleted =>
+            {
                 Some(self.take_journal(head))
             }
             _ if action == DecisionAction::Cancel && names_token => Some(self.cancel_in_status(decision)),
-            JournalState::Damaged(damage) => Some(refuse(decision, Notice::new("JournalUnreadable", &damage.message))),
+            JournalState::Damaged(damage) => {
+                Some(refuse(decision, Notice::new("JournalUnreadable", &damage.message)))
+            }
             // Until the journal is read, nothing shows that a request which the status lacks is not pending.
-            _ if action == DecisionAction::Cancel || superseded || (self.status.journal.is_none() && self.run.spec.run_id.is_none() && !names_token) => {
+            _ if action == DecisionAction::Cancel
+                || superseded
+                || (self.status.journal.is_none() && self.run.spec.run_id.is_none() && !names_token) =>
+            {
                 self.status.decision_token.is_some().then(|| refuse(decision, unknown_request(decision)))
             }
             _ => None,
@@ -103,13 +124,20 @@ impl Situation<'_> {
         };
         let (attempt, pod) = (head.ledger.attempt, self.pod_of(head.ledger.attempt));
         let ends = match spec.action {
-            DecisionAction::Cancel => Some(Cause::new(EndReason::Cancelled, format!("{} cancelled the run", spec.by))),
-            DecisionAction::Rewind => Some(Cause::new(EndReason::Rewound, format!("{} rewound the run", spec.by))),
+            DecisionAction::Cancel => {
+                Some(Cause::new(EndReason::Cancelled, format!("{} cancelled the run", spec.by)))
+            }
+            DecisionAction::Rewind => {
+                Some(Cause::new(EndReason::Rewound, format!("{} rewound the run", spec.by)))
+            }
             _ => None,
         };
         // Nothing starts while a decision is to be taken up, so the attempt can be ended first.
         if let Some(cause) = ends.filter(|_| pod.is_some() || head.ledger.bound.is_some()) {
-            let finding = self.find_ending(head, pod).unwrap_or_else(|| Finding { active_ms: self.active_ms(head), ..Finding::new(attempt, cause) });
+            let finding = self.find_ending(head, pod).unwrap_or_else(|| Finding {
+                active_ms: self.active_ms(head),
+                ..Finding::new(attempt, cause)
+            });
             return self.take_over(head, finding);
         }
         let decision = Decision {
@@ -127,20 +155,32 @@ impl Situation<'_> {
     }
 
     /// The request that the decision answers, if it answers one.
-    fn check<'h>(self, head: &'h Head, decision: &AgentRunDecision, token_is_shown: bool) -> Result<Option<&'h Request>, Notice> {
+    fn check<'h>(
+        self,
+        head: &'h Head,
+        decision: &AgentRunDecision,
+        token_is_shown: bool,
+    ) -> Result<Option<&'h Request>, Notice> {
         use DecisionAction::*;
         let (spec, ledger) = (&decision.spec, &head.ledger);
-        if ledger.is_finished() || (matches!(ledger.verdict, Some(Verdict::Complete { .. })) && spec.action == Signal) {
+        if ledger.is_finished()
+            || (matches!(ledger.verdict, Some(Verdict::Complete { .. })) && spec.action == Signal)
+        {
             return Err(finished());
         }
         if spec.value.as_ref().is_some_and(|value| value.text().len() > LARGEST_VALUE) {
-            return Err(Notice::new("TooLarge", format!("spec.value is over the limit of {} KiB", LARGEST_VALUE >> 10)));
+            return Err(Notice::new(
+                "TooLarge",
+                format!("spec.value is over the limit of {} KiB", LARGEST_VALUE >> 10),
+            ));
         }
         let wrong = |message: String| Err(Notice::new("WrongAction", message));
         if let Some(request) = ledger.pending.iter().find(|request| request.id == spec.request) {
             return match (request.kind, spec.action) {
                 (RequestKind::Approval, Approve | Reject) => Ok(Some(request)),
-                (RequestKind::Signal, Signal) if spec.key.as_ref().is_none_or(|key| *key == request.key) => Ok(Some(request)),
+                (RequestKind::Signal, Signal) if spec.key.as_ref().is_none_or(|key| *key == request.key) => {
+                    Ok(Some(request))
+                }
                 (kind, MarkApplied | MarkNotApplied) if kind.is_about_an_effect() => Ok(Some(request)),
                 (kind, action) => wrong(format!("{action} does not answer the {kind} {:?}", request.key)),
             };
@@ -150,16 +190,24 @@ impl Situation<'_> {
         }
         match (spec.action, &spec.key, spec.checkpoint) {
             // Its wait may have come in the meantime.
-            (Signal, Some(key), _) => Ok(ledger.pending.iter().find(|request| request.clashes_with(RequestKind::Signal, key))),
-            (Rewind, _, Some(number)) if !ledger.can_rewind_to(number, &head.progress) => {
-                Err(Notice::new("NoSuchCheckpoint", format!("checkpoint {number} was never written, or has been pruned or rewound over")))
+            (Signal, Some(key), _) => {
+                Ok(ledger.pending.iter().find(|request| request.clashes_with(RequestKind::Signal, key)))
             }
-            (Retry, ..) if self.status.phase != Some(Phase::Escalated) && self.status.reason.as_deref() != Some("Backoff") => {
+            (Rewind, _, Some(number)) if !ledger.can_rewind_to(number, &head.progress) => Err(Notice::new(
+                "NoSuchCheckpoint",
+                format!("checkpoint {number} was never written, or has been pruned or rewound over"),
+            )),
+            (Retry, ..)
+                if self.status.phase != Some(Phase::Escalated)
+                    && self.status.reason.as_deref() != Some("Backoff") =>
+            {
                 Err(Notice::new("NotEscalated", "Retry is for a run that is escalated, or backing off"))
             }
             (Retry | Rewind | Cancel, ..) => Ok(None),
             (Signal, ..) => wrong("a Signal needs an id from status.pending, or else spec.key".into()),
-            (action, ..) => wrong(format!("{action} needs an id from status.pending, not the decision token")),
+            (action, ..) => {
+                wrong(format!("{action} needs an id from status.pending, not the decision token"))
+            }
         }
     }
 }

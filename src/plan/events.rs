@@ -10,7 +10,19 @@ use crate::{
 const LONGEST_NOTE: usize = 1024;
 
 /// The reasons for which nobody needs to look at a run.
-const ORDINARY: [&str; 11] = ["AwaitingApproval", "AwaitingSignal", "Sleeping", "Cancelled", "Starting", "AgentRunning", "Backoff", "Terminating", "Suspending", "Suspended", "Completed"];
+const ORDINARY: [&str; 11] = [
+    "AwaitingApproval",
+    "AwaitingSignal",
+    "Sleeping",
+    "Cancelled",
+    "Starting",
+    "AgentRunning",
+    "Backoff",
+    "Terminating",
+    "Suspending",
+    "Suspended",
+    "Completed",
+];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Event {
@@ -49,9 +61,14 @@ pub fn events(old: &AgentRunStatus, new: &AgentRunStatus) -> Vec<Event> {
         ));
     }
     let unreported = |status: &AgentRunStatus| {
-        status.conditions.iter().find(|condition| condition.type_ == USAGE_UNREPORTED).map(|condition| condition.message.clone())
+        status
+            .conditions
+            .iter()
+            .find(|condition| condition.type_ == USAGE_UNREPORTED)
+            .map(|condition| condition.message.clone())
     };
     if let (None, Some(message)) = (unreported(old), unreported(new)) {
         events.push(Event::new(true, USAGE_UNREPORTED, &message));
     }
-    events }
+    events
+}

@@ -16,7 +16,7 @@ pub(super) enum Gate {
     Suspended(View),
     Escalated(View),
     /// Backing off or waiting, with the time that is left if there is an end to it.
-Later(View, Option<Duration>),
+    Later(View, Option<Duration>),
 }
 
 impl Situation<'_> {
@@ -25,7 +25,11 @@ impl Situation<'_> {
             return Gate::Finished(View::cancelled(&cancelled.by));
         }
         let Some(last) = head.ledger.last() else {
-            return if self.run.spec.suspend { Gate::Suspended(View::suspended()) } else { self.spent_resource(head).unwrap_or(Gate::Open) };
+            return if self.run.spec.suspend {
+                Gate::Suspended(View::suspended())
+            } else {
+                self.spent_resource(head).unwrap_or(Gate::Open)
+            };
         };
         let escalated =
             |reason, advice: String| Gate::Escalated(View::escalated(reason, story(head, last, &advice)));
@@ -46,14 +50,19 @@ impl Situation<'_> {
             }
             _ if self.run.spec.suspend => return Gate::Suspended(View::suspended()),
             _ if let Some(gate) = self.effect_in_doubt(head) => return gate,
-Next::Escalate { reason, spec } if !head.ledger.overruled && *spec == self.spec_digest(*reason, self.run.recipe()) => {
+            Next::Escalate { reason, spec }
+                if !head.ledger.overruled && *spec == self.spec_digest(*reason, self.run.recipe()) =>
+            {
                 return escalated(*reason, self.remedy(*reason));
             }
-            Next::Escalate { .. } | Next::Retry { .. } | Next::Hold => {} }
+            Next::Escalate { .. } | Next::Retry { .. } | Next::Hold => {}
+        }
         // A person is asked even when a budget is spent, but not once it is too late.
         let in_time = self.run.deadline().is_none_or(|deadline| self.now < deadline);
         let unanswered = || self.unanswered(head).filter(|_| in_time);
-        if let Some(gate) = self.other_state_version(head).or_else(unanswered).or_else(|| self.spent_resource(head)) {
+        if let Some(gate) =
+            self.other_state_version(head).or_else(unanswered).or_else(|| self.spent_resource(head))
+        {
             return gate;
         }
         if let Some((reason, advice)) = self.spent_budget(head) {
@@ -72,7 +81,8 @@ Next::Escalate { reason, spec } if !head.ledger.overruled && *spec == self.spec_
 
     fn spent_resource(self, head: &Head) -> Option<Gate> {
         let active = Duration::from_millis(head.ledger.active_ms);
-        let spent = self.run.spec.budget.spent(&head.progress.usage, active, self.run.deadline(), self.now)?;
+        let spent =
+            self.run.spec.budget.spent(&head.progress.usage, active, self.run.deadline(), self.now)?;
         let message = format!("The run was stopped {}: {spent}. To go on, raise it.", place(head));
         Some(Gate::Escalated(View::escalated(Escalation::ResourceBudgetExhausted, message)))
     }
@@ -92,13 +102,18 @@ Next::Escalate { reason, spec } if !head.ledger.overruled && *spec == self.spec_
         let (reason, field, spent, allowed) =
             budgets.into_iter().find(|(.., spent, allowed)| spent > allowed)?;
         let patch = self.patch(&format!(r#"{{"budget":{{"{field}":{}}}}}"#, spent.saturating_add(allowed)));
-        Some((reason, format!("spec.budget.{field} ({allowed}) is spent. To go on, send a Retry decision or raise it: {patch}")))
+        Some((
+            reason,
+            format!(
+                "spec.budget.{field} ({allowed}) is spent. To go on, send a Retry decision or raise it: {patch}"
+            ),
+        ))
     }
 
     fn wait(self, head: &Head, last: &PastAttempt) -> Duration {
         let streak = head.ledger.streak;
         let repeats = match (&last.ending.next, last.ending.charge) {
-_ if head.ledger.overruled => None,
+            _ if head.ledger.overruled => None,
             (Next::Retry { after_ms: Some(after) }, _) => return Duration::from_millis(*after),
             (_, Some(Charge::Failure)) => streak.failures.checked_sub(1),
             (_, Some(Charge::Deferral)) => streak.deferrals.checked_sub(1),
@@ -124,11 +139,19 @@ _ if head.ledger.overruled => None,
                 "Restore the journal's objects, {then_edit} If only a blob is damaged, a Rewind to an earlier checkpoint \
                  will do. To start afresh, create a run with another runId."
             ),
-            Escalation::CheckpointIncompatible => format!("Put the key back or upgrade the operator, {then_edit}"),
+            Escalation::CheckpointIncompatible => {
+                format!("Put the key back or upgrade the operator, {then_edit}")
+            }
             Escalation::Superseded => format!("Delete this object or, to take the journal back, {retry}."),
-            Escalation::StartFailed => format!("Remove the cause, then edit spec.template or spec.startTimeout, or {retry}."),
-            Escalation::OutputsMissing => format!("Edit spec.template, spec.input or spec.outputs, or {retry}."),
-            _ => format!("Remove the cause, then edit spec.template, spec.input or spec.failureRules, or {retry}."),
+            Escalation::StartFailed => {
+                format!("Remove the cause, then edit spec.template or spec.startTimeout, or {retry}.")
+            }
+            Escalation::OutputsMissing => {
+                format!("Edit spec.template, spec.input or spec.outputs, or {retry}.")
+            }
+            _ => format!(
+                "Remove the cause, then edit spec.template, spec.input or spec.failureRules, or {retry}."
+            ),
         }
     }
 }
@@ -147,7 +170,7 @@ fn backoff(backoff: &Backoff, repeats: u32, seed: Id) -> Duration {
 /// What happened, where, what to do, and the agent's last lines.
 fn story(head: &Head, last: &PastAttempt, advice: &str) -> String {
     let place = place(head);
-let output =
+    let output =
         last.ending.output.as_ref().map(|output| format!("\nLast output:\n{output}")).unwrap_or_default();
     let cause = last.ending.cause.message.trim_end_matches('.');
     format!("Attempt {} ended {place}: {cause}. {advice}{output}", last.ending.attempt)

@@ -19,7 +19,9 @@ impl Situation<'_> {
         Some(Gate::Escalated(match request.kind {
             RequestKind::UnknownEffect => View::escalated(
                 Escalation::EffectOutcomeUnknown,
-                format!("The effect {key:?} was begun, and whether it happened is unknown. Find out, then {decision}."),
+                format!(
+                    "The effect {key:?} was begun, and whether it happened is unknown. Find out, then {decision}."
+                ),
             ),
             _ => View::escalated(
                 Escalation::ReplayDiverged,
@@ -34,11 +36,14 @@ impl Situation<'_> {
     pub(super) fn other_state_version(self, head: &Head) -> Option<Gate> {
         let (spec, written) = (&self.run.spec, &head.progress.state_version);
         let wanted = spec.state_version.as_deref().unwrap_or_default();
-        let fits = head.progress.steps == 0 || written == wanted || spec.compatible_state_versions.contains(written);
-        let message = || format!(
-            "The journal was written with the state version {written:?}, and spec.stateVersion is {wanted:?}. If the agent can \
+        let fits =
+            head.progress.steps == 0 || written == wanted || spec.compatible_state_versions.contains(written);
+        let message = || {
+            format!(
+                "The journal was written with the state version {written:?}, and spec.stateVersion is {wanted:?}. If the agent can \
              read it, add {written:?} to spec.compatibleStateVersions; otherwise go back to the earlier agent."
-        );
+            )
+        };
         (!fits).then(|| Gate::Escalated(View::escalated(Escalation::CheckpointIncompatible, message())))
     }
 
@@ -46,27 +51,51 @@ impl Situation<'_> {
     pub(super) fn unanswered(self, head: &Head) -> Option<Gate> {
         let ledger = &head.ledger;
         let last = ledger.last().filter(|last| last.ending.next == Next::Hold && !ledger.answered)?;
-        let asked: Vec<&Request> = ledger.pending.iter().filter(|request| request.attempt == last.ending.attempt).collect();
+        let asked: Vec<&Request> =
+            ledger.pending.iter().filter(|request| request.attempt == last.ending.attempt).collect();
         let mut due = asked.iter().filter(|request| request.until.is_some_and(|until| until <= self.now));
         if due.clone().any(|request| request.kind == RequestKind::Sleep) {
             return None;
         }
-        let answer = |request: &Request| self.decision(if request.kind == RequestKind::Approval { "Approve or Reject" } else { "Signal" }, &request.id);
+        let answer = |request: &Request| {
+            self.decision(
+                if request.kind == RequestKind::Approval { "Approve or Reject" } else { "Signal" },
+                &request.id,
+            )
+        };
         if let Some(late) = due.next() {
             let message = format!(
                 "The {} {:?} was not answered in time. To answer it, {}. A Retry waits as long again.",
-                late.kind, late.key, answer(late)
+                late.kind,
+                late.key,
+                answer(late)
             );
             return Some(Gate::Escalated(View::escalated(Escalation::ApprovalTimedOut, message)));
         }
-        let first = asked.iter().min_by_key(|request| (request.kind == RequestKind::Sleep, request.kind == RequestKind::Signal))?;
+        let first = asked.iter().min_by_key(|request| {
+            (request.kind == RequestKind::Sleep, request.kind == RequestKind::Signal)
+        })?;
         let (kind, key) = (first.kind, &first.key);
         let notice = match (kind, first.until) {
-            (RequestKind::Sleep, Some(until)) => Notice::new("Sleeping", format!("the sleep {key:?} ends at {until:.0}")),
-            (RequestKind::Signal, _) => Notice::new("AwaitingSignal", format!("the run waits for the signal {key:?}; {}", answer(first))),
-            _ => Notice::new("AwaitingApproval", format!("the run waits for the approval {key:?}; {}", answer(first))),
+            (RequestKind::Sleep, Some(until)) => {
+                Notice::new("Sleeping", format!("the sleep {key:?} ends at {until:.0}"))
+            }
+            (RequestKind::Signal, _) => Notice::new(
+                "AwaitingSignal",
+                format!("the run waits for the signal {key:?}; {}", answer(first)),
+            ),
+            _ => Notice::new(
+                "AwaitingApproval",
+                format!("the run waits for the approval {key:?}; {}", answer(first)),
+            ),
         };
-        let soonest = |sleeps_only: bool| asked.iter().filter(|request| !sleeps_only || request.kind == RequestKind::Sleep).filter_map(|request| request.until).min();
+        let soonest = |sleeps_only: bool| {
+            asked
+                .iter()
+                .filter(|request| !sleeps_only || request.kind == RequestKind::Sleep)
+                .filter_map(|request| request.until)
+                .min()
+        };
         let view = View { next_attempt_at: soonest(true), ..View::new(Phase::Waiting, notice) };
         Some(Gate::Later(view, soonest(false).map(|until| elapsed(self.now, until))))
     }

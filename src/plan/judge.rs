@@ -4,7 +4,9 @@ use super::{Finding, Situation};
 use crate::{
     ambient::Id,
     api::RuleAction,
-    journal::{Cause, Charge, EndReason, Ending, Escalation, FailureClass, Head, Next, Request, RequestKind, Verdict},
+    journal::{
+        Cause, Charge, EndReason, Ending, Escalation, FailureClass, Head, Next, Request, RequestKind, Verdict,
+    },
 };
 
 const RETRY: Next = Next::Retry { after_ms: None };
@@ -14,7 +16,8 @@ pub(super) fn wants_output(head: &Head, finding: &Finding) -> bool {
     let reachable = !matches!(finding.cause.reason, EndReason::NodeLost);
     match head.ledger.verdict {
         _ if head.progress.sensitive || head.ledger.stop.is_some() => false,
-        Some(Verdict::Complete { .. }) => false, Some(Verdict::Fail { .. }) => reachable,
+        Some(Verdict::Complete { .. }) => false,
+        Some(Verdict::Fail { .. }) => reachable,
         None => is_own_failure(finding.cause.reason),
     }
 }
@@ -33,31 +36,55 @@ impl Situation<'_> {
         };
         let ledger = &head.ledger;
         let completed = |outputs: Option<String>, message| match head.progress.unresolved.keys().next() {
-            Some(key) => (said(EndReason::Stopped, &format!("the agent finished with the effect {key:?} unresolved")), (None, Next::Hold)),
+            Some(key) => (
+                said(EndReason::Stopped, &format!("the agent finished with the effect {key:?} unresolved")),
+                (None, Next::Hold),
+            ),
             None => match self.missing_outputs(outputs.as_deref()) {
                 None => (said(EndReason::Completed, message), (None, Next::Succeed { outputs })),
                 Some(missing) => {
-                    let cause = said(EndReason::Completed, &format!("the agent finished without the required outputs {missing}"));
+                    let cause = said(
+                        EndReason::Completed,
+                        &format!("the agent finished without the required outputs {missing}"),
+                    );
                     (cause, self.escalate(Escalation::OutputsMissing, finding))
                 }
             },
         };
         let (cause, (charge, next)) = match (&ledger.verdict, &ledger.stop) {
-            (Some(Verdict::Complete { outputs }), _) => completed(outputs.clone(), "the agent completed the run"),
+            (Some(Verdict::Complete { outputs }), _) => {
+                completed(outputs.clone(), "the agent completed the run")
+            }
             // An agent that is being stopped may well report that as a failure, which it is not.
             (Some(Verdict::Fail { class, message, retry_after_ms }), stop)
-                if *class == FailureClass::Final || (stop.is_none() && (exited || *class != FailureClass::Transient)) =>
+                if *class == FailureClass::Final
+                    || (stop.is_none() && (exited || *class != FailureClass::Transient)) =>
             {
                 let (reason, consequence) = self.by_class(finding, *class, *retry_after_ms);
-                let message = if head.progress.sensitive { "the agent reported a failure".into() } else { format!("the agent reported: {message}") };
+                let message = if head.progress.sensitive {
+                    "the agent reported a failure".into()
+                } else {
+                    format!("the agent reported: {message}")
+                };
                 (said(reason, &message), consequence)
             }
-            (_, Some(stop)) if finding.damage.is_none() => (said(EndReason::Stopped, &stop.message), (None, Next::Hold)),
+            (_, Some(stop)) if finding.damage.is_none() => {
+                (said(EndReason::Stopped, &stop.message), (None, Next::Hold))
+            }
             _ if finding.cause.reason == EndReason::Completed => completed(None, &finding.cause.message),
             _ => (finding.cause.clone(), self.by_cause(head, finding)),
         };
-        let unresolved = head.progress.unresolved.iter().filter(|_| next == Next::Hold && ledger.stop.is_none());
-        let ask = |(key, input): (&String, &Id)| Request::new(head.id, head.slot.next(), (RequestKind::UnknownEffect, key, *input), finding.attempt, self.now);
+        let unresolved =
+            head.progress.unresolved.iter().filter(|_| next == Next::Hold && ledger.stop.is_none());
+        let ask = |(key, input): (&String, &Id)| {
+            Request::new(
+                head.id,
+                head.slot.next(),
+                (RequestKind::UnknownEffect, key, *input),
+                finding.attempt,
+                self.now,
+            )
+        };
         let new_steps = head.progress.steps.saturating_sub(ledger.steps_at_charge);
         Ending {
             attempt: finding.attempt,
@@ -65,7 +92,8 @@ impl Situation<'_> {
             output: self.seen.output.clone().filter(|output| !output.is_empty()),
             // The runtime's own count must stand, or the run would be let through only to be stopped again.
             active_ms: finding.active_ms.max(ledger.stop.as_ref().map_or(0, |stop| stop.active_ms)),
-            refill: charge.is_some() && self.run.spec.budget.reset_after_steps.is_some_and(|steps| new_steps >= steps.into()),
+            refill: charge.is_some()
+                && self.run.spec.budget.reset_after_steps.is_some_and(|steps| new_steps >= steps.into()),
             cause,
             charge,
             next,
@@ -108,7 +136,6 @@ impl Situation<'_> {
             return self.escalate(damage.into(), finding);
         }
         match finding.cause.reason {
-            
             reason if is_own_failure(reason) => {
                 let mut rules = self.run.spec.failure_rules.iter();
                 let rule = rules

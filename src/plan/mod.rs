@@ -4,11 +4,11 @@
 //! observed, and asks again until told to rest. Every action is safe to repeat and leaves a trace
 //! in the Lease, the journal or the pods, so the caller may die between any two.
 
-mod deletion;
 mod decisions;
-mod holds;
+mod deletion;
 mod events;
 mod gate;
+mod holds;
 mod judge;
 mod observed;
 mod start;
@@ -71,15 +71,19 @@ pub enum Action {
     /// Revoke the runtime's token.
     DropIdentity,
     Purge,
-/// Write a decision's final status.
-Settle { uid: String, status: crate::api::AgentRunDecisionStatus },
-DeleteRun }
+    /// Write a decision's final status.
+    Settle {
+        uid: String,
+        status: crate::api::AgentRunDecisionStatus,
+    },
+    DeleteRun,
+}
 
 /// Caches lag, so nothing but a status is ever written on their word alone.
 pub fn decide(run: &AgentRun, seen: &Observed, now: Timestamp) -> Action {
     let unset = AgentRunStatus::default();
     let situation = Situation { run, status: run.status.as_ref().unwrap_or(&unset), seen, now };
-match situation.confirm_decisions(situation.decide()) {
+    match situation.confirm_decisions(situation.decide()) {
         action @ Action::Rest(..) => action,
         _ if !seen.live => Action::Observe,
         action => action,
@@ -159,7 +163,8 @@ impl Situation<'_> {
             });
         }
         // A decision may have finished the run, and needs a journal to be recorded in.
-        let settled = self.seen.decisions.is_empty() && (self.status.journal.is_none() || self.status.phase == Some(Phase::Suspended));
+        let settled = self.seen.decisions.is_empty()
+            && (self.status.journal.is_none() || self.status.phase == Some(Phase::Suspended));
         settled.then(|| self.park(View::suspended(), None))
     }
 
@@ -173,7 +178,9 @@ impl Situation<'_> {
             JournalState::Unavailable(notice) => self.without_store(notice),
             JournalState::Damaged(damage) => self.damaged(damage),
             JournalState::Absent if self.run.spec.resume_only => self.nothing_to_resume(),
-            JournalState::Read(head) if head.ledger.deleted && self.run.spec.resume_only => self.nothing_to_resume(),
+            JournalState::Read(head) if head.ledger.deleted && self.run.spec.resume_only => {
+                self.nothing_to_resume()
+            }
             JournalState::Absent => Action::Begin { after: SlotNumber(0) },
             JournalState::Read(head) if head.ledger.deleted && self.status.journal.is_none() => {
                 Action::Begin { after: head.slot }
@@ -204,11 +211,12 @@ impl Situation<'_> {
 
     fn without_store(self, notice: &Notice) -> Action {
         match self.running_pod() {
-
             Some(pod) if pod.agent.is_running() => {
                 self.rest(View::new(Phase::Running, notice.clone()), Some(POLL))
             }
-            _ if matches!(self.status.phase, Some(Phase::Escalated | Phase::Waiting | Phase::Suspended)) && self.is_unedited() => {
+            _ if matches!(self.status.phase, Some(Phase::Escalated | Phase::Waiting | Phase::Suspended))
+                && self.is_unedited() =>
+            {
                 self.rest(View::unchanged(self.status), Some(POLL))
             }
             _ => self.rest(self.waiting(notice.clone()), Some(POLL)),
@@ -246,10 +254,10 @@ impl Situation<'_> {
             return self.rest(self.waiting(Notice::new("RunIdInUse", message)), Some(POLL));
         }
         self.take_journal(head)
-}
+    }
 
-fn take_journal(self, head: &Head) -> Action {
-let cause = Cause::new(EndReason::Adopted, "another AgentRun adopted the journal");
+    fn take_journal(self, head: &Head) -> Action {
+        let cause = Cause::new(EndReason::Adopted, "another AgentRun adopted the journal");
         let ending = head.ledger.bound.is_some().then(|| Finding::new(head.ledger.attempt, cause));
         self.claim(head, ending.as_ref(), true)
     }
@@ -315,9 +323,11 @@ let cause = Cause::new(EndReason::Adopted, "another AgentRun adopted the journal
 }
 
 impl<'a> Situation<'a> {
-    fn is_unedited(self) -> bool { Some(self.status.observed_generation) == self.run.metadata.generation }
+    fn is_unedited(self) -> bool {
+        Some(self.status.observed_generation) == self.run.metadata.generation
+    }
 
-fn has_finalizer(self) -> bool {
+    fn has_finalizer(self) -> bool {
         self.run.metadata.finalizers.iter().flatten().any(|finalizer| finalizer == FINALIZER)
     }
 

@@ -29,8 +29,8 @@ pub struct Observed {
     pub pods: Vec<PodView>,
     /// Pods of other objects with the same run id.
     pub strangers: Vec<PodView>,
-/// The decisions for this run that are still Pending, oldest first.
-pub decisions: Vec<crate::api::AgentRunDecision>,
+    /// The decisions for this run that are still Pending, oldest first.
+    pub decisions: Vec<crate::api::AgentRunDecision>,
 
     // The results of actions in this pass that leave no other trace.
     /// Why the pod or the Lease could not be created.
@@ -50,7 +50,8 @@ impl Observed {
             journal,
             lease,
             pods: Vec::new(),
-            strangers: Vec::new(),decisions: Vec::new(),
+            strangers: Vec::new(),
+            decisions: Vec::new(),
             refusal: None,
             output: None,
             identity_dropped: false,
@@ -60,6 +61,7 @@ impl Observed {
 }
 
 #[derive(Clone, Debug)]
+#[allow(clippy::large_enum_variant, reason = "there is one at a time, and mostly of the larger kind")]
 pub enum JournalState {
     Unread,
     Unavailable(Notice),
@@ -88,8 +90,8 @@ pub struct LeaseView {
     pub holder: Option<String>,
     /// How long it has been seen to go without a renewal.
     pub silent_for: Duration,
-/// The last renewal, by the clock of the holder's node.
-pub renewed_at: Option<Timestamp>,
+    /// The last renewal, by the clock of the holder's node.
+    pub renewed_at: Option<Timestamp>,
     pub report: Option<Report>,
     pub takeover: Option<Finding>,
 }
@@ -107,9 +109,10 @@ pub struct Finding {
     /// What the pod was made from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub recipe: Option<Id>,
-/// How long the attempt ran for.
-#[serde(default)]
-pub active_ms: u64 }
+    /// How long the attempt ran for.
+    #[serde(default)]
+    pub active_ms: u64,
+}
 
 impl Finding {
     pub fn new(attempt: Attempt, cause: Cause) -> Self {
@@ -129,7 +132,7 @@ pub struct PodView {
     /// Whether any of the template's containers runs or may yet run.
     pub active: bool,
     pub agent: AgentState,
-pub exited_at: Option<Timestamp>,
+    pub exited_at: Option<Timestamp>,
     /// The container whose output explains a failure: the agent's, or an init container's.
     pub telling_container: String,
     /// When its grace period ends, if it is being deleted.

@@ -49,7 +49,7 @@ impl Situation<'_> {
     /// those cannot repeat for ever. An edit starts it again.
     fn starting_since(self, head: &Head) -> Timestamp {
         let unedited = self.is_unedited();
-let since =
+        let since =
             self.status.starting_since.as_ref().filter(|_| unedited).map_or(self.now, |since| since.0);
         let counted =
             head.ledger.past.iter().rfind(|past| past.bound.is_some() || past.ending.charge.is_some());

@@ -6,7 +6,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use super::{AgentState, JournalState, Situation};
 use crate::{
     api::{
-        AgentRunStatus, AttemptStatus, CheckpointStatus, JournalStatus, PendingRequest, Phase, Spent, condition, format_duration, status_time,
+        AgentRunStatus, AttemptStatus, CheckpointStatus, JournalStatus, PendingRequest, Phase, Spent,
+        condition, format_duration, status_time,
     },
     handoff::Notice,
     journal::{Attempt, EndReason, Escalation, Head, Next, PastAttempt, Progress, RequestKind, SlotNumber},
@@ -117,14 +118,37 @@ impl Situation<'_> {
 
     /// A budget on a counter that nothing reports, perhaps for a misspelling, would never stop anything.
     fn warn_of_unreported_usage(self, status: &mut AgentRunStatus, generation: i64) {
-        let reported = |counter: &&String| status.spent.as_ref().is_some_and(|spent| spent.usage.contains_key(*counter));
-        let silent: Vec<&str> = self.run.spec.budget.usage.keys().filter(|counter| !reported(counter)).map(String::as_str).collect();
+        let reported =
+            |counter: &&String| status.spent.as_ref().is_some_and(|spent| spent.usage.contains_key(*counter));
+        let silent: Vec<&str> = self
+            .run
+            .spec
+            .budget
+            .usage
+            .keys()
+            .filter(|counter| !reported(counter))
+            .map(String::as_str)
+            .collect();
         let reports = status.attempt.and_then(|attempt| self.report_of(Attempt(attempt))?.progress.as_ref());
-        let steps = reports.into_iter().chain(self.own_head().map(|head| &head.progress)).map(|progress| progress.steps).max();
+        let steps = reports
+            .into_iter()
+            .chain(self.own_head().map(|head| &head.progress))
+            .map(|progress| progress.steps)
+            .max();
         let warned = self.status.conditions.iter().any(|condition| condition.type_ == USAGE_UNREPORTED);
-        if !silent.is_empty() && (warned || steps >= Some(STEPS_BEFORE_WARNING) || status.phase == Some(Phase::Succeeded)) {
-            let message = format!("spec.budget.usage limits {}, which the agent has not reported", silent.join(", "));
-            status.conditions.push(condition(&self.status.conditions, USAGE_UNREPORTED, true, (USAGE_UNREPORTED, &message), generation, self.now));
+        if !silent.is_empty()
+            && (warned || steps >= Some(STEPS_BEFORE_WARNING) || status.phase == Some(Phase::Succeeded))
+        {
+            let message =
+                format!("spec.budget.usage limits {}, which the agent has not reported", silent.join(", "));
+            status.conditions.push(condition(
+                &self.status.conditions,
+                USAGE_UNREPORTED,
+                true,
+                (USAGE_UNREPORTED, &message),
+                generation,
+                self.now,
+            ));
         }
     }
 
@@ -142,7 +166,10 @@ impl Situation<'_> {
         });
         show_progress(status, head.slot, &head.progress);
         status.decision_token = Some(self.token(ledger.decisions));
-        let pending = ledger.pending.iter().filter(|request| request.kind != RequestKind::Sleep || request.until > Some(self.now));
+        let pending = ledger
+            .pending
+            .iter()
+            .filter(|request| request.kind != RequestKind::Sleep || request.until > Some(self.now));
         status.pending = pending
             .map(|request| PendingRequest {
                 id: request.id.clone(),
@@ -171,8 +198,8 @@ impl Situation<'_> {
         status.attempt = status.attempts.last().map(|last| last.number);
         status.pod_name = status.attempts.last().and_then(|last| last.pod_name.clone());
         if let Some(cancelled) = &ledger.cancelled {
-status.finished_at = Some(status_time(cancelled.at));
-} else if let Some(last) = ledger.last().filter(|_| view.phase.is_final() && ledger.is_finished()) {
+            status.finished_at = Some(status_time(cancelled.at));
+        } else if let Some(last) = ledger.last().filter(|_| view.phase.is_final() && ledger.is_finished()) {
             status.finished_at = Some(status_time(last.at));
             if let Next::Succeed { outputs: Some(outputs) } = &last.ending.next {
                 status.outputs = serde_json::from_str(outputs).ok().flatten();
@@ -221,7 +248,7 @@ fn show_progress(status: &mut AgentRunStatus, slot: SlotNumber, progress: &Progr
     let Some(journal) = status.journal.as_mut().filter(|journal| slot.0 >= journal.slot) else { return };
     journal.slot = slot.0;
     status.step = progress.step.clone();
-status.spent.get_or_insert_default().usage = progress.usage.clone();
+    status.spent.get_or_insert_default().usage = progress.usage.clone();
     status.last_checkpoint = progress.checkpoint.as_ref().map(|checkpoint| CheckpointStatus {
         number: checkpoint.number,
         step: checkpoint.step.clone(),
@@ -240,8 +267,8 @@ fn conditions(
     let holding: &[&str] = match phase {
         Phase::Pending | Phase::Running | Phase::Recovering => &["Reconciling"],
         Phase::Waiting => &["Reconciling", "Waiting"],
-Phase::Cancelled => &["Stalled"],
-Phase::Suspended => &["Suspended"],
+        Phase::Cancelled => &["Stalled"],
+        Phase::Suspended => &["Suspended"],
         Phase::Escalated => &["Stalled", "Escalated"],
         Phase::Succeeded => &["Succeeded"],
         Phase::Failed => &["Stalled", "Failed"],

@@ -33,7 +33,13 @@ impl Situation<'_> {
         };
         cause.node = bound.map(|bound| bound.node.clone()).or_else(|| pod?.node.clone());
         let recipe = pod.and_then(|pod| pod.recipe);
-        Some(Finding { attempt, cause, damage: damage.map(|damage| damage.kind), recipe, active_ms: self.active_ms(head) })
+        Some(Finding {
+            attempt,
+            cause,
+            damage: damage.map(|damage| damage.kind),
+            recipe,
+            active_ms: self.active_ms(head),
+        })
     }
 
     /// How long the current attempt has been seen to run. Both ends are by its node's clock, so
@@ -41,7 +47,13 @@ impl Situation<'_> {
     pub(super) fn active_ms(self, head: &Head) -> u64 {
         let attempt = head.ledger.attempt;
         let end = self.pod_of(attempt).and_then(|pod| pod.exited_at).or_else(|| self.lease()?.renewed_at);
-        let ran = head.ledger.bound.as_ref().zip(end).map(|(bound, end)| super::elapsed(bound.at, end)).unwrap_or_default();
+        let ran = head
+            .ledger
+            .bound
+            .as_ref()
+            .zip(end)
+            .map(|(bound, end)| super::elapsed(bound.at, end))
+            .unwrap_or_default();
         (ran.as_millis() as u64).saturating_sub(self.report_of(attempt).map_or(0, |report| report.paused_ms))
     }
 
@@ -49,7 +61,8 @@ impl Situation<'_> {
     fn hung_for(self, pod: &PodView) -> Option<Duration> {
         let timeout = self.run.spec.progress_timeout.as_ref()?.get();
         let AgentState::Running { since: Some(since) } = pod.agent else { return None };
-        (self.report_of(pod.attempt)?.hung && super::elapsed(since, self.lease()?.renewed_at?) >= timeout).then_some(timeout)
+        (self.report_of(pod.attempt)?.hung && super::elapsed(since, self.lease()?.renewed_at?) >= timeout)
+            .then_some(timeout)
     }
 
     fn pod_ending(self, head: &Head, pod: &PodView) -> Option<Cause> {
@@ -83,7 +96,10 @@ impl Situation<'_> {
         } else if self.report_of(pod.attempt).is_some_and(|report| report.lingering) {
             Some(Cause::new(EndReason::Error, "the agent did not exit when its attempt was over"))
         } else if let Some(timeout) = self.hung_for(pod) {
-            Some(Cause::new(EndReason::Hung, format!("the agent made no call for {} (spec.progressTimeout)", format_duration(timeout))))
+            Some(Cause::new(
+                EndReason::Hung,
+                format!("the agent made no call for {} (spec.progressTimeout)", format_duration(timeout)),
+            ))
         } else if lease.silent_for < duration {
             None
         } else if let Some(why) = &pod.runtime_down {

@@ -8,7 +8,10 @@ use serde::{Deserialize, Serialize};
 use super::limits::{Moment, is_over};
 use crate::{
     ambient::Id,
-    journal::{Effect, EffectKind, Entry, History, Intent, Outcome, Record, RecordedStep, Request, RequestKind, ValueId},
+    journal::{
+        Effect, EffectKind, Entry, History, Intent, Outcome, Record, RecordedStep, Request, RequestKind,
+        ValueId,
+    },
 };
 
 /// Each slot lists them.
@@ -36,7 +39,10 @@ pub struct Ask {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Purpose {
     /// With the run of the observation that it is to replace.
-    Plain { replaces: Option<Id>, max_age_ms: Option<u64> },
+    Plain {
+        replaces: Option<Id>,
+        max_age_ms: Option<u64>,
+    },
     Effect,
     /// With the run of the intent that it looks into.
     Probe(Id),
@@ -61,8 +67,14 @@ pub fn plan(history: &History, ask: &Ask, moment: &Moment) -> Planned {
         return again(history, ask, effect, moment);
     }
     let recorded = history.steps.get(&ask.key).filter(|step| step.input == ask.input);
-    let expired = |step| ask.max_age.is_some_and(|age| is_older(step, age, moment)) && (ask.found_stale || !history.effects.pins(&ask.key));
-    let plain = Purpose::Plain { replaces: recorded.map(|step| step.run), max_age_ms: ask.max_age.map(|age| age.as_millis() as u64) };
+    let expired = |step| {
+        ask.max_age.is_some_and(|age| is_older(step, age, moment))
+            && (ask.found_stale || !history.effects.pins(&ask.key))
+    };
+    let plain = Purpose::Plain {
+        replaces: recorded.map(|step| step.run),
+        max_age_ms: ask.max_age.map(|age| age.as_millis() as u64),
+    };
     let go = Begun::Go(plain, idempotency_key(history, ask, 0));
     match (recorded, ask.effect) {
         // A resent call gets its first reply, even once that has been acted on.
@@ -109,18 +121,33 @@ fn again(history: &History, ask: &Ask, effect: &Effect, moment: &Moment) -> Plan
             let remembered = ask.idempotent_for.is_none_or(|limit| moment.since(effect.first_tried) < limit);
             match (kind, ask.timeout) {
                 // The first try must have sent the key too.
-                (EffectKind::Idempotent, _) if same && intent.kind == kind && remembered => intend(history, ask, kind, Some(effect), moment),
-                (EffectKind::Reconcile, Some(timeout)) if same => held(history, moment).unwrap_or_else(|| match since.checked_add(timeout) {
-                    Ok(over) if over > moment.now => (vec![], Begun::NotBefore(over)),
-                    _ => (vec![], Begun::Go(Purpose::Probe(intent.run), intent.idempotency_key)),
-                }),
-                _ => escalate(history, RequestKind::UnknownEffect, (&ask.key, intent.input, ask.excerpt.clone().filter(|_| same)), moment),
+                (EffectKind::Idempotent, _) if same && intent.kind == kind && remembered => {
+                    intend(history, ask, kind, Some(effect), moment)
+                }
+                (EffectKind::Reconcile, Some(timeout)) if same => {
+                    held(history, moment).unwrap_or_else(|| match since.checked_add(timeout) {
+                        Ok(over) if over > moment.now => (vec![], Begun::NotBefore(over)),
+                        _ => (vec![], Begun::Go(Purpose::Probe(intent.run), intent.idempotency_key)),
+                    })
+                }
+                _ => escalate(
+                    history,
+                    RequestKind::UnknownEffect,
+                    (&ask.key, intent.input, ask.excerpt.clone().filter(|_| same)),
+                    moment,
+                ),
             }
         }
     }
 }
 
-fn intend(history: &History, ask: &Ask, kind: EffectKind, earlier: Option<&Effect>, moment: &Moment) -> Planned {
+fn intend(
+    history: &History,
+    ask: &Ask,
+    kind: EffectKind,
+    earlier: Option<&Effect>,
+    moment: &Moment,
+) -> Planned {
     if let Some(held) = held(history, moment) {
         return held;
     }
@@ -131,26 +158,55 @@ fn intend(history: &History, ask: &Ask, kind: EffectKind, earlier: Option<&Effec
     let repeats = earlier.is_some_and(|earlier| earlier.outcome != Outcome::NotApplied);
     let is_stale = |key: &&String| {
         let step = history.steps.get(key);
-        step.is_some_and(|step| step.max_age_ms.is_some_and(|age| is_older(step, Duration::from_millis(age), moment)))
+        step.is_some_and(|step| {
+            step.max_age_ms.is_some_and(|age| is_older(step, Duration::from_millis(age), moment))
+        })
     };
     let stale: Vec<String> = ask.uses.iter().filter(is_stale).cloned().collect();
     if !repeats && !stale.is_empty() {
         return (vec![], Begun::Stale(stale));
     }
     if !repeats && history.head.progress.unresolved.len() >= MOST_UNRESOLVED {
-        return (vec![], Begun::Refused(format!("too many effects are unresolved; the limit is {MOST_UNRESOLVED} at once")));
+        return (
+            vec![],
+            Begun::Refused(format!(
+                "too many effects are unresolved; the limit is {MOST_UNRESOLVED} at once"
+            )),
+        );
     }
     let idempotency_key = idempotency_key(history, ask, earlier.map_or(0, |earlier| earlier.generation));
-    let intent = Intent { key: ask.key.clone(), kind, input: ask.input, run: ask.run, idempotency_key, uses: ask.uses.clone() };
+    let intent = Intent {
+        key: ask.key.clone(),
+        kind,
+        input: ask.input,
+        run: ask.run,
+        idempotency_key,
+        uses: ask.uses.clone(),
+    };
     (vec![Record::Intent(intent).into()], Begun::Go(Purpose::Effect, idempotency_key))
 }
 
 /// Asks a person about an effect, and stops the attempt.
-pub fn escalate(history: &History, kind: RequestKind, (key, input, subject): (&str, Id, Option<String>), moment: &Moment) -> Planned {
+pub fn escalate(
+    history: &History,
+    kind: RequestKind,
+    (key, input, subject): (&str, Id, Option<String>),
+    moment: &Moment,
+) -> Planned {
     let head = &history.head;
-    let asked = head.ledger.pending.iter().any(|request| (request.kind, &*request.key, request.about) == (kind, key, input));
-    let request = Request { subject, ..Request::new(head.id, head.slot.next(), (kind, key, input), head.ledger.attempt, moment.now) };
+    let asked = head
+        .ledger
+        .pending
+        .iter()
+        .any(|request| (request.kind, &*request.key, request.about) == (kind, key, input));
+    let request = Request {
+        subject,
+        ..Request::new(head.id, head.slot.next(), (kind, key, input), head.ledger.attempt, moment.now)
+    };
     let ask = Record::Asked { request: Box::new(request), subject: None, details: None };
     let stop = moment.stop(history, format!("a person must decide about the effect {key:?}"));
-    ((!asked && head.ledger.verdict.is_none()).then(|| ask.into()).into_iter().chain(stop).collect(), Begun::Stop)
+    (
+        (!asked && head.ledger.verdict.is_none()).then(|| ask.into()).into_iter().chain(stop).collect(),
+        Begun::Stop,
+    )
 }

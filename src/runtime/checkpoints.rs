@@ -24,8 +24,13 @@ pub struct Checkpoint<'a> {
 }
 
 impl Session {
-    pub(super) async fn last_checkpoint(&self, cached: &mut Option<(ValueId, Bytes)>) -> Result<Option<(RecordedCheckpoint, Bytes)>, Halt> {
-        let Some(checkpoint) = self.writer.look(|history| history.checkpoints.last().cloned()) else { return Ok(None) };
+    pub(super) async fn last_checkpoint(
+        &self,
+        cached: &mut Option<(ValueId, Bytes)>,
+    ) -> Result<Option<(RecordedCheckpoint, Bytes)>, Halt> {
+        let Some(checkpoint) = self.writer.look(|history| history.checkpoints.last().cloned()) else {
+            return Ok(None);
+        };
         let state = match cached.take().filter(|(id, _)| *id == checkpoint.state) {
             Some((_, state)) => state,
             None => self.writer.read(checkpoint.state).await?,
@@ -35,7 +40,12 @@ impl Session {
     }
 
     /// `body` is what `request` was read from. `call` is set if the agent may send it again.
-    pub async fn checkpoint(&self, request: Checkpoint<'_>, body: &Bytes, call: Option<Id>) -> Result<Reply, CallError> {
+    pub async fn checkpoint(
+        &self,
+        request: Checkpoint<'_>,
+        body: &Bytes,
+        call: Option<Id>,
+    ) -> Result<Reply, CallError> {
         let Checkpoint { step, state, usage } = request;
         check_name("step", &step)?;
         let usage = self.writer.look(|history| usage_entry(history, usage.unwrap_or_default()))?;
@@ -51,10 +61,20 @@ impl Session {
             (stop.into_iter().collect(), stopped)
         };
         let stopped = self.decide("stop".into(), plan).await?;
-        Ok(reply(if stopped { json!({"number": number, "action": "stop"}) } else { json!({"number": number}) }))
+        Ok(reply(if stopped {
+            json!({"number": number, "action": "stop"})
+        } else {
+            json!({"number": number})
+        }))
     }
 
-    async fn save(&self, step: String, state: Bytes, usage: Option<crate::journal::Entry>, call: Option<Id>) -> Result<u64, CallError> {
+    async fn save(
+        &self,
+        step: String,
+        state: Bytes,
+        usage: Option<crate::journal::Entry>,
+        call: Option<Id>,
+    ) -> Result<u64, CallError> {
         let answered = move |history: &History| history.calls.get(&call?).copied();
         // Checkpoints replace each other, so they take turns, each building on the one before.
         let mut cached = self.state.lock().await;
@@ -63,20 +83,33 @@ impl Session {
         }
         let last = self.last_checkpoint(&mut cached).await?;
         let repeats = last.as_ref().is_some_and(|(last, same)| last.step == step && *same == state);
-        let staged = self.writer.stage(state.clone(), last.map(|(checkpoint, state)| (checkpoint.state, state))).await?;
+        let staged = self
+            .writer
+            .stage(state.clone(), last.map(|(checkpoint, state)| (checkpoint.state, state)))
+            .await?;
         let keep = self.assignment.keep_checkpoints.map(|keep| keep as usize);
         let plan = move |history: &History| {
             if let Some(number) = answered(history) {
                 return (vec![], number);
             }
             let number = history.head.ledger.last_number(&history.head.progress) + 1;
-            let dropped = keep.and_then(|keep| (history.checkpoints.len() + 1).checked_sub(keep)).filter(|dropped| *dropped > 0);
-            let keep_from = dropped.map(|dropped| Record::KeepFrom(history.checkpoints.get(dropped).map_or(number, |oldest| oldest.number)).into());
-            let checkpoint = staged.entry(|state| Record::Checkpoint { number, step: step.clone(), state, call, repeats });
+            let dropped = keep
+                .and_then(|keep| (history.checkpoints.len() + 1).checked_sub(keep))
+                .filter(|dropped| *dropped > 0);
+            let keep_from = dropped.map(|dropped| {
+                Record::KeepFrom(history.checkpoints.get(dropped).map_or(number, |oldest| oldest.number))
+                    .into()
+            });
+            let checkpoint =
+                staged.entry(|state| Record::Checkpoint { number, step: step.clone(), state, call, repeats });
             (usage.iter().cloned().chain(keep_from).chain([checkpoint]).collect(), number)
         };
         let number = self.record("checkpoint".into(), plan).await?;
-        if let Some(last) = self.writer.look(|history| history.checkpoints.last().cloned()).filter(|last| last.number == number) {
+        if let Some(last) = self
+            .writer
+            .look(|history| history.checkpoints.last().cloned())
+            .filter(|last| last.number == number)
+        {
             *cached = Some((last.state, state));
         }
         self.writer.prune();

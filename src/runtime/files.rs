@@ -76,8 +76,15 @@ impl Files {
             match receive(&mut link).await? {
                 (Frame::Ready, _) => break,
                 (Frame::Fetch, id) => {
-                    let bundle = id.try_into().ok().and_then(|id| writer.look(|history| history.bundles.get(&Id(id)).copied()));
-                    link.send(Frame::Bundle, &writer.read(bundle.ok_or_else(|| link::unexpected(Frame::Fetch))?).await?).await?;
+                    let bundle = id
+                        .try_into()
+                        .ok()
+                        .and_then(|id| writer.look(|history| history.bundles.get(&Id(id)).copied()));
+                    link.send(
+                        Frame::Bundle,
+                        &writer.read(bundle.ok_or_else(|| link::unexpected(Frame::Fetch))?).await?,
+                    )
+                    .await?;
                 }
                 (other, _) => return Err(link::unexpected(other).into()),
             }
@@ -121,19 +128,27 @@ async fn collect(link: &mut Link, writer: &Writer) -> Result<Vec<Entry>, Trouble
         match (frame, bytes.first_chunk().copied().map(Id)) {
             (Frame::Bundle, Some(id)) => {
                 let data = bytes.slice(16..);
-                let staged = if inline < MOST_INLINE { writer.stage(data, None).await? } else { writer.stage_apart(data).await? };
+                let staged = if inline < MOST_INLINE {
+                    writer.stage(data, None).await?
+                } else {
+                    writer.stage_apart(data).await?
+                };
                 inline += staged.size();
                 entries.push(staged.entry(|data| Record::Bundle { id, data }));
             }
             (Frame::Released, _) => released = serde_json::from_slice(&bytes).map_err(io::Error::from)?,
             (Frame::Changes, _) => {
-                entries.push(writer.stage(bytes, None).await?.entry(|changes| Record::Files { changes, released }));
+                entries.push(
+                    writer.stage(bytes, None).await?.entry(|changes| Record::Files { changes, released }),
+                );
                 return Ok(entries);
             }
             (Frame::Ready, _) => return Ok(Vec::new()),
             (Frame::Failed, _) => {
                 let why = text::head(&String::from_utf8_lossy(&bytes), 1000);
-                let message = format!("the workspace cannot be saved, so nothing was recorded: {why}. Mend or exclude it");
+                let message = format!(
+                    "the workspace cannot be saved, so nothing was recorded: {why}. Mend or exclude it"
+                );
                 return Err(CallError::BadRequest(message).into());
             }
             (other, _) => return Err(link::unexpected(other).into()),

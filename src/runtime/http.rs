@@ -5,8 +5,12 @@ use std::{convert::Infallible, sync::Arc};
 use axum::{
     Router,
     body::{Body, HttpBody},
-    extract::{FromRequest, Path, Query, Request, State, rejection::{PathRejection, QueryRejection}}, middleware::{self, Next},
+    extract::{
+        FromRequest, Path, Query, Request, State,
+        rejection::{PathRejection, QueryRejection},
+    },
     http::{Method, StatusCode, Uri, header},
+    middleware::{self, Next},
     response::{IntoResponse, Response},
     routing::{get, post},
 };
@@ -18,7 +22,8 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::{
     error::CallError,
-    session::{Reply, Session}, values::Listing,
+    session::{Reply, Session},
+    values::Listing,
 };
 use crate::{ambient::Id, journal::Halt, text};
 
@@ -63,10 +68,18 @@ pub fn router(session: Arc<Session>) -> Router {
                 session.fail_step(call.read()?).await.map(Json)
             }),
         )
-        .route("/v1/waits", post(async |State(session): Shared, call: Call| -> Answer { session.wait(call.read()?).await.map(Json) }))
-        .route("/v1/values", get(list_values).post(async |State(session): Shared, call: Call| -> Answer {
-            session.batch(call.read()?, &call.body, call.id()).await.map(Json)
-        }))
+        .route(
+            "/v1/waits",
+            post(async |State(session): Shared, call: Call| -> Answer {
+                session.wait(call.read()?).await.map(Json)
+            }),
+        )
+        .route(
+            "/v1/values",
+            get(list_values).post(async |State(session): Shared, call: Call| -> Answer {
+                session.batch(call.read()?, &call.body, call.id()).await.map(Json)
+            }),
+        )
         .route("/v1/values/{*key}", get(get_value).put(change_value).delete(change_value))
         .route("/v1/heartbeat", post(async |State(session): Shared, _: Call| Json(session.heartbeat())))
         .route(
@@ -107,7 +120,11 @@ fn key_in(key: Key) -> Result<String, CallError> {
     key.map(|Path(key)| key).map_err(|rejection| CallError::BadRequest(rejection.body_text()))
 }
 
-async fn list_values(State(session): Shared, query: Result<Query<Listing>, QueryRejection>, _: Call) -> Answer {
+async fn list_values(
+    State(session): Shared,
+    query: Result<Query<Listing>, QueryRejection>,
+    _: Call,
+) -> Answer {
     let Query(listing) = query.map_err(|rejection| CallError::BadRequest(rejection.body_text()))?;
     session.list_values(listing).await.map(Json)
 }
@@ -119,7 +136,8 @@ async fn get_value(State(session): Shared, key: Key, _: Call) -> Result<Bytes, C
 async fn change_value(State(session): Shared, method: Method, key: Key, call: Call) -> Answer {
     let key = key_in(key)?;
     let id = call.id().map(|id| Id::digest(&[&id.0, method.as_str().as_bytes(), key.as_bytes()]));
-    let (puts, deletes) = if method == Method::PUT { (vec![(key, call.body.clone())], vec![]) } else { (vec![], vec![key]) };
+    let (puts, deletes) =
+        if method == Method::PUT { (vec![(key, call.body.clone())], vec![]) } else { (vec![], vec![key]) };
     session.change_values(puts, deletes, Default::default(), id).await.map(Json)
 }
 

@@ -35,7 +35,14 @@ impl Moment {
     }
 
     fn own_active_time(&self, history: &History) -> Duration {
-        history.head.ledger.bound.as_ref().map(|bound| self.since(bound.at)).unwrap_or_default().saturating_sub(self.paused)
+        history
+            .head
+            .ledger
+            .bound
+            .as_ref()
+            .map(|bound| self.since(bound.at))
+            .unwrap_or_default()
+            .saturating_sub(self.paused)
     }
 
     pub fn active_time(&self, history: &History) -> Duration {
@@ -64,13 +71,17 @@ pub fn usage_entry(history: &History, usage: Usage) -> Result<Option<Entry>, Cal
     for (counter, amount) in &usage {
         check_name("a counter of usage", counter)?;
         if counter.len() > 63 || !(0.0..=LARGEST_AMOUNT).contains(amount) {
-            return Err(CallError::BadRequest(format!("usage.{counter} must have a name of at most 63 bytes, and be from 0 to {LARGEST_AMOUNT:e}")));
+            return Err(CallError::BadRequest(format!(
+                "usage.{counter} must have a name of at most 63 bytes, and be from 0 to {LARGEST_AMOUNT:e}"
+            )));
         }
     }
     let known = &history.head.progress.usage;
     let new = usage.keys().filter(|counter| !known.contains_key(*counter)).count();
     if new > 0 && known.len() + new > MOST_COUNTERS {
-        return Err(CallError::TooLarge(format!("usage has too many counters; the limit is {MOST_COUNTERS} in a run")));
+        return Err(CallError::TooLarge(format!(
+            "usage has too many counters; the limit is {MOST_COUNTERS} in a run"
+        )));
     }
     Ok((!usage.is_empty()).then(|| Record::Usage(usage).into()))
 }
@@ -132,6 +143,10 @@ impl Activity {
         let mut state = self.0.lock();
         let over = *state.over_since.get_or_insert_with(Instant::now);
         let working = history.head.ledger.verdict.is_none() && !state.under_way.is_empty();
-        if working { over.elapsed() >= LAST_STEPS && state.calls == 0 } else { over.max(state.last_step).elapsed() >= LINGER }
+        if working {
+            over.elapsed() >= LAST_STEPS && state.calls == 0
+        } else {
+            over.max(state.last_step).elapsed() >= LINGER
+        }
     }
 }

@@ -3,17 +3,17 @@
 //! [`Session`] is the protocol's meaning and [`router`] its HTTP form; neither knows Kubernetes.
 //! [`sidecar`] runs them in a pod.
 
+mod begin;
 mod canonical;
 mod checkpoints;
 mod error;
+mod files;
 mod http;
+mod limits;
 mod renewal;
 mod session;
 pub mod sidecar;
 mod steps;
-mod begin;
-mod files;
-mod limits;
 mod values;
 mod verdict;
 mod waits;

@@ -64,23 +64,37 @@ pub(super) fn duration(field: &str, value: Option<Value>) -> Result<Option<Durat
 /// The start of some JSON, for a person to read in a status.
 pub(super) fn excerpt(json: &RawValue) -> Option<String> {
     let string = serde_json::from_str::<String>(json.get()).ok();
-    Some(text::printable(&text::head(string.as_deref().unwrap_or(json.get()), LONGEST_EXCERPT))).filter(|text| !text.is_empty())
+    Some(text::printable(&text::head(string.as_deref().unwrap_or(json.get()), LONGEST_EXCERPT)))
+        .filter(|text| !text.is_empty())
 }
 
 impl Session {
     /// Reads the journal and binds the attempt to `pod`. Once this returns, the agent may start.
-    pub async fn open(journal: Journal, assignment: Assignment, pod: Pod, scratch: &Path) -> Result<Self, Halt> {
+    pub async fn open(
+        journal: Journal,
+        assignment: Assignment,
+        pod: Pod,
+        scratch: &Path,
+    ) -> Result<Self, Halt> {
         let input = async {
             match assignment.input {
                 Some(blob) => Ok(journal.read_blob(assignment.journal.id, blob).await?),
                 None => Ok(Bytes::from_static(b"null")),
             }
         };
-        let writer = Writer::open(journal.clone(), assignment.journal, (assignment.owner.clone(), assignment.attempt, pod), scratch);
+        let writer = Writer::open(
+            journal.clone(),
+            assignment.journal,
+            (assignment.owner.clone(), assignment.attempt, pod),
+            scratch,
+        );
         let (writer, input) = tokio::try_join!(writer, input)?;
         let under_way = writer.look(|history| {
             let effects = history.head.progress.unresolved.keys().filter_map(|key| history.effects.get(key));
-            effects.filter(|effect| matches!(effect.outcome, Outcome::Unknown { running: true, .. })).map(|effect| effect.intent.run).collect()
+            effects
+                .filter(|effect| matches!(effect.outcome, Outcome::Unknown { running: true, .. }))
+                .map(|effect| effect.intent.run)
+                .collect()
         });
         let session = Self {
             writer,
@@ -187,7 +201,8 @@ impl Session {
     ) -> Result<T, CallError> {
         let plan = Arc::new(plan);
         loop {
-            let save = if self.assignment.workspace { Some(self.files.save(&self.writer).await?) } else { None };
+            let save =
+                if self.assignment.workspace { Some(self.files.save(&self.writer).await?) } else { None };
             let files = save.as_ref().map(|save| (save.entries.clone(), save.after));
             let (plan, assignment) = (plan.clone(), self.assignment.clone());
             let committed = self.writer.commit(subject.clone(), move |history| {
@@ -200,8 +215,12 @@ impl Session {
                     return (own, Some((outcome, false)));
                 }
                 let version = &assignment.state_version;
-                let version = (history.head.progress.state_version != *version).then(|| Record::StateVersion(version.clone()).into());
-                (files.iter().flat_map(|(entries, _)| entries.clone()).chain(version).chain(own).collect(), Some((outcome, true)))
+                let version = (history.head.progress.state_version != *version)
+                    .then(|| Record::StateVersion(version.clone()).into());
+                (
+                    files.iter().flat_map(|(entries, _)| entries.clone()).chain(version).chain(own).collect(),
+                    Some((outcome, true)),
+                )
             });
             match (committed.await?, save) {
                 (Some((outcome, wrote)), save) => {
@@ -225,8 +244,12 @@ impl Session {
     }
 
     pub(super) fn stop_reply(&self) -> Reply {
-        let why = self.writer.look(|history| history.head.ledger.stop.as_ref().map(|stop| stop.message.clone()));
-        reply(why.map_or_else(|| json!({"action": "stop"}), |message| json!({"action": "stop", "message": message})))
+        let why =
+            self.writer.look(|history| history.head.ledger.stop.as_ref().map(|stop| stop.message.clone()));
+        reply(why.map_or_else(
+            || json!({"action": "stop"}),
+            |message| json!({"action": "stop", "message": message}),
+        ))
     }
 
     pub async fn describe(&self) -> Result<Reply, CallError> {
@@ -236,7 +259,11 @@ impl Session {
         let mut parts = vec![format!(r#"{about},"input":"#).into(), self.input.clone()];
         match checkpoint {
             Some((checkpoint, state)) => {
-                let start = format!(r#","checkpoint":{{"number":{},"step":{},"state":"#, checkpoint.number, json!(checkpoint.step));
+                let start = format!(
+                    r#","checkpoint":{{"number":{},"step":{},"state":"#,
+                    checkpoint.number,
+                    json!(checkpoint.step)
+                );
                 parts.extend([start.into(), state, "}}".into()]);
             }
             None => parts.push(r#","checkpoint":null}"#.into()),
@@ -274,7 +301,8 @@ impl Session {
             left["deadlineSeconds"] = deadline.duration_since(moment.now).as_secs().max(0).into();
         }
         for (counter, limit) in &budget.usage {
-            left["usage"][counter] = (limit - history.head.progress.usage.get(counter).unwrap_or(&0.0)).max(0.0).into();
+            left["usage"][counter] =
+                (limit - history.head.progress.usage.get(counter).unwrap_or(&0.0)).max(0.0).into();
         }
         left
     }

@@ -100,7 +100,14 @@ impl Sidecar {
         let patient = Arc::new(Patient::new(bucket.clone()));
         let keyring = config.encrypted.then(read_keyring).transpose()?.map(Arc::new);
         let journal_on = |store: Arc<dyn Store>| {
-            Journal::new(store, Arc::new(System), config.s3.bare_prefix(), &config.namespace, &assignment.run_id).encrypted(keyring.clone())
+            Journal::new(
+                store,
+                Arc::new(System),
+                config.s3.bare_prefix(),
+                &config.namespace,
+                &assignment.run_id,
+            )
+            .encrypted(keyring.clone())
         };
         let leases = Api::namespaced(k8s::client(kube_config()?)?, &config.namespace);
         let mut keeper = Keeper {
@@ -259,7 +266,7 @@ fn probe_router(sidecar: Arc<Sidecar>, config: &SidecarConfig) -> Router {
     };
     Router::new()
         .route("/ready", get(ready))
-.route("/restored", get(restored))
+        .route("/restored", get(restored))
         .route("/agent-may-run", get(may_run))
         // The port is open to the cluster; the journal's id keeps strangers from calling this.
         .route(&format!("/drain/{}", config.assignment.journal.id), get(drain))

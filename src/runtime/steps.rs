@@ -80,9 +80,18 @@ impl Begin<'_> {
         check_name("key", &self.key)?;
         let uses = self.uses.unwrap_or_default();
         let mistakes = [
-            (self.effect == Some(EffectKind::Reconcile) && self.timeout.is_none(), "an effect of the kind reconcile needs a timeout"),
-            (self.idempotent_for.is_some() && self.effect != Some(EffectKind::Idempotent), "idempotentFor is for effects of the kind idempotent"),
-            (self.max_age.is_some() && self.effect.is_some(), "maxAge is for observations, which have no effect"),
+            (
+                self.effect == Some(EffectKind::Reconcile) && self.timeout.is_none(),
+                "an effect of the kind reconcile needs a timeout",
+            ),
+            (
+                self.idempotent_for.is_some() && self.effect != Some(EffectKind::Idempotent),
+                "idempotentFor is for effects of the kind idempotent",
+            ),
+            (
+                self.max_age.is_some() && self.effect.is_some(),
+                "maxAge is for observations, which have no effect",
+            ),
             (!uses.is_empty() && self.effect.is_none(), "uses is for effects"),
         ];
         if let Some((_, mistake)) = mistakes.into_iter().find(|(made, _)| *made) {
@@ -110,7 +119,12 @@ impl Begin<'_> {
 impl Session {
     /// Catches a token that was mangled, or kept from another attempt. It is no secret.
     fn check_of(&self, body: &str) -> String {
-        Id::digest(&[&self.assignment.journal.id.0, &self.assignment.attempt.0.to_be_bytes(), body.as_bytes()]).short(4)
+        Id::digest(&[
+            &self.assignment.journal.id.0,
+            &self.assignment.attempt.0.to_be_bytes(),
+            body.as_bytes(),
+        ])
+        .short(4)
     }
 
     fn seal(&self, token: &Token) -> String {
@@ -121,7 +135,9 @@ impl Session {
     fn unseal(&self, text: &str) -> Result<Token, CallError> {
         let body = text.split_once('.').filter(|(check, body)| self.check_of(body) == *check);
         let token = body.and_then(|(_, body)| serde_json::from_slice(&BASE64.decode(body).ok()?).ok());
-        token.ok_or_else(|| CallError::BadRequest("token is not one that /v1/steps/begin gave in this attempt".into()))
+        token.ok_or_else(|| {
+            CallError::BadRequest("token is not one that /v1/steps/begin gave in this attempt".into())
+        })
     }
 
     pub async fn begin(&self, request: Begin<'_>, call: Option<Id>) -> Result<Reply, CallError> {
@@ -132,26 +148,32 @@ impl Session {
         let replay = |result| vec![r#"{"action":"replay","result":"#.into(), result, "}".into()];
         loop {
             let (asked, moment) = (ask.clone(), self.moment());
-            return Ok(match self.decide(format!("step/{}", ask.key), move |history| begin::plan(history, &asked, &moment)).await? {
-                Begun::Replay(result) => replay(self.writer.read(result).await?),
-                Begun::ReplayText(result) => replay(Bytes::copy_from_slice(result.as_bytes())),
-                Begun::Go(purpose, idempotency_key) => {
-                    self.activity.step_begun(ask.run);
-                    let action = if matches!(purpose, Purpose::Probe(_)) { "reconcile" } else { "run" };
-                    let token = self.seal(&Token { key: ask.key, input: ask.input, run: ask.run, purpose });
-                    reply(json!({"action": action, "token": token, "idempotencyKey": idempotency_key}))
-                }
-                Begun::NotBefore(time) => {
-                    self.sleep_until(time, LOOK_AGAIN).await?;
-                    continue;
-                }
-                Begun::Stale(keys) => {
-                    self.found_stale.lock().extend(keys.iter().cloned());
-                    reply(json!({"action": "stale", "keys": keys}))
-                }
-                Begun::Stop => self.stop_reply(),
-                Begun::Refused(why) => return Err(CallError::BadRequest(why)),
-            });
+            return Ok(
+                match self
+                    .decide(format!("step/{}", ask.key), move |history| begin::plan(history, &asked, &moment))
+                    .await?
+                {
+                    Begun::Replay(result) => replay(self.writer.read(result).await?),
+                    Begun::ReplayText(result) => replay(Bytes::copy_from_slice(result.as_bytes())),
+                    Begun::Go(purpose, idempotency_key) => {
+                        self.activity.step_begun(ask.run);
+                        let action = if matches!(purpose, Purpose::Probe(_)) { "reconcile" } else { "run" };
+                        let token =
+                            self.seal(&Token { key: ask.key, input: ask.input, run: ask.run, purpose });
+                        reply(json!({"action": action, "token": token, "idempotencyKey": idempotency_key}))
+                    }
+                    Begun::NotBefore(time) => {
+                        self.sleep_until(time, LOOK_AGAIN).await?;
+                        continue;
+                    }
+                    Begun::Stale(keys) => {
+                        self.found_stale.lock().extend(keys.iter().cloned());
+                        reply(json!({"action": "stale", "keys": keys}))
+                    }
+                    Begun::Stop => self.stop_reply(),
+                    Begun::Refused(why) => return Err(CallError::BadRequest(why)),
+                },
+            );
         }
     }
 
@@ -159,7 +181,9 @@ impl Session {
     pub async fn complete_step(&self, request: CompleteStep<'_>, body: &Bytes) -> Result<Reply, CallError> {
         let Token { key, input, run, purpose } = self.unseal(&request.token)?;
         let usage = self.writer.look(|history| usage_entry(history, request.usage.unwrap_or_default()))?;
-        let result = request.result.map_or(Bytes::from_static(b"null"), |result| body.slice_ref(result.get().as_bytes()));
+        let result = request
+            .result
+            .map_or(Bytes::from_static(b"null"), |result| body.slice_ref(result.get().as_bytes()));
         let staged = self.writer.stage(result, None).await?;
         let name = key.clone();
         let plan = move |history: &History| {
@@ -169,12 +193,17 @@ impl Session {
             let key = key.clone();
             let entry = match purpose {
                 Purpose::Plain { replaces, max_age_ms } => {
-                    let open = history.steps.get(&key).is_none_or(|step| step.input != input || Some(step.run) == replaces);
+                    let open = history
+                        .steps
+                        .get(&key)
+                        .is_none_or(|step| step.input != input || Some(step.run) == replaces);
                     open.then(|| staged.entry(|result| Record::Step { key, input, run, result, max_age_ms }))
                 }
                 Purpose::Effect | Purpose::Probe(_) => {
                     let effect = history.effects.get(&key).filter(|effect| effect.intent.input == input);
-                    let open = effect.is_some_and(|effect| matches!(effect.outcome, Outcome::Unknown { .. } | Outcome::NotApplied));
+                    let open = effect.is_some_and(|effect| {
+                        matches!(effect.outcome, Outcome::Unknown { .. } | Outcome::NotApplied)
+                    });
                     open.then(|| staged.entry(|result| Record::Applied { key, run, result }))
                 }
             };
@@ -201,8 +230,10 @@ impl Session {
                 return (vec![], ());
             }
             let failed = Record::StepFailed { key: key.clone(), run, message: message.clone() };
-            let mut entries: Vec<_> = usage.iter().cloned().chain([Record::Call(call).into(), failed.into()]).collect();
-            let effect = history.effects.get(&key).filter(|effect| matches!(effect.outcome, Outcome::Unknown { .. }));
+            let mut entries: Vec<_> =
+                usage.iter().cloned().chain([Record::Call(call).into(), failed.into()]).collect();
+            let effect =
+                history.effects.get(&key).filter(|effect| matches!(effect.outcome, Outcome::Unknown { .. }));
             let speaks_for_it = effect.is_some_and(|effect| match purpose {
                 // That a repeat did nothing says nothing of the try before it.
                 Purpose::Effect => effect.intent.run == run && !effect.repeated,
@@ -212,12 +243,18 @@ impl Session {
             if speaks_for_it && not_applied {
                 entries.push(Record::NotApplied { key: key.clone() }.into());
             } else if speaks_for_it && stops {
-                entries.extend(begin::escalate(history, RequestKind::UnknownEffect, (&key, input, None), &moment).0);
+                entries.extend(
+                    begin::escalate(history, RequestKind::UnknownEffect, (&key, input, None), &moment).0,
+                );
             }
             (entries, ())
         });
         noted.await?;
         self.activity.step_ended(run);
-        Ok(if stops && self.writer.look(super::limits::is_over) { self.stop_reply() } else { reply(json!({})) })
+        Ok(if stops && self.writer.look(super::limits::is_over) {
+            self.stop_reply()
+        } else {
+            reply(json!({}))
+        })
     }
 }

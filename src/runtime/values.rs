@@ -81,14 +81,17 @@ impl Recent {
 fn likely_base(history: &History, key: &str) -> Option<ValueId> {
     let before = history.keyed.range(Bound::Unbounded, Bound::Included(key)).next_back();
     let after = history.keyed.range(Bound::Excluded(key), Bound::Unbounded).next();
-    let likeness = |other: &str| (other == key, other.bytes().zip(key.bytes()).take_while(|(a, b)| a == b).count());
+    let likeness =
+        |other: &str| (other == key, other.bytes().zip(key.bytes()).take_while(|(a, b)| a == b).count());
     before.into_iter().chain(after).max_by_key(|(other, id)| (likeness(other), **id)).map(|(_, id)| *id)
 }
 
 impl Session {
     pub async fn get_value(&self, key: &str) -> Result<Bytes, CallError> {
         let id = self.writer.look(|history| history.keyed.get(key).copied());
-        let id = id.ok_or_else(|| CallError::NotFound(format!("there is no value {:?}", crate::text::head(key, 512))))?;
+        let id = id.ok_or_else(|| {
+            CallError::NotFound(format!("there is no value {:?}", crate::text::head(key, 512)))
+        })?;
         Ok(self.writer.read(id).await?)
     }
 
@@ -100,13 +103,16 @@ impl Session {
         let end = format!("{}{}", listing.prefix, char::MAX);
         let (from, to) = match listing.after.as_deref().map(|after| after.clamp(&listing.prefix, &end)) {
             Some(after) if listing.reverse => (Bound::Included(&*listing.prefix), Bound::Excluded(after)),
-            Some(after) if listing.after.as_deref() == Some(after) => (Bound::Excluded(after), Bound::Included(&*end)),
+            Some(after) if listing.after.as_deref() == Some(after) => {
+                (Bound::Excluded(after), Bound::Included(&*end))
+            }
             Some(after) => (Bound::Included(after), Bound::Included(&*end)),
             None => (Bound::Included(&*listing.prefix), Bound::Included(&*end)),
         };
         let found: Vec<_> = self.writer.look(|history| {
             let mut range = history.keyed.range(from, to);
-            let ordered = std::iter::from_fn(|| if listing.reverse { range.next_back() } else { range.next() });
+            let ordered =
+                std::iter::from_fn(|| if listing.reverse { range.next_back() } else { range.next() });
             ordered.take(limit + 1).map(|(key, id)| (key.to_owned(), *id, history.len_of(*id))).collect()
         });
         let (mut items, mut size) = (Vec::new(), 0);
@@ -127,20 +133,40 @@ impl Session {
 
     pub async fn batch(&self, batch: Batch<'_>, body: &Bytes, call: Option<Id>) -> Result<Reply, CallError> {
         let puts = batch.puts.into_iter().map(|put| match (put.value, put.base64) {
-            (value, None) => Ok((put.key, value.map_or(Bytes::from_static(b"null"), |value| body.slice_ref(value.get().as_bytes())))),
-            (None, Some(text)) if let Ok(bytes) = BASE64_STANDARD.decode(&text) => Ok((put.key, bytes.into())),
+            (value, None) => Ok((
+                put.key,
+                value.map_or(Bytes::from_static(b"null"), |value| body.slice_ref(value.get().as_bytes())),
+            )),
+            (None, Some(text)) if let Ok(bytes) = BASE64_STANDARD.decode(&text) => {
+                Ok((put.key, bytes.into()))
+            }
             _ => Err(CallError::BadRequest("each of puts takes either a value or valid base64".into())),
         });
-        self.change_values(puts.collect::<Result<_, _>>()?, batch.deletes, batch.usage.unwrap_or_default(), call).await
+        self.change_values(
+            puts.collect::<Result<_, _>>()?,
+            batch.deletes,
+            batch.usage.unwrap_or_default(),
+            call,
+        )
+        .await
     }
 
     /// All or nothing. A key that is both put and deleted is deleted.
-    pub async fn change_values(&self, puts: Vec<(String, Bytes)>, deletes: Vec<String>, usage: Usage, call: Option<Id>) -> Result<Reply, CallError> {
+    pub async fn change_values(
+        &self,
+        puts: Vec<(String, Bytes)>,
+        deletes: Vec<String>,
+        usage: Usage,
+        call: Option<Id>,
+    ) -> Result<Reply, CallError> {
         if puts.len() + deletes.len() > MOST_CHANGES {
-            return Err(CallError::TooLarge(format!("the batch has too many changes; the limit is {MOST_CHANGES}")));
+            return Err(CallError::TooLarge(format!(
+                "the batch has too many changes; the limit is {MOST_CHANGES}"
+            )));
         }
         puts.iter().map(|(key, _)| key).chain(&deletes).try_for_each(|key| check_name("key", key))?;
-        let mut entries: Vec<Entry> = self.writer.look(|history| usage_entry(history, usage))?.into_iter().collect();
+        let mut entries: Vec<Entry> =
+            self.writer.look(|history| usage_entry(history, usage))?.into_iter().collect();
 
         // Batches take turns, so that nothing prunes a base between its choice and the commit.
         let mut recent = self.recent.lock().await;
@@ -166,9 +192,13 @@ impl Session {
         };
         if self.record("values".into(), plan).await? {
             let mut seen = std::collections::HashSet::new();
-            let last: Vec<_> = puts.iter().rev().filter(|(key, _)| seen.insert(key)).take(RECENT_VALUES).collect();
+            let last: Vec<_> =
+                puts.iter().rev().filter(|(key, _)| seen.insert(key)).take(RECENT_VALUES).collect();
             for (key, bytes) in last {
-                self.writer.look(|history| history.keyed.get(key).copied()).into_iter().for_each(|id| recent.add(id, bytes.clone()));
+                self.writer
+                    .look(|history| history.keyed.get(key).copied())
+                    .into_iter()
+                    .for_each(|id| recent.add(id, bytes.clone()));
             }
         }
         Ok(reply(json!({})))

@@ -38,27 +38,42 @@ impl Session {
         if let Some(outputs) = call.outputs {
             let size = outputs.get().len();
             if size > LARGEST_OUTPUTS {
-                let message = format!("outputs has {size} bytes; the limit is 64 KiB ({LARGEST_OUTPUTS} bytes). Keep large results elsewhere");
+                let message = format!(
+                    "outputs has {size} bytes; the limit is 64 KiB ({LARGEST_OUTPUTS} bytes). Keep large results elsewhere"
+                );
                 return Err(CallError::TooLarge(message));
             }
             canonical::digest("outputs", outputs, DEEPEST_OUTPUTS)?;
-            serde_json::from_str::<Value>(outputs.get())
-                .map_err(|error| CallError::BadRequest(format!("outputs cannot be shown in a status: {error}")))?;
+            serde_json::from_str::<Value>(outputs.get()).map_err(|error| {
+                CallError::BadRequest(format!("outputs cannot be shown in a status: {error}"))
+            })?;
         }
-        self.conclude(Verdict::Complete { outputs: call.outputs.map(|outputs| outputs.get().to_owned()) }).await
+        self.conclude(Verdict::Complete { outputs: call.outputs.map(|outputs| outputs.get().to_owned()) })
+            .await
     }
 
     pub async fn fail(&self, call: Fail) -> Result<Reply, CallError> {
         let retry_after_ms = duration("retryAfter", call.retry_after)?.map(|after| after.as_millis() as u64);
-        self.conclude(Verdict::Fail { class: call.class, message: text::head(&call.message, LONGEST_MESSAGE), retry_after_ms }).await
+        self.conclude(Verdict::Fail {
+            class: call.class,
+            message: text::head(&call.message, LONGEST_MESSAGE),
+            retry_after_ms,
+        })
+        .await
     }
 
     /// The first verdict stands. The same one again is a resent call.
     async fn conclude(&self, verdict: Verdict) -> Result<Reply, CallError> {
-        let refusal = self.writer.commit("verdict".into(), move |history| match (&history.head.ledger.verdict, &history.head.ledger.stop) {
-            (Some(first), _) => (vec![], (*first != verdict).then(|| "has already completed or failed".to_owned())),
-            (None, Some(stop)) if matches!(verdict, Verdict::Complete { .. }) => (vec![], Some(format!("was stopped, as {}", stop.message))),
-            (None, _) => (vec![Record::Verdict(verdict.clone()).into()], None),
+        let refusal = self.writer.commit("verdict".into(), move |history| {
+            match (&history.head.ledger.verdict, &history.head.ledger.stop) {
+                (Some(first), _) => {
+                    (vec![], (*first != verdict).then(|| "has already completed or failed".to_owned()))
+                }
+                (None, Some(stop)) if matches!(verdict, Verdict::Complete { .. }) => {
+                    (vec![], Some(format!("was stopped, as {}", stop.message)))
+                }
+                (None, _) => (vec![Record::Verdict(verdict.clone()).into()], None),
+            }
         });
         match refusal.await? {
             Some(why) => Err(CallError::Stopped(format!("this attempt {why}; the agent should exit"))),

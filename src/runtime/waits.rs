@@ -69,14 +69,23 @@ enum Waited {
 impl Wait<'_> {
     fn check(self) -> Result<Ask, CallError> {
         check_name("key", &self.key)?;
-        let (kind, lasts) = match (self.kind, duration("duration", self.duration)?, duration("timeout", self.timeout)?) {
-            (Kind::Sleep, lasts @ Some(_), None) => (RequestKind::Sleep, lasts),
-            (Kind::Approval, None, lasts) => (RequestKind::Approval, lasts),
-            (Kind::Signal, None, lasts) => (RequestKind::Signal, lasts),
-            _ => return Err(CallError::BadRequest("a sleep needs a duration and takes no timeout; other waits take no duration".into())),
-        };
-        if self.subject.iter().chain(&self.details).map(|text| text.get().len()).sum::<usize>() > LARGEST_TEXT {
-            return Err(CallError::TooLarge(format!("subject and details are over the limit of {} MiB together", LARGEST_TEXT >> 20)));
+        let (kind, lasts) =
+            match (self.kind, duration("duration", self.duration)?, duration("timeout", self.timeout)?) {
+                (Kind::Sleep, lasts @ Some(_), None) => (RequestKind::Sleep, lasts),
+                (Kind::Approval, None, lasts) => (RequestKind::Approval, lasts),
+                (Kind::Signal, None, lasts) => (RequestKind::Signal, lasts),
+                _ => {
+                    return Err(CallError::BadRequest(
+                        "a sleep needs a duration and takes no timeout; other waits take no duration".into(),
+                    ));
+                }
+            };
+        if self.subject.iter().chain(&self.details).map(|text| text.get().len()).sum::<usize>() > LARGEST_TEXT
+        {
+            return Err(CallError::TooLarge(format!(
+                "subject and details are over the limit of {} MiB together",
+                LARGEST_TEXT >> 20
+            )));
         }
         let decisive = self.subject.filter(|_| kind == RequestKind::Approval);
         Ok(Ask {
@@ -109,14 +118,30 @@ fn plan(history: &History, ask: &Ask, moment: &Moment) -> (Vec<Entry>, Waited) {
     }
     // The same question keeps its id and its clock from one attempt to the next.
     let earlier = clashing.filter(|request| request.about == ask.about);
-    let fresh = || Request::new(head.id, head.slot.next(), (ask.kind, &ask.key, ask.about), ledger.attempt, moment.now);
-    let mut request = Request { attempt: ledger.attempt, subject: ask.excerpt.clone(), ..earlier.cloned().unwrap_or_else(fresh) };
+    let fresh = || {
+        Request::new(head.id, head.slot.next(), (ask.kind, &ask.key, ask.about), ledger.attempt, moment.now)
+    };
+    let mut request = Request {
+        attempt: ledger.attempt,
+        subject: ask.excerpt.clone(),
+        ..earlier.cloned().unwrap_or_else(fresh)
+    };
     request.until = slept.or_else(|| request.since.checked_add(ask.lasts?).ok());
 
-    let is_nap = |ends: &Timestamp| ask.kind == RequestKind::Sleep && !is_over(history) && ends.duration_since(moment.now).unsigned_abs() <= LONGEST_NAP;
+    let is_nap = |ends: &Timestamp| {
+        ask.kind == RequestKind::Sleep
+            && !is_over(history)
+            && ends.duration_since(moment.now).unsigned_abs() <= LONGEST_NAP
+    };
     let nap = request.until.filter(is_nap);
-    let stop = moment.stop(history, format!("it waits for the {} {:?}", ask.kind, ask.key)).filter(|_| nap.is_none());
-    let asked = (earlier != Some(&request)).then(|| Record::Asked { request: Box::new(request), subject: ask.subject.clone(), details: ask.details.clone() });
+    let stop = moment
+        .stop(history, format!("it waits for the {} {:?}", ask.kind, ask.key))
+        .filter(|_| nap.is_none());
+    let asked = (earlier != Some(&request)).then(|| Record::Asked {
+        request: Box::new(request),
+        subject: ask.subject.clone(),
+        details: ask.details.clone(),
+    });
     (asked.map(Entry::from).into_iter().chain(stop).collect(), nap.map_or(Waited::Stop, Waited::At))
 }
 
@@ -130,14 +155,18 @@ impl Session {
                 let approved = decision.action != DecisionAction::Reject;
                 let mut start = json!({"action": "resolved", "approved": approved, "by": decision.by, "comment": decision.comment}).to_string();
                 start.pop();
-                Ok(vec![format!(r#"{start},"value":{}}}"#, decision.value.as_deref().unwrap_or("null")).into()])
+                Ok(vec![
+                    format!(r#"{start},"value":{}}}"#, decision.value.as_deref().unwrap_or("null")).into(),
+                ])
             }
             Waited::At(ends) => {
                 self.sleep_until(ends, LONGEST_NAP).await?;
                 Ok(reply(json!({"action": "resolved"})))
             }
             Waited::Stop => Ok(self.stop_reply()),
-            Waited::TooMany => Err(CallError::TooLarge(format!("too many waits are pending; the limit is {MOST_PENDING}"))),
+            Waited::TooMany => {
+                Err(CallError::TooLarge(format!("too many waits are pending; the limit is {MOST_PENDING}")))
+            }
         }
     }
 }

@@ -30,7 +30,10 @@ pub enum Frame {
 fn encode(frame: Frame, parts: &[&[u8]]) -> io::Result<[u8; 5]> {
     let length: usize = parts.iter().map(|part| part.len()).sum();
     if length > LARGEST {
-        return Err(io::Error::other(format!("the list of changed files is over the limit of {} MiB", LARGEST >> 20)));
+        return Err(io::Error::other(format!(
+            "the list of changed files is over the limit of {} MiB",
+            LARGEST >> 20
+        )));
     }
     let [a, b, c, d] = (length as u32).to_be_bytes();
     Ok([frame as u8, a, b, c, d])

@@ -22,10 +22,18 @@ pub fn from_text(text: &str) -> OsString {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Node {
-    Folder { mode: u32 },
+    Folder {
+        mode: u32,
+    },
     /// `modified` is seconds and nanoseconds since 1970. `chunks` are digests.
-    File { mode: u32, modified: (i64, i64), chunks: Vec<Id> },
-    Link { target: String },
+    File {
+        mode: u32,
+        modified: (i64, i64),
+        chunks: Vec<Id>,
+    },
+    Link {
+        target: String,
+    },
 }
 
 impl Node {
@@ -69,7 +77,9 @@ impl Manifest {
         let mut uses = HashMap::new();
         for (path, node) in &changes.entries {
             for (node, change) in [(self.nodes.get(path), -1), (node.as_ref(), 1)] {
-                node.iter().flat_map(|node| node.chunks()).for_each(|chunk| *uses.entry(*chunk).or_default() += change);
+                node.iter()
+                    .flat_map(|node| node.chunks())
+                    .for_each(|chunk| *uses.entry(*chunk).or_default() += change);
             }
         }
         uses
@@ -79,17 +89,24 @@ impl Manifest {
     pub fn released_by(&self, changes: &Changes) -> Vec<Id> {
         let mut lost: BTreeMap<Id, usize> = BTreeMap::new();
         for (chunk, change) in self.uses(changes) {
-            if let Some((Place(bundle, ..), _)) = self.chunks.get(&chunk).filter(|(_, uses)| uses + change == 0) {
+            if let Some((Place(bundle, ..), _)) =
+                self.chunks.get(&chunk).filter(|(_, uses)| uses + change == 0)
+            {
                 *lost.entry(*bundle).or_default() += 1;
             }
         }
-        lost.into_iter().filter(|(bundle, lost)| self.bundles.get(bundle) == Some(lost)).map(|(bundle, _)| bundle).collect()
+        lost.into_iter()
+            .filter(|(bundle, lost)| self.bundles.get(bundle) == Some(lost))
+            .map(|(bundle, _)| bundle)
+            .collect()
     }
 
     pub fn apply(&mut self, changes: Changes) {
         for (chunk, change) in self.uses(&changes) {
             let known = self.chunks.remove(&chunk);
-            let Some((place, uses)) = known.or_else(|| Some((*changes.chunks.get(&chunk)?, 0))) else { continue };
+            let Some((place, uses)) = known.or_else(|| Some((*changes.chunks.get(&chunk)?, 0))) else {
+                continue;
+            };
             let held = self.bundles.entry(place.0).or_default();
             *held -= usize::from(known.is_some());
             if uses + change > 0 {

@@ -50,8 +50,13 @@ pub fn restore(workspace: &Workspace, manifest: &Manifest, link: &mut UnixStream
         link::send(link, Frame::Fetch, &[&bundle.0])?;
         let bundle = link::expect(link, Frame::Bundle)?;
         for (path, offset, Place(_, from, len)) in chunks {
-            let bytes = bundle.get(from..).and_then(|rest| rest.get(..len)).ok_or_else(|| incomplete(path))?;
-            File::options().write(true).open(path).and_then(|file| file.write_all_at(bytes, offset)).map_err(at(path))?;
+            let bytes =
+                bundle.get(from..).and_then(|rest| rest.get(..len)).ok_or_else(|| incomplete(path))?;
+            File::options()
+                .write(true)
+                .open(path)
+                .and_then(|file| file.write_all_at(bytes, offset))
+                .map_err(at(path))?;
         }
     }
     // Links come after all writing, so that none is followed; a folder after what is in it, as it may be read-only.
@@ -68,7 +73,12 @@ fn finish(path: &Path, node: &Node) -> io::Result<()> {
         Node::Folder { mode } => fs::set_permissions(path, Permissions::from_mode(*mode)),
         Node::File { mode, modified: (tv_sec, tv_nsec), .. } => {
             let time = Timespec { tv_sec: *tv_sec, tv_nsec: *tv_nsec };
-            rustix::fs::utimensat(CWD, path, &Timestamps { last_access: time, last_modification: time }, AtFlags::empty())?;
+            rustix::fs::utimensat(
+                CWD,
+                path,
+                &Timestamps { last_access: time, last_modification: time },
+                AtFlags::empty(),
+            )?;
             fs::set_permissions(path, Permissions::from_mode(*mode))
         }
     }

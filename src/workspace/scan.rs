@@ -63,8 +63,14 @@ struct Scan<'a, W> {
 }
 
 impl Scanner {
-    pub fn scan(&mut self, workspace: &Workspace, manifest: &Manifest, link: &mut impl Write) -> io::Result<Changes> {
-        let mut scan = Scan { manifest, link, changes: Changes::default(), bundle: (System.random_id(), Vec::new()) };
+    pub fn scan(
+        &mut self,
+        workspace: &Workspace,
+        manifest: &Manifest,
+        link: &mut impl Write,
+    ) -> io::Result<Changes> {
+        let mut scan =
+            Scan { manifest, link, changes: Changes::default(), bundle: (System.random_id(), Vec::new()) };
         let mut present = std::collections::HashSet::with_capacity(manifest.nodes.len());
         let mut folders = vec![PathBuf::new()];
         while let Some(folder) = folders.pop() {
@@ -76,7 +82,11 @@ impl Scanner {
                     continue;
                 }
                 let name = to_text(path.as_os_str());
-                let Some(node) = unless_gone(self.read(&mut scan, &entry, &name)).map_err(at(&path))?.flatten() else { continue };
+                let Some(node) =
+                    unless_gone(self.read(&mut scan, &entry, &name)).map_err(at(&path))?.flatten()
+                else {
+                    continue;
+                };
                 if matches!(node, Node::Folder { .. }) {
                     folders.push(path);
                 }
@@ -94,7 +104,12 @@ impl Scanner {
     }
 
     /// `None` for sockets, pipes and devices, which mean nothing in another pod.
-    fn read(&mut self, scan: &mut Scan<impl Write>, entry: &DirEntry, name: &str) -> io::Result<Option<Node>> {
+    fn read(
+        &mut self,
+        scan: &mut Scan<impl Write>,
+        entry: &DirEntry,
+        name: &str,
+    ) -> io::Result<Option<Node>> {
         let metadata = entry.metadata()?;
         let mode = metadata.mode() & 0o7777;
         if metadata.is_dir() {
@@ -122,14 +137,17 @@ impl Scanner {
 fn has_settled(metadata: &Metadata) -> bool {
     // A file system that keeps no fractions may tick only every two seconds.
     let tick = if metadata.ctime_nsec() == 0 { Duration::from_secs(2) } else { CLOCK_TICK };
-    let changed = Duration::new(metadata.ctime().try_into().unwrap_or_default(), metadata.ctime_nsec() as u32);
+    let changed =
+        Duration::new(metadata.ctime().try_into().unwrap_or_default(), metadata.ctime_nsec() as u32);
     SystemTime::now().duration_since(UNIX_EPOCH).is_ok_and(|now| now > changed + tick)
 }
 
 /// A step that is still under way may delete a file at any moment.
 fn unless_gone<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
-        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(None),
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+            Ok(None)
+        }
         other => other.map(Some),
     }
 }
@@ -146,7 +164,9 @@ impl<W: Write> Scan<'_, W> {
             16..256 => 64 << 10,
             _ => 512 << 10,
         };
-        StreamCDC::new(file, average / 4, average, average * 4).map(|chunk| self.add_chunk(&chunk?.data)).collect()
+        StreamCDC::new(file, average / 4, average, average * 4)
+            .map(|chunk| self.add_chunk(&chunk?.data))
+            .collect()
     }
 
     fn add_chunk(&mut self, bytes: &[u8]) -> io::Result<Id> {

@@ -46,7 +46,9 @@ fn the_operator_may_not_list_secrets_or_enter_pods() {
     let can = |action| world.kubectl("auth can-i --as").arg(&account).words(action);
 
     assert_eq!(can("create pods").run().trim(), "yes");
-    for action in ["list secrets", "watch secrets", "create pods --subresource=exec", "create agentrundecisions"] {
+    for action in
+        ["list secrets", "watch secrets", "create pods --subresource=exec", "create agentrundecisions"]
+    {
         assert_eq!(can(action).refusal().trim(), "no", "{action}");
     }
 }

@@ -179,19 +179,25 @@ pub async fn commit_state(
 ) -> (ValueId, Bytes) {
     let writer = session.writer();
     let staged = writer.stage(state.clone(), base).await.unwrap();
-    let number = writer.look(|history| history.checkpoint.as_ref().map_or(1, |last| last.number + 1));
+    let number = writer.look(|history| history.checkpoints.last().map_or(1, |last| last.number + 1));
     let entry = staged
         .entry(|state| from_json(json!({"checkpoint": {"number": number, "step": "turn", "state": state}})));
     writer.commit("checkpoint".into(), move |_| (vec![entry.clone()], ())).await.unwrap();
-    (writer.look(|history| history.checkpoint.as_ref().unwrap().state), state)
+    (writer.look(|history| history.checkpoints.last().unwrap().state), state)
 }
 
 pub fn step_keys(session: &Session) -> Vec<String> {
-    let mut keys: Vec<String> = session.writer().look(|history| history.steps.keys().cloned().collect());
+    let mut keys: Vec<String> = session.writer().look(|history| {
+        history
+            .steps
+            .range(std::ops::Bound::Unbounded, std::ops::Bound::Unbounded)
+            .map(|(key, _)| key.to_owned())
+            .collect()
+    });
     keys.sort();
     keys
 }
 
 pub async fn result_of(session: &Session, key: &str) -> Result<Bytes, Halt> {
-    session.writer().read(session.writer().look(|history| history.steps[key].result)).await
+    session.writer().read(session.writer().look(|history| history.steps.get(key).unwrap().result)).await
 }

@@ -97,6 +97,26 @@ spec:
                   What the run may spend before it is escalated. Raising a spent budget resumes
                   the run.
                 properties:
+                  activeTime:
+                    description: >-
+                      The time that attempts may run for in all. Waits and outages of the store do
+                      not count.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s, 1m30s, 1.5h or 7d
+                      rule: >-
+                        self.matches('^([0-9]{1,6}(([.][0-9]{1,3})?(ms|s|m)|([.][0-9]{1,2})?(h|d|w))
+                        ?)+$')
+                  deadline:
+                    description: The time from the object's creation after which no new step begins.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s, 1m30s, 1.5h or 7d
+                      rule: >-
+                        self.matches('^([0-9]{1,6}(([.][0-9]{1,3})?(ms|s|m)|([.][0-9]{1,2})?(h|d|w))
+                        ?)+$')
                   deferrals:
                     default: 50
                     description: >-
@@ -120,7 +140,31 @@ spec:
                     maximum: 1000000.0
                     minimum: 0.0
                     type: integer
+                  resetAfterSteps:
+                    description: >-
+                      This many new steps since the last charge refill failures and disruptions.
+                      Nothing does by default.
+                    format: int64
+                    maximum: 1000000000.0
+                    minimum: 1.0
+                    type: integer
+                  usage:
+                    additionalProperties:
+                      minimum: 0.0
+                      type: number
+                    description: >-
+                      Limits on counters that the agent reports, such as tokens or costUsd. No new
+                      step begins once one is reached.
+                    maxProperties: 32
+                    type: object
                 type: object
+              compatibleStateVersions:
+                description: Other state versions that the agent can resume from. "" stands for an unset one.
+                items:
+                  maxLength: 63
+                  type: string
+                maxItems: 64
+                type: array
               failureRules:
                 description: >-
                   What to do about the agent's exit codes. The first match decides; without one
@@ -167,11 +211,48 @@ spec:
                     ?)+$')
                 - message: must be at least 3s
                   rule: "!self.matches('^([0-9]{1,6}(([.][0-9]{1,3})?(ms|s|m)|([.][0-9]{1,2})?(h|d|w)) ?)+$') || self.matches('[1-9][0-9.]*[dw]') || (!self.matches('[dw]') && duration(self.replace(' ', '')) >= duration('3s'))"
+              outputs:
+                description: What the agent must give before the run counts as Succeeded.
+                properties:
+                  required:
+                    default: []
+                    description: Fields that the outputs must have, with a value other than null.
+                    items:
+                      maxLength: 128
+                      type: string
+                    maxItems: 64
+                    type: array
+                type: object
+              progressTimeout:
+                description: >-
+                  An agent that makes no call to the runtime for this long is hung, which is a
+                  failure. There is no limit by default.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 90s, 1m30s, 1.5h or 7d
+                  rule: >-
+                    self.matches('^([0-9]{1,6}(([.][0-9]{1,3})?(ms|s|m)|([.][0-9]{1,2})?(h|d|w))
+                    ?)+$')
+                - message: must be at least 1s
+                  rule: "!self.matches('^([0-9]{1,6}(([.][0-9]{1,3})?(ms|s|m)|([.][0-9]{1,2})?(h|d|w)) ?)+$') || self.matches('[1-9][0-9.]*[dw]') || (!self.matches('[dw]') && duration(self.replace(' ', '')) >= duration('1s'))"
+              resumeOnly:
+                default: false
+                description: True escalates, instead of starting from nothing, if the runId has no journal.
+                type: boolean
               retention:
                 default:
                   onDelete: Retain
                 description: What happens to the journal.
                 properties:
+                  keepCheckpoints:
+                    description: >-
+                      How many of the latest checkpoints a Rewind can go to. Large values and files
+                      that only older ones need are deleted. All are kept by default.
+                    format: int64
+                    maximum: 1000000000.0
+                    minimum: 1.0
+                    type: integer
                   onDelete:
                     default: Retain
                     description: >-
@@ -206,6 +287,12 @@ spec:
                     ?)+$')
                 - message: must be at least 1s
                   rule: "!self.matches('^([0-9]{1,6}(([.][0-9]{1,3})?(ms|s|m)|([.][0-9]{1,2})?(h|d|w)) ?)+$') || self.matches('[1-9][0-9.]*[dw]') || (!self.matches('[dw]') && duration(self.replace(' ', '')) >= duration('1s'))"
+              stateVersion:
+                description: >-
+                  The version of what the agent stores. A journal that was last written under
+                  another one escalates the run.
+                maxLength: 63
+                type: string
               storeRef:
                 default:
                   name: default
@@ -3767,6 +3854,46 @@ spec:
                 required:
                 - spec
                 type: object
+              ttlAfterFinished:
+                description: How long after a final phase this object is deleted. It never is by default.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a duration such as 90s, 1m30s, 1.5h or 7d
+                  rule: >-
+                    self.matches('^([0-9]{1,6}(([.][0-9]{1,3})?(ms|s|m)|([.][0-9]{1,2})?(h|d|w))
+                    ?)+$')
+              workspace:
+                description: >-
+                  A folder that is saved with each checkpoint and step, and restored before the
+                  agent starts.
+                properties:
+                  exclude:
+                    description: >-
+                      Glob patterns of what is not saved. One without a slash matches a name at any
+                      depth.
+                    items:
+                      maxLength: 256
+                      minLength: 1
+                      type: string
+                    maxItems: 128
+                    type: array
+                  path:
+                    description: >-
+                      The folder, in the agent's container. What the image has there is its first
+                      content.
+                    maxLength: 512
+                    type: string
+                    x-kubernetes-validations:
+                    - message: >-
+                        must be an absolute path without . or .., other than /, /agentrun, /proc, /sys
+                        and /dev
+                      rule: >-
+                        self.matches('^(/[^/:$]+)+/?$') && !self.matches('/[.][.]?(/|$)') &&
+                        !self.matches('^/(agentrun|proc|sys|dev)(/|$)')
+                required:
+                - path
+                type: object
             required:
             - template
             type: object
@@ -3837,6 +3964,11 @@ spec:
                   - number
                   type: object
                 type: array
+              cancelledBy:
+                description: >-
+                  The UID of the decision that cancelled the run, if the journal could not record
+                  it.
+                type: string
               conditions:
                 description: >-
                   Ready, Reconciling and Stalled, which GitOps tools read, and one for each
@@ -3890,6 +4022,11 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              decisionToken:
+                description: >-
+                  The request of an AgentRunDecision that answers nothing in pending. It changes
+                  with each decision that is applied.
+                type: string
               finishedAt:
                 description: When the run reached a final phase.
                 format: date-time
@@ -3935,7 +4072,7 @@ spec:
                 description: The cause, and what moves the run on if it needs a person.
                 type: string
               nextAttemptAt:
-                description: When the backoff ends.
+                description: When the backoff or the sleep ends.
                 format: date-time
                 type: string
               observedGeneration:
@@ -3948,18 +4085,48 @@ spec:
               outputs:
                 description: What the agent gave when it completed the run.
                 x-kubernetes-preserve-unknown-fields: true
+              pending:
+                description: What the run is waiting to be told. An AgentRunDecision answers one by its id.
+                items:
+                  properties:
+                    id:
+                      description: What an AgentRunDecision gives as its request.
+                      type: string
+                    key:
+                      description: The wait's or the effect's key.
+                      type: string
+                    kind:
+                      description: approval, signal, sleep, unknownEffect or divergedEffect.
+                      type: string
+                    subject:
+                      description: >-
+                        The start of what is to be approved, or of the effect's input, unless that is
+                        sensitive.
+                      type: string
+                    until:
+                      description: When the sleep ends, or the wait times out.
+                      format: date-time
+                      type: string
+                  required:
+                  - id
+                  - key
+                  - kind
+                  type: object
+                type: array
               phase:
                 description: >-
-                  Pending, Running, Recovering, Suspended, Escalated, or the final Succeeded or
-                  Failed.
+                  Pending, Running, Recovering, Waiting, Suspended, Escalated, or the final
+                  Succeeded, Failed or Cancelled.
                 enum:
                 - Pending
                 - Running
                 - Recovering
+                - Waiting
                 - Suspended
                 - Escalated
                 - Succeeded
                 - Failed
+                - Cancelled
                 type: string
               podName:
                 description: The pod of the latest attempt.
@@ -3973,6 +4140,10 @@ spec:
               spent:
                 description: What has been charged to spec.budget.
                 properties:
+                  activeTime:
+                    default: ""
+                    description: The time that attempts have run for. The current one counts in whole minutes.
+                    type: string
                   deferrals:
                     default: 0
                     description: Restarts that the agent asked for since its last new step.
@@ -3991,6 +4162,12 @@ spec:
                     format: int64
                     minimum: 0.0
                     type: integer
+                  usage:
+                    additionalProperties:
+                      format: double
+                      type: number
+                    description: The counters that the agent has reported.
+                    type: object
                 type: object
               startingSince:
                 description: When spec.startTimeout began to count for the attempt that is starting.

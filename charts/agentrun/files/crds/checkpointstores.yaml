@@ -40,6 +40,27 @@ spec:
           spec:
             description: Where journals are kept.
             properties:
+              encryption:
+                description: Encrypts and authenticates what runs store, before it leaves the cluster.
+                properties:
+                  keySecretRef:
+                    description: >-
+                      A Secret whose entries are keys, as `openssl rand -base64 32` prints them. With
+                      several, the entry `active` names the one to write with, and the others still
+                      read.
+                    properties:
+                      name:
+                        description: The object's name.
+                        maxLength: 253
+                        minLength: 1
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                required:
+                - keySecretRef
+                type: object
               s3:
                 description: "A bucket on AWS S3, or on a compatible server that honours `If-None-Match: *`."
                 properties:
@@ -147,6 +168,12 @@ spec:
             required:
             - s3
             type: object
+            x-kubernetes-validations:
+            - fieldPath: .encryption
+              message: >-
+                cannot be added or removed, as a journal is either encrypted throughout or not
+                at all; make another store
+              rule: has(self.encryption) == has(oldSelf.encryption)
           status:
             default:
               observedGeneration: -1
