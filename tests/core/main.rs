@@ -5,6 +5,7 @@
 mod journal;
 mod plan;
 mod protocol;
+mod resuming;
 mod sample;
 mod store;
 mod support;

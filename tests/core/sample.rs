@@ -1,6 +1,6 @@
 //! A journal of format 1, as a release stored it, opens in every later release.
 //!
-//! `AGENTRUN_WRITE_SAMPLE=1 cargo test --test core sample::a_new` writes the sample anew. Once the
+//! `AGENTRUN_WRITE_SAMPLE=1 cargo test --test core sample::a_new` writes the samples anew. Once the
 //! format is released, a failure here is a fault of the code and never of the sample.
 
 use std::{fs, path::Path, sync::Arc};
@@ -16,10 +16,15 @@ use crate::support::{
     data::words,
     eventually,
     run::{OWNER, Run, ending, node_loss, slot_key, step_keys},
+    scene::{Scene, effect, keyring},
+    volume::Volume,
 };
 
 const SAMPLE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/samples/journal-v1");
+const ENCRYPTED: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/samples/journal-v1-encrypted");
 const INPUT: &str = r#"{"endpoint":"/orders","limit":18446744073709551616}"#;
+/// The byte that the encrypted sample's key repeats.
+const KEY: u8 = 7;
 const PAGES: u64 = 22;
 
 fn state(turns: u64) -> Value {
@@ -36,15 +41,17 @@ fn search_input() -> Value {
 
 async fn write(folder: &Path) {
     let run = Run::begin(Arc::new(DirectoryStore::new(folder)), SlotNumber(0)).await.with_input(INPUT).await;
-    let first = run.agent(1).await;
+    write_effects(&scene_on(run.store.clone(), None).await).await;
+
+    let first = run.agent(2).await;
     first.step("search", search_input(), json!({"hits": 3})).await;
     first.step("report", Value::Null, report()).await;
     for turn in 1..=3 {
         first.checkpoint(&format!("turn-{turn}"), state(turn)).await;
     }
-    run.append(node_loss(1)).await;
+    run.append(node_loss(2)).await;
 
-    let second = run.agent(2).await;
+    let second = run.agent(3).await;
     for page in 0..PAGES {
         second.step(&format!("page-{page:02}"), json!(page), json!(words(page, 40))).await;
     }
@@ -54,9 +61,9 @@ async fn write(folder: &Path) {
     second.checkpoint("turn-4", state(4)).await;
     eventually("there is a pack", async || !run.names("packs").await.is_empty()).await;
     second.post("/v1/fail", json!({"class": "rateLimited", "message": "429"})).await.ok();
-    run.append(ending(2, "RateLimited", "deferral")).await;
+    run.append(ending(3, "RateLimited", "deferral")).await;
 
-    let third = run.agent(3).await;
+    let third = run.agent(4).await;
     third.checkpoint("turn-5", state(5)).await;
     third.post("/v1/fail", json!({"class": "transient", "message": "503", "retryAfter": "90s"})).await.ok();
 }
@@ -71,25 +78,25 @@ async fn open(folder: &Path) -> Run<DirectoryStore> {
 async fn assert_head(run: &Run<DirectoryStore>) {
     let head = run.head().await;
     let ledger = &head.ledger;
-    assert_eq!((head.slot.0, head.progress.steps, head.progress.step.as_deref()), (39, 30, Some("turn-5")));
-    assert_eq!((ledger.owner.as_str(), ledger.attempt.0), (OWNER, 3));
-    assert_eq!((ledger.spent.failures, ledger.spent.disruptions, ledger.spent.deferrals), (0, 1, 1));
+    assert_eq!((head.slot.0, head.progress.steps, head.progress.step.as_deref()), (53, 36, Some("turn-5")));
+    assert_eq!((ledger.owner.as_str(), ledger.attempt.0), (OWNER, 4));
+    assert_eq!((ledger.spent.failures, ledger.spent.disruptions, ledger.spent.deferrals), (0, 2, 1));
     let bound = ledger.bound.as_ref().unwrap();
-    assert_eq!((bound.pod.uid.as_str(), bound.resumed_from), ("pod-3", Some(4)));
+    assert_eq!((bound.pod.uid.as_str(), bound.resumed_from), ("pod-4", Some(6)));
     let past: Vec<String> = ledger.past.iter().map(|past| past.ending.cause.reason.to_string()).collect();
-    assert_eq!(past, ["NodeLost", "RateLimited"]);
+    assert_eq!(past, ["NodeLost", "NodeLost", "RateLimited"]);
     let verdict = json!({"fail": {"class": "transient", "message": "503", "retryAfterMs": 90_000}});
     assert_eq!(json!(ledger.verdict), verdict);
 }
 
 async fn assert_resumes(run: &Run<DirectoryStore>) {
     assert_head(run).await;
-    run.append(ending(3, "Transient", "failure")).await;
-    let agent = run.agent(4).await;
+    run.append(ending(4, "Transient", "failure")).await;
+    let agent = run.agent(5).await;
     let about = agent.get("/v1/run").await;
     assert!(about.text.contains(INPUT));
-    assert_eq!(about.ok()["checkpoint"], json!({"number": 5, "step": "turn-5", "state": state(5)}));
-    assert_eq!(step_keys(&agent.session).len() as u64, PAGES + 3);
+    assert_eq!(about.ok()["checkpoint"], json!({"number": 7, "step": "turn-5", "state": state(5)}));
+    assert_eq!(step_keys(&agent.session).len() as u64, PAGES + 4);
     assert_eq!(agent.begin("search", search_input()).await, replay(json!({"hits": 3})));
     assert!(agent.begin("report", Value::Null).await == replay(report()));
     for page in 0..PAGES {
@@ -102,10 +109,11 @@ async fn assert_resumes(run: &Run<DirectoryStore>) {
     assert_eq!(agent.begin("key-of-flaky", Value::Null).await, replay(flaky["idempotencyKey"].clone()));
 
     agent.finish(&flaky, json!("at last")).await.ok();
-    assert_eq!(agent.checkpoint("turn-6", state(6)).await["number"], 6);
-    let restarted = run.agent(4).await;
+    assert_eq!(agent.checkpoint("turn-6", state(6)).await["number"], 8);
+    let restarted = run.agent(5).await;
     assert_eq!(restarted.run().await["checkpoint"]["state"], state(6));
     assert_eq!(restarted.begin("flaky", json!(1)).await, replay(json!("at last")));
+    assert_effects_resume(&scene_on(run.store.clone(), None).await).await;
 }
 
 fn copy(from: &Path, to: &Path) {
@@ -116,6 +124,15 @@ fn copy(from: &Path, to: &Path) {
         } else {
             fs::copy(entry.path(), to.join(entry.file_name())).unwrap();
         }
+    }
+}
+
+fn keep_if_asked(folder: &Path, sample: &str) {
+    if std::env::var_os("AGENTRUN_WRITE_SAMPLE").is_some() {
+        if Path::new(sample).exists() {
+            fs::remove_dir_all(sample).unwrap();
+        }
+        copy(folder, sample.as_ref());
     }
 }
 
@@ -148,11 +165,70 @@ async fn the_stored_sample_resumes_from_its_slots_alone_and_from_its_pack_alone(
 async fn a_new_journal_holds_what_the_sample_does() {
     let folder = tempfile::tempdir().unwrap();
     write(folder.path()).await;
-    if std::env::var_os("AGENTRUN_WRITE_SAMPLE").is_some() {
-        if Path::new(SAMPLE).exists() {
-            fs::remove_dir_all(SAMPLE).unwrap();
-        }
-        copy(folder.path(), SAMPLE.as_ref());
-    }
+    keep_if_asked(folder.path(), SAMPLE);
     assert_resumes(&open(folder.path()).await).await;
+}
+
+async fn scene_on(store: Arc<DirectoryStore>, key: Option<u8>) -> Scene<DirectoryStore> {
+    Scene::on(store, key.map(|key| keyring(&[key]))).await.with(json!({"workspace": true}))
+}
+
+fn review() -> Value {
+    json!({"key": "review", "kind": "approval", "subject": {"amount": 5}})
+}
+
+async fn write_effects(scene: &Scene<DirectoryStore>) {
+    let (agent, volume) = (scene.agent().await, Volume::new());
+    volume.attach(&agent, &[]).await;
+    volume.write("src/kept", b"kept");
+    volume.chmod("src/kept", 0o600);
+    std::os::unix::fs::symlink("src/kept", volume.path("link")).unwrap();
+    agent.put("value", b"\xff\x00").await;
+    let keyed = agent.ask(&effect("keyed", "idempotent")).await;
+    agent.step("key", Value::Null, keyed["idempotencyKey"].clone()).await;
+    agent.checkpoint("one", json!(1)).await;
+    volume.write("forgotten", b"forgotten");
+    agent.put("value", b"forgotten").await;
+    let paid = agent.ask(&effect("paid", "once")).await;
+    let done = json!({"token": paid["token"], "result": "receipt", "usage": {"tokens": 12}});
+    agent.post("/v1/steps/complete", done).await.ok();
+    agent.checkpoint("two", json!(2)).await;
+    agent.ask(&effect("unresolved", "once")).await;
+    agent.wait(&review()).await;
+    scene.lose_node().await;
+    scene.answer("review", "Approve", Some("[5]")).await;
+    scene.decide(json!({"action": "Rewind", "checkpoint": 1})).await;
+}
+
+async fn assert_effects_resume(scene: &Scene<DirectoryStore>) {
+    assert_eq!(scene.unresolved().await, ["keyed", "unresolved"]);
+    assert_eq!(scene.head().await.progress.usage["tokens"], 12.0);
+    let (agent, volume) = (scene.agent().await, Volume::new());
+    volume.attach(&agent, &[]).await;
+    assert_eq!(volume.names(), ["link", "src", "src/kept"]);
+    assert_eq!(fs::read(volume.path("link")).unwrap(), b"kept");
+    assert_eq!(volume.tree()[Path::new("src/kept")].mode & 0o777, 0o600);
+    assert_eq!(agent.value("value").await.unwrap(), b"\xff\x00");
+    assert_eq!(agent.ask(&effect("paid", "once")).await, replay(json!("receipt")));
+    let keyed = agent.ask(&effect("keyed", "idempotent")).await;
+    assert_eq!(agent.begin("key", Value::Null).await, replay(keyed["idempotencyKey"].clone()));
+    let answer = agent.wait(&review()).await;
+    assert_eq!(json!([answer["approved"], answer["by"], answer["value"]]), json!([true, "ada", [5]]));
+    assert_eq!(agent.ask(&effect("unresolved", "once")).await["action"], "stop");
+}
+
+#[tokio::test]
+async fn the_stored_encrypted_sample_resumes() {
+    let folder = tempfile::tempdir().unwrap();
+    copy(ENCRYPTED.as_ref(), folder.path());
+    assert_effects_resume(&scene_on(Arc::new(DirectoryStore::new(folder.path())), Some(KEY)).await).await;
+}
+
+#[tokio::test]
+async fn a_new_encrypted_journal_holds_what_its_sample_does() {
+    let folder = tempfile::tempdir().unwrap();
+    let scene = scene_on(Arc::new(DirectoryStore::new(folder.path())), Some(KEY)).await;
+    write_effects(&scene).await;
+    keep_if_asked(folder.path(), ENCRYPTED);
+    assert_effects_resume(&scene).await;
 }

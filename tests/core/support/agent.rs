@@ -80,6 +80,49 @@ impl Agent {
         self.send(path, &[], body.to_string()).await
     }
 
+    /// A call on one value, whose body and reply are any bytes.
+    pub async fn raw(&self, method: &str, key: &str, body: &[u8]) -> (u16, Vec<u8>) {
+        let request =
+            ureq::http::Request::builder().method(method).uri(format!("{}/v1/values/{key}", self.url));
+        let (client, request) = (self.client.clone(), request.body(body.to_vec()).unwrap());
+        let exchange = tokio::task::spawn_blocking(move || {
+            let mut reply = client.run(request).unwrap();
+            (reply.status().as_u16(), reply.body_mut().read_to_vec().unwrap())
+        });
+        exchange.await.unwrap()
+    }
+
+    pub async fn put(&self, key: &str, value: &[u8]) {
+        assert_eq!(self.raw("PUT", key, value).await.0, 200);
+    }
+
+    pub async fn value(&self, key: &str) -> Option<Vec<u8>> {
+        let (status, value) = self.raw("GET", key, b"").await;
+        assert!(matches!(status, 200 | 404), "{status}");
+        (status == 200).then_some(value)
+    }
+
+    /// `begin`, with any of its fields.
+    pub async fn ask(&self, body: &Value) -> Value {
+        self.post("/v1/steps/begin", body.clone()).await.ok()
+    }
+
+    /// Runs a step or an effect that must be due, and returns what `begin` said.
+    pub async fn perform(&self, body: &Value, result: Value) -> Value {
+        let begun = self.ask(body).await;
+        assert_eq!(begun["action"], "run", "{body}");
+        assert_eq!(self.finish(&begun, result).await.ok(), json!({"recorded": true}));
+        begun
+    }
+
+    pub async fn give_up(&self, begun: &Value, outcome: &str) -> Value {
+        self.post("/v1/steps/fail", json!({"token": begun["token"], "outcome": outcome})).await.ok()
+    }
+
+    pub async fn wait(&self, body: &Value) -> Value {
+        self.post("/v1/waits", body.clone()).await.ok()
+    }
+
     pub async fn run(&self) -> Value {
         self.get("/v1/run").await.ok()
     }

@@ -3,7 +3,9 @@
 pub mod agent;
 pub mod data;
 pub mod run;
+pub mod scene;
 pub mod spy;
+pub mod volume;
 
 use std::time::{Duration, Instant};
 
