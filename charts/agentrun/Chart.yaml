@@ -5,5 +5,5 @@ type: application
 version: 0.1.0
 appVersion: 0.1.0
 # The runtime is a native sidecar.
-kubeVersion: ">=1.29.0-0"
+kubeVersion: ">=1.30.0-0"
 keywords: [agents, checkpoints, durable-execution, operator]

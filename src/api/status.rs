@@ -67,9 +67,9 @@ pub struct AgentRunStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub decision_token: Option<String>,
 
-    /// The UID of the decision that cancelled the run, if the journal could not record it.
+    /// The decision that cancelled the run, for as long as the journal has not recorded it.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub cancelled_by: Option<String>,
+    pub cancelled_by: Option<CancelledBy>,
 
     /// When the backoff or the sleep ends.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -207,6 +207,16 @@ pub struct AttemptStatus {
     /// The budget that it was charged to, if any: failure, disruption or deferral.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub charge: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct CancelledBy {
+    /// The decision's name.
+    pub name: String,
+    /// The decision's UID.
+    pub uid: String,
+    /// Its author.
+    pub by: String,
 }
 
 /// The API server keeps whole seconds. Rounding first lets a new status be compared with a stored one.

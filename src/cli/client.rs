@@ -21,6 +21,10 @@ const PAUSE: Duration = Duration::from_millis(200);
 #[error("{0}")]
 pub struct Stop(pub String);
 
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct NotFound(String);
+
 pub struct Client {
     agent: ureq::Agent,
     url: String,
@@ -104,6 +108,7 @@ impl Client {
                     let message = serde_json::from_slice::<Refusal>(&body)
                         .map_or(format!("HTTP {status}"), |refusal| refusal.error.message);
                     match status {
+                        404 => return Err(NotFound(message).into()),
                         409 => return Err(Stop(message).into()),
                         503 => message,
                         _ => return Err(anyhow!(message)),

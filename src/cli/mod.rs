@@ -14,6 +14,8 @@ use clap::{Parser, Subcommand};
 
 /// What a verb exits with when its attempt is over and the agent should exit too: EX_TEMPFAIL.
 const STOP: u8 = 75;
+/// EX_SOFTWARE.
+const NO_ANSWER: u8 = 70;
 
 /// Runs long agent workflows on Kubernetes to their end.
 ///
@@ -48,7 +50,13 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let result = match Cli::parse().command {
+    let command = Cli::parse().command;
+    // For these 1 is an answer, which a script must be able to tell from an error.
+    let answers = matches!(
+        command,
+        Command::Wait(waits::Wait::Approval { .. }) | Command::Value(values::Value::Get { .. })
+    );
+    let result = match command {
         Command::Step(step) => step.run(),
         Command::Verb(verb) => verb.run(),
         Command::Wait(wait) => wait.run(),
@@ -60,7 +68,11 @@ pub fn main() -> ExitCode {
     };
     result.unwrap_or_else(|error| {
         eprintln!("agentrun: {error:#}");
-        if error.is::<client::Stop>() { ExitCode::from(STOP) } else { ExitCode::FAILURE }
+        match error {
+            _ if error.is::<client::Stop>() => ExitCode::from(STOP),
+            _ if answers && !error.is::<client::NotFound>() => ExitCode::from(NO_ANSWER),
+            _ => ExitCode::FAILURE,
+        }
     })
 }
 

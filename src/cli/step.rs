@@ -16,6 +16,9 @@ use super::client::{Client, Usage, json, print, unless_stopped};
 
 /// What `step` exits with when an observation that it uses is too old: EX_DATAERR.
 const STALE: u8 = 65;
+/// What a probe exits with to say that the effect did not happen: EX_NOINPUT. It is not 1, with
+/// which a probe that has merely crashed would have a payment repeated.
+const NOT_THERE: i32 = 66;
 
 #[derive(Args)]
 pub struct Step {
@@ -42,10 +45,10 @@ pub struct Step {
     /// Keep the input, and the agent's output, out of the run's status
     #[arg(long)]
     sensitive: bool,
-    /// Shell text that looks whether the effect happened: exit 0 with its result if so, 1 if not
+    /// Shell text that looks whether the effect happened: exit 0 with its result if so, 66 if not
     #[arg(long, value_name = "CMD", required_if_eq("effect", "reconcile"))]
     probe: Option<String>,
-    /// An exit code with which the command says that the effect did not happen; may be repeated
+    /// An exit code with which the command or the probe says that the effect did not happen; may be repeated
     #[arg(long, value_name = "CODE")]
     not_applied_code: Vec<i32>,
     #[command(flatten)]
@@ -138,12 +141,27 @@ impl Step {
                     return print(&replay(begun.result.unwrap_or(RawValue::NULL)))
                         .map(|()| ExitCode::SUCCESS);
                 }
-                "run" => return self.perform(&client, &begun),
+                "run" => {
+                    let ran = execute(self.command()?, &begun);
+                    let not_applied = !ran.started || self.not_applied_code.contains(&ran.code);
+                    if self.report(&client, &begun, &ran, not_applied)? {
+                        return Ok(ExitCode::SUCCESS);
+                    } else if ran.code != 0 {
+                        return print(&ran.output)
+                            .map(|()| ExitCode::from(u8::try_from(ran.code).unwrap_or(1)));
+                    }
+                    // Another run of this step has completed first, and its result is the one that counts.
+                }
                 "reconcile" => {
                     let mut probe = Command::new("sh");
                     probe.arg("-c").arg(self.probe.as_deref().unwrap_or("exit 2"));
                     let ran = execute(probe, &begun);
-                    if self.report(&client, &begun, &ran, ran.code == 1)? {
+                    if self.report(
+                        &client,
+                        &begun,
+                        &ran,
+                        ran.code == NOT_THERE || self.not_applied_code.contains(&ran.code),
+                    )? {
                         return Ok(ExitCode::SUCCESS);
                     }
                 }
@@ -160,26 +178,25 @@ impl Step {
         }
     }
 
-    fn perform(&self, client: &Client, begun: &Begun) -> anyhow::Result<ExitCode> {
+    fn command(&self) -> anyhow::Result<Command> {
         let (program, arguments) = self.command.split_first().context("there is no command")?;
         let mut command = Command::new(program);
         command.args(arguments).stdin(Stdio::inherit());
-        let ran = execute(command, begun);
-        if !self.report(client, begun, &ran, !ran.started || self.not_applied_code.contains(&ran.code))? {
-            print(&ran.output)?;
-        }
-        Ok(ExitCode::from(u8::try_from(ran.code).unwrap_or(1)))
+        Ok(command)
     }
 
     /// Returns whether the step is done, and has then printed its result.
     fn report(&self, client: &Client, begun: &Begun, ran: &Ran, not_applied: bool) -> anyhow::Result<bool> {
         if ran.code != 0 {
             let outcome = if not_applied { "notApplied" } else { "unknown" };
-            let failure = json!({"token": begun.token, "message": ran.why, "outcome": outcome});
+            let failure = json!({"token": begun.token, "message": ran.why, "outcome": outcome, "usage": self.usage.totals().filter(|_| begun.action == "run" && ran.started)});
             return unless_stopped(client.post_with("/v1/steps/fail", &failure, &[])?).map(|_| false);
         }
         let about = json!({"token": begun.token, "usage": self.usage.totals()});
-        client.post_with("/v1/steps/complete", &about, &[("result", &record(&ran.output)?)])?;
+        let reply = client.post_with("/v1/steps/complete", &about, &[("result", &record(&ran.output)?)])?;
+        if serde_json::from_slice::<serde_json::Value>(&reply)?["recorded"] == false {
+            return Ok(false);
+        }
         // Printed only once it is recorded, so that nothing acts on a result that may be lost.
         print(&ran.output).map(|()| true)
     }

@@ -7,7 +7,7 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::client::{Client, print, standard_input};
+use super::client::{Client, print, standard_input, unless_stopped};
 
 #[derive(Subcommand)]
 pub enum Value {
@@ -48,9 +48,11 @@ impl Value {
         let client = Client::from_env()?;
         match self {
             Self::Get { key } => print(&client.get(&format!("/v1/values/{}", escaped(&key)))?)?,
-            Self::Put { key } => {
-                drop(client.send("PUT", &format!("/v1/values/{}", escaped(&key)), &[&standard_input()?])?)
-            }
+            Self::Put { key } => drop(unless_stopped(client.send(
+                "PUT",
+                &format!("/v1/values/{}", escaped(&key)),
+                &[&standard_input()?],
+            )?)?),
             Self::Delete { key } => drop(client.post_with("/v1/values", &json!({"deletes": [key]}), &[])?),
             Self::List { prefix } => {
                 let first = format!("/v1/values?prefix={}", escaped(&prefix.unwrap_or_default()));

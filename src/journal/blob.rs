@@ -20,7 +20,7 @@ pub async fn off_thread<T: Send + 'static>(
 }
 
 impl Journal {
-    /// The id must be random, or derived from the content.
+    /// An id must never be used for other content.
     pub async fn write_blob(&self, journal: Id, id: Id, content: Bytes) -> Result<()> {
         let header = Header::new(Kind::Blob, journal, 0, id);
         let keyring = self.keyring.clone();

@@ -16,9 +16,12 @@ pub struct Effect {
     /// Whether the latest intent repeats one whose outcome was unknown.
     pub repeated: bool,
     pub outcome: Outcome,
-    /// Other inputs for which a person has said that the recorded result stands.
-    pub waived: Vec<Id>,
-    /// How often a person has allowed it anew. Each time it gets another idempotency key.
+    /// What to replay for each input: those that it has happened with, and those for which a person
+    /// has said that the latest result stands.
+    pub results: Vec<(Id, Outcome)>,
+    /// The one other input that a person has allowed it to happen again with.
+    pub allowed: Option<Id>,
+    /// How often it has happened. The next time gets another idempotency key.
     pub generation: u32,
 }
 
@@ -70,8 +73,8 @@ impl Effects {
     }
 
     pub(super) fn results(&self) -> impl Iterator<Item = ValueId> {
-        self.effects.values().filter_map(|effect| match effect.outcome {
-            Outcome::Applied(result) => Some(result),
+        self.effects.values().flat_map(|effect| &effect.results).filter_map(|(_, outcome)| match outcome {
+            Outcome::Applied(result) => Some(*result),
             _ => None,
         })
     }
@@ -103,42 +106,48 @@ impl Effects {
         for observation in &intent.uses {
             self.users.entry(observation.clone()).or_default().push(intent.key.clone());
         }
-        let earlier = self.effects.get(&intent.key);
-        let doubted = earlier.filter(|earlier| earlier.outcome != Outcome::NotApplied);
+        let earlier = self.effects.remove(&intent.key);
+        let doubted = earlier.as_ref().filter(|earlier| earlier.is_unknown());
         let (first_tried, repeated) = (doubted.map_or(at, |earlier| earlier.first_tried), doubted.is_some());
-        let generation = earlier.map_or(0, |earlier| earlier.generation);
+        let (results, generation) =
+            earlier.map(|earlier| (earlier.results, earlier.generation)).unwrap_or_default();
         let outcome = Outcome::Unknown { since: at, running: true };
-        self.effects.insert(
-            intent.key.clone(),
-            Effect { intent: intent.clone(), first_tried, repeated, outcome, waived: Vec::new(), generation },
-        );
+        let effect = Effect {
+            intent: intent.clone(),
+            first_tried,
+            repeated,
+            outcome,
+            results,
+            allowed: None,
+            generation,
+        };
+        self.effects.insert(intent.key.clone(), effect);
     }
 
     fn settle(&mut self, key: &str, outcome: Outcome) {
         if let Some(effect) = self.effects.get_mut(key) {
-            effect.outcome = outcome;
+            effect.settle(outcome);
         }
     }
 
     fn decide(&mut self, decision: &Decision) {
         let Some(request) = &decision.request else {
-            let early = decision
-                .key
-                .clone()
-                .map(|key| ((RequestKind::Signal, key), (None, Arc::new(decision.clone()))));
-            return self.answers.extend(early);
+            if let Some(key) = decision.key.clone() {
+                self.answers.entry((RequestKind::Signal, key)).or_insert((None, Arc::new(decision.clone())));
+            }
+            return;
         };
         let applied = decision.action == DecisionAction::MarkApplied;
         match (request.kind, self.effects.get_mut(&request.key)) {
             (RequestKind::UnknownEffect, Some(effect)) if applied => {
-                effect.outcome = Outcome::Marked(decision.value.as_deref().unwrap_or("null").into());
+                effect.settle(Outcome::Marked(decision.value.as_deref().unwrap_or("null").into()));
             }
             (RequestKind::UnknownEffect, Some(effect)) => effect.outcome = Outcome::NotApplied,
-            (RequestKind::DivergedEffect, Some(effect)) if applied => effect.waived.push(request.about),
-            (RequestKind::DivergedEffect, Some(effect)) => {
-                effect.outcome = Outcome::NotApplied;
-                effect.generation += 1;
+            (RequestKind::DivergedEffect, Some(effect)) if applied => {
+                let latest = effect.results.last().map(|(_, result)| (request.about, result.clone()));
+                effect.results.extend(latest);
             }
+            (RequestKind::DivergedEffect, Some(effect)) => effect.allowed = Some(request.about),
             (kind, _) => {
                 let about = (kind == RequestKind::Approval).then_some(request.about);
                 self.answers.insert((kind, request.key.clone()), (about, Arc::new(decision.clone())));
@@ -148,6 +157,18 @@ impl Effects {
 }
 
 impl Effect {
+    pub fn is_unknown(&self) -> bool {
+        matches!(self.outcome, Outcome::Unknown { .. })
+    }
+
+    fn settle(&mut self, outcome: Outcome) {
+        if outcome != Outcome::NotApplied {
+            self.results.push((self.intent.input, outcome.clone()));
+            self.generation += 1;
+        }
+        self.outcome = outcome;
+    }
+
     fn abandon(&mut self, at: Timestamp) {
         if let Outcome::Unknown { running: true, .. } = self.outcome {
             self.outcome = Outcome::Unknown { since: at, running: false };

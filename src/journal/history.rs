@@ -48,6 +48,8 @@ pub struct History {
     pub checkpoints: Vec<RecordedCheckpoint>,
     pub steps: Versioned<RecordedStep>,
     pub effects: Effects,
+    /// Observations that an effect was refused for, and that have not run again since.
+    pub stale: HashSet<String>,
     /// What `/v1/values` holds.
     pub keyed: Versioned<ValueId>,
     pub files: Vec<RecordedFiles>,
@@ -71,6 +73,7 @@ impl History {
             checkpoints: Vec::new(),
             steps: Versioned::default(),
             effects: Effects::default(),
+            stale: HashSet::new(),
             keyed: Versioned::default(),
             files: Vec::new(),
             bundles: HashMap::new(),
@@ -147,9 +150,11 @@ impl History {
                 let step =
                     RecordedStep { input: *input, run: *run, result: value, at, max_age_ms: *max_age_ms };
                 self.steps.set(key, value, Some(step));
+                self.stale.remove(key);
                 self.calls.insert(*run, 1);
             }
             Record::Applied { run, .. } => drop(self.calls.insert(*run, 1)),
+            Record::Stale(keys) => self.stale.extend(keys.iter().cloned()),
             Record::Call(call) => drop(self.calls.insert(*call, 0)),
             Record::Put { key, .. } => self.keyed.set(key, value, Some(value)),
             Record::Delete { key } => self.keyed.set(key, value, None),

@@ -8,11 +8,13 @@ use super::{
     Attempt, Charge, Decision, Ending, Next, Pod, Progress, Record, Request, RequestKind, SlotNumber, Stop,
     Verdict,
 };
-use crate::api::DecisionAction;
+use crate::{ambient::Id, api::DecisionAction};
 
 const PAST_ATTEMPTS: usize = 10;
 const FORMER_OWNERS: usize = 64;
 const RECENT_DECISIONS: usize = 16;
+const STATE_VERSIONS: usize = 64;
+const RECENT_SIGNALS: usize = 128;
 
 /// Who may write, and what the attempts so far have cost. A slot carries it if it changes it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -53,6 +55,10 @@ pub struct Ledger {
     pub overruled: bool,
     /// For each rewind that still counts: where it went, and the highest checkpoint until then.
     pub rewinds: Vec<(u64, u64)>,
+    /// Each spec.stateVersion that has recorded anything, with the first checkpoint that it could write.
+    pub state_versions: Vec<(u64, String)>,
+    /// Digests of the keys of the latest signals.
+    pub signalled: Vec<Id>,
     pub cancelled: Option<Cancellation>,
     pub deleted: bool,
 }
@@ -115,6 +121,15 @@ impl Ledger {
             || self.last().is_some_and(|last| matches!(last.ending.next, Next::Succeed { .. } | Next::Fail))
     }
 
+    /// The version of what a new attempt would resume from.
+    pub fn state_version(&self) -> &str {
+        self.state_versions.last().map_or("", |(_, version)| version)
+    }
+
+    pub fn was_signalled(&self, key: &str) -> bool {
+        self.signalled.contains(&Id::digest(&[key.as_bytes()]))
+    }
+
     /// The highest number that a checkpoint has had. None is used twice.
     pub fn last_number(&self, progress: &Progress) -> u64 {
         let rewound = self.rewinds.last().map(|(_, highest)| *highest);
@@ -133,7 +148,10 @@ impl Ledger {
                 self.pending.iter().any(|request| request.clashes_with(RequestKind::UnknownEffect, key))
             }
             Record::Claim { .. } | Record::Bind(_) | Record::Verdict(_) | Record::Tombstone => true,
-            other => matches!(other, Record::Asked { .. } | Record::Decided(_) | Record::Stop(_)),
+            other => matches!(
+                other,
+                Record::Asked { .. } | Record::Decided(_) | Record::Stop(_) | Record::StateVersion(_)
+            ),
         }
     }
 
@@ -158,6 +176,10 @@ impl Ledger {
             }
             Record::Asked { request, .. } => self.ask(request, at),
             Record::Decided(decision) => self.decide(decision, progress, at),
+            Record::StateVersion(version) => {
+                let from = self.last_number(progress) + 1;
+                push_bounded(&mut self.state_versions, (from, version.clone()), STATE_VERSIONS);
+            }
             Record::Stop(stop) => drop(self.stop.get_or_insert_with(|| stop.clone())),
             Record::Verdict(verdict) => self.verdict = Some(verdict.clone()),
             Record::Tombstone => {
@@ -204,9 +226,18 @@ impl Ledger {
                 let rewind = (decision.checkpoint.unwrap_or_default(), self.last_number(progress));
                 self.rewinds.retain(|(to, _)| *to < rewind.0);
                 self.rewinds.push(rewind);
+                self.state_versions.retain(|(from, _)| *from <= rewind.0);
                 // The agent asks again for what it still needs. An unknown effect stays unknown.
                 self.pending.retain(|request| request.kind == RequestKind::UnknownEffect);
                 self.overruled = true;
+            }
+            DecisionAction::Signal => {
+                let key = decision.request.as_ref().map(|request| &request.key).or(decision.key.as_ref());
+                push_bounded(
+                    &mut self.signalled,
+                    Id::digest(&[key.map_or(&[], |key| key.as_bytes())]),
+                    RECENT_SIGNALS,
+                );
             }
             DecisionAction::Cancel => self.cancelled = Some(Cancellation { by: decision.by.clone(), at }),
             _ => {}

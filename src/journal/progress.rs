@@ -38,9 +38,6 @@ pub struct Progress {
     /// Effects with an intent and no outcome, with the digest of their input.
     #[serde(skip_serializing_if = "is_default")]
     pub unresolved: BTreeMap<String, Id>,
-    /// The spec.stateVersion that last recorded anything.
-    #[serde(skip_serializing_if = "is_default")]
-    pub state_version: String,
     /// Something sensitive has passed through the agent, and may be in its output.
     #[serde(skip_serializing_if = "is_default")]
     pub sensitive: bool,
@@ -63,6 +60,8 @@ impl Progress {
                     self.advance(step);
                 }
             }
+            // An observation can be repeated without end, so it is no progress.
+            Record::Step { key, max_age_ms: Some(_), .. } => self.step = Some(key.clone()),
             Record::Step { key, .. } => self.advance(key),
             Record::Intent(intent) => drop(self.unresolved.insert(intent.key.clone(), intent.input)),
             Record::Applied { key, .. } => {
@@ -79,7 +78,7 @@ impl Progress {
                 }
             }
             Record::KeepFrom(number) => self.kept_from = self.kept_from.max(*number),
-            Record::StateVersion(version) => self.state_version = version.clone(),
+
             Record::Sensitive => self.sensitive = true,
             Record::Decided(decision) if decision.action == DecisionAction::Rewind => {
                 // The operator, which writes this, does not know the checkpoint's own name.

@@ -63,6 +63,8 @@ pub enum Record {
     NotApplied {
         key: String,
     },
+    /// An effect was refused for the age of these observations, which must now run again.
+    Stale(Vec<String>),
     /// Counters to add.
     Usage(Usage),
     /// A call that may be sent again has been carried out in this commit.

@@ -174,14 +174,16 @@ impl Pass<'_> {
     async fn create_pod(&mut self) -> Result<(), ApiError> {
         let (Some((journal, head)), Some(store)) = (self.open(), self.store.clone()) else { return Ok(()) };
         let input = self.run.spec.input.as_ref().map(|input| Bytes::copy_from_slice(input.text().as_bytes()));
+        // It names the blob. A digest of the input would let a guess be confirmed despite encryption.
+        let generation = self.run.metadata.generation.unwrap_or_default();
         let assignment = Assignment {
             run_id: self.run.run_id().to_owned(),
             owner: self.run.owner_id().to_owned(),
             attempt: head.ledger.attempt,
             journal: head.known(),
             input: input
-                .as_ref()
-                .map(|input| Id::digest(&[&head.id.0, self.run.owner_id().as_bytes(), input])),
+                .is_some()
+                .then(|| Id::digest(&[self.run.owner_id().as_bytes(), &generation.to_be_bytes()])),
             budget: self.run.spec.budget.clone(),
             deadline: self.run.deadline(),
             progress_timeout_ms: self

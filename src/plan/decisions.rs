@@ -3,7 +3,7 @@
 use super::{Action, Finding, JournalState, LeaseState, Situation, View};
 use crate::{
     ambient::Id,
-    api::{AgentRunDecision, AgentRunDecisionStatus, DecisionAction, DecisionPhase, Phase},
+    api::{AgentRunDecision, AgentRunDecisionStatus, CancelledBy, DecisionAction, DecisionPhase, Phase},
     handoff::Notice,
     journal::{
         Cause, Decision, EndReason, Escalation, Head, Record, Request, RequestKind, Verdict, reference,
@@ -11,6 +11,8 @@ use crate::{
 };
 
 const LARGEST_VALUE: usize = 256 << 10;
+/// The ledger remembers only a few more than this as applied.
+const MOST_UNCONFIRMED: usize = 8;
 
 fn uid(decision: &AgentRunDecision) -> &str {
     decision.metadata.uid.as_deref().unwrap_or_default()
@@ -21,6 +23,14 @@ fn settle(decision: &AgentRunDecision, phase: DecisionPhase, Notice { reason, me
         uid: uid(decision).to_owned(),
         status: AgentRunDecisionStatus { phase, reason, message },
     }
+}
+
+fn confirm(decision: &AgentRunDecision) -> Action {
+    settle(
+        decision,
+        DecisionPhase::Applied,
+        Notice::new("Applied", format!("{} by {}", decision.spec.action, decision.spec.by)),
+    )
 }
 
 fn refuse(decision: &AgentRunDecision, why: Notice) -> Action {
@@ -47,7 +57,7 @@ impl Situation<'_> {
     }
 
     fn is_applied(self, decision: &AgentRunDecision) -> bool {
-        self.status.cancelled_by.as_deref() == Some(uid(decision))
+        self.status.cancelled_by.as_ref().is_some_and(|cancel| cancel.uid == uid(decision))
             || matches!(&self.seen.journal, JournalState::Read(head) if head.ledger.decided.iter().any(|known| known == uid(decision)))
     }
 
@@ -55,11 +65,7 @@ impl Situation<'_> {
     pub(super) fn confirm_decisions(self, action: Action) -> Action {
         match (action, self.seen.decisions.iter().find(|decision| self.is_applied(decision))) {
             (Action::Rest(status, _), Some(_)) if *status != *self.status => Action::Save(status),
-            (Action::Rest(..), Some(decision)) => settle(
-                decision,
-                DecisionPhase::Applied,
-                Notice::new("Applied", format!("{} by {}", decision.spec.action, decision.spec.by)),
-            ),
+            (Action::Rest(..), Some(decision)) => confirm(decision),
             (Action::Rest(status, wake), None) if !self.seen.decisions.is_empty() => {
                 Action::Rest(status, Some(wake.map_or(super::POLL, |wake| wake.min(super::POLL))))
             }
@@ -67,9 +73,18 @@ impl Situation<'_> {
         }
     }
 
-    /// The next thing to do about the oldest decision, if anything can be done yet.
+    /// The next thing to do about the oldest decision that anything can be done about. One that
+    /// must wait for the store does not hold up a Cancel behind it.
     pub(super) fn take_up_decision(self) -> Option<Action> {
-        let decision = self.seen.decisions.iter().find(|decision| !self.is_applied(decision))?;
+        let (applied, open): (Vec<_>, Vec<_>) =
+            self.seen.decisions.iter().partition(|decision| self.is_applied(decision));
+        if applied.len() >= MOST_UNCONFIRMED {
+            return Some(confirm(applied[0]));
+        }
+        open.into_iter().find_map(|decision| self.take_up(decision))
+    }
+
+    fn take_up(self, decision: &AgentRunDecision) -> Option<Action> {
         let names_token = self.status.decision_token.as_ref() == Some(&decision.spec.request);
         let (action, own) = (decision.spec.action, matches!(self.seen.lease, LeaseState::Own(_)));
         let superseded = self.status.reason == Some(Escalation::Superseded.to_string());
@@ -95,6 +110,9 @@ impl Situation<'_> {
             JournalState::Damaged(damage) => {
                 Some(refuse(decision, Notice::new("JournalUnreadable", &damage.message)))
             }
+            JournalState::Absent if self.run.spec.resume_only && action != DecisionAction::Cancel => {
+                Some(refuse(decision, Notice::new("JournalUnreadable", "the run has no journal to resume")))
+            }
             // Until the journal is read, nothing shows that a request which the status lacks is not pending.
             _ if action == DecisionAction::Cancel
                 || superseded
@@ -106,14 +124,44 @@ impl Situation<'_> {
         }
     }
 
-    /// The journal cannot be written, or is not this run's. The status is then the only record.
+    /// The journal cannot be written, or is not this run's. The status is the record until it can be.
     fn cancel_in_status(self, decision: &AgentRunDecision) -> Action {
         if !self.seen.identity_dropped {
             return Action::DropIdentity;
         }
         let mut status = self.status_of(View::cancelled(&decision.spec.by));
-        status.cancelled_by = Some(uid(decision).to_owned());
+        let name = decision.metadata.name.clone().unwrap_or_default();
+        status.cancelled_by =
+            Some(CancelledBy { name, uid: uid(decision).to_owned(), by: decision.spec.by.clone() });
         Action::Save(status)
+    }
+
+    /// Whether a journal may yet have to be told of a Cancel that only the status has.
+    pub(super) fn owes_a_cancel(self) -> bool {
+        self.status.cancelled_by.is_some() && self.status.journal.is_some()
+    }
+
+    /// Brings the journal up to such a Cancel, or else an object with the same run id would resume it.
+    pub(super) fn record_cancel(self) -> Option<Action> {
+        let (cancel, head) = (self.status.cancelled_by.as_ref()?, self.own_head()?);
+        if head.ledger.is_finished() {
+            return None;
+        }
+        let decision = Decision {
+            name: cancel.name.clone(),
+            uid: cancel.uid.clone(),
+            action: DecisionAction::Cancel,
+            by: cancel.by.clone(),
+            comment: None,
+            value: None,
+            request: None,
+            key: None,
+            checkpoint: None,
+        };
+        Some(Action::Append {
+            record: Record::Decided(Box::new(decision)),
+            mark: head.ledger.bound.is_some(),
+        })
     }
 
     fn apply(self, head: &Head, decision: &AgentRunDecision, token_is_shown: bool) -> Action {
@@ -189,6 +237,9 @@ impl Situation<'_> {
             return Err(unknown_request(decision));
         }
         match (spec.action, &spec.key, spec.checkpoint) {
+            (Signal, Some(key), _) if ledger.was_signalled(key) => {
+                Err(Notice::new("AlreadySignalled", format!("the signal {key:?} has been sent already")))
+            }
             // Its wait may have come in the meantime.
             (Signal, Some(key), _) => {
                 Ok(ledger.pending.iter().find(|request| request.clashes_with(RequestKind::Signal, key)))

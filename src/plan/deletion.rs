@@ -52,6 +52,7 @@ impl Situation<'_> {
             JournalState::Read(head) if remove && !head.ledger.deleted => {
                 Action::Append { record: Record::Tombstone, mark: head.ledger.bound.is_some() }
             }
+            JournalState::Read(_) if let Some(action) = self.record_cancel() => action,
             JournalState::Read(head) if head.ledger.bound.is_some() => {
                 let attempt = head.ledger.attempt;
                 let found = self.find_ending(head, self.pod_of(attempt));

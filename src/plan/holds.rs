@@ -34,10 +34,14 @@ impl Situation<'_> {
     }
 
     pub(super) fn other_state_version(self, head: &Head) -> Option<Gate> {
-        let (spec, written) = (&self.run.spec, &head.progress.state_version);
+        let (spec, written) = (&self.run.spec, head.ledger.state_version());
         let wanted = spec.state_version.as_deref().unwrap_or_default();
-        let fits =
-            head.progress.steps == 0 || written == wanted || spec.compatible_state_versions.contains(written);
+        let at_the_beginning = head.progress.steps == 0
+            || (head.progress.checkpoint.is_none() && !head.ledger.rewinds.is_empty());
+        let blank = at_the_beginning && head.ledger.state_versions.is_empty();
+        let fits = blank
+            || written == wanted
+            || spec.compatible_state_versions.iter().any(|listed| listed == written);
         let message = || {
             format!(
                 "The journal was written with the state version {written:?}, and spec.stateVersion is {wanted:?}. If the agent can \

@@ -56,9 +56,8 @@ impl Situation<'_> {
                 completed(outputs.clone(), "the agent completed the run")
             }
             // An agent that is being stopped may well report that as a failure, which it is not.
-            (Some(Verdict::Fail { class, message, retry_after_ms }), stop)
-                if *class == FailureClass::Final
-                    || (stop.is_none() && (exited || *class != FailureClass::Transient)) =>
+            (Some(Verdict::Fail { class, message, retry_after_ms }), None)
+                if exited || *class != FailureClass::Transient =>
             {
                 let (reason, consequence) = self.by_class(finding, *class, *retry_after_ms);
                 let message = if head.progress.sensitive {

@@ -106,7 +106,10 @@ impl Situation<'_> {
         }
         let is_final = self.status.phase.is_some_and(Phase::is_final);
         // A finished run whose journal stays can be deleted even after the operator is uninstalled.
-        match (self.has_finalizer(), !is_final || self.run.spec.retention.on_delete == OnDelete::Delete) {
+        match (
+            self.has_finalizer(),
+            !is_final || self.owes_a_cancel() || self.run.spec.retention.on_delete == OnDelete::Delete,
+        ) {
             (false, true) => return Action::AddFinalizer,
             (true, false) => return Action::RemoveFinalizer { warning: None },
             _ => {}
@@ -146,6 +149,16 @@ impl Situation<'_> {
     }
 
     fn expire(self) -> Action {
+        if self.owes_a_cancel() && self.running_pod().is_none() {
+            match (&self.seen.journal, self.record_cancel()) {
+                (_, Some(action)) => return action,
+                (JournalState::Unread, _) => return Action::Observe,
+                (JournalState::Unavailable(_), _) => {
+                    return self.rest(View::unchanged(self.status), Some(POLL));
+                }
+                _ => {}
+            }
+        }
         let ttl = self.run.spec.ttl_after_finished.as_ref().zip(self.status.finished_at.as_ref());
         match ttl.map(|(ttl, finished)| ttl.get().saturating_sub(elapsed(finished.0, self.now))) {
             Some(Duration::ZERO) if self.seen.decisions.is_empty() => Action::DeleteRun,

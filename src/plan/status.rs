@@ -198,8 +198,12 @@ impl Situation<'_> {
         status.attempt = status.attempts.last().map(|last| last.number);
         status.pod_name = status.attempts.last().and_then(|last| last.pod_name.clone());
         if let Some(cancelled) = &ledger.cancelled {
-            status.finished_at = Some(status_time(cancelled.at));
-        } else if let Some(last) = ledger.last().filter(|_| view.phase.is_final() && ledger.is_finished()) {
+            status.finished_at.get_or_insert(status_time(cancelled.at));
+            status.cancelled_by = None;
+        } else if let Some(last) = ledger
+            .last()
+            .filter(|_| status.cancelled_by.is_none() && view.phase.is_final() && ledger.is_finished())
+        {
             status.finished_at = Some(status_time(last.at));
             if let Next::Succeed { outputs: Some(outputs) } = &last.ending.next {
                 status.outputs = serde_json::from_str(outputs).ok().flatten();

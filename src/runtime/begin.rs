@@ -31,8 +31,6 @@ pub struct Ask {
     pub idempotent_for: Option<Duration>,
     pub max_age: Option<Duration>,
     pub uses: Vec<String>,
-    /// An effect has been refused for this observation's age, so no other effect holds it in place.
-    pub found_stale: bool,
 }
 
 /// What a token is for.
@@ -67,9 +65,10 @@ pub fn plan(history: &History, ask: &Ask, moment: &Moment) -> Planned {
         return again(history, ask, effect, moment);
     }
     let recorded = history.steps.get(&ask.key).filter(|step| step.input == ask.input);
+    // Once an effect has been refused for its age, no other effect holds it in place.
     let expired = |step| {
-        ask.max_age.is_some_and(|age| is_older(step, age, moment))
-            && (ask.found_stale || !history.effects.pins(&ask.key))
+        history.stale.contains(&ask.key)
+            || (ask.max_age.is_some_and(|age| is_older(step, age, moment)) && !history.effects.pins(&ask.key))
     };
     let plain = Purpose::Plain {
         replaces: recorded.map(|step| step.run),
@@ -109,14 +108,18 @@ fn again(history: &History, ask: &Ask, effect: &Effect, moment: &Moment) -> Plan
     let same = intent.input == ask.input;
     // A step that no longer says that it is an effect has been one all the same.
     let kind = ask.effect.unwrap_or(EffectKind::Once);
-    match &effect.outcome {
+    let recorded = effect.results.iter().find(|(input, _)| *input == ask.input).map(|(_, result)| result);
+    let may_begin = same || effect.results.is_empty() || effect.allowed == Some(ask.input);
+    match recorded.unwrap_or(&effect.outcome) {
         _ if intent.run == ask.run => (vec![], Begun::Go(Purpose::Effect, intent.idempotency_key)),
-        Outcome::Applied(_) | Outcome::Marked(_) if !same && !effect.waived.contains(&ask.input) => {
+        Outcome::Applied(result) if recorded.is_some() => (vec![], Begun::Replay(*result)),
+        Outcome::Marked(result) if recorded.is_some() => (vec![], Begun::ReplayText(result.clone())),
+        Outcome::Applied(_) | Outcome::Marked(_) | Outcome::NotApplied if may_begin => {
+            intend(history, ask, kind, Some(effect), moment)
+        }
+        Outcome::Applied(_) | Outcome::Marked(_) | Outcome::NotApplied => {
             escalate(history, RequestKind::DivergedEffect, (&ask.key, ask.input, ask.excerpt.clone()), moment)
         }
-        Outcome::Applied(result) => (vec![], Begun::Replay(*result)),
-        Outcome::Marked(result) => (vec![], Begun::ReplayText(result.clone())),
-        Outcome::NotApplied => intend(history, ask, kind, Some(effect), moment),
         Outcome::Unknown { since, .. } => {
             let remembered = ask.idempotent_for.is_none_or(|limit| moment.since(effect.first_tried) < limit);
             match (kind, ask.timeout) {
@@ -155,7 +158,7 @@ fn intend(
         return (vec![], Begun::Refused(format!("uses names {unknown:?}, which is no recorded step")));
     }
     // An effect that may have happened is repeated as it was, however old its grounds.
-    let repeats = earlier.is_some_and(|earlier| earlier.outcome != Outcome::NotApplied);
+    let repeats = earlier.is_some_and(Effect::is_unknown);
     let is_stale = |key: &&String| {
         let step = history.steps.get(key);
         step.is_some_and(|step| {
@@ -164,7 +167,11 @@ fn intend(
     };
     let stale: Vec<String> = ask.uses.iter().filter(is_stale).cloned().collect();
     if !repeats && !stale.is_empty() {
-        return (vec![], Begun::Stale(stale));
+        let news = stale.iter().any(|key| !history.stale.contains(key));
+        return (
+            news.then(|| Record::Stale(stale.clone()).into()).into_iter().collect(),
+            Begun::Stale(stale),
+        );
     }
     if !repeats && history.head.progress.unresolved.len() >= MOST_UNRESOLVED {
         return (

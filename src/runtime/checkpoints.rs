@@ -7,7 +7,7 @@ use serde_json::{json, value::RawValue};
 use super::{
     error::{CallError, check_name},
     limits::usage_entry,
-    session::{Reply, Session, reply},
+    session::{Reply, Session},
 };
 use crate::{
     ambient::Id,
@@ -52,20 +52,7 @@ impl Session {
         let reports_usage = usage.is_some();
         let number = self.save(step, body.slice_ref(state.get().as_bytes()), usage, call).await?;
 
-        // An agent that only checkpoints begins no step at which a budget could stop it.
-        let moment = self.moment();
-        let plan = move |history: &History| {
-            let spent = moment.spent(history, &history.head.progress.usage).filter(|_| reports_usage);
-            let stop = spent.and_then(|spent| moment.stop(history, spent));
-            let stopped = stop.is_some() || history.head.ledger.stop.is_some();
-            (stop.into_iter().collect(), stopped)
-        };
-        let stopped = self.decide("stop".into(), plan).await?;
-        Ok(reply(if stopped {
-            json!({"number": number, "action": "stop"})
-        } else {
-            json!({"number": number})
-        }))
+        self.saved_reply(json!({"number": number}), reports_usage).await
     }
 
     async fn save(

@@ -1,7 +1,6 @@
 //! One attempt's side of the agent protocol: what it knows of the run, and what all calls share.
 
 use std::{
-    collections::HashSet,
     path::Path,
     sync::{
         Arc,
@@ -12,7 +11,7 @@ use std::{
 
 use bytes::Bytes;
 use jiff::Timestamp;
-use parking_lot::Mutex;
+
 use serde_json::{Value, json, value::RawValue};
 
 use super::{
@@ -46,8 +45,6 @@ pub struct Session {
     /// The last state that was read or written, against which the next is compared.
     pub(super) state: tokio::sync::Mutex<Option<(ValueId, Bytes)>>,
     pub(super) recent: tokio::sync::Mutex<Recent>,
-    /// Observations that an effect has been refused for.
-    pub(super) found_stale: Mutex<HashSet<String>>,
     pub(super) activity: Activity,
     files: Files,
     draining: AtomicBool,
@@ -102,7 +99,7 @@ impl Session {
             input,
             state: Default::default(),
             recent: Default::default(),
-            found_stale: Mutex::default(),
+
             activity: Activity::new(under_way),
             files: Files::default(),
             draining: AtomicBool::new(false),
@@ -210,12 +207,15 @@ impl Session {
                 if files.as_ref().is_some_and(|(_, after)| *after != history.files.len()) {
                     return (vec![], None);
                 }
-                let (own, outcome) = plan(history);
+                let (mut own, outcome) = plan(history);
+                if let Some(Entry { record: Record::Checkpoint { repeats, .. }, .. }) = own.last_mut() {
+                    *repeats &= files.as_ref().is_none_or(|(changes, _)| changes.is_empty());
+                }
                 if own.is_empty() {
                     return (own, Some((outcome, false)));
                 }
                 let version = &assignment.state_version;
-                let version = (history.head.progress.state_version != *version)
+                let version = (history.head.ledger.state_version() != version)
                     .then(|| Record::StateVersion(version.clone()).into());
                 (
                     files.iter().flat_map(|(entries, _)| entries.clone()).chain(version).chain(own).collect(),
@@ -241,6 +241,26 @@ impl Session {
             (first.then(|| Record::Sensitive.into()).into_iter().collect(), ())
         };
         self.decide("sensitive".into(), plan).await
+    }
+
+    /// An agent that only saves its state begins no step at which a budget could stop it. So a save
+    /// that reports usage checks the budget, and its reply says if the attempt has been stopped.
+    pub(super) async fn saved_reply(
+        &self,
+        mut saved: Value,
+        reports_usage: bool,
+    ) -> Result<Reply, CallError> {
+        let moment = self.moment();
+        let plan = move |history: &History| {
+            let spent = moment.spent(history, &history.head.progress.usage).filter(|_| reports_usage);
+            let stop = spent.and_then(|spent| moment.stop(history, spent));
+            let stopped = stop.is_some() || history.head.ledger.stop.is_some();
+            (stop.into_iter().collect(), stopped)
+        };
+        if self.decide("stop".into(), plan).await? {
+            saved["action"] = "stop".into();
+        }
+        Ok(reply(saved))
     }
 
     pub(super) fn stop_reply(&self) -> Reply {

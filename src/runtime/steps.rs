@@ -111,7 +111,6 @@ impl Begin<'_> {
             effect: self.effect,
             run,
             uses,
-            found_stale: false,
         })
     }
 }
@@ -142,8 +141,8 @@ impl Session {
 
     pub async fn begin(&self, request: Begin<'_>, call: Option<Id>) -> Result<Reply, CallError> {
         let sensitive = request.sensitive;
-        let mut ask = request.check(call.unwrap_or_else(|| self.writer.journal().ambient().random_id()))?;
-        ask.found_stale = self.found_stale.lock().contains(&ask.key);
+        let ask = request.check(call.unwrap_or_else(|| self.writer.journal().ambient().random_id()))?;
+
         self.note_sensitive(sensitive).await?;
         let replay = |result| vec![r#"{"action":"replay","result":"#.into(), result, "}".into()];
         loop {
@@ -166,10 +165,7 @@ impl Session {
                         self.sleep_until(time, LOOK_AGAIN).await?;
                         continue;
                     }
-                    Begun::Stale(keys) => {
-                        self.found_stale.lock().extend(keys.iter().cloned());
-                        reply(json!({"action": "stale", "keys": keys}))
-                    }
+                    Begun::Stale(keys) => reply(json!({"action": "stale", "keys": keys})),
                     Begun::Stop => self.stop_reply(),
                     Begun::Refused(why) => return Err(CallError::BadRequest(why)),
                 },
@@ -185,7 +181,7 @@ impl Session {
             .result
             .map_or(Bytes::from_static(b"null"), |result| body.slice_ref(result.get().as_bytes()));
         let staged = self.writer.stage(result, None).await?;
-        let name = key.clone();
+        let subject = format!("step/{key}");
         let plan = move |history: &History| {
             if let Some(first) = history.calls.get(&run) {
                 return (vec![], *first == 1);
@@ -212,8 +208,8 @@ impl Session {
             let entry = entry.or_else(|| usage.is_some().then(|| Record::Call(run).into()));
             (usage.iter().cloned().chain(entry).collect(), recorded)
         };
-        let recorded = self.record(format!("step/{name}"), plan).await?;
-        self.found_stale.lock().remove(&name);
+        let recorded = self.record(subject, plan).await?;
+
         self.activity.step_ended(run);
         Ok(reply(json!({"recorded": recorded})))
     }
@@ -232,8 +228,7 @@ impl Session {
             let failed = Record::StepFailed { key: key.clone(), run, message: message.clone() };
             let mut entries: Vec<_> =
                 usage.iter().cloned().chain([Record::Call(call).into(), failed.into()]).collect();
-            let effect =
-                history.effects.get(&key).filter(|effect| matches!(effect.outcome, Outcome::Unknown { .. }));
+            let effect = history.effects.get(&key).filter(|effect| effect.is_unknown());
             let speaks_for_it = effect.is_some_and(|effect| match purpose {
                 // That a repeat did nothing says nothing of the try before it.
                 Purpose::Effect => effect.intent.run == run && !effect.repeated,

@@ -167,6 +167,7 @@ impl Session {
         puts.iter().map(|(key, _)| key).chain(&deletes).try_for_each(|key| check_name("key", key))?;
         let mut entries: Vec<Entry> =
             self.writer.look(|history| usage_entry(history, usage))?.into_iter().collect();
+        let reports_usage = !entries.is_empty();
 
         // Batches take turns, so that nothing prunes a base between its choice and the commit.
         let mut recent = self.recent.lock().await;
@@ -178,6 +179,11 @@ impl Session {
                 Some(base) => {
                     let known = recent.0.iter().find(|(id, _)| *id == base).map(|(_, bytes)| bytes.clone());
                     let old = if let Some(known) = known { known } else { self.writer.read(base).await? };
+                    // The same bytes again are no progress, and so cannot keep a run from its budgets.
+                    let is_own = self.writer.look(|history| history.keyed.get(key) == Some(&base));
+                    if is_own && old == *bytes && puts.iter().filter(|(other, _)| other == key).count() == 1 {
+                        continue;
+                    }
                     self.writer.stage(bytes.clone(), Some((base, old))).await?
                 }
             };
@@ -201,6 +207,7 @@ impl Session {
                     .for_each(|id| recent.add(id, bytes.clone()));
             }
         }
-        Ok(reply(json!({})))
+        drop(recent);
+        self.saved_reply(json!({}), reports_usage).await
     }
 }

@@ -40,10 +40,12 @@ impl Workspace {
         }
         if !self.restored.exists() {
             std::fs::create_dir_all(&self.root).map_err(at(&self.root))?;
-            match &self.seed {
-                _ if was_saved => restore::restore(self, &manifest, &mut link)?,
-                Some(seed) if seed.is_dir() => restore::copy_into(seed, &self.root)?,
-                _ => {}
+            // Also before a restore, which leaves of it only what is excluded from saving.
+            if let Some(seed) = self.seed.as_ref().filter(|seed| seed.is_dir()) {
+                restore::copy_into(seed, &self.root)?;
+            }
+            if was_saved {
+                restore::restore(self, &manifest, &mut link)?;
             }
             std::fs::write(&self.restored, "")?;
         }

@@ -91,7 +91,7 @@ fn clear(workspace: &Workspace, folder: &Path) -> io::Result<()> {
     for entry in fs::read_dir(&whole).map_err(at(&whole))? {
         let entry = entry?;
         let (path, whole) = (folder.join(entry.file_name()), entry.path());
-        if workspace.exclusions.cover(&path) || path == Path::new("lost+found") {
+        if workspace.exclusions.cover(&path) {
             continue;
         }
         if !entry.file_type()?.is_dir() {

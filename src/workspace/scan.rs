@@ -42,7 +42,8 @@ impl Exclusions {
     }
 
     pub(super) fn cover(&self, path: &Path) -> bool {
-        self.0.is_match(path)
+        // At the root of a volume, this belongs to the file system.
+        self.0.is_match(path) || path == Path::new("lost+found")
     }
 }
 

@@ -24,7 +24,7 @@ const PAYER: &str = r#"
         wget -qO- --header "Idempotency-Key: $AGENTRUN_IDEMPOTENCY_KEY" "$witness/charge/$order"
         halt after-charge
     '
-    probe='receipt=$(wget -qO- "$witness/receipt/$order") || exit 2; [ -n "$receipt" ] && printf %s "$receipt"'
+    probe='receipt=$(wget -qO- "$witness/receipt/$order") || exit 2; [ -n "$receipt" ] || exit 66; printf %s "$receipt"'
     set -- --effect "$kind"
     [ "$kind" != reconcile ] || set -- "$@" --timeout 20s --probe "$probe"
 

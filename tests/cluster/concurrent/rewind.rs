@@ -63,3 +63,18 @@ fn a_rewind_is_the_way_out_of_a_damaged_checkpoint() {
     run.succeeded();
     assert_eq!(run.numbers("resumed"), [1]);
 }
+
+#[test]
+fn a_rewind_brings_back_the_state_version_of_its_checkpoint() {
+    let world = World::shared();
+    let agent = Agent::new(r#"save "$AGENTRUN_ATTEMPT"; agentrun fail permanent"#);
+    let run = world.submit(&agent.spec(json!({"stateVersion": "1"})));
+    run.escalated("PermanentFailure");
+    run.edit(json!({"stateVersion": "2", "compatibleStateVersions": ["1"], "input": "again"}));
+    run.heard("saved:2");
+    run.edit(json!({"compatibleStateVersions": null}));
+    run.wait_for_phase("Escalated");
+
+    run.decide("Rewind").with(json!({"checkpoint": 1})).applied();
+    run.escalated("CheckpointIncompatible");
+}

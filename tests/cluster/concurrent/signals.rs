@@ -42,3 +42,14 @@ fn a_long_sleep_has_no_pod_and_a_short_one_keeps_it() {
     // Status keeps whole seconds.
     assert!(slept >= Duration::from_secs(24), "it woke after {slept:?}");
 }
+
+#[test]
+fn the_first_early_signal_stands() {
+    let world = World::shared();
+    let run = world.submit(&Agent::new("gate ask; agentrun signal go | report heard"));
+    run.heard("started");
+    run.decide("Signal").with(json!({"key": "go", "value": "first"})).applied();
+    run.decide("Signal").with(json!({"key": "go", "value": "second"})).refused("AlreadySignalled");
+    run.open("ask");
+    assert!(run.heard("heard").body.contains("first"));
+}

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Agent, Kind, Run, World, merged, name_of};
+use crate::support::{Agent, Kind, Mode, Proxy, Run, World, merged, name_of};
 
 /// A run in each phase that is neither final nor Suspended, and the id of the waiting one's request.
 fn unfinished_runs(world: &World) -> ([Run<'_>; 5], String) {
@@ -93,4 +93,35 @@ fn a_run_can_be_suspended_in_every_phase_and_an_approval_waits_for_it() {
     assert_no_pod_starts(&world, &runs.each_ref(), "Suspended");
     waiting.edit(json!({"suspend": false}));
     assert_eq!(waiting.succeeded().endings(), ["Stopped", "Completed"]);
+}
+
+#[test]
+fn a_cancel_during_an_outage_passes_a_waiting_decision_and_reaches_the_journal_afterwards() {
+    let world = World::without_store();
+    let proxy = Proxy::start(Mode::Faithful);
+    world.apply_credentials(json!({}));
+    world.apply_store(json!({"endpoint": proxy.endpoint()}));
+    let agent = Agent::new("agentrun approval release").spec(json!({"runId": "release"}));
+    let run = world.submit(&agent);
+    let request = run.waiting("AwaitingApproval").request("release").to_owned();
+
+    proxy.set(Mode::Down);
+    run.answer("Approve", &request).creating().run();
+    run.decide("Cancel").applied();
+    assert!(run.wait_for_phase("Cancelled")["cancelledBy"].is_object());
+
+    proxy.set(Mode::Faithful);
+    run.wait_for("have its journal record the Cancel", |status| status["cancelledBy"].is_null());
+    run.delete();
+    let again = world.submit(&agent);
+    again.wait_for_phase("Cancelled");
+    assert_eq!(again.attempts_that("started"), [1]);
+}
+
+#[test]
+fn a_final_failure_after_a_stop_does_not_end_a_run_that_nobody_has_answered() {
+    let world = World::shared();
+    let run = world.submit(&Agent::new("agentrun approval release || agentrun fail final"));
+    run.answer("Approve", run.waiting("AwaitingApproval").request("release")).applied();
+    assert_eq!(run.succeeded().endings(), ["Stopped", "Completed"]);
 }

@@ -3966,9 +3966,23 @@ spec:
                 type: array
               cancelledBy:
                 description: >-
-                  The UID of the decision that cancelled the run, if the journal could not record
-                  it.
-                type: string
+                  The decision that cancelled the run, for as long as the journal has not
+                  recorded it.
+                properties:
+                  by:
+                    description: Its author.
+                    type: string
+                  name:
+                    description: The decision's name.
+                    type: string
+                  uid:
+                    description: The decision's UID.
+                    type: string
+                required:
+                - by
+                - name
+                - uid
+                type: object
               conditions:
                 description: >-
                   Ready, Reconciling and Stalled, which GitOps tools read, and one for each
