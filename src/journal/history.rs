@@ -54,6 +54,8 @@ pub struct History {
     pub keyed: Versioned<ValueId>,
     pub files: Vec<RecordedFiles>,
     pub bundles: HashMap<Id, ValueId>,
+    /// Where the latest baseline of the workspace ends.
+    baseline: Option<ValueId>,
     /// The current attempt's calls that may be sent again, with the number that each was answered with.
     pub calls: HashMap<Id, u64>,
     /// When an agent last wrote before the current attempt began.
@@ -77,6 +79,7 @@ impl History {
             keyed: Versioned::default(),
             files: Vec::new(),
             bundles: HashMap::new(),
+            baseline: None,
             calls: HashMap::new(),
             paused_since: None,
             last_agent_write: None,
@@ -89,6 +92,12 @@ impl History {
 
     pub(super) fn first(&self) -> SlotNumber {
         self.first
+    }
+
+    /// Whether an agent has saved any work. Until one has, a new attempt may bring other first files.
+    pub fn has_files_to_restore(&self) -> bool {
+        self.files.iter().any(|files| Some(files.changes) > self.baseline)
+            || (self.baseline.is_some() && self.head.progress.steps > 0)
     }
 
     pub fn len_of(&self, value: ValueId) -> usize {
@@ -155,6 +164,7 @@ impl History {
             }
             Record::Applied { run, .. } => drop(self.calls.insert(*run, 1)),
             Record::Stale(keys) => self.stale.extend(keys.iter().cloned()),
+            Record::Baseline => self.baseline = Some(value),
             Record::Call(call) => drop(self.calls.insert(*call, 0)),
             Record::Put { key, .. } => self.keyed.set(key, value, Some(value)),
             Record::Delete { key } => self.keyed.set(key, value, None),
@@ -172,7 +182,7 @@ impl History {
         let point = self.checkpoints.last().map_or(ValueId(SlotNumber(0), 0), |checkpoint| checkpoint.state);
         self.steps.rewind(point);
         self.keyed.rewind(point);
-        self.files.retain(|files| files.changes <= point);
+        self.files.retain(|files| files.changes <= point || Some(files.changes) < self.baseline);
     }
 
     /// Blobs that nothing needs from the oldest kept checkpoint on. Nothing can come to need them
@@ -189,7 +199,12 @@ impl History {
             .chain(self.keyed.since(point).copied())
             .chain(self.effects.results())
             .chain(self.files.iter().map(|files| files.changes))
-            .chain(self.bundles.iter().filter(|(id, _)| !released.contains(id)).map(|(_, value)| *value));
+            .chain(
+                self.bundles
+                    .iter()
+                    .filter(|(id, value)| !released.contains(id) || Some(**value) < self.baseline)
+                    .map(|(_, value)| *value),
+            );
         self.values.take_blobs_outside(needed)
     }
 }

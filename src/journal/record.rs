@@ -87,6 +87,8 @@ pub enum Record {
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         released: Vec<Id>,
     },
+    /// The files saved so far are those that the first agent found, and stay through any rewind.
+    Baseline,
     /// The whole of the subject and of the details is JSON text.
     Asked {
         request: Box<Request>,

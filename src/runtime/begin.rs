@@ -36,9 +36,7 @@ pub struct Ask {
 /// What a token is for.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Purpose {
-    /// With the run of the observation that it is to replace.
     Plain {
-        replaces: Option<Id>,
         max_age_ms: Option<u64>,
     },
     Effect,
@@ -70,10 +68,7 @@ pub fn plan(history: &History, ask: &Ask, moment: &Moment) -> Planned {
         history.stale.contains(&ask.key)
             || (ask.max_age.is_some_and(|age| is_older(step, age, moment)) && !history.effects.pins(&ask.key))
     };
-    let plain = Purpose::Plain {
-        replaces: recorded.map(|step| step.run),
-        max_age_ms: ask.max_age.map(|age| age.as_millis() as u64),
-    };
+    let plain = Purpose::Plain { max_age_ms: ask.max_age.map(|age| age.as_millis() as u64) };
     let go = Begun::Go(plain, idempotency_key(history, ask, 0));
     match (recorded, ask.effect) {
         // A resent call gets its first reply, even once that has been acted on.

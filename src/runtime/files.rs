@@ -12,7 +12,7 @@ use tokio::{
 use super::error::CallError;
 use crate::{
     ambient::Id,
-    journal::{Entry, Halt, Record, Writer},
+    journal::{Entry, Halt, History, Record, Writer},
     text,
     workspace::link::{self, Frame, Link},
 };
@@ -71,10 +71,10 @@ impl Files {
         for changes in &saves {
             link.send(Frame::Changes, &writer.read(*changes).await?).await?;
         }
-        link.send(Frame::Ready, &[]).await?;
-        loop {
+        link.send(Frame::Ready, &[writer.look(History::has_files_to_restore).into()]).await?;
+        let wants_baseline = loop {
             match receive(&mut link).await? {
-                (Frame::Ready, _) => break,
+                (Frame::Ready, baseline) => break baseline == [1],
                 (Frame::Fetch, id) => {
                     let bundle = id
                         .try_into()
@@ -88,8 +88,19 @@ impl Files {
                 }
                 (other, _) => return Err(link::unexpected(other).into()),
             }
+        };
+        let mut saves = saves.len();
+        if wants_baseline {
+            let mut entries = collect(&mut link, writer).await?;
+            let changed = !entries.is_empty();
+            entries.push(Record::Baseline.into());
+            writer.commit("baseline".into(), move |_| (entries.clone(), ())).await?;
+            if changed {
+                saves += 1;
+                link.send(Frame::Kept, &[]).await?;
+            }
         }
-        *attached = Some(Attached { link, saves: saves.len() });
+        *attached = Some(Attached { link, saves });
         self.connections.send_modify(|count| *count += 1);
         Ok(())
     }

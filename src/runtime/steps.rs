@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{
     ambient::Id,
-    journal::{EffectKind, History, Outcome, Record, RequestKind, Usage},
+    journal::{EffectKind, History, Outcome, Record, RecordedStep, RequestKind, Usage},
     text,
 };
 
@@ -181,18 +181,19 @@ impl Session {
             .result
             .map_or(Bytes::from_static(b"null"), |result| body.slice_ref(result.get().as_bytes()));
         let staged = self.writer.stage(result, None).await?;
-        let subject = format!("step/{key}");
+        let (subject, moment) = (format!("step/{key}"), self.moment());
         let plan = move |history: &History| {
             if let Some(first) = history.calls.get(&run) {
                 return (vec![], *first == 1);
             }
             let key = key.clone();
             let entry = match purpose {
-                Purpose::Plain { replaces, max_age_ms } => {
-                    let open = history
-                        .steps
-                        .get(&key)
-                        .is_none_or(|step| step.input != input || Some(step.run) == replaces);
+                Purpose::Plain { max_age_ms } => {
+                    let expired = |step: &RecordedStep| {
+                        max_age_ms.is_some_and(|age| moment.since(step.at) > Duration::from_millis(age))
+                    };
+                    let open = history.stale.contains(&key)
+                        || history.steps.get(&key).is_none_or(|step| step.input != input || expired(step));
                     open.then(|| staged.entry(|result| Record::Step { key, input, run, result, max_age_ms }))
                 }
                 Purpose::Effect | Purpose::Probe(_) => {

@@ -86,6 +86,14 @@ fn likely_base(history: &History, key: &str) -> Option<ValueId> {
     before.into_iter().chain(after).max_by_key(|(other, id)| (likeness(other), **id)).map(|(_, id)| *id)
 }
 
+/// The first text after all that start with `prefix`, if there is one.
+fn end_of(prefix: &str) -> Option<String> {
+    let mut end = prefix.trim_end_matches(char::MAX).to_owned();
+    let last = end.pop()?;
+    end.push((last..=char::MAX).nth(1)?);
+    Some(end)
+}
+
 impl Session {
     pub async fn get_value(&self, key: &str) -> Result<Bytes, CallError> {
         let id = self.writer.look(|history| history.keyed.get(key).copied());
@@ -100,15 +108,21 @@ impl Session {
         if !(1..=MOST_LISTED).contains(&limit) {
             return Err(CallError::BadRequest(format!("limit must be from 1 to {MOST_LISTED}")));
         }
-        let end = format!("{}{}", listing.prefix, char::MAX);
-        let (from, to) = match listing.after.as_deref().map(|after| after.clamp(&listing.prefix, &end)) {
-            Some(after) if listing.reverse => (Bound::Included(&*listing.prefix), Bound::Excluded(after)),
-            Some(after) if listing.after.as_deref() == Some(after) => {
-                (Bound::Excluded(after), Bound::Included(&*end))
+        let end = end_of(&listing.prefix);
+        let (mut from, mut to) =
+            (Bound::Included(&*listing.prefix), end.as_deref().map_or(Bound::Unbounded, Bound::Excluded));
+        if let Some(after) = listing.after.as_deref() {
+            let within = after.starts_with(&listing.prefix);
+            match (listing.reverse, within) {
+                (false, true) => from = Bound::Excluded(after),
+                (true, true) => to = Bound::Excluded(after),
+                // The page would begin beyond the far end of the prefix.
+                (reverse, false) if reverse == (after < &*listing.prefix) => {
+                    to = Bound::Excluded(&*listing.prefix)
+                }
+                _ => {}
             }
-            Some(after) => (Bound::Included(after), Bound::Included(&*end)),
-            None => (Bound::Included(&*listing.prefix), Bound::Included(&*end)),
-        };
+        }
         let found: Vec<_> = self.writer.look(|history| {
             let mut range = history.keyed.range(from, to);
             let ordered =

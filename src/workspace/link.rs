@@ -1,9 +1,10 @@
 //! Frames between the runtime and the workspace's process: a kind, a length and that many bytes.
 //!
-//! On connecting, the runtime sends every `Changes` so far and then `Ready`. The other side sends
-//! `Fetch` for each `Bundle` that it needs, and then `Ready`. From there the runtime sends `Save`,
-//! and gets any number of `Bundle`s followed by `Failed`, by `Ready` if nothing has changed, or by
-//! `Released` and `Changes`, which it answers with `Kept` or `Failed`.
+//! On connecting, the runtime sends every `Changes` so far and then `Ready`, with whether to restore
+//! them. The other side sends `Fetch` for each `Bundle` that it needs, and then `Ready`, with whether
+//! to save a baseline. From there the runtime sends `Save`, and gets any number of `Bundle`s followed
+//! by `Failed`, by `Ready` if nothing has changed, or by `Released` and `Changes`, which it answers
+//! with `Kept` or `Failed`.
 
 use std::io::{self, Read, Write};
 

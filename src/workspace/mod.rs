@@ -33,11 +33,14 @@ impl Workspace {
     /// Serves one connection to the runtime, until it ends.
     pub fn serve(&self, mut link: UnixStream) -> io::Result<()> {
         let mut manifest = Manifest::default();
-        let mut was_saved = false;
-        while let (Frame::Changes, json) = link::receive(&mut link)? {
-            manifest.apply(serde_json::from_slice(&json)?);
-            was_saved = true;
-        }
+        let was_saved = loop {
+            match link::receive(&mut link)? {
+                (Frame::Changes, json) => manifest.apply(serde_json::from_slice(&json)?),
+                (_, restore) => break restore == [1],
+            }
+        };
+        // A seed is there again for every attempt. A volume's first files are not.
+        let wants_baseline = !was_saved && self.seed.is_none() && !self.restored.exists();
         if !self.restored.exists() {
             std::fs::create_dir_all(&self.root).map_err(at(&self.root))?;
             // Also before a restore, which leaves of it only what is excluded from saving.
@@ -49,7 +52,7 @@ impl Workspace {
             }
             std::fs::write(&self.restored, "")?;
         }
-        link::send(&mut link, Frame::Ready, &[])?;
+        link::send(&mut link, Frame::Ready, &[&[wants_baseline.into()]])?;
 
         let mut scanner = Scanner::default();
         loop {

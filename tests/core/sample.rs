@@ -78,7 +78,7 @@ async fn open(folder: &Path) -> Run<DirectoryStore> {
 async fn assert_head(run: &Run<DirectoryStore>) {
     let head = run.head().await;
     let ledger = &head.ledger;
-    assert_eq!((head.slot.0, head.progress.steps, head.progress.step.as_deref()), (53, 36, Some("turn-5")));
+    assert_eq!((head.slot.0, head.progress.steps, head.progress.step.as_deref()), (54, 36, Some("turn-5")));
     assert_eq!((ledger.owner.as_str(), ledger.attempt.0), (OWNER, 4));
     assert_eq!((ledger.spent.failures, ledger.spent.disruptions, ledger.spent.deferrals), (0, 2, 1));
     let bound = ledger.bound.as_ref().unwrap();
