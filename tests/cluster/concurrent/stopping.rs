@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Agent, Kind, Mode, Proxy, Run, World, merged, name_of};
+use crate::support::{Agent, Kind, Mode, Proxy, Run, World, merged, name_of, wait};
 
 /// A run in each phase that is neither final nor Suspended, and the id of the waiting one's request.
 fn unfinished_runs(world: &World) -> ([Run<'_>; 5], String) {
@@ -111,7 +111,9 @@ fn a_cancel_during_an_outage_passes_a_waiting_decision_and_reaches_the_journal_a
     assert!(run.wait_for_phase("Cancelled")["cancelledBy"].is_object());
 
     proxy.set(Mode::Faithful);
-    run.wait_for("have its journal record the Cancel", |status| status["cancelledBy"].is_null());
+    wait::until("the journal to record the Cancel", || {
+        run.wait_for_phase("Cancelled")["cancelledBy"].is_null()
+    });
     run.delete();
     let again = world.submit(&agent);
     again.wait_for_phase("Cancelled");
