@@ -71,6 +71,16 @@ impl Situation<'_> {
                 (said(EndReason::Stopped, &stop.message), (None, Next::Hold))
             }
             _ if finding.cause.reason == EndReason::Completed => completed(None, &finding.cause.message),
+            // A termination message may be the end of the agent's output.
+            _ if head.progress.sensitive
+                && finding.cause.reason == EndReason::Error
+                && let Some(code) = finding.cause.exit_code =>
+            {
+                (
+                    said(EndReason::Error, &format!("the agent failed with exit code {code}")),
+                    self.by_cause(head, finding),
+                )
+            }
             _ => (finding.cause.clone(), self.by_cause(head, finding)),
         };
         let unresolved =

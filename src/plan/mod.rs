@@ -208,7 +208,8 @@ impl Situation<'_> {
 
     fn nothing_to_resume(self) -> Action {
         let message = format!(
-            "spec.resumeOnly is true, and the runId {} has no journal. Correct the runId or the store, or clear spec.resumeOnly to start afresh.",
+            "spec.resumeOnly is true, and the runId {} has no journal. Create the run again with the right \
+             runId and store, or clear spec.resumeOnly to start afresh.",
             self.run.run_id()
         );
         self.rest(View::escalated(Escalation::CheckpointMissing, message), Some(SLOW_POLL))

@@ -38,3 +38,14 @@ fn sensitive_results_and_subjects_are_not_in_status_events_or_logs() {
     assert_eq!(run.attempts_that("used:card-number-42"), [2]);
     assert_hidden();
 }
+
+#[test]
+fn a_termination_message_is_not_quoted_once_a_step_was_sensitive() {
+    let world = World::shared();
+    let agent = Agent::new("agentrun step card --sensitive -- echo pin-4711; exit 3")
+        .container(json!({"terminationMessagePolicy": "FallbackToLogsOnError"}))
+        .spec(json!({"budget": {"failures": 0}}));
+    let status = world.submit(&agent).escalated("FailureBudgetExhausted");
+    assert!(status.message().contains("exit code 3"), "{}", status.message());
+    assert!(!format!("{} {}", status.message(), status["attempts"]).contains("pin-4711"));
+}
