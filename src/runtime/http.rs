@@ -18,7 +18,10 @@ use bytes::{Bytes, BytesMut};
 use http_body_util::BodyExt;
 use serde::Deserialize;
 use serde_json::json;
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::{
+    runtime::{Handle, RuntimeFlavor},
+    sync::{Semaphore, SemaphorePermit},
+};
 
 use super::{
     error::CallError,
@@ -240,6 +243,6 @@ impl Call {
 /// Lets the thread's other tasks, the Lease's renewal among them, move to another for the while.
 pub(super) fn heavy<T>(size: usize, work: impl FnOnce() -> T) -> T {
     let threaded =
-        tokio::runtime::Handle::current().runtime_flavor() == tokio::runtime::RuntimeFlavor::MultiThread;
-    if size >= LARGE_BODY && threaded { tokio::task::block_in_place(work) } else { work() }
+        || Handle::try_current().is_ok_and(|runtime| runtime.runtime_flavor() == RuntimeFlavor::MultiThread);
+    if size >= LARGE_BODY && threaded() { tokio::task::block_in_place(work) } else { work() }
 }

@@ -138,6 +138,7 @@ fn a_run_with_only_a_template_gets_the_documented_defaults() {
     assert_eq!(spec["backoff"]["factor"].take().as_f64(), Some(2.0));
     let defaults = json!({
         "storeRef": {"name": "default"},
+        "resumeOnly": false,
         "suspend": false,
         "leaseDuration": "15s",
         "startTimeout": "10m",
