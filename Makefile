@@ -2,7 +2,7 @@ PROFILE = release
 
 # The targets share Cargo's lock and the machine's processors.
 .NOTPARALLEL:
-.PHONY: help demo demo-check test soak simulate simulate-mutants fuzz install-check lint image generate check-generated dockerfile-check chaos bench
+.PHONY: help demo demo-check test test-cluster soak simulate simulate-mutants fuzz install-check lint image generate check-generated dockerfile-check chaos bench
 
 # Only the command line chooses a cluster or an image: the environment often has such names too.
 given = $(if $(filter command line,$(origin $(1))),$(if $($(1)),$(2) '$($(1))'))
@@ -16,8 +16,11 @@ demo: ## Watch a run survive its node; on a cluster of yours: CONTEXT=name [IMAG
 demo-check: ## Run the demo's CONTEXT path against the test cluster
 	@hack/demo-check
 
-test: ## Run every test on a new cluster; or only some: ARGS="cargo ..." or ARGS="pytest ..."
+test: ## Run every test that needs no cluster; or any that you name: ARGS="cargo ..." or ARGS="pytest ..."
 	@hack/test $(ARGS)
+
+test-cluster: ## Run every test that needs the cluster, on a new one; or only those of CI: ARGS=--core
+	@hack/test-cluster $(ARGS)
 
 chaos: ## Put 200 runs with payments through 100 random faults; ARGS="--seed N" repeats them
 	@hack/chaos $(ARGS)

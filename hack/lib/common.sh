@@ -9,7 +9,7 @@ readonly VENV=$ROOT/target/venv LOCAL_IMAGE=agentrun.local/agentrun:dev IMAGE_AR
 
 # The pinned tools win over the machine's. The sbin folders are missing from some users' PATH.
 [[ $PATH == "$TOOLS_DIR"/* ]] ||
-  PATH=$TOOLS_DIR/clients/bin:$TOOLS_DIR/servers/bin:$TOOLS_DIR/linters/bin:$TOOLS_DIR/extras/bin:$PATH:/usr/sbin:/sbin
+  PATH=$TOOLS_DIR/clients/bin:$TOOLS_DIR/servers/bin:$TOOLS_DIR/linters/bin:$TOOLS_DIR/extras/bin:$TOOLS_DIR/jq/bin:$PATH:/usr/sbin:/sbin
 export PATH AWS_EC2_METADATA_DISABLED=true
 
 say() { printf '%s\n' "$*" >&2; }

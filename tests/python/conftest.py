@@ -6,11 +6,22 @@ from support.local import Local
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 
+def needs_cluster(item):
+    return item.get_closest_marker("cluster") is not None
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The tests of an area share their runs on the cluster, so under xdist one worker takes them all."""
+    """One xdist worker takes all cluster tests of an area, as they share runs. Others go by file."""
     for item in items:
-        item.add_marker(pytest.mark.xdist_group(item.path.parent.name))
+        area = item.path.parent.name
+        item.add_marker(pytest.mark.xdist_group(area if needs_cluster(item) else f"{area}/{item.path.stem}"))
+
+
+def pytest_report_collectionfinish(items):
+    """hack/test looks for this line, to learn whether its arguments need the cluster."""
+    count = sum(map(needs_cluster, items))
+    return [f"Tests that need the cluster: {count}"] if count else []
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ pub const WORKERS: [&str; 2] = ["n2", "n3"];
 pub fn setting(name: &str) -> String {
     std::env::var(format!("AGENTRUN_TEST_{name}")).unwrap_or_else(|_| {
         panic!(
-            "AGENTRUN_TEST_{name} is not set. This needs the test cluster: use `make test` or `make bench`."
+            "AGENTRUN_TEST_{name} is not set. This needs the test cluster: use `make test-cluster` or `make bench`."
         )
     })
 }

@@ -25,7 +25,7 @@ def aws(endpoint, key, secret):
 
 @pytest.fixture
 def bucket(local):
-    """A new bucket on the test cluster's MinIO, for which `local` has the variables."""
+    """A new bucket on the tests' MinIO, for which `local` has the variables."""
     endpoint, key, secret = map(setting, ["S3_ENDPOINT", "S3_ACCESS_KEY", "S3_SECRET_KEY"])
     local.env.update(aws(endpoint, key, secret))
     s3 = boto3.Session(key, secret, region_name="us-east-1").resource("s3", endpoint_url=endpoint)
@@ -36,7 +36,6 @@ def bucket(local):
     made.delete()
 
 
-@pytest.mark.cluster
 def test_a_run_waits_resumes_and_starts_afresh_in_a_bucket(local, bucket):
     store = ("--store", f"s3://{bucket.name}/team/")
     expect(local.run(ASKS, *store, "--no-wait"), WAITING)
@@ -51,7 +50,6 @@ def test_a_run_waits_resumes_and_starts_afresh_in_a_bucket(local, bucket):
     assert local.lines("ran") == ["a", "a"]
 
 
-@pytest.mark.cluster
 def test_another_folder_takes_a_run_over_through_the_bucket(local, bucket):
     store = ("--store", f"s3://{bucket.name}")
     first = hanging(local, sh(step("a") + HANG), *store)
@@ -61,7 +59,6 @@ def test_another_folder_takes_a_run_over_through_the_bucket(local, bucket):
     expect(first.wait(), ESCALATED, "Superseded")
 
 
-@pytest.mark.cluster
 def test_a_wrong_bucket_or_key_is_named_and_not_remembered(local, bucket):
     agent, wrong_key = sh(step("a")), {"AWS_SECRET_ACCESS_KEY": "mistyped"}
     ended = local.run(agent, "--store", f"s3://{bucket.name}-typo")

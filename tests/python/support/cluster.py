@@ -27,7 +27,7 @@ POLLED |= dict.fromkeys(("pod", "serviceaccount"), "api/v1")
 def setting(name):
     """AGENTRUN_TEST_<name>: CLUSTER, HOST (this process, as pods reach it), S3_ENDPOINT or S3_*_KEY."""
     value = os.environ.get(f"AGENTRUN_TEST_{name}")
-    assert value, f"AGENTRUN_TEST_{name} is not set. This needs the test cluster: use `make test`."
+    assert value, f'AGENTRUN_TEST_{name} is not set: use `make test ARGS="pytest ..."`.'
     return value
 
 
