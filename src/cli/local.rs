@@ -31,24 +31,11 @@ pub struct Local {
     /// Where runs are kept [default: .agentrun]
     #[arg(long, global = true, env = "AGENTRUN_DIR")]
     dir: Option<PathBuf>,
-    /// A manifest with one AgentRun, whose agent's command is run without its image
-    #[arg(short, long)]
-    file: Option<PathBuf>,
+    #[command(flatten)]
+    agent: AgentArgs,
     /// A folder, or s3://BUCKET[/PREFIX] with the AWS_* variables [default: DIR/store]
     #[arg(long)]
     store: Option<String>,
-    /// The run's input
-    #[arg(long, value_name = "JSON|@FILE", value_parser = json_argument, allow_hyphen_values = true)]
-    input: Option<Value>,
-    /// Any field of an AgentRun's spec, such as budget.failures=2
-    #[arg(long, value_name = "PATH=VALUE", value_parser = pair_argument)]
-    set: Vec<(String, String)>,
-    /// A variable for the agent, which wins over the manifest's
-    #[arg(short, long, value_name = "NAME=VALUE", value_parser = pair_argument)]
-    env: Vec<(String, String)>,
-    /// Give the agent a workspace that starts as a copy of this folder
-    #[arg(long, value_name = "FOLDER")]
-    workspace: Option<PathBuf>,
     /// Exit when the run needs an approval or a signal
     #[arg(long)]
     no_wait: bool,
@@ -67,6 +54,41 @@ pub struct Local {
     /// The agent, and its arguments
     #[arg(last = true, value_name = "CMD", required_unless_present = "file")]
     command: Vec<String>,
+}
+
+/// What to run, for `local` and `rehearse` alike.
+#[derive(Args)]
+pub struct AgentArgs {
+    /// A manifest with one AgentRun, whose agent's command is run without its image
+    #[arg(short, long)]
+    file: Option<PathBuf>,
+    /// The run's input
+    #[arg(long, value_name = "JSON|@FILE", value_parser = json_argument, allow_hyphen_values = true)]
+    input: Option<Value>,
+    /// Any field of an AgentRun's spec, such as budget.failures=2
+    #[arg(long, value_name = "PATH=VALUE", value_parser = pair_argument)]
+    set: Vec<(String, String)>,
+    /// A variable for the agent, which wins over the manifest's
+    #[arg(short, long, value_name = "NAME=VALUE", value_parser = pair_argument)]
+    env: Vec<(String, String)>,
+    /// Give the agent a workspace that starts as a copy of this folder
+    #[arg(long, value_name = "FOLDER")]
+    workspace: Option<PathBuf>,
+}
+
+impl AgentArgs {
+    pub fn with(self, command: Vec<String>, run_id: Option<String>) -> Wish {
+        let Self { file, input, set, env, workspace } = self;
+        Wish { file, command, run_id, input, set, env, workspace }
+    }
+}
+
+/// Leaves behind whatever still blocks a thread, such as a read of the terminal.
+pub fn block_on(work: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::Result<ExitCode> {
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
+    let result = runtime.block_on(work);
+    runtime.shutdown_background();
+    result
 }
 
 #[derive(Subcommand)]
@@ -103,41 +125,19 @@ enum Verb {
 
 impl Local {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
-        let result = runtime.block_on(self.dispatch());
-        runtime.shutdown_background();
-        result
+        block_on(self.dispatch())
     }
 
     async fn dispatch(self) -> anyhow::Result<ExitCode> {
-        let Self {
-            verb,
-            run_id,
-            dir,
-            file,
-            store,
-            input,
-            set,
-            env,
-            workspace,
-            no_wait,
-            fresh,
-            replay,
-            from,
-            step,
-            command,
-        } = self;
+        let Self { verb, run_id, dir, agent, store, no_wait, fresh, replay, from, step, command } = self;
+        let wish = agent.with(command, run_id);
         let Some(verb) = verb else {
-            let wish = Wish { file, command, run_id, input, set, env, workspace };
             return match replay {
                 Some(folder) => local::replay(wish, Replay { folder, from, step }).await,
                 None => local::run(wish, Options { dir, store, no_wait, fresh }).await,
             };
         };
-        let run_id = match file {
-            Some(_) => Some(Wish { file, command, run_id, input, set, env, workspace }.run_id()?),
-            None => run_id,
-        };
+        let run_id = if wish.file.is_some() { Some(wish.run_id()?) } else { wish.run_id };
         let folder = Folder::find(dir, run_id.as_deref())?;
         let choice = match verb {
             Verb::Status { json, show_sensitive } => return status(&folder, json, show_sensitive).await,

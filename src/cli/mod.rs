@@ -3,6 +3,7 @@
 pub(crate) mod client;
 mod files;
 mod local;
+mod rehearse;
 mod services;
 mod step;
 mod values;
@@ -33,6 +34,8 @@ struct Cli {
 enum Command {
     /// Run an agent on this machine, with no cluster; run it again to resume
     Local(Box<local::Local>),
+    /// Kill an agent at each commit, resume it, and report what comes out differently
+    Rehearse(Box<rehearse::Rehearse>),
     /// Run a command once and record its standard output; print the record from then on
     Step(Box<step::Step>),
     #[command(flatten)]
@@ -61,6 +64,7 @@ pub fn main() -> ExitCode {
     );
     let result = match command {
         Command::Local(local) => local.run(),
+        Command::Rehearse(rehearse) => rehearse.run(),
         Command::Step(step) => step.run(),
         Command::Verb(verb) => verb.run(),
         Command::Wait(wait) => wait.run(),

@@ -4,6 +4,7 @@ use std::{fs, io, net::Ipv4Addr, os::unix::fs::PermissionsExt, path::Path, sync:
 
 use anyhow::Context;
 use axum::{
+    Router,
     extract::Request,
     http::{StatusCode, header},
     middleware::{self, Next},
@@ -18,7 +19,6 @@ use super::{
     Folder,
     child::{Group, Output},
     launch::{Launch, LocalWorkspace},
-    script::Script,
 };
 use crate::{
     ambient::{Ambient, System},
@@ -34,6 +34,9 @@ use crate::{
 /// How often to look in the store for a takeover from another folder or machine.
 const MARKER_EVERY: Duration = Duration::from_secs(1);
 
+/// Puts a layer between the agent and its runtime.
+pub type Interceptor = Arc<dyn Fn(Router) -> Router + Send + Sync>;
+
 pub struct Setting {
     pub folder: Folder,
     pub lock: fs::File,
@@ -45,8 +48,8 @@ pub struct Setting {
     pub output: Arc<Mutex<Output>>,
     /// Told whenever the attempt's state changes.
     pub news: Arc<Notify>,
-    /// Set for a replay.
-    pub script: Option<Arc<Script>>,
+    /// Set for a replay or a rehearsal.
+    pub interceptor: Option<Interceptor>,
 }
 
 pub struct Attempt {
@@ -120,6 +123,15 @@ impl Attempt {
         self.shared.stop.cancel();
     }
 
+    /// Does to it what `kill -9` of this process would: the agent gets no warning, and nothing is saved.
+    pub async fn kill(mut self) {
+        if !self.task.is_finished() {
+            self.task.abort();
+            let _ = (&mut self.task).await;
+        }
+        self.fence();
+    }
+
     /// Returns once nothing of it runs.
     pub async fn end(&mut self) {
         self.shared.stop.cancel();
@@ -171,8 +183,8 @@ impl Shared {
             fs::create_dir_all(directory).with_context(|| format!("cannot make {}", directory.display()))?;
         }
         let mut app = runtime::router(session.clone());
-        if let Some(script) = &self.setting.script {
-            app = app.layer(middleware::from_fn_with_state(script.clone(), Script::answer));
+        if let Some(intercept) = &self.setting.interceptor {
+            app = intercept(app);
         }
         let app = app.layer(middleware::from_fn(refuse_browsers));
         let _server = AbortOnDropHandle::new(tokio::spawn(runtime::serve(calls, app)));
@@ -290,7 +302,7 @@ async fn restore(session: &Session, asked: &LocalWorkspace, folder: &Folder) -> 
 }
 
 /// Like `rm -rf`, also where a folder is read-only. No link is followed.
-fn remove_all(path: &Path) -> io::Result<()> {
+pub(super) fn remove_all(path: &Path) -> io::Result<()> {
     match path.symlink_metadata() {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
         Ok(metadata) if metadata.is_dir() => {

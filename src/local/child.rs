@@ -38,6 +38,8 @@ pub struct Output {
     pub tail: Vec<u8>,
     /// Whether standard output is in the middle of a line.
     pub mid_line: bool,
+    /// Whether to keep only the tail, and pass nothing on.
+    pub hidden: bool,
 }
 
 pub struct Group {
@@ -152,15 +154,17 @@ async fn copy(
             () = given_up => &[][..],
         };
         let Some(last) = bytes.last() else { return };
-        {
+        let hidden = {
             let mut output = output.lock();
             output.tail.extend_from_slice(bytes);
             let excess = output.tail.len().saturating_sub(2 * text::OUTPUT_BYTES);
             output.tail.drain(..excess);
             output.mid_line = if is_stdout { *last != b'\n' } else { output.mid_line };
-        }
+            output.hidden
+        };
         // If nobody reads our output any more, the run goes on all the same.
         let _ = tokio::task::block_in_place(|| match is_stdout {
+            _ if hidden => Ok(()),
             true => stdout().write_all(bytes).and_then(|()| stdout().flush()),
             false => stderr().write_all(bytes),
         });

@@ -10,13 +10,14 @@ use tokio::{sync::Notify, time::Instant};
 
 use super::{
     Folder,
-    attempt::{Attempt, Setting},
+    attempt::{Attempt, Interceptor, Setting},
     child::Output,
     folder::{Lock, Saved},
     launch::Launch,
     narration,
 };
 use crate::{
+    ambient::{Ambient, System},
     api::{AgentRunStatus, names::FINALIZER},
     enact,
     handoff::{Assignment, Notice},
@@ -29,6 +30,16 @@ use crate::{
 /// How often the status follows an agent's progress.
 const REPORT_EVERY: Duration = Duration::from_secs(1);
 
+/// The parts of a driver's surroundings that a rehearsal replaces.
+#[derive(Clone)]
+pub struct Environment {
+    pub store: Arc<dyn Store>,
+    pub clock: Arc<dyn Ambient>,
+    pub interceptor: Option<Interceptor>,
+    /// Whether to print neither the agent's output nor the changes of its status.
+    pub quiet: bool,
+}
+
 pub struct Driver {
     pub folder: Folder,
     pub saved: Saved,
@@ -37,7 +48,7 @@ pub struct Driver {
     /// Told when there is something new to decide about.
     pub news: Arc<Notify>,
     lock: Arc<Lock>,
-    store: Arc<dyn Store>,
+    environment: Environment,
     seen: Observed,
     lease: LeaseView,
     reported: Instant,
@@ -56,16 +67,28 @@ impl Driver {
         launch: Option<Arc<Launch>>,
     ) -> anyhow::Result<Self> {
         let store = saved.store.open(folder).await?;
+        let environment = Environment { store, clock: Arc::new(System), interceptor: None, quiet: false };
+        Self::open_in(environment, folder, lock, saved, launch).await
+    }
+
+    pub async fn open_in(
+        environment: Environment,
+        folder: &Folder,
+        lock: Arc<Lock>,
+        saved: Saved,
+        launch: Option<Arc<Launch>>,
+    ) -> anyhow::Result<Self> {
+        let Environment { store, clock, quiet, .. } = environment.clone();
         let mut seen = Observed::new(false, Ok(()), JournalState::Unread, LeaseState::Free);
         seen.audience = Audience::Local(folder.flags());
         let mut driver = Self {
             folder: folder.clone(),
-            journal: saved.store.journal(store.clone(), &saved.run),
+            journal: saved.store.journal_with_clock(store, &saved.run, clock),
             saved,
-            output: Arc::default(),
+            output: Arc::new(Mutex::new(Output { hidden: quiet, ..Output::default() })),
             news: Arc::default(),
             lock,
-            store,
+            environment,
             seen,
             lease: LeaseView::default(),
             reported: Instant::now(),
@@ -107,6 +130,13 @@ impl Driver {
         }
     }
 
+    /// Ends as if this process had been killed. The next driver finds the attempt abandoned.
+    pub async fn kill(self) {
+        if let Some(attempt) = self.attempt {
+            attempt.kill().await;
+        }
+    }
+
     /// Acts until there is nothing to do, and says how soon to look again. Like the operator, this
     /// may be dropped at any point.
     pub async fn pass(&mut self) -> anyhow::Result<Option<Duration>> {
@@ -116,7 +146,7 @@ impl Driver {
         self.look(false);
         self.seen.decisions_outrun = 0;
         loop {
-            match plan::decide(&self.saved.run, &self.seen, Timestamp::now()) {
+            match plan::decide(&self.saved.run, &self.seen, self.environment.clock.now()) {
                 Action::Rest(status, wake) => return self.save(*status).map(|()| wake),
                 action => self.apply(action).await?,
             }
@@ -203,7 +233,9 @@ impl Driver {
     fn save(&mut self, status: AgentRunStatus) -> anyhow::Result<()> {
         let old = self.status();
         if old != status {
-            narration::tell_change(&old, &status);
+            if !self.environment.quiet {
+                narration::tell_change(&old, &status);
+            }
             self.saved.run.status = Some(status);
             self.folder.save(&self.saved)?;
         }
@@ -220,18 +252,19 @@ impl Driver {
                 return Ok(());
             }
         };
-        let store = Arc::new(Patient::new(self.store.clone()));
+        let Environment { store, clock, interceptor, .. } = self.environment.clone();
+        let store = Arc::new(Patient::new(store));
         self.output.lock().tail.clear();
         let setting = Setting {
             folder: self.folder.clone(),
             lock: self.lock.0.try_clone()?,
             launch,
-            journals: (self.saved.store.journal(store.clone(), run), self.journal.clone()),
+            journals: (self.saved.store.journal_with_clock(store.clone(), run, clock), self.journal.clone()),
             store,
             assignment,
             output: self.output.clone(),
             news: self.news.clone(),
-            script: None,
+            interceptor,
         };
         self.seen.pods = vec![self.attempt.insert(Attempt::start(setting, run)).view()];
         Ok(())

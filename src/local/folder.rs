@@ -99,8 +99,17 @@ impl Folder {
 
     /// What is made here is private, as it holds the agent's input and results.
     pub fn create(&self) -> anyhow::Result<()> {
+        self.create_down_to(&self.path().join("decisions"))
+    }
+
+    /// Makes the folder of all runs, with no run in it.
+    pub fn create_home(&self) -> anyhow::Result<()> {
+        self.create_down_to(&self.home)
+    }
+
+    fn create_down_to(&self, path: &Path) -> anyhow::Result<()> {
         let is_new = !self.home.exists();
-        let made = fs::DirBuilder::new().recursive(true).mode(0o700).create(self.path().join("decisions"));
+        let made = fs::DirBuilder::new().recursive(true).mode(0o700).create(path);
         let marked = made.and_then(|()| {
             if is_new {
                 fs::write(self.home.join(".gitignore"), "*\n")?;

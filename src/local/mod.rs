@@ -20,6 +20,7 @@ mod launch;
 mod narration;
 mod place;
 mod prompt;
+pub mod rehearse;
 mod replay;
 mod running;
 mod script;

@@ -42,7 +42,7 @@ pub fn tell_rest(status: &AgentRunStatus, with_output: bool) {
     say(&format!("{}: {message}", headline(status)));
 }
 
-fn headline(status: &AgentRunStatus) -> String {
+pub fn headline(status: &AgentRunStatus) -> String {
     let phase = format!("{:?}", status.phase.unwrap_or(Phase::Pending));
     match status.reason.as_deref().filter(|reason| *reason != phase && *reason != "Completed") {
         Some(reason) => format!("{phase} ({reason})"),

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Folder;
 use crate::{
-    ambient::System,
+    ambient::{Ambient, System},
     api::{AgentRun, S3Spec},
     journal::Journal,
     store::{DirectoryStore, S3Access, S3Store, Store},
@@ -79,7 +79,16 @@ impl Place {
     }
 
     pub fn journal(&self, store: Arc<dyn Store>, run: &AgentRun) -> Journal {
-        Journal::new(store, Arc::new(System), self.prefix(), run.home(), run.run_id())
+        self.journal_with_clock(store, run, Arc::new(System))
+    }
+
+    pub fn journal_with_clock(
+        &self,
+        store: Arc<dyn Store>,
+        run: &AgentRun,
+        clock: Arc<dyn Ambient>,
+    ) -> Journal {
+        Journal::new(store, clock, self.prefix(), run.home(), run.run_id())
     }
 }
 

@@ -89,7 +89,7 @@ pub async fn replay(wish: Wish, options: Replay) -> anyhow::Result<ExitCode> {
         assignment,
         output: output.clone(),
         news: news.clone(),
-        script: Some(script.clone()),
+        interceptor: Some(script.clone().interceptor()),
     };
     let attempt = Attempt::start(setting, &run);
     let ended = async {

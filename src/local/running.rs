@@ -29,7 +29,7 @@ use crate::{
 const ESCALATED: u8 = 3;
 const WAITING: u8 = 4;
 /// How often to look for a decision or a typed answer.
-const TICK: Duration = Duration::from_millis(100);
+pub(super) const TICK: Duration = Duration::from_millis(100);
 /// A decision's command, or what is left of a killed driver, has the lock for less than this.
 const LOCK_WAIT: Duration = Duration::from_secs(3);
 
@@ -91,7 +91,7 @@ pub async fn run(wish: Wish, options: Options) -> anyhow::Result<ExitCode> {
     conclude(&status, status.attempt == attempt_before, mid_line)
 }
 
-async fn lock(folder: &Folder) -> anyhow::Result<Lock> {
+pub(super) async fn lock(folder: &Folder) -> anyhow::Result<Lock> {
     let deadline = Instant::now() + LOCK_WAIT;
     loop {
         if let Some(lock) = folder.try_lock()? {
@@ -106,7 +106,7 @@ async fn lock(folder: &Folder) -> anyhow::Result<Lock> {
 }
 
 /// Does what `kubectl apply` would, after a `kubectl delete` if the run is to start afresh.
-async fn prepare(
+pub(super) async fn prepare(
     folder: &Folder,
     lock: &Arc<Lock>,
     wanted: AgentRun,

@@ -15,14 +15,14 @@ use axum::{
     body::{Body, to_bytes},
     extract::{Request, State},
     http::{Method, StatusCode, header},
-    middleware::Next,
+    middleware::{self, Next},
     response::{IntoResponse, Response},
 };
 use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::{json, value::RawValue};
 
-use super::narration::say;
+use super::{attempt::Interceptor, narration::say};
 use crate::{
     ambient::Id,
     journal::{History, Journal, Outcome, Record, ValueId},
@@ -61,11 +61,11 @@ struct Call<'a> {
     state: Option<&'a RawValue>,
 }
 
-fn reply(json: impl Into<Body>) -> Response {
+pub(super) fn reply(json: impl Into<Body>) -> Response {
     ([(header::CONTENT_TYPE, "application/json")], json.into()).into_response()
 }
 
-fn refuse(why: impl std::fmt::Display) -> Response {
+pub(super) fn refuse(why: impl std::fmt::Display) -> Response {
     (
         StatusCode::BAD_REQUEST,
         axum::Json(json!({"error": {"code": "badRequest", "message": why.to_string()}})),
@@ -87,7 +87,11 @@ impl Script {
         Ok(Self { journal, history, checkpoints, stepping: stepping.into(), tally: Tally::default() })
     }
 
-    pub async fn answer(State(script): State<Arc<Self>>, request: Request, next: Next) -> Response {
+    pub fn interceptor(self: Arc<Self>) -> Interceptor {
+        Arc::new(move |app| app.layer(middleware::from_fn_with_state(self.clone(), Self::answer)))
+    }
+
+    async fn answer(State(script): State<Arc<Self>>, request: Request, next: Next) -> Response {
         let path = request.uri().path().to_owned();
         // A step that the client took from a page would be neither told of nor counted.
         if request.method() == Method::GET && path == "/v1/steps" {

@@ -41,7 +41,7 @@ impl Exclusions {
         set.build().map(Self)
     }
 
-    pub(super) fn cover(&self, path: &Path) -> bool {
+    pub fn cover(&self, path: &Path) -> bool {
         // At the root of a volume, this belongs to the file system.
         self.0.is_match(path) || path == Path::new("lost+found")
     }

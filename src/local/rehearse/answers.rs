@@ -1,0 +1,135 @@
+//! The answers to a rehearsed agent's requests, as flags give them.
+
+use std::{cell::Cell, str::FromStr};
+
+use anyhow::ensure;
+use globset::{Glob, GlobMatcher};
+use serde_json::Value;
+
+use crate::{
+    answer::Choice,
+    api::{DecisionAction, PendingRequest},
+    manifest::json_argument,
+    text,
+};
+
+/// `KEY` or `KEY=JSON`, where the key may be a glob.
+#[derive(Clone)]
+pub struct Answer {
+    key: String,
+    /// Absent for a key that is no valid glob, which still matches itself.
+    glob: Option<GlobMatcher>,
+    value: Option<Value>,
+}
+
+impl FromStr for Answer {
+    type Err = String;
+
+    /// A key may have an `=` of its own, so the value begins at the first one that JSON or `@FILE` follows.
+    fn from_str(argument: &str) -> Result<Self, String> {
+        let (mut key, mut value) = (argument, None);
+        for (at, _) in argument.match_indices('=') {
+            let rest = &argument[at + 1..];
+            match json_argument(rest) {
+                Ok(json) => (key, value) = (&argument[..at], Some(json)),
+                Err(why) if rest.starts_with(['@', '{', '[', '"']) => return Err(why),
+                Err(_) => continue,
+            }
+            break;
+        }
+        if key.is_empty() {
+            return Err("it needs a key, or a glob such as '*'".into());
+        }
+        Ok(Self { key: key.into(), glob: Glob::new(key).ok().map(|glob| glob.compile_matcher()), value })
+    }
+}
+
+struct Rule {
+    action: DecisionAction,
+    answer: Answer,
+    used: Cell<bool>,
+}
+
+pub struct Answers(Vec<Rule>);
+
+fn flag(action: DecisionAction) -> &'static str {
+    match action {
+        DecisionAction::Approve => "--approve",
+        DecisionAction::Reject => "--reject",
+        DecisionAction::MarkApplied => "--applied",
+        DecisionAction::MarkNotApplied => "--not-applied",
+        _ => "--signal",
+    }
+}
+
+impl Answers {
+    pub fn new(flags: impl IntoIterator<Item = (DecisionAction, Vec<Answer>)>) -> anyhow::Result<Self> {
+        let mut rules = Vec::<Rule>::new();
+        for (action, answers) in flags {
+            let opposite = match action {
+                DecisionAction::Reject => DecisionAction::Approve,
+                DecisionAction::MarkNotApplied => DecisionAction::MarkApplied,
+                same => same,
+            };
+            for answer in answers {
+                let clashes =
+                    |rule: &Rule| rule.answer.key == answer.key && [action, opposite].contains(&rule.action);
+                ensure!(!rules.iter().any(clashes), "{} {:?} is answered twice", flag(action), answer.key);
+                rules.push(Rule { action, answer, used: Cell::new(false) });
+            }
+        }
+        Ok(Self(rules))
+    }
+
+    /// The request's own key wins over a glob, and a longer glob over a shorter one.
+    pub(super) fn choose(&self, request: &PendingRequest) -> Option<Choice> {
+        let matches = |Answer { key, glob, .. }: &Answer| {
+            *key == request.key || glob.as_ref().is_some_and(|glob| glob.is_match(&request.key))
+        };
+        let rule = (self.0.iter())
+            .filter(|rule| request.is_answered_by(rule.action) && matches(&rule.answer))
+            .max_by_key(|rule| (rule.answer.key == request.key, rule.answer.key.len()))?;
+        rule.used.set(true);
+        Some(Choice { value: rule.answer.value.clone(), ..Choice::new(rule.action) })
+    }
+
+    /// The flags that no request has matched, as they were typed.
+    pub(super) fn unused(&self) -> impl Iterator<Item = String> {
+        let unused = self.0.iter().filter(|rule| !rule.used.get());
+        unused.map(|rule| format!("{} {}", flag(rule.action), text::shell_word(&rule.answer.key)))
+    }
+}
+
+/// Says which flag would answer the request.
+pub fn missing(request: &PendingRequest) -> String {
+    let (key, word) = (&request.key, text::shell_word(&request.key));
+    let with_value = text::shell_word(&format!("{key}=JSON"));
+    match request.kind.as_str() {
+        "approval" => format!(
+            "it waits for the approval {key:?}. Give --approve {word} or --reject {word}, or a glob such as '*'"
+        ),
+        "signal" => format!(
+            "it waits for the signal {key:?}. Give --signal {with_value}, where a string needs its double quotes"
+        ),
+        _ => format!(
+            "the effect {key:?} failed, and whether it happened is unknown. Give --applied {with_value} or \
+             --not-applied {word}"
+        ),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_key_may_have_an_equals_sign_and_so_may_a_value() {
+        let parts = |text: &str| text.parse::<Answer>().map(|answer| (answer.key, answer.value));
+        assert_eq!(parts("edit/a=b"), Ok(("edit/a=b".into(), None)));
+        assert_eq!(parts(r#"edit/a=b={"x":"y=1"}"#), Ok(("edit/a=b".into(), Some(json!({"x": "y=1"})))));
+        assert!(parts("key={oops}").unwrap_err().contains("not JSON"));
+        assert!(parts("=1").is_err());
+    }
+}

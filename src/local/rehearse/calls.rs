@@ -1,0 +1,167 @@
+//! Listens to the calls of a rehearsed agent, on their way to its runtime.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use axum::{
+    body::to_bytes,
+    extract::{Request, State},
+    http::Method,
+    middleware::{self, Next},
+    response::Response,
+};
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::{Value, value::RawValue};
+
+use super::{
+    clock::SkippingClock,
+    trace::{Call, EffectState, Event, Kind, Reply, Trace},
+};
+use crate::{
+    ambient::Id,
+    api::parse_duration,
+    local::{
+        attempt::Interceptor,
+        script::{refuse, reply},
+    },
+    runtime, text,
+};
+
+/// A larger input is compared by its digest, and not shown.
+const LARGEST_SHOWN: usize = 64 << 10;
+
+pub struct CallRecorder {
+    trace: Arc<Mutex<Trace>>,
+    clock: Arc<SkippingClock>,
+    /// The key of each step that the agent was told to run, by its token. A probe's is not here.
+    tokens: Mutex<HashMap<String, String>>,
+}
+
+/// The fields that matter here, of any call or reply. The runtime judges the rest.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Fields<'a> {
+    key: Option<String>,
+    kind: Option<String>,
+    effect: Option<String>,
+    timeout: Option<Value>,
+    max_age: Option<Value>,
+    sensitive: Option<bool>,
+    token: Option<String>,
+    outcome: Option<String>,
+    action: Option<String>,
+    idempotency_key: Option<String>,
+    #[serde(borrow)]
+    input: Option<&'a RawValue>,
+    #[serde(borrow)]
+    subject: Option<&'a RawValue>,
+    #[serde(borrow)]
+    result: Option<&'a RawValue>,
+}
+
+impl CallRecorder {
+    pub fn interceptor(trace: Arc<Mutex<Trace>>, clock: Arc<SkippingClock>) -> Interceptor {
+        let recorder = Arc::new(Self { trace, clock, tokens: Mutex::default() });
+        Arc::new(move |app| app.layer(middleware::from_fn_with_state(recorder.clone(), Self::listen)))
+    }
+
+    async fn listen(State(recorder): State<Arc<Self>>, request: Request, next: Next) -> Response {
+        match (request.method(), request.uri().path()) {
+            // A step that the client took from a page would seem not to have been asked for.
+            (&Method::GET, "/v1/steps") => reply(r#"{"items":[]}"#),
+            (&Method::POST, "/v1/steps/begin" | "/v1/steps/complete" | "/v1/steps/fail" | "/v1/waits") => {
+                recorder.relay(request, next).await.unwrap_or_else(refuse)
+            }
+            _ => next.run(request).await,
+        }
+    }
+
+    async fn relay(&self, request: Request, next: Next) -> anyhow::Result<Response> {
+        let (parts, body) = request.into_parts();
+        let (path, body) = (parts.uri.path().to_owned(), to_bytes(body, runtime::LARGEST_BODY).await?);
+        let json = text::as_utf8(&body).unwrap_or_default();
+        let call: Fields = serde_json::from_slice(&json).unwrap_or_default();
+        // These come first, since the agent may be killed before there is a reply.
+        match &*path {
+            "/v1/steps/begin" => self.skip_timeout(&call),
+            "/v1/steps/complete" => self.note_end(&call, Some(call.result.unwrap_or(RawValue::NULL))),
+            "/v1/steps/fail" => self.note_end(&call, None),
+            _ => {}
+        }
+        let response = next.run(Request::from_parts(parts, body.clone().into())).await;
+        let Some(key) = call.key.as_ref().filter(|_| response.status().is_success()) else {
+            return Ok(response);
+        };
+        let (parts, body) = response.into_parts();
+        let body = to_bytes(body, usize::MAX).await?;
+        let answer: Fields = serde_json::from_slice(&body)?;
+        self.note_call(key, &call, &answer)?;
+        // A decision's value is limited in size, and loses the order of its keys. This result is whole.
+        let is_replay = answer.action.as_deref() == Some("replay");
+        Ok(match self.trace.lock().marked.get(key).filter(|_| is_replay) {
+            Some(result) => reply(format!(r#"{{"action":"replay","result":{result}}}"#)),
+            None => Response::from_parts(parts, body.into()),
+        })
+    }
+
+    /// The runtime would wait out the timeout of an effect in doubt before it has the agent probe.
+    fn skip_timeout(&self, call: &Fields) {
+        let (Some(key), Some(timeout)) = (&call.key, &call.timeout) else { return };
+        if self.trace.lock().unresolved.get(key).is_some_and(|state| *state != EffectState::UnderWay) {
+            let text = timeout.as_str().map_or_else(|| timeout.to_string(), str::to_owned);
+            let seconds = text.parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+            self.clock.skip(seconds.or_else(|| parse_duration(&text).ok()).unwrap_or_default());
+        }
+    }
+
+    fn note_end(&self, call: &Fields, result: Option<&RawValue>) {
+        let Some(key) = call.token.as_ref().and_then(|token| self.tokens.lock().remove(token)) else {
+            return;
+        };
+        let mut trace = self.trace.lock();
+        if let Some(state) = trace.unresolved.get_mut(&key) {
+            *state = match result {
+                Some(result) => EffectState::Performed(result.get().into()),
+                None if call.outcome.as_deref() == Some("notApplied") => EffectState::NotPerformed,
+                None => EffectState::Failed,
+            };
+        }
+        trace.events.push(match result {
+            Some(result) => Event::Finished(key, Id::digest(&[result.get().as_bytes()])),
+            None => Event::Failed(key),
+        });
+    }
+
+    fn note_call(&self, key: &str, call: &Fields, answer: &Fields) -> anyhow::Result<()> {
+        let (kind, input) = match call.kind.as_deref() {
+            Some("approval") => (Kind::Approval, call.subject),
+            Some("signal") => (Kind::Signal, None),
+            Some(_) => (Kind::Sleep, None),
+            None if call.effect.is_some() => (Kind::Effect, call.input),
+            None if call.max_age.is_some() => (Kind::Observation, call.input),
+            None => (Kind::Step, call.input),
+        };
+        let reply = match answer.action.as_deref() {
+            Some("run") => Reply::Run,
+            Some("replay" | "resolved") => Reply::Replay,
+            _ => Reply::Other,
+        };
+        let json = input.unwrap_or(RawValue::NULL).get();
+        let may_show = call.sensitive != Some(true) && json.len() <= LARGEST_SHOWN;
+        let shown = may_show.then(|| serde_json::from_str(json).ok()).flatten();
+        let input = runtime::input_digest(input)?;
+
+        let mut trace = self.trace.lock();
+        if reply == Reply::Run {
+            self.tokens.lock().extend(answer.token.clone().map(|token| (token, key.to_owned())));
+            if let Some(state) = trace.unresolved.get_mut(key) {
+                *state = EffectState::UnderWay;
+            }
+            if call.effect.as_deref() == Some("idempotent") {
+                trace.idempotency_keys.extend(answer.idempotency_key.clone());
+            }
+        }
+        trace.events.push(Event::Called(Call { kind, key: key.to_owned(), input, shown, reply }));
+        Ok(())
+    }
+}

@@ -1,0 +1,190 @@
+//! A store that sees each commit of a rehearsed run, and holds still at one so that the agent can be killed there.
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use super::{
+    clock::SkippingClock,
+    files::Watch,
+    kill::Kill,
+    trace::{EffectState, Event, Finish, Trace},
+};
+use crate::{
+    ambient::Ambient,
+    api::DecisionAction,
+    journal::{Journal, Next, Record, RequestKind, SlotNumber, Verdict},
+    store::{Creation, Result, Store},
+};
+
+/// The runtime waits out a sleep up to this long itself, and does not stop the attempt.
+const LONGEST_NAP: Duration = Duration::from_secs(5);
+
+pub struct KillingStore {
+    pub inner: Arc<dyn Store>,
+    /// For reading the slots that pass.
+    pub journal: Journal,
+    pub kill: Option<Kill>,
+    pub trace: Arc<Mutex<Trace>>,
+    pub clock: Arc<SkippingClock>,
+    pub watch: Arc<Watch>,
+    /// Told when the moment has come. The commit then never returns.
+    pub reached: Notify,
+}
+
+/// The outputs, if the commit makes the run succeed.
+fn outputs_in(records: &[Record]) -> Option<Option<&str>> {
+    records.iter().find_map(|record| match record {
+        Record::Verdict(Verdict::Complete { outputs }) => Some(outputs.as_deref()),
+        // An agent that just exits has no verdict.
+        Record::Claim { ending: Some(ending), .. } => {
+            matches!(ending.next, Next::Succeed { outputs: None }).then_some(None)
+        }
+        _ => None,
+    })
+}
+
+/// Whether the commit is an agent's, and not the driver's or that of an attempt which is starting.
+fn is_the_agents(records: &[Record]) -> bool {
+    !records.is_empty()
+        && !records.iter().any(|record| {
+            matches!(record, Record::Claim { .. } | Record::Decided(_) | Record::Bind(_) | Record::Baseline)
+        })
+}
+
+fn describe(records: &[Record]) -> String {
+    let named = records.iter().rev().find_map(|record| {
+        Some(match record {
+            Record::Step { key, .. } => format!("the result of the step {key:?}"),
+            Record::Intent(intent) => format!("the intent of the effect {:?}", intent.key),
+            Record::Applied { key, .. } => format!("the result of the effect {key:?}"),
+            Record::StepFailed { key, .. } => format!("the failure of {key:?}"),
+            Record::Checkpoint { step, .. } => format!("the checkpoint {step:?}"),
+            Record::Asked { request, .. } if request.kind.is_about_an_effect() => {
+                format!("a doubt about the effect {:?}", request.key)
+            }
+            Record::Asked { request, .. } => format!("the {} {:?}", request.kind, request.key),
+            Record::Put { .. } | Record::Delete { .. } => "a change of values".into(),
+            Record::Verdict(_) => "the attempt's failure".into(),
+            _ => return None,
+        })
+    });
+    named.unwrap_or_else(|| "usage, files or a flag".into())
+}
+
+impl KillingStore {
+    /// No records for an object that is no slot.
+    fn records_in(&self, key: &str, object: &[u8]) -> Vec<Record> {
+        let number = key.rsplit('/').next().and_then(|name| name.parse().ok());
+        let slot = number.and_then(|number| self.journal.recount(SlotNumber(number), object).ok());
+        slot.map(|(_, written)| written.records).unwrap_or_default()
+    }
+
+    /// The kill that is due at this commit. A run that ends short of its point is killed at its end.
+    fn due(&self, records: &[Record]) -> Option<Kill> {
+        let mut trace = self.trace.lock();
+        let kill = self.kill.filter(|_| trace.killed.is_none());
+        if outputs_in(records).is_some() {
+            return kill.map(|_| Kill::End);
+        } else if !is_the_agents(records) {
+            return None;
+        }
+        trace.commits += 1;
+        kill.filter(|kill| [Kill::Before(trace.commits), Kill::After(trace.commits)].contains(kill))
+    }
+
+    /// Files are looked at now and not later, as the agent may go on to write some after its last word.
+    async fn note_finish(&self, records: &[Record], is_killed_here: bool) {
+        let Some(outputs) = outputs_in(records) else { return };
+        if is_killed_here || self.trace.lock().finishes.len() == 1 {
+            let outputs = outputs.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
+            let keys = self.trace.lock().idempotency_keys.clone();
+            let files = self.watch.clone().changes(keys).await;
+            self.trace.lock().finishes.push(Finish { outputs, files });
+        }
+    }
+
+    fn note_durable(&self, records: &[Record]) {
+        let mut trace = self.trace.lock();
+        for record in records {
+            match record {
+                Record::Bind(_) => trace.start_attempt(),
+                Record::Step { key, .. } => trace.events.push(Event::Recorded(key.clone())),
+                Record::Intent(intent) => {
+                    trace.unresolved.entry(intent.key.clone()).or_insert(EffectState::NotPerformed);
+                }
+                Record::Applied { key, .. } => {
+                    trace.unresolved.remove(key);
+                    trace.events.push(Event::Recorded(key.clone()));
+                }
+                Record::NotApplied { key } => drop(trace.unresolved.remove(key)),
+                Record::Decided(decision) => {
+                    if let Some(request) = decision.request.as_ref().filter(|it| it.kind.is_about_an_effect())
+                    {
+                        trace.unresolved.remove(&request.key);
+                        let happened = decision.action == DecisionAction::MarkApplied;
+                        trace.events.extend(happened.then(|| Event::Recorded(request.key.clone())));
+                    }
+                }
+                Record::Checkpoint { .. } | Record::Put { .. } | Record::Delete { .. } => {
+                    trace.events.push(Event::Saved);
+                }
+                Record::Asked { request, .. } if request.kind == RequestKind::Sleep => {
+                    let left = request.until.map(|until| until.duration_since(self.clock.now()));
+                    let left = left.and_then(|left| Duration::try_from(left).ok());
+                    self.clock.skip(left.filter(|left| *left <= LONGEST_NAP).unwrap_or_default());
+                }
+                _ => {}
+            }
+        }
+    }
+
+    async fn hold(&self, kill: Kill, records: &[Record]) -> Result<Creation> {
+        {
+            let mut trace = self.trace.lock();
+            trace.events.push(Event::Killed(kill));
+            trace.killed = Some((kill, describe(records)));
+        }
+        self.reached.notify_one();
+        std::future::pending().await
+    }
+}
+
+#[async_trait]
+impl Store for KillingStore {
+    async fn create(&self, key: &str, object: Bytes) -> Result<Creation> {
+        let records = self.records_in(key, &object);
+        let due = self.due(&records);
+        self.note_finish(&records, due.is_some()).await;
+        if let Some(kill @ (Kill::Before(_) | Kill::End)) = due {
+            return self.hold(kill, &records).await;
+        }
+        let creation = self.inner.create(key, object).await?;
+        if creation == Creation::Created {
+            self.note_durable(&records);
+        }
+        match due {
+            Some(kill) => self.hold(kill, &records).await,
+            None => Ok(creation),
+        }
+    }
+
+    async fn get(&self, key: &str) -> Result<Option<Bytes>> {
+        self.inner.get(key).await
+    }
+
+    async fn put(&self, key: &str, object: Bytes) -> Result<()> {
+        self.inner.put(key, object).await
+    }
+
+    async fn delete(&self, key: &str) -> Result<()> {
+        self.inner.delete(key).await
+    }
+
+    async fn list(&self, folder: &str) -> Result<Vec<String>> {
+        self.inner.list(folder).await
+    }
+}

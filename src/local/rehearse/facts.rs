@@ -1,0 +1,196 @@
+//! Compares runs with each other.
+//!
+//! A run is reduced to small facts, such as how often one effect happened. Those that vary between runs
+//! with no kill come from a model, a clock or the world, and say nothing. The rest must survive a kill.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use serde_json::Value;
+
+use super::{
+    files::{Change, Changes},
+    json,
+    report::{Difference, Report, Topic},
+    resumes::{file_advice, output_advice, output_named},
+    trace::{Call, Event, Kind, Trace},
+};
+
+/// The most telling come first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Aspect {
+    Times,
+    Input,
+    Value,
+    Lines,
+    Bytes,
+    Content,
+    /// How many there are of the kind, whatever their names.
+    Count,
+}
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Fact(Kind, Aspect, String);
+
+#[derive(Default)]
+pub struct Facts(BTreeMap<Fact, String>);
+
+impl Facts {
+    /// Each run has an id of its own, which is taken out of names and outputs.
+    pub fn of(run_id: &str, trace: &Trace, outputs: &Value, files: &Changes) -> Self {
+        let mut facts = Self::default();
+        let mut set = |kind, aspect, name: &str, value: String| {
+            facts
+                .0
+                .insert(Fact(kind, aspect, name.replace(run_id, "RUN_ID")), value.replace(run_id, "RUN_ID"));
+        };
+        let done = done_in(trace);
+        for ((kind, key), calls) in &done {
+            let inputs: BTreeSet<_> = calls.iter().map(|call| call.input).collect();
+            let times = if matches!(kind, Kind::Step | Kind::Effect) { calls.len() } else { 1 };
+            set(*kind, Aspect::Times, key, times.to_string());
+            set(*kind, Aspect::Input, key, format!("{inputs:?}"));
+        }
+        for kind in [Kind::Effect, Kind::Step, Kind::Approval, Kind::Signal] {
+            set(kind, Aspect::Count, "", done.keys().filter(|(it, _)| *it == kind).count().to_string());
+        }
+        for (path, leaf) in json::leaves(outputs) {
+            set(Kind::Output, Aspect::Value, &path, leaf);
+        }
+        for (name, change) in files {
+            let Change::Written { content, lines, bytes, .. } = change else {
+                set(Kind::File, Aspect::Content, name, "removed".into());
+                continue;
+            };
+            set(Kind::File, Aspect::Lines, name, lines.to_string());
+            set(Kind::File, Aspect::Bytes, name, bytes.to_string());
+            set(Kind::File, Aspect::Content, name, format!("{content:?}"));
+        }
+        let new = files.values().filter(|change| matches!(change, Change::Written { is_new: true, .. }));
+        set(Kind::File, Aspect::Count, "", new.count().to_string());
+        facts
+    }
+
+    fn get(&self, fact: &Fact) -> Option<&String> {
+        self.0.get(fact)
+    }
+
+    fn names(&self, kind: Kind) -> BTreeSet<&str> {
+        self.0.keys().filter(|fact| fact.0 == kind).map(|fact| fact.2.as_str()).collect()
+    }
+}
+
+/// The calls that came to a recorded result, and the waits.
+fn done_in(trace: &Trace) -> BTreeMap<(Kind, &str), Vec<&Call>> {
+    let (mut latest, mut done) = (HashMap::<&str, &Call>::new(), BTreeMap::<_, Vec<_>>::new());
+    for event in &trace.events {
+        let call = match event {
+            Event::Called(call) if matches!(call.kind, Kind::Approval | Kind::Signal | Kind::Sleep) => {
+                Some(call)
+            }
+            Event::Called(call) => latest.insert(&call.key, call).and(None),
+            Event::Recorded(key) => latest.get(key.as_str()).copied(),
+            _ => None,
+        };
+        if let Some(call) = call {
+            done.entry((call.kind, call.key.as_str())).or_default().push(call);
+        }
+    }
+    done
+}
+
+/// The runs with no kill.
+pub struct Baseline {
+    /// It may have set things up for the others, or found a world that they do not, so it need not
+    /// agree with them.
+    pub first: Facts,
+    pub later: Vec<Facts>,
+}
+
+impl Baseline {
+    /// The facts in which a trial differs, as far as the runs so far can tell.
+    pub fn suspects(&self, trial: &Facts) -> Vec<Fact> {
+        let facts: BTreeSet<&Fact> = trial.0.keys().chain(self.first.0.keys()).collect();
+        let mut suspects: Vec<Fact> =
+            facts.into_iter().filter(|fact| trial.get(fact) != self.first.get(fact)).cloned().collect();
+        self.narrow(&mut suspects, trial);
+        suspects
+    }
+
+    /// Keeps the facts on which the later runs agree, and the trial does not agree with them.
+    pub fn narrow(&self, suspects: &mut Vec<Fact>, trial: &Facts) {
+        let Some((one, others)) = self.later.split_first() else { return };
+        let kinds: BTreeSet<Kind> = suspects.iter().map(|fact| fact.0).collect();
+        let has_varying_names =
+            |kind: &Kind| others.iter().any(|other| other.names(*kind) != one.names(*kind));
+        let varying: BTreeSet<Kind> = kinds.into_iter().filter(has_varying_names).collect();
+        suspects.retain(|fact| {
+            let usual = one.get(fact);
+            let is_steady = others.iter().all(|other| other.get(fact) == usual);
+            // Where each run has names of its own, a new one is nothing special. The count still is.
+            is_steady && trial.get(fact) != usual && (usual.is_some() || !varying.contains(&fact.0))
+        });
+    }
+
+    pub fn difference(&self, fact: &Fact, trial: &Facts) -> Difference {
+        let Fact(kind, aspect, name) = fact;
+        let (usual, found) = (self.later.first().unwrap_or(&self.first).get(fact), trial.get(fact));
+        let number = |value: Option<&String>| value.map_or("0".into(), String::clone);
+        let (many, usually) = (number(found), number(usual));
+        let what = match (kind, aspect) {
+            (Kind::File, Aspect::Count) => {
+                format!("the run makes {many} new files, and {usually} with no kill.")
+            }
+            (_, Aspect::Count) => {
+                format!("the run has {many} of the kind {kind}, and {usually} with no kill.")
+            }
+            (Kind::Output, _) => {
+                let (found, usual) = (json::show(found), json::show(usual));
+                format!("{} is {found}, and {usual} with no kill.", output_named(name))
+            }
+            (Kind::File, _) if found.is_none() => format!("the file {name:?} is written only with no kill."),
+            (Kind::File, _) if usual.is_none() => format!("the file {name:?} is changed only after a kill."),
+            (_, Aspect::Lines) => {
+                format!("the file {name:?} gains {many} lines, and {usually} with no kill.")
+            }
+            (_, Aspect::Bytes) => {
+                format!("the file {name:?} gains {many} bytes, and {usually} with no kill.")
+            }
+            (Kind::File, _) => format!("the file {name:?} ends with other content than with no kill."),
+            _ if found.is_none() => format!("the {kind} {name:?} is left out, which it is not with no kill."),
+            _ if usual.is_none() => format!("the {kind} {name:?} happens only after a kill."),
+            (_, Aspect::Times) => {
+                format!("the {kind} {name:?} is recorded {many} times, and {usually} with no kill.")
+            }
+            _ => format!("the {kind} {name:?} gets another input than with no kill."),
+        };
+        let advice = match kind {
+            Kind::File if *aspect == Aspect::Count => {
+                "Make files inside an effect, or in the workspace inside a step. --ignore-file leaves some out.".into()
+            }
+            Kind::File => file_advice(name),
+            Kind::Output => output_advice(name),
+            _ => "A resumed agent has only its input, its last checkpoint, its workspace and the results of its \
+                  steps. Build keys, inputs and branches from those alone."
+                .into(),
+        };
+        Difference { topic: fact.topic(), what, advice }
+    }
+}
+
+impl Fact {
+    fn topic(&self) -> Topic {
+        match self {
+            Self(Kind::File, _, name) => Topic::of_shape(Kind::File, name),
+            Self(kind, _, name) => Topic(*kind, name.clone()),
+        }
+    }
+
+    /// A count adds nothing to a difference that has a name.
+    pub fn is_wanted_by(&self, report: &Report) -> bool {
+        if self.1 == Aspect::Count { !report.has_any(self.0) } else { report.wants(&self.topic()) }
+    }
+
+    pub fn is_about_files(&self) -> bool {
+        self.0 == Kind::File
+    }
+}

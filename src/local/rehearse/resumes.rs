@@ -1,0 +1,282 @@
+//! Holds each attempt of a run to the attempts before it.
+//!
+//! Given the same recorded results, a resumed agent must ask for the same things and finish in the same
+//! way. No other run's results come into that, so it does not matter what a step returns.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use super::{
+    json,
+    kill::Kill,
+    report::{Difference, Topic},
+    trace::{Call, Event, Finish, Kind, Reply, Trace},
+};
+use crate::{ambient::Id, text};
+
+const INTO_A_STEP: &str = "Read clocks, random numbers and anything else that varies inside a step, and use its \
+                           result. A replayed step changes no variable, so return what later code needs.";
+
+/// What the first run asked for, by which a name that varies is told from one that was not reached before.
+type FirstRun<'a> = Option<HashMap<&'a str, HashSet<Id>>>;
+
+#[derive(Default)]
+struct Checker<'a> {
+    first: FirstRun<'a>,
+    /// The latest call of each key, in any attempt.
+    latest: HashMap<&'a str, &'a Call>,
+    /// Each step's key and input that has had a result.
+    recorded: HashSet<(&'a str, Id)>,
+    /// The call with which each effect has happened.
+    applied: HashMap<&'a str, &'a Call>,
+    /// The latest result of each step, or `None` for a failure.
+    results: HashMap<&'a str, Option<Id>>,
+    /// Steps and approvals since the last save, oldest first. A new attempt should ask for them again.
+    unsaved: Vec<&'a Call>,
+    /// Steps that began while another was under way. Those inside a replayed one are not asked for.
+    nested: HashSet<&'a str>,
+    killed_at_end: bool,
+    attempt: AttemptState<'a>,
+    differences: Vec<Difference>,
+}
+
+#[derive(Default)]
+struct AttemptState<'a> {
+    /// `unsaved` as it was when the attempt began.
+    owed: Vec<&'a Call>,
+    asked: HashSet<&'a str>,
+    under_way: HashSet<&'a str>,
+    /// Work and questions whose keys no earlier attempt had.
+    new: Vec<&'a Call>,
+    /// An observation or a failed step has had another result, from which anything may rightly follow.
+    has_news: bool,
+    follows_the_end: bool,
+}
+
+/// `first` is absent for the first run itself.
+pub fn check(trace: &Trace, first: Option<&Trace>) -> Vec<Difference> {
+    let first = first.map(|first| {
+        let mut inputs = HashMap::<_, HashSet<_>>::new();
+        for call in first.calls() {
+            inputs.entry(call.key.as_str()).or_default().insert(call.input);
+        }
+        inputs
+    });
+    let mut checker = Checker { first, ..Checker::default() };
+    trace.events.iter().for_each(|event| checker.take(event));
+    checker.check_keys();
+    if let [lost, redone] = &trace.finishes[..]
+        && !checker.attempt.has_news
+    {
+        checker.differences.extend(compare_finishes(lost, redone));
+    }
+    checker.differences
+}
+
+impl<'a> Checker<'a> {
+    fn take(&mut self, event: &'a Event) {
+        match event {
+            Event::AttemptStarted => {
+                self.check_keys();
+                self.attempt = AttemptState {
+                    owed: self.unsaved.clone(),
+                    has_news: self.attempt.has_news && self.attempt.follows_the_end,
+                    follows_the_end: self.killed_at_end,
+                    ..AttemptState::default()
+                };
+            }
+            Event::Called(call) => self.called(call),
+            Event::Finished(key, result) => self.ended(key, Some(*result)),
+            Event::Failed(key) => self.ended(key, None),
+            Event::Recorded(key) => {
+                let Some(call) = self.latest.get(key.as_str()).copied() else { return };
+                self.recorded.insert((key, call.input));
+                if call.kind == Kind::Effect {
+                    self.applied.entry(key).or_insert(call);
+                }
+                self.unsaved.push(call);
+            }
+            Event::Saved => self.unsaved.clear(),
+            Event::Killed(kill) => {
+                self.killed_at_end = *kill == Kill::End;
+                // It may not have come to what it owes yet.
+                self.attempt.new.retain(|_| self.killed_at_end);
+            }
+        }
+    }
+
+    fn ended(&mut self, key: &'a str, result: Option<Id>) {
+        self.attempt.under_way.remove(key);
+        let is_observation = self.latest.get(key).is_some_and(|call| call.kind == Kind::Observation);
+        let earlier = self.results.insert(key, result);
+        if earlier.is_some_and(|earlier| earlier != result && (is_observation || earlier.is_none())) {
+            self.attempt.has_news = true;
+            self.unsaved.clear();
+        }
+    }
+
+    fn called(&mut self, call: &'a Call) {
+        let key = call.key.as_str();
+        let is_first_ask = self.attempt.asked.insert(key);
+        let earlier = self.latest.insert(key, call);
+        if call.reply == Reply::Replay {
+            return;
+        }
+        if !self.attempt.under_way.is_empty() {
+            self.nested.insert(key);
+        }
+        if call.reply == Reply::Run {
+            self.attempt.under_way.insert(key);
+        }
+        let difference = match (call.kind, earlier) {
+            (_, None) => {
+                self.attempt.new.push(call);
+                None
+            }
+            (Kind::Effect, _) => self.applied.get(key).and_then(|applied| other_input(applied, call)),
+            _ if !is_first_ask || self.attempt.has_news => None,
+            (Kind::Step, Some(earlier)) if call.reply == Reply::Run => self.step_ran_again(earlier, call),
+            (Kind::Approval, _) => self.owed(call).and_then(|asked| other_input(asked, call)),
+            _ => None,
+        };
+        self.differences.extend(difference);
+        if matches!(call.kind, Kind::Approval | Kind::Signal | Kind::Sleep) {
+            self.unsaved.push(call);
+        }
+    }
+
+    fn owed(&self, call: &Call) -> Option<&'a Call> {
+        self.attempt.owed.iter().rfind(|owed| (owed.kind, &owed.key) == (call.kind, &call.key)).copied()
+    }
+
+    fn step_ran_again(&self, earlier: &Call, call: &Call) -> Option<Difference> {
+        let key = call.key.as_str();
+        let topic = Topic(Kind::Step, key.into());
+        let follows_the_end = self.attempt.follows_the_end;
+        match (self.owed(call), self.results.get(key)) {
+            (Some(_), _) if self.recorded.contains(&(key, call.input)) => Some(Difference {
+                topic,
+                what: format!(
+                    "the step {key:?} never replays: a later call with the same key and another input replaces \
+                     its record, so a resume runs it again."
+                ),
+                advice: "Give each call its own key, for example with the round's number in it.".into(),
+            }),
+            (_, Some(None)) => None,
+            (_, Some(_)) if follows_the_end => other_input(earlier, call),
+            (None, None) if follows_the_end => Some(Difference {
+                topic,
+                what: format!(
+                    "the step {key:?} never replays: the agent begins it, and finishes without its result."
+                ),
+                advice: "Complete each step that you begin, and wait for it before the agent ends.".into(),
+            }),
+            // An agent that keeps its place in files may have moved on to an input that the first run had too.
+            (Some(owed), _) => {
+                let inputs = self.first.as_ref()?.get(key);
+                other_input(owed, call).filter(|_| inputs.is_none_or(|inputs| !inputs.contains(&call.input)))
+            }
+            _ => None,
+        }
+    }
+
+    /// Pairs the new keys of an attempt with the earlier ones that it never asked for.
+    fn check_keys(&mut self) {
+        let new = std::mem::take(&mut self.attempt.new);
+        let (Some(first), attempt) = (&self.first, &self.attempt) else { return };
+        let is_skipped =
+            |call: &&Call| !attempt.asked.contains(&*call.key) && !self.nested.contains(&*call.key);
+        let mut skipped: Vec<&Call> = attempt.owed.iter().copied().filter(is_skipped).collect();
+        // Short of the end, new work is to be expected, and an agent may skip steps by means of its own.
+        let is_known = |call: &Call| first.contains_key(&*call.key);
+        if attempt.has_news || (!attempt.follows_the_end && skipped.iter().any(|call| is_known(call))) {
+            return;
+        }
+        for call in new.into_iter().filter(|call| attempt.follows_the_end || !is_known(call)) {
+            let (kind, key) = (call.kind, &call.key);
+            let what = match skipped.iter().position(|old| old.kind == kind).map(|at| skipped.remove(at)) {
+                Some(old) => format!(
+                    "the {kind} {:?} never replays: the resumed agent asked for {key:?} in its place. The key, or \
+                     the branch that leads to it, changes from one attempt to the next.",
+                    old.key
+                ),
+                None if attempt.follows_the_end && !self.nested.contains(key.as_str()) => {
+                    format!(
+                        "the agent had finished without the {kind} {key:?}, and asked for it when it was resumed."
+                    )
+                }
+                None => continue,
+            };
+            self.differences.push(Difference {
+                topic: Topic::of_shape(kind, key),
+                what,
+                advice: INTO_A_STEP.into(),
+            });
+        }
+    }
+}
+
+fn other_input(old: &Call, new: &Call) -> Option<Difference> {
+    if old.input == new.input {
+        return None;
+    }
+    let (kind, key) = (new.kind, &new.key);
+    let noun = if kind == Kind::Approval { "subject" } else { "input" };
+    let found = old.shown.as_ref().zip(new.shown.as_ref()).map(|(old, new)| json::differences(old, new));
+    let change = match found.and_then(|found| found.into_iter().next()) {
+        Some((path, told)) if path.is_empty() => format!("its {noun} {told}"),
+        Some((path, told)) => format!("in its {noun}, {path} {told}"),
+        None => format!("its {noun} has changed"),
+    };
+    let (what, more) = match kind {
+        Kind::Effect => (
+            "has happened, and is asked for again, which escalates the run",
+            " Give each effect its own key.",
+        ),
+        Kind::Approval => ("is asked again after its answer", " Give each question its own key."),
+        _ => ("never replays", ""),
+    };
+    let (topic, advice) = (Topic(kind, key.clone()), format!("{INTO_A_STEP}{more}"));
+    Some(Difference { topic, what: format!("the {kind} {key:?} {what}: {change}."), advice })
+}
+
+/// Every step was recorded before the first of these, so code outside steps has made any difference.
+fn compare_finishes(lost: &Finish, redone: &Finish) -> Vec<Difference> {
+    let outputs =
+        json::differences(&lost.outputs, &redone.outputs).into_iter().map(|(path, told)| Difference {
+            what: format!("{} {told}, though every step was replayed.", output_named(&path)),
+            advice: output_advice(&path),
+            topic: Topic(Kind::Output, path),
+        });
+    let names: BTreeSet<&String> = lost.files.keys().chain(redone.files.keys()).collect();
+    let changed = names.into_iter().filter(|name| lost.files.get(*name) != redone.files.get(*name));
+    let files = changed.map(|name| Difference {
+        topic: Topic::of_shape(Kind::File, name),
+        what: format!("the file {name:?} is changed outside any step, and so again by each resume."),
+        advice: file_advice(name),
+    });
+    files.chain(outputs).collect()
+}
+
+pub fn output_named(path: &str) -> String {
+    if path.is_empty() { "the output".into() } else { format!("the output {path:?}") }
+}
+
+pub fn output_advice(path: &str) -> String {
+    let advice = format!("{INTO_A_STEP} A checkpoint must hold all that the rest of the run needs.");
+    match path {
+        "" => advice,
+        _ => format!("{advice} If this may differ, add --ignore-output {}", text::shell_word(path)),
+    }
+}
+
+pub fn file_advice(name: &str) -> String {
+    let fix = match name.starts_with(super::WORKSPACE_LABEL) {
+        true => "Write it inside a step, whose files are saved with its result.",
+        false => {
+            "Write it inside an effect, since a plain step and code outside steps may run twice. An idempotent \
+             effect must know a repeat by its key, and a probe must find what happened."
+        }
+    };
+    let last = name.rsplit('/').next().unwrap_or(name);
+    format!("{fix} If it is only a log or a cache, add --ignore-file {}", text::shell_word(last))
+}

@@ -1,0 +1,116 @@
+//! What one run did, in order, as seen between the agent, its runtime and the store.
+
+use std::collections::HashMap;
+
+use serde_json::Value;
+
+use super::{files::Changes, kill::Kill};
+use crate::ambient::Id;
+
+/// What a call, a fact or a difference is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Kind {
+    Effect,
+    Step,
+    Observation,
+    Approval,
+    Signal,
+    Sleep,
+    File,
+    Output,
+    Run,
+}
+
+/// A `begin` or a wait, with the runtime's reply.
+pub struct Call {
+    pub kind: Kind,
+    pub key: String,
+    /// A digest of the step's input, or of the approval's subject.
+    pub input: Id,
+    /// That input, unless it is sensitive or large.
+    pub shown: Option<Value>,
+    pub reply: Reply,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reply {
+    /// The agent is to do the work.
+    Run,
+    /// The agent has got the recorded result or answer.
+    Replay,
+    Other,
+}
+
+pub enum Event {
+    AttemptStarted,
+    Called(Call),
+    /// The agent has sent a step's result, which has this digest. The commit may yet be lost.
+    Finished(String, Id),
+    Failed(String),
+    /// The result of a step or an effect is durable.
+    Recorded(String),
+    /// A checkpoint or a value is durable. The agent may go on from there, and skip the steps before it.
+    Saved,
+    Killed(Kill),
+}
+
+/// What is known of an effect that has an intent and no outcome in the journal.
+#[derive(Clone, PartialEq)]
+pub enum EffectState {
+    NotPerformed,
+    UnderWay,
+    /// Its attempt ended while it was under way.
+    Interrupted,
+    Failed,
+    /// With the JSON text of its result.
+    Performed(String),
+}
+
+/// How things stood when the agent said that it had finished.
+pub struct Finish {
+    pub outputs: Value,
+    pub files: Changes,
+}
+
+#[derive(Default)]
+pub struct Trace {
+    pub events: Vec<Event>,
+    /// How many commits the agent has made or tried.
+    pub commits: u64,
+    /// The kill that has happened, and what the commit there held.
+    pub killed: Option<(Kill, String)>,
+    /// After a kill at the end: the finish that was lost, and those that followed.
+    pub finishes: Vec<Finish>,
+    pub unresolved: HashMap<String, EffectState>,
+    /// The results of effects that the rehearsal has marked as applied, as the agent sent them.
+    pub marked: HashMap<String, String>,
+    /// Those of the effects that are declared idempotent.
+    pub idempotency_keys: Vec<String>,
+    /// Effects that were cut short and run again, with no knowledge of how far they had come.
+    pub guessed: Vec<String>,
+}
+
+impl Trace {
+    pub fn calls(&self) -> impl Iterator<Item = &Call> {
+        self.events.iter().filter_map(|event| match event {
+            Event::Called(call) => Some(call),
+            _ => None,
+        })
+    }
+
+    /// Whether a later attempt could find anything to go on from.
+    pub fn records_anything(&self) -> bool {
+        self.events.iter().any(|event| match event {
+            Event::Called(call) => matches!(call.kind, Kind::Approval | Kind::Signal | Kind::Sleep),
+            other => matches!(other, Event::Recorded(_) | Event::Saved),
+        })
+    }
+
+    pub fn start_attempt(&mut self) {
+        self.events.push(Event::AttemptStarted);
+        for state in self.unresolved.values_mut().filter(|state| **state == EffectState::UnderWay) {
+            *state = EffectState::Interrupted;
+        }
+    }
+}
