@@ -13,6 +13,7 @@ from uuid import UUID
 from zoneinfo import ZoneInfo
 
 import pydantic
+from dateutil import tz
 
 T = TypeVar("T")
 
@@ -122,4 +123,33 @@ VALUES = {
     "model": _home(),
     "generic": Page[Line](items=[Line("a", Decimal(1))]),
     "root": Tags(["a"]),
+}
+
+
+class Email(str):
+    pass
+
+
+class Cents(int):
+    def __new__(cls, euros):
+        made = super().__new__(cls, 100 * euros)
+        made.euros = euros
+        return made
+
+
+class Basket(list):
+    pass
+
+
+class Tally(collections.Counter):
+    pass
+
+
+DETAILED_VALUES = {
+    "subclasses": [Email("a@example.com"), Cents(3), Basket([(1,)]), Tally("aab")],
+    "zones": [
+        dt.datetime(2027, 1, 1, tzinfo=zone)
+        for zone in (dt.timezone(dt.timedelta(hours=1), "CET"), tz.tzutc(), tz.gettz("Europe/Berlin"))
+    ],
+    "misfits": [Point("one", 2), Order(1, [Line("a", Decimal(1))])],
 }

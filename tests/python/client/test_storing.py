@@ -13,16 +13,18 @@ from typing import Any, TypedDict
 
 import pydantic
 import pytest
+from dateutil import tz
 
 import agentrun_client as agentrun
 from agentrun_client._calls import encode_state
-from agentrun_client._decode import decode
-from agentrun_client._encode import INPUT, STORED, encode
+from agentrun_client._decode import decode, round_trip
+from agentrun_client._encode import DETAILED, INPUT, STORED, encode
 
-from .shapes import VALUES, Animal, Colour, Doubling, Line, Order, Point
+from .shapes import DETAILED_VALUES, VALUES, Animal, Colour, Doubling, Line, Order, Point
 
 # Written once by the first release. Never regenerate it: add a file for a new form.
 SAMPLE = json.loads((Path(__file__).parent / "sample-1.json").read_text())
+DETAILED_SAMPLE = json.loads((Path(__file__).parent / "sample-1-detailed.json").read_text())
 
 
 def read(tree, hint=Any):
@@ -60,7 +62,7 @@ def test_a_state_is_written_like_any_value_whatever_was_saved_before():
     long = [text * 300 for text in ("a", '"\\\n', "\0", "é😀")]
     states = [*VALUES.values(), *long, long, long[::-1] * 2, {text: (text, "\0") for text in long}, []]
     for state in states * 2:
-        assert b"".join(encode_state("one", state)) == encode(state, STORED, "the step", "result")
+        assert b"".join(encode_state("one", state)) == encode(state, DETAILED, "the step", "result")
 
 
 def test_a_state_that_is_changed_in_place_is_saved_as_it_is_now(live):
@@ -99,6 +101,36 @@ def test_subclasses_of_text_and_numbers_are_stored_as_their_base():
     assert encode(given, STORED, "the step", "result") == b'["a",1,0.5]'
 
 
+@pytest.mark.parametrize("name", DETAILED_VALUES)
+def test_a_result_keeps_its_subclasses_and_its_time_zones(name):
+    def shown(values):
+        return [(type(it), repr(it), getattr(it, "__dict__", None)) for it in values]
+
+    text, copy = round_trip(DETAILED_VALUES[name], Any, "the step", "result", None)
+    assert json.loads(text) == DETAILED_SAMPLE[name]
+    assert shown(copy) == shown(read(DETAILED_SAMPLE[name])) == shown(DETAILED_VALUES[name])
+
+
+def test_a_time_zone_keeps_its_rules_or_is_refused():
+    class Seasonal(dt.tzinfo):
+        def utcoffset(self, moment):
+            return dt.timedelta(hours=moment.month // 7)
+
+    before = dt.datetime(2027, 3, 27, 9, tzinfo=tz.gettz("Europe/Berlin"))
+    _, copy = round_trip(before, Any, "the step", "result", None)
+    assert (copy + dt.timedelta(days=1)).isoformat() == "2027-03-28T09:00:00+02:00"
+    with pytest.raises(agentrun.UnstorableValue, match=r"result\[0\] has a time zone of the type .*Seasonal"):
+        round_trip([before.replace(tzinfo=Seasonal())], Any, "the step", "result", None)
+
+
+def test_text_that_holds_what_cannot_be_stored_is_refused_unless_only_text_was_promised():
+    text = type("Parsed", (str,), {})("title")
+    text.document = threading.Lock()
+    assert round_trip(text, str, "the step", "result", None)[0] == b'"title"'
+    with pytest.raises(agentrun.UnstorableValue, match=r"result\.document is of the type"):
+        round_trip(text, Any, "the step", "result", None)
+
+
 def test_classes_of_the_main_module_and_of_functions_come_back_in_another_process(local):
     ended = local.run("""
         import dataclasses, os, typing, pydantic
@@ -133,6 +165,22 @@ def test_classes_of_the_main_module_and_of_functions_come_back_in_another_proces
     """, "--set", "budget.failures=1", env={"PYTHONHASHSEED": "random"})  # fmt: skip
     assert ended.outputs == [{"n": 1}, {"n": 2}, {"items": [{"n": 3}]}]
     assert len(local.lines("ran")) == 1
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    ["Order", "list[Order]", "Union[Point, NoneType]", "Page[Literal['a']]", "Decimal"],
+)
+def test_a_generic_model_keeps_its_arguments_though_this_process_never_wrote_them(arguments):
+    tree = {
+        "$py": "model",
+        "class": f"client.shapes:Page[{arguments}]",
+        "misfits": [],
+        "value": {"items": []},
+    }
+    assert repr(read(tree)) == f"Page[{arguments}](items=[])"
+    with pytest.raises(agentrun.UnreadableValue, match=r"Page\[Gone\], which cannot be made"):
+        read(renamed(tree, "client.shapes:Page[Gone]"))
 
 
 def test_a_result_that_belies_its_annotation_comes_back_as_it_was_returned(live):
@@ -315,6 +363,23 @@ def test_a_changed_class_or_a_damaged_value_is_a_clear_error(tree, complaint):
         agentrun.UnreadableValue, match=rf"the step cannot be read: result\[0\] .*{complaint}"
     ):
         read([tree])
+
+
+def test_a_field_whose_type_has_changed_is_named_but_one_that_never_fitted_is_not():
+    def detailed(value):
+        return json.loads(encode(value, DETAILED, "the step", "result"))
+
+    @dataclasses.dataclass
+    class InCents:
+        sku: str
+        price: int
+
+    assert read(detailed(Line(7, "free"))) == Line(7, "free")
+    changed = {**detailed(Line("a", Decimal("2.50"))), "class": detailed(InCents("a", 1))["class"]}
+    with pytest.raises(
+        agentrun.UnreadableValue, match=r"result\.price is a Decimal .*InCents no longer allows"
+    ):
+        read(changed)
 
 
 def test_stored_data_neither_imports_nor_calls(tmp_path):

@@ -6,6 +6,7 @@ has already defined, and instances are filled in without their constructors.
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import enum
 import functools
@@ -18,6 +19,7 @@ from typing import Any
 
 # The class last stored under each name, which tells apart local classes of one name.
 _seen: weakref.WeakValueDictionary[str, type] = weakref.WeakValueDictionary()
+_EXTENSIBLE = (str, int, float, bytes, list, tuple, dict, set, frozenset)
 
 
 class Misfit(Exception):
@@ -56,6 +58,21 @@ def family(kind: type) -> str | None:
     return "model" if base and base in kind.__mro__ and hasattr(kind, "model_fields") else None
 
 
+def builtin_base(kind: type) -> Any:
+    """The built-in type that a class extends, if that and `__dict__` are all that its instances hold."""
+    base = next((it for it in kind.__mro__ if it in _EXTENSIBLE), None)
+    if base is None or base is kind or hasattr(kind, "__del__") or family(kind):
+        return None
+    added = [it for it in kind.__mro__ if it not in base.__mro__]
+    # Slots and classes that are written in C hold state elsewhere.
+    hidden = any(
+        vars(it).get("__slots__") or inspect.isbuiltin(vars(it).get("__new__")) or it.__module__ == "builtins"
+        for it in added
+    )
+    is_native = issubclass(kind, (collections.OrderedDict, collections.defaultdict))
+    return None if hidden or is_native else base
+
+
 def module_of(thing: Any) -> str:
     """multiprocessing gives the main module another name in its children."""
     module = str(getattr(thing, "__module__", ""))
@@ -76,16 +93,23 @@ def find(name: str, tag: str, hint: object) -> type:
     """The class of that name. One that `hint` mentions may have moved to another module."""
     found = _seen.get(name) or _in_module(name) or _in_hint(name, hint) or _anywhere(name)
     if found is None and "[" in name:
-        # Pydantic makes Page[Item] when it is first written, which may be inside the replayed step.
-        return find(name.partition("[")[0], tag, hint)
+        generic = find(name.partition("[")[0], tag, hint)
+        return specialised(generic, name) or generic
     if found is None:
         raise Misfit(
             f"is a {name}, and no such class is defined. If it was renamed, keep the old name as an alias; "
             "if its module is imported late, import it before the step is called"
         )
-    if family(found) != tag:
+    if tag not in (_tag_of(found), family(found)):
         raise Misfit(f"is a {name}, which was stored as a {tag} and is not one now")
     return found
+
+
+def _tag_of(kind: type) -> str | None:
+    """The tag of a class that is in no `family`."""
+    if issubclass(kind, BaseException):
+        return None if hasattr(kind, "__del__") else "exception"
+    return "subclass" if builtin_base(kind) else None
 
 
 def _in_module(name: str) -> type | None:
@@ -117,18 +141,42 @@ def _mentioned(hint: object, visited: set[type]) -> Iterator[type]:
             yield from _mentioned(field, visited)
 
 
-def _anywhere(name: str) -> type | None:
-    """Finds a class that was defined inside a function, or made by one."""
-    qualname = name.partition(":")[2]
-    found, visited, queue = None, set(), [object]
+def _every_class() -> Iterator[type]:
+    visited, queue = set(), [object]
     for parent in queue:
         for kind in type.__subclasses__(parent):
             if id(kind) not in visited:
                 visited.add(id(kind))
                 queue.append(kind)
-                if kind.__qualname__ == qualname and name_of(kind) == name:
-                    found = _seen[name] = kind
+                yield kind
+
+
+def _anywhere(name: str) -> type | None:
+    """Finds a class that was defined inside a function, or made by one."""
+    qualname, found = name.partition(":")[2], None
+    for kind in _every_class():
+        if kind.__qualname__ == qualname and name_of(kind) == name:
+            found = _seen[name] = kind
     return found
+
+
+def specialised(generic: type, name: str) -> type | None:
+    """The generic model with the arguments that `name` has in brackets, if they can be found."""
+    from . import _generics
+
+    def named(text: str) -> type | None:
+        for module in ("builtins", module_of(generic), "__main__"):
+            if found := _in_module(f"{module}:{text}"):
+                return found
+        spellings = (
+            (it, it.__name__, it.__qualname__, f"{module_of(it)}.{it.__qualname__}") for it in _every_class()
+        )
+        matches = [kind for kind, *names in spellings if text in names]
+        return matches[0] if len(matches) == 1 else None
+
+    if made := _generics.specialised(generic, name, named):
+        _seen[name] = made
+    return made
 
 
 # Python 3.14 evaluates annotations when they are read. This format lets unknown names pass.

@@ -9,7 +9,7 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from . import _classes, _models
+from . import _classes, _fitting, _models, _zones
 from ._classes import Misfit, item
 from ._errors import UnstorableValue
 from ._json import Repeating, in_order, sorted_by_key
@@ -32,6 +32,8 @@ FACTORIES = {kind.__name__: kind for kind in (list, dict, set, int, float, str)}
 # Python can be set to refuse integers of over 640 digits in text.
 _MOST_BITS = 2048
 _NOT_SUBCLASSES = {dict, list, int, float}
+# Nothing is lost when these become their base: LangChain's `message.text`, and NumPy's text and numbers.
+_ONLY_WRAPPERS = ("langchain_core", "numpy")
 _write_state = Repeating()
 
 
@@ -46,10 +48,13 @@ class Form(NamedTuple):
     plain: bool = False
     # It does come back, with no tags, so a number must not turn into text.
     only_json_numbers: bool = False
+    # Also keeps subclasses of built-in types, every time zone, and which fields belie their annotations.
+    detailed: bool = False
 
 
 # The largest body, less room for a call's other fields.
 STORED = Form((300 << 20) - (1 << 16))
+DETAILED = STORED._replace(detailed=True)
 INPUT = Form(8 << 20, compared=True)
 SUBJECT = Form(1 << 20, compared=True, plain=True)
 OUTPUTS = Form(64 << 10, 32, plain=True)
@@ -70,7 +75,7 @@ def encode(value: object, form: Form, owner: str, root: str, local_to: str | Non
 
 def state_parts(state: object) -> tuple[list[bytes], Any]:
     """A state's JSON in parts, and a tree equal to what parsing that would give. Raises `Misfit`."""
-    tree = _tree(state, STORED, None)
+    tree = _tree(state, DETAILED, None)
     parts = _write_state(tree)
     if (size := sum(map(len, parts))) > STORED.largest:
         raise _too_large(tree, size, STORED.largest)
@@ -78,7 +83,7 @@ def state_parts(state: object) -> tuple[list[bytes], Any]:
 
 
 def _tree(value: object, form: Form, local_to: str | None) -> Any:
-    return value if _is_flat(value) else _Encoder(form, local_to).walk(value, 0)
+    return value if _is_flat(value) else Encoder(form, local_to).walk(value, 0)
 
 
 def _is_flat(value: Any) -> bool:
@@ -109,7 +114,7 @@ def _too_large(tree: Any, size: int, limit: int) -> Misfit:
     return misfit
 
 
-class _Encoder:
+class Encoder:
     """`depth` counts the JSON arrays and objects around a value, as the runtime does."""
 
     def __init__(self, form: Form, local_to: str | None) -> None:
@@ -121,7 +126,7 @@ class _Encoder:
     def walk(self, value: Any, depth: int) -> Any:
         kind = type(value)
         if kind is str:
-            return value if value.isascii() else _checked(value)
+            return value if value.isascii() else self.text(value)
         if (
             value is None
             or kind is bool
@@ -129,13 +134,13 @@ class _Encoder:
             or (kind is float and math.isfinite(value))
         ):
             return value
-        # Such as LangChain's message.text and NumPy's float64.
         if (
             kind not in _NOT_SUBCLASSES
             and isinstance(value, str | int | float)
             and not isinstance(value, enum.Enum)
+            and (not self.form.detailed or kind.__module__.partition(".")[0] in _ONLY_WRAPPERS)
         ):
-            return self.walk(_base_value(value), depth)
+            return self.walk(base_value(value), depth)
         if id(value) in self.open:
             raise Misfit("contains itself")
         self.open.add(id(value))
@@ -147,6 +152,15 @@ class _Encoder:
             return self.special(value, kind, depth)
         finally:
             self.open.discard(id(value))
+
+    def text(self, text: str) -> str:
+        try:
+            text.encode()
+        except UnicodeEncodeError as error:
+            raise Misfit(
+                f"has a lone surrogate at position {error.start}, which is not Unicode text"
+            ) from None
+        return text
 
     def inside(self, depth: int) -> int:
         if depth >= self.form.deepest:
@@ -166,7 +180,7 @@ class _Encoder:
         depth, done = self.inside(depth), {}
         for name, value in values.items():
             try:
-                done[name if name.isascii() else _checked(name)] = self.walk(value, depth)
+                done[name if name.isascii() else self.text(name)] = self.walk(value, depth)
             except Misfit as misfit:
                 raise misfit.at(f".{name}" if dotted else item(name)) from None
         return done
@@ -193,9 +207,12 @@ class _Encoder:
             written = scalar.write(value)
             if self.form.plain and scalar.tag in ("datetime", "time"):
                 written = value.isoformat()
-            return self.tagged(scalar.tag, self.walk(written, depth))
+            zone = self.form.detailed and scalar.tag in ("datetime", "time") and _zones.describe(value)
+            return self.tagged(scalar.tag, self.walk(written, depth), **({"zone": zone} if zone else {}))
         if tag := _classes.family(kind):
             return self.instance(value, kind, tag, depth)
+        if self.form.detailed and _classes.builtin_base(kind):
+            return self.instance(value, kind, "subclass", depth)
         raise Misfit(f"is of the type {kind.__module__}.{kind.__qualname__}, which has no stored form")
 
     def mapping(self, value: Any, kind: type, depth: int) -> Any:
@@ -228,6 +245,12 @@ class _Encoder:
         if tag == "enum":
             by_value = self.form.plain or isinstance(value, enum.Flag)
             return self.tagged(tag, self.walk(value.value if by_value else value.name, depth), **more)
+        if tag == "subclass":
+            if held := _classes.attributes(value, ()):
+                more["attributes"] = self.fields(held, depth, dotted=True)
+            return self.tagged(tag, self.walk(base_value(value), depth), **more)
+        if self.form.detailed:
+            more["misfits"] = _fitting.misfits(value)
         if tag == "namedtuple":
             named = dict(zip(kind._fields, value, strict=True))
             return self.tagged(tag, self.fields(named, depth, dotted=True), **more)
@@ -264,15 +287,11 @@ class _Encoder:
         return fields
 
 
-def _base_value(value: str | int | float) -> str | int | float:
+def base_value(value: Any) -> Any:
+    """An instance of a built-in type's subclass as that type, whatever methods the subclass replaces."""
     if isinstance(value, str):
         return str.__str__(value)
-    return int.__int__(value) if isinstance(value, int) else float.__float__(value)
-
-
-def _checked(text: str) -> str:
-    try:
-        text.encode()
-    except UnicodeEncodeError as error:
-        raise Misfit(f"has a lone surrogate at position {error.start}, which is not Unicode text") from None
-    return text
+    if isinstance(value, int | float):
+        return int.__int__(value) if isinstance(value, int) else float.__float__(value)
+    base = _classes.builtin_base(type(value))
+    return dict(dict.items(value)) if base is dict else base(base.__iter__(value))
