@@ -68,6 +68,17 @@ def asked(local, agent, *options):
     return local.pending()
 
 
+def escalation(local, agent, *options):
+    """Drives the run to an escalation, and returns its message."""
+    ended = drive(local, agent, *options)
+    assert ended.code == ESCALATED, ended.stderr
+    return local.status()["message"]
+
+
+def attempt():
+    return int(os.environ["AGENTRUN_ATTEMPT"])
+
+
 def note(text):
     """Appends to the file `ran`."""
     with open("ran", "a") as file:

@@ -17,6 +17,18 @@ def asks(question):
     return lambda state: {"log": [interrupt(question)]}
 
 
+def die_after_checkpoint(condition):
+    write = values.write
+
+    def fatal(puts, **options):
+        stopped = write(puts, **options)
+        if condition() and any("/c/" in key for key in puts) and first_time():
+            die()
+        return stopped
+
+    values.write = fatal
+
+
 def yes_or_no(_):
     return Approval(resume=bool)
 
@@ -184,15 +196,7 @@ def test_each_breakpoint_needs_an_approval_even_the_one_after_the_last_node(loca
 @pytest.mark.parametrize("point", [{"interrupt_before": ["b"]}, {"interrupt_after": "*"}])
 def test_a_kill_at_a_breakpoint_does_not_pass_it_and_a_rejection_fails_the_run(local, point):
     def agent():
-        write = values.write
-
-        def fatal(puts, **options):
-            stopped = write(puts, **options)
-            if local.lines("ran") and any("/c/" in key for key in puts) and first_time():
-                die()
-            return stopped
-
-        values.write = fatal
+        die_after_checkpoint(lambda: local.lines("ran"))
         run(chain(a=logs("a"), b=logs("b")).compile(**point))
 
     assert len(asked(local, agent)) == 1
@@ -215,3 +219,15 @@ def test_a_breakpoint_in_a_graph_that_langgraph_cannot_find_still_needs_an_appro
         assert local.lines("ran") == ran
         local.decide("approve")
     assert drive(local, lambda: run(chain(call=call))).outputs == {"log": ["a", "b", "c"]}
+
+
+@pytest.mark.parametrize("point", [{"interrupt_before": ["b"]}, {"interrupt_after": ["a"]}])
+def test_a_kill_does_not_pass_a_breakpoint_in_a_graph_that_langgraph_cannot_find(local, point):
+    hidden = {"graph": chain(a=logs("a"), b=logs("b")).compile(**point)}
+
+    def agent():
+        die_after_checkpoint(lambda: local.lines("ran"))
+        run(chain(call=lambda state: next(iter(hidden.values())).invoke(state)))
+
+    assert only_subject(asked(local, agent)) == {"inside": ["call"]}
+    assert (local.status()["attempt"], local.lines("ran")) == (2, ["a"])

@@ -229,16 +229,17 @@ async def test_misuse_is_named(live):
         await ainvoke(graph, None, {"configurable": {"checkpoint_id": "1"}})
     with pytest.raises(agentrun.Permanent, match="compiled graph"):
         await ainvoke(print)
-    await ainvoke(graph)
-    with pytest.raises(agentrun.Permanent, match="one graph"):
-        await ainvoke(graph)
+    with pytest.raises(agentrun.Permanent, match="renamed must map"):
+        await ainvoke(graph, renamed=["a"])
 
 
-def test_strict_reading_keeps_the_classes_of_the_schema_and_builds_no_others(local):
+def test_strict_reading_keeps_the_classes_of_the_schema_and_names_any_other(local):
     agent = """
         from dataclasses import dataclass
         from typing import Any, TypedDict
 
+        from langgraph.checkpoint.memory import InMemorySaver
+        from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
         from langgraph.graph import START, StateGraph
 
         import agentrun_client as agentrun
@@ -263,6 +264,14 @@ def test_strict_reading_keeps_the_classes_of_the_schema_and_builds_no_others(loc
             assert agentrun.info().attempt > 1
 
         graph = StateGraph(State).add_sequence([make, fail_once]).add_edge(START, "make")
-        run(graph, outputs=lambda state: [type(state[name]).__name__ for name in ("known", "other")])
+        allowed = [Other] if agentrun.info().attempt > 2 else None
+        saver = InMemorySaver(serde=JsonPlusSerializer(allowed_msgpack_modules=allowed))
+        run(graph.compile(saver), outputs=lambda state: [repr(state[name]) for name in ("known", "other")])
     """
-    assert local.run(agent, env={"LANGGRAPH_STRICT_MSGPACK": "true"}).outputs == ["Known", "dict"]
+    strict = {"LANGGRAPH_STRICT_MSGPACK": "true"}
+    assert local.run(agent, env=strict).code == ESCALATED
+    assert all(
+        words in local.status()["message"] for words in ("'other'", "__main__:Other", "does not allow")
+    )
+    local.decide("retry")
+    assert local.run(agent, env=strict).outputs == ["Known(number=1)", "Other(number=2)"]

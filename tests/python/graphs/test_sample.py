@@ -1,23 +1,27 @@
 """Values that a release stored, which every later one must read. Never regenerate a released sample.
 
-Each holds all values of a run of `agent` that was given the signal "first", and waits for the second.
+Each holds all values of a run that was given the signal "first", and waits for the second.
 """
 
 import base64
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, TypedDict
 
 import pytest
+from client.shapes import VALUES
 from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.channels.delta import DeltaChannel
+from langgraph.func import task
 from langgraph.graph import MessagesState
+from langgraph.store.memory import InMemoryStore
 from langgraph.types import interrupt
 
+import agentrun_client as agentrun
 from agentrun_client import values
-from agentrun_client.langgraph import AgentRunSaver, Signal, run
+from agentrun_client.langgraph import AgentRunSaver, Signal, invoke, run
 
-from .harness import asked, chain, drive
+from .harness import asked, chain, drive, note
 
 THREAD = {"configurable": {"thread_id": "a thread/é"}}
 
@@ -47,11 +51,15 @@ def agent(config=None):
     run(graph(), {"messages": [HumanMessage("hi", id="0")]}, config, on_interrupt=lambda _: Signal("reply"))
 
 
+def restore(sample):
+    stored = json.loads((Path(__file__).parent / "samples" / sample).read_text())
+    values.write({key: base64.b64decode(text) for key, text in stored.items()})
+
+
 @pytest.mark.parametrize("sample", ["1.json"])
 def test_a_stored_run_has_its_history_and_goes_on_to_its_end(local, sample):
-    stored = json.loads((Path(__file__).parent / "samples" / sample).read_text())
     with local.attempt():
-        values.write({key: base64.b64decode(text) for key, text in stored.items()})
+        restore(sample)
         history = list(graph().compile(AgentRunSaver()).get_state_history(THREAD))
     assert [
         (it.next, [message.content for message in it.values["messages"]], it.values["steps"])
@@ -69,3 +77,47 @@ def test_a_stored_run_has_its_history_and_goes_on_to_its_end(local, sample):
     outputs = drive(local, agent).outputs
     assert outputs["plan"] == {"replies": ["first", "second"]}
     assert [message["content"] for message in outputs["messages"]] == ["hi", "edited", "b"]
+
+
+class Held(TypedDict):
+    held: Any
+    replies: list
+
+
+def two_calls():
+    memory = InMemoryStore()
+    memory.put(("notes",), "seed", {"at": (0,)})
+
+    @task
+    def fetch(name):
+        note(name)
+        return VALUES[name]
+
+    def fill(_):
+        note("fill")
+        memory.put(("notes",), "added", {"at": (1,)})
+        return {"held": VALUES["times"]}
+
+    def ask(_):
+        return {"replies": [repr(fetch("generic").result()), interrupt("one"), interrupt("two")]}
+
+    invoke(chain(Held, fill=fill).compile(store=memory), {}, {"configurable": {"thread_id": "filling"}})
+    state = invoke(
+        chain(Held, ask=ask), {"held": VALUES["collections"]}, on_interrupt=lambda _: Signal("reply")
+    )
+    return [repr(state["held"]), *state["replies"], repr([it.value for it in memory.search(("notes",))])]
+
+
+def test_a_stored_run_keeps_its_calls_exact_values_questions_tasks_and_store(local):
+    with local.attempt():
+        restore("1-calls.json")
+    assert list(asked(local, lambda: agentrun.run(two_calls))) == ["reply/2"]
+    local.decide("signal", "reply/2", "--value", '"second"')
+    assert drive(local, lambda: agentrun.run(two_calls)).outputs == [
+        repr(VALUES["collections"]),
+        repr(VALUES["generic"]),
+        "first",
+        "second",
+        "[{'at': (0,)}, {'at': (1,)}]",
+    ]
+    assert local.lines("ran") == []

@@ -1,45 +1,42 @@
-"""Finds where a graph stands at an `interrupt_before` or `interrupt_after`.
+"""Holds a graph at an `interrupt_before` or `interrupt_after` until a person has approved it.
 
 LangGraph stores nothing about those, and any resume passes them. So they are worked out from the
-checkpoint before each resume, or a crash at the right moment would stand in for an approval.
+checkpoint at each resume, or a crash at the right moment would stand in for an approval.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+from langgraph.checkpoint.base import Checkpoint
+from langgraph.checkpoint.serde.types import INTERRUPT, TASKS
 from langgraph.constants import START
 from langgraph.pregel import Pregel
-from langgraph.types import StateSnapshot
 
 Graph = Pregel[Any, Any, Any, Any]
-
-
-def has_breakpoints(graph: Graph) -> bool:
-    graphs = [graph, *(found for _, found in graph.get_subgraphs(recurse=True))]
-    return any(
-        isinstance(found, Pregel) and (found.interrupt_before_nodes or found.interrupt_after_nodes)
-        for found in graphs
-    )
 
 
 def _among(names: Iterable[str], chosen: str | Sequence[str]) -> list[str]:
     return sorted({name for name in names if name != START and (chosen == "*" or name in chosen)})
 
 
-def reached(root: Graph, graph: Graph, state: StateSnapshot) -> Iterator[tuple[str, dict[str, list[str]]]]:
-    """The id of each checkpoint that waits, with the nodes that it is before and after.
+def reached(loop: Any, ran: Iterable[str]) -> dict[str, list[str]]:
+    """The nodes with a breakpoint that LangGraph's loop stands before and after."""
+    where = {
+        "before": _among((task.name for task in loop.tasks.values()), loop.interrupt_before),
+        "after": _among(ran, loop.interrupt_after),
+    }
+    return {side: names for side, names in where.items() if names}
 
-    `state` is that of `graph`, with its subgraphs' states. Only `root` has the saver.
-    """
-    if state.metadata is None:
-        return
-    where = {"before": _among((task.name for task in state.tasks), graph.interrupt_before_nodes)}
-    if graph.interrupt_after_nodes and state.parent_config and state.metadata.get("source") == "loop":
-        ran = root.get_state(state.parent_config).tasks
-        where["after"] = _among((task.name for task in ran), graph.interrupt_after_nodes)
-    if where := {side: names for side, names in where.items() if names}:
-        yield state.config["configurable"]["checkpoint_id"], where
-    subgraphs = dict(graph.get_subgraphs())
-    for task in state.tasks:
-        if isinstance(task.state, StateSnapshot) and isinstance(inner := subgraphs.get(task.name), Pregel):
-            yield from reached(root, inner, task.state)
+
+def ran_between(parent: Checkpoint, child: Checkpoint) -> set[str]:
+    """The nodes of the super-step that led from one checkpoint to the next."""
+    before = parent["versions_seen"]
+    triggered = {name for name, seen in child["versions_seen"].items() if seen != before.get(name)}
+    return (triggered - {INTERRUPT}) | {send.node for send in parent["channel_values"].get(TASKS, ())}
+
+
+def hiding_node(root: Graph, namespace: str) -> str | None:
+    """The top graph's node that calls the graph of this namespace, if `get_subgraphs` cannot find that."""
+    names = [part.partition(":")[0] for part in namespace.split("|") if ":" in part or not part.isdigit()]
+    is_known = not namespace or "|".join(names) in dict(root.get_subgraphs(recurse=True))
+    return None if is_known else names[0]

@@ -142,7 +142,7 @@ class Reader:
         what = f"the channel {channel!r} of the thread {thread!r}"
         with reading(what):
             if "inline" in reference:
-                return load(self._serde, reference["inline"]), []
+                return load(self._serde, reference["inline"], what), []
             runs = _runs_of(reference)
             prefixes = {run[0]: layout.of_log(thread, channel, run[0]) for run in runs}
             missing = [run for run in runs if not self._has(prefixes[run[0]], run)]
@@ -151,7 +151,7 @@ class Reader:
             if not all(self._has(prefixes[run[0]], run) for run in missing):
                 raise UnreadableValue(f"a part of {what} was deleted")
             found = [self._items[prefixes[run[0]], item] for run in runs for item in range(run[1], run[2])]
-            items = [load(self._serde, blob) for _, blob in found]
+            items = [load(self._serde, blob, what) for _, blob in found]
             return items[0] if "one" in reference else items, [place for place, _ in found]
 
     def _has(self, prefix: str, run: Run) -> bool:

@@ -1,26 +1,31 @@
 """Decides what each invocation of the graph is given, and what its end means."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypedDict
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import merge_configs
 from langgraph.checkpoint.base import BaseCheckpointSaver
-from langgraph.errors import GraphRecursionError, is_invalid_resume
 from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
+from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command, GraphOutput, StateSnapshot
 
+from .._attempt import enclosing
 from .._errors import Permanent, Unavailable
 from .._sync import info
+from . import _hooks as hooks
+from . import _identity as identity
 from . import _waits as waits
-from ._breakpoints import Graph, has_breakpoints, reached
+from ._breakpoints import Graph
 from ._callbacks import Meter
-from ._notes import Notes
+from ._invocations import Call, Invocation, invocations
+from ._memory_store import StoreLog
+from ._questions import Questions
 from ._run_saver import RunSaver
-from ._unsaved import allow_unsaved_subgraphs
+from ._supervisor import Supervisor
 
 Source = Graph | StateGraph[Any, Any, Any, Any]
 
@@ -33,46 +38,85 @@ class Options(TypedDict, total=False):
     context: Any
     on_interrupt: waits.Chooser | None
     on_overflow: Callable[[Any], Any] | None
+    renamed: Mapping[str, str | None] | None
+
+
+def compiled(source: Source, options: Options) -> Graph:
+    if unknown := options.keys() - Options.__optional_keys__:
+        raise Permanent(f"{min(unknown)!r} is not an option of the LangGraph runner")
+    renamed = options.get("renamed") or {}
+    if not isinstance(renamed, Mapping) or not all(isinstance(it, str | None) for it in renamed.values()):
+        raise Permanent("renamed must map each old name to a new one, or to None")
+    graph = source.compile() if isinstance(source, StateGraph) else source
+    if not isinstance(graph, Pregel):
+        raise Permanent(f"a StateGraph, a compiled graph or an entrypoint is needed, not {type(graph)}")
+    return graph
+
+
+def describe(
+    graph: Graph, first: Any, config: RunnableConfig | None, options: Options, is_last: bool
+) -> Call:
+    given = dict(merge_configs(graph.config, config).get("configurable", {}))
+    if given.get("checkpoint_id") or given.get("checkpoint_ns"):
+        raise Permanent(
+            "the config names a checkpoint, but the runner chooses it. To go back, rewind the run"
+        )
+    thread, step = given.pop("thread_id", None), next(enclosing(), None)
+    return Call(
+        thread=str(thread) if thread else None,
+        graph=identity.signature(graph.nodes),
+        nodes=sorted(graph.nodes),
+        input=identity.digest([first, given, options.get("context")]),
+        within=step.key if step else None,
+        checkpointer=graph.checkpointer or None,
+        is_last=is_last,
+    )
 
 
 class Course:
-    """One attempt's part of a graph's run. Its methods block."""
+    """One attempt's part of one call of a graph. Its methods block."""
 
-    def __init__(self, source: Source, config: RunnableConfig | None, options: Options) -> None:
-        if unknown := options.keys() - Options.__optional_keys__:
-            raise Permanent(f"{min(unknown)!r} is not an option of the LangGraph runner")
-        graph = source.compile() if isinstance(source, StateGraph) else source
-        if not isinstance(graph, Pregel):
-            raise Permanent(f"a StateGraph, a compiled graph or an entrypoint is needed, not {type(graph)}")
-        given = merge_configs(graph.config, config).get("configurable", {})
-        if given.get("checkpoint_id") or given.get("checkpoint_ns"):
-            raise Permanent(
-                "the config names a checkpoint, but the runner chooses it. To go back, rewind the run"
-            )
+    def __init__(
+        self, graph: Graph, record: Invocation, config: RunnableConfig | None, options: Options
+    ) -> None:
+        hooks.install()
+        self._record, self._options, self._run = record, options, info()
+        self._notes = invocations().notes
         # The serializer may carry the graph's allowlist or cipher.
         serde = graph.checkpointer.serde if isinstance(graph.checkpointer, BaseCheckpointSaver) else None
-        self._saver, self._options, self._run = RunSaver(serde), options, info()
-        # Under LANGGRAPH_STRICT_MSGPACK, the classes of the graph's schemas. A copy of the graph lacks them.
-        if allowed := getattr(graph, "_serde_allowlist", None):
-            self._saver.serde = self._saver.with_allowlist(allowed).serde
-        self._notes = Notes.load(str(given.get("thread_id") or "main"))
-        self._thread: RunnableConfig = {"configurable": {"thread_id": self._notes.thread}}
+        thread = record.thread or record.stored_as
+        self.saver = RunSaver(serde, thread, record.stored_as, invocations().end_of(record))
+        # Under LANGGRAPH_STRICT_MSGPACK, the classes of the schemas. A copy of the graph lacks its own.
+        for found in (graph, *(inner for _, inner in graph.get_subgraphs(recurse=True))):
+            if allowed := getattr(found, "_serde_allowlist", None):
+                self.saver.serde = self.saver.with_allowlist(allowed).serde
+        self._thread: RunnableConfig = {"configurable": {"thread_id": thread}}
         self._config = merge_configs(config, self._thread, {"callbacks": [Meter()]})
-        self._answered: set[str] = set()
         self._has_begun = self._await_clock()
-        allow_unsaved_subgraphs()
-        self.graph = graph.copy({"checkpointer": self._saver})
+        self.graph = graph.copy({"checkpointer": self.saver})
+        self._questions = Questions(self.saver, self._notes, options.get("on_interrupt"))
+        self._supervisor = Supervisor(
+            graph, self.saver, record, self._questions, options.get("renamed") or {}
+        )
+        if record.input is None and not record.asking:
+            record.asking = self._questions.adopt()
+        if isinstance(graph.store, InMemoryStore):
+            self._supervisor.store = StoreLog(graph.store, self.saver, record)
+
+    def close(self) -> None:
+        if self._supervisor.store:
+            self._supervisor.store.close()
 
     def _await_clock(self) -> bool:
-        """Whether there is a checkpoint. Their ids are times, so the next must not be older."""
-        if (saved := self._saver.last_saved(self._notes.thread)) is None:
+        """Whether the call has a checkpoint. Their ids are times, so the next must not be older."""
+        if (latest := self.saver.latest()) is None:
             return False
-        if (ahead := saved.timestamp() - time.time()) > _LONGEST_NAP:
+        if (ahead := self.saver.saved_at(latest).timestamp() - time.time()) > _LONGEST_NAP:
             raise Unavailable(
                 f"this machine's clock is {ahead:.0f} s behind the last checkpoint", retry_after=ahead
             )
         time.sleep(max(ahead, 0))
-        return True
+        return latest.id != self._record.after
 
     def config(self, *handlers: BaseCallbackHandler) -> RunnableConfig:
         return merge_configs(self._config, {"callbacks": list(handlers)})
@@ -83,17 +127,25 @@ class Course:
             self._has_begun
             and self._options.get("on_overflow")
             and self._run.resume_reason == "ContextOverflow"
+            and not invocations().end_of(self._record)
         ):
             return None
         # Asked for by its id, it lacks the output of finished siblings, which is applied afterwards.
         state = self.graph.get_state(self.graph.get_state(self._thread).config)
-        at = state.config["configurable"]["checkpoint_id"]
-        self._notes.overflows = [*(earlier for earlier in self._notes.overflows if earlier == at), at]
-        if len(self._notes.overflows) > _MOST_SHORTENINGS:
-            self._notes.overflows = []
-            self._notes.save()
-            raise Permanent(f"the context is still too long after {_MOST_SHORTENINGS} calls of on_overflow")
-        self._notes.save()
+        if not state.tasks:
+            # Another call has overflowed.
+            return None
+        at, notes = state.config["configurable"]["checkpoint_id"], self._notes
+        with notes.lock:
+            notes.overflows.append(at)
+            if notes.overflows.count(at) > _MOST_SHORTENINGS:
+                notes.overflows = [other for other in notes.overflows if other != at]
+                notes.save()
+                raise Permanent(
+                    f"the context is still too long after {_MOST_SHORTENINGS} calls of on_overflow"
+                )
+            notes.save()
+        self._supervisor.inner_calls.inputs_may_change = True
         return state
 
     def begin(self, first: Any, update: Any) -> Any:
@@ -106,57 +158,36 @@ class Course:
         return {} if first is None else first
 
     def resume(self, update: Any = None) -> Command[Any] | None:
-        """The input that goes on from the last checkpoint. Raises `Stop` while a person must answer.
-
-        Only interrupts in `asked` are answered. Any other that is stored may be one whose answer
-        the node took before it crashed, and LangGraph would give that answer to its next interrupt.
-        An invocation with no answers raises again whichever is really open.
-        """
-        notes, answers = self._notes, {}
-        if notes.asked or notes.paused or has_breakpoints(self.graph):
-            state = self.graph.get_state(self._thread, subgraphs=True)
-            points: dict[str, object] = dict(reached(self.graph, self.graph, state))
-            if notes.paused:
-                points[notes.paused] = {"inside": list(state.next)}
-            interrupts = {found.id: found for found in state.interrupts if found.id in notes.asked}
-            answers = waits.collect(
-                notes, list(interrupts.values()), points, self._options.get("on_interrupt")
-            )
-            notes.asked, notes.paused = [], None
-            notes.save()
-        self._answered = set(answers)
-        return Command(resume=answers or None, update=update) if answers or update else None
+        """The input that goes on from the last checkpoint. Raises `Stop` while a person must answer."""
+        record, notes = self._record, self._notes
+        if record.asking or record.paused:
+            tasks, points = record.asking, record.paused
+            interrupts = self._questions.waiting(tasks)
+            answers = waits.collect(notes, interrupts, points, self._options.get("on_interrupt"))
+            self._questions.settle(tasks, answers)
+            record.asking, record.paused, record.passed = [], {}, [*record.passed, *points]
+            with notes.lock:
+                notes.asked = [it for it in notes.asked if it not in answers]
+                notes.paused = None if notes.paused in points else notes.paused
+                notes.save(self._questions.entries(tasks) | record.entry())
+        foreign = self._questions.foreign_answers()
+        return Command(resume=foreign or None, update=update) if foreign or update else None
 
     def is_finished(self, output: GraphOutput[Any]) -> bool:
         """An invocation returns in the same way whether the graph has finished or paused."""
-        state = self.graph.get_state(self._thread, subgraphs=True)
-        points = dict(reached(self.graph, self.graph, state))
-        if not state.tasks and not output.interrupts:
-            # There may be a breakpoint after the last node.
-            waits.collect(self._notes, [], points, None)
+        record, notes = self._record, self._notes
+        self.saver.check()
+        if self._supervisor.root.status == "done":
+            invocations().finish(record)
             return True
-        asked = self._notes.asked = sorted({found.id for found in output.interrupts})
-        explained = all(
-            task.result is not None
-            or task.name not in state.next
-            or any(it.id in asked for it in task.interrupts)
-            for task in state.tasks
-        )
-        if not points and not (asked and explained):
-            self._notes.paused = self._saver.newest(self._notes.thread)
-        self._notes.save()
+        record.asking, record.paused = self._questions.open(output.interrupts), dict(self._supervisor.paused)
+        if not (record.asking or record.paused):
+            raise Permanent(
+                "the graph was interrupted with nothing to ask. Call interrupt(), and raise no GraphInterrupt"
+            )
+        with notes.lock:
+            notes.asked = sorted({*notes.asked, *(it.id for it in output.interrupts)})
+            hidden = [point for point, where in record.paused.items() if "inside" in where]
+            notes.paused = max(hidden, default=notes.paused)
+            notes.save(self._questions.entries(record.asking) | record.entry())
         return False
-
-    def recover(self, error: Exception) -> None:
-        """Returns if the graph can be resumed in this attempt."""
-        if isinstance(error, GraphRecursionError):
-            # LangGraph counts from each resume, so a retry would only grant the limit again.
-            raise Permanent(str(error).partition("\n")[0]) from error
-        if not is_invalid_resume(error):
-            raise error
-        refused = self._answered & {found.id for found in self.graph.get_state(self._thread).interrupts}
-        if not refused:
-            raise error
-        for interrupt_id in refused:
-            self._notes.refused.setdefault(interrupt_id, []).append(str(error)[:2000])
-        self._notes.save()

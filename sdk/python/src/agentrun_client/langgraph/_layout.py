@@ -1,6 +1,6 @@
 """The keys under which the saver stores things.
 
-This is stored data, described in docs/langgraph.md. Change it only under a new `ROOT`.
+This is stored data, described in docs/langgraph.md. Add to it, but change it only under a new `ROOT`.
 """
 
 import hashlib
@@ -18,6 +18,10 @@ RUNNER = f"{ROOT}runner"
 HEADERS = f"{ROOT}c/"
 WRITES = f"{ROOT}w/"
 CHUNKS = f"{ROOT}v/"
+INVOCATIONS = f"{ROOT}i/"
+QUESTIONS = f"{ROOT}q/"
+INNER_CALLS = f"{ROOT}n/"
+STORE = f"{ROOT}s/"
 # Sorts after every character that follows a checkpoint's id in a key.
 LAST = "\U0010ffff"
 

@@ -1,40 +1,48 @@
-"""What the runner remembers between attempts. It is a value, so a rewind takes it back too."""
+"""What the runner remembers about the whole run. It is a value, so a rewind takes it back too."""
 
 import json
+import threading
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 
 from .. import values
 from .._errors import UnreadableValue
 from . import _layout as layout
+from . import _store as store
+from ._encoding import reading
 
 
 @dataclass
 class Notes:
-    # Kept from the first start, as programs often make up a new id each time that they run.
+    """Earlier clients refuse any further field. Hold `lock` to change one."""
+
+    # That of the run's first call.
     thread: str
-    # The interrupts that the last invocation raised. Emptied before the next one begins.
+    # The interrupts that wait for an answer.
     asked: list[str] = field(default_factory=list)
-    # The checkpoint at which the last invocation paused for a breakpoint that cannot be located.
+    # The checkpoint of a waiting breakpoint that `get_subgraphs` cannot find. Earlier clients need it.
     paused: str | None = None
     # For each name of a signal, the questions that have waited for it, in order.
     signals: dict[str, list[str]] = field(default_factory=dict)
     # For each interrupt, why its `response_schema` refused the answers so far.
     refused: dict[str, list[str]] = field(default_factory=dict)
-    # The checkpoint that was last shortened after an overflow, once for each time.
+    # The checkpoints that were shortened after an overflow, once for each time.
     overflows: list[str] = field(default_factory=list)
 
+    def __post_init__(self) -> None:
+        self.lock = threading.RLock()
+
     @classmethod
-    def load(cls, thread: str) -> "Notes":
-        """`thread` counts only at the first start."""
+    def load(cls) -> "Notes | None":
         if (stored := values.get(layout.RUNNER)) is not None:
-            return cls(**json.loads(stored))
+            with reading("the runner's notes"):
+                return cls(**json.loads(stored))
         for item in values.page(layout.EVERY_VERSION, reverse=True, limit=1).items:
             if not item.key.startswith(layout.ROOT):
                 raise UnreadableValue(f"{item.key!r} was saved by a later agentrun-client; upgrade this one")
-        notes = cls(thread)
-        notes.save()
-        return notes
+        return None
 
-    def save(self) -> None:
+    def save(self, along_with: Mapping[str, bytes] | None = None) -> None:
         """Costs no PUT if nothing has changed."""
-        values.write({layout.RUNNER: json.dumps(asdict(self)).encode()})
+        with self.lock:
+            store.put({**(along_with or {}), layout.RUNNER: json.dumps(asdict(self)).encode()})

@@ -7,12 +7,14 @@ from typing import Any, NamedTuple
 import ormsgpack
 from langgraph.checkpoint.base import WRITES_IDX_MAP, writes_sort_key
 from langgraph.checkpoint.serde.base import SerializerProtocol
+from langgraph.checkpoint.serde.types import ERROR
 
 from .. import values
+from .._errors import UnstorableValue
 from . import _layout as layout
 from . import _store as store
 from ._channels import Reference
-from ._encoding import Blob, dump, reading
+from ._encoding import Blob, dump, dump_roughly, load, reading
 from ._layout import Scope
 
 
@@ -83,6 +85,12 @@ class Write(NamedTuple):
     channel: str
     value: Blob
 
+    def load(self, serde: SerializerProtocol) -> tuple[str, str, Any]:
+        """In the form that LangGraph takes."""
+        what = f"a write to the channel {self.channel!r}"
+        with reading(what):
+            return self.task, self.channel, load(serde, self.value, what)
+
 
 def encode_writes(
     serde: SerializerProtocol,
@@ -101,7 +109,14 @@ def encode_writes(
     for index, (channel, value) in enumerate(writes):
         position = WRITES_IDX_MAP.get(channel, index)
         name = stamp if position >= 0 else f"s{-position}{layout.token(task)}"
-        blob = dump(serde, value, f"a write to the channel {channel!r}")
+        what = f"a write to the channel {channel!r}"
+        try:
+            blob = dump(serde, value, what)
+        except UnstorableValue:
+            if channel != ERROR:
+                raise
+            # An error that holds a connection or the like must not be hidden by another.
+            blob = dump_roughly(serde, value, what)
         if position < 0:
             groups.pop(prefix + name, None)
         groups.setdefault(prefix + name, []).append((position, channel, blob))

@@ -1,7 +1,10 @@
 """The saver as the runner uses it, where nobody looks at a graph before it is resumed."""
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
@@ -12,55 +15,143 @@ from langgraph.checkpoint.serde.types import ERROR, RESUME
 
 from .._attempt import enclosing
 from .._errors import Permanent, Stop, leaves
-from . import _layout as layout
 from . import _records as records
 from ._encoding import load
+from ._internals import HANDLED, STARTS
 from ._layout import Scope
+from ._records import Header, Write
 from ._saver import AgentRunSaver, _Memory
 from ._store import Mark
 
-# LangGraph's names for the channel that starts a node, and for the sign that a handler took an error.
-_STARTS = "branch:to:"
-_HANDLED = "__error_source_node__"
+# In a checkpoint's metadata: the triggers of the nodes whose names do not give them.
+TRIGGERS = "agentrun_triggers"
+
+Writes = Sequence[tuple[str, Any]]
+
+
+@dataclass
+class Loaded:
+    """What the saver knows of a checkpoint that it gave out."""
+
+    metadata: dict[str, Any] = field(default_factory=dict)
+    # The id of each task that has writes, by its path.
+    tasks: dict[str, str] = field(default_factory=dict)
 
 
 class RunSaver(AgentRunSaver):
-    def __init__(self, serde: SerializerProtocol | None) -> None:
+    """Serves one call of a graph. LangGraph makes shallow copies of it, so no attribute is set later."""
+
+    def __init__(self, serde: SerializerProtocol | None, shown_as: str, thread: str, end: str | None) -> None:
+        """Nodes see the thread as `shown_as`. `end` is the call's last checkpoint, if it has later ones."""
         super().__init__(serde=serde)
-        self._stopped_at: dict[tuple[Scope, str | None], Stop] = {}
+        self._shown_as, self.thread, self._end = shown_as, thread, end
+        self._stopped_at: dict[tuple[Scope, str | None], BaseException] = {}
         self._around = next(enclosing(), None)
+        self._failures: list[Exception] = []
+        self._attached: dict[str, bytes] = {}
+        self._sending = threading.RLock()
+        self.loaded: dict[str, Loaded] = {}
+        self.triggers: dict[str, dict[str, list[str]]] = {}
+        # The supervisor sets these before the graph starts.
+        self.supervisor: object = None
+        self.companions: Callable[[str | None, Writes], dict[str, bytes]] = lambda *_: {}
+
+    def fail(self, error: Exception) -> Exception:
+        """Nothing is saved after this error, and it ends the call even if a node or a handler catches it."""
+        self._failures.append(error)
+        return error
+
+    @contextmanager
+    def failing(self) -> Iterator[None]:
+        try:
+            yield
+        except Permanent as error:
+            self.fail(error)
+            raise
+
+    def check(self) -> None:
+        if self._failures:
+            raise self._failures[0]
+
+    def step_around(self) -> str | None:
+        """The key of the step inside a node that the caller is in."""
+        work = next(enclosing(), None)
+        return work.key if work and work is not self._around else None
+
+    def attach(self, puts: dict[str, bytes]) -> None:
+        """To be saved no later than whatever the graph saves next."""
+        with self._sending:
+            self._attached.update(puts)
+
+    def save_now(self, puts: Callable[[], dict[str, bytes]]) -> None:
+        with self._sending:
+            sent = self._send(puts())
+        sent.result()
+
+    def _send(
+        self,
+        puts: dict[str, bytes],
+        task: tuple[str, Writes] | None = None,
+        *,
+        lingers: bool = False,
+        mark: Mark | None = None,
+    ) -> Future[bool]:
+        with self._sending:
+            # Only the top graph's checkpoints have a mark, and no task is under way at those.
+            with_it = self.companions(*(task or (None, ()))) if task or mark else {}
+            puts = {**self._attached, **with_it, **puts}
+            self._attached.clear()
+            return super()._send(puts, lingers=lingers, mark=mark)
+
+    def _scope(self, config: RunnableConfig) -> Scope:
+        scope = Scope.of(config)
+        return Scope(self.thread, scope.namespace) if scope.thread == self._shown_as else scope
+
+    def _header(self, config: RunnableConfig) -> Header | None:
+        scope = self._scope(config)
+        if self._end and scope == (self.thread, "") and not get_checkpoint_id(config):
+            return records.header(scope, self._end)
+        return super()._header(config)
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        """LangGraph tells a node's subgraphs apart by the order of their calls. Once a replayed step
-        left one out, the next would be given that one's checkpoints, and so its result."""
-        if (work := next(enclosing(), None)) and work is not self._around:
+        """A graph inside a step could not wait for a person, since a step cannot."""
+        if step := self.step_around():
             raise Permanent(
-                f"a graph was called inside the step {work.key!r}. Call it from the node itself, where "
+                f"a graph was called inside the step {step!r}. Call it from the node itself, where "
                 "it is saved anyway, or compile it with checkpointer=False"
             )
-        return super().get_tuple(config)
+        with self.failing():
+            return super().get_tuple(config)
 
-    def last_saved(self, thread: str) -> datetime | None:
-        """When the graph's latest checkpoint was made, by the clock of the machine that made it."""
-        header = self._header({"configurable": {"thread_id": thread}})
-        return datetime.fromisoformat(load(self.serde, header.checkpoint)["ts"]) if header else None
+    def _gave_out(self, header: Header, metadata: dict[str, Any], writes: Sequence[Write]) -> None:
+        self.loaded[header.id] = Loaded(metadata, {write.path: write.task for write in writes})
 
-    def newest(self, thread: str) -> str:
-        """The id of the latest checkpoint of the graph or of any subgraph."""
-        return max(header.id for header in records.headers(layout.of_thread(layout.HEADERS, thread)))
+    def latest(self, namespace: str = "") -> Header | None:
+        return self._header({"configurable": {"thread_id": self._shown_as, "checkpoint_ns": namespace}})
+
+    def saved_at(self, header: Header) -> datetime:
+        """By the clock of the machine that made the checkpoint."""
+        return datetime.fromisoformat(load(self.serde, header.checkpoint)["ts"])
+
+    def has_progress(self, namespace: str) -> bool:
+        """Whether a node of that subgraph has finished or asked something."""
+        if (header := self.latest(namespace)) is None:
+            return False
+        step = load(self.serde, header.metadata)["step"]
+        return bool(step > 0 or (step == 0 and records.writes(header.scope, [header.id])[header.id]))
 
     def _mark(self, scope: Scope, checkpoint: Checkpoint, metadata: CheckpointMetadata) -> Mark | None:
         if scope.namespace:
             return None
         updated = checkpoint.get("updated_channels") or ()
-        nodes = ", ".join(name.removeprefix(_STARTS) for name in updated if name.startswith(_STARTS))
+        nodes = ", ".join(name.removeprefix(STARTS) for name in updated if name.startswith(STARTS))
         step = "input" if metadata.get("source") == "input" else f"step {metadata.get('step')}"
         step += f", before {nodes}" if nodes else ""
         printable = "".join(filter(str.isprintable, step[:120]))
         return Mark(printable, {"checkpoint_id": checkpoint["id"]})
 
     def _send_writes(
-        self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str
+        self, config: RunnableConfig, writes: Writes, task_id: str, task_path: str
     ) -> Future[bool]:
         """Keeps nothing of a failed task but the answers that it was given.
 
@@ -68,19 +159,27 @@ class RunSaver(AgentRunSaver):
         it finished. If its conditional edge failed, the graph would end there as if it were done.
         The error's text would also count as progress, and keep a run from its budget of deferrals.
         """
+        self.check()
         written = dict(writes)
         if isinstance(error := written.get(ERROR), BaseException):
-            stop = next((leaf for leaf in leaves(error) if isinstance(leaf, Stop)), None)
-            if stop:
-                self._stopped_at[Scope.of(config), get_checkpoint_id(config)] = stop
-            if stop or _HANDLED not in written:
+            if isinstance(error, SystemExit):
+                # LangGraph would hand it to the node's error handler, and carry on.
+                self._stopped_at[self._scope(config), get_checkpoint_id(config)] = error
+            elif stop := next((leaf for leaf in leaves(error) if isinstance(leaf, Stop)), None):
+                self._stopped_at[self._scope(config), get_checkpoint_id(config)] = error = stop
+            if isinstance(error, Stop | SystemExit) or HANDLED not in written:
                 writes = [write for write in writes if write[0] == RESUME]
-        return super()._send_writes(config, writes, task_id, task_path)
+        with self.failing():
+            return super()._send_writes(config, writes, task_id, task_path)
 
     def _send_checkpoint(
         self, config: RunnableConfig, checkpoint: Checkpoint, metadata: CheckpointMetadata
     ) -> tuple[Future[bool], _Memory]:
+        self.check()
+        scope = self._scope(config)
         # LangGraph hands even a Stop to a node's error handler, and would carry on past the node.
-        if stop := self._stopped_at.get((Scope.of(config), get_checkpoint_id(config))):
+        if stop := self._stopped_at.get((scope, get_checkpoint_id(config))):
             raise stop
-        return super()._send_checkpoint(config, checkpoint, metadata)
+        extended: Any = {**metadata, TRIGGERS: self.triggers.get(scope.namespace, {})}
+        with self.failing():
+            return super()._send_checkpoint(config, checkpoint, extended)

@@ -1,20 +1,28 @@
 """Takes a graph to its end, across attempts."""
 
 import asyncio
-from collections.abc import Callable
+import contextlib
+import threading
+import time
+from collections.abc import Callable, Iterator
 from typing import Any, Unpack
-from weakref import WeakSet
 
 from langchain_core.runnables import RunnableConfig, RunnableLambda
+from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.errors import GraphRecursionError
 
 from .. import _run
-from .._attempt import Attempt, current
 from .._errors import Permanent
 from ._callbacks import EffectKeeper
-from ._course import Course, Options, Source
+from ._course import Course, Options, Source, compiled, describe
+from ._exits import exits_as_failures, leave_when_terminated
+from ._hooks import supervisor_of
+from ._invocations import Invocation, invocations
 from ._plain import default_outputs
 
-_finished: WeakSet[Attempt] = WeakSet()
+# How long a new call waits for the concurrent calls of earlier attempts to be made again.
+_PATIENCE_SECONDS = 15.0
+_LOOK_AGAIN = 0.05
 
 
 def run(
@@ -32,7 +40,7 @@ def run(
     """
 
     async def main() -> object:
-        return (outputs or default_outputs)(await ainvoke(graph, input, config, **options))
+        return (outputs or default_outputs)(await _ainvoke(graph, input, config, options, is_last=True))
 
     _run.run(main)
 
@@ -40,56 +48,104 @@ def run(
 async def ainvoke(
     graph: Source, input: Any = None, config: RunnableConfig | None = None, **options: Unpack[Options]
 ) -> Any:
-    """Starts or resumes the run's graph, and returns its result. Raises `Stop` when it must wait.
+    """Starts or resumes a call of the graph, and returns its result. Raises `Stop` when it must wait.
 
-    `input` is used at the first start only. It is a value, or a function of the run's input, which
-    is also the default. `context` is LangGraph's. `on_interrupt` chooses an `Approval` or a `Signal`
-    for an interrupt. `on_overflow` takes the state after a context overflow and returns an update.
+    `input` is a value, or a function of the run's input, which is also the default. `context` is
+    LangGraph's. `on_interrupt` chooses an `Approval` or a `Signal` for an interrupt. `on_overflow` takes
+    the state after a context overflow and returns an update. `renamed` maps the names of nodes, tasks
+    and state keys that a checkpoint may have to those that the graph has now, or to None.
     """
-    course = await asyncio.to_thread(_course, graph, config, options)
-    config, update = course.config(EffectKeeper()), None
-    if (state := await asyncio.to_thread(course.to_shorten)) and (shorten := options.get("on_overflow")):
-        update = await RunnableLambda(shorten).ainvoke(state.values, config)
-    given = await asyncio.to_thread(course.begin, input, update)
-    while True:
-        try:
-            output = await course.graph.ainvoke(
-                given, config, context=options.get("context"), durability="sync", version="v2"
-            )
-        except Exception as error:
-            await asyncio.to_thread(course.recover, error)
-        else:
-            if await asyncio.to_thread(course.is_finished, output):
-                _finished.add(current())
-                return output.value
-        given = await asyncio.to_thread(course.resume)
+    return await _ainvoke(graph, input, config, options, is_last=False)
+
+
+async def _ainvoke(
+    source: Source, input: Any, config: RunnableConfig | None, options: Options, is_last: bool
+) -> Any:
+    graph, context = compiled(source, options), options.get("context")
+    if _is_in_node(options):
+        return await graph.ainvoke(input, config, context=context)
+    call = describe(graph, input, config, options, is_last)
+    deadline = _deadline(len(asyncio.all_tasks()) > 1 and not is_last)
+    known = await asyncio.to_thread(invocations)
+    # On the loop, so that calls which are made together are matched in their order.
+    while not (record := known.claim(call, can_wait=time.monotonic() < deadline)):  # noqa: ASYNC110
+        await asyncio.sleep(_LOOK_AGAIN)
+    with _held(record):
+        course = await asyncio.to_thread(Course, graph, record, config, options)
+        with _guarded(course):
+            config, update = course.config(EffectKeeper()), None
+            if (state := await asyncio.to_thread(course.to_shorten)) and (
+                shorten := options.get("on_overflow")
+            ):
+                update = await RunnableLambda(shorten).ainvoke(state.values, config)
+            given = await asyncio.to_thread(course.begin, input, update)
+            while True:
+                output = await course.graph.ainvoke(
+                    given, config, context=context, durability="sync", version="v2"
+                )
+                if await asyncio.to_thread(course.is_finished, output):
+                    return output.value
+                given = await asyncio.to_thread(course.resume)
 
 
 def invoke(
     graph: Source, input: Any = None, config: RunnableConfig | None = None, **options: Unpack[Options]
 ) -> Any:
     """`ainvoke` for a graph that cannot run under asyncio."""
-    course = _course(graph, config, options)
-    config, update = course.config(), None
-    if (state := course.to_shorten()) and (shorten := options.get("on_overflow")):
-        update = RunnableLambda(shorten).invoke(state.values, config)
-    given = course.begin(input, update)
-    while True:
-        try:
-            output = course.graph.invoke(
-                given, config, context=options.get("context"), durability="sync", version="v2"
-            )
-        except Exception as error:
-            course.recover(error)
-        else:
+    graph, context = compiled(graph, options), options.get("context")
+    if _is_in_node(options):
+        return graph.invoke(input, config, context=context)
+    call = describe(graph, input, config, options, is_last=False)
+    deadline = _deadline(False)
+    while not (record := invocations().claim(call, can_wait=time.monotonic() < deadline)):
+        time.sleep(_LOOK_AGAIN)
+    with _held(record), _guarded(course := Course(graph, record, config, options)):
+        config, update = course.config(), None
+        if (state := course.to_shorten()) and (shorten := options.get("on_overflow")):
+            update = RunnableLambda(shorten).invoke(state.values, config)
+        given = course.begin(input, update)
+        while True:
+            output = course.graph.invoke(given, config, context=context, durability="sync", version="v2")
             if course.is_finished(output):
-                _finished.add(current())
                 return output.value
-        given = course.resume()
+            given = course.resume()
 
 
-def _course(graph: Source, config: RunnableConfig | None, options: Options) -> Course:
-    if current() in _finished:
-        # A second would be taken for a resume of the first, and be given its result.
-        raise Permanent("a run has one graph, and it has finished. Make several the subgraphs of one")
-    return Course(graph, config, options)
+def _is_in_node(options: Options) -> bool:
+    """There the graph is a subgraph, which the call around it saves."""
+    if supervisor_of(var_child_runnable_config.get()) is None:
+        return False
+    if misplaced := options.keys() - {"context"}:
+        raise Permanent(f"a graph that a node calls takes {min(misplaced)} from the call of the top graph")
+    return True
+
+
+def _deadline(has_other_tasks: bool) -> float:
+    is_concurrent = has_other_tasks or threading.current_thread() is not threading.main_thread()
+    return time.monotonic() + (_PATIENCE_SECONDS if is_concurrent else 0)
+
+
+@contextlib.contextmanager
+def _held(record: Invocation) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        invocations().release(record)
+        raise
+
+
+@contextlib.contextmanager
+def _guarded(course: Course) -> Iterator[None]:
+    leave_when_terminated()
+    try:
+        with exits_as_failures(course.saver.fail):
+            yield
+    except GraphRecursionError as error:
+        # LangGraph counts from each resume, so a retry would only grant the limit again.
+        raise Permanent(str(error).partition("\n")[0]) from error
+    except Exception:
+        # A node may have caught the real cause, and failed in another way.
+        course.saver.check()
+        raise
+    finally:
+        course.close()

@@ -29,10 +29,10 @@ from . import _layout as layout
 from . import _records as records
 from . import _upkeep as upkeep
 from ._channels import Known, Reader, Reference, Writer, recognise
-from ._encoding import dump, load
+from ._encoding import dump_roughly, load
 from ._layout import Scope
 from ._outbox import Outbox
-from ._records import Header
+from ._records import Header, Write
 from ._store import Mark
 
 # How many checkpoints' places are remembered. One that is forgotten costs a full copy of its state.
@@ -69,7 +69,7 @@ class AgentRunSaver(BaseCheckpointSaver[int]):
         sent, memory = self._send_checkpoint(config, checkpoint, metadata)
         if sent.result():
             finish(current().blocking.stop(None))
-        return self._remember(Scope.of(config), checkpoint["id"], memory)
+        return self._remember(self._scope(config), checkpoint["id"], memory)
 
     async def aput(
         self,
@@ -81,7 +81,7 @@ class AgentRunSaver(BaseCheckpointSaver[int]):
         sent, memory = self._send_checkpoint(config, checkpoint, metadata)
         if await asyncio.wrap_future(sent):
             await current().asyncio.stop(None)
-        return self._remember(Scope.of(config), checkpoint["id"], memory)
+        return self._remember(self._scope(config), checkpoint["id"], memory)
 
     def put_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
@@ -97,7 +97,7 @@ class AgentRunSaver(BaseCheckpointSaver[int]):
         self, config: RunnableConfig, checkpoint: Checkpoint, metadata: CheckpointMetadata
     ) -> tuple[Future[bool], _Memory]:
         """Looks at every channel, not only the new versions: a node may have changed any in place."""
-        scope, parent = Scope.of(config), get_checkpoint_id(config)
+        scope, parent = self._scope(config), get_checkpoint_id(config)
         with self._outbox.preparing():
             before = self._inherit(scope, parent, metadata)
             writer = Writer(self.serde, scope.thread, lambda: secrets.token_hex(8))
@@ -117,14 +117,31 @@ class AgentRunSaver(BaseCheckpointSaver[int]):
                 *scope,
                 id=checkpoint["id"],
                 parent=parent,
-                checkpoint=dump(self.serde, rest, "the checkpoint"),
-                metadata=dump(self.serde, get_checkpoint_metadata(config, metadata), "the metadata"),
+                checkpoint=dump_roughly(self.serde, rest, "the checkpoint"),
+                metadata=dump_roughly(self.serde, get_checkpoint_metadata(config, metadata), "the metadata"),
                 channels=channels,
             )
             # The header is last: if there is too much for one batch, nothing shows before all is there.
             puts = {**writer.puts, header.key: header.encode()}
-            sent = self._outbox.send(puts, mark=self._mark(scope, checkpoint, metadata))
+            sent = self._send(puts, mark=self._mark(scope, checkpoint, metadata))
         return sent, _Memory(writer.known, "counters_since_delta_snapshot" in metadata)
+
+    def _scope(self, config: RunnableConfig) -> Scope:
+        return Scope.of(config)
+
+    def _send(
+        self,
+        puts: dict[str, bytes],
+        task: tuple[str, Sequence[tuple[str, Any]]] | None = None,
+        *,
+        lingers: bool = False,
+        mark: Mark | None = None,
+    ) -> Future[bool]:
+        """`task` is the id and the writes that `puts` hold, if they hold any."""
+        return self._outbox.send(puts, lingers=lingers, mark=mark)
+
+    def _gave_out(self, header: Header, metadata: dict[str, Any], writes: Sequence[Write]) -> None:
+        """Called for each checkpoint that a graph may go on from."""
 
     def _mark(self, scope: Scope, checkpoint: Checkpoint, metadata: CheckpointMetadata) -> Mark | None:
         """The run's own checkpoint to record with this one. Those belong to the saver's user."""
@@ -161,19 +178,19 @@ class AgentRunSaver(BaseCheckpointSaver[int]):
     def _send_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str
     ) -> Future[bool]:
-        scope, checkpoint_id = Scope.of(config), config["configurable"]["checkpoint_id"]
+        scope, checkpoint_id = self._scope(config), config["configurable"]["checkpoint_id"]
         prefix, stamp = scope.writes(checkpoint_id), self._stamps.next()
         puts = records.encode_writes(self.serde, prefix, stamp, task_id, task_path, writes)
         # With a delta channel, LangGraph sends the checkpoint only once the writes are saved.
         memory = self._memories.get((scope, checkpoint_id))
-        return self._outbox.send(puts, lingers=not (memory and memory.has_deltas))
+        return self._send(puts, (task_id, writes), lingers=not (memory and memory.has_deltas))
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         header = self._header(config)
         return self._tuple(header, Reader(self.serde), remember=True) if header else None
 
     def _header(self, config: RunnableConfig) -> Header | None:
-        scope = Scope.of(config)
+        scope = self._scope(config)
         if checkpoint_id := get_checkpoint_id(config):
             found = records.header(scope, checkpoint_id)
             return None if found is None or found.hidden else found
@@ -192,12 +209,14 @@ class AgentRunSaver(BaseCheckpointSaver[int]):
         checkpoint = load(self.serde, header.checkpoint)
         checkpoint["channel_values"] = values
         writes = records.writes(scope, [header.id])[header.id]
+        if remember:
+            self._gave_out(header, metadata, writes)
         return CheckpointTuple(
             config=scope.config(header.id),
             checkpoint=checkpoint,
             metadata=metadata,
             parent_config=scope.config(header.parent) if header.parent else None,
-            pending_writes=[(write.task, write.channel, load(self.serde, write.value)) for write in writes],
+            pending_writes=[write.load(self.serde) for write in writes],
         )
 
     def list(
@@ -217,13 +236,15 @@ class AgentRunSaver(BaseCheckpointSaver[int]):
         end, only = (get_checkpoint_id(given) if given else None for given in (before, config))
         found: Iterable[Header]
         if config and config["configurable"].get("checkpoint_ns") is not None:
-            scope = Scope.of(config)
+            scope = self._scope(config)
             if only:
                 found = [header] if (header := self._header(config)) else []
             else:
                 found = records.headers(scope.prefix(layout.HEADERS), end and scope.header(end))
         else:
-            prefix = layout.of_thread(layout.HEADERS, Scope.of(config).thread) if config else layout.HEADERS
+            prefix = (
+                layout.of_thread(layout.HEADERS, self._scope(config).thread) if config else layout.HEADERS
+            )
             found = sorted(records.headers(prefix), key=lambda header: header.id, reverse=True)
         reader = Reader(self.serde)
         for header in islice((header for header in found if matches(header)), limit):
@@ -250,8 +271,7 @@ class AgentRunSaver(BaseCheckpointSaver[int]):
         for checkpoint_id in reversed(wanted):
             for write in writes[checkpoint_id]:
                 if write.channel in wanted[checkpoint_id]:
-                    value = load(self.serde, write.value)
-                    histories[write.channel]["writes"].append((write.task, write.channel, value))
+                    histories[write.channel]["writes"].append(write.load(self.serde))
         return histories
 
     def delete_thread(self, thread_id: str) -> None:

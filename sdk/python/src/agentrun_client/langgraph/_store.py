@@ -4,8 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from .. import values
+from .._errors import UnstorableValue
 
 MOST_CHANGES = 1000
+# A call's body has at most 300 MiB. This is what they hold in base64, less room for the keys.
+MOST_BYTES = 224 << 20
 _LONGEST_PAGE = 1000
 _PAGE_GROWTH = 32
 
@@ -46,11 +49,27 @@ def keys(prefix: str) -> list[str]:
 
 def put(puts: Mapping[str, bytes], mark: Mark | None = None) -> bool:
     """Stores them in order, and in one batch if they fit. Returns whether the attempt is stopped."""
-    items, stopped = list(puts.items()), False
-    for start in range(0, len(items), MOST_CHANGES):
-        end = start + MOST_CHANGES
-        stopped = values.write(dict(items[start:end]), checkpoint=mark if end >= len(items) else None)
+    batches: list[dict[str, bytes]] = []
+    room = 0
+    for key, data in puts.items():
+        check_size(len(data), f"what the graph saves under {key!r}")
+        if not batches or len(data) > room or len(batches[-1]) == MOST_CHANGES:
+            batches.append({})
+            room = MOST_BYTES
+        batches[-1][key] = data
+        room -= len(data)
+    stopped = False
+    for batch in batches:
+        stopped = values.write(batch, checkpoint=mark if batch is batches[-1] else None)
     return stopped
+
+
+def check_size(size: int, what: str) -> None:
+    if size > MOST_BYTES:
+        raise UnstorableValue(
+            f"{what} is too large: it has {size:,} bytes, and the limit is {MOST_BYTES:,}. "
+            "Keep such data in a file of the workspace"
+        )
 
 
 def delete(doomed: Sequence[str]) -> None:

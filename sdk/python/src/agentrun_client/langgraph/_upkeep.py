@@ -22,14 +22,18 @@ def delete_thread(thread: str) -> None:
     store.delete([key for kind in kinds for key in reversed(store.keys(layout.of_thread(kind, thread)))])
 
 
-def copy_thread(source: str, target: str) -> None:
+def copy_thread(source: str, target: str, until: str = layout.LAST) -> None:
+    """`until` is the id of the last checkpoint to copy, whose writes are left out."""
     if store.keys(layout.of_thread(layout.HEADERS, target)):
         raise ValueError(f"the thread {target!r} already has checkpoints; delete it first")
     # Read first, so that all that they name exists when the rest is read.
-    copies = [replace(found, thread=target) for found in headers(layout.of_thread(layout.HEADERS, source))]
+    every = headers(layout.of_thread(layout.HEADERS, source))
+    copies = [replace(found, thread=target) for found in every if found.id <= until]
     for kind in (layout.CHUNKS, layout.WRITES):
         old, new = layout.of_thread(kind, source), layout.of_thread(kind, target)
-        store.put({new + key.removeprefix(old): data for key, data in store.scan(old)})
+        store.put(
+            {new + key.removeprefix(old): data for key, data in store.scan(old) if f"/{until}!" not in key}
+        )
     store.put({copy.key: copy.encode() for copy in reversed(copies)})
 
 

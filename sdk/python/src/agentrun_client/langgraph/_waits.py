@@ -9,8 +9,9 @@ from typing import Any
 
 from langgraph.types import Interrupt
 
+from .._attempt import current
 from .._calls import Answer
-from .._errors import Final, Permanent, Stop
+from .._errors import Final, Permanent, Refused, Stop
 from .._fields import Duration
 from .._sync import approval, signal
 from ._notes import Notes
@@ -41,11 +42,13 @@ class Approval:
 class Signal:
     """Waits for a signal, whose value `interrupt()` returns.
 
-    The first interrupt that names `key` waits for that, the second for `key/2`, and so on.
+    The first interrupt that names `key` waits for that, the second for `key/2`, and so on. `subject`
+    stands in for the interrupt's value in telling whether a node that runs again asks the same.
     """
 
     key: str
     timeout: Duration | None = None
+    subject: object = None
 
 
 Chooser = Callable[[Interrupt[Any]], Approval | Signal | None]
@@ -73,6 +76,11 @@ def collect(
             stops.append(stop)
             if len(stops) == _MOST_PENDING:
                 break
+        except Refused:
+            # Other calls' questions fill the limit, and this one is asked when they have been answered.
+            if not current().stopped:
+                raise
+            raise Stop(current().stopped) from None
     if stops:
         raise stops[0]
     return answers
@@ -95,10 +103,11 @@ def _answer(notes: Notes, interrupt: Interrupt[Any], how: Approval | Signal | No
     """An id stands for one call of `interrupt()` in one task of one checkpoint, in every attempt."""
     refusals = notes.refused.get(interrupt.id, [])
     if isinstance(how, Signal):
-        question, earlier = _numbered(interrupt.id, len(refusals)), notes.signals.setdefault(how.key, [])
-        if question not in earlier:
-            earlier.append(question)
-            notes.save()
+        with notes.lock:
+            question, earlier = _numbered(interrupt.id, len(refusals)), notes.signals.setdefault(how.key, [])
+            if question not in earlier:
+                earlier.append(question)
+                notes.save()
         return signal(_numbered(how.key, earlier.index(question)), timeout=how.timeout)
     if not isinstance(how, Approval | None):
         raise TypeError(f"on_interrupt must return an Approval, a Signal or None, not {type(how).__name__}")

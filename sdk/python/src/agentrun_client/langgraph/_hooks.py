@@ -1,0 +1,173 @@
+"""Every place at which the runner reaches into LangGraph.
+
+Each hook hands over to the `Supervisor` of the runner's saver, and leaves any other graph as it is.
+"""
+
+import functools
+import threading
+import types
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import langgraph.types
+from langchain_core.runnables.config import var_child_runnable_config
+from langgraph.errors import GraphInterrupt
+from langgraph.pregel import _runner as scheduler
+from langgraph.pregel._loop import PregelLoop
+from langgraph.store.memory import InMemoryStore
+
+from .._errors import Permanent
+from . import _memory_store as memory_store
+from ._internals import CHECKPOINTER
+from ._supervisor import LoopState, Supervisor
+
+# The attribute under which a loop holds what the runner knows about it.
+_STATE = "_agentrun"
+_installing = threading.Lock()
+
+
+def supervisor_of(config: Any) -> Supervisor | None:
+    """That of the task which was given this config."""
+    found: Supervisor | None = getattr(
+        (config or {}).get("configurable", {}).get(CHECKPOINTER), "supervisor", None
+    )
+    return found
+
+
+def _init(original: Callable[..., None], loop: Any, given: Any, **options: Any) -> None:
+    config, saver = options["config"], options["checkpointer"]
+    supervisor = supervisor_of(config) or getattr(saver, "supervisor", None)
+    if supervisor is None:
+        return original(loop, given, **options)
+    options["config"] = supervisor.entering(config, options["nodes"], given, saver is not None)
+    original(loop, given, **options)
+    state, migrate = supervisor.entered(loop), loop._migrate_checkpoint
+    setattr(loop, _STATE, state)
+
+    def loaded(checkpoint: Any) -> None:
+        migrate(checkpoint)
+        supervisor.loaded(loop, state, checkpoint)
+
+    loop._migrate_checkpoint = loaded
+    return None
+
+
+def _state(loop: Any) -> LoopState | None:
+    return getattr(loop, _STATE, None)
+
+
+def _first(original: Callable[..., Any], loop: Any, **options: Any) -> Any:
+    if state := _state(loop):
+        state.supervisor.starting(loop, state)
+    return original(loop, **options)
+
+
+def _prepare(original: Callable[..., None], loop: Any) -> None:
+    original(loop)
+    if state := _state(loop):
+        state.supervisor.prepared(loop, state)
+
+
+def _tick(original: Callable[..., Any], loop: Any) -> Any:
+    """No node runs in here, so only a breakpoint interrupts."""
+    try:
+        return original(loop)
+    except GraphInterrupt:
+        if state := _state(loop):
+            state.supervisor.stopped_at_breakpoint(loop, state)
+        raise
+
+
+def _after_tick(original: Callable[..., Any], loop: Any) -> Any:
+    if state := _state(loop):
+        state.ran = [task.name for task in loop.tasks.values()]
+    return _tick(original, loop)
+
+
+class _Numbered:
+    """Schedules a `@task` under a given number, instead of the next one."""
+
+    def __init__(self, schedule: Any, number: int) -> None:
+        self.schedule, self.number = schedule, number
+
+    def __call__(self, task: Any, _: int, call: Any) -> Any:
+        return self.schedule(task, self.number, call)
+
+
+def _call(original: Callable[..., Any], task: Any, function: Any, given: Any, **options: Any) -> Any:
+    schedule = options["schedule_task"]
+    # A task passes its own on to the tasks that it calls.
+    schedule = schedule.schedule if isinstance(schedule, _Numbered) else schedule
+    if state := _state(loop := getattr(schedule, "__self__", None)):
+        config = var_child_runnable_config.get() or task().config
+        number, function = state.supervisor.calling_task(loop, state, task(), config, function, given)
+        options["schedule_task"] = _Numbered(schedule, number)
+    return original(task, function, given, **options)
+
+
+def _interrupt(original: Callable[..., Any], value: Any, response_schema: Any) -> Any:
+    config = var_child_runnable_config.get()
+    if config and (supervisor := supervisor_of(config)):
+        return supervisor.interrupt(config, value, response_schema)
+    return original(value, response_schema=response_schema)
+
+
+def _replace_interrupt() -> None:
+    """Replaces the function's code, since agents and libraries have already imported the function."""
+
+    def redirect(value: Any, *, response_schema: Any = None) -> Any:
+        return globals()["_agentrun_interrupt"](value, response_schema)
+
+    function: Any = langgraph.types.interrupt
+    original = types.FunctionType(function.__code__, function.__globals__)
+    function.__globals__["_agentrun_interrupt"] = functools.partial(_interrupt, original)
+    function.__code__ = redirect.__code__
+
+
+class _NothingToSave:
+    """Passes for a finished future, of threads or of asyncio.
+
+    A subgraph with `checkpointer=False` inherits `durability="sync"`, so LangGraph waits for its last
+    save after each super-step. There never was one, and LangGraph 1.3.6 fails with an AttributeError.
+    """
+
+    def result(self) -> None:
+        return None
+
+    def __await__(self) -> Iterator[None]:
+        return iter(())
+
+
+_HOOKS: list[tuple[Any, str, Callable[..., Any]]] = [
+    (PregelLoop, "__init__", _init),
+    (PregelLoop, "_first", _first),
+    (PregelLoop, "_prepare_tasks_and_emit_checkpoint", _prepare),
+    (PregelLoop, "tick", _tick),
+    (PregelLoop, "after_tick", _after_tick),
+    (scheduler, "_call", _call),
+    (scheduler, "_acall", _call),
+    (InMemoryStore, "batch", memory_store.batch),
+    (InMemoryStore, "abatch", memory_store.abatch),
+]
+
+
+def _wrapped(original: Callable[..., Any], hook: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(original)
+    def wrapper(*arguments: Any, **options: Any) -> Any:
+        return hook(original, *arguments, **options)
+
+    return wrapper
+
+
+def install() -> None:
+    with _installing:
+        if "_agentrun_interrupt" in vars(langgraph.types):
+            return
+        for owner, name, _ in _HOOKS:
+            if not hasattr(owner, name):
+                raise Permanent(f"this LangGraph has no {owner.__name__}.{name}; upgrade agentrun-client")
+        for owner, name, hook in _HOOKS:
+            setattr(owner, name, _wrapped(getattr(owner, name), hook))
+        if not hasattr(PregelLoop, "_put_checkpoint_fut"):
+            setattr(PregelLoop, "_put_checkpoint_fut", _NothingToSave())  # noqa: B010
+        _replace_interrupt()

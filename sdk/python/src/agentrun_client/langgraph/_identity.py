@@ -1,0 +1,164 @@
+"""What tells one call from another, where the order of calls may differ between attempts."""
+
+import dataclasses
+import enum
+import gc
+import hashlib
+import inspect
+import json
+import sys
+from collections import deque
+from collections.abc import Iterator, Mapping
+from functools import partial
+from types import CodeType, FrameType
+from typing import Any, TypeVar
+
+from langchain_core.messages import BaseMessage
+from langchain_core.runnables import RunnableConfig
+from langgraph.pregel import Pregel
+from langgraph.types import PregelExecutableTask
+from pydantic import BaseModel
+
+from .._scalars import scalar_of
+from ._plain import plain
+
+T = TypeVar("T")
+
+_DEEPEST = 32
+# Where ToolNode puts the id of the call that a tool is serving.
+_TOOL_CALL = "lc_tool_call_id"
+
+
+def digest(value: Any, *, into_objects: bool = False) -> str:
+    """The same for equal data in every process. Messages count without their ids, which are often
+    random. Other objects count by their class, and with `into_objects` also by their attributes."""
+    return _hashed(_outline(value, _DEEPEST, into_objects))
+
+
+def _hashed(tree: Any) -> str:
+    return hashlib.sha256(json.dumps(tree).encode()).hexdigest()[:32]
+
+
+def _outline(value: Any, depth: int, into_objects: bool) -> Any:
+    kind = type(value)
+    if isinstance(value, enum.Enum):
+        return value.name
+    if isinstance(value, int) and value.bit_length() > 64:
+        return hex(value)
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if depth == 0:
+        return kind.__name__
+    inner = partial(_outline, depth=depth - 1, into_objects=into_objects)
+    if isinstance(value, BaseMessage):
+        return inner(plain(value))
+    if isinstance(value, Mapping):
+        return sorted(
+            ([inner(key), inner(held)] for key, held in value.items()), key=lambda it: json.dumps(it[0])
+        )
+    if isinstance(value, list | tuple | deque):
+        return [inner(held) for held in value]
+    if isinstance(value, set | frozenset):
+        return sorted(map(inner, value), key=json.dumps)
+    if scalar := scalar_of(kind):
+        return _hashed(scalar.write(value))
+    if inspect.isfunction(value):
+        return [value.__qualname__, _outline(list(_captured(value)), min(depth - 1, 3), into_objects)]
+    if kind.__module__ == "numpy":
+        return inner(value.tolist() if hasattr(value, "tolist") else str(value))
+    # A model or a tool of LangChain's is a Pydantic model too, but is no data.
+    if isinstance(value, BaseModel) and not hasattr(value, "invoke"):
+        return inner(dict(value))
+    if dataclasses.is_dataclass(kind):
+        return inner({field.name: getattr(value, field.name, None) for field in dataclasses.fields(kind)})
+    held = {name: it for name, it in getattr(value, "__dict__", {}).items() if not name.startswith("__")}
+    return [kind.__name__, _outline(held, min(depth - 1, 2), True)] if into_objects else kind.__name__
+
+
+def _captured(function: Any) -> Iterator[Any]:
+    yield from function.__defaults__ or ()
+    for cell in function.__closure__ or ():
+        try:
+            yield cell.cell_contents
+        except ValueError:
+            continue
+
+
+def signature(nodes: Mapping[str, Any]) -> str:
+    """Differs between graphs, also between two from one factory, and may change with their code."""
+    return _hashed([[name, list(_traits(node.bound, 4))] for name, node in sorted(nodes.items())])
+
+
+def _traits(thing: Any, depth: int) -> Iterator[str]:
+    if isinstance(thing, str | int | float):
+        yield str(thing)
+    elif depth == 0:
+        return
+    elif isinstance(thing, Pregel):
+        yield from sorted(thing.nodes)
+    elif function := _function(thing):
+        yield function.__qualname__ + function.__code__.co_code.hex()
+        given = getattr(thing, "func", None)
+        bound = [*given.args, *given.keywords.values()] if isinstance(given, partial) else []
+        for part in (*function.__code__.co_consts, *_captured(function), *bound):
+            yield from _traits(part, depth - 1)
+    elif isinstance(thing, BaseModel):
+        # Such as a prompt, or the name of a model.
+        yield from (held for held in vars(thing).values() if type(held) is str and not _is_id(thing, held))
+    elif type(thing) is tuple:
+        yield from (held for held in thing if type(held) is str)
+
+
+def _is_id(owner: object, text: str) -> bool:
+    return text is getattr(owner, "id", None)
+
+
+def _function(runnable: Any) -> Any:
+    """The Python function that a node or a task runs, if it is one."""
+    found = runnable
+    for _ in range(8):
+        if inspect.isfunction(found):
+            return inspect.unwrap(found) if inspect.isfunction(inspect.unwrap(found)) else found
+        if inspect.ismethod(found):
+            found = found.__func__
+        elif isinstance(found, partial):
+            found = found.func
+        elif type(found).__name__ in ("RunnableCallable", "RunnableLambda"):
+            found = getattr(found, "func", None) or found.afunc
+        elif type(found).__name__ == "RunnableSeq":
+            found = found.steps[0]
+        else:
+            break
+    return None
+
+
+def tool_call(task: PregelExecutableTask | None, config: RunnableConfig) -> str | None:
+    """The id of the tool call that the caller serves within this task."""
+    own = config.get("metadata", {}).get(_TOOL_CALL)
+    return None if task is None or own == task.config.get("metadata", {}).get(_TOOL_CALL) else own
+
+
+def is_in_sequence(task: PregelExecutableTask | None) -> bool:
+    """Whether the caller was called by the task's own function, and not by a thread or an asyncio task
+    that it started. Only then do the calls have an order."""
+    if task is None or (function := _function(task.proc)) is None:
+        return False
+    code: CodeType = function.__code__
+    frame: FrameType | None = sys._getframe()
+    while frame and frame.f_code is not code:
+        frame = frame.f_back
+    return frame is not None
+
+
+def instances(kind: type[T]) -> list[T]:
+    """All that exist. It is slow, and serves to tell code that has changed from calls in a new order."""
+    was_frozen = gc.get_freeze_count()
+    gc.unfreeze()
+    found = [thing for thing in gc.get_objects() if issubclass(type(thing), kind)]
+    if was_frozen:
+        gc.freeze()
+    return found
+
+
+def existing_signatures() -> set[str]:
+    return {signature(vars(graph).get("nodes", {})) for graph in instances(Pregel)}

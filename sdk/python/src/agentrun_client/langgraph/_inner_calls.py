@@ -1,0 +1,153 @@
+"""Gives each `@task` or subgraph that a node calls the checkpoints of that very call.
+
+LangGraph numbers a node's calls as they come, so two that swap places on a resume would swap their
+results. The runner records what each number was given to, and hands it to the same call again.
+"""
+
+import json
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field
+from typing import NamedTuple
+
+from .._errors import Permanent
+from . import _layout as layout
+from . import _store as store
+from ._encoding import reading
+from ._renames import renamed_error
+from ._run_saver import RunSaver
+
+TASK, GRAPH = "task", "graph"
+
+
+@dataclass
+class Slot:
+    number: int
+    # A task's name, or a graph's signature.
+    name: str
+    # Digests of the input: of its data alone, and also of the attributes of other objects.
+    data: str
+    whole: str
+    # The step around the call, and the tool call that it serves.
+    within: str | None
+    tool: str | None
+    # It has caused an escalation, and causes no second one.
+    doubted: bool = False
+
+
+class Caller(NamedTuple):
+    task: str
+    node: str
+    # Differs each time that the task is scheduled.
+    execution: object
+    # Its calls have an order.
+    in_sequence: bool
+
+
+class Kind(NamedTuple):
+    """What differs between tasks and graphs."""
+
+    name: str
+    # Whether anything of the call was saved, which running it anew would repeat.
+    has_progress: Callable[[Slot], bool]
+    # The names that the code has now.
+    existing: Callable[[], set[str]]
+
+
+@dataclass
+class _Table:
+    slots: list[Slot]
+    # For each execution, the numbers that it has been given and the calls that they went to.
+    taken: dict[object, dict[int, Slot]] = field(default_factory=dict)
+
+
+class InnerCalls:
+    def __init__(self, saver: RunSaver, renamed: Mapping[str, str | None]) -> None:
+        self._saver, self._renamed = saver, renamed
+        self._lock = threading.RLock()
+        self._tables: dict[tuple[str, str], _Table] = {}
+        # After `on_overflow` has changed the state, a call that is under way has another input.
+        self.inputs_may_change = False
+
+    def place(self, kind: Kind, caller: Caller, call: Slot) -> Slot:
+        """The slot that `call` had before, or `call` with a new number."""
+        with self._lock:
+            table = self._table(kind, caller)
+            taken = table.taken.setdefault(caller.execution, {})
+            slot = self._find(kind, caller, call, table)
+            if slot is None:
+                slot, call.number = call, max((it.number for it in table.slots), default=-1) + 1
+                table.slots.append(slot)
+                self._saver.attach(self._entry(kind, caller, slot))
+            taken[slot.number] = call
+            return slot
+
+    def _find(self, kind: Kind, caller: Caller, call: Slot, table: _Table) -> Slot | None:
+        taken = table.taken[caller.execution]
+        if len(taken) == len(table.slots) and all(table.slots[it] is taken[it] for it in taken):
+            return None
+        near = [it for it in table.slots if (it.within, it.tool) == (call.within, call.tool)]
+        free = [it for it in near if it.number not in taken]
+        named = [it for it in free if call.name in (it.name, self._renamed.get(it.name))]
+        if same := self._with_input(named, caller, call):
+            return same
+        for slot in near:
+            taker = taken.get(slot.number, slot)
+            if (slot.name, slot.whole) == (call.name, call.whole) and taker.name != slot.name:
+                raise self._doubt(
+                    kind, caller, [slot], "called two graphs in a new order, and mistook one for the other"
+                )
+        # A retry policy leaves the calls of its earlier tries behind.
+        repeated = {(it.name, it.whole) for it in near if it.number in taken}
+        left = [it for it in free if not it.doubted and (it.name, it.whole) not in repeated]
+        others = [
+            it for it in left if it not in named and it.name not in self._renamed and kind.has_progress(it)
+        ]
+        existing = kind.existing() if others else set()
+        gone = [it for it in others if it.name not in existing]
+        if gone and kind.name == TASK:
+            raise self._saver.fail(renamed_error("task", gone[0].name))
+        if same := self._with_input(gone, caller, call):
+            return same
+        displaced = [it for it in left if it in gone or (it in named and kind.has_progress(it))]
+        if displaced and self.inputs_may_change:
+            displaced[0].data, displaced[0].whole = call.data, call.whole
+            self._saver.attach(self._entry(kind, caller, displaced[0]))
+            return displaced[0]
+        if displaced and caller.in_sequence:
+            what = f"the task {call.name!r}" if kind.name == TASK else "a subgraph"
+            raise self._doubt(kind, caller, displaced, f"calls {what} with another input than it did before")
+        return None
+
+    def _with_input(self, slots: list[Slot], caller: Caller, call: Slot) -> Slot | None:
+        found = next((it for it in slots if it.whole == call.whole), None)
+        return found or next((it for it in slots if caller.in_sequence and it.data == call.data), None)
+
+    def _doubt(self, kind: Kind, caller: Caller, slots: list[Slot], what: str) -> Exception:
+        for slot in slots:
+            slot.doubted = True
+            store.put(self._entry(kind, caller, slot))
+        return self._saver.fail(
+            Permanent(
+                f"the node {caller.node!r} {what}, so it is not given what was saved. Take clocks, random "
+                "numbers and model calls from a step or a task. A retry runs the new call from its beginning"
+            )
+        )
+
+    def _prefix(self, kind: str, task_id: str) -> str:
+        return f"{layout.of_thread(layout.INNER_CALLS, self._saver.thread)}{layout.token(task_id)}/{kind}/"
+
+    def _entry(self, kind: Kind, caller: Caller, slot: Slot) -> dict[str, bytes]:
+        return {f"{self._prefix(kind.name, caller.task)}{slot.number:08x}": json.dumps(asdict(slot)).encode()}
+
+    def _table(self, kind: Kind, caller: Caller) -> _Table:
+        if (table := self._tables.get((kind.name, caller.task))) is None:
+            with reading("the record of a node's call"):
+                slots = [Slot(**json.loads(it)) for _, it in store.scan(self._prefix(kind.name, caller.task))]
+            table = self._tables[kind.name, caller.task] = _Table(slots)
+        return table
+
+    def forget(self, task_id: str) -> None:
+        """The task has finished."""
+        for kind in (TASK, GRAPH):
+            self._tables.pop((kind, task_id), None)

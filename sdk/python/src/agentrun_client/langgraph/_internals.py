@@ -1,0 +1,66 @@
+"""What the runner needs to know of LangGraph's private names and formats."""
+
+import dataclasses
+import functools
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph._internal import _constants as constants
+from langgraph._internal._config import patch_configurable
+from langgraph.checkpoint.serde.types import ERROR, INTERRUPT, RESUME
+from langgraph.pregel._algo import _xxhash_str, task_path_str
+from langgraph.types import PregelExecutableTask
+
+PULL, PUSH = constants.PULL, constants.PUSH
+CHECKPOINTER = constants.CONFIG_KEY_CHECKPOINTER
+SCRATCHPAD = constants.CONFIG_KEY_SCRATCHPAD
+TASK_ID = constants.CONFIG_KEY_TASK_ID
+# The beginnings of the names of a channel that starts a node, and of one that joins edges.
+STARTS, JOIN = "branch:to:", "join:"
+# The sign that a handler took a task's error.
+HANDLED = constants.ERROR_SOURCE_NODE
+# The writes that say what happened to a task, and are not its output.
+CONTROL = (ERROR, INTERRUPT, RESUME, HANDLED)
+
+
+def path_text(path: tuple[Any, ...]) -> str:
+    """A task's path as it is stored with its writes."""
+    return task_path_str(path)
+
+
+def current_task(config: RunnableConfig) -> PregelExecutableTask | None:
+    """The task whose code was given this config."""
+    call = config.get("configurable", {}).get(constants.CONFIG_KEY_CALL)
+    task: PregelExecutableTask | None = call.args[0]() if isinstance(call, functools.partial) else None
+    return task
+
+
+def _namespace(parent: str, name: str) -> str:
+    return f"{parent}|{name}" if parent else name
+
+
+def task_id(loop: Any, name: str, *parts: str, under: str | None = None) -> str:
+    """`under` is the namespace of the task that calls this one, if it is a `@task`."""
+    parent = loop.config["configurable"].get("checkpoint_ns", "") if under is None else under
+    checkpoint = bytes.fromhex(loop.checkpoint["id"].replace("-", ""))
+    return _xxhash_str(checkpoint, _namespace(parent, name), str(loop.step), name, *parts)
+
+
+def with_id(task: PregelExecutableTask, loop: Any, name: str, new_id: str) -> PregelExecutableTask:
+    """The task as if a node called `name` had been given this id."""
+    if new_id == task.id:
+        return task
+    namespace = f"{_namespace(loop.config['configurable'].get('checkpoint_ns', ''), name)}:{new_id}"
+    runtime = task.config["configurable"][constants.CONFIG_KEY_RUNTIME]
+    patch = {
+        TASK_ID: new_id,
+        "checkpoint_ns": namespace,
+        constants.CONFIG_KEY_RUNTIME: runtime.patch_execution_info(task_id=new_id, checkpoint_ns=namespace),
+    }
+    return dataclasses.replace(task, id=new_id, config=patch_configurable(task.config, patch))
+
+
+def with_subgraph_number(config: RunnableConfig, number: int) -> RunnableConfig:
+    """The config for a subgraph that is to count as its node's call of that number."""
+    scratchpad = dataclasses.replace(config["configurable"][SCRATCHPAD], subgraph_counter=lambda: number)
+    return patch_configurable(config, {SCRATCHPAD: scratchpad})

@@ -1,0 +1,233 @@
+"""Gives each call of `invoke` or `ainvoke` its own checkpoints, in every attempt.
+
+A call is known by its thread, its graph and its input, since concurrent calls come in any order.
+"""
+
+import json
+import re
+import threading
+from dataclasses import asdict, dataclass, field
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+from .._attempt import Attempt, current
+from .._errors import Permanent
+from . import _layout as layout
+from . import _records as records
+from . import _store as store
+from . import _upkeep as upkeep
+from ._encoding import reading
+from ._identity import existing_signatures
+from ._layout import Scope
+from ._notes import Notes
+
+# Part of a UUID, or a timestamp. Programs often make up such an id each time that they run.
+_MADE_UP = re.compile(r"[0-9a-fA-F]{8}")
+
+
+class Call(NamedTuple):
+    """How this attempt makes a call."""
+
+    thread: str | None
+    graph: str
+    nodes: list[str]
+    # A digest of the input, the context and the rest of `configurable`.
+    input: str
+    # The key of the step around the call.
+    within: str | None
+    # Graphs that share a checkpointer share its threads.
+    checkpointer: object
+    # `run` makes it, and is the program's last line.
+    is_last: bool
+
+
+@dataclass
+class Invocation:
+    """The stored record of a call. Its first fields are those of the `Call` that began it."""
+
+    number: int
+    thread: str | None
+    graph: str
+    nodes: list[str]
+    # None for a call that an earlier client began, which kept no record.
+    input: str | None
+    within: str | None
+    # The thread under which its checkpoints are stored, and the one there that an earlier call ended at.
+    stored_as: str
+    after: str | None = None
+    # The tasks that wait for an answer.
+    asking: list[str] = field(default_factory=list)
+    # The breakpoints that wait, with their subjects, and those that were approved.
+    paused: dict[str, dict[str, list[str]]] = field(default_factory=dict)
+    passed: list[str] = field(default_factory=list)
+    # Kept only for a call inside a step, which a later attempt does not make.
+    finished: bool = False
+    # It has caused an escalation, and from then on is matched only exactly.
+    doubted: bool = False
+
+    def entry(self) -> dict[str, bytes]:
+        return {f"{layout.INVOCATIONS}{self.number:08x}": json.dumps(asdict(self)).encode()}
+
+
+class Invocations:
+    """Those of the run, and what this attempt has done with them. Its methods block."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._notes = Notes.load()
+        with reading("the record of a graph's call"):
+            self._all = [Invocation(**json.loads(data)) for _, data in store.scan(layout.INVOCATIONS)]
+        if self._notes and not self._all:
+            self._all.append(Invocation(0, self._notes.thread, "", [], None, None, self._notes.thread))
+        self._claimed: dict[int, Call] = {}
+        self._failed: dict[int, Call] = {}
+        self._done: set[int] = set()
+        # For each made-up thread id of this attempt, the one that it stands for.
+        self._aliases: dict[str | None, str | None] = {}
+        self._existing: set[str] = set()
+        # The only record, if a call took it that may not have made it.
+        self._presumed: Invocation | None = None
+
+    @property
+    def notes(self) -> Notes:
+        assert self._notes, "the first claim makes them"
+        return self._notes
+
+    def claim(self, call: Call, *, can_wait: bool) -> Invocation | None:
+        """None while it is too early to say: a concurrent call may yet claim what this one resembles."""
+        with self._lock:
+            given, call = call, call._replace(thread=self._aliases.get(call.thread, call.thread))
+            free = [it for it in self._all if it.number not in self._claimed]
+            if found := next((it for it in free if self._is_same(it, call)), None):
+                return self._take(found, call)
+            self._check_earlier_claims(given)
+            free = [it for it in free if self._may_be(it, call)]
+            for found in free:
+                if found.input is None or (found.input == call.input and _threads_agree(found, call)):
+                    return self._take(found, call)
+            is_only = len(self._all) == 1 and not (self._claimed or self._failed)
+            doubtful = [it for it in free if is_only or _threads_agree(it, call)]
+            if not doubtful:
+                return self._take(self._begin(call), call)
+            if can_wait:
+                return None
+            found = doubtful[0]
+            # In a program with one call, the thread and the input count only at the first start.
+            resembles = found.input == call.input or _threads_agree(found, call)
+            if is_only and call.within is None and (resembles or call.is_last):
+                self._presumed = found
+                return self._take(found, call)
+            raise self._doubt(doubtful, "this attempt calls the graph with another input or thread_id")
+
+    def _is_same(self, record: Invocation, call: Call) -> bool:
+        if failed := self._failed.get(record.number):
+            return failed._replace(thread=record.thread)[:5] == call[:5]
+        return (record.thread, record.graph, record.input, record.within) == (
+            call.thread,
+            call.graph,
+            call.input,
+            call.within,
+        )
+
+    def _may_be(self, record: Invocation, call: Call) -> bool:
+        """Whether the record is of this graph, or of an earlier version of it."""
+        if record.doubted or record.number in self._failed:
+            return False
+        if record.input is None:
+            return True
+        if record.within != call.within:
+            return False
+        if record.graph != call.graph and record.graph not in self._existing:
+            self._existing |= existing_signatures()
+        return record.graph == call.graph or record.graph not in self._existing
+
+    def _check_earlier_claims(self, call: Call) -> None:
+        """A record that was taken for its likeness may turn out to have been another call's."""
+        for number, taker in self._claimed.items():
+            record = self._all[number]
+            is_rightful = self._is_same(record, call) and not self._is_same(record, taker)
+            if record is self._presumed or (is_rightful and taker[:5] != call[:5]):
+                raise self._doubt(
+                    [record], "an earlier call of this attempt differs from the one that began it"
+                )
+            if record.input is None and number not in self._done:
+                raise self._doubt([record], "an earlier client kept all concurrent calls on one thread")
+
+    def _doubt(self, doubtful: list[Invocation], why: str) -> Permanent:
+        for record in doubtful:
+            record.doubted = True
+        self.notes.save({key: data for record in doubtful for key, data in record.entry().items()})
+        return Permanent(
+            f"it is not certain which call the graph's thread {doubtful[0].stored_as!r} belongs to: {why}. "
+            "Make the calls with the same inputs in every attempt, by taking clocks and the like from steps. "
+            "A retry starts each call that matches no earlier one from the beginning"
+        )
+
+    def _take(self, record: Invocation, call: Call) -> Invocation:
+        self._claimed[record.number] = call
+        self._failed.pop(record.number, None)
+        if call.thread is not None and call.thread != record.thread:
+            self._aliases[call.thread] = record.thread
+        return record
+
+    def _begin(self, call: Call) -> Invocation:
+        number, name = len(self._all), call.thread or "main"
+        while any(it.stored_as == name for it in self._all):
+            name = f"{name}/{number + 1}"
+        record = Invocation(number, call.thread, call.graph, call.nodes, call.input, call.within, name)
+        if before := next((it for it in reversed(self._all) if self._is_continued_by(it, call)), None):
+            if end := self.end_of(before):
+                # Another call has gone on from there, and may still be under way.
+                upkeep.delete_thread(name)
+                upkeep.copy_thread(before.stored_as, name, until=end)
+                record.after = end
+            else:
+                record.stored_as = before.stored_as
+                record.after = next(records.headers(Scope(before.stored_as, "").prefix(layout.HEADERS))).id
+        self._notes = self._notes or Notes(record.stored_as)
+        self._notes.save(record.entry())
+        self._all.append(record)
+        return record
+
+    def _is_continued_by(self, record: Invocation, call: Call) -> bool:
+        """As in LangGraph, a call starts from the state that the last one left on its thread."""
+        if call.thread is None or record.thread != call.thread:
+            return False
+        if record.number not in self._done:
+            return record.finished and not set(record.nodes).isdisjoint(call.nodes)
+        earlier = self._claimed[record.number]
+        shares = call.checkpointer is not None and call.checkpointer is earlier.checkpointer
+        return shares or earlier.nodes == call.nodes
+
+    def end_of(self, record: Invocation) -> str | None:
+        """The call's last checkpoint, if a later call has gone on from it."""
+        later = self._all[record.number + 1 :]
+        return next((it.after for it in later if it.stored_as == record.stored_as), None)
+
+    def finish(self, record: Invocation) -> None:
+        with self._lock:
+            self._done.add(record.number)
+            if record.within is not None:
+                record.finished = True
+                store.put(record.entry())
+
+    def release(self, record: Invocation) -> None:
+        """After an error, so that the same call resumes if the agent makes it again."""
+        with self._lock:
+            self._failed[record.number] = self._claimed.pop(record.number)
+
+
+def _threads_agree(record: Invocation, call: Call) -> bool:
+    both = (record.thread, call.thread)
+    return record.thread == call.thread or all(_MADE_UP.search(name or "") for name in both)
+
+
+_lock = threading.Lock()
+_of_attempt: WeakKeyDictionary[Attempt, Invocations] = WeakKeyDictionary()
+
+
+def invocations() -> Invocations:
+    with _lock:
+        if (found := _of_attempt.get(current())) is None:
+            found = _of_attempt[current()] = Invocations()
+        return found

@@ -1,0 +1,201 @@
+"""What the runner does inside LangGraph's loops, for one call of a graph and all its subgraphs."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import Checkpoint
+from langgraph.checkpoint.serde.types import ERROR, INTERRUPT
+from langgraph.errors import GraphInterrupt
+from langgraph.func import _TaskFunction
+from langgraph.pregel import Pregel
+from langgraph.types import Interrupt, PregelExecutableTask
+
+from .._errors import Permanent
+from . import _breakpoints as breakpoints
+from . import _identity as identity
+from . import _internals as internals
+from ._breakpoints import Graph
+from ._inner_calls import GRAPH, TASK, Caller, InnerCalls, Kind, Slot
+from ._internals import PUSH, SCRATCHPAD, TASK_ID
+from ._invocations import Invocation
+from ._memory_store import StoreLog
+from ._questions import Asker, Questions
+from ._renames import Migration, Renamed, renamed_error, unusual_triggers
+from ._run_saver import Loaded, RunSaver
+
+
+@dataclass
+class LoopState:
+    """What is known about one run of a graph's or a subgraph's loop."""
+
+    supervisor: "Supervisor"
+    # Set from the loading of a checkpoint until its tasks have been prepared.
+    migration: Migration | None = None
+    loaded: Loaded = field(default_factory=Loaded)
+    # The nodes of the last super-step.
+    ran: list[str] = field(default_factory=list)
+
+
+class Supervisor:
+    def __init__(
+        self, graph: Graph, saver: RunSaver, record: Invocation, questions: Questions, renamed: Renamed
+    ) -> None:
+        self._graph, self.saver, self._record, self._renamed = graph, saver, record, renamed
+        self._questions = questions
+        self.inner_calls = InnerCalls(saver, renamed)
+        self.store: StoreLog | None = None
+        # The top graph's latest loop, and the breakpoints that it has met.
+        self.root: Any = None
+        self.paused: dict[str, dict[str, list[str]]] = {}
+        # The namespaces of the subgraphs that have no checkpoints, and so no lasting ids, each with
+        # the execution of the task that called it.
+        self._unsaved: dict[str, object] = {}
+        saver.supervisor, saver.companions = self, self._companions
+
+    def _companions(self, task_id: str | None, writes: Sequence[tuple[str, Any]]) -> dict[str, bytes]:
+        """What is saved in one batch with a task's writes, or else with the top graph's checkpoint."""
+        channels = {channel for channel, _ in writes}
+        if task_id and channels.isdisjoint((ERROR, INTERRUPT)) and channels:
+            self._questions.forget(task_id)
+            self.inner_calls.forget(task_id)
+        return self.store.take(task_id) if self.store and (channels or not task_id) else {}
+
+    def entering(self, config: RunnableConfig, nodes: Any, given: Any, is_saved: bool) -> RunnableConfig:
+        """A loop is about to be made. Returns its config."""
+        task, namespace = internals.current_task(config), config["configurable"].get("checkpoint_ns", "")
+        if task is None or isinstance(getattr(task.proc, "steps", [None])[0], Pregel):
+            return config
+
+        def has_progress(slot: Slot) -> bool:
+            return self.saver.has_progress(f"{namespace}|{slot.number}" if slot.number else namespace)
+
+        kind = Kind(GRAPH, has_progress, identity.existing_signatures)
+        slot = self._place(kind, task, config, identity.signature(nodes), given if is_saved else None)
+        return internals.with_subgraph_number(config, slot.number)
+
+    def entered(self, loop: Any) -> LoopState:
+        namespace = loop.config["configurable"].get("checkpoint_ns", "")
+        if not loop.is_nested:
+            self.root, self.paused = loop, {}
+        if loop.checkpointer is None:
+            self._unsaved[namespace] = loop.config["configurable"][SCRATCHPAD].interrupt_counter
+        else:
+            self.saver.triggers[namespace] = unusual_triggers(loop.nodes)
+        return LoopState(self)
+
+    def loaded(self, loop: Any, state: LoopState, checkpoint: Checkpoint) -> None:
+        state.loaded = self.saver.loaded.pop(checkpoint["id"], Loaded())
+        state.migration = Migration(loop.nodes, loop.specs, self._renamed, state.loaded)
+        with self.saver.failing():
+            state.migration.checkpoint(checkpoint)
+
+    def starting(self, loop: Any, state: LoopState) -> None:
+        if state.migration:
+            self._questions.note_writes(loop.checkpoint_pending_writes)
+            with self.saver.failing():
+                loop.checkpoint_pending_writes = state.migration.writes(loop.checkpoint_pending_writes)
+
+    def prepared(self, loop: Any, state: LoopState) -> None:
+        """The loop knows its next tasks. Raises `GraphInterrupt` if it was resumed at a breakpoint."""
+        migration, state.migration = state.migration, None
+        # A new input has made a new checkpoint.
+        if migration is None or loop.checkpoint["id"] != loop.checkpoint_id_saved:
+            return
+        tasks = [migration.task(task, loop) for task in loop.tasks.values()]
+        loop.tasks = {task.id: task for task in tasks}
+        if loop.checkpoint["id"] in self._record.passed or not (
+            loop.interrupt_before or loop.interrupt_after
+        ):
+            return
+        ran: set[str] = set()
+        is_after_step = loop.interrupt_after and loop.checkpoint_metadata.get("source") == "loop"
+        if is_after_step and (
+            parent := loop.prev_checkpoint_config and self.saver.get(loop.prev_checkpoint_config)
+        ):
+            ran = breakpoints.ran_between(parent, loop.checkpoint)
+        state.ran = [name if name in loop.nodes else self._renamed.get(name) or name for name in ran]
+        if breakpoints.reached(loop, state.ran):
+            raise GraphInterrupt()
+
+    def stopped_at_breakpoint(self, loop: Any, state: LoopState) -> None:
+        where = breakpoints.reached(loop, state.ran)
+        if loop.checkpointer is None:
+            why = f"the breakpoint {where} is in a graph with checkpointer=False, which cannot go on from it"
+            raise self.saver.fail(Permanent(why))
+        if node := breakpoints.hiding_node(self._graph, loop.config["configurable"].get("checkpoint_ns", "")):
+            where = {"inside": [node]}
+        self.paused[loop.checkpoint["id"]] = where
+
+    def interrupt(self, config: RunnableConfig, value: Any, schema: Any) -> Any:
+        if self.saver.step_around():
+            # The step refuses it.
+            raise GraphInterrupt((Interrupt(value),))
+        given, task = config["configurable"], internals.current_task(config)
+        tool = identity.tool_call(task, config)
+        in_sequence = tool is not None or identity.is_in_sequence(task)
+        asker = Asker(
+            given[TASK_ID], given["checkpoint_ns"], given[SCRATCHPAD].interrupt_counter, tool, in_sequence
+        )
+        if outer := min(
+            (it for it in self._unsaved.copy() if asker.namespace.startswith(f"{it}|")), default=None
+        ):
+            # It counts as asked by the nearest task that is saved.
+            namespace = outer if ":" in outer.rpartition("|")[2] else outer.rpartition("|")[0]
+            asker = Asker(namespace.rpartition(":")[2], namespace, self._unsaved[outer], tool, in_sequence)
+        return self._questions.interrupt(asker, value, schema)
+
+    def calling_task(
+        self,
+        loop: Any,
+        state: LoopState,
+        task: PregelExecutableTask,
+        config: RunnableConfig,
+        function: Any,
+        given: Any,
+    ) -> tuple[int, Callable[..., Any]]:
+        """The number of a call of a `@task`, and its function under the name that it was saved with."""
+        name, saved = _task_name(function), state.loaded.tasks
+        namespace = task.config["configurable"]["checkpoint_ns"]
+
+        def id_of(number: int, called: str) -> str:
+            return internals.task_id(
+                loop, called, PUSH, internals.path_text(task.path), str(number), under=namespace
+            )
+
+        def saved_id(number: int) -> str | None:
+            return saved.get(internals.path_text((PUSH, task.path, number, True)))
+
+        def existing() -> set[str]:
+            return {_task_name(it.func) for it in identity.instances(_TaskFunction)}
+
+        kind = Kind(TASK, lambda slot: saved_id(slot.number) == id_of(slot.number, slot.name), existing)
+        slot = self._place(kind, task, config, name, given)
+        former = slot.name
+        # An earlier client kept no names, but a task's id depends on its name.
+        if loop.checkpoint["id"] == loop.checkpoint_id_saved and (found := saved_id(slot.number)):
+            names = [former, *(old for old, new in self._renamed.items() if new == name)]
+            former = next((it for it in names if id_of(slot.number, it) == found), "")
+            if not former:
+                raise self.saver.fail(
+                    renamed_error(f"task that came before {name!r}, called", "its old name")
+                )
+        if former != name:
+            function = functools.partial(function)
+            function.__name__ = former
+        return slot.number, function
+
+    def _place(
+        self, kind: Kind, task: PregelExecutableTask, config: RunnableConfig, name: str, given: Any
+    ) -> Slot:
+        tool = identity.tool_call(task, config)
+        in_sequence = tool is not None or identity.is_in_sequence(task)
+        caller = Caller(task.id, task.name, task.config["configurable"][SCRATCHPAD].call_counter, in_sequence)
+        digests = identity.digest(given), identity.digest(given, into_objects=True)
+        return self.inner_calls.place(kind, caller, Slot(0, name, *digests, self.saver.step_around(), tool))
+
+
+def _task_name(function: Any) -> str:
+    return str(getattr(function, "__name__", None) or getattr(function, "func", type(function)).__name__)

@@ -1,0 +1,185 @@
+"""Each call of a graph, a subgraph or a `@task` gets its own result."""
+
+import asyncio
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from langgraph.func import entrypoint, task
+from langgraph.types import interrupt
+from support.local import wait_until
+
+import agentrun_client as agentrun
+from agentrun_client.langgraph import Signal, ainvoke, invoke, run
+
+from .harness import asked, attempt, chain, die, drive, escalation, first_time, logs, note, saved, throw
+
+
+def echo(state, config):
+    note(state["log"][-1])
+    return {"log": [f"done {state['log'][-1]}"]}
+
+
+def on(thread):
+    return {"configurable": {"thread_id": thread}}
+
+
+def in_order(names):
+    """Reversed after the first attempt."""
+    return names if attempt() == 1 else names[::-1]
+
+
+CALLS = {
+    "own threads": lambda name: (chain(n=echo), {"log": [name]}, on(name)),
+    "no thread": lambda name: (chain(n=echo), {"log": [name]}, None),
+    "made-up threads": lambda name: (chain(n=echo), {"log": [name]}, on(uuid.uuid4())),
+    "own graphs": lambda name: (
+        chain(n=lambda _: {"log": [name, *echo({"log": [name]}, {})["log"]]}),
+        {},
+        None,
+    ),
+}
+
+
+@pytest.mark.parametrize("call", CALLS)
+@pytest.mark.parametrize("how", ["gathered", "in threads"])
+def test_concurrent_calls_keep_their_results_in_whatever_order_they_are_made_again(local, call, how):
+    async def gathered(calls):
+        return await asyncio.gather(*(ainvoke(*it) for it in calls))
+
+    def main():
+        # The first attempt dies before it has made the call that the second makes first.
+        names = "ab" if attempt() == 1 else "cba"
+        calls = [CALLS[call](name) for name in names]
+        if how == "gathered":
+            results = asyncio.run(gathered(calls))
+        else:
+            results = list(ThreadPoolExecutor(3).map(lambda it: invoke(*it), calls))
+        return die() if first_time() else dict(zip(names, results, strict=True))
+
+    assert drive(local, lambda: agentrun.run(main)).outputs == {
+        name: {"log": [name, f"done {name}"]} for name in "abc"
+    }
+    assert sorted(local.lines("ran")) == ["a", "b", "c"]
+
+
+def test_concurrent_calls_on_one_thread_each_go_on_from_what_was_there(local):
+    graph = chain(n=echo, thread=lambda _, config: {"log": [config["configurable"]["thread_id"]]})
+
+    async def main():
+        await ainvoke(graph, {"log": ["a"]}, on("t"))
+        results = await asyncio.gather(*(ainvoke(graph, {"log": [it]}, on("t")) for it in in_order("bc")))
+        return die() if first_time() else [it["log"] for it in results]
+
+    assert drive(local, lambda: agentrun.run(main)).outputs == [
+        ["a", "done a", "t", name, f"done {name}", "t"] for name in "cb"
+    ]
+    assert sorted(local.lines("ran")) == ["a", "b", "c"]
+
+
+def test_calls_in_a_row_continue_their_thread_and_each_waits_for_its_own_signal(local):
+    graph = chain(ask=lambda _: {"log": [interrupt("?")]})
+
+    def main():
+        thread = on(uuid.uuid4())
+        return [
+            invoke(graph, {"log": ["hi"]}, thread, on_interrupt=lambda _: Signal("reply")) for _ in range(2)
+        ]
+
+    for number, key in enumerate(["reply", "reply/2"]):
+        assert list(asked(local, lambda: agentrun.run(main))) == [key]
+        local.decide("signal", key, "--value", number)
+    assert drive(local, lambda: agentrun.run(main)).outputs == [
+        {"log": ["hi", 0]},
+        {"log": ["hi", 0, "hi", 1]},
+    ]
+
+
+def test_a_call_that_failed_resumes_when_it_is_made_again(local):
+    graph = chain(a=logs("a"), b=lambda _: throw() if first_time() else {})
+
+    def main():
+        try:
+            return invoke(graph)
+        except RuntimeError:
+            return invoke(graph)
+
+    assert drive(local, lambda: agentrun.run(main)).outputs == {"log": ["a"]}
+    assert local.lines("ran") == ["a"]
+
+
+@pytest.mark.parametrize("calls", [1, 2])
+def test_an_input_may_change_between_attempts_only_if_there_is_one_call(local, calls):
+    def main():
+        results = [invoke(chain(n=echo), {"log": [f"{number} in {attempt()}"]}) for number in range(calls)]
+        return die() if first_time() else [it["log"][-1] for it in results]
+
+    if calls == 1:
+        assert drive(local, lambda: agentrun.run(main)).outputs == ["done 0 in 1"]
+    else:
+        assert "another input" in escalation(local, lambda: agentrun.run(main))
+        local.decide("retry")
+        assert drive(local, lambda: agentrun.run(main)).outputs == ["done 0 in 3", "done 1 in 3"]
+
+
+def test_a_call_from_a_node_is_a_subgraph(local):
+    inner = chain(n=echo, crash=lambda _: die() if first_time() else {})
+    assert drive(local, lambda: run(chain(call=lambda _: invoke(inner, {"log": ["a"]})))).outputs == {
+        "log": ["a", "done a"]
+    }
+    assert local.lines("ran") == ["a"]
+
+
+@task
+def shout(name):
+    note(name)
+    return f"done {name}"
+
+
+@pytest.mark.parametrize("callee", ["task", "subgraph"])
+def test_a_nodes_concurrent_calls_keep_their_results_in_another_order(local, callee):
+    inner = chain(n=echo).compile()
+
+    async def one(name):
+        return await shout(name) if callee == "task" else (await inner.ainvoke({"log": [name]}))["log"][-1]
+
+    async def node(_):
+        results = await asyncio.gather(*map(one, "ab" if attempt() == 1 else "cba"))
+        return {"log": [*results, interrupt("?")]}
+
+    asked(local, lambda: run(chain(node=node)))
+    local.decide("approve")
+    assert drive(local, lambda: run(chain(node=node))).outputs == {
+        "log": ["done c", "done b", "done a", True]
+    }
+    assert sorted(local.lines("ran")) == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("callee", ["task", "subgraph"])
+def test_a_finished_call_whose_input_has_changed_is_neither_replayed_nor_repeated_unasked(
+    local, runner, callee
+):
+    inner = chain(n=echo).compile()
+
+    def node(_):
+        name = f"try {attempt()}"
+        result = shout(name).result() if callee == "task" else inner.invoke({"log": [name]})["log"][-1]
+        wait_until(lambda: saved(result), "the result's write")
+        return die() if first_time() else {"log": [result]}
+
+    assert "'node' calls" in escalation(local, lambda: runner(chain(node=node)))
+    assert local.lines("ran") == ["try 1"]
+    local.decide("retry")
+    assert drive(local, lambda: runner(chain(node=node))).outputs == {"log": ["done try 3"]}
+
+
+def test_a_task_inside_a_step_that_replays_does_not_lend_its_result_to_the_next(local, runner):
+    @entrypoint()
+    def flow(_):
+        inside = agentrun.call("step", lambda: shout("a").result())
+        interrupt("?")
+        return [inside, shout("b").result()]
+
+    asked(local, lambda: runner(flow))
+    local.decide("approve")
+    assert drive(local, lambda: runner(flow)).outputs == {"result": ["done a", "done b"]}
