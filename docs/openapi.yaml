@@ -165,9 +165,12 @@ paths:
               examples:
                 replay: {value: {action: replay, result: {words: 312}}}
                 run:
-                  value: {action: run, token: 5d1c09be.eyJrZXkiOi4uLn0, idempotencyKey: 3f2a8c1e9b7d40568a1c2e3f4b5d6a70}
+                  value: {action: run, token: 5d1c09be.eyJrZXkiOi4uLn0, idempotencyKey: 3f2a8c1e9b7d40568a1c2e3f4b5d6a70, id: 9c41d07a5be2486f83a1f60c2d7e95b4}
                 reconcile:
-                  value: {action: reconcile, token: 77e0a1c4.eyJrZXkiOi4uLn0, idempotencyKey: 3f2a8c1e9b7d40568a1c2e3f4b5d6a70}
+                  value: {action: reconcile, token: 77e0a1c4.eyJrZXkiOi4uLn0, idempotencyKey: 3f2a8c1e9b7d40568a1c2e3f4b5d6a70, id: 9c41d07a5be2486f83a1f60c2d7e95b4}
+                failed:
+                  value: {action: failed, id: 9c41d07a5be2486f83a1f60c2d7e95b4, attempt: 1, message: declined, exitCode: null, error: {code: 51}, upheld: false}
+                absent: {value: {action: absent}}
                 stale: {value: {action: stale, keys: [price/17]}}
                 stop: {value: {action: stop, message: a person must decide about the effect "pay/17"}}
         "400": {$ref: "#/components/responses/BadRequest"}
@@ -208,7 +211,8 @@ paths:
       tags: [steps]
       summary: Record that a step failed
       description: |
-        The attempt goes on, and a plain step may be begun again. After `reconcile`, the outcome
+        The attempt goes on, and a plain step may be begun again. If the agent goes on to other work
+        instead, later attempts get `failed` from `beginStep`, with this `error`. After `reconcile`, the outcome
         `notApplied` lets the effect run again, and `unknown` escalates the run. It is safe to send again.
       requestBody:
         required: true
@@ -595,6 +599,10 @@ components:
         and input.
       type: string
       pattern: "^[0-9a-f]{32}$"
+    TryId:
+      description: Names one try of a step, and its failure. It is the same in every attempt.
+      type: string
+      pattern: "^[0-9a-f]{32}$"
     Bytes:
       description: Any bytes, up to 300 MiB.
       type: string
@@ -726,6 +734,25 @@ components:
         sensitive:
           description: Keeps the input out of the run's status, and from then on the agent's output too.
           type: boolean
+        within:
+          $ref: "#/components/schemas/Name"
+          description: |
+            What the step is called from: the `id` of the step around it, or a framework's name for its task.
+            A failure is replayed only for a call from the same place.
+        answers:
+          description: The failures that an effect is a fallback or a compensation for. Only for an effect.
+          type: array
+          maxItems: 64
+          items: {$ref: "#/components/schemas/TryId"}
+        cannotReplay:
+          $ref: "#/components/schemas/TryId"
+          description: The client has just got `failed` with this id, and cannot make that error.
+        diverged:
+          $ref: "#/components/schemas/TryId"
+          description: The agent needs more of this replayed failure than was recorded. The run escalates.
+        peek:
+          description: Begins nothing. The reply is `replay` or `absent`.
+          type: boolean
     StepPage:
       description: Recorded steps.
       type: object
@@ -751,6 +778,8 @@ components:
         - $ref: "#/components/schemas/ReplayStep"
         - $ref: "#/components/schemas/RunStep"
         - $ref: "#/components/schemas/ReconcileStep"
+        - $ref: "#/components/schemas/FailedStep"
+        - $ref: "#/components/schemas/AbsentStep"
         - $ref: "#/components/schemas/StaleStep"
         - $ref: "#/components/schemas/Stop"
       discriminator:
@@ -759,6 +788,8 @@ components:
           replay: "#/components/schemas/ReplayStep"
           run: "#/components/schemas/RunStep"
           reconcile: "#/components/schemas/ReconcileStep"
+          failed: "#/components/schemas/FailedStep"
+          absent: "#/components/schemas/AbsentStep"
           stale: "#/components/schemas/StaleStep"
           stop: "#/components/schemas/Stop"
     ReplayStep:
@@ -771,9 +802,10 @@ components:
     RunStep:
       description: Do the work, then call `completeStep` or `failStep`.
       type: object
-      required: [action, token, idempotencyKey]
+      required: [action, token, idempotencyKey, id]
       properties:
         action: {type: string, enum: [run]}
+        id: {$ref: "#/components/schemas/TryId"}
         token: {$ref: "#/components/schemas/Token"}
         idempotencyKey: {$ref: "#/components/schemas/EffectKey"}
     ReconcileStep:
@@ -781,11 +813,32 @@ components:
         The effect may have happened, so ask the provider. If it did, call `completeStep`. If it did not,
         call `failStep` with `notApplied` and begin again. If nobody can tell, call `failStep` without that.
       type: object
-      required: [action, token, idempotencyKey]
+      required: [action, token, idempotencyKey, id]
       properties:
         action: {type: string, enum: [reconcile]}
+        id: {$ref: "#/components/schemas/TryId"}
         token: {$ref: "#/components/schemas/Token"}
         idempotencyKey: {$ref: "#/components/schemas/EffectKey"}
+    FailedStep:
+      description: |
+        This call failed in an earlier attempt, which went on. Fail it in the same way. Only a failure that was
+        recorded with an `error`, or that a person has upheld, is answered so.
+      type: object
+      required: [action, id, attempt, message, exitCode, error, upheld]
+      properties:
+        action: {type: string, enum: [failed]}
+        id: {$ref: "#/components/schemas/TryId"}
+        attempt: {type: integer, format: int64, minimum: 1, description: The attempt in which it failed.}
+        message: {type: string, description: As it was sent to `failStep`.}
+        exitCode: {type: [integer, "null"], format: int32, description: As it was sent to `failStep`.}
+        error: {description: "As it was sent to `failStep`, byte for byte, or null."}
+        upheld: {type: boolean, description: "A person has decided that it stands, even if it cannot be made as it was."}
+    AbsentStep:
+      description: The reply to `peek` when there is no result to replay.
+      type: object
+      required: [action]
+      properties:
+        action: {type: string, enum: [absent]}
     StaleStep:
       description: The effect was not begun. Run these observations again, then begin it again.
       type: object
@@ -837,8 +890,14 @@ components:
         message: {type: string, description: "The cause, which is cut to 1,000 bytes."}
         usage: {$ref: "#/components/schemas/Usage"}
         outcome: {$ref: "#/components/schemas/Outcome"}
+        error:
+          description: |
+            Any JSON, up to 1 MiB, from which the client can make the failure again. After `reconcile`, it says
+            that the probe's error went to the agent, and the run does not escalate.
+        exitCode: {type: integer, format: int32, description: The code that the agent will exit with if this failure ends it.}
+        interrupted: {type: boolean, description: The step failed only because the agent is being stopped.}
     FailStepReply:
-      description: Empty, except after a probe that could not tell.
+      description: Empty, unless the call has put a question to a person.
       type: object
       properties:
         action: {$ref: "#/components/schemas/StopAction"}
@@ -990,6 +1049,16 @@ components:
         retryAfter:
           $ref: "#/components/schemas/Duration"
           description: Replaces the backoff before the next attempt.
+        retry:
+          description: The failures of steps that have ended the attempt. The next one runs these steps again.
+          type: array
+          maxItems: 1000
+          items: {$ref: "#/components/schemas/TryId"}
+        compensated:
+          description: The same, for failures that the agent first answered with an effect. At most 1,000 with `retry`.
+          type: array
+          maxItems: 1000
+          items: {$ref: "#/components/schemas/TryId"}
     EmptyReply:
       description: An object with no fields.
       type: object

@@ -139,6 +139,7 @@ impl Effects {
         };
         let applied = decision.action == DecisionAction::MarkApplied;
         match (request.kind, self.effects.get_mut(&request.key)) {
+            _ if request.failure.is_some() => {}
             (RequestKind::UnknownEffect, Some(effect)) if applied => {
                 effect.settle(Outcome::Marked(decision.value.as_deref().unwrap_or("null").into()));
             }

@@ -9,7 +9,7 @@ use std::{
 use jiff::Timestamp;
 
 use super::{
-    Damage, Effects, Head, Record, Result, SlotNumber, ValueId, Versioned,
+    Damage, Effects, Failures, Head, Record, Result, SlotNumber, ValueId, Versioned,
     slot::{FRAME_PREFIX_LEN, Slot},
     spool::Spool,
     value::Values,
@@ -52,6 +52,7 @@ pub struct History {
     pub checkpoints: Vec<RecordedCheckpoint>,
     pub steps: Versioned<RecordedStep>,
     pub effects: Effects,
+    pub failures: Failures,
     /// Observations that an effect was refused for, and that have not run again since.
     pub stale: HashSet<String>,
     /// What `/v1/values` holds.
@@ -79,6 +80,7 @@ impl History {
             checkpoints: Vec::new(),
             steps: Versioned::default(),
             effects: Effects::default(),
+            failures: Failures::default(),
             stale: HashSet::new(),
             keyed: Versioned::default(),
             files: Vec::new(),
@@ -151,6 +153,7 @@ impl History {
                     )
                 })? as u64;
             }
+            self.failures.apply(record, id, self.head.ledger.attempt, &self.effects);
             self.effects.apply(record, id, slot.body.at);
             self.index(record, id, slot.body.at);
         }
@@ -212,6 +215,7 @@ impl History {
         self.checkpoints.retain(|checkpoint| checkpoint.number <= number);
         let point = self.checkpoints.last().map_or(ValueId(SlotNumber(0), 0), |checkpoint| checkpoint.state);
         self.steps.rewind(point);
+        self.failures.rewind(point);
         self.keyed.rewind(point);
         self.files.retain(|files| files.changes <= point || Some(files.changes) < self.baseline);
     }

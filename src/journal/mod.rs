@@ -9,6 +9,7 @@ mod blob;
 mod compression;
 mod delta;
 mod effects;
+mod failures;
 mod format;
 #[cfg(any(test, feature = "fuzz"))]
 pub(crate) mod fuzz;
@@ -35,6 +36,7 @@ use std::sync::Arc;
 
 pub use audit::Audit;
 pub use effects::{Effect, Effects, Outcome};
+pub use failures::{Caller, FailedCall, Failure, Failures, Sequel};
 pub use format::VERSION;
 pub use head::{Commit, Head, Known};
 pub use history::{History, RecordedCheckpoint, RecordedStep};

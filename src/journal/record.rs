@@ -5,7 +5,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Decision, Intent, Request, Stop, Stored, Usage};
+use super::{Decision, FailedCall, Intent, Request, SlotNumber, Stop, Stored, Usage};
 use crate::ambient::Id;
 
 /// The number of an attempt, from 1. Each has at most one pod.
@@ -54,6 +54,12 @@ pub enum Record {
         /// Makes it an observation.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         max_age_ms: Option<u64>,
+        /// The last slot when it began, if another step has failed since.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        began: Option<SlotNumber>,
+        /// The id of this try, if a step has failed within it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        closes: Option<Id>,
     },
     Intent(Intent),
     /// The effect has happened.
@@ -61,6 +67,9 @@ pub enum Record {
         key: String,
         run: Id,
         result: Stored,
+        /// As for a `Step`.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        closes: Option<Id>,
     },
     /// The effect is known not to have happened.
     NotApplied {
@@ -108,6 +117,8 @@ pub enum Record {
         key: String,
         run: Id,
         message: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        call: Option<Box<FailedCall>>,
     },
     /// The agent's last word in this attempt.
     Verdict(Verdict),
@@ -146,6 +157,12 @@ pub enum Verdict {
         class: FailureClass,
         message: String,
         retry_after_ms: Option<u64>,
+        /// The failures of steps that ended the attempt.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        retry: Vec<Id>,
+        /// The same, for those that the agent first answered with an effect.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        compensated: Vec<Id>,
     },
 }
 

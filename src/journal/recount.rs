@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{History, Journal, Record, Result, SlotNumber, slot::Slot};
+use super::{History, Journal, Record, Result, SlotNumber, ValueId, slot::Slot};
 use crate::ambient::Id;
 
 /// The records of one slot.
@@ -46,6 +46,14 @@ impl History {
     /// Every slot, oldest first, including those that a rewind has set aside.
     pub fn written(&self) -> impl DoubleEndedIterator<Item = Result<Written>> {
         (self.first().0..=self.head.slot.0).map(|number| self.slot(SlotNumber(number)).map(Written::from))
+    }
+
+    /// The error of the `stepFailed` record at this place, as JSON text.
+    pub fn error_at(&self, ValueId(slot, position): ValueId) -> Result<Option<String>> {
+        Ok(match self.slot(slot)?.body.records.into_iter().nth(position as usize) {
+            Some(Record::StepFailed { call: Some(call), .. }) => call.error,
+            _ => None,
+        })
     }
 
     /// The request with this id, as it was last asked.

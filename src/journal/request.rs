@@ -38,6 +38,9 @@ pub struct Request {
     pub since: Timestamp,
     /// When a sleep ends, or a wait times out.
     pub until: Option<Timestamp>,
+    /// Set if a divergence is about a step's failure, whose id is then `about`: why it is not replayed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure: Option<String>,
 }
 
 impl Request {
@@ -65,6 +68,7 @@ impl Request {
             attempt,
             since,
             until: None,
+            failure: None,
         }
     }
 
@@ -130,4 +134,7 @@ pub struct Intent {
     /// The observations that it is based on.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub uses: Vec<String>,
+    /// The failures that the agent answers with it, as with a fallback.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub answers: Vec<Id>,
 }

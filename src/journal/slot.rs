@@ -40,6 +40,10 @@ impl Entry {
     pub(super) fn size(&self) -> usize {
         let text = match &self.record {
             Record::Asked { subject, details, .. } => subject.iter().chain(details).map(String::len).sum(),
+            Record::StepFailed { call: Some(call), .. } => call.error.as_ref().map_or(0, String::len),
+            Record::Verdict(super::Verdict::Fail { retry, compensated, .. }) => {
+                35 * (retry.len() + compensated.len())
+            }
             Record::Intent(intent) => intent.uses.iter().map(String::len).sum(),
             record => record.value().map_or(0, super::Stored::size),
         };

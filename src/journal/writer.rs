@@ -101,6 +101,7 @@ struct Shared {
 pub struct Writer {
     shared: Arc<Shared>,
     proposals: mpsc::UnboundedSender<Box<dyn Proposal>>,
+    was_bound: bool,
     _tasks: AbortOnDropHandle<()>,
 }
 
@@ -114,6 +115,7 @@ impl Writer {
         scratch: &Path,
     ) -> std::result::Result<Self, Halt> {
         let (history, packs) = journal.load_with_packs(known, was_last, scratch).await?;
+        let was_bound = history.head.ledger.bound.is_some();
         let shared = Arc::new(Shared {
             journal,
             last_slot: watch::Sender::new(history.head.slot.0),
@@ -127,13 +129,18 @@ impl Writer {
         });
         let (proposals, inbox) = mpsc::unbounded_channel();
         let tasks = tokio::spawn(shared.clone().run(inbox, Packer::new(packs)));
-        let writer = Self { shared, proposals, _tasks: AbortOnDropHandle::new(tasks) };
+        let writer = Self { shared, proposals, was_bound, _tasks: AbortOnDropHandle::new(tasks) };
         let bind = move |history: &History| match history.head.ledger.bound {
             None => (vec![Record::Bind(pod.clone()).into()], ()),
             Some(_) => (vec![], ()),
         };
         writer.commit(String::new(), bind).await?;
         Ok(writer)
+    }
+
+    /// Whether an earlier process had already written for this attempt.
+    pub fn is_restart(&self) -> bool {
+        self.was_bound
     }
 
     pub fn journal(&self) -> &Journal {

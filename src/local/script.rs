@@ -3,7 +3,7 @@
 //! No `begin` of an effect ever reaches that runtime, so none is ever told to run.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     io::BufRead,
     sync::{
         Arc,
@@ -25,7 +25,7 @@ use serde_json::{json, value::RawValue};
 use super::{attempt::Interceptor, narration::say};
 use crate::{
     ambient::Id,
-    journal::{History, Journal, Outcome, Record, ValueId},
+    journal::{Caller, History, Journal, Outcome, Record, ValueId},
     runtime,
 };
 
@@ -43,6 +43,8 @@ pub struct Script {
     history: History,
     /// Every checkpoint under each name, oldest first.
     checkpoints: HashMap<String, Vec<(u64, ValueId)>>,
+    /// The recorded failures that the agent has been given.
+    failed: parking_lot::Mutex<HashSet<Id>>,
     /// Whether to wait for the person before each call. The lock makes parallel calls take turns.
     stepping: tokio::sync::Mutex<bool>,
     pub tally: Tally,
@@ -55,6 +57,8 @@ struct Call<'a> {
     step: Option<String>,
     kind: Option<String>,
     effect: Option<String>,
+    within: Option<String>,
+    peek: Option<bool>,
     #[serde(borrow)]
     input: Option<&'a RawValue>,
     #[serde(borrow)]
@@ -84,7 +88,14 @@ impl Script {
                 }
             }
         }
-        Ok(Self { journal, history, checkpoints, stepping: stepping.into(), tally: Tally::default() })
+        Ok(Self {
+            journal,
+            history,
+            checkpoints,
+            failed: Default::default(),
+            stepping: stepping.into(),
+            tally: Tally::default(),
+        })
     }
 
     pub fn interceptor(self: Arc<Self>) -> Interceptor {
@@ -143,6 +154,15 @@ impl Script {
             None => step.map(|step| (step.input, Outcome::Applied(step.result))).into_iter().collect(),
         };
         let what = format!("{} {key:?}", if is_effect { "effect" } else { "step" });
+        let failure =
+            (self.history.failures.of(key, input, call.within.as_deref().map(Caller::named))).find(|it| {
+                (it.has_error || it.upheld) && call.peek.is_none() && self.failed.lock().insert(it.id)
+            });
+        if let Some(failure) = failure {
+            self.tally.replayed.fetch_add(1, Relaxed);
+            self.tell(format!("{what} fails as it did")).await;
+            return Ok(Some(reply(runtime::failed_reply(&self.history, key, failure.id)?)));
+        }
         let result = match results.iter().find(|(recorded, _)| *recorded == input) {
             Some((_, Outcome::Applied(result))) => Some(self.journal.read(&self.history, *result).await?),
             Some((_, Outcome::Marked(result))) => Some(Bytes::copy_from_slice(result.as_bytes())),
@@ -152,6 +172,9 @@ impl Script {
             self.tally.replayed.fetch_add(1, Relaxed);
             self.tell(format!("{what} is replayed")).await;
             return Ok(Some(reply([br#"{"action":"replay","result":"#, &result[..], b"}"].concat())));
+        }
+        if call.peek == Some(true) {
+            return Ok(None);
         }
         self.tally.diverged.fetch_add((!results.is_empty()).into(), Relaxed);
         let why =

@@ -12,6 +12,13 @@ impl Situation<'_> {
         let request = head.ledger.pending.iter().find(|request| request.kind.is_about_an_effect())?;
         let (key, decision) = (&request.key, self.how_to_answer(request));
         Some(Gate::Escalated(match request.kind {
+            _ if let Some(why) = &request.failure => View::escalated(
+                Escalation::ReplayDiverged,
+                format!(
+                    "The step {key:?} failed earlier and the agent went on, but {why}. To let it fail again (applied), or \
+                     else to let it run and perhaps take another branch (not applied), {decision}."
+                ),
+            ),
             RequestKind::UnknownEffect => View::escalated(
                 Escalation::EffectOutcomeUnknown,
                 format!(

@@ -56,7 +56,7 @@ impl Situation<'_> {
                 completed(outputs.clone(), "the agent completed the run")
             }
             // An agent that is being stopped may well report that as a failure, which it is not.
-            (Some(Verdict::Fail { class, message, retry_after_ms }), None)
+            (Some(Verdict::Fail { class, message, retry_after_ms, .. }), None)
                 if exited || *class != FailureClass::Transient =>
             {
                 let (reason, consequence) = self.by_class(finding, *class, *retry_after_ms);

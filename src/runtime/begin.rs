@@ -9,8 +9,8 @@ use super::limits::{Moment, is_over};
 use crate::{
     ambient::Id,
     journal::{
-        Effect, EffectKind, Entry, History, Intent, Outcome, Record, RecordedStep, Request, RequestKind,
-        ValueId,
+        Caller, Effect, EffectKind, Entry, History, Intent, Outcome, Record, RecordedStep, Request,
+        RequestKind, ValueId,
     },
 };
 
@@ -31,6 +31,22 @@ pub struct Ask {
     pub idempotent_for: Option<Duration>,
     pub max_age: Option<Duration>,
     pub uses: Vec<String>,
+    pub within: Option<Caller>,
+    pub answers: Vec<Id>,
+    /// A replayed failure that the client cannot make, and whether the agent has been given it already.
+    pub declined: Option<(Id, bool)>,
+}
+
+impl Ask {
+    /// The same for every try of this step from this place.
+    pub fn call_id(&self) -> Id {
+        self.call_id_within(self.within)
+    }
+
+    pub fn call_id_within(&self, caller: Option<Caller>) -> Id {
+        let caller = caller.map(|(Caller::Step(id) | Caller::Task(id))| id).unwrap_or_default();
+        Id::digest(&[self.key.as_bytes(), &self.input.0, &caller.0])
+    }
 }
 
 /// What a token is for.
@@ -47,6 +63,8 @@ pub enum Purpose {
 pub enum Begun {
     Replay(ValueId),
     ReplayText(Arc<str>),
+    /// With the id of the failure to replay.
+    Failed(Id),
     /// With the idempotency key.
     Go(Purpose, Id),
     /// The effect may still be on its way until then, so a probe would prove nothing.
@@ -56,7 +74,7 @@ pub enum Begun {
     Refused(String),
 }
 
-type Planned = (Vec<Entry>, Begun);
+pub type Planned = (Vec<Entry>, Begun);
 
 pub fn plan(history: &History, ask: &Ask, moment: &Moment) -> Planned {
     if let Some(effect) = history.effects.get(&ask.key) {
@@ -184,6 +202,7 @@ fn intend(
         run: ask.run,
         idempotency_key,
         uses: ask.uses.clone(),
+        answers: ask.answers.clone(),
     };
     (vec![Record::Intent(intent).into()], Begun::Go(Purpose::Effect, idempotency_key))
 }

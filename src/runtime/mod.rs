@@ -8,6 +8,7 @@ mod canonical;
 mod capped;
 mod checkpoints;
 mod error;
+mod failures;
 mod files;
 #[cfg(any(test, feature = "fuzz"))]
 pub(crate) mod fuzz;
@@ -18,10 +19,12 @@ mod replays;
 mod session;
 pub mod sidecar;
 mod steps;
+mod token;
 mod values;
 mod verdict;
 mod waits;
 
+pub(crate) use failures::reply as failed_reply;
 pub use http::{LARGEST_BODY, router, serve};
 pub use session::Session;
 pub(crate) use steps::input_digest;

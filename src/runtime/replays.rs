@@ -45,6 +45,7 @@ fn page(history: &History, after: &str) -> Vec<(ValueId, String, Id)> {
     let mut size = 0;
     (found.into_iter())
         .filter(|(_, key, _)| history.effects.get(key).is_none() && !history.stale.contains(*key))
+        .filter(|(_, key, _)| !history.failures.has_key(key))
         .filter(|(result, ..)| history.len_of(*result) <= LARGEST_RESULT)
         .take(MOST_ITEMS)
         .take_while(|(result, ..)| {

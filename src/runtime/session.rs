@@ -16,6 +16,7 @@ use serde_json::{Value, json, value::RawValue};
 
 use super::{
     error::CallError,
+    failures::FailureReplay,
     files::Files,
     limits::{Activity, Moment},
     values::Recent,
@@ -28,7 +29,7 @@ use crate::{
 };
 
 pub(super) const LONGEST_MESSAGE: usize = 1000;
-const LONGEST_EXCERPT: usize = 256;
+pub(super) const LONGEST_EXCERPT: usize = 256;
 const WATCH_EVERY: Duration = Duration::from_secs(1);
 
 /// A JSON reply in parts, so that an agent's own JSON goes back as it came and is not copied.
@@ -46,6 +47,7 @@ pub struct Session {
     pub(super) state: tokio::sync::Mutex<Option<(ValueId, Bytes)>>,
     pub(super) recent: tokio::sync::Mutex<Recent>,
     pub(super) activity: Activity,
+    pub(super) failures: FailureReplay,
     files: Files,
     draining: AtomicBool,
 }
@@ -95,6 +97,7 @@ impl Session {
                 .collect()
         });
         let session = Self {
+            failures: FailureReplay::new(assignment.attempt, writer.is_restart()),
             writer,
             assignment: Arc::new(assignment),
             input,
@@ -144,6 +147,10 @@ impl Session {
     /// Tells the agent that its pod is being terminated.
     pub fn drain(&self) {
         self.draining.store(true, Ordering::Relaxed);
+    }
+
+    pub(super) fn is_draining(&self) -> bool {
+        self.draining.load(Ordering::Relaxed)
     }
 
     pub fn is_lingering(&self) -> bool {
@@ -279,6 +286,9 @@ impl Session {
             true => self.last_checkpoint(&mut *self.state.lock().await).await?,
             false => self.writer.look(|history| history.checkpoints.last().cloned()).zip(Some("null".into())),
         };
+        if let Some((checkpoint, _)) = checkpoint.as_ref().filter(|_| with_state) {
+            self.failures.note_state_read(checkpoint.state);
+        }
         let mut about = self.writer.look(|history| self.about(history)).to_string();
         about.pop();
         let mut parts = vec![format!(r#"{about},"input":"#).into(), self.input.clone()];

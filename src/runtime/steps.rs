@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD as BASE64};
 use bytes::Bytes;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use serde_json::{json, value::RawValue};
 
 use super::{
@@ -12,18 +11,22 @@ use super::{
     canonical,
     capped::{Counters, List},
     error::{CallError, check_name},
+    failures::{self, Doubt},
     limits::usage_entry,
     replays,
     session::{LONGEST_MESSAGE, Reply, Session, duration, excerpt, reply},
+    token::{Token, Try},
 };
 use crate::{
     ambient::Id,
-    journal::{EffectKind, History, Outcome, Record, RecordedStep, RequestKind},
+    journal::{Caller, EffectKind, FailedCall, Halt, History, Outcome, Record, RecordedStep, RequestKind},
     text,
 };
 
 pub(super) const DEEPEST_INPUT: usize = 128;
 const MOST_USES: usize = 64;
+const MOST_ANSWERS: usize = 64;
+const LARGEST_ERROR: usize = 1 << 20;
 /// How often a call that waits for an effect's timeout looks whether the effect has ended after all.
 const LOOK_AGAIN: Duration = Duration::from_millis(500);
 
@@ -39,6 +42,11 @@ pub struct Begin<'a> {
     max_age: Option<Box<RawValue>>,
     uses: Option<List<String>>,
     sensitive: Option<bool>,
+    within: Option<String>,
+    answers: Option<List<Id>>,
+    cannot_replay: Option<Id>,
+    diverged: Option<Id>,
+    peek: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -51,13 +59,16 @@ pub struct CompleteStep<'a> {
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct FailStep {
     token: String,
     #[serde(default)]
     message: String,
     usage: Option<Counters>,
     outcome: Option<Claimed>,
+    error: Option<Box<RawValue>>,
+    exit_code: Option<i32>,
+    interrupted: Option<bool>,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
@@ -65,18 +76,6 @@ pub struct FailStep {
 enum Claimed {
     NotApplied,
     Unknown,
-}
-
-/// A step under way. Beginning a plain one writes nothing, so its token holds all there is to know,
-/// and stays good when the runtime restarts.
-#[derive(Serialize, Deserialize)]
-struct Token {
-    key: String,
-    input: Id,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    sent: Option<Id>,
-    run: Id,
-    purpose: Purpose,
 }
 
 pub fn input_digest(input: Option<&RawValue>) -> Result<Id, CallError> {
@@ -87,6 +86,7 @@ impl Begin<'_> {
     fn check(self, run: Id) -> Result<Ask, CallError> {
         check_name("key", &self.key)?;
         let uses = self.uses.unwrap_or_default().0;
+        let answers = self.answers.unwrap_or_default().0;
         let mistakes = [
             (
                 self.effect == Some(EffectKind::Reconcile) && self.timeout.is_none(),
@@ -101,6 +101,7 @@ impl Begin<'_> {
                 "maxAge is for observations, which have no effect",
             ),
             (!uses.is_empty() && self.effect.is_none(), "uses is for effects"),
+            (!answers.is_empty() && self.effect.is_none(), "answers is for effects"),
         ];
         if let Some((_, mistake)) = mistakes.into_iter().find(|(made, _)| *made) {
             return Err(CallError::BadRequest(mistake.into()));
@@ -108,8 +109,16 @@ impl Begin<'_> {
         if uses.len() > MOST_USES {
             return Err(CallError::TooLarge(format!("uses has too many keys; the limit is {MOST_USES}")));
         }
+        if answers.len() > MOST_ANSWERS {
+            return Err(CallError::TooLarge(format!(
+                "answers has too many ids; the limit is {MOST_ANSWERS}"
+            )));
+        }
         uses.iter().try_for_each(|key| check_name("a key in uses", key))?;
+        self.within.iter().try_for_each(|within| check_name("within", within))?;
         Ok(Ask {
+            within: self.within.as_deref().map(Caller::named),
+            declined: self.diverged.map(|id| (id, true)).or(self.cannot_replay.map(|id| (id, false))),
             input: input_digest(self.input)?,
             excerpt: self.input.filter(|_| self.sensitive != Some(true)).and_then(excerpt),
             timeout: duration("timeout", self.timeout)?,
@@ -119,84 +128,96 @@ impl Begin<'_> {
             effect: self.effect,
             run,
             uses,
+            answers,
         })
     }
 }
 
 impl Session {
-    /// Catches a token that was mangled, or kept from another attempt. It is no secret.
-    pub(super) fn check_of(&self, body: &str) -> String {
-        Id::digest(&[
-            &self.assignment.journal.id.0,
-            &self.assignment.attempt.0.to_be_bytes(),
-            body.as_bytes(),
-        ])
-        .short(4)
-    }
-
-    fn seal(&self, token: &Token) -> String {
-        let body = BASE64.encode(json!(token).to_string());
-        format!("{}.{body}", self.check_of(&body))
-    }
-
-    fn unseal(&self, text: &str) -> Result<Token, CallError> {
-        let body = text.split_once('.').filter(|(check, body)| self.check_of(body) == *check);
-        let token = body.and_then(|(_, body)| serde_json::from_slice(&BASE64.decode(body).ok()?).ok());
-        token.filter(|token: &Token| check_name("key", &token.key).is_ok()).ok_or_else(|| {
-            CallError::BadRequest("token is not one that /v1/steps/begin gave in this attempt".into())
-        })
-    }
-
     pub async fn begin(&self, request: Begin<'_>, call: Option<Id>) -> Result<Reply, CallError> {
         let (sensitive, input) = (request.sensitive, request.input.unwrap_or(RawValue::NULL));
+        let peek = request.peek == Some(true);
         let ask = request.check(call.unwrap_or_else(|| self.writer.journal().ambient().random_id()))?;
 
         self.note_sensitive(sensitive).await?;
         let replay = |result| vec![r#"{"action":"replay","result":"#.into(), result, "}".into()];
+        if peek {
+            let moment = self.moment();
+            return Ok(match self.writer.look(|history| begin::plan(history, &ask, &moment).1) {
+                Begun::Replay(result) => replay(self.writer.read(result).await?),
+                Begun::ReplayText(result) => replay(Bytes::copy_from_slice(result.as_bytes())),
+                _ => reply(json!({"action": "absent"})),
+            });
+        }
+        let (precedent, this_try) = self.writer.look(|history| {
+            let next = self.failures.next(history, &ask);
+            (next.0, Try::new(history, &ask, next))
+        });
         loop {
             let (asked, moment) = (ask.clone(), self.moment());
-            return Ok(
-                match self
-                    .decide(format!("step/{}", ask.key), move |history| begin::plan(history, &asked, &moment))
-                    .await?
-                {
-                    Begun::Replay(result) => replay(self.writer.read(result).await?),
-                    Begun::ReplayText(result) => replay(Bytes::copy_from_slice(result.as_bytes())),
-                    Begun::Go(purpose, idempotency_key) => {
-                        self.activity.step_begun(ask.run);
-                        let action = if matches!(purpose, Purpose::Probe(_)) { "reconcile" } else { "run" };
-                        let replayable = matches!(purpose, Purpose::Plain { max_age_ms: None });
-                        let sent = replayable.then(|| replays::digest_as_sent(input.get()));
-                        let token =
-                            self.seal(&Token { key: ask.key, input: ask.input, sent, run: ask.run, purpose });
-                        reply(json!({"action": action, "token": token, "idempotencyKey": idempotency_key}))
-                    }
-                    Begun::NotBefore(time) => {
-                        self.sleep_until(time, LOOK_AGAIN).await?;
-                        continue;
-                    }
-                    Begun::Stale(keys) => reply(json!({"action": "stale", "keys": keys})),
-                    Begun::Stop => self.stop_reply(),
-                    Begun::Refused(why) => return Err(CallError::BadRequest(why)),
-                },
-            );
+            let plan = move |history: &History| {
+                let planned = begin::plan(history, &asked, &moment);
+                failures::overrule(history, &asked.key, precedent, planned, &moment)
+            };
+            return Ok(match self.decide(format!("step/{}", ask.key), plan).await? {
+                Begun::Replay(result) => replay(self.writer.read(result).await?),
+                Begun::ReplayText(result) => replay(Bytes::copy_from_slice(result.as_bytes())),
+                Begun::Failed(id) => vec![
+                    self.writer.look(|history| failures::reply(history, &ask.key, id)).map_err(Halt::from)?,
+                ],
+                Begun::Go(purpose, idempotency_key) => {
+                    self.activity.step_begun(ask.run);
+                    self.failures.note_begun(ask.run, self.writer.look(|history| history.head.slot));
+                    let action = if matches!(purpose, Purpose::Probe(_)) { "reconcile" } else { "run" };
+                    let replayable = matches!(purpose, Purpose::Plain { max_age_ms: None });
+                    let sent = replayable.then(|| replays::digest_as_sent(input.get()));
+                    let token = self.seal(&Token {
+                        key: ask.key,
+                        input: ask.input,
+                        sent,
+                        run: ask.run,
+                        purpose,
+                        this_try,
+                    });
+                    reply(
+                        json!({"action": action, "token": token, "idempotencyKey": idempotency_key, "id": this_try.id}),
+                    )
+                }
+                Begun::NotBefore(time) => {
+                    self.sleep_until(time, LOOK_AGAIN).await?;
+                    continue;
+                }
+                Begun::Stale(keys) => reply(json!({"action": "stale", "keys": keys})),
+                Begun::Stop => self.stop_reply(),
+                Begun::Refused(why) => return Err(CallError::BadRequest(why)),
+            });
         }
     }
 
     /// Of two runs of one step at the same time, the first to complete is the one that is replayed.
     pub async fn complete_step(&self, request: CompleteStep<'_>, body: &Bytes) -> Result<Reply, CallError> {
-        let Token { key, input, sent, run, purpose } = self.unseal(&request.token)?;
+        let Token { key, input, sent, run, purpose, this_try } = self.unseal(&request.token)?;
         let usage = self.writer.look(|history| usage_entry(history, request.usage.unwrap_or_default().0))?;
         let result = request
             .result
             .map_or(Bytes::from_static(b"null"), |result| body.slice_ref(result.get().as_bytes()));
         let staged = self.writer.stage(result, None).await?;
         let (subject, moment) = (format!("step/{key}"), self.moment());
+        let began = self.failures.note_ended(run);
         let plan = move |history: &History| {
             if let Some(first) = history.calls.get(&run) {
                 return (vec![], *first == 1);
             }
+            if let Some(doubt) = this_try.repeats {
+                let asks = failures::escalate(history, &key, this_try.id, doubt, &moment).0;
+                return (
+                    usage.iter().cloned().chain([Record::Call(run).into()]).chain(asks).collect(),
+                    false,
+                );
+            }
             let key = key.clone();
+            let began = began.filter(|began| history.failures.has_any_after(*began));
+            let closes = Some(this_try.id).filter(|id| history.failures.has_any_within(*id));
             let entry = match purpose {
                 Purpose::Plain { max_age_ms } => {
                     let expired = |step: &RecordedStep| {
@@ -205,7 +226,16 @@ impl Session {
                     let open = history.stale.contains(&key)
                         || history.steps.get(&key).is_none_or(|step| step.input != input || expired(step));
                     open.then(|| {
-                        staged.entry(|result| Record::Step { key, input, sent, run, result, max_age_ms })
+                        staged.entry(|result| Record::Step {
+                            key,
+                            input,
+                            sent,
+                            run,
+                            result,
+                            max_age_ms,
+                            began,
+                            closes,
+                        })
                     })
                 }
                 Purpose::Effect | Purpose::Probe(_) => {
@@ -213,7 +243,7 @@ impl Session {
                     let open = effect.is_some_and(|effect| {
                         matches!(effect.outcome, Outcome::Unknown { .. } | Outcome::NotApplied)
                     });
-                    open.then(|| staged.entry(|result| Record::Applied { key, run, result }))
+                    open.then(|| staged.entry(|result| Record::Applied { key, run, result, closes }))
                 }
             };
             // What the loser of a race has used is spent all the same.
@@ -228,17 +258,48 @@ impl Session {
     }
 
     pub async fn fail_step(&self, request: FailStep) -> Result<Reply, CallError> {
-        let Token { key, input, run, purpose, .. } = self.unseal(&request.token)?;
+        let Token { key, input, run, purpose, this_try, .. } = self.unseal(&request.token)?;
+        if request.error.as_ref().is_some_and(|error| error.get().len() > LARGEST_ERROR) {
+            return Err(CallError::TooLarge(format!(
+                "error is over the limit of {} MiB",
+                LARGEST_ERROR >> 20
+            )));
+        }
         let usage = self.writer.look(|history| usage_entry(history, request.usage.unwrap_or_default().0))?;
         let (message, moment) = (text::head(&request.message, LONGEST_MESSAGE), self.moment());
         let call = Id::digest(&[&run.0, b"fail"]);
         let not_applied = request.outcome == Some(Claimed::NotApplied);
-        let stops = matches!(purpose, Purpose::Probe(_)) && !not_applied;
+        // A probe with an error has passed it on to the agent, and may be asked again.
+        let is_probes_answer = matches!(purpose, Purpose::Probe(_)) && request.error.is_none();
+        let stops = is_probes_answer && !not_applied;
+        let is_stopping =
+            self.is_draining() || (request.error.is_none() && self.writer.look(super::limits::is_over));
+        let Try { id, within, round, position, repeats, .. } = this_try;
+        let hidden = is_probes_answer || repeats.is_some();
+        let interrupted = request.interrupted.unwrap_or_default() || is_stopping;
+        let error = request.error.filter(|_| !hidden).map(|error| error.get().to_owned());
+        let failed = FailedCall {
+            id,
+            input,
+            within,
+            round,
+            position,
+            error,
+            exit_code: request.exit_code,
+            interrupted,
+            hidden,
+        };
+        let may_stop = stops || repeats.is_some();
         let noted = self.writer.commit(format!("step/{key}"), move |history| {
             if history.calls.contains_key(&call) {
                 return (vec![], ());
             }
-            let failed = Record::StepFailed { key: key.clone(), run, message: message.clone() };
+            let failed = Record::StepFailed {
+                key: key.clone(),
+                run,
+                message: message.clone(),
+                call: Some(Box::new(failed.clone())),
+            };
             let mut entries: Vec<_> =
                 usage.iter().cloned().chain([Record::Call(call).into(), failed.into()]).collect();
             let effect = history.effects.get(&key).filter(|effect| effect.is_unknown());
@@ -255,11 +316,19 @@ impl Session {
                     begin::escalate(history, RequestKind::UnknownEffect, (&key, input, None), &moment).0,
                 );
             }
+            let differs =
+                |it: &crate::journal::Failure| failures::are_of_different_types(&it.message, &message);
+            if let Some(doubt) = repeats.filter(|doubt| *doubt == Doubt::NotRebuilt && !interrupted)
+                && history.failures.get(&key, id).is_some_and(differs)
+            {
+                entries.extend(failures::escalate(history, &key, id, doubt, &moment).0);
+            }
             (entries, ())
         });
         noted.await?;
+        self.failures.note_ended(run);
         self.activity.step_ended(run);
-        Ok(if stops && self.writer.look(super::limits::is_over) {
+        Ok(if may_stop && self.writer.look(super::limits::is_over) {
             self.stop_reply()
         } else {
             reply(json!({}))

@@ -5,10 +5,12 @@ use serde_json::{Value, json, value::RawValue};
 
 use super::{
     canonical,
+    capped::List,
     error::CallError,
     session::{LONGEST_MESSAGE, Reply, Session, duration, reply},
 };
 use crate::{
+    ambient::Id,
     journal::{FailureClass, Record, Verdict},
     text,
 };
@@ -16,6 +18,7 @@ use crate::{
 /// Outputs go in the run's status.
 const LARGEST_OUTPUTS: usize = 64 << 10;
 const DEEPEST_OUTPUTS: usize = 32;
+const MOST_CAUSES: usize = 1000;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -31,6 +34,8 @@ pub struct Fail {
     #[serde(default)]
     message: String,
     retry_after: Option<Box<RawValue>>,
+    retry: Option<List<Id>>,
+    compensated: Option<List<Id>>,
 }
 
 impl Session {
@@ -54,10 +59,18 @@ impl Session {
 
     pub async fn fail(&self, call: Fail) -> Result<Reply, CallError> {
         let retry_after_ms = duration("retryAfter", call.retry_after)?.map(|after| after.as_millis() as u64);
+        let (retry, compensated) = (call.retry.unwrap_or_default().0, call.compensated.unwrap_or_default().0);
+        if retry.len() + compensated.len() > MOST_CAUSES {
+            return Err(CallError::TooLarge(format!(
+                "retry and compensated have too many ids; the limit is {MOST_CAUSES} together"
+            )));
+        }
         self.conclude(Verdict::Fail {
             class: call.class,
             message: text::head(&call.message, LONGEST_MESSAGE),
             retry_after_ms,
+            retry,
+            compensated,
         })
         .await
     }

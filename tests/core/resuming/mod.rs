@@ -1,5 +1,6 @@
 mod effects;
 mod encryption;
+mod failures;
 mod freshness;
 mod rewind;
 mod usage;

@@ -11,7 +11,7 @@ LIMITS = ("budget.activeTime=1h", "budget.deadline=1d", "budget.usage.tokens=100
 
 def test_a_walk_meets_every_operation_field_and_action_as_described(start):
     runtime = start("--input", '{"items": 2}', *(word for limit in LIMITS for word in ("--set", limit)))
-    for stage in (steps, effects, values, failure, waits, doubt, completion):
+    for stage in (steps, effects, values, failure, waits, doubt, caught, completion):
         stage(runtime)
 
     for operation in OPERATIONS.values():
@@ -136,6 +136,27 @@ def doubt(runtime):
     assert runtime.call("failStep", {"token": begin(runtime, "reconcile", **mail)})["action"] == "stop"
     runtime.next_attempt("resolve", "mail", "--applied", "--value", '"sent"')
     assert runtime.call("beginStep", mail) == {"action": "replay", "result": "sent"}
+
+
+def caught(runtime):
+    card = {"key": "card", "effect": "once", "within": "checkout"}
+    assert runtime.call("beginStep", {**card, "peek": True}) == {"action": "absent"}
+    declined, down = runtime.call("beginStep", card), runtime.call("beginStep", {"key": "fetch"})
+    failure = {"outcome": "notApplied", "error": {"code": 51}, "exitCode": 7, "interrupted": False}
+    runtime.call("failStep", {"token": declined["token"], **failure})
+    runtime.call("failStep", {"token": down["token"], "error": {}})
+    wallet = begin(runtime, "run", key="wallet", effect="once", answers=[declined["id"]])
+    runtime.call("completeStep", {"token": wallet})
+    runtime.call("failAttempt", {"class": "transient", "retry": [down["id"]], "compensated": []})
+    runtime.next_attempt()
+
+    runtime.call("completeStep", {"token": begin(runtime, "run", key="fetch")})
+    failed = runtime.call("beginStep", card)
+    assert (failed["action"], failed["id"], failed["error"]) == ("failed", declined["id"], {"code": 51})
+    begin(runtime, "stop", **card, cannotReplay=failed["id"])
+    begin(runtime, "stop", **card, diverged=failed["id"])
+    runtime.next_attempt("resolve", "card", "--applied")
+    assert runtime.call("beginStep", card)["upheld"]
 
 
 def completion(runtime):

@@ -45,7 +45,8 @@ const KINDS = {
   divergedEffect: {
     title: "Diverged effect",
     verb: "Resolve",
-    about: "This effect has happened, and the agent now asks for it with another input.",
+    about:
+      "The agent now asks for this with another input than it happened with, or its recorded failure cannot be replayed. The run's message says which.",
     choices: [
       {
         action: "MarkNotApplied",

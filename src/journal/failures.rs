@@ -1,0 +1,486 @@
+//! The failed steps that an agent caught and went past.
+//!
+//! What an agent does after catching a failure depends on it, as it would on a result. So a later
+//! attempt must meet the same failure at the same call, or it could take another branch: pay by card
+//! after having paid by wallet. But a failure that ended its attempt must be tried again. This index
+//! tells the two apart, from the records alone. `docs/failures.md` states the rules for users.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    Attempt, Decision, Effects, EndReason, Ending, Next, Record, RequestKind, SlotNumber, ValueId, Verdict,
+};
+use crate::{ambient::Id, api::DecisionAction};
+
+/// What a `stepFailed` record says beyond its message. Part of the stored format.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct FailedCall {
+    /// Names this try of the step, in every attempt.
+    pub id: Id,
+    pub input: Id,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub within: Option<Caller>,
+    /// Tells apart the tries of one call, from 0.
+    pub round: u32,
+    /// For an observation, how often the attempt had called it before.
+    pub position: u32,
+    /// The JSON text from which the client makes the failure again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub exit_code: Option<i32>,
+    /// The attempt was being stopped, which may be all that went wrong.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub interrupted: bool,
+    /// It is no new failure to the agent: a probe's answer, or a recorded failure that came again.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub hidden: bool,
+}
+
+/// What a step was called from. Its failure is replayed only for a call from the same place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Caller {
+    /// The try of a step around it.
+    Step(Id),
+    /// A digest of the name of a framework's own unit of work, which it runs again or skips as a whole.
+    Task(Id),
+}
+
+impl Caller {
+    pub fn named(name: &str) -> Self {
+        name.parse().map_or_else(|_| Self::Task(Id::digest(&[name.as_bytes()])), Self::Step)
+    }
+}
+
+/// The weightiest work that was recorded after a failure, and so may depend on it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Sequel {
+    Nothing,
+    /// A sleep, or the start of the same effect's next try.
+    Sleep,
+    Step,
+    /// A checkpoint, a value, or a question to a person.
+    State,
+    Effect,
+}
+
+#[derive(Clone, Debug)]
+pub struct Failure {
+    pub id: Id,
+    /// The id of its `begin`.
+    pub run: Id,
+    pub key: String,
+    /// Absent for a plain step whose record has no [`FailedCall`].
+    input: Option<Id>,
+    pub within: Option<Caller>,
+    pub round: u32,
+    pub position: u32,
+    pub attempt: Attempt,
+    /// Its record, from which the error is read when it is needed.
+    pub record: ValueId,
+    pub message: String,
+    pub has_error: bool,
+    pub exit_code: Option<i32>,
+    interrupted: bool,
+    is_effect: bool,
+    /// What came between it and the end of the step's next try, if there was one.
+    pub before_retry: Option<Sequel>,
+    /// What came between it and the next checkpoint, if there was one.
+    pub before_checkpoint: Option<Sequel>,
+    /// A later try has succeeded.
+    pub overcome: bool,
+    /// It ends attempts, and yet work depends on it, so a person must decide.
+    pub disputed: bool,
+    /// The agent has said that an effect of its own was an answer to it.
+    answered: bool,
+    /// A person has decided that it stands.
+    pub upheld: bool,
+}
+
+impl Failure {
+    fn has_input(&self, input: Id) -> bool {
+        self.input.is_none_or(|own| own == input)
+    }
+}
+
+/// Where the latest work of each kind is in the journal.
+#[derive(Default)]
+struct Work {
+    sleep: SlotNumber,
+    /// Where the step began. One that was under way when another failed owes nothing to that failure.
+    step: SlotNumber,
+    state: SlotNumber,
+    /// The intents since the first failure, without those that are known to have done nothing.
+    intents: BTreeMap<ValueId, String>,
+    first_effect: Option<ValueId>,
+}
+
+impl Work {
+    fn after(&self, failure: &Failure) -> Sequel {
+        // What shares a slot with the failure was sent before the agent knew of it.
+        let at = failure.record.0;
+        let intents = || self.intents.range(ValueId(at.next(), 0)..);
+        [
+            (Sequel::Effect, intents().any(|(_, key)| *key != failure.key)),
+            (Sequel::State, self.state > at),
+            (Sequel::Step, self.step > at),
+            (Sequel::Sleep, self.sleep > at || intents().next().is_some()),
+        ]
+        .into_iter()
+        .find_map(|(sequel, found)| found.then_some(sequel))
+        .unwrap_or(Sequel::Nothing)
+    }
+}
+
+/// What the current attempt has recorded.
+#[derive(Default)]
+struct Current {
+    made_progress: bool,
+    stopped: bool,
+    verdict: Option<Verdict>,
+}
+
+#[derive(Default)]
+pub struct Failures {
+    /// Oldest first.
+    by_key: HashMap<String, Vec<Failure>>,
+    /// The keys with a failure that no checkpoint has followed yet.
+    since_checkpoint: HashSet<String>,
+    /// The tries within which a step has failed.
+    scopes: HashSet<Id>,
+    latest: Option<ValueId>,
+    work: Work,
+    current: Current,
+    last_attempt_failed: bool,
+    /// A person has sent a Retry, and no attempt has made progress since.
+    retried: bool,
+}
+
+impl Failures {
+    pub fn has_key(&self, key: &str) -> bool {
+        self.by_key.contains_key(key)
+    }
+
+    /// The failures of one call, oldest first.
+    pub fn of(&self, key: &str, input: Id, within: Option<Caller>) -> impl Iterator<Item = &Failure> {
+        // A record that does not say where it was called from fits anywhere.
+        let fits = move |it: &&Failure| it.has_input(input) && (it.within == within || it.input.is_none());
+        self.by_key.get(key).into_iter().flatten().filter(fits)
+    }
+
+    /// The failures that led to an effect, and that the agent has yet to come by again:
+    /// each was called from the top, or from a step that has not ended.
+    pub fn open_fallbacks(&self, key: &str, input: Id) -> impl Iterator<Item = &Failure> {
+        let is_open = |it: &&Failure| match it.within {
+            None => true,
+            Some(Caller::Step(outer)) => self.all().all(|other| other.id != outer),
+            Some(Caller::Task(_)) => false,
+        };
+        (self.by_key.get(key).into_iter().flatten())
+            .filter(move |it| !it.overcome && it.input == Some(input))
+            .filter(|it| self.sequel(it) == Sequel::Effect)
+            .filter(is_open)
+    }
+
+    pub fn get(&self, key: &str, id: Id) -> Option<&Failure> {
+        self.by_key.get(key)?.iter().find(|failure| failure.id == id)
+    }
+
+    pub fn sequel(&self, failure: &Failure) -> Sequel {
+        self.work.after(failure)
+    }
+
+    /// Whether a step has failed within the try with this id.
+    pub fn has_any_within(&self, id: Id) -> bool {
+        self.scopes.contains(&id)
+    }
+
+    pub fn has_any_after(&self, slot: SlotNumber) -> bool {
+        self.latest.is_some_and(|latest| latest.0 > slot)
+    }
+
+    fn all(&self) -> impl Iterator<Item = &Failure> {
+        self.by_key.values().flatten()
+    }
+
+    fn all_mut(&mut self) -> impl Iterator<Item = &mut Failure> {
+        self.by_key.values_mut().flatten()
+    }
+
+    /// The steps of these run again when they are next called.
+    fn forget(&mut self, which: impl Fn(&Failure, Sequel) -> bool) {
+        self.by_key.retain(|_, failures| {
+            failures.retain(|failure| !which(failure, self.work.after(failure)));
+            !failures.is_empty()
+        });
+    }
+
+    /// `effects` has not taken the record in yet. `attempt` is the current one.
+    pub(super) fn apply(&mut self, record: &Record, at: ValueId, attempt: Attempt, effects: &Effects) {
+        match record {
+            Record::StepFailed { key, run, message, call } => {
+                let intent = effects.get(key).map(|effect| &effect.intent);
+                let bare = FailedCall {
+                    id: *run,
+                    hidden: intent.is_some_and(|intent| intent.run != *run),
+                    interrupted: self.current.stopped,
+                    ..FailedCall::default()
+                };
+                let input = call.as_ref().map(|call| call.input).or(intent.map(|intent| intent.input));
+                let call = call.as_deref().unwrap_or(&bare);
+                if !call.hidden {
+                    self.add(Failure {
+                        id: call.id,
+                        run: *run,
+                        key: key.clone(),
+                        input,
+                        within: call.within,
+                        round: call.round,
+                        position: call.position,
+                        attempt,
+                        record: at,
+                        message: message.clone(),
+                        has_error: call.error.is_some(),
+                        exit_code: call.exit_code,
+                        interrupted: call.interrupted,
+                        is_effect: intent.is_some(),
+                        before_retry: None,
+                        before_checkpoint: None,
+                        overcome: false,
+                        disputed: false,
+                        answered: false,
+                        upheld: false,
+                    });
+                }
+            }
+            Record::Step { key, input, max_age_ms, began, closes, .. } => {
+                self.succeed(key, *input, *closes);
+                self.work.step = self.work.step.max(began.map_or(at.0, SlotNumber::next));
+                self.current.made_progress |= max_age_ms.is_none();
+            }
+            Record::Intent(intent) if self.latest.is_some() => {
+                self.work.intents.insert(at, intent.key.clone());
+                if !intent.answers.is_empty() {
+                    self.all_mut().for_each(|it| it.answered |= intent.answers.contains(&it.id));
+                }
+            }
+            Record::NotApplied { key } => self.withdraw_intent(key),
+            Record::Applied { key, closes, .. } => {
+                if let Some(effect) = effects.get(key) {
+                    self.succeed(key, effect.intent.input, *closes);
+                }
+                if self.has_key(key) {
+                    self.work.step = at.0;
+                }
+                self.work.first_effect.get_or_insert(at);
+                self.current.made_progress = true;
+            }
+            Record::Checkpoint { repeats, .. } => {
+                for key in std::mem::take(&mut self.since_checkpoint) {
+                    for failure in self.by_key.get_mut(&key).into_iter().flatten() {
+                        failure.before_checkpoint =
+                            failure.before_checkpoint.or(Some(self.work.after(failure)));
+                    }
+                }
+                self.work.state = at.0;
+                self.current.made_progress |= !repeats;
+            }
+            Record::Put { .. } | Record::Delete { .. } => {
+                self.work.state = at.0;
+                self.current.made_progress = true;
+            }
+            Record::Asked { request, .. } => match request.kind {
+                RequestKind::Sleep => self.work.sleep = at.0,
+                RequestKind::Approval | RequestKind::Signal => self.work.state = at.0,
+                RequestKind::UnknownEffect | RequestKind::DivergedEffect => {}
+            },
+            Record::Stop(_) => self.current.stopped = true,
+            Record::Verdict(verdict) => self.current.verdict = Some(verdict.clone()),
+            Record::Decided(decision) => self.decide(decision),
+            Record::Claim { ending: Some(ending), .. } if ending.attempt == attempt => self.end(ending),
+            _ => {}
+        }
+    }
+
+    fn add(&mut self, failure: Failure) {
+        // A failure inside this one that led to nothing else is what made it fail.
+        if self.has_any_within(failure.id) {
+            let scope = Some(Caller::Step(failure.id));
+            self.forget(|inner, sequel| inner.within == scope && sequel <= Sequel::Sleep);
+        }
+        self.latest = Some(failure.record);
+        if let Some(Caller::Step(outer)) = failure.within {
+            self.scopes.insert(outer);
+        }
+        self.since_checkpoint.insert(failure.key.clone());
+        let earlier = self.by_key.entry(failure.key.clone()).or_default();
+        if let Some(last) =
+            earlier.iter_mut().rfind(|it| failure.input.is_none_or(|input| it.has_input(input)))
+        {
+            last.before_retry = last.before_retry.or(Some(self.work.after(last)));
+        }
+        earlier.push(failure);
+    }
+
+    fn succeed(&mut self, key: &str, input: Id, closes: Option<Id>) {
+        for failure in self.by_key.get_mut(key).into_iter().flatten().filter(|it| it.has_input(input)) {
+            failure.before_retry = failure.before_retry.or(Some(self.work.after(failure)));
+            failure.overcome = true;
+        }
+        // The steps inside a recorded one are not called again.
+        let mut closed = Vec::from_iter(closes);
+        while let Some(id) = closed.pop() {
+            if self.scopes.remove(&id) {
+                let within = Some(Caller::Step(id));
+                closed.extend(self.all().filter(|inner| inner.within == within).map(|inner| inner.id));
+                self.forget(|inner, _| inner.within == within);
+            }
+        }
+    }
+
+    fn withdraw_intent(&mut self, key: &str) {
+        let latest = self.work.intents.iter().rfind(|(_, intended)| *intended == key).map(|(at, _)| *at);
+        if let Some(at) = latest {
+            self.work.intents.remove(&at);
+        }
+    }
+
+    fn decide(&mut self, decision: &Decision) {
+        self.retried |= decision.action == DecisionAction::Retry;
+        let Some(request) = &decision.request else { return };
+        let applied = decision.action == DecisionAction::MarkApplied;
+        if request.failure.is_some() {
+            let Some(asked) = self.get(&request.key, request.about).cloned() else { return };
+            let same_call =
+                |it: &Failure| (&it.key, it.input, it.within) == (&asked.key, asked.input, asked.within);
+            if applied {
+                for failure in self.all_mut().filter(|it| same_call(it)) {
+                    (failure.disputed, failure.upheld) = (false, true);
+                }
+            } else {
+                self.forget(|it, _| same_call(it));
+            }
+        } else if request.kind == RequestKind::UnknownEffect {
+            // A failure that cannot be replayed would put the same effect to a person again.
+            self.forget(|it, sequel| it.key == request.key && !it.has_error && sequel < Sequel::Effect);
+            if !applied {
+                self.withdraw_intent(&request.key);
+            }
+        }
+    }
+
+    /// Plain steps after the point run again, whatever came of them. Effects stay as they went.
+    pub(super) fn rewind(&mut self, point: ValueId) {
+        self.forget(|it, sequel| it.record > point && !(it.is_effect && sequel == Sequel::Effect));
+    }
+
+    /// Decides which failures outlive an attempt.
+    fn end(&mut self, ending: &Ending) {
+        let Current { made_progress, verdict, .. } = std::mem::take(&mut self.current);
+        let failed = is_agents_failure(ending);
+        self.retried &= !made_progress;
+        let fails_again = std::mem::replace(&mut self.last_attempt_failed, failed) && !made_progress;
+        // A step around a replayed failure fails with it, and so is no cause of its own.
+        let fresh: Vec<&Failure> = self.all().filter(|it| it.attempt == ending.attempt).collect();
+        let has_own_cause = fresh.iter().any(|it| !self.has_any_within(it.id));
+        let scopes: HashSet<Caller> = fresh.iter().map(|it| Caller::Step(it.id)).collect();
+        // A sleep before the agent gave up was a pause between tries.
+        let harmless = if failed { Sequel::Sleep } else { Sequel::Nothing };
+        self.forget(|it, sequel| {
+            (sequel <= harmless && !it.upheld) || (it.interrupted && sequel < Sequel::Effect)
+        });
+        let has_failed = failed || matches!(verdict, Some(Verdict::Fail { .. }));
+        let is_explained = has_failed && self.forget_causes(verdict.as_ref(), ending);
+        if !failed || is_explained || has_own_cause || !fails_again {
+            return;
+        }
+        let is_suspect = |it: &Failure| {
+            !it.overcome && (scopes.is_empty() || it.within.is_some_and(|within| scopes.contains(&within)))
+        };
+        self.break_deadlock(is_suspect, verdict.is_some(), ending);
+    }
+
+    /// Forgets the failures that are known to have ended the attempt. Returns whether there were any.
+    fn forget_causes(&mut self, verdict: Option<&Verdict>, ending: &Ending) -> bool {
+        let mut causes = HashSet::new();
+        match verdict {
+            Some(Verdict::Fail { retry, compensated, .. })
+                if !(retry.is_empty() && compensated.is_empty()) =>
+            {
+                let named = |it: &&mut Failure| retry.contains(&it.id) || compensated.contains(&it.id);
+                for failure in self.by_key.values_mut().flatten().filter(named) {
+                    // The agent may have undone an earlier effect, which a retry would replay as done.
+                    let may_have_undone = compensated.contains(&failure.id)
+                        && self.work.first_effect.is_some_and(|first| first < failure.record);
+                    // An earlier attempt answered it with an effect, which this one has not come by.
+                    let had_fallback = failure.answered
+                        && !compensated.contains(&failure.id)
+                        && self.work.after(failure) == Sequel::Effect;
+                    failure.disputed = may_have_undone || had_fallback;
+                    causes.extend((!failure.disputed).then_some(failure.id));
+                }
+                self.forget(|it, _| causes.contains(&it.id));
+                return true;
+            }
+            // A client that names no failure still quotes one, and those after it fell with it.
+            Some(Verdict::Fail { message, .. }) => {
+                let is_open =
+                    |it: &&Failure| !it.has_error && !it.overcome && self.sequel(it) < Sequel::Effect;
+                let is_quoted = |it: &&Failure| !it.message.is_empty() && message.contains(&it.message);
+                if let Some(first) = self.all().filter(is_open).filter(is_quoted).map(|it| it.record).min() {
+                    causes.extend(self.all().filter(is_open).filter(|it| it.record >= first).map(|it| it.id));
+                }
+            }
+            // A script passes on the code of its failed step. Code 1 is too common to tell anything.
+            _ => {
+                let code = ending.cause.exit_code.filter(|code| *code != 1);
+                let is_cause = |it: &&Failure| {
+                    code.is_some() && it.exit_code == code && !it.overcome && self.sequel(it) <= Sequel::Step
+                };
+                causes.extend(self.all().filter(is_cause).map(|it| it.id));
+            }
+        }
+        self.forget(|it, _| causes.contains(&it.id));
+        !causes.is_empty()
+    }
+
+    /// For an attempt that only replayed, and then failed like the one before it. A replayed failure
+    /// may be the cause, and then every further attempt would end in the same way.
+    fn break_deadlock(&mut self, is_suspect: impl Fn(&Failure) -> bool, has_verdict: bool, ending: &Ending) {
+        // An agent with a verdict would have named a single failure, but perhaps not a loop that gave up.
+        let gave_up: HashSet<String> = self
+            .all()
+            .filter(|it| !it.overcome && it.before_retry.is_some())
+            .map(|it| it.key.clone())
+            .collect();
+        let runs_again = |it: &Failure, sequel| {
+            is_suspect(it) && sequel <= Sequel::Step && (!has_verdict || gave_up.contains(&it.key))
+        };
+        if self.all().any(|it| runs_again(it, self.sequel(it))) {
+            return self.forget(runs_again);
+        }
+        let (retried, code) = (self.retried, ending.cause.exit_code.filter(|_| !has_verdict));
+        let may_be_cause = |it: &&mut Failure| {
+            is_suspect(it) && (retried || (code.is_some() && it.exit_code == code && !it.upheld))
+        };
+        if let Some(latest) = self.all_mut().filter(may_be_cause).max_by_key(|it| it.record) {
+            latest.disputed = true;
+            self.retried = false;
+        }
+    }
+}
+
+/// Whether the agent ended the attempt by failing, as opposed to being stopped or killed.
+fn is_agents_failure(ending: &Ending) -> bool {
+    use EndReason::*;
+    match ending.cause.reason {
+        Transient | RateLimited | Unavailable | ContextOverflow | Permission | Permanent => true,
+        Error => ending.cause.exit_code.is_some_and(|code| code < 128),
+        Completed => matches!(ending.next, Next::Escalate { .. }),
+        _ => false,
+    }
+}
