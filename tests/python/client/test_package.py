@@ -109,7 +109,13 @@ def test_a_type_checker_sees_through_the_decorators(tmp_path):
 
 def examples():
     pages = "".join(
-        page.read_text() for page in (ROOT / "README.md", ROOT / "docs/python.md", SDK / "README.md")
+        page.read_text()
+        for page in (
+            ROOT / "README.md",
+            ROOT / "docs/python.md",
+            ROOT / "docs/failures.md",
+            SDK / "README.md",
+        )
     )
     return re.findall(r"```python\n(.*?)```", pages, re.DOTALL)
 

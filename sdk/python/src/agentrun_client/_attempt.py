@@ -14,6 +14,8 @@ from typing import Any, NoReturn
 
 from . import _exit
 from ._ahead import Ahead
+from ._captured import Snapshot
+from ._causes import Causes
 from ._errors import NotInRun, Stop
 from ._http import Reply
 from ._transport import Asyncio, Blocking, Transport, finish
@@ -37,6 +39,10 @@ class Work:
         self.parent = _enclosing.get()
         # A Stop is on its way out through this work, so nothing may wait for it to end.
         self.stopping = False
+        self.began = time.monotonic()
+        self.failures_before = len(link.attempt.causes.failures)
+        # The runtime's name for this try of a step, once it has begun. An older runtime gives none.
+        self.id: str | None = None
         self.idempotency_key: str | None = None
         self.probing = False
         self.replayed = False
@@ -102,6 +108,15 @@ class Attempt:
         self.under_way: set[Work] = set()
         self.effects: dict[str, Work] = {}
         self.ahead = Ahead()
+        self.causes = Causes()
+        self.began = time.monotonic()
+        # The try of `agentrun step` that started this process.
+        self.parent_step = os.environ.get("AGENTRUN_STEP") or None
+        self.knows_callers = True
+        self.is_first = os.environ.get("AGENTRUN_ATTEMPT") == "1"
+        # Whose result each key and input has, and which key has taken over each former one.
+        self.owners: dict[tuple[str, int], Snapshot] = {}
+        self.heirs: dict[str, str] = {}
         self.after_effect: Callable[[], None] | None = None
         # Why the runtime has stopped the attempt, and why this process begins no more steps.
         self.stopped: str | None = None

@@ -155,7 +155,7 @@ async def complete(link: Link, outputs: object) -> None:
 
 async def report(link: Link, error: BaseException) -> None:
     failure = classify(error)
-    fields = {"class": failure.failure_class, "message": describe(failure)}
+    fields = {"class": failure.failure_class, "message": describe(failure), **link.attempt.causes.name(error)}
     try:
         await link.call(
             post("/v1/fail", {**fields, "retryAfter": duration("retry_after", failure.retry_after)})

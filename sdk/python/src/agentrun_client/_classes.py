@@ -124,6 +124,11 @@ def _in_module(name: str) -> type | None:
     return found if issubclass(type(found), type) else None  # type: ignore[return-value]
 
 
+def defined(name: str) -> type | None:
+    """The class of that name, of whatever kind, if the process has defined it."""
+    return _anywhere(name) if "<locals>" in name else _in_module(name)
+
+
 def _in_hint(name: str, hint: object) -> type | None:
     qualname = name.partition(":")[2]
     matches = {kind for kind in _mentioned(hint, set()) if kind.__qualname__ == qualname}

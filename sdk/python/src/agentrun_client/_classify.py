@@ -22,6 +22,7 @@ from ._errors import (
     leaves,
 )
 from ._providers import recognise, retry_after
+from ._stand_ins import probing
 
 Classifier = Callable[[BaseException], Failure | None]
 C = TypeVar("C", bound=Classifier)
@@ -41,7 +42,8 @@ def classifier(function: C) -> C:
 
 def classify(error: BaseException) -> Failure:
     """The failure that `run` would report for the error."""
-    failures = [_classify_one(leaf) for leaf in leaves(error)]
+    with probing():
+        failures = [_classify_one(leaf) for leaf in leaves(error)]
     for kind in _GRAVEST_FIRST:
         if alike := [failure for failure in failures if failure.failure_class == kind.failure_class]:
             return max(alike, key=lambda it: it.retry_after if isinstance(it.retry_after, int | float) else 0)

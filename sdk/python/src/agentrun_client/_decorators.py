@@ -100,7 +100,12 @@ class _Definition:
         options = self.options
         if self.uses:
             options = {**options, "uses": [template.fill(arguments) for template in self.uses]}
-        return Step(key, encoded, self.function, args, kwargs, self.hint, options, self.probe)
+        step = Step(key, encoded, self.function, args, kwargs, self.hint, options, self.probe)
+        captures = self.naming.captures
+        step.holds = captures.snapshot(self.naming.instance(arguments))
+        if captures.suffix:
+            step.key, step.former_key = check_key(f"{key}/{captures.suffix}"), key
+        return step
 
     def wrap(self) -> Any:
         """A real function, so that it binds as a method and frameworks can inspect it."""
@@ -134,7 +139,8 @@ def step(key: Any = None, *, ignore: Iterable[str] = (), sensitive: bool = False
     """Records the function's result, and replays it whenever the key and the arguments are the same.
 
     `key` is a template over the parameters, such as "summary/{page.id}". Without one, the key is the
-    function's name and a digest of its arguments. `ignore` names parameters that are no input.
+    function's name and a digest of its arguments and of the data that it captures. `ignore` names
+    parameters and captured variables that are no input.
     """
     if key is not None and not isinstance(key, str):
         return step(ignore=ignore, sensitive=sensitive)(key)

@@ -89,6 +89,10 @@ class NotApplied(Error):
     _claimed = False
 
 
+class StepFailed(Error):
+    """Stands for a step's recorded failure that cannot be rebuilt, once a person has said that it stands."""
+
+
 class Stale(Error):
     """An effect was not begun, as the observations in `keys` are too old."""
 

@@ -21,6 +21,31 @@ class Terminated(SystemExit):
     """SIGTERM, raised in the main thread."""
 
 
+class EarlyExit(SystemExit):
+    """An exit with 0 from inside a step, as by a library's `main`. The run's work is not done.
+
+    Whoever catches it sees the code that was given. If nobody does, the process fails.
+    """
+
+    def __init__(self, place: str, code: int | None) -> None:
+        super().__init__(*(() if code is None else (code,)))
+        self.message = (
+            f"sys.exit({'' if code is None else code}) was called inside {place}, before the run's work "
+            "was done. Catch SystemExit there, or call agentrun_client.complete() first"
+        )
+
+    @property
+    def code(self) -> str | int | None:  # type: ignore[override]
+        # The interpreter reads this once no Python code is running. It prints text, and exits with 1.
+        return (
+            (self.args[0] if self.args else None) if sys._getframe().f_back else f"agentrun: {self.message}"
+        )
+
+
+def is_success(error: BaseException) -> bool:
+    return isinstance(error, SystemExit) and not isinstance(error, EarlyExit) and error.code in (None, 0)
+
+
 _installed = threading.Lock()
 _ended_a_thread = threading.Event()
 

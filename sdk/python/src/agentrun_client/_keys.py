@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 from . import _classes
+from ._captured import Captures, captured_names
 from ._encode import INPUT, encode
 from ._errors import UnstorableValue
 from ._fields import check_key
@@ -72,8 +73,9 @@ class Naming:
         self._receiver = next((name for name in list(parameters)[:1] if name in ("self", "cls")), None)
         self._rest = next((name for name, it in parameters.items() if it.kind is it.VAR_KEYWORD), None)
         for name in self._ignore:
-            if name not in parameters and not self._rest:
+            if name not in parameters and not self._rest and name not in captured_names(function):
                 raise TypeError(f"ignore names {name!r}, which is no parameter of {self.name}")
+        self.captures = Captures(function, self._ignore, in_key=template is None)
 
     def template(self, text: str) -> Template:
         return Template(text, self._signature.parameters, self.name)
@@ -87,6 +89,12 @@ class Naming:
             raise TypeError(f"{self.name}(): {error}") from None
         bound.apply_defaults()
         return bound.arguments
+
+    def instance(self, arguments: dict[str, Any]) -> object:
+        """A method's instance, if it is neither input nor ignored."""
+        receiver = arguments.get(self._receiver or "")
+        is_left_out = not (isinstance(receiver, type) or _classes.family(type(receiver)))
+        return receiver if is_left_out and self._receiver not in self._ignore else None
 
     def identify(self, arguments: dict[str, Any]) -> tuple[str, bytes]:
         """The key, and the input as JSON."""

@@ -11,10 +11,10 @@ import threading
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any, NoReturn
 
-from . import _calls, _classes, _exit
+from . import _calls, _captured, _classes, _exit
 from ._attempt import Attempt, Link, current, loop_thread
 from ._decode import decode
-from ._errors import Error, NotInRun, Stop, describe, leaves
+from ._errors import Error, NotInRun, Stop, Transient, describe, leaves
 from ._transport import finish
 
 
@@ -28,6 +28,9 @@ def run(main: Callable[[Any], object] | Callable[[], object]) -> None:
     except NotInRun as error:
         raise SystemExit(f"agentrun: {error}") from None
     pid = os.getpid()
+    attempt.causes.note_main_flow()
+    if code := getattr(main, "__code__", None):
+        _captured.entry_points.add(code)
     with _sigterm(attempt) as terminated:
         try:
             outputs = main(*_arguments(main, attempt.blocking))
@@ -66,6 +69,7 @@ def _in_new_loop(main: Awaitable[object], attempt: Attempt) -> object:
 
     async def supervise() -> object:
         loop_thread.set(threading.get_ident())
+        attempt.causes.note_main_flow()
         try:
             outputs = await main
         except (Exception, Stop):
@@ -89,6 +93,9 @@ def _end(attempt: Attempt, error: BaseException, terminated: threading.Event) ->
     _exit.quieten()
     if terminated.is_set():
         _leave(_exit.TERMINATED)
+    if isinstance(error, _exit.EarlyExit):
+        early, error = error, Transient(error.message)
+        error.__cause__ = early
     if isinstance(error, SystemExit | KeyboardInterrupt):
         raise error
     finish(_wind_down(attempt.blocking))
@@ -97,6 +104,7 @@ def _end(attempt: Attempt, error: BaseException, terminated: threading.Event) ->
     sys.excepthook(type(error), error, error.__traceback__)
     if any(isinstance(leaf, Stop) for leaf in leaves(error)):
         _leave(_exit.STOPPED)
+    _mention_replayed_failures(attempt, error)
     try:
         finish(_calls.report(attempt.blocking, error))
     except Stop:
@@ -104,6 +112,18 @@ def _end(attempt: Attempt, error: BaseException, terminated: threading.Event) ->
     except Error as trouble:
         print(f"agentrun: the failure could not be reported: {describe(trouble)}", file=sys.stderr)
     _leave(1)
+
+
+def _mention_replayed_failures(attempt: Attempt, error: BaseException) -> None:
+    """Without this, nothing would show why a step that failed is not tried again."""
+    causes = attempt.causes
+    replayed = [it.key for it in causes.failures if it.replayed]
+    if replayed and not (causes.made_progress or any(causes.name(error).values())):
+        print(
+            f"agentrun: the failure of {replayed[-1]!r} was replayed, since an earlier attempt went past it. "
+            "A step is tried again if its error ends the attempt, as in `raise ... from error`",
+            file=sys.stderr,
+        )
 
 
 def _leave(code: int) -> NoReturn:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import sys
 import typing
@@ -10,8 +11,9 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote
 
-from . import _classes
+from . import _classes, _exit, _failures
 from ._attempt import Link, Work, enclosing
+from ._captured import Snapshot, first_difference
 from ._classify import classify
 from ._decode import decode, round_trip
 from ._errors import (
@@ -26,6 +28,7 @@ from ._errors import (
     describe,
 )
 from ._http import post, request
+from ._json import in_order
 from ._transport import Carried
 
 _LOOK_AGAIN = 0.005
@@ -43,6 +46,12 @@ class Step:
     # The further fields of `begin`.
     options: dict[str, Any] = field(default_factory=dict)
     probe: Callable[..., Any] | None = None
+    # What the function holds that is in neither the key nor the input.
+    holds: Snapshot = field(default_factory=dict)
+    # The key without the function's captured data, under which an earlier client has recorded it.
+    former_key: str | None = None
+    # The ids of the failures that an effect is an answer to.
+    answers: list[str] = field(default_factory=list)
 
     @property
     def owner(self) -> str:
@@ -53,6 +62,39 @@ async def perform(link: Link, step: Step) -> Any:
     if "effect" not in step.options and any(outer.probing for outer in enclosing()):
         # A recorded "not found" would answer every later probe too, and have the effect repeated.
         return (await _execute(link, step, probing=False))[1]
+    attempt = link.attempt
+    step.answers, went_on = attempt.causes.before_step(step.key, is_effect="effect" in step.options)
+    # Of the functions that shared a key, the first to be called has recorded its result there.
+    if step.former_key and attempt.heirs.setdefault(step.former_key, step.key) != step.key:
+        step.former_key = None
+    claim = (step.key, hash(step.input)) if step.holds else None
+    if claim:
+        _refuse_clash(step, attempt.owners.setdefault(claim, step.holds))
+    try:
+        result = await _replay_or_run(link, step)
+    except BaseException as error:
+        if claim and attempt.owners.get(claim) is step.holds:
+            del attempt.owners[claim]
+        if "effect" in step.options and not isinstance(error, NotApplied | Stale | Stop):
+            went_on()
+        raise
+    went_on()
+    return result
+
+
+def _refuse_clash(step: Step, first: Snapshot) -> None:
+    if first is not step.holds and (name := first_difference(first, step.holds)):
+        differs, way_out = f"the captured variable {name!r}", f'ignore=["{name.rpartition(".")[2]}"]'
+        if name in ("self", "code"):
+            differs = "their instance" if name == "self" else "their code"
+        raise Permanent(
+            f"two functions that differ in {differs} have the key {step.key!r} and the same input, and would "
+            "share one result. Tell them apart in the key or by an argument"
+            + ("" if name == "code" else f", or if they may share it, give the step {way_out}")
+        )
+
+
+async def _replay_or_run(link: Link, step: Step) -> Any:
     attempt = link.attempt
     is_ordinary = not (step.options or attempt.closing or attempt.stopped)
     if is_ordinary and (recorded := attempt.ahead.take(step.key, step.input)):
@@ -77,9 +119,17 @@ async def perform(link: Link, step: Step) -> Any:
 
 
 async def _until_settled(link: Link, step: Step, work: Work) -> Any:
+    declined: dict[str, str] = {}
     while True:
-        begun = await _begin(link, step, work)
+        begun, declined = await _begin(link, step, work, declined), {}
+        if begun["action"] == "run" and step.former_key and not link.attempt.is_first:
+            begun = await _under_former_key(link, step, begun)
         action = begun["action"]
+        if action == "failed":
+            work.replayed = True
+            await _failures.replay(link, work, begun, lambda **more: _begin_request(step, work, more))
+            work.replayed, declined = False, {"cannotReplay": begun["id"]}
+            continue
         if action == "replay":
             work.replayed = True
             if not step.options:
@@ -95,7 +145,7 @@ async def _until_settled(link: Link, step: Step, work: Work) -> Any:
             raise Refused(f"the runtime answered {action!r}, which this client does not know")
 
         token, probing = begun["token"], action == "reconcile"
-        work.idempotency_key, work.probing = begun["idempotencyKey"], probing
+        work.id, work.idempotency_key, work.probing = begun.get("id"), begun["idempotencyKey"], probing
         work.collect_usage()
         try:
             encoded, result = await _execute(link, step, probing)
@@ -105,15 +155,29 @@ async def _until_settled(link: Link, step: Step, work: Work) -> Any:
             if probing:
                 await _probe_failed(link, work, token, error)
                 continue
-            await _fail(link, work, token, error)
+            if (await _fail(link, work, token, error)).get("action") == "stop" and isinstance(
+                error, Exception
+            ):
+                await link.stop(None)
             # It may come from a thread that could not wait.
             if isinstance(error, Stop):
                 await link.let_tasks_finish()
-            _refuse_interrupt(step, error)
             raise
         # If another run of the step completed first, its result is the one that counts.
         if await _complete(link, work, token, encoded):
+            link.attempt.causes.made_progress = True
             return result
+
+
+async def _under_former_key(link: Link, step: Step, begun: Any) -> Any:
+    """Takes over what is recorded under the step's former key, if anything is."""
+    fields = {"key": step.former_key, **step.options, "peek": "id" in begun or None}
+    recorded = await link.call(post("/v1/steps/begin", fields, input=step.input))
+    if recorded["action"] != "replay":
+        return begun
+    result = in_order(recorded["result"]).encode()
+    await link.call(post("/v1/steps/complete", {"token": begun["token"]}, result=result))
+    return recorded
 
 
 async def _recorded_after(link: Link, key: str) -> Any:
@@ -126,9 +190,13 @@ async def _recorded_after(link: Link, key: str) -> Any:
         raise
 
 
-def _refuse_interrupt(step: Step, error: BaseException) -> None:
-    """LangGraph hands out answers by position. Once a replayed step left out its `interrupt()`, the
-    node's next one would get that answer instead of its own."""
+def _refuse_to_pass(link: Link, step: Step, error: BaseException) -> None:
+    """Raises another error in place of one that must not leave a step as it is."""
+    if isinstance(error, SystemExit) and _exit.is_success(error) and not link.attempt.completed:
+        code = None if error.code is None else 0
+        raise _exit.EarlyExit(f"the step {step.key!r}", code).with_traceback(error.__traceback__) from None
+    # LangGraph hands out answers by position. Once a replayed step left out its `interrupt()`, the
+    # node's next one would get that answer instead of its own.
     if (type(error).__module__, type(error).__name__) == ("langgraph.errors", "GraphInterrupt"):
         raise Permanent(
             f"interrupt() was called inside the step {step.key!r}. Call it from the node itself"
@@ -140,25 +208,49 @@ def _is_interruption(error: BaseException) -> bool:
     return not isinstance(error, Exception | Stop | GeneratorExit)
 
 
-async def _begin(link: Link, step: Step, work: Work) -> Any:
+def _begin_request(step: Step, work: Work, more: dict[str, str]) -> bytes:
+    within = _failures.caller_of(work) if work.attempt.knows_callers else None
+    fields = {"key": step.key, **step.options, "within": within, "answers": step.answers or None, **more}
+    return post("/v1/steps/begin", fields, input=step.input)
+
+
+async def _begin(link: Link, step: Step, work: Work, more: dict[str, str]) -> Any:
     # An effect that is being waited for may need its inner steps.
     if link.attempt.closing and not any(outer.is_effect for outer in enclosing() if outer is not work):
         await link.stop(link.attempt.closing)
-    asking = post("/v1/steps/begin", {"key": step.key, **step.options}, input=step.input)
+    asking = _begin_request(step, work, more)
     try:
         return await link.call(asking)
+    except Refused as refusal:
+        # An older runtime replays no failures, and has no use for the field.
+        if "unknown field `within`" not in str(refusal):
+            raise
+        link.attempt.knows_callers = False
+        return await _begin(link, step, work, more)
     except BaseException as error:
-        # The intent may be recorded, though the effect has certainly not been tried.
-        if work.is_effect and _is_interruption(error):
+        # An intent may be recorded, though the effect has certainly not been tried.
+        if _is_interruption(error):
             begun = await link.last_word(asking)
             if begun.get("action") == "run":
-                failure = {"token": begun["token"], "message": describe(error), "outcome": "notApplied"}
-                await link.last_word(post("/v1/steps/fail", failure))
+                work.id = begun.get("id")
+                await _fail(link, work, begun["token"], error, tried=False)
         raise
 
 
 async def _execute(link: Link, step: Step, probing: bool) -> tuple[bytes, Any]:
     function = step.probe if probing and step.probe else step.function
+    try:
+        value = await _call(link, step, function, probing)
+    except BaseException as error:
+        _refuse_to_pass(link, step, error)
+        raise
+    if probing and (value is None or value is False) and not _promises(step.hint, value):
+        raise ValueError(f"the probe returned {value}; it must return the result or raise NotApplied")
+    local_to = f"{_classes.module_of(function)}:{getattr(function, '__qualname__', '')}"
+    return round_trip(value, step.hint, step.owner, "result", local_to)
+
+
+async def _call(link: Link, step: Step, function: Callable[..., Any], probing: bool) -> Any:
     if probing and not link.transport.blocks and not is_async(function):
         import asyncio
 
@@ -177,10 +269,7 @@ async def _execute(link: Link, step: Step, probing: bool) -> tuple[bytes, Any]:
             if inspect.iscoroutine(value):
                 value.close()
             raise UnstorableValue(f"{step.owner} is awaitable; use async def, or agentrun_client.aio.call")
-    if probing and (value is None or value is False) and not _promises(step.hint, value):
-        raise ValueError(f"the probe returned {value}; it must return the result or raise NotApplied")
-    local_to = f"{_classes.module_of(function)}:{getattr(function, '__qualname__', '')}"
-    return round_trip(value, step.hint, step.owner, "result", local_to)
+    return value
 
 
 def is_async(function: Callable[..., Any]) -> bool:
@@ -227,19 +316,31 @@ async def _report(link: Link, path: str, fields: dict[str, Any], work: Work, **e
 
 
 async def _complete(link: Link, work: Work, token: str, result: bytes) -> bool:
-    return bool(
-        (await _report(link, "/v1/steps/complete", {"token": token}, work, result=result))["recorded"]
-    )
+    try:
+        reply = await _report(link, "/v1/steps/complete", {"token": token}, work, result=result)
+    except BaseException as error:
+        # The result may be recorded, but this is what the caller got.
+        if work.id and (_is_interruption(error) or isinstance(error, Refused)):
+            with contextlib.suppress(Refused):
+                await _fail(link, work, token, error)
+        raise
+    return bool(reply["recorded"])
 
 
-async def _fail(link: Link, work: Work, token: str, error: BaseException) -> Any:
-    fields = {"token": token, "message": describe(error)}
+async def _fail(
+    link: Link, work: Work, token: str, error: BaseException, *, tried: bool = True, raised: bool = True
+) -> Any:
+    """`raised` is whether the error goes on to the step's caller."""
+    fields: dict[str, Any] = {"token": token, "message": describe(error)}
     if work.is_effect and isinstance(error, NotApplied) and not error._claimed:
-        error._claimed = True
+        error._claimed, tried = True, False
+    if work.is_effect and not tried:
         fields["outcome"] = "notApplied"
+    more, encoded = _failures.record(work, error) if raised else ({}, {})
+    fields.update(more)
     if _is_interruption(error):
-        return await link.last_word(post("/v1/steps/fail", {**fields, "usage": work.take_usage()}))
-    return await _report(link, "/v1/steps/fail", fields, work)
+        return await link.last_word(post("/v1/steps/fail", {**fields, "usage": work.take_usage()}, **encoded))
+    return await _report(link, "/v1/steps/fail", fields, work, **encoded)
 
 
 async def _probe_failed(link: Link, work: Work, token: str, error: BaseException) -> None:
@@ -249,10 +350,12 @@ async def _probe_failed(link: Link, work: Work, token: str, error: BaseException
         not isinstance(error, Exception) or isinstance(classify(error), RateLimited | Unavailable)
     ):
         # The next attempt can ask again, so there is no need for a person.
-        if usage := work.take_usage():
+        if work.id and not isinstance(error, Stop | _exit.Terminated):
+            await _fail(link, work, token, error)
+        elif usage := work.take_usage():
             await link.last_word(post("/v1/values", {"usage": usage}))
         raise error
-    reply = await _fail(link, work, token, error)
+    reply = await _fail(link, work, token, error, raised=False)
     if not answered:
         print(f"agentrun: the probe of {work.key!r} could not tell: {describe(error)}", file=sys.stderr)
     if reply.get("action") == "stop":

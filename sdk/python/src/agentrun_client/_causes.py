@@ -1,0 +1,195 @@
+"""Works out which failed steps have ended an attempt, so that the next attempt runs those again.
+
+The runtime replays every other failure that the agent went past. It sees only the order of calls.
+Here it is known which exception left `main`, and which thread or task went on after which failure.
+"""
+
+from __future__ import annotations
+
+import sys
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass
+from types import FrameType
+
+from ._errors import Failure, leaves
+
+# The attribute of an exception that lists the ids of the failures which it stands for.
+MARK = "_agentrun_failures"
+# The runtime's limits.
+_MOST_NAMED = 1000
+_MOST_ANSWERS = 64
+
+
+@dataclass(eq=False)
+class Failed:
+    """One failure of a step in this process, new or replayed."""
+
+    id: str
+    key: str
+    text: str
+    # How many failures there had been when the step began, and when it failed.
+    began: int
+    serial: int
+    replayed: bool
+    # The one before it in its thread or task, and the job of a thread pool that it happened in.
+    previous: Failed | None
+    job: object
+    # Its own thread or task has gone on to another step.
+    passed: bool = False
+    # An effect has followed that may be an answer to it, as a fallback or a compensation is.
+    answered: bool = False
+
+
+_latest: ContextVar[Failed | None] = ContextVar("agentrun_latest_failure", default=None)
+
+
+def _pool_job() -> object:
+    """A pool's thread keeps its context from one job to the next, though they have nothing in common."""
+    frame: FrameType | None = sys._getframe()
+    while frame:
+        if frame.f_globals.get("__name__") in ("concurrent.futures.thread", "multiprocessing.pool"):
+            names = frame.f_locals
+            return getattr(names.get("self"), "future", None) or (names.get("job"), names.get("i"))
+        frame = frame.f_back
+    return None
+
+
+def _tasks() -> set[object]:
+    """Those of the running event loop, if there is one."""
+    asyncio = sys.modules.get("asyncio")
+    try:
+        return asyncio.all_tasks() if asyncio else set()
+    except RuntimeError:
+        return set()
+
+
+def _flow() -> object:
+    """The task or else the thread of the caller."""
+    asyncio = sys.modules.get("asyncio")
+    try:
+        return (asyncio and asyncio.current_task()) or threading.current_thread()
+    except RuntimeError:
+        return threading.current_thread()
+
+
+def _chain(error: BaseException | None, *, implied: bool) -> Iterator[BaseException]:
+    """The error, its members and its causes. `implied` adds those that were merely being handled."""
+    queue, seen = [error], set()
+    for link in queue:
+        if link is not None and id(link) not in seen:
+            seen.add(id(link))
+            yield link
+            queue += [*leaves(link), link.__cause__, link.__context__ if implied else None]
+
+
+def ids_in(error: BaseException | None, *, implied: bool = False) -> list[str]:
+    return [it for link in _chain(error, implied=implied) for it in vars(link).get(MARK, ())]
+
+
+class Causes:
+    def __init__(self) -> None:
+        self.failures: list[Failed] = []
+        self.main_flows: weakref.WeakSet[object] = weakref.WeakSet([threading.main_thread()])
+        # Whether a step has been run and recorded, and not only replayed.
+        self.made_progress = False
+        self._lock = threading.RLock()
+        self._by_id: dict[str, Failed] = {}
+        # For each thread and task, the first failure at which it was alive.
+        self._first_seen: weakref.WeakKeyDictionary[object, int] = weakref.WeakKeyDictionary()
+        # The failures up to this one have all been answered.
+        self._all_answered = 0
+
+    def note_main_flow(self) -> None:
+        self.main_flows.add(_flow())
+
+    def inner_ids(self, error: BaseException, began: int) -> list[str]:
+        """The failures within a step that `error` stands for, and that no effect has answered."""
+        known = (self._by_id.get(it) for it in ids_in(error))
+        return [it.id for it in known if it and it.serial >= began and not it.answered]
+
+    def note_failure(
+        self, error: BaseException, ids: list[str], key: str, began: int, *, replayed: bool
+    ) -> None:
+        """`ids` are the failure's own, and then those of the failures within it that it stands for."""
+        with self._lock:
+            # One instance may be raised again and again, and then stands for the latest time only.
+            inner = [it for it in vars(error).get(MARK, ()) if self._serial(it, began) >= began]
+            vars(error)[MARK] = list(dict.fromkeys([*ids, *inner]))
+            job, previous, serial = _pool_job(), _latest.get(), len(self.failures)
+            previous = previous if previous and previous.job == job else None
+            failed = Failed(ids[0], key, _message(error), began, serial, replayed, previous, job)
+            self.failures.append(failed)
+            self._by_id[failed.id] = failed
+            _latest.set(failed)
+            for flow in (*threading.enumerate(), *_tasks()):
+                self._first_seen.setdefault(flow, serial)
+
+    def _serial(self, failure_id: str, default: int) -> int:
+        return self._by_id[failure_id].serial if failure_id in self._by_id else default
+
+    def before_step(self, key: str, *, is_effect: bool) -> tuple[list[str], Callable[[], None]]:
+        """The failures that an effect is the first answer to, and what to call if the step does anything."""
+        if not self.failures:
+            return [], lambda: None
+        flow, count, own = _flow(), len(self.failures), []
+        failed = _latest.get()
+        failed = failed if failed and failed.job in (None, _pool_job()) else None
+        while failed and not (failed.answered if is_effect else failed.passed):
+            own.append(failed)
+            failed = failed.previous
+        answered, known = [], 0
+        if is_effect:
+            handled = filter(None, map(self._by_id.get, ids_in(sys.exc_info()[1], implied=True)))
+            # What was running beside a step when it failed knows nothing of that. What began later may.
+            known = count if flow in self.main_flows else self._first_seen.get(flow, count)
+            candidates = dict.fromkeys([*own, *handled, *self.failures[self._all_answered : known]])
+            answered = [it for it in candidates if it.key != key and not it.answered]
+
+        def done() -> None:
+            for it in own:
+                it.passed = True
+            for it in answered:
+                it.answered = True
+            while self._all_answered < known and self.failures[self._all_answered].answered:
+                self._all_answered += 1
+
+        return [it.id for it in answered[:_MOST_ANSWERS]], done
+
+    def name(self, error: BaseException) -> dict[str, list[str] | None]:
+        """The fields of `/v1/fail` for an attempt that ends with this error."""
+        ids = ids_in(error) or self._likely_causes(error)
+        causes = [self._by_id[it] for it in ids if it in self._by_id]
+        compensated = [it.id for it in causes if it.answered]
+        # Steps that failed beside those went down with them, though only one error is raised.
+        first = min((it.began for it in causes), default=len(self.failures))
+        beside = [it.id for it in self.failures[first:] if not (it.passed or it.answered)]
+        retry = [it for it in dict.fromkeys([*ids, *beside]) if it not in compensated]
+        compensated = compensated[:_MOST_NAMED]
+        return {"retry": retry[: _MOST_NAMED - len(compensated)] or None, "compensated": compensated or None}
+
+    def _likely_causes(self, error: BaseException) -> list[str]:
+        """For an error that was raised while a failure was handled, or that quotes one.
+
+        It may as well be a new fault on a branch that should be kept. So it counts only if it is a
+        `Failure`, which asks for a retry, or if it has come again from nothing but a replay.
+        """
+        handled, text = ids_in(error, implied=True), _message(error)
+        return [
+            it.id
+            for it in self.failures
+            if (it.id in handled or (it.text and it.text in text))
+            and (
+                (isinstance(error, Failure) and it.id in handled) or (it.replayed and not self.made_progress)
+            )
+            and not it.answered
+        ]
+
+
+def _message(error: BaseException) -> str:
+    try:
+        return str(error)[:1000]
+    except Exception:
+        return ""

@@ -1,0 +1,112 @@
+"""A step's failure on its way into the journal, and out of it in a later attempt."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from . import _exit, _stored_errors
+from ._attempt import Link, Work
+from ._errors import StepFailed, Stop
+from ._http import request
+from ._json import in_order
+from ._transport import Carried, finish
+
+# A replayed step waits this much longer for its cancellation than it did the first time.
+_LEEWAY = 5.0
+# A timeout around several steps is spent on the last alone when the others replay.
+_LONGEST_TIMEOUT = 600.0
+_HEARTBEAT_EVERY = 1.0
+
+
+def caller_of(work: Work) -> str | None:
+    """Names what a step is called from: a step around it, or else a task of a LangGraph graph."""
+    outer = work.parent
+    while outer and not outer.id:
+        outer = outer.parent
+    return outer.id if outer else _graph_task() or work.attempt.parent_step
+
+
+def _graph_task() -> str | None:
+    """A resumed graph skips its finished tasks, so their failures must not reach a later one."""
+    module = sys.modules.get("langchain_core.runnables.config")
+    settings = ((module and module.var_child_runnable_config.get()) or {}).get("configurable", {})
+    saver = settings.get("__pregel_checkpointer")
+    # Without a lasting checkpointer a graph begins anew, like any other code, and its tasks get new ids.
+    if saver is None or type(saver).__module__ == "langgraph.checkpoint.memory":
+        return None
+    return f"graph task {settings.get('checkpoint_ns', '').rpartition(':')[2]}"
+
+
+def _is_cancellation(error: BaseException) -> bool:
+    asyncio = sys.modules.get("asyncio")
+    return asyncio is not None and isinstance(error, asyncio.CancelledError)
+
+
+def record(work: Work, error: BaseException) -> tuple[dict[str, Any], dict[str, bytes]]:
+    """The further fields of `/v1/steps/fail`, plain and encoded. An older runtime takes none."""
+    attempt = work.attempt
+    if work.id is None:
+        return {}, {}
+    if isinstance(error, Stop | _exit.Terminated):
+        return {"interrupted": True}, {}
+    error = error.error if isinstance(error, Carried) else error
+    inner = attempt.causes.inner_ids(error, work.failures_before)
+    attempt.causes.note_failure(error, [work.id], work.key, work.failures_before, replayed=False)
+    stored: bytes | None
+    if cancelled := _is_cancellation(error):
+        now = time.monotonic()
+        after = min(now - attempt.began, now - work.began + _LONGEST_TIMEOUT)
+        stored = in_order({"cancelledWithin": round(after, 3)}).encode()
+    elif stored := _stored_errors.store(error):
+        stored = b'{"python":%s,"inner":%s}' % (stored, in_order(inner[:64]).encode())
+    code = error.code if isinstance(error, SystemExit) else None
+    fields = {
+        "interrupted": bool(attempt.closing or (cancelled and attempt.stopped)) or None,
+        "exitCode": code % 256 if isinstance(code, int) else None,
+    }
+    return fields, {"error": stored or b"{}"}
+
+
+async def replay(link: Link, work: Work, failed: Any, begin_with: Callable[..., bytes]) -> None:
+    """Raises the failure that `begin` has answered with. Returns if it cannot be made again."""
+
+    def diverge(part: str) -> NoReturn:
+        print(f"agentrun: {part} was not stored with the failure of {work.key!r}", file=sys.stderr)
+        blocking = link.attempt.blocking
+        finish(blocking.stop(finish(blocking.call(begin_with(diverged=failed["id"]))).get("message")))
+
+    stored = failed["error"] if isinstance(failed["error"], dict) else {}
+    error: BaseException | None = None
+    if "python" in stored:
+        try:
+            error = _stored_errors.rebuild(stored["python"], diverge)
+        except _stored_errors.NotRebuilt as why:
+            print(f"agentrun: the failure of {work.key!r} cannot be rebuilt: {why}", file=sys.stderr)
+    elif "cancelledWithin" in stored and not link.transport.blocks:
+        error = await _cancellation(link, work, stored["cancelledWithin"] + _LEEWAY)
+    if error is None and not failed["upheld"]:
+        return
+    error = StepFailed(failed["message"]) if error is None else error
+    ids = [failed["id"], *stored.get("inner", ())]
+    link.attempt.causes.note_failure(error, ids, work.key, work.failures_before, replayed=True)
+    raise Carried(error) if isinstance(error, StopIteration) else error
+
+
+async def _cancellation(link: Link, work: Work, patience: float) -> BaseException | None:
+    """A step that a timeout or a rival cancelled does not end until that has happened again."""
+    import asyncio
+
+    # It has nothing to record, so no Stop need wait for it.
+    work.stopping = True
+    deadline = time.monotonic() + patience
+    try:
+        while time.monotonic() < deadline:
+            await asyncio.sleep(_HEARTBEAT_EVERY)
+            await link.call(request("POST", "/v1/heartbeat"))
+    except asyncio.CancelledError as cancellation:
+        return cancellation
+    work.stopping = False
+    return None
