@@ -6,13 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from langgraph.func import entrypoint, task
+from langgraph.managed import RemainingSteps
 from langgraph.types import interrupt
 from support.local import wait_until
 
 import agentrun_client as agentrun
 from agentrun_client.langgraph import Signal, ainvoke, invoke, run
 
-from .harness import asked, attempt, chain, die, drive, escalation, first_time, logs, note, saved, throw
+from .harness import Log, asked, attempt, chain, die, drive, escalation, first_time, logs, note, saved, throw
 
 
 def echo(state, config):
@@ -183,3 +184,64 @@ def test_a_task_inside_a_step_that_replays_does_not_lend_its_result_to_the_next(
     asked(local, lambda: runner(flow))
     local.decide("approve")
     assert drive(local, lambda: runner(flow)).outputs == {"result": ["done a", "done b"]}
+
+
+def declined_once(_):
+    note("card")
+    return throw() if first_time("declined") else {"log": ["card"]}
+
+
+def card(callee):
+    if callee == "task":
+        return task(declined_once)(None).result()
+    return chain(card=declined_once).compile().invoke({})
+
+
+@pytest.mark.parametrize("callee", ["task", "subgraph"])
+@pytest.mark.parametrize("then", ["interrupt", "approval", "kill"])
+def test_an_error_that_a_node_went_past_is_replayed(local, runner, callee, then):
+    def node(_):
+        try:
+            paid = card(callee)["log"][0]
+        except RuntimeError as error:
+            paid = shout(str(error)).result() if then == "kill" else str(error)
+        if then == "kill":
+            wait_until(lambda: saved(paid), "the fallback's write")
+            return die() if first_time() else {"log": [paid]}
+        interrupt("?") if then == "interrupt" else agentrun.approval("ship")
+        return {"log": [paid]}
+
+    if then != "kill":
+        asked(local, lambda: runner(chain(node=node)))
+        local.decide("approve")
+    [paid] = drive(local, lambda: runner(chain(node=node))).outputs["log"]
+    assert paid.endswith("the node broke")
+    assert local.lines("ran").count("card") == 1
+
+
+def test_a_task_whose_error_ends_the_node_runs_again_though_the_node_undid_it_first(local):
+    def node(_):
+        try:
+            return card("task")
+        except RuntimeError:
+            shout("undone").result()
+            raise
+
+    assert drive(local, lambda: run(chain(node=node))).outputs == {"log": ["card"]}
+    assert (local.lines("ran"), local.status()["attempt"]) == (["card", "undone", "card"], 2)
+
+
+def test_a_task_that_always_fails_makes_no_progress(local):
+    graph = chain(node=lambda _: task(lambda _: throw())(uuid.uuid4()).result())
+    assert "budget" in escalation(local, lambda: run(graph), "--set", "budget.failures=2").lower()
+
+
+def test_remaining_steps_in_a_subgraphs_input_may_differ_after_a_wait(local):
+    class State(Log):
+        remaining: RemainingSteps
+
+    inner = chain(ask=lambda _: {"log": [interrupt("?")]}).compile()
+    graph = chain(State, a=lambda _: {}, b=lambda _: {}, call=lambda state: inner.invoke(state))
+    asked(local, lambda: run(graph))
+    local.decide("approve")
+    assert drive(local, lambda: run(graph)).outputs == {"log": [True]}

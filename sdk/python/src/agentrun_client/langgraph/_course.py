@@ -103,6 +103,10 @@ class Course:
         if isinstance(graph.store, InMemoryStore):
             self._supervisor.store = StoreLog(graph.store, self.saver, record)
 
+    def waits(self) -> None:
+        """The attempt is about to stop, with the nodes that are under way past whatever they have caught."""
+        self._supervisor.calls.caught.went_on()
+
     def close(self) -> None:
         if self._supervisor.store:
             self._supervisor.store.close()
@@ -145,7 +149,7 @@ class Course:
                     f"the context is still too long after {_MOST_SHORTENINGS} calls of on_overflow"
                 )
             notes.save()
-        self._supervisor.inner_calls.inputs_may_change = True
+        self._supervisor.calls.slots.inputs_may_change = True
         return state
 
     def begin(self, first: Any, update: Any) -> Any:
@@ -180,6 +184,7 @@ class Course:
         if self._supervisor.root.status == "done":
             invocations().finish(record)
             return True
+        self.waits()
         record.asking, record.paused = self._questions.open(output.interrupts), dict(self._supervisor.paused)
         if not (record.asking or record.paused):
             raise Permanent(

@@ -53,7 +53,13 @@ class _Writer(Encoder):
         if kind is Send:
             return self.tagged("send", self.items([value.node, value.arg, value.timeout], depth))
         if isinstance(value, BaseException):
-            held = self.fields(_classes.attributes(value, ()), depth, dotted=True)
+            # The client's own marks hold only within one attempt.
+            own = {
+                name: it
+                for name, it in _classes.attributes(value, ()).items()
+                if not name.startswith("_agentrun")
+            }
+            held = self.fields(own, depth, dotted=True)
             more = {"class": _classes.remember(kind), "attributes": held}
             if isinstance(value, OSError) and value.errno is not None:
                 more["os"] = self.items([value.errno, value.strerror, value.filename], depth)

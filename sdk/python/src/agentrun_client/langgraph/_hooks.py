@@ -3,14 +3,17 @@
 Each hook hands over to the `Supervisor` of the runner's saver, and leaves any other graph as it is.
 """
 
+import asyncio
 import functools
 import threading
 import types
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from typing import Any
 
 import langgraph.types
 from langchain_core.runnables.config import var_child_runnable_config
+from langgraph._internal._future import chain_future
 from langgraph.errors import GraphInterrupt
 from langgraph.pregel import _runner as scheduler
 from langgraph.pregel._loop import PregelLoop
@@ -18,7 +21,7 @@ from langgraph.store.memory import InMemoryStore
 
 from .._errors import Permanent
 from . import _memory_store as memory_store
-from ._internals import CHECKPOINTER
+from ._internals import CHECKPOINTER, with_subgraph_number
 from ._supervisor import LoopState, Supervisor
 
 # The attribute under which a loop holds what the runner knows about it.
@@ -39,9 +42,12 @@ def _init(original: Callable[..., None], loop: Any, given: Any, **options: Any) 
     supervisor = supervisor_of(config) or getattr(saver, "supervisor", None)
     if supervisor is None:
         return original(loop, given, **options)
-    options["config"] = supervisor.entering(config, options["nodes"], given, saver is not None)
+    if made := supervisor.calls.graph(config, options["nodes"], None if saver is None else given):
+        if error := supervisor.calls.caught.replay(made):
+            raise error
+        options["config"] = with_subgraph_number(config, made.slot.number)
     original(loop, given, **options)
-    state, migrate = supervisor.entered(loop), loop._migrate_checkpoint
+    state, migrate = supervisor.entered(loop, made), loop._migrate_checkpoint
     setattr(loop, _STATE, state)
 
     def loaded(checkpoint: Any) -> None:
@@ -84,6 +90,12 @@ def _after_tick(original: Callable[..., Any], loop: Any) -> Any:
     return _tick(original, loop)
 
 
+def _leave(original: Callable[..., Any], loop: Any, kind: Any, error: Any, trace: Any) -> Any:
+    if (state := _state(loop)) and state.made:
+        state.supervisor.calls.caught.failed(state.made, error)
+    return original(loop, kind, error, trace)
+
+
 class _Numbered:
     """Schedules a `@task` under a given number, instead of the next one."""
 
@@ -98,11 +110,22 @@ def _call(original: Callable[..., Any], task: Any, function: Any, given: Any, **
     schedule = options["schedule_task"]
     # A task passes its own on to the tasks that it calls.
     schedule = schedule.schedule if isinstance(schedule, _Numbered) else schedule
-    if state := _state(loop := getattr(schedule, "__self__", None)):
-        config = var_child_runnable_config.get() or task().config
-        number, function = state.supervisor.calling_task(loop, state, task(), config, function, given)
-        options["schedule_task"] = _Numbered(schedule, number)
-    return original(task, function, given, **options)
+    if (state := _state(loop := getattr(schedule, "__self__", None))) is None:
+        return original(task, function, given, **options)
+    calls, config = state.supervisor.calls, var_child_runnable_config.get() or task().config
+    made, function = calls.task(loop, state.loaded.tasks, task(), config, function, given)
+    # Not the task's own future, whose caller might go on before its error has been noted.
+    outer: Any = asyncio.Future() if "loop" in options and isinstance(made.flow, asyncio.Task) else Future()
+    if error := calls.caught.replay(made):
+        outer.set_exception(error)
+        return outer
+    inner = original(
+        task, function, given, **options | {"schedule_task": _Numbered(schedule, made.slot.number)}
+    )
+    inner.add_done_callback(
+        lambda _: calls.caught.failed(made, None if inner.cancelled() else inner.exception())
+    )
+    return chain_future(inner, outer)
 
 
 def _interrupt(original: Callable[..., Any], value: Any, response_schema: Any) -> Any:
@@ -144,6 +167,7 @@ _HOOKS: list[tuple[Any, str, Callable[..., Any]]] = [
     (PregelLoop, "_prepare_tasks_and_emit_checkpoint", _prepare),
     (PregelLoop, "tick", _tick),
     (PregelLoop, "after_tick", _after_tick),
+    (PregelLoop, "_suppress_interrupt", _leave),
     (scheduler, "_call", _call),
     (scheduler, "_acall", _call),
     (InMemoryStore, "batch", memory_store.batch),

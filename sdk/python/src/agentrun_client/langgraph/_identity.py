@@ -8,7 +8,7 @@ import inspect
 import json
 import sys
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from functools import partial
 from types import CodeType, FrameType
 from typing import Any, TypeVar
@@ -29,17 +29,18 @@ _DEEPEST = 32
 _TOOL_CALL = "lc_tool_call_id"
 
 
-def digest(value: Any, *, into_objects: bool = False) -> str:
+def digest(value: Any, *, into_objects: bool = False, without: Collection[str] = ()) -> str:
     """The same for equal data in every process. Messages count without their ids, which are often
-    random. Other objects count by their class, and with `into_objects` also by their attributes."""
-    return _hashed(_outline(value, _DEEPEST, into_objects))
+    random. Other objects count by their class, and with `into_objects` also by their attributes.
+    Mappings count `without` those keys."""
+    return _hashed(_outline(value, _DEEPEST, into_objects, without))
 
 
 def _hashed(tree: Any) -> str:
     return hashlib.sha256(json.dumps(tree).encode()).hexdigest()[:32]
 
 
-def _outline(value: Any, depth: int, into_objects: bool) -> Any:
+def _outline(value: Any, depth: int, into_objects: bool, without: Collection[str] = ()) -> Any:
     kind = type(value)
     if isinstance(value, enum.Enum):
         return value.name
@@ -49,12 +50,13 @@ def _outline(value: Any, depth: int, into_objects: bool) -> Any:
         return value
     if depth == 0:
         return kind.__name__
-    inner = partial(_outline, depth=depth - 1, into_objects=into_objects)
+    inner = partial(_outline, depth=depth - 1, into_objects=into_objects, without=without)
     if isinstance(value, BaseMessage):
         return inner(plain(value))
     if isinstance(value, Mapping):
         return sorted(
-            ([inner(key), inner(held)] for key, held in value.items()), key=lambda it: json.dumps(it[0])
+            ([inner(key), inner(held)] for key, held in value.items() if key not in without),
+            key=lambda it: json.dumps(it[0]),
         )
     if isinstance(value, list | tuple | deque):
         return [inner(held) for held in value]

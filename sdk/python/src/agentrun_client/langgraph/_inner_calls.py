@@ -18,6 +18,7 @@ from ._renames import renamed_error
 from ._run_saver import RunSaver
 
 TASK, GRAPH = "task", "graph"
+_MOST_ABANDONED = 10
 
 
 @dataclass
@@ -33,6 +34,9 @@ class Slot:
     tool: str | None
     # It has caused an escalation, and causes no second one.
     doubted: bool = False
+    # The error that the node went past, and how often one was forgotten since it then ended the node.
+    error: str | None = None
+    forgotten: int = 0
 
 
 class Caller(NamedTuple):
@@ -52,13 +56,22 @@ class Kind(NamedTuple):
     has_progress: Callable[[Slot], bool]
     # The names that the code has now.
     existing: Callable[[], set[str]]
+    # The calls that an earlier client saved without a record, as far as their input can be read.
+    unrecorded: Callable[[], list[Slot]] = list
 
 
 @dataclass
 class _Table:
+    # In the order of their numbers.
     slots: list[Slot]
     # For each execution, the numbers that it has been given and the calls that they went to.
     taken: dict[object, dict[int, Slot]] = field(default_factory=dict)
+    # The slots by the digest of their input, since a node may make thousands of calls.
+    by_input: dict[str, list[Slot]] = field(default_factory=dict)
+
+    def add(self, slot: Slot) -> None:
+        self.slots.append(slot)
+        self.by_input.setdefault(slot.whole, []).append(slot)
 
 
 class InnerCalls:
@@ -76,27 +89,32 @@ class InnerCalls:
             taken = table.taken.setdefault(caller.execution, {})
             slot = self._find(kind, caller, call, table)
             if slot is None:
-                slot, call.number = call, max((it.number for it in table.slots), default=-1) + 1
-                table.slots.append(slot)
-                self._saver.attach(self._entry(kind, caller, slot))
+                slot, call.number = call, table.slots[-1].number + 1 if table.slots else 0
+                table.add(slot)
+                self._saver.attach(self.entry(kind, caller, slot))
             taken[slot.number] = call
             return slot
 
     def _find(self, kind: Kind, caller: Caller, call: Slot, table: _Table) -> Slot | None:
         taken = table.taken[caller.execution]
-        if len(taken) == len(table.slots) and all(table.slots[it] is taken[it] for it in taken):
+        for slot in table.by_input.get(call.whole, ()):
+            if (slot.name, slot.within, slot.tool) != (call.name, call.within, call.tool):
+                continue
+            if slot.number not in taken:
+                return slot
+            if taken[slot.number].name != slot.name:
+                raise self._doubt(kind, caller, [slot], "called two graphs in a new order, and mixed them up")
+        if len(taken) == len(table.slots):
             return None
-        near = [it for it in table.slots if (it.within, it.tool) == (call.within, call.tool)]
+        # Without a record, only the input is known.
+        unnamed = [it for it in table.slots if not it.name and it.number not in taken]
+        if same := next((it for it in unnamed if it.data == call.data), None):
+            return same
+        near = [it for it in table.slots if it.name and (it.within, it.tool) == (call.within, call.tool)]
         free = [it for it in near if it.number not in taken]
         named = [it for it in free if call.name in (it.name, self._renamed.get(it.name))]
         if same := self._with_input(named, caller, call):
             return same
-        for slot in near:
-            taker = taken.get(slot.number, slot)
-            if (slot.name, slot.whole) == (call.name, call.whole) and taker.name != slot.name:
-                raise self._doubt(
-                    kind, caller, [slot], "called two graphs in a new order, and mistook one for the other"
-                )
         # A retry policy leaves the calls of its earlier tries behind.
         repeated = {(it.name, it.whole) for it in near if it.number in taken}
         left = [it for it in free if not it.doubted and (it.name, it.whole) not in repeated]
@@ -112,11 +130,15 @@ class InnerCalls:
         displaced = [it for it in left if it in gone or (it in named and kind.has_progress(it))]
         if displaced and self.inputs_may_change:
             displaced[0].data, displaced[0].whole = call.data, call.whole
-            self._saver.attach(self._entry(kind, caller, displaced[0]))
+            self._saver.attach(self.entry(kind, caller, displaced[0]))
             return displaced[0]
         if displaced and caller.in_sequence:
             what = f"the task {call.name!r}" if kind.name == TASK else "a subgraph"
             raise self._doubt(kind, caller, displaced, f"calls {what} with another input than it did before")
+        # Each new subgraph saves a checkpoint, which counts as progress: no budget would end this.
+        abandoned = [it for it in left if it in named]
+        if kind.name == GRAPH and caller.in_sequence and len(abandoned) >= _MOST_ABANDONED:
+            raise self._doubt(kind, caller, abandoned, "calls a subgraph with a new input in each attempt")
         return None
 
     def _with_input(self, slots: list[Slot], caller: Caller, call: Slot) -> Slot | None:
@@ -126,7 +148,7 @@ class InnerCalls:
     def _doubt(self, kind: Kind, caller: Caller, slots: list[Slot], what: str) -> Exception:
         for slot in slots:
             slot.doubted = True
-            store.put(self._entry(kind, caller, slot))
+            store.put(self.entry(kind, caller, slot))
         return self._saver.fail(
             Permanent(
                 f"the node {caller.node!r} {what}, so it is not given what was saved. Take clocks, random "
@@ -137,14 +159,18 @@ class InnerCalls:
     def _prefix(self, kind: str, task_id: str) -> str:
         return f"{layout.of_thread(layout.INNER_CALLS, self._saver.thread)}{layout.token(task_id)}/{kind}/"
 
-    def _entry(self, kind: Kind, caller: Caller, slot: Slot) -> dict[str, bytes]:
+    def entry(self, kind: Kind, caller: Caller, slot: Slot) -> dict[str, bytes]:
         return {f"{self._prefix(kind.name, caller.task)}{slot.number:08x}": json.dumps(asdict(slot)).encode()}
 
     def _table(self, kind: Kind, caller: Caller) -> _Table:
         if (table := self._tables.get((kind.name, caller.task))) is None:
             with reading("the record of a node's call"):
                 slots = [Slot(**json.loads(it)) for _, it in store.scan(self._prefix(kind.name, caller.task))]
-            table = self._tables[kind.name, caller.task] = _Table(slots)
+            table = self._tables[kind.name, caller.task] = _Table([])
+            for slot in slots or kind.unrecorded():
+                table.add(slot)
+                if not slots:
+                    self._saver.attach(self.entry(kind, caller, slot))
         return table
 
     def forget(self, task_id: str) -> None:

@@ -84,7 +84,11 @@ class Invocations:
         self._done: set[int] = set()
         # For each made-up thread id of this attempt, the one that it stands for.
         self._aliases: dict[str | None, str | None] = {}
+        # The signatures of the graphs that exist, the graphs for which they were gathered, and those of
+        # graphs that have changed. An earlier client's record has an empty one.
         self._existing: set[str] = set()
+        self._searched: set[str] = set()
+        self._outdated = {""}
         # The only record, if a call took it that may not have made it.
         self._presumed: Invocation | None = None
 
@@ -96,15 +100,24 @@ class Invocations:
     def claim(self, call: Call, *, can_wait: bool) -> Invocation | None:
         """None while it is too early to say: a concurrent call may yet claim what this one resembles."""
         with self._lock:
+            self._existing.add(call.graph)
             given, call = call, call._replace(thread=self._aliases.get(call.thread, call.thread))
             free = [it for it in self._all if it.number not in self._claimed]
             if found := next((it for it in free if self._is_same(it, call)), None):
                 return self._take(found, call)
             self._check_earlier_claims(given)
             free = [it for it in free if self._may_be(it, call)]
-            for found in free:
-                if found.input is None or (found.input == call.input and _threads_agree(found, call)):
-                    return self._take(found, call)
+            alike = [
+                it for it in free if it.input is None or (it.input == call.input and _threads_agree(it, call))
+            ]
+            if found := next((it for it in alike if it.graph in (call.graph, *self._outdated)), None):
+                return self._take(found, call)
+            if alike and not can_wait:
+                self._outdated.add(alike[0].graph)
+                return self._take(alike[0], call)
+            if alike:
+                # Its graph may be one that a concurrent call has yet to build.
+                return None
             is_only = len(self._all) == 1 and not (self._claimed or self._failed)
             doubtful = [it for it in free if is_only or _threads_agree(it, call)]
             if not doubtful:
@@ -137,7 +150,8 @@ class Invocations:
             return True
         if record.within != call.within:
             return False
-        if record.graph != call.graph and record.graph not in self._existing:
+        if record.graph != call.graph and call.graph not in self._searched:
+            self._searched.add(call.graph)
             self._existing |= existing_signatures()
         return record.graph == call.graph or record.graph not in self._existing
 

@@ -12,10 +12,14 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import Checkpoint, CheckpointMetadata, CheckpointTuple, get_checkpoint_id
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.types import ERROR, RESUME
+from langgraph.constants import START
 
 from .._attempt import enclosing
 from .._errors import Permanent, Stop, leaves
+from . import _layout as layout
 from . import _records as records
+from . import _store as store
+from ._channels import Reader
 from ._encoding import load
 from ._internals import HANDLED, STARTS
 from ._layout import Scope
@@ -55,6 +59,7 @@ class RunSaver(AgentRunSaver):
         # The supervisor sets these before the graph starts.
         self.supervisor: object = None
         self.companions: Callable[[str | None, Writes], dict[str, bytes]] = lambda *_: {}
+        self.task_failed: Callable[[str, BaseException], None] = lambda *_: None
 
     def fail(self, error: Exception) -> Exception:
         """Nothing is saved after this error, and it ends the call even if a node or a handler catches it."""
@@ -83,6 +88,10 @@ class RunSaver(AgentRunSaver):
         with self._sending:
             self._attached.update(puts)
 
+    def send_soon(self, puts: dict[str, bytes]) -> None:
+        """Does not wait. What the graph saves next, be it nothing, is acknowledged after this."""
+        self._send(puts)
+
     def save_now(self, puts: Callable[[], dict[str, bytes]]) -> None:
         with self._sending:
             sent = self._send(puts())
@@ -99,8 +108,10 @@ class RunSaver(AgentRunSaver):
         with self._sending:
             # Only the top graph's checkpoints have a mark, and no task is under way at those.
             with_it = self.companions(*(task or (None, ()))) if task or mark else {}
-            puts = {**self._attached, **with_it, **puts}
-            self._attached.clear()
+            # A failed task has nothing to save, and must not seem to have made progress.
+            if puts or with_it:
+                puts = {**self._attached, **with_it, **puts}
+                self._attached.clear()
             return super()._send(puts, lingers=lingers, mark=mark)
 
     def _scope(self, config: RunnableConfig) -> Scope:
@@ -140,6 +151,14 @@ class RunSaver(AgentRunSaver):
         step = load(self.serde, header.metadata)["step"]
         return bool(step > 0 or (step == 0 and records.writes(header.scope, [header.id])[header.id]))
 
+    def first_input(self, namespace: str) -> list[Any]:
+        """What that subgraph was called with, in a list that is empty if it was not called."""
+        oldest = store.scan(Scope(self.thread, namespace).prefix(layout.HEADERS), most=1)
+        for header in (Header.decode(data) for _, data in oldest):
+            if reference := header.channels.get(START):
+                return [Reader(self.serde).value(self.thread, START, reference)[0]]
+        return []
+
     def _mark(self, scope: Scope, checkpoint: Checkpoint, metadata: CheckpointMetadata) -> Mark | None:
         if scope.namespace:
             return None
@@ -167,6 +186,8 @@ class RunSaver(AgentRunSaver):
                 self._stopped_at[self._scope(config), get_checkpoint_id(config)] = error
             elif stop := next((leaf for leaf in leaves(error) if isinstance(leaf, Stop)), None):
                 self._stopped_at[self._scope(config), get_checkpoint_id(config)] = error = stop
+            if isinstance(error, Exception):
+                self.task_failed(task_id, error)
             if isinstance(error, Stop | SystemExit) or HANDLED not in written:
                 writes = [write for write in writes if write[0] == RESUME]
         with self.failing():

@@ -12,7 +12,7 @@ from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.errors import GraphRecursionError
 
 from .. import _run
-from .._errors import Permanent
+from .._errors import Permanent, Stop
 from ._callbacks import EffectKeeper
 from ._course import Course, Options, Source, compiled, describe
 from ._exits import exits_as_failures, leave_when_terminated
@@ -140,6 +140,9 @@ def _guarded(course: Course) -> Iterator[None]:
     try:
         with exits_as_failures(course.saver.fail):
             yield
+    except Stop:
+        course.waits()
+        raise
     except GraphRecursionError as error:
         # LangGraph counts from each resume, so a retry would only grant the limit again.
         raise Permanent(str(error).partition("\n")[0]) from error

@@ -1,29 +1,28 @@
 """What the runner does inside LangGraph's loops, for one call of a graph and all its subgraphs."""
 
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
+from langgraph.channels import BaseChannel, UntrackedValue
 from langgraph.checkpoint.base import Checkpoint
 from langgraph.checkpoint.serde.types import ERROR, INTERRUPT
 from langgraph.errors import GraphInterrupt
-from langgraph.func import _TaskFunction
-from langgraph.pregel import Pregel
-from langgraph.types import Interrupt, PregelExecutableTask
+from langgraph.types import Interrupt
 
 from .._errors import Permanent
 from . import _breakpoints as breakpoints
 from . import _identity as identity
 from . import _internals as internals
 from ._breakpoints import Graph
-from ._inner_calls import GRAPH, TASK, Caller, InnerCalls, Kind, Slot
-from ._internals import PUSH, SCRATCHPAD, TASK_ID
+from ._caught import Made
+from ._internals import SCRATCHPAD, TASK_ID
 from ._invocations import Invocation
 from ._memory_store import StoreLog
+from ._node_calls import NodeCalls
 from ._questions import Asker, Questions
-from ._renames import Migration, Renamed, renamed_error, unusual_triggers
+from ._renames import Migration, Renamed, unusual_triggers
 from ._run_saver import Loaded, RunSaver
 
 
@@ -32,6 +31,8 @@ class LoopState:
     """What is known about one run of a graph's or a subgraph's loop."""
 
     supervisor: "Supervisor"
+    # The call, if it is a subgraph that a node has called.
+    made: Made | None
     # Set from the loading of a checkpoint until its tasks have been prepared.
     migration: Migration | None = None
     loaded: Loaded = field(default_factory=Loaded)
@@ -45,7 +46,7 @@ class Supervisor:
     ) -> None:
         self._graph, self.saver, self._record, self._renamed = graph, saver, record, renamed
         self._questions = questions
-        self.inner_calls = InnerCalls(saver, renamed)
+        self.calls = NodeCalls(saver, renamed, may_lack_records=record.input is None)
         self.store: StoreLog | None = None
         # The top graph's latest loop, and the breakpoints that it has met.
         self.root: Any = None
@@ -53,38 +54,36 @@ class Supervisor:
         # The namespaces of the subgraphs that have no checkpoints, and so no lasting ids, each with
         # the execution of the task that called it.
         self._unsaved: dict[str, object] = {}
-        saver.supervisor, saver.companions = self, self._companions
+        saver.supervisor, saver.companions, saver.task_failed = (
+            self,
+            self._companions,
+            self.calls.caught.ended,
+        )
 
     def _companions(self, task_id: str | None, writes: Sequence[tuple[str, Any]]) -> dict[str, bytes]:
         """What is saved in one batch with a task's writes, or else with the top graph's checkpoint."""
         channels = {channel for channel, _ in writes}
         if task_id and channels.isdisjoint((ERROR, INTERRUPT)) and channels:
             self._questions.forget(task_id)
-            self.inner_calls.forget(task_id)
+            self.calls.slots.forget(task_id)
+            self.calls.caught.forget(task_id)
         return self.store.take(task_id) if self.store and (channels or not task_id) else {}
 
-    def entering(self, config: RunnableConfig, nodes: Any, given: Any, is_saved: bool) -> RunnableConfig:
-        """A loop is about to be made. Returns its config."""
-        task, namespace = internals.current_task(config), config["configurable"].get("checkpoint_ns", "")
-        if task is None or isinstance(getattr(task.proc, "steps", [None])[0], Pregel):
-            return config
-
-        def has_progress(slot: Slot) -> bool:
-            return self.saver.has_progress(f"{namespace}|{slot.number}" if slot.number else namespace)
-
-        kind = Kind(GRAPH, has_progress, identity.existing_signatures)
-        slot = self._place(kind, task, config, identity.signature(nodes), given if is_saved else None)
-        return internals.with_subgraph_number(config, slot.number)
-
-    def entered(self, loop: Any) -> LoopState:
+    def entered(self, loop: Any, made: Made | None) -> LoopState:
         namespace = loop.config["configurable"].get("checkpoint_ns", "")
+        kept = {
+            name
+            for name, it in loop.specs.items()
+            if isinstance(it, BaseChannel) and not isinstance(it, UntrackedValue)
+        }
+        self.calls.unsaved_keys |= loop.specs.keys() - kept
         if not loop.is_nested:
             self.root, self.paused = loop, {}
         if loop.checkpointer is None:
             self._unsaved[namespace] = loop.config["configurable"][SCRATCHPAD].interrupt_counter
         else:
             self.saver.triggers[namespace] = unusual_triggers(loop.nodes)
-        return LoopState(self)
+        return LoopState(self, made)
 
     def loaded(self, loop: Any, state: LoopState, checkpoint: Checkpoint) -> None:
         state.loaded = self.saver.loaded.pop(checkpoint["id"], Loaded())
@@ -146,56 +145,3 @@ class Supervisor:
             namespace = outer if ":" in outer.rpartition("|")[2] else outer.rpartition("|")[0]
             asker = Asker(namespace.rpartition(":")[2], namespace, self._unsaved[outer], tool, in_sequence)
         return self._questions.interrupt(asker, value, schema)
-
-    def calling_task(
-        self,
-        loop: Any,
-        state: LoopState,
-        task: PregelExecutableTask,
-        config: RunnableConfig,
-        function: Any,
-        given: Any,
-    ) -> tuple[int, Callable[..., Any]]:
-        """The number of a call of a `@task`, and its function under the name that it was saved with."""
-        name, saved = _task_name(function), state.loaded.tasks
-        namespace = task.config["configurable"]["checkpoint_ns"]
-
-        def id_of(number: int, called: str) -> str:
-            return internals.task_id(
-                loop, called, PUSH, internals.path_text(task.path), str(number), under=namespace
-            )
-
-        def saved_id(number: int) -> str | None:
-            return saved.get(internals.path_text((PUSH, task.path, number, True)))
-
-        def existing() -> set[str]:
-            return {_task_name(it.func) for it in identity.instances(_TaskFunction)}
-
-        kind = Kind(TASK, lambda slot: saved_id(slot.number) == id_of(slot.number, slot.name), existing)
-        slot = self._place(kind, task, config, name, given)
-        former = slot.name
-        # An earlier client kept no names, but a task's id depends on its name.
-        if loop.checkpoint["id"] == loop.checkpoint_id_saved and (found := saved_id(slot.number)):
-            names = [former, *(old for old, new in self._renamed.items() if new == name)]
-            former = next((it for it in names if id_of(slot.number, it) == found), "")
-            if not former:
-                raise self.saver.fail(
-                    renamed_error(f"task that came before {name!r}, called", "its old name")
-                )
-        if former != name:
-            function = functools.partial(function)
-            function.__name__ = former
-        return slot.number, function
-
-    def _place(
-        self, kind: Kind, task: PregelExecutableTask, config: RunnableConfig, name: str, given: Any
-    ) -> Slot:
-        tool = identity.tool_call(task, config)
-        in_sequence = tool is not None or identity.is_in_sequence(task)
-        caller = Caller(task.id, task.name, task.config["configurable"][SCRATCHPAD].call_counter, in_sequence)
-        digests = identity.digest(given), identity.digest(given, into_objects=True)
-        return self.inner_calls.place(kind, caller, Slot(0, name, *digests, self.saver.step_around(), tool))
-
-
-def _task_name(function: Any) -> str:
-    return str(getattr(function, "__name__", None) or getattr(function, "func", type(function)).__name__)

@@ -1,0 +1,136 @@
+"""Replays the error of a `@task` or a subgraph that its node caught and went past.
+
+Run again, the call might succeed, and the node would take a second branch after the first. An error
+is saved only once the node goes on: saved at once, each failing attempt would count as progress.
+"""
+
+import asyncio
+import base64
+import json
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from langgraph.errors import GraphBubbleUp
+
+from .._errors import Permanent, UnstorableValue, describe, leaves
+from ._encoding import dump, load, reading
+from ._inner_calls import Slot
+from ._run_saver import RunSaver
+
+# Forgetting an error is a write, and so progress. No budget would end a run that did it for ever.
+_MOST_FORGOTTEN = 5
+
+
+@dataclass
+class Made:
+    """A call that a node has made in this attempt."""
+
+    task: str
+    slot: Slot
+    # The slot as it is to be stored.
+    entry: Callable[[], dict[str, bytes]]
+    # The asyncio task or the thread that made it.
+    flow: object
+    error: BaseException | None = None
+
+
+def flow() -> object:
+    try:
+        return asyncio.current_task() or threading.current_thread()
+    except RuntimeError:
+        return threading.current_thread()
+
+
+class Caught:
+    def __init__(self, saver: RunSaver) -> None:
+        self._saver = saver
+        self._lock = threading.Lock()
+        # By the id of the task that made them: the failed calls whose error is not saved, and those whose is.
+        self._open: dict[str, list[Made]] = {}
+        self._saved: dict[str, list[Made]] = {}
+
+    def replay(self, made: Made) -> BaseException | None:
+        """Returns the error to raise in place of making the call, if there is one."""
+        error = self._stored(made.slot) if made.slot.error else None
+        if error:
+            made.error = error
+            with self._lock:
+                self._saved.setdefault(made.task, []).append(made)
+        return error
+
+    def failed(self, made: Made, error: BaseException | None) -> None:
+        if isinstance(error, Exception) and not isinstance(error, GraphBubbleUp):
+            made.error = error
+            with self._lock:
+                self._open.setdefault(made.task, []).append(made)
+
+    def _stored(self, slot: Slot) -> BaseException:
+        stored = json.loads(slot.error or "")
+        if isinstance(stored, str):
+            raise self._saver.fail(
+                Permanent(
+                    f"a node went past an error that could not be stored, and so cannot take the same branch "
+                    f"again: {stored}. Let the task or the subgraph return its failure as a value, and rewind"
+                )
+            )
+        what = "an error that a node caught"
+        with self._saver.failing(), reading(what):
+            blob = (stored[0], b"", stored[0], base64.b64decode(stored[1]))
+            error: BaseException = load(self._saver.serde, blob, what)
+        return error
+
+    def has_unsaved(self, task_id: str) -> bool:
+        return bool(self._open.get(task_id))
+
+    def went_on(self, task_id: str | None = None, only: object = None) -> None:
+        """Saves the errors of a task's calls, or of every task's. `only` limits it to one flow's."""
+        puts: dict[str, bytes] = {}
+        with self._lock:
+            for caller in list(self._open) if task_id is None else [task_id]:
+                for made in self._failed(caller, only):
+                    made.slot.error = self._encoded(made.error)
+                    self._saved.setdefault(caller, []).append(made)
+                    puts |= made.entry()
+        if puts:
+            self._saver.save_now(lambda: puts)
+
+    def _failed(self, task_id: str, only: object) -> list[Made]:
+        calls = self._open.get(task_id, [])
+        failed = [it for it in calls if only in (None, it.flow)]
+        if failed:
+            calls[:] = [it for it in calls if not any(it is other for other in failed)]
+        return failed
+
+    def _encoded(self, error: BaseException | None) -> str:
+        assert error
+        try:
+            *_, encoding, data = dump(self._saver.serde, error, "the error")
+        except UnstorableValue:
+            return json.dumps(describe(error))
+        return json.dumps([encoding, base64.b64encode(data).decode()])
+
+    def forget(self, task_id: str) -> None:
+        """The task has finished."""
+        self._open.pop(task_id, None)
+        self._saved.pop(task_id, None)
+
+    def ended(self, task_id: str, error: BaseException) -> None:
+        """The call whose error has ended the task runs again in the next attempt."""
+        puts: dict[str, bytes] = {}
+        with self._lock:
+            self._open.pop(task_id, None)
+            for made in self._saved.pop(task_id, []):
+                if made.slot.forgotten < _MOST_FORGOTTEN and any(it is made.error for it in _causes(error)):
+                    made.slot.error, made.slot.forgotten = None, made.slot.forgotten + 1
+                    puts |= made.entry()
+        if puts:
+            self._saver.send_soon(puts)
+
+
+def _causes(error: BaseException, room: int = 16) -> Iterator[BaseException]:
+    yield error
+    for leaf in leaves(error):
+        yield leaf
+        if leaf.__cause__ and room:
+            yield from _causes(leaf.__cause__, room - 1)

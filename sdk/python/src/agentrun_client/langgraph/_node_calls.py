@@ -1,0 +1,121 @@
+"""Describes the `@task`s and subgraphs that a node calls, so that each gets its number or its error."""
+
+import functools
+from collections.abc import Callable
+from itertools import count
+from typing import Any, NamedTuple
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.func import _TaskFunction
+from langgraph.pregel import Pregel
+from langgraph.types import PregelExecutableTask
+
+from .._errors import Permanent
+from . import _identity as identity
+from . import _internals as internals
+from ._caught import Caught, Made, flow
+from ._inner_calls import GRAPH, TASK, Caller, InnerCalls, Kind, Slot
+from ._internals import PUSH, SCRATCHPAD
+from ._renames import Renamed
+from ._run_saver import RunSaver
+
+
+class TaskCall(NamedTuple):
+    made: Made
+    # The task's function, under the name that the call was saved with.
+    function: Callable[..., Any]
+
+
+class NodeCalls:
+    def __init__(self, saver: RunSaver, renamed: Renamed, *, may_lack_records: bool) -> None:
+        self._saver, self._renamed, self._may_lack_records = saver, renamed, may_lack_records
+        self.slots, self.caught = InnerCalls(saver, renamed), Caught(saver)
+        # The state's keys that LangGraph does not save, such as `remaining_steps`.
+        self.unsaved_keys: set[str] = set()
+
+    def graph(self, config: RunnableConfig, nodes: Any, given: Any) -> Made | None:
+        """None for the top graph, and for a subgraph that is itself a node."""
+        task, namespace = internals.current_task(config), config["configurable"].get("checkpoint_ns", "")
+        if task is None or isinstance(getattr(task.proc, "steps", [None])[0], Pregel):
+            return None
+
+        def namespace_of(number: int) -> str:
+            return f"{namespace}|{number}" if number else namespace
+
+        def unrecorded() -> list[Slot]:
+            """Calls in sequence keep their numbers without this."""
+            slots: list[Slot] = []
+            is_parallel = identity.tool_call(task, config) or not identity.is_in_sequence(task)
+            for number in count() if self._may_lack_records and is_parallel else ():
+                if not (inputs := self._saver.first_input(namespace_of(number))):
+                    break
+                slots.append(Slot(number, "", self._digest(inputs[0]), "", None, None))
+            return slots
+
+        def has_progress(slot: Slot) -> bool:
+            return self._saver.has_progress(namespace_of(slot.number))
+
+        kind = Kind(GRAPH, has_progress, identity.existing_signatures, unrecorded)
+        return self._place(kind, task, config, identity.signature(nodes), given)
+
+    def task(
+        self,
+        loop: Any,
+        saved: dict[str, str],
+        caller: PregelExecutableTask,
+        config: RunnableConfig,
+        function: Any,
+        given: Any,
+    ) -> TaskCall:
+        """`saved` has the id of each task with writes on the loaded checkpoint, by its path."""
+        name, namespace = _task_name(function), caller.config["configurable"]["checkpoint_ns"]
+
+        def id_of(number: int, called: str) -> str:
+            path = internals.path_text(caller.path)
+            return internals.task_id(loop, called, PUSH, path, str(number), under=namespace)
+
+        def saved_id(number: int) -> str | None:
+            is_resumed = loop.checkpoint["id"] == loop.checkpoint_id_saved
+            return saved.get(internals.path_text((PUSH, caller.path, number, True))) if is_resumed else None
+
+        def existing() -> set[str]:
+            return {_task_name(it.func) for it in identity.instances(_TaskFunction)}
+
+        kind = Kind(TASK, lambda slot: saved_id(slot.number) == id_of(slot.number, slot.name), existing)
+        made = self._place(kind, caller, config, name, given)
+        former, number = made.slot.name, made.slot.number
+        # An earlier client kept no names, but a task's id depends on its name.
+        if found := saved_id(number):
+            known = next((it for it in (former, *self._renamed) if id_of(number, it) == found), None)
+            if known is None:
+                raise self._saver.fail(
+                    Permanent(
+                        f"the node {caller.name!r} calls the task {name!r} where the run saved another. "
+                        f"Give the runner renamed={{'its old name': {name!r}}}, or None to drop it, and retry"
+                    )
+                )
+            former = known if self._renamed.get(known) == name else former
+        if former != name:
+            function = functools.partial(function)
+            function.__name__ = former
+        return TaskCall(made, function)
+
+    def _digest(self, given: Any, *, into_objects: bool = False) -> str:
+        return identity.digest(given, into_objects=into_objects, without=self.unsaved_keys)
+
+    def _place(
+        self, kind: Kind, task: PregelExecutableTask, config: RunnableConfig, name: str, given: Any
+    ) -> Made:
+        tool = identity.tool_call(task, config)
+        in_sequence = tool is not None or identity.is_in_sequence(task)
+        caller = Caller(task.id, task.name, task.config["configurable"][SCRATCHPAD].call_counter, in_sequence)
+        digests = self._digest(given), self._digest(given, into_objects=True)
+        slot = self.slots.place(kind, caller, Slot(0, name, *digests, self._saver.step_around(), tool))
+        # A call that only replays, such as the undoing of a failed one, takes no new branch.
+        if self.caught.has_unsaved(task.id) and not (slot.error or kind.has_progress(slot)):
+            self.caught.went_on(task.id, only=flow())
+        return Made(task.id, slot, functools.partial(self.slots.entry, kind, caller, slot), flow())
+
+
+def _task_name(function: Any) -> str:
+    return str(getattr(function, "__name__", None) or getattr(function, "func", type(function)).__name__)
