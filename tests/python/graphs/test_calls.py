@@ -245,3 +245,33 @@ def test_remaining_steps_in_a_subgraphs_input_may_differ_after_a_wait(local):
     asked(local, lambda: run(graph))
     local.decide("approve")
     assert drive(local, lambda: run(graph)).outputs == {"log": [True]}
+
+
+@pytest.mark.parametrize("caller", ["node", "program"])
+def test_a_graph_that_failed_is_not_tried_again_once_an_effect_has_stood_in_for_it(local, caller):
+    @agentrun.effect("wallet")
+    def wallet():
+        note("wallet")
+        return "wallet"
+
+    def pay(_=None):
+        try:
+            paid = invoke(chain(card=declined_once), {})["log"]
+        except RuntimeError:
+            paid = [wallet()]
+        return die() if first_time() else {"log": paid}
+
+    ended = drive(local, lambda: run(chain(pay=pay)) if caller == "node" else agentrun.run(pay))
+    assert (ended.outputs, local.lines("ran")) == ({"log": ["wallet"]}, ["card", "wallet"])
+
+
+def test_a_graph_whose_error_ends_the_attempt_resumes_though_a_step_came_between(local):
+    def main():
+        try:
+            return invoke(chain(card=declined_once), {})
+        except RuntimeError:
+            agentrun.call("log", note, "logged")
+            raise
+
+    assert drive(local, lambda: agentrun.run(main)).outputs == {"log": ["card"]}
+    assert (local.lines("ran"), local.status()["attempt"]) == (["card", "logged", "card"], 2)

@@ -10,7 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Protocol
 
 from . import _exit
 from ._ahead import Ahead
@@ -95,6 +95,16 @@ def enclosing() -> Iterator[Work]:
         work = work.parent
 
 
+class Observer(Protocol):
+    """A framework's adapter, which keeps track of errors that no step has raised."""
+
+    def going_on(self) -> None:
+        """The caller is about to run a step, or to wait."""
+
+    def failing(self, error: BaseException) -> None:
+        """The attempt is about to end with this error."""
+
+
 class Attempt:
     """Its sets and dicts change only by single operations, so a signal handler may read them."""
 
@@ -122,6 +132,13 @@ class Attempt:
         self.stopped: str | None = None
         self.closing: str | None = None
         self.completed = False
+        # Whether it has had a SIGTERM.
+        self.terminated = False
+        self.observers: set[Observer] = set()
+
+    def going_on(self) -> None:
+        for observer in self.observers.copy():
+            observer.going_on()
 
     def close(self) -> None:
         self.blocking.transport.close()

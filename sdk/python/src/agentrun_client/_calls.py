@@ -106,6 +106,7 @@ async def _wait(link: Link, requests: dict[str, bytes]) -> dict[str, Any]:
                 raise Refused(f"the wait {key!r} was refused: {refusal}", refusal.code) from None
         for reply in replies.values():
             if reply["action"] == "stop":
+                link.attempt.going_on()
                 await link.stop(reply.get("message"))
     return replies
 
@@ -154,6 +155,8 @@ async def complete(link: Link, outputs: object) -> None:
 
 
 async def report(link: Link, error: BaseException) -> None:
+    for observer in link.attempt.observers.copy():
+        observer.failing(error)
     failure = classify(error)
     fields = {"class": failure.failure_class, "message": describe(failure), **link.attempt.causes.name(error)}
     try:

@@ -151,7 +151,7 @@ def _sigterm(attempt: Attempt) -> Iterator[threading.Event]:
         if os.getpid() != pid:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
             signal.raise_signal(signal.SIGTERM)
-        attempt.closing = "the agent was told to terminate"
+        attempt.closing, attempt.terminated = "the agent was told to terminate", True
         attempt.after_effect = again
         if not terminated.is_set():
             terminated.set()

@@ -148,6 +148,7 @@ async def _until_settled(link: Link, step: Step, work: Work) -> Any:
         work.id, work.idempotency_key, work.probing = begun.get("id"), begun["idempotencyKey"], probing
         work.collect_usage()
         try:
+            link.attempt.going_on()
             encoded, result = await _execute(link, step, probing)
         except GeneratorExit:
             raise

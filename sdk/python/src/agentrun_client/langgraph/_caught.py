@@ -1,7 +1,7 @@
-"""Replays the error of a `@task` or a subgraph that its node caught and went past.
+"""Replays the error of a graph, a subgraph or a `@task` that its caller caught and went past.
 
-Run again, the call might succeed, and the node would take a second branch after the first. An error
-is saved only once the node goes on: saved at once, each failing attempt would count as progress.
+Run again, the call might succeed, and the caller would take a second branch after the first. An
+error is saved only once the caller goes on: saved at once, each failing attempt would count as progress.
 """
 
 import asyncio
@@ -11,20 +11,25 @@ import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.errors import GraphBubbleUp
 
+from .._attempt import current
 from .._errors import Permanent, UnstorableValue, describe, leaves
 from ._encoding import dump, load, reading
 from ._inner_calls import Slot
+from ._internals import TASK_ID
 from ._run_saver import RunSaver
 
 # Forgetting an error is a write, and so progress. No budget would end a run that did it for ever.
 _MOST_FORGOTTEN = 5
+# Stands for the task's id if the program itself makes the call.
+PROGRAM = "program"
 
 
 @dataclass
 class Made:
-    """A call that a node has made in this attempt."""
+    """A call that was made in this attempt."""
 
     task: str
     slot: Slot
@@ -57,6 +62,7 @@ class Caught:
             made.error = error
             with self._lock:
                 self._saved.setdefault(made.task, []).append(made)
+            current().observers.add(self)
         return error
 
     def failed(self, made: Made, error: BaseException | None) -> None:
@@ -64,17 +70,26 @@ class Caught:
             made.error = error
             with self._lock:
                 self._open.setdefault(made.task, []).append(made)
+            current().observers.add(self)
+
+    def going_on(self) -> None:
+        task_id = (var_child_runnable_config.get() or {}).get("configurable", {}).get(TASK_ID)
+        self.went_on(task_id or PROGRAM, only=flow() if task_id else None)
+
+    def failing(self, error: BaseException) -> None:
+        if puts := self._forgetting(PROGRAM, error):
+            self._saver.save_now(lambda: puts)
 
     def _stored(self, slot: Slot) -> BaseException:
         stored = json.loads(slot.error or "")
         if isinstance(stored, str):
             raise self._saver.fail(
                 Permanent(
-                    f"a node went past an error that could not be stored, and so cannot take the same branch "
-                    f"again: {stored}. Let the task or the subgraph return its failure as a value, and rewind"
+                    "the agent went past an error that could not be stored, and cannot take the same branch "
+                    f"again: {stored}. Let the task or the graph return its failure as a value, and rewind"
                 )
             )
-        what = "an error that a node caught"
+        what = "an error that the agent caught"
         with self._saver.failing(), reading(what):
             blob = (stored[0], b"", stored[0], base64.b64decode(stored[1]))
             error: BaseException = load(self._saver.serde, blob, what)
@@ -97,7 +112,7 @@ class Caught:
 
     def _failed(self, task_id: str, only: object) -> list[Made]:
         calls = self._open.get(task_id, [])
-        failed = [it for it in calls if only in (None, it.flow)]
+        failed = [it for it in calls if only in (None, it.flow) or _has_ended(it.flow)]
         if failed:
             calls[:] = [it for it in calls if not any(it is other for other in failed)]
         return failed
@@ -116,7 +131,11 @@ class Caught:
         self._saved.pop(task_id, None)
 
     def ended(self, task_id: str, error: BaseException) -> None:
-        """The call whose error has ended the task runs again in the next attempt."""
+        if puts := self._forgetting(task_id, error):
+            self._saver.send_soon(puts)
+
+    def _forgetting(self, task_id: str, error: BaseException) -> dict[str, bytes]:
+        """The call whose error has ended its caller runs again in the next attempt."""
         puts: dict[str, bytes] = {}
         with self._lock:
             self._open.pop(task_id, None)
@@ -124,8 +143,11 @@ class Caught:
                 if made.slot.forgotten < _MOST_FORGOTTEN and any(it is made.error for it in _causes(error)):
                     made.slot.error, made.slot.forgotten = None, made.slot.forgotten + 1
                     puts |= made.entry()
-        if puts:
-            self._saver.send_soon(puts)
+        return puts
+
+
+def _has_ended(started: object) -> bool:
+    return isinstance(started, asyncio.Task) and started.done()
 
 
 def _causes(error: BaseException, room: int = 16) -> Iterator[BaseException]:

@@ -13,7 +13,7 @@ from langgraph.pregel import Pregel
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command, GraphOutput, StateSnapshot
 
-from .._attempt import enclosing
+from .._attempt import current, enclosing
 from .._errors import Permanent, Unavailable
 from .._sync import info
 from . import _hooks as hooks
@@ -21,6 +21,7 @@ from . import _identity as identity
 from . import _waits as waits
 from ._breakpoints import Graph
 from ._callbacks import Meter
+from ._caught import PROGRAM, Made
 from ._invocations import Call, Invocation, invocations
 from ._memory_store import StoreLog
 from ._questions import Questions
@@ -100,8 +101,22 @@ class Course:
         )
         if record.input is None and not record.asking:
             record.asking = self._questions.adopt()
+        tried = invocations().tries[record.number]
+        self._made = Made(
+            PROGRAM, *self._supervisor.calls.slots.of_program(f"call-{record.number}", tried), None
+        )
         if isinstance(graph.store, InMemoryStore):
             self._supervisor.store = StoreLog(graph.store, self.saver, record)
+
+    def replay_error(self) -> None:
+        """Raises what this call raised in an earlier attempt, if the program went past that."""
+        if error := self._supervisor.calls.caught.replay(self._made):
+            raise error
+
+    def failed(self, error: Exception) -> None:
+        # A step around the call replays its own failure.
+        if error is not self._made.error and self._record.within is None:
+            self._supervisor.calls.caught.failed(self._made, error)
 
     def waits(self) -> None:
         """The attempt is about to stop, with the nodes that are under way past whatever they have caught."""
@@ -156,6 +171,7 @@ class Course:
         """The input of this attempt's first invocation."""
         if self._has_begun:
             return self.resume(update)
+        current().going_on()
         if first is None or callable(first):
             first = first(self._run.input) if first else self._run.input
         # To LangGraph, None means a resume.

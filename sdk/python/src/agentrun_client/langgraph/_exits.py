@@ -105,9 +105,7 @@ def _watch(attempt: Attempt) -> None:
     since = None
     while True:
         time.sleep(_LOOK_AGAIN)
-        if attempt.closing != "the agent was told to terminate" or any(
-            work.is_effect for work in attempt.under_way.copy()
-        ):
+        if not attempt.terminated or any(work.is_effect for work in attempt.under_way.copy()):
             since = None
         elif (
             time.monotonic() - (since := since or time.monotonic()) > _PATIENCE_SECONDS and _has_busy_worker()

@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import NamedTuple
 
+from .. import values
 from .._errors import Permanent
 from . import _layout as layout
 from . import _store as store
@@ -172,6 +173,14 @@ class InnerCalls:
                 if not slots:
                     self._saver.attach(self.entry(kind, caller, slot))
         return table
+
+    def of_program(self, name: str, number: int) -> tuple[Slot, Callable[[], dict[str, bytes]]]:
+        """The slot of one try of a call of the top graph, which is stored only to hold an error."""
+        key = f"{self._prefix(GRAPH, name)}{number:08x}"
+        with reading("the record of a graph's call"):
+            stored = values.get(key)
+            slot = Slot(**json.loads(stored)) if stored else Slot(number, "", "", "", None, None)
+        return slot, lambda: {key: json.dumps(asdict(slot)).encode()}
 
     def forget(self, task_id: str) -> None:
         """The task has finished."""

@@ -6,6 +6,7 @@ A call is known by its thread, its graph and its input, since concurrent calls c
 import json
 import re
 import threading
+from collections import Counter
 from dataclasses import asdict, dataclass, field
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -82,6 +83,8 @@ class Invocations:
         self._claimed: dict[int, Call] = {}
         self._failed: dict[int, Call] = {}
         self._done: set[int] = set()
+        # How often each has been made.
+        self.tries: Counter[int] = Counter()
         # For each made-up thread id of this attempt, the one that it stands for.
         self._aliases: dict[str | None, str | None] = {}
         # The signatures of the graphs that exist, the graphs for which they were gathered, and those of
@@ -179,6 +182,7 @@ class Invocations:
 
     def _take(self, record: Invocation, call: Call) -> Invocation:
         self._claimed[record.number] = call
+        self.tries[record.number] += 1
         self._failed.pop(record.number, None)
         if call.thread is not None and call.thread != record.thread:
             self._aliases[call.thread] = record.thread

@@ -138,17 +138,27 @@ def _held(record: Invocation) -> Iterator[None]:
 def _guarded(course: Course) -> Iterator[None]:
     leave_when_terminated()
     try:
-        with exits_as_failures(course.saver.fail):
+        course.replay_error()
+        with _true_cause(course), exits_as_failures(course.saver.fail):
             yield
     except Stop:
         course.waits()
         raise
+    except Exception as error:
+        course.failed(error)
+        raise
+    finally:
+        course.close()
+
+
+@contextlib.contextmanager
+def _true_cause(course: Course) -> Iterator[None]:
+    try:
+        yield
     except GraphRecursionError as error:
         # LangGraph counts from each resume, so a retry would only grant the limit again.
         raise Permanent(str(error).partition("\n")[0]) from error
     except Exception:
-        # A node may have caught the real cause, and failed in another way.
+        # A node may have caught the runner's error, and failed in another way.
         course.saver.check()
         raise
-    finally:
-        course.close()
