@@ -38,7 +38,11 @@ impl Election {
         let mut failing = false;
         loop {
             match self.round().await {
-                Ok(()) => failing = false,
+                // Only a whole round counts: an API server that takes no writes takes no renewals.
+                Ok(()) => {
+                    self.sight.contact();
+                    failing = false;
+                }
                 Err(error) => {
                     self.sight.lose();
                     if !std::mem::replace(&mut failing, true) {
@@ -57,7 +61,6 @@ impl Election {
     async fn round(&mut self) -> Result<(), ApiError> {
         let began = Instant::now();
         let lease = call_within(DEADLINE, self.api.get_opt(LEADER_LEASE)).await?.unwrap_or_default();
-        self.sight.contact();
         let silence = self.stopwatch.unchanged_for(LEADER_LEASE, heartbeat_of(&lease), &self.sight);
         let due = match holder_of(&lease) {
             Some(holder) if holder == self.identity => {

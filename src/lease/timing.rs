@@ -5,52 +5,78 @@ use std::{collections::HashMap, time::Duration};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-/// Contacts are made each second. A longer gap than this is an outage, or a pause of our own.
+/// Contacts are made each second. A longer gap than this has a failure in it, or a pause of our own.
 const LONGEST_GAP: Duration = Duration::from_secs(3);
+/// A gap up to this long is one call that failed or timed out. A longer one is an outage, after which
+/// every holder needs time to renew.
+const LONGEST_LAPSE: Duration = Duration::from_secs(5);
 
-/// Whether the API server has been answering. While it is not, nobody can renew, so no silence counts.
+/// A clock that runs while the API server is answering. While it is not, nobody can renew, so no
+/// silence counts. A lapse stops the clock, and an outage also sets every stopwatch back to zero.
 #[derive(Default)]
-pub struct Sight(Mutex<Option<Unbroken>>);
+pub struct Sight(Mutex<Contacts>);
 
-#[derive(Clone, Copy)]
-struct Unbroken {
-    since: Instant,
-    last: Instant,
+#[derive(Clone, Copy, Default)]
+struct Contacts {
+    last: Option<Instant>,
+    /// A call has failed since then.
+    failed: bool,
+    /// The clock at the last contact, and at the end of the last outage.
+    reading: Duration,
+    outage_ended: Duration,
+}
+
+impl Contacts {
+    fn is_outage(self) -> bool {
+        self.last.is_none_or(|last| last.elapsed() > LONGEST_LAPSE)
+    }
+
+    fn now(self) -> Duration {
+        let gap = self.last.map(|last| last.elapsed()).filter(|gap| !self.failed && *gap <= LONGEST_GAP);
+        self.reading + gap.unwrap_or_default()
+    }
+
+    /// How far the clock has run since it read `then`, or since the last outage.
+    fn time_since(self, then: Duration) -> Option<Duration> {
+        (!self.is_outage()).then(|| self.now().saturating_sub(then.max(self.outage_ended)))
+    }
 }
 
 impl Sight {
     pub fn contact(&self) {
-        let now = Instant::now();
-        let since = self.since().unwrap_or(now);
-        *self.0.lock() = Some(Unbroken { since, last: now });
+        let mut contacts = self.0.lock();
+        let reading = contacts.now();
+        let outage_ended = if contacts.is_outage() { reading } else { contacts.outage_ended };
+        *contacts = Contacts { last: Some(Instant::now()), failed: false, reading, outage_ended };
     }
 
     pub fn lose(&self) {
-        *self.0.lock() = None;
+        self.0.lock().failed = true;
     }
 
+    /// When the last outage would have ended, had there been no lapse since. `None` during one.
     pub fn since(&self) -> Option<Instant> {
-        self.0.lock().filter(|sight| sight.last.elapsed() <= LONGEST_GAP).map(|sight| sight.since)
+        Instant::now().checked_sub(self.0.lock().time_since(Duration::ZERO)?)
     }
 }
 
-/// For each key, when its state was last seen to change.
+/// For each key, its state and the reading of the [`Sight`] when that was last seen to change.
 #[derive(Default)]
-pub struct Stopwatches(Mutex<HashMap<String, (String, Instant)>>);
+pub struct Stopwatches(Mutex<HashMap<String, (String, Duration)>>);
 
 impl Stopwatches {
-    /// Notes the state of `key`, and returns how long it has been the same, in sight throughout.
+    /// Notes the state of `key`, and returns how long it has been the same while in sight.
     pub fn unchanged_for(&self, key: &str, state: String, sight: &Sight) -> Duration {
-        let mut watches = self.0.lock();
+        let (mut watches, contacts) = (self.0.lock(), *sight.0.lock());
         let changed = match watches.get(key) {
             Some((known, changed)) if *known == state => *changed,
             _ => {
-                let now = Instant::now();
+                let now = contacts.now();
                 watches.insert(key.to_owned(), (state, now));
                 now
             }
         };
-        sight.since().map_or(Duration::ZERO, |since| since.max(changed).elapsed())
+        contacts.time_since(changed).unwrap_or_default()
     }
 
     pub fn forget(&self, key: &str) {
@@ -87,5 +113,27 @@ mod tests {
         assert_eq!(silence("b"), 0);
         pass(3, Some(&sight)).await;
         assert_eq!(silence("b"), 2);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_failed_call_now_and_then_stops_the_clock_and_does_not_set_it_back() {
+        let (sight, watches) = (Sight::default(), Stopwatches::default());
+        let silence = || watches.unchanged_for("lease", "same".into(), &sight).as_secs();
+        sight.contact();
+        silence();
+        // A call is refused at once, or times out.
+        for (counted, call_takes) in [(4, 0), (8, 2), (12, 0)] {
+            pass(4, Some(&sight)).await;
+            pass(1 + call_takes, None).await;
+            sight.lose();
+            assert_eq!(silence(), counted);
+            pass(1, Some(&sight)).await;
+            assert_eq!((silence(), sight.since().unwrap().elapsed().as_secs()), (counted, counted));
+        }
+
+        sight.lose();
+        pass(6, None).await;
+        pass(2, Some(&sight)).await;
+        assert_eq!(silence(), 1, "an outage sets it back");
     }
 }
