@@ -54,7 +54,7 @@ pub use writer::{Halt, Writer};
 
 use crate::{
     ambient::Ambient,
-    store::{Store, StoreError},
+    store::{Patient, Store, StoreError},
 };
 
 /// The place of one run in a store.
@@ -85,6 +85,14 @@ impl Journal {
     /// See [`Store::paused`].
     pub fn paused(&self) -> std::time::Duration {
         self.store.paused()
+    }
+
+    /// For packing and pruning. No call waits for those, so their failures must not pause the attempt's clocks.
+    fn for_housekeeping(&self) -> Self {
+        match self.store.underlying() {
+            Some(store) => Self { store: Arc::new(Patient::in_background(store)), ..self.clone() },
+            None => self.clone(),
+        }
     }
 
     pub fn ambient(&self) -> &dyn Ambient {

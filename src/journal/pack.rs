@@ -25,13 +25,15 @@ pub type Packs = HashSet<RangeInclusive<u64>>;
 
 pub struct Packer {
     packs: Packs,
+    /// Those that a longer one has replaced, and that have not been deleted yet.
+    replaced: Vec<RangeInclusive<u64>>,
     /// The last slot that has been considered.
     done: u64,
 }
 
 impl Packer {
     pub fn new(packs: Packs) -> Self {
-        Self { packs, done: 0 }
+        Self { packs, replaced: Vec::new(), done: 0 }
     }
 
     /// The slot by which there is more to do.
@@ -79,11 +81,17 @@ impl Packer {
             format::encode(&header, &frames, keyring.as_deref())
         });
         journal.store.put(&journal.keys.pack(id, &slots), object.await??).await?;
-        let mut replaced: Vec<_> = self.packs.extract_if(|pack| encloses(&slots, pack)).collect();
-        replaced.sort_by_key(|pack| *pack.start());
+        self.replaced.extend(self.packs.extract_if(|pack| encloses(&slots, pack)));
+        self.replaced.sort_by_key(|pack| (*pack.start(), *pack.end()));
         self.packs.insert(slots);
-        for pack in replaced {
-            journal.store.delete(&journal.keys.pack(id, &pack)).await?;
+        // A deletion that fails is left for the next pack, so that packing goes on without the right to delete.
+        let store = journal.store.underlying().unwrap_or_else(|| journal.store.clone());
+        while let Some(pack) = self.replaced.last() {
+            if let Err(error) = store.delete(&journal.keys.pack(id, pack)).await {
+                tracing::warn!(%error, "cannot delete a pack that has been replaced");
+                break;
+            }
+            self.replaced.pop();
         }
         Ok(())
     }

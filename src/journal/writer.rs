@@ -329,14 +329,14 @@ impl Shared {
     async fn prune(&self) -> Result<()> {
         loop {
             self.prune.notified().await;
-            self.journal.prune(&self.history).await?;
+            self.journal.for_housekeeping().prune(&self.history).await?;
         }
     }
 
     async fn pack(&self, mut packer: Packer) -> Result<()> {
         let mut slots = self.last_slot.subscribe();
         while slots.wait_for(|slot| *slot >= packer.next_due()).await.is_ok() {
-            packer.catch_up(&self.journal, &self.history).await?;
+            packer.catch_up(&self.journal.for_housekeeping(), &self.history).await?;
         }
         Ok(())
     }

@@ -9,7 +9,7 @@ mod s3;
 pub use directory::DirectoryStore;
 pub use memory::MemoryStore;
 pub use patient::Patient;
-pub use probe::probe;
+pub use probe::{probe, sweep_probes};
 pub use s3::{Keys, S3Access, S3Store};
 
 use async_trait::async_trait;
@@ -87,5 +87,10 @@ pub trait Store: Send + Sync {
     /// How long requests have been kept waiting by outages, in all. Only [`Patient`] waits.
     fn paused(&self) -> std::time::Duration {
         std::time::Duration::ZERO
+    }
+
+    /// The store underneath, which gives its errors at once, if this one waits them out.
+    fn underlying(&self) -> Option<std::sync::Arc<dyn Store>> {
+        None
     }
 }

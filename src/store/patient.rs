@@ -11,12 +11,14 @@ use super::{Creation, Result, Store, StoreError};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+const LONGEST_PAUSE_IN_BACKGROUND: Duration = Duration::from_secs(60);
 
 /// Repeats each request until it succeeds; drop the future to give up. A refusal is waited out
 /// too, since a key or a policy can be put right while the agent waits.
 pub struct Patient {
     inner: Arc<dyn Store>,
     outage: Mutex<Outage>,
+    longest_pause: Duration,
 }
 
 #[derive(Default)]
@@ -25,6 +27,8 @@ struct Outage {
     error: Option<StoreError>,
     since: Option<Instant>,
     earlier: Duration,
+    /// When the last outage ended. A request that began before that must not count its time again.
+    ended: Option<Instant>,
 }
 
 /// Counts a request as blocked until it is answered or dropped.
@@ -38,13 +42,19 @@ impl Drop for Blocked<'_> {
             outage.error = None;
             let lasted = outage.since.take().map(|since| since.elapsed());
             outage.earlier += lasted.unwrap_or_default();
+            outage.ended = Some(Instant::now());
         }
     }
 }
 
 impl Patient {
     pub fn new(inner: Arc<dyn Store>) -> Self {
-        Self { inner, outage: Mutex::default() }
+        Self { inner, outage: Mutex::default(), longest_pause: LONGEST_PAUSE }
+    }
+
+    /// For requests that nobody is waiting for, which are repeated less often.
+    pub fn in_background(inner: Arc<dyn Store>) -> Self {
+        Self { longest_pause: LONGEST_PAUSE_IN_BACKGROUND, ..Self::new(inner) }
     }
 
     /// The error that began the present outage, if requests are waiting.
@@ -66,11 +76,12 @@ impl Patient {
                 let mut outage = self.outage.lock();
                 outage.blocked_requests += 1;
                 outage.error.get_or_insert(error);
+                let began = outage.ended.map_or(began, |ended| ended.max(began));
                 outage.since.get_or_insert(began);
                 blocked = Some(Blocked(&self.outage));
             }
             tokio::time::sleep(pause).await;
-            pause = LONGEST_PAUSE.min(pause * 2);
+            pause = self.longest_pause.min(pause * 2);
         }
     }
 }
@@ -80,6 +91,10 @@ impl Store for Patient {
     fn paused(&self) -> Duration {
         let outage = self.outage.lock();
         outage.earlier + outage.since.map(|since| since.elapsed()).unwrap_or_default()
+    }
+
+    fn underlying(&self) -> Option<Arc<dyn Store>> {
+        Some(self.inner.clone())
     }
 
     async fn get(&self, key: &str) -> Result<Option<Bytes>> {

@@ -3,6 +3,7 @@
 
 use bytes::Bytes;
 use futures::future::join_all;
+use jiff::{SignedDuration, Timestamp};
 
 use super::{Creation, ErrorKind, Result, Store, StoreError};
 use crate::ambient::Id;
@@ -11,15 +12,27 @@ use crate::ambient::Id;
 /// further one for longer, soon past a request's deadline.
 const RACES: usize = 12;
 const RACERS: usize = 2;
+/// No probe takes this long, with room for clocks that differ.
+const STALE_AFTER: SignedDuration = SignedDuration::from_secs(120);
+/// One sweep removes no more than this many objects, this many at a time.
+const MOST_SWEPT: usize = 512;
+const PARALLEL_DELETES: usize = 16;
 
-/// Tries everything that a journal needs, under `folder`, and removes what it wrote.
+/// Tries everything that a journal needs, under `folder`, and removes what it wrote. It writes
+/// nothing until it has deleted what earlier probes left, so a store that fails does not fill up.
+/// Probes that may run at the same time need different nonces.
 pub async fn probe(store: &dyn Store, folder: &str, nonce: Id) -> Result<()> {
-    let names: Vec<String> = (0..=RACES).map(|round| format!("{nonce}-{round}")).collect();
+    let began = Timestamp::now().as_millisecond();
+    let names: Vec<String> = (0..=RACES).map(|round| format!("{nonce}-{round}-{began}")).collect();
     let keys: Vec<String> = names.iter().map(|name| format!("{folder}{name}")).collect();
     // Without the right to list, S3 refuses to say that a key is missing.
     store.get(&keys[0]).await?;
+    store.delete(&keys[0]).await?;
+    sweep_probes(store, folder, &store.list(folder).await?, nonce).await?;
+    let mut written = &keys[..1];
     let verdict = async {
         take_turns(store, &keys[0]).await?;
+        written = &keys[..];
         // Each race is seen to its end, or a late racer would leave its object behind.
         join_all(keys[1..].iter().map(|key| race(store, key))).await.into_iter().collect::<Result<()>>()?;
         let listed = store.list(folder).await?;
@@ -29,8 +42,36 @@ pub async fn probe(store: &dyn Store, folder: &str, nonce: Id) -> Result<()> {
         Err(broken("left a new object out of a listing"))
     }
     .await;
-    let removal = join_all(keys.iter().map(|key| store.delete(key))).await;
+    let removal = join_all(written.iter().map(|key| store.delete(key))).await;
     verdict.and(removal.into_iter().collect())
+}
+
+/// Deletes those of the `listed` names in `folder` that belong to probes which are over.
+pub async fn sweep_probes(store: &dyn Store, folder: &str, listed: &[String], own_nonce: Id) -> Result<()> {
+    let left = listed.iter().filter(|name| is_left_over(name, own_nonce)).take(MOST_SWEPT);
+    let mut keys: Vec<String> = left.map(|name| format!("{folder}{name}")).collect();
+    // One goes first, so that a store which refuses is asked only once.
+    let Some(first) = keys.pop() else { return Ok(()) };
+    store.delete(&first).await?;
+    for keys in keys.chunks(PARALLEL_DELETES) {
+        join_all(keys.iter().map(|key| store.delete(key))).await.into_iter().collect::<Result<()>>()?;
+    }
+    Ok(())
+}
+
+/// A name is a nonce, a round and the time in milliseconds. The first release gave no time.
+fn is_left_over(name: &str, own_nonce: Id) -> bool {
+    let mut parts = name.splitn(3, '-');
+    let (Some(Ok(nonce)), Some(Ok(_))) =
+        (parts.next().map(str::parse::<Id>), parts.next().map(str::parse::<u8>))
+    else {
+        return false;
+    };
+    let is_stale = |time: &str| {
+        let began = time.parse().ok().and_then(|time| Timestamp::from_millisecond(time).ok());
+        began.is_some_and(|began| Timestamp::now().duration_since(began) >= STALE_AFTER)
+    };
+    nonce == own_nonce || parts.next().is_none_or(is_stale)
 }
 
 async fn take_turns(store: &dyn Store, key: &str) -> Result<()> {

@@ -1,6 +1,6 @@
-//! The probe refuses stores that cannot fence.
+//! The probe refuses stores that cannot fence, and leaves no litter in those that fail.
 
-use std::collections::HashSet;
+use std::{collections::HashSet, sync::Arc};
 
 use agentrun::{
     ambient::Id,
@@ -10,7 +10,10 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use parking_lot::Mutex;
 
-use crate::support::assert_mentions;
+use crate::support::{
+    assert_mentions,
+    spy::{Spy, Verb},
+};
 
 #[derive(PartialEq)]
 enum Flaw {
@@ -83,4 +86,42 @@ async fn a_store_whose_listings_lag_is_refused() {
 async fn a_store_that_keeps_losers_waiting_passes() {
     let store = Flawed(MemoryStore::default(), Flaw::KeepsLosersWaiting, Mutex::default());
     assert_eq!(probe(&store, "probe/", Id::default()).await, Ok(()));
+}
+
+#[tokio::test]
+async fn a_store_that_denies_any_one_request_is_refused_cheaply_and_gets_no_object() {
+    for verb in [Verb::Get, Verb::Create, Verb::Delete, Verb::List] {
+        let store = Arc::new(MemoryStore::default());
+        let spy = Spy::on(store.clone());
+        spy.deny(Some(verb));
+        assert_eq!(probe(&*spy, "probe/", Id::default()).await.unwrap_err().kind, ErrorKind::AccessDenied);
+        assert!(store.objects().is_empty() && spy.take_requests().len() <= 5, "{verb:?}");
+    }
+}
+
+#[tokio::test]
+async fn what_probes_that_were_cut_short_leave_does_not_add_up_and_goes_with_the_next() {
+    let store = Arc::new(MemoryStore::default());
+    let spy = Spy::on(store.clone());
+    for _ in 0..5 {
+        spy.go_down_after(30);
+        probe(&*spy, "probe/", Id::default()).await.unwrap_err();
+        assert!((1..=13).contains(&store.objects().len()), "{:?}", store.objects().keys());
+    }
+    spy.come_back();
+    assert_eq!(probe(&*spy, "probe/", Id::default()).await, Ok(()));
+    assert!(store.objects().is_empty());
+}
+
+#[tokio::test]
+async fn a_probe_removes_the_old_objects_of_others_and_not_those_of_one_that_may_be_running() {
+    let (store, other) = (MemoryStore::default(), Id([7; 16]));
+    let now = jiff::Timestamp::now().as_millisecond();
+    let kept = [format!("probe/{other}-0-{now}"), "probe/notes-1".to_owned()];
+    let old = [format!("probe/{other}-12"), format!("probe/{other}-1-{}", now - 600_000)];
+    for key in kept.iter().chain(&old) {
+        store.put(key, Bytes::new()).await.unwrap();
+    }
+    assert_eq!(probe(&store, "probe/", Id::default()).await, Ok(()));
+    assert_eq!(store.objects().into_keys().collect::<Vec<_>>(), kept);
 }

@@ -29,6 +29,7 @@ pub struct Spy {
 struct State {
     requests: Vec<Verb>,
     answers_left: Option<usize>,
+    denied: Option<Verb>,
     replies_to_lose: usize,
     creation_takes: Duration,
     held: Option<(String, Bytes)>,
@@ -50,6 +51,10 @@ impl Spy {
 
     pub fn come_back(&self) {
         self.state.lock().answers_left = None;
+    }
+
+    pub fn deny(&self, verb: Option<Verb>) {
+        self.state.lock().denied = verb;
     }
 
     /// The next creations are carried out, and reported as errors.
@@ -79,6 +84,9 @@ impl Spy {
     fn admit(&self, verb: Verb) -> Result<()> {
         let mut state = self.state.lock();
         state.requests.push(verb);
+        if state.denied == Some(verb) {
+            return Err(StoreError::new(ErrorKind::AccessDenied, format!("{verb:?} is denied")));
+        }
         if let Some(left) = &mut state.answers_left {
             *left = left.checked_sub(1).ok_or_else(|| unavailable("the store is down"))?;
         }
