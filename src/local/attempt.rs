@@ -31,6 +31,8 @@ use crate::{
     workspace::{Exclusions, Workspace},
 };
 
+/// Whoever signals a whole tree of processes may get to the agent this long before its driver.
+const SIGNAL_SPREADS_WITHIN: Duration = Duration::from_millis(50);
 /// How often to look in the store for a takeover from another folder or machine.
 const MARKER_EVERY: Duration = Duration::from_secs(1);
 
@@ -118,8 +120,15 @@ impl Attempt {
     }
 
     /// Has the agent stopped. It may save its work within its grace period.
+    ///
+    /// A signal that is sent to every process, as by a service manager, can end the agent before it
+    /// is noticed here. So an exit with 0 that has not been judged yet counts as interrupted too.
     pub fn interrupt(&self, cause: Cause) {
-        self.shared.interrupt(cause);
+        self.shared.change(|state| {
+            if !matches!(&state.view.agent, AgentState::Exited(exit) if exit.reason != EndReason::Completed) {
+                state.view.interruption.get_or_insert(cause);
+            }
+        });
         self.shared.stop.cancel();
     }
 
@@ -212,6 +221,10 @@ impl Shared {
         }
         let (exit, exited_at) = (agent.exit().await, Timestamp::now());
         agent.close().await;
+        let has_concluded = session.writer().look(|history| history.head.ledger.verdict.is_some());
+        if exit.reason == EndReason::Completed && !has_concluded {
+            let _ = tokio::time::timeout(SIGNAL_SPREADS_WITHIN, self.stop.cancelled()).await;
+        }
         if let Some(halt) = session.writer().halt() {
             self.halt(halt);
         }

@@ -63,8 +63,10 @@ pub async fn run(wish: Wish, options: Options) -> anyhow::Result<ExitCode> {
     let mut driver = Driver::open(&folder, lock, saved, Some(launch)).await?;
     let attempt_before = driver.status().attempt;
     let interrupted = tokio::select! {
-        ended = drive(&mut driver, options.no_wait) => ended.map(|()| None)?,
+        // The signal comes first, since it may also be what has ended the agent.
+        biased;
         code = signalled() => Some(code),
+        ended = drive(&mut driver, options.no_wait) => ended.map(|()| None)?,
     };
     if let Some(code) = interrupted {
         if driver.is_busy() {

@@ -1,5 +1,6 @@
 """Local mode is killed or interrupted, and run again."""
 
+import os
 import shutil
 import signal
 
@@ -53,6 +54,19 @@ def test_an_interrupted_agent_may_save_its_work_and_has_not_succeeded_by_exiting
     expect(hanging(local, agent).kill(signal.SIGINT), 130, "run the same command again")
     expect(local.run(agent), 0)
     assert local.lines("state") == ["42"]
+
+
+def test_a_sigterm_to_every_process_is_no_success_though_the_agent_exits_with_0_first(local):
+    agent = sh(in_attempt(1, ON_TERM.format("exit 0")) + step("a"))
+    started = hanging(local, agent, *NO_BUDGET)
+    # Local mode finds the agent's exit and its own signal waiting together.
+    started.process.send_signal(signal.SIGSTOP)
+    os.kill(int(local.lines("hanging")[0]), signal.SIGTERM)
+    wait_for_death(local.lines("hanging"))
+    started.process.send_signal(signal.SIGTERM)
+    expect(started.kill(signal.SIGCONT), 143, "run the same command again")
+    expect(local.run(agent, *NO_BUDGET), 0)
+    assert local.lines("ran") == ["a"]
 
 
 def test_a_second_ctrl_c_kills_an_agent_that_will_not_stop(local):
