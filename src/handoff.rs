@@ -16,6 +16,12 @@ pub const AGENT_PORT: u16 = 7420;
 pub const PROBE_PORT: u16 = 7421;
 /// On that port, the liveness probe that the operator gives the agent.
 pub const LIVENESS_PATH: &str = "/agent-may-run";
+/// On that port, with the journal's id after it: where the agent's preStop hook tells the runtime.
+pub const AGENT_STOPPED_PATH: &str = "/agent-stopped";
+/// What that hook adds to the agent's termination message.
+pub const STOPPED_MARK: &str = "agentrun: stopped by the kubelet";
+/// The variable that gives that hook the pod's address, if the template's own hook is an httpGet.
+pub const POD_IP_VARIABLE: &str = "AGENTRUN_POD_IP";
 
 /// The variable that tells an agent where its workspace is.
 pub const WORKSPACE_VARIABLE: &str = "AGENTRUN_WORKSPACE";
@@ -137,6 +143,9 @@ pub struct Report {
     /// The agent has had its last word or been stopped, and has not exited.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub lingering: bool,
+    /// The kubelet has begun to stop the agent.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub agent_stopped: bool,
     #[serde(skip_serializing_if = "Latencies::is_empty")]
     pub commits: Latencies,
 }

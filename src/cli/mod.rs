@@ -3,6 +3,7 @@
 pub(crate) mod client;
 mod files;
 mod local;
+mod pre_stop;
 mod rehearse;
 mod services;
 mod step;
@@ -51,6 +52,8 @@ enum Command {
     Runtime(services::Runtime),
     /// Save and restore a workspace; the operator starts this in each pod that has one
     Files(files::Files),
+    /// Note that the agent is being stopped; the operator makes this its preStop hook
+    PreStop(pre_stop::PreStop),
     /// Write the CustomResourceDefinitions to a folder
     Crds { folder: PathBuf },
 }
@@ -69,6 +72,7 @@ pub fn main() -> ExitCode {
         Command::Verb(verb) => verb.run(),
         Command::Wait(wait) => wait.run(),
         Command::Value(value) => value.run(),
+        Command::PreStop(hook) => hook.run(),
         Command::Files(files) => return files.run(),
         Command::Operator(operator) => return operator.run(),
         Command::Runtime(runtime) => return runtime.run(),

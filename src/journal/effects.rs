@@ -46,6 +46,8 @@ pub struct Effects {
     /// With the digest of the subject that was answered.
     answers: HashMap<(RequestKind, String), (Option<Id>, Arc<Decision>)>,
     sleeps: HashMap<String, Timestamp>,
+    /// How many attempts have been stopped since the last work, observation or decision was recorded.
+    pub idle_stops: u32,
 }
 
 impl Effects {
@@ -80,6 +82,15 @@ impl Effects {
     }
 
     pub(super) fn apply(&mut self, record: &Record, value: ValueId, at: Timestamp) {
+        self.idle_stops = match record {
+            Record::Stop(_) => self.idle_stops.saturating_add(1),
+            Record::Step { .. }
+            | Record::Applied { .. }
+            | Record::Put { .. }
+            | Record::Checkpoint { repeats: false, .. }
+            | Record::Decided(_) => 0,
+            _ => self.idle_stops,
+        };
         match record {
             Record::Intent(intent) => self.intend(intent, at),
             Record::Applied { key, .. } => self.settle(key, Outcome::Applied(value)),

@@ -112,6 +112,9 @@ pub struct Stop {
     pub message: String,
     /// The attempt's active time, as the runtime counted it.
     pub active_ms: u64,
+    /// It is for a sleep of an agent that has done nothing else for several attempts.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub idle: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -6,13 +6,17 @@ use jiff::Timestamp;
 use k8s_openapi::api::{coordination::v1::Lease, core::v1::Pod};
 use kube::{
     Resource, ResourceExt,
-    api::{DeleteParams, LogParams, Patch, PatchParams, PostParams, Preconditions},
+    api::{DeleteParams, ListParams, LogParams, Patch, PatchParams, PostParams, Preconditions},
 };
 use serde_json::json;
 
 use super::{identity, lease_object, observe::Pass, pod, publish};
 use crate::{
-    api::{AgentRun, names::FINALIZER},
+    access::API_UNAVAILABLE,
+    api::{
+        AgentRun,
+        names::{FINALIZER, LEASE_LABEL},
+    },
     enact,
     handoff::{Assignment, Notice},
     journal::{EndReason, Head, Journal},
@@ -186,18 +190,41 @@ impl Pass<'_> {
                 return Ok(());
             }
         };
-        let created = async {
-            identity::ensure(self).await?;
-            call(self.api::<Pod>().create(&PostParams::default(), &pod)).await
+        // Whatever keeps the pod from being made is shown, and so counts towards the start timeout.
+        self.seen.refusal = match self.submit_pod(&pod).await {
+            Ok(refusal) => refusal,
+            Err(error) if error.code() == Some(409) => return Err(error),
+            Err(error) => refusal(&error)
+                .or(Some(Notice::new(API_UNAVAILABLE, format!("cannot create the pod: {error}")))),
         };
-        match created.await {
+        Ok(())
+    }
+
+    async fn submit_pod(&mut self, pod: &Pod) -> Result<Option<Notice>, ApiError> {
+        if let Err(taken) = identity::ensure(self).await? {
+            return Ok(Some(taken));
+        }
+        let (pods, name) = (self.api::<Pod>(), pod.name_any());
+        match call(pods.create(&PostParams::default(), pod)).await {
             Ok(pod) => {
-                tracing::info!(pod = pod.name_any(), "created the pod");
+                tracing::info!(pod = name, "created the pod");
                 self.note_pod(&pod).await;
             }
-            Err(error) => self.seen.refusal = Some(refusal(&error).ok_or(error)?),
+            Err(error) if error.code() == Some(409) => {
+                let named = ListParams::default().fields(&format!("metadata.name={name}"));
+                let there = call(pods.list(&named)).await?.items.pop().ok_or(error)?;
+                // An earlier request may have made it. One without its label would never be found again.
+                if identity::belongs_to(&self.run, &there)
+                    && there.labels().get(LEASE_LABEL) == Some(&self.run.lease_name())
+                {
+                    self.note_pod(&there).await;
+                } else {
+                    self.seen.taken_pod_name = Some(name);
+                }
+            }
+            Err(error) => return Err(error),
         }
-        Ok(())
+        Ok(None)
     }
 
     async fn delete_pod(&mut self, name: &str, uid: String) -> Result<(), ApiError> {
@@ -222,7 +249,7 @@ pub fn finalizer_patch(metadata: &kube::core::ObjectMeta, present: bool) -> Patc
 }
 
 /// A no from the API server that a person can do something about.
-fn refusal(error: &ApiError) -> Option<Notice> {
+pub(super) fn refusal(error: &ApiError) -> Option<Notice> {
     let message = error.to_string();
     match error.code()? {
         403 if message.contains("exceeded quota") => Some(Notice::new("QuotaExceeded", message)),

@@ -25,6 +25,7 @@ use crate::{
         AgentRun,
         names::{NAME_ANNOTATION, RUN_LABEL, UID_ANNOTATION},
     },
+    handoff::Notice,
     k8s::{ApiError, call, unless},
 };
 
@@ -48,12 +49,22 @@ pub fn belonging_to(run: &AgentRun, name: String) -> ObjectMeta {
     }
 }
 
-pub async fn ensure(pass: &Pass<'_>) -> Result<(), ApiError> {
+pub fn belongs_to(run: &AgentRun, object: &impl Resource) -> bool {
+    object.annotations().get(UID_ANNOTATION).is_some_and(|uid| uid == run.owner_id())
+}
+
+fn taken(kind: &str, name: &str) -> Notice {
+    Notice::new("NameTaken", format!("the {kind} {name} was not made for this run; delete it"))
+}
+
+/// The inner error names an object that is in the way.
+pub async fn ensure(pass: &Pass<'_>) -> Result<Result<(), Notice>, ApiError> {
     let (run, name, params) = (&pass.run, pass.run.identity_name(), PostParams::default());
     let metadata = belonging_to(run, name.clone());
     let accounts = pass.api::<ServiceAccount>();
     let account = match call(accounts.get_opt(&name)).await? {
-        Some(account) => account,
+        Some(account) if belongs_to(run, &account) => account,
+        Some(_) => return Ok(Err(taken("ServiceAccount", &name))),
         None => {
             call(
                 accounts
@@ -98,21 +109,23 @@ pub async fn ensure(pass: &Pass<'_>) -> Result<(), ApiError> {
     let token = async {
         for _ in 0..TOKEN_POLLS {
             match call(secrets.get_opt(&name)).await? {
+                Some(secret) if !belongs_to(run, &secret) => return Ok(Err(taken("Secret", &name))),
                 Some(secret) if secret.data.as_ref().is_some_and(|data| data.contains_key("token")) => break,
                 Some(_) => {}
                 None => drop(unless(&[409], call(secrets.create(&params, &secret)).await)?),
             }
             tokio::time::sleep(TOKEN_POLL).await;
         }
-        Ok(())
+        Ok(Ok(()))
     };
-    tokio::try_join!(rights, token).map(drop)
+    tokio::try_join!(rights, token).map(|(_, token)| token)
 }
 
 /// The account owns the rest.
 pub async fn revoke(pass: &Pass<'_>) -> Result<(), ApiError> {
-    let deleted =
-        call(pass.api::<ServiceAccount>().delete(&pass.run.identity_name(), &DeleteParams::background()))
-            .await;
-    unless(&[404], deleted).map(drop)
+    let (accounts, name) = (pass.api::<ServiceAccount>(), pass.run.identity_name());
+    if call(accounts.get_opt(&name)).await?.is_some_and(|account| belongs_to(&pass.run, &account)) {
+        unless(&[404], call(accounts.delete(&name, &DeleteParams::background())).await)?;
+    }
+    Ok(())
 }

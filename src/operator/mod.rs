@@ -18,10 +18,13 @@ pub mod pod_view;
 mod publish;
 mod queue;
 mod reconcile;
+mod retries;
 mod scope;
 mod settings;
 mod slow_start;
+mod stop_hook;
 mod store_health;
+mod store_schedule;
 mod stores;
 mod suspects;
 mod template;
@@ -43,11 +46,13 @@ use futures::channel::mpsc::{UnboundedSender, unbounded};
 use kube::{Api, Client, runtime::reflector::ObjectRef};
 pub use pod::{LEASE_DURATION_ANNOTATION, RECIPE_ANNOTATION, RUNTIME_CONTAINER};
 pub use reconcile::{MOST_ACTIONS, SOON};
+pub use retries::retry_delay;
 pub use settings::Settings;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
+    api::CheckpointStore,
     k8s,
     lease::{Election, Sight, Stopwatches},
     process,
@@ -74,6 +79,9 @@ struct Context {
     leading: watch::Receiver<bool>,
     caches: watches::Caches,
     stores: stores::Stores,
+    store_schedule: store_schedule::Schedule,
+    store_wakes: UnboundedSender<ObjectRef<CheckpointStore>>,
+    failures: retries::Failures,
     heads: observe::Heads,
     pacing: pacing::Pacing,
     sight: Arc<Sight>,
@@ -106,7 +114,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     let leases = Api::namespaced(client.clone(), &options.namespace);
     let mut election = Election::new(leases, options.identity.clone(), sight.clone(), leader);
     let (caches, writers) = watches::Caches::new();
-    let (wakes, woken) = unbounded();
+    let ((wakes, woken), (store_wakes, woken_stores)) = (unbounded(), unbounded());
     let context = Arc::new_cyclic(|this| Context {
         this: this.clone(),
         namespace: options.namespace,
@@ -120,6 +128,9 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         leading,
         caches,
         stores: stores::Stores::default(),
+        store_schedule: store_schedule::Schedule::default(),
+        store_wakes,
+        failures: retries::Failures::default(),
         heads: observe::Heads::default(),
         pacing: pacing::Pacing::default(),
         sight,
@@ -143,7 +154,8 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
 
     tracing::info!(version = env!("CARGO_PKG_VERSION"), "the operator is starting");
     let stop = CancellationToken::new();
-    let mut controllers = tokio::spawn(watches::run(context.clone(), writers, woken, stop.clone()));
+    let mut controllers =
+        tokio::spawn(watches::run(context.clone(), writers, woken, woken_stores, stop.clone()));
     let campaign = async {
         context.caches.filled().await;
         election.campaign().await

@@ -46,7 +46,9 @@ pub fn build(
     let agent =
         spec.containers.iter_mut().find(|container| wanted.is_none_or(|name| *name == container.name));
     let agent = agent.ok_or("spec.agentContainer names none of the template's containers")?;
+    super::stop_hook::allow_time(agent, &mut spec.termination_grace_period_seconds);
     connect_agent(agent, &assignment, lease_duration)?;
+    super::stop_hook::add(agent, assignment.journal.id)?;
     let agent_name = agent.name.clone();
 
     let config = SidecarConfig {

@@ -9,9 +9,9 @@ use kube::ResourceExt;
 use super::pod::{LEASE_DURATION_ANNOTATION, RECIPE_ANNOTATION, RUNTIME_CONTAINER};
 use crate::{
     api::names::{AGENT_ANNOTATION, ATTEMPT_LABEL},
-    handoff::{HALTED_EXIT_CODE, LIVENESS_PATH, Notice},
+    handoff::{HALTED_EXIT_CODE, LIVENESS_PATH, Notice, STOPPED_MARK},
     journal::{Attempt, Cause, EndReason},
-    plan::{AgentState, PodView},
+    plan::{AgentState, PodView, stopped_by_kubelet},
     text,
 };
 
@@ -117,6 +117,9 @@ fn is_sidecar(pod: &Pod, name: &str) -> bool {
 fn exit_cause(who: &str, exit: &ContainerStateTerminated) -> Cause {
     let code = exit.exit_code;
     let cause = match (code, exit.reason.as_deref()) {
+        (0, _) if exit.message.as_ref().is_some_and(|said| said.contains(STOPPED_MARK)) => {
+            stopped_by_kubelet()
+        }
         (0, _) => Cause::new(EndReason::Completed, format!("{who} exited with exit code 0")),
         (_, Some("OOMKilled")) => Cause::new(
             EndReason::OOMKilled,
@@ -209,6 +212,14 @@ fn by_runtime(pod: &Pod, runtime: &ContainerStatus, exit: &ContainerStateTermina
     if may_have_halted(runtime, exit) || unexplained_restart(runtime, exit) >= Some(exited) {
         let why = "the runtime restarted under the agent, and its node no longer says why";
         return (!was_lost(exit)).then(|| Cause::new(EndReason::RuntimeStopped, why));
+    }
+    // The kubelet stops the runtime last. A node that shuts down without it signals all containers at once.
+    let stopped =
+        terminated(runtime).filter(|end| end.exit_code == 0).and_then(|end| end.finished_at.as_ref());
+    let seems_finished = exit_cause("the agent", exit).reason == EndReason::Completed;
+    if seems_finished && stopped.is_some_and(|stopped| stopped.0 < exited) {
+        let why = "the runtime was stopped before the agent exited, as when its node shuts down";
+        return Some(Cause::new(EndReason::RuntimeStopped, why));
     }
     let crash = last_crash(runtime)?;
     let was_down = restarted_at(runtime).is_none_or(|restarted| {

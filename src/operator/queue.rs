@@ -13,7 +13,7 @@ use kube::{
     runtime::reflector::ObjectRef,
 };
 
-use super::{Context, observe::Pass, watches::WatchedRun};
+use super::{Context, apply::refusal, observe::Pass, watches::WatchedRun};
 use crate::{
     api::names::QUEUE_LABEL,
     k8s::{ApiError, call, unless},
@@ -94,8 +94,10 @@ impl Pass<'_> {
         let mut place = context.queues.place_of(&self.run, &holders);
         if place.free && !place.held {
             holders.insert(self.run.owner_id().to_owned(), self.run.name_any());
-            self.write_holders(&name, lease, &holders).await?;
-            place.held = true;
+            match self.write_holders(&name, lease, &holders).await {
+                Ok(()) => place.held = true,
+                Err(error) => self.seen.refusal = Some(refusal(&error).ok_or(error)?),
+            }
         }
         self.seen.place =
             Place { held_elsewhere: self.seen.place.held_elsewhere, may_change_unseen: true, ..place };
@@ -131,7 +133,8 @@ impl Pass<'_> {
             let params = DeleteParams { preconditions, ..DeleteParams::default() };
             return unless(&[404], call(leases.delete(name, &params)).await).map(drop);
         }
-        if !exists {
+        // One that has the name and not the label is in no cache, so its places would never be given up.
+        if !lease.labels().contains_key(QUEUE_LABEL) {
             let key = self.run.spec.concurrency.as_ref().map(|concurrency| concurrency.key.clone());
             lease.metadata.name = Some(name.to_owned());
             lease.labels_mut().insert(QUEUE_LABEL.into(), key.unwrap_or_default());

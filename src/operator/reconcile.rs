@@ -10,16 +10,25 @@ use kube::{
 use tokio::time::Instant;
 use tracing::Instrument;
 
-use super::{Context, observe::Pass, pacing, publish, watches::WatchedRun};
+use super::{
+    Context,
+    observe::Pass,
+    pacing, publish,
+    retries::{LONGEST, backoff, retry_delay},
+    store_health,
+    watches::WatchedRun,
+};
 use crate::{
     api::{AgentRun, Guarded},
     k8s::ApiError,
-    plan::{Action, decide},
+    plan::{Action, JournalState, decide, is_blocked},
 };
 
 /// A takeover needs about ten. More means a race with a busy writer, which is told to stop.
 pub const MOST_ACTIONS: usize = 32;
 pub const SOON: Duration = Duration::from_millis(200);
+/// After this many lost compare-and-swaps in a row, something other than a race is the cause.
+const QUICK_RETRIES: u32 = 10;
 /// The controller's timer panics on a wait of more than about two years.
 const LATEST: Duration = Duration::from_secs(86_400);
 
@@ -79,8 +88,18 @@ async fn drive(mut pass: Pass<'_>) -> Result<Requeue, ApiError> {
     for _ in 0..MOST_ACTIONS {
         match decide(&pass.run, &pass.seen, Timestamp::now()) {
             Action::Rest(status, wake) => {
+                if let Some(store) = pass.store.as_ref().filter(|_| is_blocked(&status)) {
+                    store_health::doubt(pass.context, store);
+                }
                 pass.save(*status).await?;
                 pass.remember_head();
+                let (failures, uid) = (&pass.context.failures, pass.run.owner_id());
+                let wake = if matches!(pass.seen.journal, JournalState::Unavailable(_)) {
+                    wake.map(|_| jittered(retry_delay(&pass.run, failures.add(uid), Timestamp::now())))
+                } else {
+                    failures.clear(uid);
+                    wake
+                };
                 return Ok(wake.map_or_else(Requeue::await_change, |wake| Requeue::requeue(wake.min(LATEST))));
             }
             action => {
@@ -94,11 +113,21 @@ async fn drive(mut pass: Pass<'_>) -> Result<Requeue, ApiError> {
 }
 
 pub fn after_error(run: Arc<WatchedRun>, error: &ApiError, context: Arc<Context>) -> Requeue {
+    let mut earlier = context.failures.add(&run.uid().unwrap_or_default());
     // A lost compare-and-swap only means that there is something newer to look at.
     if matches!(error.code(), Some(404 | 409)) {
-        return Requeue::requeue(SOON);
+        let Some(beyond) = earlier.checked_sub(QUICK_RETRIES) else { return Requeue::requeue(SOON) };
+        earlier = beyond;
     }
     context.metrics.errors.add(&[("kind", "AgentRun")], 1.0);
     tracing::warn!(namespace = run.namespace(), name = run.name_any(), %error, "the pass failed, and will be tried again");
-    Requeue::requeue(Duration::from_millis(rand::random_range(1000..3000)))
+    Requeue::requeue(jittered(match &*run {
+        Guarded::Readable(run) => retry_delay(run, earlier, Timestamp::now()),
+        Guarded::Unreadable { .. } => backoff(earlier, LONGEST),
+    }))
+}
+
+/// Spreads the passes of runs that have failed together.
+fn jittered(delay: Duration) -> Duration {
+    delay.mul_f64(rand::random_range(0.7..1.0))
 }

@@ -23,7 +23,8 @@ pub async fn look_into(context: &Context, pod: &Pod, view: &mut PodView, bound_f
     }
     if bound_for >= LOOK_AT_NODE_AFTER {
         view.node_lost = view.node_lost || is_lost(context, view.node.as_deref().unwrap_or_default()).await;
-        let message = "the runtime has not reached the API server; a NetworkPolicy may be in the way";
+        let message = "the runtime has not reached the API server; a NetworkPolicy may be in the way, or a Role or \
+            RoleBinding that has the name of the run's own";
         // By the node's clock, which is good enough for a hint.
         let started = running.and_then(|running| running.started_at.as_ref());
         let overdue = started.is_some_and(|started| started.0 < Timestamp::now() - FIRST_RENEWAL_BY);

@@ -192,6 +192,7 @@ fn note_run(context: &Context, event: &Event<WatchedRun>) {
 
 fn forget_run(context: &Context, uid: &str) {
     context.heads.set(uid, None);
+    context.failures.clear(uid);
     context.metrics.forget(uid);
     context.queues.note(uid, None).inspect(|line| context.call_next(line));
 }
@@ -237,6 +238,7 @@ pub async fn run(
     context: Arc<Context>,
     Writers(run_writer, store_writer): Writers,
     woken: UnboundedReceiver<ObjectRef<WatchedRun>>,
+    woken_stores: UnboundedReceiver<ObjectRef<CheckpointStore>>,
     stop: CancellationToken,
 ) {
     let runs = context.caches.runs.clone();
@@ -253,6 +255,7 @@ pub async fn run(
             };
             if let Ok(Event::Delete(store)) = event {
                 context.stores.forget(store);
+                context.store_schedule.forget(store);
             }
             if !matches!(event, Ok(Event::Init | Event::InitApply(_))) {
                 for run in runs
@@ -266,6 +269,7 @@ pub async fn run(
         }
     });
     let stores = Controller::for_stream(stores.applied_objects(), context.caches.stores.clone())
+        .reconcile_on(woken_stores)
         .reconcile_all_on(elections(context.clone()))
         .graceful_shutdown_on(stop.clone().cancelled_owned())
         .run(store_health::reconcile, store_health::after_error, context.clone());

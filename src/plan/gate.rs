@@ -83,7 +83,14 @@ impl Situation<'_> {
         let active = Duration::from_millis(head.ledger.active_ms);
         let spent =
             self.run.spec.budget.spent(&head.progress.usage, active, self.run.deadline(), self.now)?;
-        let message = format!("The run was stopped {}: {spent}. To go on, raise it.", place(head));
+        let mut message = format!("The run was stopped {}: {spent}. To go on, raise it.", place(head));
+        // The operator has stopped an attempt that something held up. One that its runtime stops is on hold.
+        let last = head.ledger.last().map(|last| &last.ending);
+        if let Some(last) =
+            last.filter(|last| last.cause.reason == EndReason::Stopped && last.next != Next::Hold)
+        {
+            message = format!("{message} Before that, {}", last.cause.message);
+        }
         Some(Gate::Escalated(View::escalated(Escalation::ResourceBudgetExhausted, message)))
     }
 
@@ -102,13 +109,18 @@ impl Situation<'_> {
         let (reason, field, spent, allowed) =
             budgets.into_iter().find(|(.., spent, allowed)| spent > allowed)?;
         let raise = self.how_to_raise(field, spent.saturating_add(allowed));
-        Some((reason, format!("spec.budget.{field} ({allowed}) is spent. To go on, {raise}")))
+        let slept =
+            ledger.last().is_some_and(|last| last.ending.next == Next::Hold && last.ending.charge.is_some());
+        let why = if slept { ", on sleeps with no new step between them" } else { "" };
+        Some((reason, format!("spec.budget.{field} ({allowed}) is spent{why}. To go on, {raise}")))
     }
 
     fn wait(self, head: &Head, last: &PastAttempt) -> Duration {
         let streak = head.ledger.streak;
         let repeats = match (&last.ending.next, last.ending.charge) {
             _ if head.ledger.overruled => None,
+            // A sleep that is charged still ends when it was to.
+            (Next::Hold, _) => None,
             (Next::Retry { after_ms: Some(after) }, _) => return Duration::from_millis(*after),
             (_, Some(Charge::Failure)) => streak.failures.checked_sub(1),
             (_, Some(Charge::Deferral)) => streak.deferrals.checked_sub(1),

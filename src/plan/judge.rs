@@ -1,6 +1,6 @@
 //! What the end of an attempt costs, and what follows from it.
 
-use super::{Finding, Situation};
+use super::{Finding, Situation, blocked::is_escalated_in_status};
 use crate::{
     ambient::Id,
     api::RuleAction,
@@ -68,13 +68,13 @@ impl Situation<'_> {
                 (said(reason, &message), consequence)
             }
             (_, Some(stop)) if finding.damage.is_none() => {
-                (said(EndReason::Stopped, &stop.message), (None, Next::Hold))
+                (said(EndReason::Stopped, &stop.message), (stop.idle.then_some(Charge::Deferral), Next::Hold))
             }
             _ if finding.cause.reason == EndReason::Completed => completed(None, &finding.cause.message),
             // A termination message may be the end of the agent's output.
             _ if head.progress.sensitive
                 && finding.cause.reason == EndReason::Error
-                && let Some(code) = finding.cause.exit_code =>
+                && let Some(code) = finding.cause.exit_code.filter(|code| *code != 0) =>
             {
                 (
                     said(EndReason::Error, &format!("the agent failed with exit code {code}")),
@@ -155,6 +155,9 @@ impl Situation<'_> {
                     RuleAction::Fail => (None, Next::Fail),
                 }
             }
+            // The status has escalated already, as the journal was out of reach. If this is recorded,
+            // that is over, and to escalate again would undo a Retry or an edit that came meanwhile.
+            EndReason::StartFailed if is_escalated_in_status(self.status) => (None, RETRY),
             EndReason::StartFailed => self.escalate(Escalation::StartFailed, finding),
             // Nothing was running to be disrupted. The start timeout bounds these.
             EndReason::NodeLost | EndReason::PodDeleted | EndReason::RuntimeStopped

@@ -5,6 +5,7 @@
 //! in the Lease, the journal or the pods, so the caller may die between any two.
 
 mod advice;
+mod blocked;
 mod decisions;
 mod deletion;
 mod events;
@@ -22,6 +23,7 @@ mod supervise;
 use std::time::Duration;
 
 pub use advice::Audience;
+pub use blocked::is_blocked;
 pub use events::{Event, events};
 use jiff::Timestamp;
 pub use notifications::notifications;
@@ -92,7 +94,8 @@ pub enum Action {
 pub fn decide(run: &AgentRun, seen: &Observed, now: Timestamp) -> Action {
     let unset = AgentRunStatus::default();
     let situation = Situation { run, status: run.status.as_ref().unwrap_or(&unset), seen, now };
-    match situation.confirm_decisions(situation.give_up_places(situation.decide())) {
+    let action = situation.keep_deadline(situation.decide());
+    match situation.confirm_decisions(situation.give_up_places(action)) {
         action @ Action::Rest(..) => action,
         _ if !seen.live => Action::Observe,
         action => action,
@@ -137,7 +140,7 @@ impl Situation<'_> {
         match &self.seen.lease {
             LeaseState::Own(_) => self.by_journal(),
             LeaseState::Free if let Some(refusal) = &self.seen.refusal => {
-                self.rest(self.waiting(refusal.clone()), Some(POLL))
+                self.wait_for_journal(self.waiting(refusal.clone()))
             }
             LeaseState::Free => {
                 Action::SetLease { holder: self.running_pod().map(|pod| pod.name.clone()), takeover: None }
@@ -152,7 +155,8 @@ impl Situation<'_> {
             LeaseState::Foreign => {
                 let message =
                     format!("the Lease {} was not made by this operator; delete it", self.run.lease_name());
-                self.park(self.waiting(Notice::new("LeaseConflict", message)), Some(POLL))
+                let wait = || self.wait_for_journal(self.waiting(Notice::new("LeaseConflict", message)));
+                self.running_pod().map_or_else(wait, PodView::deletion)
             }
         }
     }
@@ -236,21 +240,8 @@ impl Situation<'_> {
         self.status.phase == Some(Phase::Escalated)
             && self.status.reason.as_deref() != Some("InvalidSpec")
             && self.is_unedited()
+            && !blocked::is_escalated_in_status(self.status)
             && !self.status.reason.as_deref().is_some_and(|reason| reason.starts_with("Checkpoint"))
-    }
-
-    fn without_store(self, notice: &Notice) -> Action {
-        match self.running_pod() {
-            Some(pod) if pod.agent.is_running() => {
-                self.rest(View::new(Phase::Running, notice.clone()), Some(POLL))
-            }
-            _ if matches!(self.status.phase, Some(Phase::Escalated | Phase::Waiting | Phase::Suspended))
-                && self.is_unedited() =>
-            {
-                self.rest(View::unchanged(self.status), Some(POLL))
-            }
-            _ => self.rest(self.awaiting_store(notice.clone()), Some(POLL)),
-        }
     }
 
     fn drive(self, head: &Head) -> Action {
@@ -274,10 +265,7 @@ impl Situation<'_> {
             (_, Some(Gate::Finished(_))) if !self.seen.identity_dropped => Action::DropIdentity,
             (_, Some(Gate::Finished(view))) => Action::Save(self.status_of(view)),
             (_, Some(Gate::Escalated(view) | Gate::Suspended(view))) => self.rest(view, None),
-            (_, Some(Gate::Later(view, left))) => {
-                let deadline = self.run.deadline().map(|deadline| elapsed(self.now, deadline));
-                self.rest(view, left.into_iter().chain(deadline).min())
-            }
+            (_, Some(Gate::Later(view, left))) => self.rest(view, left),
             (_, Some(Gate::Open) | None) => self.start(head),
         }
     }

@@ -10,7 +10,7 @@ use crate::{
     ambient::Id,
     api::AgentRun,
     handoff::{Notice, Report},
-    journal::{self, Attempt, Cause, Damage, DamageKind, Head, Known},
+    journal::{self, Attempt, Cause, Damage, DamageKind, EndReason, Head, Known},
 };
 
 /// How long past its grace period a deleted pod is believed to be running still. After that its
@@ -36,8 +36,10 @@ pub struct Observed {
     pub place: Place,
 
     // The results of actions in this pass that leave no other trace.
-    /// Why the pod or the Lease could not be created.
+    /// Why the pod or a Lease could not be created.
     pub refusal: Option<Notice>,
+    /// The name that the pod was to have, if a pod that is not this run's has it.
+    pub taken_pod_name: Option<String>,
     /// What `ReadOutput` found; empty if nothing.
     pub output: Option<String>,
     pub identity_dropped: bool,
@@ -60,6 +62,7 @@ impl Observed {
             decisions: Vec::new(),
             place: Place::default(),
             refusal: None,
+            taken_pod_name: None,
             output: None,
             identity_dropped: false,
             purged: false,
@@ -199,6 +202,13 @@ pub enum AgentState {
         since: Option<Timestamp>,
     },
     Exited(Cause),
+}
+
+/// The exit with 0 of an agent that the kubelet had told to stop.
+pub fn stopped_by_kubelet() -> Cause {
+    let message = "the kubelet stopped the agent, as it does when a liveness or startup probe fails; it exited \
+                   with exit code 0 and had not called complete";
+    Cause { exit_code: Some(0), ..Cause::new(EndReason::Error, message) }
 }
 
 impl AgentState {

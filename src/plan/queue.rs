@@ -1,6 +1,6 @@
 //! spec.concurrency: a run takes a place before its pod is made, and gives it up once no agent of it can be running.
 
-use super::{Action, AgentState, POLL, PodView, Situation, View, elapsed};
+use super::{Action, AgentState, POLL, PodView, Situation, View, is_blocked};
 use crate::{
     api::{AgentRunStatus, Phase, QUEUED},
     handoff::Notice,
@@ -28,8 +28,7 @@ impl Situation<'_> {
         }
         let (key, limit) = (&concurrency.key, concurrency.limit);
         let message = format!("the run waits for its turn: {limit} at a time may run under the key {key:?}");
-        let deadline = self.run.deadline().map(|deadline| elapsed(self.now, deadline));
-        let wake = deadline.into_iter().chain(place.may_change_unseen.then_some(POLL)).min();
+        let wake = place.may_change_unseen.then_some(POLL);
         Some(self.rest(View::new(Phase::Pending, Notice::new(QUEUED, message)), wake))
     }
 
@@ -63,7 +62,9 @@ impl Situation<'_> {
             Action::RemoveFinalizer { .. } | Action::DeleteRun => self.status,
             _ => return action,
         };
-        let is_starting = status.starting_since.is_some() || status.reason.as_deref() == Some("Terminating");
+        let is_starting = status.starting_since.is_some()
+            || is_blocked(status)
+            || status.reason.as_deref() == Some("Terminating");
         let keeps = is_starting && place.held && self.run.metadata.deletion_timestamp.is_none();
         match (self.has_an_agent(status), action) {
             (false, _) if !keeps => Action::GiveUpPlaces,

@@ -4,22 +4,23 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Action, Finding, POLL, SLOW_POLL, Situation, View, elapsed};
+use super::{Action, Finding, POLL, SLOW_POLL, Situation, View, blocked::is_escalated_in_status, elapsed};
 use crate::{
     api::{format_duration, parse_duration},
     handoff::Notice,
-    journal::{Cause, EndReason, Head},
+    journal::{Cause, EndReason, Escalation, Head},
 };
 
-const CHANCE: Duration = Duration::from_secs(120);
+/// How long a pod is given to start after an outage, at the least.
+pub(super) const CHANCE: Duration = Duration::from_secs(120);
 
 impl Situation<'_> {
     pub(super) fn start(self, head: &Head) -> Action {
+        if self.must_not_queue_again(head) {
+            return self.rest(View::unchanged(self.status), None);
+        }
         if let Err(notice) = &self.seen.store {
             return self.rest(self.awaiting_store(notice.clone()), None);
-        }
-        if let Some(action) = self.queue() {
-            return action;
         }
         let attempt = head.ledger.attempt;
         if let Some(refusal) = &self.seen.refusal {
@@ -28,8 +29,18 @@ impl Situation<'_> {
             }
             return self.rest(self.starting(head, refusal.clone()), Some(self.next_try(head)));
         }
-        // Were the journal lost before the status knew of it, the run would start again unnoticed.
+        if let Some(action) = self.queue() {
+            return action;
+        }
         let pod = self.run.pod_name(attempt.0);
+        if self.seen.taken_pod_name.as_ref() == Some(&pod) {
+            // The next attempt has another name.
+            let taken = Notice::new("NameTaken", format!("a pod that is not this run's has the name {pod}"));
+            let replaced = || Cause::new(EndReason::Replaced, &taken.message);
+            let cause = self.start_timeout(head, &taken).unwrap_or_else(replaced);
+            return self.take_over(head, Finding::new(attempt, cause));
+        }
+        // Were the journal lost before the status knew of it, the run would start again unnoticed.
         let status = self
             .status_of(self.starting(head, Notice::new("Starting", format!("the pod {pod} is starting"))));
         if status.journal != self.status.journal || status.attempt != self.status.attempt {
@@ -39,6 +50,16 @@ impl Situation<'_> {
             Some(lease) if lease.holder.as_ref() == Some(&pod) && lease.report.is_none() => Action::CreatePod,
             _ => Action::SetLease { holder: Some(pod), takeover: None },
         }
+    }
+
+    /// A journal that can be read may still refuse writes. A run that has timed out for that would
+    /// take a place again and again to find out, so it waits for a decision or an edit.
+    fn must_not_queue_again(self, head: &Head) -> bool {
+        self.run.spec.concurrency.is_some()
+            && is_escalated_in_status(self.status)
+            && self.status.reason == Some(Escalation::StartFailed.to_string())
+            && self.status.decision_token == Some(self.token(head.ledger.decisions))
+            && self.is_unedited()
     }
 
     /// The longer a pod has been refused, the less often it is tried.
@@ -65,7 +86,8 @@ impl Situation<'_> {
         since.filter(|_| self.is_unedited())
     }
 
-    /// An outage of the store pauses the time. Were it to start again, outages now and then would
+    /// An outage of the store pauses the time, while its status or the operator's own requests show one.
+    /// Were it to start again, outages now and then would
     /// keep a pod that cannot start from ever being reported. The pod still gets a chance afterwards.
     pub(super) fn awaiting_store(self, notice: Notice) -> View {
         let most = self.run.spec.start_timeout.get().saturating_sub(CHANCE);

@@ -3,7 +3,10 @@
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
-use super::{AgentState, JournalState, Situation};
+use super::{
+    AgentState, JournalState, Situation,
+    blocked::{Blockage, is_escalated_in_status},
+};
 use crate::{
     api::{
         AgentRunStatus, AttemptStatus, CheckpointStatus, JournalStatus, PendingRequest, Phase, Spent,
@@ -28,6 +31,7 @@ pub(super) struct View {
     pub start_time_used: Option<std::time::Duration>,
     /// Why the current attempt is being stopped.
     pub stopping: Option<EndReason>,
+    pub blockage: Option<Blockage>,
 }
 
 impl View {
@@ -39,6 +43,7 @@ impl View {
             starting_since: None,
             start_time_used: None,
             stopping: None,
+            blockage: None,
         }
     }
 
@@ -47,7 +52,8 @@ impl View {
             status.reason.clone().unwrap_or_default(),
             status.message.clone().unwrap_or_default(),
         );
-        Self::new(status.phase.unwrap_or(Phase::Pending), notice)
+        let blockage = is_escalated_in_status(status).then_some(Blockage::JournalInaccessible);
+        Self { blockage, ..Self::new(status.phase.unwrap_or(Phase::Pending), notice) }
     }
 
     pub fn suspended() -> Self {
@@ -102,7 +108,7 @@ impl Situation<'_> {
             next_attempt_at: view.next_attempt_at.map(status_time),
             starting_since: view.starting_since.map(status_time),
             start_time_used: view.start_time_used.map(format_duration),
-            conditions: conditions(&self.status.conditions, view.phase, &notice, generation, self.now),
+            conditions: conditions(&self.status.conditions, &view, &notice, generation, self.now),
             reason: Some(notice.reason),
             message: Some(notice.message),
             ..self.status.clone()
@@ -204,7 +210,8 @@ impl Situation<'_> {
                 Some(bound) => bound.resumed_from,
                 None => head.progress.checkpoint.as_ref().map(|checkpoint| checkpoint.number),
             };
-            let (number, pod_name) = (ledger.attempt.0, Some(self.run.pod_name(ledger.attempt.0)));
+            let (number, made) = (ledger.attempt.0, self.pod_of(ledger.attempt));
+            let pod_name = Some(made.map_or_else(|| self.run.pod_name(number), |pod| pod.name.clone()));
             status.attempts.push(AttemptStatus {
                 number,
                 pod_name,
@@ -281,11 +288,12 @@ fn show_progress(status: &mut AgentRunStatus, slot: SlotNumber, progress: &Progr
 /// `Ready` is always there. The others are there while they are true, as kstatus expects.
 fn conditions(
     previous: &[Condition],
-    phase: Phase,
+    view: &View,
     notice: &Notice,
     generation: i64,
     now: Timestamp,
 ) -> Vec<Condition> {
+    let phase = view.phase;
     let holding: &[&str] = match phase {
         Phase::Pending | Phase::Running | Phase::Recovering => &["Reconciling"],
         Phase::Waiting => &["Reconciling", "Waiting"],
@@ -296,7 +304,7 @@ fn conditions(
         Phase::Failed => &["Stalled", "Failed"],
     };
     let why = (notice.reason.as_str(), notice.message.lines().next().unwrap_or_default());
-    let all =
-        std::iter::once(("Ready", phase == Phase::Succeeded)).chain(holding.iter().map(|kind| (*kind, true)));
+    let holding = holding.iter().copied().chain(view.blockage.map(<&str>::from));
+    let all = std::iter::once(("Ready", phase == Phase::Succeeded)).chain(holding.map(|kind| (kind, true)));
     all.map(|(kind, holds)| condition(previous, kind, holds, why, generation, now)).collect()
 }

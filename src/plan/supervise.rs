@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use super::{Action, AgentState, Finding, PodView, Situation, View};
+use jiff::Timestamp;
+
+use super::{Action, AgentState, Finding, PodView, Situation, View, blocked::Blockage, stopped_by_kubelet};
 use crate::{
     api::{Phase, format_duration},
     handoff::Notice,
@@ -33,27 +35,23 @@ impl Situation<'_> {
         };
         cause.node = bound.map(|bound| bound.node.clone()).or_else(|| pod?.node.clone());
         let recipe = pod.and_then(|pod| pod.recipe);
-        Some(Finding {
-            attempt,
-            cause,
-            damage: damage.map(|damage| damage.kind),
-            recipe,
-            active_ms: self.active_ms(head),
-        })
+        // The runtime does not count the time that it waits for the store, whatever the store's status.
+        let is_timed_out = matches!(cause.reason, EndReason::Stopped | EndReason::StartFailed);
+        let blockage =
+            pod.filter(|_| is_timed_out && bound.is_some()).and_then(|pod| self.lasting_pod_blockage(pod));
+        let active_ms = self.active_ms(head) + blockage.map_or(0, |(_, lasted)| lasted.as_millis() as u64);
+        Some(Finding { attempt, cause, damage: damage.map(|damage| damage.kind), recipe, active_ms })
     }
 
     /// How long the current attempt has been seen to run. Both ends are by its node's clock, so
     /// neither the time that a loss takes to notice nor an outage of the operator counts.
     pub(super) fn active_ms(self, head: &Head) -> u64 {
-        let attempt = head.ledger.attempt;
+        self.active_ms_since(head.ledger.attempt, head.ledger.bound.as_ref().map(|bound| bound.at))
+    }
+
+    pub(super) fn active_ms_since(self, attempt: Attempt, began: Option<Timestamp>) -> u64 {
         let end = self.pod_of(attempt).and_then(|pod| pod.exited_at).or_else(|| self.lease()?.renewed_at);
-        let ran = head
-            .ledger
-            .bound
-            .as_ref()
-            .zip(end)
-            .map(|(bound, end)| super::elapsed(bound.at, end))
-            .unwrap_or_default();
+        let ran = began.zip(end).map(|(began, end)| super::elapsed(began, end)).unwrap_or_default();
         (ran.as_millis() as u64).saturating_sub(self.report_of(attempt).map_or(0, |report| report.paused_ms))
     }
 
@@ -65,22 +63,34 @@ impl Situation<'_> {
             .then_some(timeout)
     }
 
-    fn pod_ending(self, head: &Head, pod: &PodView) -> Option<Cause> {
-        let interruption = match pod.deleting {
+    fn interruption(self, pod: &PodView) -> Option<Cause> {
+        match pod.deleting {
             Some(_) => Some(self.deletion_cause(pod.attempt, pod.interruption.as_ref())),
             None => pod.interruption.clone(),
-        };
-        match (&pod.agent, interruption) {
-            // Whatever its exit code, an agent that was told to stop has not finished.
-            (AgentState::Exited(exit), Some(cause)) => Some(Cause { exit_code: exit.exit_code, ..cause }),
-            (AgentState::Exited(exit), None) => Some(exit.clone()),
+        }
+    }
+
+    /// Whatever its exit code, an agent that was told to stop has not finished.
+    pub(super) fn exit_ending(self, pod: &PodView) -> Option<Cause> {
+        let AgentState::Exited(exit) = &pod.agent else { return None };
+        let was_stopped = self.report_of(pod.attempt).is_some_and(|report| report.agent_stopped);
+        Some(match self.interruption(pod) {
+            Some(cause) => Cause { exit_code: exit.exit_code, ..cause },
+            None if was_stopped && exit.reason == EndReason::Completed => stopped_by_kubelet(),
+            None => exit.clone(),
+        })
+    }
+
+    fn pod_ending(self, head: &Head, pod: &PodView) -> Option<Cause> {
+        match (&pod.agent, self.interruption(pod)) {
+            (AgentState::Exited(_), _) => self.exit_ending(pod),
             (AgentState::NotStarted, Some(cause)) => Some(cause),
             (AgentState::NotStarted, None) => {
                 self.lease_ending(head, pod).or_else(|| self.start_ending(head, pod))
             }
             // The grace period is the agent's to save its work in, as long as its Lease is renewed.
             (AgentState::Running { .. }, cause) => {
-                let ended = self.lease_ending(head, pod);
+                let ended = self.lease_ending(head, pod).or_else(|| self.blocked_ending(head, pod));
                 if pod.active && ended.is_none() { None } else { cause.or(ended) }
             }
         }
@@ -122,10 +132,20 @@ impl Situation<'_> {
             Some(Cause::new(EndReason::NotPickedUp, format!("the kubelet of node {node} never took its pod")))
         } else if pod.node_lost {
             Some(Cause::new(EndReason::NodeLost, format!("node {node} was lost before the agent started")))
-        } else if self.report_of(pod.attempt).is_some_and(|report| report.blocked.is_some()) {
-            None
+        } else if let Some(blocked) = self.report_of(pod.attempt).and_then(|report| report.blocked.as_ref()) {
+            self.deadline_ending(blocked)
+                .or_else(|| self.start_timeout(head, &self.lasting_pod_blockage(pod)?.0))
         } else {
-            self.start_timeout(head, &self.obstacle(pod))
+            // A request that hangs is reported only once it has failed.
+            let is_opening =
+                head.ledger.bound.is_none() && self.runtime_has_begun(head) && pod.obstacle.is_none();
+            let obstacle = match is_opening {
+                true => {
+                    Notice::new("Starting", "its runtime is still waiting for the store to open the journal")
+                }
+                false => self.obstacle(pod),
+            };
+            self.deadline_ending(&obstacle).or_else(|| self.start_timeout(head, &obstacle))
         }
     }
 
@@ -180,15 +200,24 @@ impl Situation<'_> {
         if self.run.spec.suspend {
             return Action::Save(self.status_of(self.stopping(EndReason::Suspended)));
         }
+        let own_blockage = self.pod_blockage(pod);
+        let blockage = own_blockage.is_some().then_some(Blockage::PodCannotUseStore);
+        if !self.seen.live && blockage.is_some_and(|blockage| blockage.since(self.status).is_none()) {
+            // The store may be down for the operator too.
+            return Action::Observe;
+        }
         if pod.agent.is_running() {
             let node = pod.node.as_deref().unwrap_or_default();
             let running =
                 || Notice::new("AgentRunning", format!("attempt {} is running on node {node}", pod.attempt));
-            return self.rest(View::new(Phase::Running, blocked.unwrap_or_else(running)), Some(expiry));
+            let notice = own_blockage.or(blocked).unwrap_or_else(running);
+            return self.rest(View { blockage, ..View::new(Phase::Running, notice) }, Some(expiry));
         }
-        // An outage of the store does not count towards the start timeout.
-        let view = blocked
-            .map_or_else(|| self.starting(head, self.obstacle(pod)), |notice| self.awaiting_store(notice));
+        let view = match (own_blockage, blocked) {
+            (Some(notice), _) => View { blockage, ..self.starting(head, notice) },
+            (None, Some(outage)) => self.awaiting_store(outage),
+            (None, None) => self.starting(head, self.obstacle(pod)),
+        };
         self.rest(
             view,
             Some(if self.runtime_has_begun(head) { expiry.min(super::POLL) } else { super::POLL }),

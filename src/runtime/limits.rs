@@ -13,13 +13,15 @@ use super::{
 use crate::{
     ambient::Id,
     handoff::Assignment,
-    journal::{Entry, History, Record, Stop, Usage},
+    journal::{Entry, History, Record, RequestKind, Stop, Usage},
 };
 
 /// How long an agent may take to exit after its last word, or after a stop and its last step.
 const LINGER: Duration = Duration::from_secs(10);
 /// How long steps that are under way may go on after a stop.
 const LAST_STEPS: Duration = Duration::from_secs(600);
+/// How many sleeps in a row may end an attempt with nothing recorded between them, at no charge.
+const FREE_IDLE_SLEEPS: u32 = 3;
 const MOST_COUNTERS: usize = 32;
 const LARGEST_AMOUNT: f64 = 1e15;
 
@@ -59,8 +61,18 @@ impl Moment {
 
     /// The record that stops the attempt, unless it is over already.
     pub fn stop(&self, history: &History, message: String) -> Option<Entry> {
+        self.stop_record(history, message, false)
+    }
+
+    /// The same for a wait. Only an agent that sleeps comes back with no person to pace it.
+    pub fn stop_to_wait(&self, history: &History, kind: RequestKind, key: &str) -> Option<Entry> {
+        let idle = kind == RequestKind::Sleep && history.effects.idle_stops >= FREE_IDLE_SLEEPS;
+        self.stop_record(history, format!("it waits for the {kind} {key:?}"), idle)
+    }
+
+    fn stop_record(&self, history: &History, message: String, idle: bool) -> Option<Entry> {
         let active_ms = self.own_active_time(history).as_millis() as u64;
-        (!is_over(history)).then(|| Record::Stop(Stop { message, active_ms }).into())
+        (!is_over(history)).then(|| Record::Stop(Stop { message, active_ms, idle }).into())
     }
 }
 

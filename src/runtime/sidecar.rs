@@ -6,7 +6,10 @@ use std::{
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     process::ExitCode,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     time::Duration,
 };
 
@@ -61,6 +64,7 @@ pub struct Sidecar {
     scratch: PathBuf,
     /// Why an earlier process of the pod halted.
     noted: Option<Halt>,
+    agent_stopped: AtomicBool,
 }
 
 pub struct Links {
@@ -103,7 +107,13 @@ impl Sidecar {
     pub fn new(scratch: PathBuf) -> Self {
         let noted =
             fs::read(scratch.join(HALT_FILE)).ok().and_then(|json| serde_json::from_slice(&json).ok());
-        Self { stage: watch::Sender::new(Stage::Opening), news: Notify::new(), scratch, noted }
+        Self {
+            stage: watch::Sender::new(Stage::Opening),
+            news: Notify::new(),
+            scratch,
+            noted,
+            agent_stopped: AtomicBool::new(false),
+        }
     }
 
     /// Returns only if the process is to exit, with this code, and be started again by the kubelet.
@@ -205,6 +215,7 @@ impl Sidecar {
         let report = || Report {
             attempt: assignment.attempt,
             blocked: patient.outage().map(Into::into),
+            agent_stopped: self.agent_stopped.load(Relaxed),
             ..self.report()
         };
         let adoptable = keeper.adoptable;
@@ -331,12 +342,20 @@ fn probe_router(sidecar: Arc<Sidecar>, config: &SidecarConfig) -> Router {
     };
     let may_run = async move |State(sidecar): State<Arc<Sidecar>>| status(sidecar.agent_may_run());
     let drain = async |State(sidecar): State<Arc<Sidecar>>| sidecar.drain();
+    let agent_stopped = async |State(sidecar): State<Arc<Sidecar>>| {
+        sidecar.agent_stopped.store(true, Relaxed);
+        sidecar.drain();
+    };
     Router::new()
         .route("/ready", get(ready))
         .route("/restored", get(restored))
         .route(handoff::LIVENESS_PATH, get(may_run))
-        // The port is open to the cluster; the journal's id keeps strangers from calling this.
+        // The port is open to the cluster; the journal's id keeps strangers from calling these.
         .route(&format!("/drain/{}", config.assignment.journal.id), get(drain))
+        .route(
+            &format!("{}/{}", handoff::AGENT_STOPPED_PATH, config.assignment.journal.id),
+            get(agent_stopped),
+        )
         .with_state(sidecar)
 }
 

@@ -134,9 +134,7 @@ fn plan(history: &History, ask: &Ask, moment: &Moment) -> (Vec<Entry>, Waited) {
             && ends.duration_since(moment.now).unsigned_abs() <= LONGEST_NAP
     };
     let nap = request.until.filter(is_nap);
-    let stop = moment
-        .stop(history, format!("it waits for the {} {:?}", ask.kind, ask.key))
-        .filter(|_| nap.is_none());
+    let stop = moment.stop_to_wait(history, ask.kind, &ask.key).filter(|_| nap.is_none());
     let asked = (earlier != Some(&request)).then(|| Record::Asked {
         request: Box::new(request),
         subject: ask.subject.clone(),

@@ -10,6 +10,7 @@ use futures::FutureExt;
 
 use crate::{
     network::{Access, Link},
+    obstacle::Verb,
     tally::{Event, Service},
     world::{Invariant, Sabotage, say},
 };
@@ -26,12 +27,16 @@ fn slot_in(key: &str) -> Option<u64> {
 impl Link {
     async fn ask_store<T: Send>(
         &self,
-        access: Access,
+        verb: Verb,
         key: &str,
         serve: impl Fn(&Link, &str) -> T + Send + Sync + 'static,
     ) -> Result<T> {
         let own = self.site.oracle.lock().roots.iter().any(|root| key.starts_with(root));
         self.site.world.require(own, Invariant::Isolation, || format!("{} reaches for {key}", self.process));
+        if let Some(denial) = self.denial(verb) {
+            return Err(denial);
+        }
+        let access = if matches!(verb, Verb::Get | Verb::List) { Access::Read } else { Access::Write };
         let owned = key.to_owned();
         let reply = self.exchange((Service::Store, access), key, move |link| serve(link, &owned)).await;
         reply.map_err(|trouble| StoreError::new(ErrorKind::Unavailable, format!("{trouble:?}")))
@@ -79,7 +84,7 @@ impl Store for Link {
             }
             at_once(link.site.world.bucket.get(key))
         };
-        self.ask_store(Access::Read, key, serve).await
+        self.ask_store(Verb::Get, key, serve).await
     }
 
     async fn create(&self, key: &str, object: Bytes) -> Result<Creation> {
@@ -90,7 +95,7 @@ impl Store for Link {
                 at_once(link.site.world.bucket.create(key, object.clone()))
             }
         };
-        self.ask_store(Access::Write, key, serve).await
+        self.ask_store(Verb::Create, key, serve).await
     }
 
     async fn put(&self, key: &str, object: Bytes) -> Result<()> {
@@ -101,7 +106,7 @@ impl Store for Link {
             }
             at_once(link.site.world.bucket.put(key, object.clone()));
         };
-        self.ask_store(Access::Write, key, serve).await
+        self.ask_store(Verb::Put, key, serve).await
     }
 
     async fn delete(&self, key: &str) -> Result<()> {
@@ -112,11 +117,10 @@ impl Store for Link {
             }
             at_once(link.site.world.bucket.delete(key));
         };
-        self.ask_store(Access::Write, key, serve).await
+        self.ask_store(Verb::Delete, key, serve).await
     }
 
     async fn list(&self, folder: &str) -> Result<Vec<String>> {
-        self.ask_store(Access::Read, folder, |link, folder| at_once(link.site.world.bucket.list(folder)))
-            .await
+        self.ask_store(Verb::List, folder, |link, folder| at_once(link.site.world.bucket.list(folder))).await
     }
 }

@@ -18,7 +18,7 @@ use tokio::time::{Instant, sleep};
 use crate::{
     bucket::at_once,
     machine::{Machine, Until},
-    nemesis,
+    nemesis, obstacle,
     operator::{self, Replica},
     oracle::Oracle,
     person,
@@ -89,6 +89,7 @@ fn site(world: &Arc<World>, name: &'static str, program: Vec<Op>, spared: bool) 
         program,
         nodes: nodes.collect(),
         store_outage: Until::default(),
+        obstructed: Until::default(),
         cluster: Default::default(),
         runtimes: Mutex::default(),
         oracle: Mutex::new(Oracle::new(world.clone())),
@@ -124,6 +125,9 @@ async fn unfold(world: &Arc<World>) {
     }
     tokio::spawn(person::attend(sites[0].clone()));
     tokio::spawn(nemesis::rage(sites[0].clone(), replicas));
+    if let Some(obstacle) = settings.obstacle {
+        tokio::spawn(obstacle::obstruct(sites[0].clone(), obstacle));
+    }
 
     if let Some(neighbour) = sites.get(1) {
         sleep(NEIGHBOUR_NEEDS).await;

@@ -123,8 +123,9 @@ fn strike(site: &Arc<Site>, replicas: &[Arc<Replica>; 2], fault: Fault) -> Optio
                 _ => replicas[1].leads.extend(time),
             }
             note(site, fault, format_args!("for {time:?}"));
-            if fault == Fault::StoreOutage && dice.percent(50) {
-                tokio::spawn(show_store_as_unready(site.clone()));
+            if fault == Fault::StoreOutage {
+                let delay = Duration::from_secs(dice.pick(&[0, 25]));
+                tokio::spawn(show_store_as_unready(site.clone(), delay));
             }
         }
         Fault::PodDeleted | Fault::PodForcedOut => {
@@ -138,16 +139,21 @@ fn strike(site: &Arc<Site>, replicas: &[Arc<Replica>; 2], fault: Fault) -> Optio
     Some(())
 }
 
-/// As the operator's check of the CheckpointStore would.
-async fn show_store_as_unready(site: Arc<Site>) {
-    for unready in [true, false] {
+/// As the operator's check of the CheckpointStore would. It misses an outage shorter than `delay`.
+pub async fn show_store_as_unready(site: Arc<Site>, delay: Duration) {
+    let show = |unready| {
         let _ = site.cluster.write(Kind::Store, |objects, _| {
             objects.store_is_unready = unready;
             Ok(())
         });
+    };
+    sleep(delay).await;
+    while site.store_outage.holds() {
+        show(true);
         site.store_outage.over().await;
         sleep(Duration::from_secs(2)).await;
     }
+    show(false);
 }
 
 /// What people do to a run, whether or not it asks.

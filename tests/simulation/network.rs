@@ -54,7 +54,9 @@ impl Link {
         let machine = &self.process.machine;
         match service {
             Service::Api => machine.cut_from_api.holds() || self.site.world.api_outage.holds(),
-            Service::Store => machine.cut_from_store.holds() || self.site.store_outage.holds(),
+            Service::Store => {
+                machine.cut_from_store.holds() || self.site.store_outage.holds() || self.is_obstructed()
+            }
             Service::Runtime | Service::Provider => false,
         }
     }

@@ -4,15 +4,17 @@
 use std::{
     sync::{
         Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU32, Ordering::Relaxed},
     },
     time::Duration,
 };
 
 use agentrun::{
+    ambient::Ambient,
+    api::AgentRun,
     journal::Head,
     lease::{Sight, Stopwatches, heartbeat_of, holder_of},
-    operator::SOON,
+    operator::{SOON, retry_delay},
 };
 use kube::ResourceExt;
 use parking_lot::Mutex;
@@ -28,7 +30,7 @@ use crate::{
     network::{Link, Trouble},
     pass::Pass,
     tally::Event,
-    world::{Site, World, say},
+    world::{Clock, Site, World, say},
 };
 
 /// The period of the leader election, whose rounds also keep the API server in sight.
@@ -49,6 +51,8 @@ pub struct Desk {
     pub caches: Mutex<Objects>,
     /// With the UID of its run.
     pub head: Mutex<Option<(String, Head)>>,
+    /// How many passes in a row have failed.
+    pub failures: AtomicU32,
     leading: AtomicBool,
     wake: Notify,
 }
@@ -72,6 +76,7 @@ async fn live(world: &World, replica: &Replica, process: &Process, sites: &[Arc<
             stopwatches: stopwatches.clone(),
             caches: Mutex::new(site.cluster.objects.lock().clone()),
             head: Mutex::default(),
+            failures: AtomicU32::new(0),
             leading: AtomicBool::new(false),
             wake: Notify::new(),
         });
@@ -137,7 +142,7 @@ impl Desk {
     }
 
     async fn reconcile(&self) {
-        let (site, mut due) = (&self.link.site, None);
+        let mut due = None;
         loop {
             match due.take() {
                 Some(due) => drop(timeout_at(due, self.wake.notified()).await),
@@ -146,13 +151,19 @@ impl Desk {
             let run = self.caches.lock().run.clone();
             let Some(run) = run.filter(|_| self.leading.load(Relaxed)) else { continue };
             self.count_stale_caches();
-            let wait = match Pass::from_caches(self, run).drive().await {
+            let wait = match Pass::from_caches(self, run.clone()).drive().await {
                 Ok(wake) => wake,
                 Err(Trouble::Refused(404 | 409)) => Some(SOON),
-                Err(_) => Some(Duration::from_millis(site.world.dice.between(1000, 3000))),
+                Err(_) => Some(self.delay_after_failure(&run)),
             };
             due = wait.map(|wait| Instant::now() + wait);
         }
+    }
+
+    pub fn delay_after_failure(&self, run: &AgentRun) -> Duration {
+        let world = &self.link.site.world;
+        let now = Clock(world.clone(), self.link.process.machine.clone()).now();
+        retry_delay(run, self.failures.fetch_add(1, Relaxed), now) * world.dice.between(70, 100) as u32 / 100
     }
 
     fn count_stale_caches(&self) {

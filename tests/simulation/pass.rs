@@ -1,7 +1,11 @@
 //! One pass over a run: the requests of `src/operator/{observe,apply}.rs`, in their order, around
 //! the real decision function and the real views of pods and Leases.
 
-use std::{ops::ControlFlow, sync::Arc, time::Duration};
+use std::{
+    ops::ControlFlow,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
 use agentrun::{
     api::{
@@ -70,6 +74,12 @@ impl<'a> Pass<'a> {
             match decide(&self.run, &self.seen, self.journal.ambient().now()) {
                 Action::Rest(status, wake) => {
                     self.save(*status).await?;
+                    let wake = if matches!(self.seen.journal, JournalState::Unavailable(_)) {
+                        wake.map(|_| self.desk.delay_after_failure(&self.run))
+                    } else {
+                        self.desk.failures.store(0, Relaxed);
+                        wake
+                    };
                     *self.desk.head.lock() = match self.seen.journal {
                         JournalState::Read(head)
                             if self.seen.pods.iter().any(|pod| pod.attempt == head.ledger.attempt) =>

@@ -92,7 +92,7 @@ impl Site {
         })
     }
 
-    fn attend_to(&self, status: &AgentRunStatus) {
+    fn attend_to(self: &Arc<Self>, status: &AgentRunStatus) {
         let token = status.decision_token.as_deref().unwrap_or_default();
         let escalation = status.reason.as_deref().filter(|_| status.phase == Some(Phase::Escalated));
         let mut wanted: Vec<_> =
@@ -100,6 +100,14 @@ impl Site {
         match escalation {
             Some(reason) if reason.starts_with("Checkpoint") => {
                 wanted = vec![(DecisionAction::Cancel, token)]
+            }
+            Some("ResourceBudgetExhausted") if self.is_stormy() => {}
+            Some("ResourceBudgetExhausted") => {
+                say!(self.world, "person", "removes the budgets for time");
+                let _ = self.update_run(None, |run| {
+                    (run.spec.budget.deadline, run.spec.budget.active_time) = (None, None);
+                    *run.metadata.generation.as_mut().unwrap() += 1;
+                });
             }
             Some(reason) if wanted.is_empty() || reason == "Superseded" => {
                 wanted = vec![(DecisionAction::Retry, token)]

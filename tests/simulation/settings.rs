@@ -8,6 +8,7 @@ use strum::VariantArray;
 
 use crate::{
     dice::Dice,
+    obstacle::{Obstacle, Verb},
     program::{self, Op},
     tally::{Fault, Mishap, SERVICES, Service},
 };
@@ -23,6 +24,8 @@ pub enum Theme {
     Runaway,
     /// A storm, in which somebody also damages the journal.
     Damage,
+    /// No fault but one [`Obstacle`], on which the run must not hang.
+    Obstacle,
 }
 
 #[derive(Debug)]
@@ -30,6 +33,7 @@ pub struct Settings {
     pub theme: Theme,
     pub storm: Duration,
     pub faults: Vec<Fault>,
+    pub obstacle: Option<Obstacle>,
     /// The most time between two faults, and the most that one lasts, in milliseconds.
     pub gap: u64,
     pub longest: u64,
@@ -62,9 +66,11 @@ impl Settings {
             10..15 => Theme::Neighbour,
             15..18 => Theme::Runaway,
             18..25 => Theme::Damage,
+            25..37 => Theme::Obstacle,
             _ => Theme::Storm,
         };
-        let rough = !matches!(theme, Theme::Outages | Theme::Runaway);
+        let rough = !matches!(theme, Theme::Outages | Theme::Runaway | Theme::Obstacle);
+        let obstacle = (theme == Theme::Obstacle).then(|| Obstacle::draw(dice));
         let share = dice.pick(&[20, 40, 70]);
         let mut faults: Vec<Fault> = Fault::VARIANTS.to_vec();
         faults.retain(|fault| match (theme, fault) {
@@ -83,8 +89,13 @@ impl Settings {
         let large = rough && dice.percent(5);
         Self {
             theme,
-            storm: Duration::from_secs(if theme == Theme::Runaway { 5 } else { dice.between(10, 50) }),
+            storm: Duration::from_secs(match theme {
+                Theme::Runaway => 5,
+                Theme::Obstacle => 180,
+                _ => dice.between(10, 50),
+            }),
             faults,
+            obstacle,
             gap: dice.pick(&[2_000, 5_000, 12_000]),
             longest: if rough { dice.pick(&[4_000, 20_000, 20_000, 60_000, 900_000]) } else { 40_000 },
             mishaps: all.filter(|_| rough && dice.percent(share)).collect(),
@@ -98,12 +109,19 @@ impl Settings {
             large,
             sloppy: dice.percent(40),
             diverges: dice.percent(15),
-            away: dice.percent(15),
-            spec: spec(dice, large),
-            program: if theme == Theme::Runaway {
-                vec![Op::Burst(u32::MAX)]
+            away: obstacle.is_none() && dice.percent(15),
+            spec: if obstacle.is_some() {
+                with_time_limits(dice, spec(dice, large))
             } else {
-                program::draw(dice, large)
+                spec(dice, large)
+            },
+            program: match obstacle {
+                _ if theme == Theme::Runaway => vec![Op::Burst(u32::MAX)],
+                // Enough slots for one pack to replace another.
+                Some(Obstacle::Denied { verb: Verb::Delete, .. }) => {
+                    [program::draw(dice, large), vec![Op::Burst(32)]].concat()
+                }
+                _ => program::draw(dice, large),
             },
         }
     }
@@ -131,4 +149,12 @@ fn spec(dice: &Dice, large: bool) -> Value {
             "keepCheckpoints": (large || dice.percent(30)).then(|| dice.between(1, 2)),
         },
     })
+}
+
+fn with_time_limits(dice: &Dice, mut spec: Value) -> Value {
+    spec["startTimeout"] = dice.pick(&["20s", "45s"]).into();
+    spec["progressTimeout"] = dice.percent(30).then_some("30s").into();
+    spec["budget"]["activeTime"] = dice.percent(30).then_some("60s").into();
+    spec["budget"]["deadline"] = dice.pick(&[None, Some("25s"), Some("100s")]).into();
+    spec
 }

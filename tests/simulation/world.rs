@@ -27,7 +27,7 @@ pub const PREFIX: &str = "prod";
 pub const NAMESPACE: &str = "team";
 const NEW_YEAR_2030: Timestamp = Timestamp::constant(1_893_456_000, 0);
 
-/// The first eight are in the order of `docs/simulation.md`.
+/// The first nine are in the order of `docs/simulation.md`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Invariant {
     Durability,
@@ -38,6 +38,7 @@ pub enum Invariant {
     QuietWaiting,
     FreeOutages,
     Isolation,
+    NoHang,
     Termination,
     NoPanic,
 }
@@ -80,6 +81,8 @@ pub struct Site {
     pub program: Vec<Op>,
     pub nodes: Vec<Arc<Machine>>,
     pub store_outage: Until,
+    /// While the obstacle of the settings is in the way.
+    pub obstructed: Until,
     pub cluster: Cluster,
     /// The runtimes that have been started, each with its agent.
     pub runtimes: Mutex<Vec<Process>>,

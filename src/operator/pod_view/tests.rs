@@ -80,6 +80,8 @@ fn an_exit_is_not_the_agents_own_while_its_runtime_may_have_halted_unrecorded() 
     assert_eq!(seen(running(20), 1, &[agent, mesh]), stopped, "nothing will stop it");
     assert_eq!(seen(running(5), 1, &alone), own, "it restarted before the agent began");
     assert_eq!(seen(running(5), 0, &alone), own);
+    assert_eq!(seen(ended(0, 5, 30), 0, &alone), own, "the kubelet stopped it afterwards");
+    assert_eq!(seen(ended(0, 5, 29), 0, &alone), stopped, "it was told to stop while the agent ran");
 }
 
 #[test]
@@ -116,4 +118,18 @@ fn an_exit_is_not_the_agents_own_if_its_runtimes_crash_may_have_caused_it() {
     assert!(!blames_runtime(20, Some(22), 10, 30), "the probe had not");
     assert!(!blames_runtime(20, Some(30), 10, 59), "the agent outlived its grace period");
     assert!(!blames_runtime(20, Some(30), 31, 34), "the agent began afterwards");
+}
+
+#[test]
+fn an_exit_with_0_is_a_failure_if_the_stop_hook_has_run() {
+    let reason = |message: &str| {
+        let mut exit = ended(0, 10, 30);
+        exit["terminated"]["message"] = message.into();
+        match view(container(RUNTIME_CONTAINER, running(5), 0), &[container("agent", exit, 0)]).agent {
+            AgentState::Exited(cause) => cause.reason,
+            other => panic!("{other:?}"),
+        }
+    };
+    assert_eq!(reason("all done"), EndReason::Completed);
+    assert_eq!(reason(&format!("step 4 of 100{STOPPED_MARK}\nbye")), EndReason::Error);
 }

@@ -2,6 +2,7 @@
 
 mod admission;
 mod approvals;
+mod blocked;
 mod budgets;
 mod checks;
 mod damage;
@@ -15,6 +16,7 @@ mod identity;
 mod lifecycle;
 mod operator;
 mod pods;
+mod probes;
 mod protocol;
 mod retention;
 mod retry;

@@ -1,6 +1,10 @@
 //! A misbehaving front for the cluster's S3 server, seen only by the stores that name it.
 
-use std::{io, net::TcpStream, sync::Arc};
+use std::{
+    io::{self, Write},
+    net::TcpStream,
+    sync::Arc,
+};
 
 use parking_lot::{Condvar, Mutex};
 
@@ -19,6 +23,11 @@ pub enum Mode {
     Hung,
     /// The same, for writes of journal slots alone.
     HoldSlots,
+    /// Answers 403 to requests with this method whose path has `under` in it.
+    Deny {
+        method: &'static str,
+        under: &'static str,
+    },
     /// Removes `If-None-Match`. That header is signed, so the signature goes too, and the bucket
     /// has to allow anonymous writes.
     IgnoreConditions,
@@ -50,6 +59,10 @@ impl Shared {
             Mode::Hung => return self.hold(mode),
             Mode::HoldSlots if request.method == "PUT" && request.target.contains("/slots/") => {
                 return self.hold(mode);
+            }
+            Mode::Deny { method, under } if request.method == method && request.target.contains(under) => {
+                return client
+                    .write_all(b"HTTP/1.1 403 Forbidden\r\ncontent-length: 0\r\nconnection: close\r\n\r\n");
             }
             Mode::IgnoreConditions if request.header("if-none-match").is_some() => {
                 request.remove_header("if-none-match");
@@ -98,7 +111,6 @@ impl Proxy {
     }
 
     /// The writes that were passed on since the last call.
-    #[allow(dead_code, reason = "the benchmark calls it")]
     pub fn take_puts(&self) -> Vec<Put> {
         std::mem::take(&mut self.shared.state.lock().puts)
     }

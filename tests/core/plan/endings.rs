@@ -200,3 +200,17 @@ async fn a_permanent_failure_waits_for_an_edit_that_could_cure_it() {
     world.edit(json!({"input": "corrected"}));
     world.until_running(2).await;
 }
+
+#[tokio::test]
+async fn an_exit_with_0_after_the_kubelet_has_stopped_the_agent_is_a_failure_unless_it_has_completed() {
+    for (completes, shown) in [(false, "Recovering Backoff"), (true, "Succeeded Completed")] {
+        let mut world = World::running(json!({})).await;
+        if completes {
+            world.agent().post("/v1/complete", json!({})).await.ok();
+        }
+        world.lease.as_mut().unwrap().1.report.as_mut().unwrap().agent_stopped = true;
+        world.exit(0);
+        world.pass().await;
+        assert_eq!((&*world.shown(), world.spent().await), (shown, [u32::from(!completes), 0, 0]));
+    }
+}

@@ -1,8 +1,10 @@
+mod blocked;
 mod crashes;
 mod decisions;
 mod endings;
 mod operator;
 mod ownership;
 mod queue;
+mod sleeping;
 mod starting;
 mod world;

@@ -85,6 +85,7 @@ impl World {
         seen.place = self.place;
         seen.decisions = self.decisions.iter().filter(|decision| decision.is_pending()).cloned().collect();
         seen.lease = match &self.lease {
+            _ if self.lease_is_foreign => LeaseState::Foreign,
             Some((uid, lease)) if uid == owner => LeaseState::Own(lease.clone()),
             _ => LeaseState::Free,
         };
@@ -99,7 +100,7 @@ impl World {
         match action {
             Action::Observe => {
                 seen.live = true;
-                seen.journal = match &self.store_outage {
+                seen.journal = match self.store_outage.as_ref().or(self.journal_denial.as_ref()) {
                     Some(notice) => JournalState::Unavailable(notice.clone()),
                     None => JournalState::from(self.journal().head(seen.known(&self.run)).await),
                 };
@@ -127,6 +128,9 @@ impl World {
             }
             Action::ReadOutput { .. } => seen.output = Some(OUTPUT.into()),
             Action::CreatePod if self.pod_refusal.is_some() => seen.refusal = self.pod_refusal.clone(),
+            Action::CreatePod if head_in(seen).ledger.attempt.0 <= self.names_taken => {
+                seen.taken_pod_name = Some(self.run.pod_name(head_in(seen).ledger.attempt.0));
+            }
             Action::CreatePod => {
                 assert!(self.place.held || self.run.spec.concurrency.is_none(), "a pod without a place");
                 let head = head_in(seen);

@@ -89,10 +89,11 @@ async fn outages_now_and_then_do_not_start_the_timeout_again() {
 }
 
 #[tokio::test]
-async fn an_outage_that_the_runtime_reports_pauses_the_start_timeout() {
+async fn an_outage_that_the_runtime_reports_and_the_status_shows_pauses_the_start_timeout() {
     let mut world = pulling().await;
     for blocked in [Some(outage()), Some(outage()), None] {
         world.advance(8 * MINUTE);
+        world.store_outage = blocked.clone();
         let (_, lease) = world.lease.as_mut().unwrap();
         lease.silent_for = SECOND;
         lease.report = Some(Report { attempt: Attempt(1), blocked: blocked.clone(), ..Report::default() });
@@ -157,4 +158,26 @@ async fn an_edit_replaces_a_pod_that_has_not_started() {
     world.pass().await;
     assert_eq!(world.endings().await, [EndReason::Replaced]);
     assert_starts_free_of_charge(&mut world, &[1, 2]).await;
+}
+
+#[tokio::test]
+async fn a_pod_name_that_is_taken_is_passed_over_free_of_charge() {
+    let mut world = World::new(json!({}));
+    world.names_taken = 2;
+    assert_starts_free_of_charge(&mut world, &[3]).await;
+    assert_eq!(world.endings().await, [EndReason::Replaced; 2]);
+    assert_mentions(world.status().attempts[0].message.as_ref().unwrap(), &world.run.pod_name(1));
+}
+
+#[tokio::test]
+async fn a_lease_name_that_is_taken_is_reported_and_then_escalates() {
+    let mut world = World::new(json!({"startTimeout": "5m"}));
+    world.lease_is_foreign = true;
+    world.wait(4 * MINUTE).await;
+    assert_eq!(world.shown(), "Pending LeaseConflict");
+    world.wait(2 * MINUTE).await;
+    assert_eq!(world.shown(), "Escalated StartFailed");
+    assert_mentions(world.message(), &world.run.lease_name());
+    world.lease_is_foreign = false;
+    assert_starts_free_of_charge(&mut world, &[1]).await;
 }

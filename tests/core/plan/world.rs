@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use agentrun::{
     ambient::{Ambient, Id, System},
     api::{AgentRun, AgentRunDecision, AgentRunStatus, Phase},
-    handoff::{Assignment, Notice},
+    handoff::{Assignment, Notice, Report},
     journal::{Cause, EndReason, Halt, Head, Journal},
     plan::{AgentState, LeaseView, Place, PodView},
     store::MemoryStore,
@@ -49,9 +49,16 @@ pub struct World {
     pub run_is_gone: bool,
     /// With the UID of the object that it belongs to.
     pub lease: Option<(String, LeaseView)>,
+    pub lease_is_foreign: bool,
     pub pods: Vec<Pod>,
     pub store: Arc<MemoryStore>,
+    /// One that the store's status shows.
     pub store_outage: Option<Notice>,
+    /// What the operator and running pods are told by a store, whatever its status.
+    pub journal_denial: Option<Notice>,
+    pub pod_blockage: Option<Notice>,
+    /// Strangers have the pod names of the attempts up to this one.
+    pub names_taken: u32,
     /// What the API server says to a new pod.
     pub pod_refusal: Option<Notice>,
     pub starts_pods: bool,
@@ -91,9 +98,13 @@ impl World {
             run: agent_run(OWNER, spec),
             run_is_gone: false,
             lease: None,
+            lease_is_foreign: false,
             pods: Vec::new(),
             store: Arc::default(),
             store_outage: None,
+            journal_denial: None,
+            pod_blockage: None,
+            names_taken: 0,
             pod_refusal: None,
             starts_pods: true,
             decisions: Vec::new(),
@@ -250,7 +261,8 @@ impl World {
             }
             if pod.view.agent.is_running() {
                 lease.silent_for = Duration::ZERO;
-                lease.report = Some(self.agents.last().unwrap().session.report());
+                let report = self.agents.last().unwrap().session.report();
+                lease.report = Some(Report { blocked: self.pod_blockage.clone(), ..report });
             }
         }
     }

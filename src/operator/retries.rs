@@ -1,0 +1,78 @@
+//! Backoff for passes over a run that fail, at the API server or at the store.
+
+use std::{collections::HashMap, time::Duration};
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+
+use crate::api::{AgentRun, Phase};
+
+const FIRST: Duration = Duration::from_secs(2);
+/// For a run whose attempt may have to be taken over, or which is being deleted.
+const LONGEST_IF_URGENT: Duration = Duration::from_secs(5);
+pub const LONGEST: Duration = Duration::from_secs(30);
+
+/// How many passes in a row have failed, by the run's UID.
+#[derive(Default)]
+pub struct Failures(Mutex<HashMap<String, u32>>);
+
+impl Failures {
+    /// Counts one, and returns how many came before it.
+    pub fn add(&self, uid: &str) -> u32 {
+        let mut counts = self.0.lock();
+        let count = counts.entry(uid.to_owned()).or_default();
+        std::mem::replace(count, count.saturating_add(1))
+    }
+
+    pub fn clear(&self, uid: &str) {
+        self.0.lock().remove(uid);
+    }
+}
+
+/// Doubles with each earlier failure.
+pub fn backoff(earlier_failures: u32, longest: Duration) -> Duration {
+    FIRST.saturating_mul(2_u32.saturating_pow(earlier_failures)).min(longest)
+}
+
+/// How long to wait after a failed pass. It is never past a time at which the run is due for one.
+pub fn retry_delay(run: &AgentRun, earlier_failures: u32, now: Timestamp) -> Duration {
+    let status = run.status.as_ref();
+    let is_urgent = run.metadata.deletion_timestamp.is_some()
+        || status
+            .is_some_and(|status| status.phase == Some(Phase::Running) || status.starting_since.is_some());
+    let longest = match status.and_then(|status| status.phase) {
+        _ if is_urgent => (run.spec.lease_duration.get() / 3).clamp(FIRST, LONGEST_IF_URGENT),
+        Some(Phase::Pending | Phase::Recovering) => (run.spec.start_timeout.get() / 4).clamp(FIRST, LONGEST),
+        _ => LONGEST,
+    };
+    let due =
+        run.deadline().into_iter().chain(status.and_then(|status| Some(status.next_attempt_at.as_ref()?.0)));
+    due.filter(|due| *due > now)
+        .map(|due| due.duration_since(now).unsigned_abs())
+        .fold(backoff(earlier_failures, longest), Duration::min)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn delays(spec: Value, phase: &str) -> Vec<u64> {
+        let metadata = json!({"creationTimestamp": "1970-01-01T00:00:00Z"});
+        let run = json!({"metadata": metadata, "spec": spec, "status": {"phase": phase}});
+        let (run, failures) = (serde_json::from_value(run).unwrap(), Failures::default());
+        let now = Timestamp::from_second(100).unwrap();
+        (0..6).map(|_| retry_delay(&run, failures.add("uid"), now).as_secs()).collect()
+    }
+
+    #[test]
+    fn failed_passes_back_off_but_not_past_a_takeover_or_a_deadline() {
+        assert_eq!(delays(json!({}), "Pending"), [2, 4, 8, 16, 30, 30]);
+        assert_eq!(delays(json!({}), "Running"), [2, 4, 5, 5, 5, 5]);
+        assert_eq!(delays(json!({"startTimeout": "40s"}), "Pending"), [2, 4, 8, 10, 10, 10]);
+        assert_eq!(delays(json!({"budget": {"deadline": "107s"}}), "Waiting"), [2, 4, 7, 7, 7, 7]);
+        assert_eq!(delays(json!({"budget": {"deadline": "1s"}}), "Escalated"), [2, 4, 8, 16, 30, 30]);
+        assert_eq!(backoff(u32::MAX, LONGEST), LONGEST);
+    }
+}

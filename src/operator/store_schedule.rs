@@ -1,0 +1,122 @@
+//! When each CheckpointStore is next checked. Every write of its status calls for a pass over it,
+//! so without a schedule a store whose faults vary would be probed without a pause.
+
+use std::{collections::HashMap, time::Duration};
+
+use kube::ResourceExt;
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::retries::backoff;
+use crate::api::CheckpointStore;
+
+const WHILE_READY: Duration = Duration::from_secs(30);
+/// The least time between two probes that runs ask for.
+const BETWEEN_DOUBTS: Duration = Duration::from_secs(15);
+
+struct Entry {
+    generation: Option<i64>,
+    due: Instant,
+    failures: u32,
+    /// A run has failed to use the store, so the next check is a whole probe.
+    doubted: bool,
+    last_doubt: Option<Instant>,
+}
+
+/// By the store's UID.
+#[derive(Default)]
+pub struct Schedule(Mutex<HashMap<String, Entry>>);
+
+fn uid(store: &CheckpointStore) -> String {
+    store.uid().unwrap_or_default()
+}
+
+impl Schedule {
+    /// How long it is until the next check, unless that is due. New settings are checked at once.
+    pub fn time_left(&self, store: &CheckpointStore) -> Option<Duration> {
+        let entries = self.0.lock();
+        let entry = entries.get(&uid(store)).filter(|entry| entry.generation == store.metadata.generation)?;
+        Some(entry.due.duration_since(Instant::now())).filter(|left| !left.is_zero())
+    }
+
+    /// Returns the time until the next check.
+    pub fn passed(&self, store: &CheckpointStore) -> Duration {
+        self.plan(store, |failures| {
+            *failures = 0;
+            WHILE_READY
+        })
+    }
+
+    /// Returns the time until the next check, which grows up to `longest`.
+    pub fn failed(&self, store: &CheckpointStore, longest: Duration) -> Duration {
+        self.plan(store, |failures| backoff(std::mem::replace(failures, failures.saturating_add(1)), longest))
+    }
+
+    fn plan(&self, store: &CheckpointStore, wait: impl FnOnce(&mut u32) -> Duration) -> Duration {
+        let (mut entries, generation) = (self.0.lock(), store.metadata.generation);
+        let old = entries.remove(&uid(store)).filter(|entry| entry.generation == generation);
+        let (mut failures, last_doubt) = old.map_or((0, None), |old| (old.failures, old.last_doubt));
+        let wait = wait(&mut failures);
+        let due = Instant::now() + wait;
+        entries.insert(uid(store), Entry { generation, due, failures, doubted: false, last_doubt });
+        wait
+    }
+
+    /// Asks for a probe of a store that has passed its last check. True if one is now due.
+    pub fn doubt(&self, store: &CheckpointStore) -> bool {
+        let (mut entries, now) = (self.0.lock(), Instant::now());
+        let may_ask = |entry: &&mut Entry| {
+            entry.failures == 0 && entry.last_doubt.is_none_or(|last| now >= last + BETWEEN_DOUBTS)
+        };
+        let Some(entry) = entries.get_mut(&uid(store)).filter(may_ask) else { return false };
+        (entry.due, entry.doubted, entry.last_doubt) = (now, true, Some(now));
+        true
+    }
+
+    pub fn is_doubted(&self, store: &CheckpointStore) -> bool {
+        self.0.lock().get(&uid(store)).is_some_and(|entry| entry.doubted)
+    }
+
+    pub fn forget(&self, store: &CheckpointStore) {
+        self.0.lock().remove(&uid(store));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn store(generation: i64) -> CheckpointStore {
+        let metadata = json!({"uid": "a", "generation": generation});
+        serde_json::from_value(json!({"metadata": metadata, "spec": {"s3": {"bucket": "runs"}}})).unwrap()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn checks_of_a_failing_store_back_off_until_it_passes_or_is_edited() {
+        let (schedule, longest) = (Schedule::default(), Duration::from_secs(20));
+        let fail = |generation| schedule.failed(&store(generation), longest).as_secs();
+        assert_eq!([1; 6].map(fail), [2, 4, 8, 16, 20, 20]);
+        assert_eq!(schedule.time_left(&store(1)), Some(longest));
+        assert!(!schedule.doubt(&store(1)), "a run's doubt must not undo the backoff");
+
+        assert_eq!(schedule.time_left(&store(2)), None);
+        assert_eq!([2; 2].map(fail), [2, 4]);
+        schedule.passed(&store(2));
+        assert_eq!(fail(2), 2);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn runs_that_cannot_use_a_ready_store_have_it_probed_at_once_but_not_often() {
+        let (schedule, store) = (Schedule::default(), store(1));
+        schedule.passed(&store);
+        assert!(schedule.doubt(&store) && schedule.is_doubted(&store));
+        assert_eq!(schedule.time_left(&store), None);
+
+        schedule.passed(&store);
+        assert!(!schedule.doubt(&store) && !schedule.is_doubted(&store));
+        tokio::time::advance(BETWEEN_DOUBTS).await;
+        assert!(schedule.doubt(&store));
+    }
+}

@@ -1,0 +1,248 @@
+//! Time limits for a run that cannot use its journal.
+//!
+//! An outage that the CheckpointStore's status shows pauses every limit but the deadline. Any other
+//! obstacle is timed, by a condition in the run's status. Where the journal cannot record the
+//! escalation that follows, the status alone has it until the journal can be read again.
+
+use std::time::Duration;
+
+use super::{Action, Audience, Finding, JournalState, POLL, PodView, Situation, View, elapsed};
+use crate::{
+    api::{AgentRunStatus, Phase, format_duration, parse_duration},
+    handoff::Notice,
+    journal::{Cause, EndReason, Escalation, Head},
+};
+
+/// A store's status shows an outage within this long of a run's meeting it.
+const OUTAGE_SHOWS_WITHIN: Duration = Duration::from_secs(30);
+/// After an outage, a runtime's last request may take this long to fail and be sent again.
+const RUNTIME_RECOVERS_WITHIN: Duration = Duration::from_secs(12);
+
+/// The type of the condition that times an obstacle.
+#[derive(Clone, Copy, PartialEq, strum::IntoStaticStr)]
+pub(super) enum Blockage {
+    /// The operator can use the store, and the run's pod cannot.
+    PodCannotUseStore,
+    /// The operator cannot read or write the journal, or get the Lease that goes with it.
+    JournalInaccessible,
+}
+
+impl Blockage {
+    pub fn since(self, status: &AgentRunStatus) -> Option<jiff::Timestamp> {
+        let shown = status.conditions.iter().find(|shown| shown.type_ == <&str>::from(self))?;
+        Some(shown.last_transition_time.0)
+    }
+}
+
+/// Whether the run is held up by something that its store's status does not show.
+pub fn is_blocked(status: &AgentRunStatus) -> bool {
+    let blockages = [Blockage::PodCannotUseStore, Blockage::JournalInaccessible];
+    status.phase != Some(Phase::Escalated) && blockages.iter().any(|it| it.since(status).is_some())
+}
+
+/// Whether the run has an escalation that its journal does not know of.
+pub(super) fn is_escalated_in_status(status: &AgentRunStatus) -> bool {
+    status.phase == Some(Phase::Escalated) && Blockage::JournalInaccessible.since(status).is_some()
+}
+
+/// The pod's side: the operator has read the journal.
+impl Situation<'_> {
+    /// Why the pod's requests to the store fail, unless the store's status shows an outage.
+    pub(super) fn pod_blockage(self, pod: &PodView) -> Option<Notice> {
+        let Notice { reason, message } = self.report_of(pod.attempt)?.blocked.as_ref()?;
+        let who = match self.seen.audience {
+            Audience::Cluster => "the CheckpointStore is Ready, but the run's pod cannot use it",
+            Audience::Local(_) => "the store can be read, but the run cannot use it",
+        };
+        self.seen.store.is_ok().then(|| Notice::new(reason, format!("{who}: {message}")))
+    }
+
+    /// The same with its duration, once it cannot be the stale report of an outage that is over.
+    pub(super) fn lasting_pod_blockage(self, pod: &PodView) -> Option<(Notice, Duration)> {
+        let least = RUNTIME_RECOVERS_WITHIN + pod.lease_duration / 3;
+        let lasted = self.duration_of(Blockage::PodCannotUseStore);
+        self.pod_blockage(pod).filter(|_| lasted >= least).map(|notice| (notice, lasted))
+    }
+
+    /// Ends an attempt whose agent is running and whose runtime cannot record that its time is up.
+    pub(super) fn blocked_ending(self, head: &Head, pod: &PodView) -> Option<Cause> {
+        if let Some(cause) = self.deadline_ending(self.report_of(pod.attempt)?.blocked.as_ref()?) {
+            return Some(cause);
+        }
+        let (notice, lasted) = self.lasting_pod_blockage(pod)?;
+        let active = Duration::from_millis(head.ledger.active_ms + self.active_ms(head)) + lasted;
+        if self.run.spec.budget.active_time.as_ref().is_some_and(|limit| active >= limit.get()) {
+            return Some(held_up(EndReason::Stopped, "until its time ran out", &notice));
+        }
+        let limit = self.limit_for_agent();
+        (lasted >= limit).then(|| timed_out(limit, &notice))
+    }
+
+    pub(super) fn deadline_ending(self, obstacle: &Notice) -> Option<Cause> {
+        (self.now >= self.run.deadline()?)
+            .then(|| held_up(EndReason::Stopped, "until its deadline", obstacle))
+    }
+
+    /// How long a running agent may be kept waiting.
+    fn limit_for_agent(self) -> Duration {
+        let (start, progress) = (self.run.spec.start_timeout.get(), &self.run.spec.progress_timeout);
+        progress.as_ref().map_or(start, |progress| progress.get().min(start))
+    }
+
+    /// It counts only while this operator has been watching, as the obstacle may have come and gone.
+    fn duration_of(self, blockage: Blockage) -> Duration {
+        let lasted = blockage.since(self.status).map(|since| elapsed(since, self.now)).unwrap_or_default();
+        if self.seen.in_sight_for >= super::start::CHANCE {
+            lasted
+        } else {
+            lasted.min(self.seen.in_sight_for)
+        }
+    }
+}
+
+/// The operator's side: it cannot use the journal.
+impl Situation<'_> {
+    pub(super) fn without_store(self, notice: &Notice) -> Action {
+        match self.working_pod() {
+            Some(pod) if self.is_held_up(pod) => {
+                self.wait_for_journal(View::new(Phase::Running, notice.clone()))
+            }
+            Some(_) => self.rest(View::new(Phase::Running, notice.clone()), Some(POLL)),
+            None if self.is_at_rest() => self.rest(View::unchanged(self.status), Some(POLL)),
+            None => self.wait_for_journal(self.awaiting_store(notice.clone())),
+        }
+    }
+
+    /// Whether the status would be the same with a journal to go by.
+    fn is_at_rest(self) -> bool {
+        let is_due = || {
+            let mut ends = self.status.pending.iter().filter_map(|request| request.until.as_ref());
+            !self.seen.decisions.is_empty() || ends.any(|end| end.0 <= self.now)
+        };
+        self.is_unedited()
+            && match self.status.phase {
+                Some(Phase::Escalated | Phase::Suspended) => true,
+                Some(Phase::Waiting) => !is_due(),
+                _ => false,
+            }
+    }
+
+    fn working_pod(&self) -> Option<&PodView> {
+        self.running_pod().filter(|pod| pod.agent.is_running())
+    }
+
+    /// Whether the pod is waiting for the store too, or for a takeover to be recorded.
+    fn is_held_up(self, pod: &PodView) -> bool {
+        self.report_of(pod.attempt).is_some_and(|report| report.blocked.is_some())
+            || self.lease().is_some_and(|lease| {
+                lease.takeover.as_ref().is_some_and(|finding| finding.attempt == pod.attempt)
+                    || lease.silent_for >= self.run.spec.lease_duration.get().max(pod.lease_duration)
+            })
+    }
+
+    /// Shows `view`, for no longer than the run's limits allow.
+    pub(super) fn wait_for_journal(self, view: View) -> Action {
+        if is_escalated_in_status(self.status) && self.is_unedited() {
+            return self.park(View::unchanged(self.status), Some(POLL));
+        }
+        if self.seen.store.is_err() || self.run.spec.suspend {
+            return self.rest(view, Some(POLL));
+        }
+        let limit = self.limit_for_journal().max(OUTAGE_SHOWS_WITHIN);
+        if self.duration_of(Blockage::JournalInaccessible) < limit {
+            return self.rest(View { blockage: Some(Blockage::JournalInaccessible), ..view }, Some(POLL));
+        }
+        let cause = timed_out(limit, &view.notice);
+        let message =
+            format!("The run was stopped: {}. {}", cause.message, self.remedy(Escalation::StartFailed));
+        self.escalate_in_status(cause, View::escalated(Escalation::StartFailed, message))
+    }
+
+    fn limit_for_journal(self) -> Duration {
+        let (spec, takeover) = (&self.run.spec, self.lease().and_then(|lease| lease.takeover.as_ref()));
+        let has_run_out = takeover.is_some_and(|finding| {
+            Some(finding.attempt.0) == self.status.attempt
+                && self.status.attempts.last().is_some_and(|shown| shown.ended_at.is_none())
+                && matches!(finding.cause.reason, EndReason::StartFailed | EndReason::Stopped)
+        });
+        match (self.working_pod(), &self.seen.audience) {
+            _ if has_run_out => Duration::ZERO,
+            (Some(_), Audience::Cluster) => {
+                let spent =
+                    self.status.spent.as_ref().and_then(|spent| parse_duration(&spent.active_time).ok());
+                let left = spec
+                    .budget
+                    .active_time
+                    .as_ref()
+                    .map(|limit| limit.get().saturating_sub(spent.unwrap_or_default()));
+                self.limit_for_agent().min(left.unwrap_or(Duration::MAX))
+            }
+            // A local store has no status that could show an outage and pause the agent's limits.
+            _ => spec.start_timeout.get(),
+        }
+    }
+
+    /// Comes before any rest: no run that is under way sleeps through its deadline, or waits beyond it.
+    pub(super) fn keep_deadline(self, action: Action) -> Action {
+        let (Action::Rest(status, wake), Some(deadline)) = (&action, self.run.deadline()) else {
+            return action;
+        };
+        let is_under_way = matches!(
+            status.phase,
+            Some(Phase::Pending | Phase::Running | Phase::Recovering | Phase::Waiting)
+        );
+        if !is_under_way || self.run.spec.suspend || self.run.metadata.deletion_timestamp.is_some() {
+            return action;
+        }
+        if self.now < deadline {
+            let left = elapsed(self.now, deadline);
+            return Action::Rest(status.clone(), Some(wake.map_or(left, |wake| wake.min(left))));
+        }
+        // With a journal the deadline is kept in it, by the plan or by a runtime that can write.
+        if self.own_head().is_some() || self.working_pod().is_some_and(|pod| !self.is_held_up(pod)) {
+            return action;
+        }
+        let obstacle = match &self.seen.journal {
+            JournalState::Unavailable(notice) => notice.clone(),
+            _ => View::unchanged(status).notice,
+        };
+        let cause = held_up(EndReason::Stopped, "until its deadline", &obstacle);
+        let message = format!(
+            "The run was stopped: spec.budget.deadline passed at {deadline:.0}. To go on, raise it. Before that, {}",
+            cause.message
+        );
+        self.escalate_in_status(cause, View::escalated(Escalation::ResourceBudgetExhausted, message))
+    }
+
+    /// The Lease keeps the attempt's ending for the journal, since stopping the pod destroys the evidence.
+    fn escalate_in_status(self, cause: Cause, view: View) -> Action {
+        if let (Some(pod), Some(lease)) = (self.running_pod(), self.lease())
+            && lease.takeover.as_ref().is_none_or(|finding| finding.attempt < pod.attempt)
+        {
+            let shown = self.status.attempts.iter().find(|shown| shown.number == pod.attempt.0);
+            let finding = Finding {
+                recipe: pod.recipe,
+                active_ms: self
+                    .active_ms_since(pod.attempt, shown.and_then(|it| Some(it.started_at.as_ref()?.0))),
+                ..Finding::new(
+                    pod.attempt,
+                    Cause { node: pod.node.clone(), ..self.exit_ending(pod).unwrap_or(cause) },
+                )
+            };
+            return Action::SetLease { holder: None, takeover: Some(finding) };
+        }
+        // A change in the store's status calls for a pass.
+        let wake =
+            (!matches!(self.seen.journal, JournalState::Unread) || self.seen.store.is_ok()).then_some(POLL);
+        self.park(View { blockage: Some(Blockage::JournalInaccessible), ..view }, wake)
+    }
+}
+
+fn held_up(reason: EndReason, how_long: &str, obstacle: &Notice) -> Cause {
+    let message = obstacle.message.trim_end_matches('.');
+    Cause::new(reason, format!("it was held up {how_long} ({}): {message}", obstacle.reason))
+}
+
+fn timed_out(limit: Duration, obstacle: &Notice) -> Cause {
+    held_up(EndReason::StartFailed, &format!("for {}", format_duration(limit)), obstacle)
+}
