@@ -25,7 +25,7 @@ test-cluster: ## Run every test that needs the cluster, on a new one; or only th
 chaos: ## Put 200 runs with payments through 100 random faults; ARGS="--seed N" repeats them
 	@hack/chaos $(ARGS)
 
-soak: ## Kill each Python example 100 times in local mode
+soak: ## Kill each Python example 100 times in local mode, and 500 generated agents
 	@hack/soak
 
 simulate: ## Play 100,000 simulated histories; or others: ARGS="--count N --first SEED" or ARGS="--seed SEED"

@@ -735,10 +735,11 @@ components:
           description: Keeps the input out of the run's status, and from then on the agent's output too.
           type: boolean
         within:
+          $ref: "#/components/schemas/TryId"
+          description: The `id` of the step around this one. A failure is replayed only for a call from the same place.
+        task:
           $ref: "#/components/schemas/Name"
-          description: |
-            What the step is called from: the `id` of the step around it, or a framework's name for its task.
-            A failure is replayed only for a call from the same place.
+          description: Likewise, a framework's name for the task that calls it, if it skips finished tasks on a resume.
         answers:
           description: The failures that an effect is a fallback or a compensation for. Only for an effect.
           type: array

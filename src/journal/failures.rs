@@ -21,8 +21,7 @@ pub struct FailedCall {
     /// Names this try of the step, in every attempt.
     pub id: Id,
     pub input: Id,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub within: Option<Caller>,
+    pub caller: Caller,
     /// Tells apart the tries of one call, from 0.
     pub round: u32,
     /// For an observation, how often the attempt had called it before.
@@ -41,18 +40,20 @@ pub struct FailedCall {
 }
 
 /// What a step was called from. Its failure is replayed only for a call from the same place.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Caller {
-    /// The try of a step around it.
-    Step(Id),
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Caller {
+    /// The try of the step around it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub step: Option<Id>,
     /// A digest of the name of a framework's own unit of work, which it runs again or skips as a whole.
-    Task(Id),
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub task: Option<Id>,
 }
 
 impl Caller {
-    pub fn named(name: &str) -> Self {
-        name.parse().map_or_else(|_| Self::Task(Id::digest(&[name.as_bytes()])), Self::Step)
+    pub fn new(step: Option<Id>, task: Option<&str>) -> Self {
+        Self { step, task: task.map(|name| Id::digest(&[name.as_bytes()])) }
     }
 }
 
@@ -76,7 +77,7 @@ pub struct Failure {
     pub key: String,
     /// Absent for a plain step whose record has no [`FailedCall`].
     input: Option<Id>,
-    pub within: Option<Caller>,
+    pub caller: Caller,
     pub round: u32,
     pub position: u32,
     pub attempt: Attempt,
@@ -166,24 +167,19 @@ impl Failures {
     }
 
     /// The failures of one call, oldest first.
-    pub fn of(&self, key: &str, input: Id, within: Option<Caller>) -> impl Iterator<Item = &Failure> {
+    pub fn of(&self, key: &str, input: Id, caller: Caller) -> impl Iterator<Item = &Failure> {
         // A record that does not say where it was called from fits anywhere.
-        let fits = move |it: &&Failure| it.has_input(input) && (it.within == within || it.input.is_none());
+        let fits = move |it: &&Failure| it.has_input(input) && (it.caller == caller || it.input.is_none());
         self.by_key.get(key).into_iter().flatten().filter(fits)
     }
 
-    /// The failures that led to an effect, and that the agent has yet to come by again:
-    /// each was called from the top, or from a step that has not ended.
-    pub fn open_fallbacks(&self, key: &str, input: Id) -> impl Iterator<Item = &Failure> {
-        let is_open = |it: &&Failure| match it.within {
-            None => true,
-            Some(Caller::Step(outer)) => self.all().all(|other| other.id != outer),
-            Some(Caller::Task(_)) => false,
-        };
+    /// The failures that led to other work, and that the agent should come by again in this task:
+    /// each was called from its top, or from a step that has not ended.
+    pub fn open(&self, key: &str, input: Id, task: Option<Id>) -> impl Iterator<Item = &Failure> {
         (self.by_key.get(key).into_iter().flatten())
-            .filter(move |it| !it.overcome && it.input == Some(input))
-            .filter(|it| self.sequel(it) == Sequel::Effect)
-            .filter(is_open)
+            .filter(move |it| !it.overcome && it.input == Some(input) && it.caller.task == task)
+            .filter(|it| self.sequel(it) >= Sequel::Step)
+            .filter(|it| it.caller.step.is_none_or(|outer| self.all().all(|other| other.id != outer)))
     }
 
     pub fn get(&self, key: &str, id: Id) -> Option<&Failure> {
@@ -238,7 +234,7 @@ impl Failures {
                         run: *run,
                         key: key.clone(),
                         input,
-                        within: call.within,
+                        caller: call.caller,
                         round: call.round,
                         position: call.position,
                         attempt,
@@ -309,13 +305,11 @@ impl Failures {
     fn add(&mut self, failure: Failure) {
         // A failure inside this one that led to nothing else is what made it fail.
         if self.has_any_within(failure.id) {
-            let scope = Some(Caller::Step(failure.id));
-            self.forget(|inner, sequel| inner.within == scope && sequel <= Sequel::Sleep);
+            let scope = Some(failure.id);
+            self.forget(|inner, sequel| inner.caller.step == scope && sequel <= Sequel::Sleep);
         }
         self.latest = Some(failure.record);
-        if let Some(Caller::Step(outer)) = failure.within {
-            self.scopes.insert(outer);
-        }
+        self.scopes.extend(failure.caller.step);
         self.since_checkpoint.insert(failure.key.clone());
         let earlier = self.by_key.entry(failure.key.clone()).or_default();
         if let Some(last) =
@@ -335,9 +329,9 @@ impl Failures {
         let mut closed = Vec::from_iter(closes);
         while let Some(id) = closed.pop() {
             if self.scopes.remove(&id) {
-                let within = Some(Caller::Step(id));
-                closed.extend(self.all().filter(|inner| inner.within == within).map(|inner| inner.id));
-                self.forget(|inner, _| inner.within == within);
+                let within = Some(id);
+                closed.extend(self.all().filter(|inner| inner.caller.step == within).map(|inner| inner.id));
+                self.forget(|inner, _| inner.caller.step == within);
             }
         }
     }
@@ -356,7 +350,7 @@ impl Failures {
         if request.failure.is_some() {
             let Some(asked) = self.get(&request.key, request.about).cloned() else { return };
             let same_call =
-                |it: &Failure| (&it.key, it.input, it.within) == (&asked.key, asked.input, asked.within);
+                |it: &Failure| (&it.key, it.input, it.caller) == (&asked.key, asked.input, asked.caller);
             if applied {
                 for failure in self.all_mut().filter(|it| same_call(it)) {
                     (failure.disputed, failure.upheld) = (false, true);
@@ -387,7 +381,7 @@ impl Failures {
         // A step around a replayed failure fails with it, and so is no cause of its own.
         let fresh: Vec<&Failure> = self.all().filter(|it| it.attempt == ending.attempt).collect();
         let has_own_cause = fresh.iter().any(|it| !self.has_any_within(it.id));
-        let scopes: HashSet<Caller> = fresh.iter().map(|it| Caller::Step(it.id)).collect();
+        let scopes: HashSet<Id> = fresh.iter().map(|it| it.id).collect();
         // A sleep before the agent gave up was a pause between tries.
         let harmless = if failed { Sequel::Sleep } else { Sequel::Nothing };
         self.forget(|it, sequel| {
@@ -399,7 +393,8 @@ impl Failures {
             return;
         }
         let is_suspect = |it: &Failure| {
-            !it.overcome && (scopes.is_empty() || it.within.is_some_and(|within| scopes.contains(&within)))
+            !it.overcome
+                && (scopes.is_empty() || it.caller.step.is_some_and(|within| scopes.contains(&within)))
         };
         self.break_deadlock(is_suspect, verdict.is_some(), ending);
     }

@@ -57,7 +57,8 @@ struct Call<'a> {
     step: Option<String>,
     kind: Option<String>,
     effect: Option<String>,
-    within: Option<String>,
+    within: Option<Id>,
+    task: Option<String>,
     peek: Option<bool>,
     #[serde(borrow)]
     input: Option<&'a RawValue>,
@@ -154,8 +155,8 @@ impl Script {
             None => step.map(|step| (step.input, Outcome::Applied(step.result))).into_iter().collect(),
         };
         let what = format!("{} {key:?}", if is_effect { "effect" } else { "step" });
-        let failure =
-            (self.history.failures.of(key, input, call.within.as_deref().map(Caller::named))).find(|it| {
+        let failure = (self.history.failures.of(key, input, Caller::new(call.within, call.task.as_deref())))
+            .find(|it| {
                 (it.has_error || it.upheld) && call.peek.is_none() && self.failed.lock().insert(it.id)
             });
         if let Some(failure) = failure {

@@ -31,7 +31,7 @@ pub struct Ask {
     pub idempotent_for: Option<Duration>,
     pub max_age: Option<Duration>,
     pub uses: Vec<String>,
-    pub within: Option<Caller>,
+    pub caller: Caller,
     pub answers: Vec<Id>,
     /// A replayed failure that the client cannot make, and whether the agent has been given it already.
     pub declined: Option<(Id, bool)>,
@@ -40,12 +40,12 @@ pub struct Ask {
 impl Ask {
     /// The same for every try of this step from this place.
     pub fn call_id(&self) -> Id {
-        self.call_id_within(self.within)
+        self.call_id_from(self.caller)
     }
 
-    pub fn call_id_within(&self, caller: Option<Caller>) -> Id {
-        let caller = caller.map(|(Caller::Step(id) | Caller::Task(id))| id).unwrap_or_default();
-        Id::digest(&[self.key.as_bytes(), &self.input.0, &caller.0])
+    pub fn call_id_from(&self, caller: Caller) -> Id {
+        let (step, task) = (caller.step.unwrap_or_default(), caller.task.unwrap_or_default());
+        Id::digest(&[self.key.as_bytes(), &self.input.0, &step.0, &task.0])
     }
 }
 

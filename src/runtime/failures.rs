@@ -103,10 +103,10 @@ impl FailureReplay {
         }
         let State { cursors, resumed_from, .. } = &mut *self.state.lock();
         let is_ahead = |it: &&Failure| {
-            let passed = cursors.get(&ask.call_id_within(it.within)).and_then(|cursor| cursor.passed);
-            it.attempt < self.attempt && it.within != ask.within && passed < Some(it.record)
+            let passed = cursors.get(&ask.call_id_from(it.caller)).and_then(|cursor| cursor.passed);
+            it.attempt < self.attempt && it.caller != ask.caller && passed < Some(it.record)
         };
-        let elsewhere = history.failures.open_fallbacks(&ask.key, ask.input).find(is_ahead);
+        let elsewhere = history.failures.open(&ask.key, ask.input, ask.caller.task).find(is_ahead);
         let cursor = cursors.entry(ask.call_id()).or_default();
         if let Some(given) = cursor.given.get(&ask.run) {
             return *given;
@@ -143,7 +143,7 @@ impl FailureReplay {
         resumed_from: Option<ValueId>,
     ) -> Precedent {
         let passed = cursor.passed;
-        let earlier = history.failures.of(&ask.key, ask.input, ask.within);
+        let earlier = history.failures.of(&ask.key, ask.input, ask.caller);
         let left: Vec<&Failure> =
             earlier.filter(|it| it.attempt < self.attempt && Some(it.record) > passed).collect();
         if self.restarted && left.iter().any(|it| it.has_error || it.upheld) {

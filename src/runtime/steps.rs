@@ -42,7 +42,8 @@ pub struct Begin<'a> {
     max_age: Option<Box<RawValue>>,
     uses: Option<List<String>>,
     sensitive: Option<bool>,
-    within: Option<String>,
+    within: Option<Id>,
+    task: Option<String>,
     answers: Option<List<Id>>,
     cannot_replay: Option<Id>,
     diverged: Option<Id>,
@@ -115,9 +116,9 @@ impl Begin<'_> {
             )));
         }
         uses.iter().try_for_each(|key| check_name("a key in uses", key))?;
-        self.within.iter().try_for_each(|within| check_name("within", within))?;
+        self.task.iter().try_for_each(|task| check_name("task", task))?;
         Ok(Ask {
-            within: self.within.as_deref().map(Caller::named),
+            caller: Caller::new(self.within, self.task.as_deref()),
             declined: self.diverged.map(|id| (id, true)).or(self.cannot_replay.map(|id| (id, false))),
             input: input_digest(self.input)?,
             excerpt: self.input.filter(|_| self.sensitive != Some(true)).and_then(excerpt),
@@ -274,14 +275,14 @@ impl Session {
         let stops = is_probes_answer && !not_applied;
         let is_stopping =
             self.is_draining() || (request.error.is_none() && self.writer.look(super::limits::is_over));
-        let Try { id, within, round, position, repeats, .. } = this_try;
+        let Try { id, caller, round, position, repeats, .. } = this_try;
         let hidden = is_probes_answer || repeats.is_some();
         let interrupted = request.interrupted.unwrap_or_default() || is_stopping;
         let error = request.error.filter(|_| !hidden).map(|error| error.get().to_owned());
         let failed = FailedCall {
             id,
             input,
-            within,
+            caller,
             round,
             position,
             error,

@@ -35,7 +35,7 @@ pub struct Token {
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct Try {
     pub id: Id,
-    pub within: Option<Caller>,
+    pub caller: Caller,
     pub round: u32,
     pub position: u32,
     /// Set if it runs in place of the recorded failure with this `id`.
@@ -46,7 +46,7 @@ impl Try {
     pub fn new(history: &History, ask: &Ask, (precedent, position): (Precedent, u32)) -> Self {
         let taken: HashSet<u32> = history
             .failures
-            .of(&ask.key, ask.input, ask.within)
+            .of(&ask.key, ask.input, ask.caller)
             .filter(|it| it.run != ask.run)
             .map(|it| it.round)
             .collect();
@@ -55,7 +55,7 @@ impl Try {
             Precedent::Repeat(id, doubt) => (id, Some(doubt)),
             _ => (Id::digest(&[&ask.call_id().0, &round.to_be_bytes()]), None),
         };
-        Self { id, within: ask.within, round, position, repeats }
+        Self { id, caller: ask.caller, round, position, repeats }
     }
 }
 

@@ -93,8 +93,8 @@ impl Model {
     async fn begin(&mut self, agent: &Agent, key: Key, input: u8) {
         let input = if is_effect(key) { 0 } else { input };
         // Each attempt calls from a task of its own, so that no failure of an earlier one is replayed.
-        let (effect, within) = (is_effect(key).then_some(key), format!("task {}", self.attempt));
-        let begun = agent.ask(&json!({"key": key, "input": input, "effect": effect, "within": within})).await;
+        let (effect, task) = (is_effect(key).then_some(key), format!("task {}", self.attempt));
+        let begun = agent.ask(&json!({"key": key, "input": input, "effect": effect, "task": task})).await;
         let (effect, step) = (self.effects.get(key).copied(), self.work.steps.get(key));
         match (effect, step.filter(|(recorded, _)| *recorded == input).copied()) {
             (Some(Effect::Applied(result)), _) | (_, Some((_, result))) => {

@@ -139,7 +139,7 @@ def doubt(runtime):
 
 
 def caught(runtime):
-    card = {"key": "card", "effect": "once", "within": "checkout"}
+    card = {"key": "card", "effect": "once", "task": "checkout", "within": "0" * 32}
     assert runtime.call("beginStep", {**card, "peek": True}) == {"action": "absent"}
     declined, down = runtime.call("beginStep", card), runtime.call("beginStep", {"key": "fetch"})
     failure = {"outcome": "notApplied", "error": {"code": 51}, "exitCode": 7, "interrupted": False}

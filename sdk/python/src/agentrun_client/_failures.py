@@ -21,12 +21,12 @@ _LONGEST_TIMEOUT = 600.0
 _HEARTBEAT_EVERY = 1.0
 
 
-def caller_of(work: Work) -> str | None:
-    """Names what a step is called from: a step around it, or else a task of a LangGraph graph."""
+def caller_of(work: Work) -> dict[str, str | None]:
+    """The fields of `begin` that say what a step is called from."""
     outer = work.parent
     while outer and not outer.id:
         outer = outer.parent
-    return outer.id if outer else _graph_task() or work.attempt.parent_step
+    return {"within": outer.id if outer else work.attempt.parent_step, "task": _graph_task()}
 
 
 def _graph_task() -> str | None:
@@ -37,7 +37,7 @@ def _graph_task() -> str | None:
     # Without a lasting checkpointer a graph begins anew, like any other code, and its tasks get new ids.
     if saver is None or type(saver).__module__ == "langgraph.checkpoint.memory":
         return None
-    return f"graph task {settings.get('checkpoint_ns', '').rpartition(':')[2]}"
+    return settings.get("checkpoint_ns", "").rpartition(":")[2] or None
 
 
 def _is_cancellation(error: BaseException) -> bool:

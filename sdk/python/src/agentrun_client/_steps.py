@@ -210,8 +210,8 @@ def _is_interruption(error: BaseException) -> bool:
 
 
 def _begin_request(step: Step, work: Work, more: dict[str, str]) -> bytes:
-    within = _failures.caller_of(work) if work.attempt.knows_callers else None
-    fields = {"key": step.key, **step.options, "within": within, "answers": step.answers or None, **more}
+    caller = _failures.caller_of(work) if work.attempt.knows_callers else {}
+    fields = {"key": step.key, **step.options, **caller, "answers": step.answers or None, **more}
     return post("/v1/steps/begin", fields, input=step.input)
 
 
@@ -224,7 +224,7 @@ async def _begin(link: Link, step: Step, work: Work, more: dict[str, str]) -> An
         return await link.call(asking)
     except Refused as refusal:
         # An older runtime replays no failures, and has no use for the field.
-        if "unknown field `within`" not in str(refusal):
+        if "unknown field `task`" not in str(refusal):
             raise
         link.attempt.knows_callers = False
         return await _begin(link, step, work, more)
