@@ -25,6 +25,7 @@ async def in_task():
         "agentrun.run(lambda: ThreadPoolExecutor().submit(tool).result())",
         "agentrun.run(in_task)",
         "tool()",
+        "import os; agentrun.run(lambda: agentrun.call('hard', os._exit, 0))",
         "asyncio.run(in_task())",
     ],
 )
@@ -38,6 +39,7 @@ def test_an_exit_inside_a_step_fails_the_attempt(local, program):
     ("program", "outputs"),
     [
         ("agentrun.run(lambda: sys.exit(0))", None),
+        ("import os; agentrun.run(lambda: (agentrun.call('step', int), os._exit(0)))", None),
         ("agentrun.run(lambda: agentrun.call('last', lambda: (agentrun.complete(7), sys.exit(0))))", 7),
         ("try: tool()\nexcept SystemExit as exit: agentrun.complete(exit.code); sys.exit(exit.code)", 0),
     ],

@@ -6,6 +6,7 @@ import atexit
 import contextlib
 import os
 import re
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -103,6 +104,17 @@ class Observer(Protocol):
 
     def failing(self, error: BaseException) -> None:
         """The attempt is about to end with this error."""
+
+
+def graph_task() -> str | None:
+    """The id of the LangGraph task around the caller, if a resumed graph would skip it once it has ended."""
+    module = sys.modules.get("langchain_core.runnables.config")
+    settings = ((module and module.var_child_runnable_config.get()) or {}).get("configurable", {})
+    saver = settings.get("__pregel_checkpointer")
+    # Without a lasting checkpointer a graph begins anew, like any other code, and its tasks get new ids.
+    if saver is None or type(saver).__module__ == "langgraph.checkpoint.memory":
+        return None
+    return settings.get("checkpoint_ns", "").rpartition(":")[2] or None
 
 
 class Attempt:
@@ -213,6 +225,7 @@ class Link:
 
 
 _attempts: dict[str, Attempt] = {}
+_pid = os.getpid()
 
 
 def current() -> Attempt:
@@ -223,6 +236,14 @@ def current() -> Attempt:
             "Start one with: agentrun local -- python agent.py"
         )
     return _attempts.get(url) or _attempts.setdefault(url, Attempt(url))
+
+
+def _place_of_work() -> str | None:
+    """The step or node that the caller is in. The end of a forked child is not the attempt's."""
+    if os.getpid() != _pid or all(attempt.completed for attempt in _attempts.values()):
+        return None
+    work = _enclosing.get()
+    return f"the step {work.key!r}" if work else graph_task() and "a node of the graph"
 
 
 def _after_fork() -> None:
@@ -243,5 +264,7 @@ def _at_exit() -> None:
 
 
 atexit.register(_at_exit)
+if os.environ.get("AGENTRUN_URL"):
+    _exit.guard_hard_exit(_place_of_work)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from . import _exit, _stored_errors
-from ._attempt import Link, Work
+from ._attempt import Link, Work, graph_task
 from ._errors import StepFailed, Stop
 from ._http import request
 from ._json import in_order
@@ -26,18 +26,7 @@ def caller_of(work: Work) -> dict[str, str | None]:
     outer = work.parent
     while outer and not outer.id:
         outer = outer.parent
-    return {"within": outer.id if outer else work.attempt.parent_step, "task": _graph_task()}
-
-
-def _graph_task() -> str | None:
-    """A resumed graph skips its finished tasks, so their failures must not reach a later one."""
-    module = sys.modules.get("langchain_core.runnables.config")
-    settings = ((module and module.var_child_runnable_config.get()) or {}).get("configurable", {})
-    saver = settings.get("__pregel_checkpointer")
-    # Without a lasting checkpointer a graph begins anew, like any other code, and its tasks get new ids.
-    if saver is None or type(saver).__module__ == "langgraph.checkpoint.memory":
-        return None
-    return settings.get("checkpoint_ns", "").rpartition(":")[2] or None
+    return {"within": outer.id if outer else work.attempt.parent_step, "task": graph_task()}
 
 
 def _is_cancellation(error: BaseException) -> bool:
