@@ -79,6 +79,9 @@ pub struct Rehearse {
     /// Compare this file or folder too, besides the workspace and the working directory
     #[arg(long, value_name = "PATH", help_heading = "Comparing")]
     watch: Vec<PathBuf>,
+    /// Shell text that prints a line for each thing that a test service has done; a kill must add none
+    #[arg(long, value_name = "CMD", help_heading = "Comparing")]
+    ledger: Option<String>,
     /// Leave out these files, as with spec.workspace.exclude
     #[arg(long, value_name = "GLOB", help_heading = "Comparing")]
     ignore_file: Vec<String>,
@@ -118,6 +121,7 @@ impl Rehearse {
             max_attempts: self.max_attempts,
             verbose: self.verbose,
             watch: self.watch,
+            ledger: self.ledger,
             ignored_files: self.ignore_file,
             ignored_outputs: self.ignore_output,
         };

@@ -14,7 +14,7 @@ use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 
 use super::{
-    clock::SkippingClock,
+    clock::{SkippingClock, mentions_today},
     trace::{Call, EffectState, Event, Kind, Reply, Trace},
 };
 use crate::{
@@ -126,6 +126,7 @@ impl CallRecorder {
                 None => EffectState::Failed,
             };
         }
+        trace.date_is_recorded |= result.is_some_and(|result| mentions_today(result.get()));
         trace.events.push(match result {
             Some(result) => Event::Finished(key, Id::digest(&[result.get().as_bytes()])),
             None => Event::Failed(key),
@@ -152,6 +153,9 @@ impl CallRecorder {
         let input = runtime::input_digest(input)?;
 
         let mut trace = self.trace.lock();
+        if !trace.date_is_recorded && trace.dated.is_none() && (mentions_today(key) || mentions_today(json)) {
+            trace.dated = Some(key.to_owned());
+        }
         if reply == Reply::Run {
             self.tokens.lock().extend(answer.token.clone().map(|token| (token, key.to_owned())));
             if let Some(state) = trace.unresolved.get_mut(key) {

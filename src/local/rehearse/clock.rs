@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
+use jiff::{Timestamp, tz::TimeZone};
 use parking_lot::Mutex;
 
 use crate::ambient::{Ambient, Id, System};
@@ -35,4 +35,12 @@ pub async fn next_second() {
     const MARGIN: Duration = Duration::from_millis(20);
     let past = Duration::from_nanos(System.now().subsec_nanosecond().unsigned_abs().into());
     tokio::time::sleep(Duration::from_secs(1).saturating_sub(past) + MARGIN).await;
+}
+
+/// Whether the text has today's date in it, here or in UTC. No trial lasts until a date changes.
+pub fn mentions_today(text: &str) -> bool {
+    let mut days = [TimeZone::system(), TimeZone::UTC].into_iter().map(|zone| System.now().to_zoned(zone));
+    days.any(|day| {
+        ["%Y-%m-%d", "%Y/%m/%d", "%Y%m%d"].iter().any(|form| text.contains(&day.strftime(form).to_string()))
+    })
 }

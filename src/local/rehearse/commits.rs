@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use async_trait::async_trait;
 use bytes::Bytes;
 use parking_lot::Mutex;
-use tokio::sync::Notify;
+use tokio::{sync::Notify, time::Instant};
 
 use super::{
     clock::SkippingClock,
@@ -103,7 +103,7 @@ impl KillingStore {
             let outputs = outputs.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
             let keys = self.trace.lock().idempotency_keys.clone();
             let files = self.watch.clone().changes(keys).await;
-            self.trace.lock().finishes.push(Finish { outputs, files });
+            self.trace.lock().finishes.push(Finish { at: Instant::now(), outputs, files });
         }
     }
 

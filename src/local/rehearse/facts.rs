@@ -8,10 +8,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use serde_json::Value;
 
 use super::{
+    advice::{DECLARING, file_advice, output_advice, output_named},
     files::{Change, Changes},
     json,
     report::{Difference, Report, Topic},
-    resumes::{file_advice, output_advice, output_named},
     trace::{Call, Event, Kind, Trace},
 };
 
@@ -35,8 +35,9 @@ pub struct Fact(Kind, Aspect, String);
 pub struct Facts(BTreeMap<Fact, String>);
 
 impl Facts {
-    /// Each run has an id of its own, which is taken out of names and outputs.
-    pub fn of(run_id: &str, trace: &Trace, outputs: &Value, files: &Changes) -> Self {
+    /// Each run has an id of its own, which is taken out of names and outputs. `ledger` is how many lines
+    /// the output of `--ledger` has gained.
+    pub fn of(run_id: &str, trace: &Trace, outputs: &Value, files: &Changes, ledger: Option<i64>) -> Self {
         let mut facts = Self::default();
         let mut set = |kind, aspect, name: &str, value: String| {
             facts
@@ -64,6 +65,9 @@ impl Facts {
             set(Kind::File, Aspect::Lines, name, lines.to_string());
             set(Kind::File, Aspect::Bytes, name, bytes.to_string());
             set(Kind::File, Aspect::Content, name, format!("{content:?}"));
+        }
+        if let Some(lines) = ledger {
+            set(Kind::Ledger, Aspect::Lines, "", lines.to_string());
         }
         let new = files.values().filter(|change| matches!(change, Change::Written { is_new: true, .. }));
         set(Kind::File, Aspect::Count, "", new.count().to_string());
@@ -116,6 +120,12 @@ impl Baseline {
         suspects
     }
 
+    /// Whether one more run with no kill may well show that some of these vary by themselves.
+    pub fn is_unsettled(&self, suspects: &[Fact]) -> bool {
+        let [only] = &self.later[..] else { return false };
+        suspects.iter().any(|fact| only.get(fact) != self.first.get(fact) || only.get(fact).is_none())
+    }
+
     /// Keeps the facts on which the later runs agree, and the trial does not agree with them.
     pub fn narrow(&self, suspects: &mut Vec<Fact>, trial: &Facts) {
         let Some((one, others)) = self.later.split_first() else { return };
@@ -141,8 +151,9 @@ impl Baseline {
                 format!("the run makes {many} new files, and {usually} with no kill.")
             }
             (_, Aspect::Count) => {
-                format!("the run has {many} of the kind {kind}, and {usually} with no kill.")
+                format!("the number of {kind}s is {many}, and {usually} with no kill.")
             }
+            (Kind::Ledger, _) => format!("the ledger gains {many} lines, and {usually} with no kill."),
             (Kind::Output, _) => {
                 let (found, usual) = (json::show(found), json::show(usual));
                 format!("{} is {found}, and {usual} with no kill.", output_named(name))
@@ -168,6 +179,7 @@ impl Baseline {
                 "Make files inside an effect, or in the workspace inside a step. --ignore-file leaves some out.".into()
             }
             Kind::File => file_advice(name),
+            Kind::Ledger => format!("Call the service only inside effects. {DECLARING}"),
             Kind::Output => output_advice(name),
             _ => "A resumed agent has only its input, its last checkpoint, its workspace and the results of its \
                   steps. Build keys, inputs and branches from those alone."
@@ -190,7 +202,7 @@ impl Fact {
         if self.1 == Aspect::Count { !report.has_any(self.0) } else { report.wants(&self.topic()) }
     }
 
-    pub fn is_about_files(&self) -> bool {
-        self.0 == Kind::File
+    pub fn is_about_the_world(&self) -> bool {
+        matches!(self.0, Kind::File | Kind::Ledger)
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `run` | Drives one run with local mode's own driver. `answers` and `clock` get it past its waits |
+//! | `run`, `driving` | Make one run, with local mode's own driver. `answers` and `clock` get it past its waits |
 //! | `commits`, `calls`, `files` | Watch that run from outside, and write its `trace` |
 //! | `resumes` | Finds where a run's attempts contradict each other |
 //! | `facts` | Finds where a killed run differs from runs with no kill |
@@ -10,10 +10,12 @@
 //! A kill point is a slot of the journal, whatever wrote it. So only `calls` knows the agent protocol, and
 //! another way into the runtime needs no more than a listener of its own that adds to the trace.
 
+mod advice;
 mod answers;
 mod calls;
 mod clock;
 mod commits;
+mod driving;
 mod facts;
 mod files;
 mod json;
@@ -26,7 +28,7 @@ mod trace;
 use std::{collections::BTreeSet, path::PathBuf, process::ExitCode, time::Duration};
 
 pub use answers::{Answer, Answers};
-use anyhow::anyhow;
+use anyhow::{anyhow, ensure};
 pub use kill::{Kill, Selection};
 use tokio::time::Instant;
 
@@ -59,6 +61,8 @@ pub struct Options {
     pub max_attempts: u32,
     pub verbose: bool,
     pub watch: Vec<PathBuf>,
+    /// Shell text that prints a line for each thing that a service has done.
+    pub ledger: Option<String>,
     pub ignored_files: Vec<String>,
     pub ignored_outputs: Vec<String>,
 }
@@ -157,7 +161,7 @@ impl Rehearsal {
         let mut suspects = self.baseline.suspects(&facts);
         // What an effect left behind when it was cut short is no fault of the agent's.
         suspects.retain(|fact| {
-            fact.is_wanted_by(&self.report) && (trace.guessed.is_empty() || !fact.is_about_files())
+            fact.is_wanted_by(&self.report) && (trace.guessed.is_empty() || !fact.is_about_the_world())
         });
         for round in 0..rounds {
             if suspects.is_empty() {
@@ -167,6 +171,10 @@ impl Rehearsal {
             }
             self.plain_run().await?;
             self.baseline.narrow(&mut suspects, &facts);
+            if self.baseline.is_unsettled(&suspects) {
+                self.plain_run().await?;
+                self.baseline.narrow(&mut suspects, &facts);
+            }
             if !suspects.is_empty() {
                 let Some((_, again)) = self.killed_run(kill).await? else { return Ok(()) };
                 self.baseline.narrow(&mut suspects, &again);
@@ -191,7 +199,8 @@ impl Rehearsal {
         let Outcome { trace, facts, .. } = self.runner.run(Some(kill)).await?;
         self.guessed.extend(trace.guessed.iter().cloned());
         let differences = resumes::check(&trace, Some(&self.first));
-        let is_explained = !differences.is_empty();
+        let is_explained = differences.iter().any(|it| !matches!(it.topic.0, Kind::Output | Kind::File));
+        ensure!(trace.killed.is_some() || facts.is_err(), "the run ended with no commit to kill it at");
         differences.into_iter().for_each(|difference| self.report.add(difference, trace.killed.as_ref()));
         match (facts, &trace.killed) {
             (Ok(facts), _) => return Ok(Some((trace, facts))),
@@ -225,9 +234,18 @@ impl Rehearsal {
         for key in &self.guessed {
             let word = text::shell_word(key);
             say(&format!(
-                "warning: a kill cut the effect {key:?} short, so files were not compared there. It was run again, \
+                "warning: a kill cut the effect {key:?} short, so files and the ledger were not compared there. It was run again, \
                  unless --applied {word} says otherwise"
             ));
+        }
+        if let Some(key) = self.first.dated.as_ref().filter(|_| !clock::mentions_today(self.runner.input())) {
+            say(&format!(
+                "warning: {key:?} has today's date in its key or input. If that comes from the clock, it will not \
+                 replay after midnight; read the date inside a step"
+            ));
+        }
+        for name in &self.runner.foreign_files {
+            say(&format!("warning: {name:?} changes with no agent running, so it was not compared"));
         }
         for flag in self.runner.options.answers.unused() {
             say(&format!("warning: nothing was answered by {flag}"));

@@ -18,6 +18,12 @@ impl Topic {
         let words = name.split_inclusive(|c: char| !c.is_ascii_alphanumeric());
         Self(kind, words.filter(|word| !word.contains(|c: char| c.is_ascii_digit())).collect())
     }
+
+    /// The items of one list in the outputs are one topic.
+    fn without_indexes(&self) -> Self {
+        let parts = self.1.split('.').filter(|part| self.0 != Kind::Output || part.parse::<usize>().is_err());
+        Self(self.0, parts.collect::<Vec<_>>().join("."))
+    }
 }
 
 pub struct Difference {
@@ -55,12 +61,12 @@ impl Report {
             topic.1.strip_prefix(ignored).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
         };
         let is_ignored = topic.0 == Kind::Output && self.ignored_outputs.iter().any(covers);
-        !is_ignored && !self.topics.contains(topic)
+        !is_ignored && !self.topics.contains(&topic.without_indexes())
     }
 
     /// `killed` is the kill that brought it out, with what the commit there held.
     pub fn add(&mut self, Difference { topic, what, advice }: Difference, killed: Option<&(Kill, String)>) {
-        if !self.wants(&topic) || !self.topics.insert(topic) || self.count() > MOST_TOLD {
+        if !self.wants(&topic) || !self.topics.insert(topic.without_indexes()) || self.count() > MOST_TOLD {
             return;
         }
         let when = match killed {

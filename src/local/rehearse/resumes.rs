@@ -6,15 +6,13 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::{
+    advice::{INTO_A_STEP, file_advice, output_advice, output_named},
     json,
     kill::Kill,
     report::{Difference, Topic},
     trace::{Call, Event, Finish, Kind, Reply, Trace},
 };
-use crate::{ambient::Id, text};
-
-const INTO_A_STEP: &str = "Read clocks, random numbers and anything else that varies inside a step, and use its \
-                           result. A replayed step changes no variable, so return what later code needs.";
+use crate::ambient::Id;
 
 /// What the first run asked for, by which a name that varies is told from one that was not reached before.
 type FirstRun<'a> = Option<HashMap<&'a str, HashSet<Id>>>;
@@ -64,6 +62,7 @@ pub fn check(trace: &Trace, first: Option<&Trace>) -> Vec<Difference> {
     let mut checker = Checker { first, ..Checker::default() };
     trace.events.iter().for_each(|event| checker.take(event));
     checker.check_keys();
+    checker.differences.extend(starts_over(trace));
     if let [lost, redone] = &trace.finishes[..]
         && !checker.attempt.has_news
     {
@@ -135,6 +134,7 @@ impl<'a> Checker<'a> {
             (Kind::Effect, _) => self.applied.get(key).and_then(|applied| other_input(applied, call)),
             _ if !is_first_ask || self.attempt.has_news => None,
             (Kind::Step, Some(earlier)) if call.reply == Reply::Run => self.step_ran_again(earlier, call),
+            (Kind::Observation, Some(earlier)) if self.attempt.follows_the_end => other_input(earlier, call),
             (Kind::Approval, _) => self.owed(call).and_then(|asked| other_input(asked, call)),
             _ => None,
         };
@@ -239,6 +239,20 @@ fn other_input(old: &Call, new: &Call) -> Option<Difference> {
     Some(Difference { topic, what: format!("the {kind} {key:?} {what}: {change}."), advice })
 }
 
+/// An agent with no steps to replay has redone all of its work if it makes all of its saves again.
+fn starts_over(trace: &Trace) -> Option<Difference> {
+    let kill = trace.events.iter().position(|event| matches!(event, Event::Killed(Kill::End)))?;
+    let (before, after) = trace.events.split_at(kill);
+    let saves = |events: &[Event]| events.iter().filter(|event| matches!(event, Event::Saved)).count();
+    let has_steps = before.iter().any(|event| matches!(event, Event::Recorded(_)));
+    (!has_steps && saves(before) > 1 && saves(after) >= saves(before)).then(|| Difference {
+        topic: Topic(Kind::Run, "saves".into()),
+        what: "the agent saves its state, and starts from the beginning all the same when it is resumed."
+            .into(),
+        advice: "Read the last checkpoint at the start, and go on from there.".into(),
+    })
+}
+
 /// Every step was recorded before the first of these, so code outside steps has made any difference.
 fn compare_finishes(lost: &Finish, redone: &Finish) -> Vec<Difference> {
     let outputs =
@@ -255,28 +269,4 @@ fn compare_finishes(lost: &Finish, redone: &Finish) -> Vec<Difference> {
         advice: file_advice(name),
     });
     files.chain(outputs).collect()
-}
-
-pub fn output_named(path: &str) -> String {
-    if path.is_empty() { "the output".into() } else { format!("the output {path:?}") }
-}
-
-pub fn output_advice(path: &str) -> String {
-    let advice = format!("{INTO_A_STEP} A checkpoint must hold all that the rest of the run needs.");
-    match path {
-        "" => advice,
-        _ => format!("{advice} If this may differ, add --ignore-output {}", text::shell_word(path)),
-    }
-}
-
-pub fn file_advice(name: &str) -> String {
-    let fix = match name.starts_with(super::WORKSPACE_LABEL) {
-        true => "Write it inside a step, whose files are saved with its result.",
-        false => {
-            "Write it inside an effect, since a plain step and code outside steps may run twice. An idempotent \
-             effect must know a repeat by its key, and a probe must find what happened."
-        }
-    };
-    let last = name.rsplit('/').next().unwrap_or(name);
-    format!("{fix} If it is only a log or a cache, add --ignore-file {}", text::shell_word(last))
 }

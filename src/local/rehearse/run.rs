@@ -1,6 +1,8 @@
-//! One run of a rehearsal: a local run of its own, answered from flags, and killed at most once.
+//! Makes the runs of a rehearsal, and notes what each leaves behind.
 
 use std::{
+    collections::BTreeSet,
+    io::Seek,
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     process::Stdio,
@@ -15,33 +17,26 @@ use tempfile::TempDir;
 use tokio::{process::Command, sync::Notify};
 
 use super::{
-    Options, WORKSPACE_LABEL, answers,
-    calls::CallRecorder,
-    clock::{self, SkippingClock},
+    Options, WORKSPACE_LABEL,
     commits::KillingStore,
+    driving::RunDriver,
     facts::Facts,
     files::{CACHES, Root, Watch},
     kill::Kill,
-    resumes,
-    trace::{EffectState, Kind, Trace},
+    trace::Trace,
 };
 use crate::{
     ambient::{Ambient, System},
-    answer::Choice,
-    api::{
-        AgentRun, AgentRunStatus, DecisionAction, PendingRequest, Phase, format_duration, names::stem,
-        status_time,
-    },
+    api::{AgentRun, names::stem, status_time},
     journal::Attempt,
-    local::{
-        self, Folder, Wish, asking, attempt, deciding,
-        driver::{Driver, Environment},
-        launch::Launch,
-        narration,
-        running::{self, TICK},
-    },
+    local::{self, Folder, Wish, attempt, launch::Launch, running},
+    manifest::read_within,
     workspace::Exclusions,
 };
+
+const LARGEST_LEDGER: usize = 64 << 20;
+/// Files are watched with no agent for twice as long as it took to resume, or twice this.
+const LONGEST_IDLE: Duration = Duration::from_secs(5);
 
 pub struct Outcome {
     pub trace: Trace,
@@ -59,12 +54,8 @@ pub struct Runner {
     home: TempDir,
     id_prefix: String,
     pub runs: u32,
-}
-
-/// What the driving of one run needs.
-struct Session<'a> {
-    options: &'a Options,
-    store: Arc<KillingStore>,
+    /// Files that were seen to change while no agent ran.
+    pub foreign_files: BTreeSet<String>,
 }
 
 impl Runner {
@@ -82,7 +73,12 @@ impl Runner {
         };
         let home = home.context("cannot make a folder for the runs")?;
         let id_prefix = format!("{}-{}", stem(&name, 40), System.random_id().short(4));
-        Ok(Self { wish, options, template, home, id_prefix, runs: 0 })
+        Ok(Self { wish, options, template, home, id_prefix, runs: 0, foreign_files: BTreeSet::new() })
+    }
+
+    /// The JSON text of the run's input.
+    pub fn input(&self) -> &str {
+        self.template.spec.input.as_ref().map_or("null", |input| input.text())
     }
 
     pub fn home(&self) -> &Path {
@@ -108,23 +104,36 @@ impl Runner {
             local::Options { dir: None, store: self.options.store.clone(), no_wait: true, fresh: false };
         let saved = running::prepare(&folder, &Arc::new(running::lock(&folder).await?), run, &local).await?;
         let inner = saved.store.open(&folder).await?;
-        let (trace, clock) = (Arc::<Mutex<Trace>>::default(), Arc::<SkippingClock>::default());
+        let trace = Arc::<Mutex<Trace>>::default();
         let store = Arc::new(KillingStore {
             journal: saved.store.journal(inner.clone(), &saved.run),
             inner,
             kill,
             trace: trace.clone(),
-            clock,
+            clock: Arc::default(),
             watch: watch.clone(),
             reached: Notify::new(),
         });
-        let ended = Session { options: &self.options, store }.run(&folder, launch).await?;
+        let ledger_before = self.ledger_lines().await?;
+        let ended = RunDriver { options: &self.options, store }.run(&folder, launch.clone()).await?;
+        let ledger = self.ledger_lines().await?.zip(ledger_before).map(|(after, before)| after - before);
 
-        let trace = std::mem::take(&mut *trace.lock());
-        let files = watch.clone().changes(trace.idempotency_keys.clone()).await;
+        let mut trace = std::mem::take(&mut *trace.lock());
+        let mut files = watch.clone().changes(trace.idempotency_keys.clone()).await;
+        if let [lost, redone] = &trace.finishes[..]
+            && lost.files != redone.files
+        {
+            // No agent runs now, so what changes meanwhile is another program's.
+            let idle = Arc::new(Watch::begin(self.roots(&launch, &folder)?));
+            tokio::time::sleep(2 * (redone.at - lost.at).min(LONGEST_IDLE)).await;
+            self.foreign_files.extend(idle.changes(Vec::new()).await.into_keys());
+        }
+        for changes in trace.finishes.iter_mut().map(|finish| &mut finish.files).chain([&mut files]) {
+            changes.retain(|name, _| !self.foreign_files.contains(name));
+        }
         let facts = ended.map(|status| {
             let outputs = status.outputs.and_then(|outputs| outputs.value().ok()).unwrap_or_default();
-            Facts::of(&run_id, &trace, &outputs, &files)
+            Facts::of(&run_id, &trace, &outputs, &files, ledger)
         });
         if self.options.dir.is_none() {
             // What stays goes with the rehearsal's folder.
@@ -135,10 +144,25 @@ impl Runner {
 
     async fn reset(&self) -> anyhow::Result<()> {
         let Some(text) = &self.options.reset else { return Ok(()) };
+        self.shell("--reset", text, std::io::stderr().into()).await
+    }
+
+    async fn ledger_lines(&self) -> anyhow::Result<Option<i64>> {
+        let Some(text) = &self.options.ledger else { return Ok(None) };
+        let mut output = tempfile::tempfile_in(self.home())?;
+        self.shell("--ledger", text, output.try_clone()?.into()).await?;
+        output.rewind()?;
+        let output = read_within(output, LARGEST_LEDGER).context("the output of --ledger")?;
+        Ok(Some(output.split_inclusive(|byte| *byte == b'\n').count() as i64))
+    }
+
+    async fn shell(&self, flag: &str, text: &str, output: Stdio) -> anyhow::Result<()> {
         let mut command = Command::new("/bin/sh");
-        command.args(["-c", text]).stdin(Stdio::null()).stdout(std::io::stderr()).kill_on_drop(true);
-        let status = command.status().await.context("cannot start /bin/sh")?;
-        ensure!(status.success(), "the command of --reset ended with {status}");
+        command.args(["-c", text]).stdin(Stdio::null()).stdout(output).kill_on_drop(true);
+        let ended = tokio::time::timeout(self.options.timeout.unwrap_or(Duration::MAX), command.status());
+        let status = ended.await.with_context(|| format!("the command of {flag} is over --timeout"))?;
+        let status = status.context("cannot start /bin/sh")?;
+        ensure!(status.success(), "the command of {flag} ended with {status}");
         Ok(())
     }
 
@@ -162,127 +186,4 @@ impl Runner {
         }
         Ok(roots)
     }
-}
-
-/// The status of a run that has succeeded, or why it has not.
-type Ended = Result<AgentRunStatus, String>;
-
-impl Session<'_> {
-    /// After the kill, a new driver takes the run up, as after `kill -9` of `agentrun local`.
-    async fn run(&self, folder: &Folder, launch: Arc<Launch>) -> anyhow::Result<Ended> {
-        let KillingStore { trace, clock, reached, .. } = &*self.store;
-        let environment = Environment {
-            store: self.store.clone(),
-            clock: clock.clone(),
-            interceptor: Some(CallRecorder::interceptor(trace.clone(), clock.clone())),
-            quiet: !self.options.verbose,
-        };
-        let timeout = self.options.timeout.unwrap_or(Duration::MAX);
-        let mut late = std::pin::pin!(tokio::time::sleep(timeout));
-        loop {
-            // The agent's process group holds the lock too, for as long as it lives.
-            let lock = Arc::new(running::lock(folder).await?);
-            let saved = folder.load()?.context("the run's record is gone")?;
-            let mut driver =
-                Driver::open_in(environment.clone(), folder, lock, saved, Some(launch.clone())).await?;
-            let ended = tokio::select! {
-                ended = self.drive(&mut driver) => Some(ended),
-                () = &mut late => {
-                    Some(Ok(Err(format!("it did not end within {} (--timeout)", format_duration(timeout)))))
-                }
-                () = reached.notified() => None,
-            };
-            driver.kill().await;
-            match ended {
-                Some(ended) => return ended,
-                None => clock::next_second().await,
-            }
-        }
-    }
-
-    async fn drive(&self, driver: &mut Driver) -> anyhow::Result<Ended> {
-        let mut sent = Vec::new();
-        loop {
-            let wake = driver.pass().await?;
-            driver.fault.take().map_or(Ok(()), Err)?;
-            for decision in std::mem::take(&mut sent) {
-                match deciding::outcome(&decision, &driver.folder) {
-                    Some(outcome) => drop(outcome.context("an answer from a flag")?),
-                    None => sent.push(decision),
-                }
-            }
-            let status = driver.status();
-            if status.attempt > Some(self.options.max_attempts) {
-                return Ok(Err(self.too_many_attempts()));
-            }
-            if driver.is_busy() || driver.is_blocked() || !sent.is_empty() {
-                let _ = tokio::time::timeout(TICK, driver.news.notified()).await;
-                continue;
-            }
-            let asked =
-                status.pending.iter().filter(|it| asking::needs_an_answer(&status) && it.needs_a_person());
-            let asked: Vec<_> = asked.collect();
-            let is_diverged = status.reason.as_deref() == Some("ReplayDiverged");
-            if asked.iter().any(|request| request.kind == "approval") && self.asks_without_end() {
-                return Ok(Err("each answer leads to another approval with the same key".into()));
-            }
-            for request in asked.iter().filter(|_| !is_diverged) {
-                if let Some(choice) = self.choose(request) {
-                    let choice = Choice { request: Some(request.id.clone()), ..choice };
-                    sent.push(deciding::send(choice, &driver.saved.run, &driver.folder)?);
-                }
-            }
-            match (status.phase, asked.first()) {
-                _ if !sent.is_empty() => {}
-                (Some(Phase::Succeeded), _) => return Ok(Ok(status)),
-                // A sleep or a backoff.
-                _ if status.next_attempt_at.is_some() => self.store.clock.skip(wake.unwrap_or(TICK)),
-                (_, Some(request)) if !is_diverged => return Ok(Err(answers::missing(request))),
-                (Some(Phase::Escalated | Phase::Suspended | Phase::Failed | Phase::Cancelled), _) => {
-                    return Ok(Err(explain(&status)));
-                }
-                _ => tokio::time::sleep(TICK).await,
-            }
-        }
-    }
-
-    fn choose(&self, request: &PendingRequest) -> Option<Choice> {
-        let (mut trace, key) = (self.store.trace.lock(), &request.key);
-        let state = trace.unresolved.get(key).filter(|_| request.kind == "unknownEffect").cloned();
-        let not_applied = Choice::new(DecisionAction::MarkNotApplied);
-        match state {
-            Some(EffectState::NotPerformed) => Some(not_applied),
-            Some(EffectState::Performed(result)) => {
-                trace.marked.insert(key.clone(), result);
-                Some(Choice::new(DecisionAction::MarkApplied))
-            }
-            Some(EffectState::UnderWay | EffectState::Interrupted) if trace.killed.is_some() => {
-                trace.guessed.push(key.clone());
-                self.options.answers.choose(request).or(Some(not_applied))
-            }
-            _ => self.options.answers.choose(request),
-        }
-    }
-
-    /// Whether an approval's subject keeps changing by itself, so that no answer can ever fit.
-    fn asks_without_end(&self) -> bool {
-        let differences = resumes::check(&self.store.trace.lock(), None);
-        differences.iter().filter(|difference| difference.topic.0 == Kind::Approval).count() > 1
-    }
-
-    fn too_many_attempts(&self) -> String {
-        let last = self.store.trace.lock().calls().last().map(|call| {
-            format!(
-                " It last asked for the {} {:?}. A wait whose key has a clock or a random value in it is never over.",
-                call.kind, call.key
-            )
-        });
-        let most = self.options.max_attempts;
-        format!("it did not end within {most} attempts (--max-attempts).{}", last.unwrap_or_default())
-    }
-}
-
-/// The status's message, with the agent's last lines.
-fn explain(status: &AgentRunStatus) -> String {
-    format!("it ended as {}: {}", narration::headline(status), status.message.as_deref().unwrap_or_default())
 }

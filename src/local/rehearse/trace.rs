@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use serde_json::Value;
+use tokio::time::Instant;
 
 use super::{files::Changes, kill::Kill};
 use crate::ambient::Id;
@@ -18,6 +19,7 @@ pub enum Kind {
     Signal,
     Sleep,
     File,
+    Ledger,
     Output,
     Run,
 }
@@ -69,6 +71,7 @@ pub enum EffectState {
 
 /// How things stood when the agent said that it had finished.
 pub struct Finish {
+    pub at: Instant,
     pub outputs: Value,
     pub files: Changes,
 }
@@ -89,6 +92,10 @@ pub struct Trace {
     pub idempotency_keys: Vec<String>,
     /// Effects that were cut short and run again, with no knowledge of how far they had come.
     pub guessed: Vec<String>,
+    /// Whether any step's result has had today's date in it.
+    pub date_is_recorded: bool,
+    /// The first key that had today's date in it, or in its input, before that.
+    pub dated: Option<String>,
 }
 
 impl Trace {

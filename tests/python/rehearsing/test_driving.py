@@ -55,11 +55,11 @@ def test_an_unanswered_request_is_an_error_that_names_the_flag(local, agent, fla
 def test_sleeps_backoffs_and_the_timeouts_of_effects_are_skipped(local):
     agent = """
         agentrun sleep night 12h
-        for nap in $(seq 200); do agentrun sleep nap/$nap 5s; done
+        for nap in $(seq 20); do agentrun sleep nap/$nap 5s; done
         [ "$AGENTRUN_ATTEMPT" != 2 ] || { agentrun fail rateLimited --retry-after 3h; exit 1; }
         agentrun step ship --effect reconcile --timeout 1h --probe 'exit 66' -- true
     """
-    assert_passes(rehearse(local, shell(agent), "--kill", "after-203"))
+    assert_passes(rehearse(local, shell(agent), "--kill", "after-23", "--timeout", "99s"))
 
 
 def test_an_agent_that_never_ends_is_stopped(local):

@@ -39,6 +39,16 @@ def python(source):
             id="one key for two inputs",
         ),
         pytest.param(
+            shell("agentrun step price --max-age 1h --input $$ -- date +%N"),
+            r'the observation "price" never replays: its input was',
+            id="a process id in an observation's input",
+        ),
+        pytest.param(
+            shell("for n in 1 2; do echo $n | agentrun checkpoint item; done"),
+            r"starts from the beginning all the same",
+            id="checkpoints that are never read",
+        ),
+        pytest.param(
             shell("echo mail >>sent; agentrun step work -- true"),
             r'the file "sent" is changed outside any step',
             id="an effect outside steps",
@@ -64,8 +74,10 @@ def python(source):
             id="a clock in an effect's key in Python",
         ),
         pytest.param(
-            python('agentrun.run(lambda: {"a": agentrun.call("a", int), "id": random.random()})'),
-            r'the output "id" was .*, though every step was replayed',
+            python(
+                'agentrun.run(lambda: {"a": agentrun.call("a", int), "ids": [random.random(), time.time()]})'
+            ),
+            r'the output "ids.0" was .*, though every step was replayed',
             id="a random output in Python",
         ),
         pytest.param(
@@ -116,30 +128,40 @@ def test_work_that_a_resume_skips_is_found(local):
     assert found == ['the step "item/1" is left out, which it is not with no kill.']
 
 
-def test_a_graph_that_keeps_state_in_a_variable_is_found(local):
+def test_state_that_a_checkpoint_lacks_is_found_beside_an_output_that_varies(local):
     agent = """
-        from typing import TypedDict
-        from agentrun_client.langgraph import run
-        from langgraph.graph import START, StateGraph
+        import uuid
+        import agentrun_client as agentrun
 
-        class State(TypedDict):
-            count: int
-
-        notes = []
-
-        def note(state):
+        state, notes = agentrun.state({}), []
+        if not state:
             notes.append("seen")
-            return {}
-
-        def count(state):
-            return {"count": len(notes)}
-
-        run(StateGraph(State).add_sequence([note, count]).add_edge(START, "note"), {"count": 0})
+            agentrun.checkpoint("noted", state := {"id": uuid.uuid4().hex})
+        if "count" not in state:
+            agentrun.checkpoint("counted", state := {**state, "count": len(notes)})
+        agentrun.complete(state)
     """
-    local.env["LANGSMITH_TRACING"] = "false"
-    commits = re.search(r"it made (\d+) commits", rehearse(local, agent, "--kill", "end").stderr)[1]
-    found = differences(rehearse(local, agent, "--kill", f"before-{commits}"))
+    found = differences(rehearse(local, agent, "--kill", "before-2"))
     assert found == ['the output "count" is 0, and 1 with no kill.']
+
+
+def test_a_ledger_shows_an_undeclared_call_to_a_service(local, tmp_path_factory):
+    service = tmp_path_factory.mktemp("service") / "payments"
+    service.touch()
+    options = ("--ledger", f"cat {service}", "--kill", "before-1")
+    plain, declared = (
+        shell(f"agentrun step pay {flag} -- sh -c 'echo $$ >>{service}'") for flag in ("", "--effect once")
+    )
+    assert differences(rehearse(local, plain, *options)) == ["the ledger gains 2 lines, and 1 with no kill."]
+    assert_passes(rehearse(local, declared, *options, "--kill", "before-2"))
+
+
+def test_todays_date_in_a_key_gets_a_warning_unless_a_step_gave_it(local):
+    def warns(day):
+        ended = rehearse(local, shell(f'agentrun step "report/$({day})" -- true'), "--kill", "after-1")
+        return "has today's date in its key" in ended.stderr
+
+    assert (warns("date +%F"), warns("agentrun step day -- date +%F")) == (True, False)
 
 
 def test_a_step_that_is_never_completed_is_found(local):

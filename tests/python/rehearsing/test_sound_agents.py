@@ -1,5 +1,7 @@
 """Agents that resume rightly pass, however much their steps vary."""
 
+import subprocess
+
 from support.rehearsal import assert_passes, rehearse, runs, shell
 
 
@@ -126,3 +128,13 @@ def test_an_effect_that_is_cut_short_is_run_again_with_a_warning(local):
 
     assert_passes(rehearse(local, shell(agent), "--kill", "after-2", "--applied", "outer"))
     assert len(local.lines("ledger")) == 3 + 2
+
+
+def test_a_file_that_another_program_keeps_writing_is_left_out(local):
+    with subprocess.Popen(shell("while :; do date >>noise; sleep 0.1; done"), cwd=local.directory) as other:
+        try:
+            ended = rehearse(local, shell("agentrun step one -- true"), "--sample", "2")
+        finally:
+            other.kill()
+    assert_passes(ended)
+    assert '"noise" changes with no agent running' in ended.stderr

@@ -1,0 +1,153 @@
+//! Drives one rehearsed run to its end: answers it from flags, skips its waiting, and kills it at most once.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::Context;
+
+use super::{
+    Options, answers,
+    calls::CallRecorder,
+    clock,
+    commits::KillingStore,
+    resumes,
+    trace::{EffectState, Kind},
+};
+use crate::{
+    answer::Choice,
+    api::{AgentRunStatus, DecisionAction, PendingRequest, Phase, format_duration},
+    local::{
+        Folder, asking, deciding,
+        driver::{Driver, Environment},
+        launch::Launch,
+        narration,
+        running::{self, TICK},
+    },
+};
+
+pub struct RunDriver<'a> {
+    pub options: &'a Options,
+    pub store: Arc<KillingStore>,
+}
+
+/// The status of a run that has succeeded, or why it has not.
+type Ended = Result<AgentRunStatus, String>;
+
+impl RunDriver<'_> {
+    /// After the kill, a new driver takes the run up, as after `kill -9` of `agentrun local`.
+    pub async fn run(&self, folder: &Folder, launch: Arc<Launch>) -> anyhow::Result<Ended> {
+        let KillingStore { trace, clock, reached, .. } = &*self.store;
+        let environment = Environment {
+            store: self.store.clone(),
+            clock: clock.clone(),
+            interceptor: Some(CallRecorder::interceptor(trace.clone(), clock.clone())),
+            quiet: !self.options.verbose,
+        };
+        let timeout = self.options.timeout.unwrap_or(Duration::MAX);
+        let mut late = std::pin::pin!(tokio::time::sleep(timeout));
+        loop {
+            // The agent's process group holds the lock too, for as long as it lives.
+            let lock = Arc::new(running::lock(folder).await?);
+            let saved = folder.load()?.context("the run's record is gone")?;
+            let mut driver =
+                Driver::open_in(environment.clone(), folder, lock, saved, Some(launch.clone())).await?;
+            let ended = tokio::select! {
+                ended = self.drive(&mut driver) => Some(ended),
+                () = &mut late => {
+                    Some(Ok(Err(format!("it did not end within {} (--timeout)", format_duration(timeout)))))
+                }
+                () = reached.notified() => None,
+            };
+            driver.kill().await;
+            match ended {
+                Some(ended) => return ended,
+                None => clock::next_second().await,
+            }
+        }
+    }
+
+    async fn drive(&self, driver: &mut Driver) -> anyhow::Result<Ended> {
+        let mut sent = Vec::new();
+        loop {
+            let wake = driver.pass().await?;
+            driver.fault.take().map_or(Ok(()), Err)?;
+            for decision in std::mem::take(&mut sent) {
+                match deciding::outcome(&decision, &driver.folder) {
+                    Some(outcome) => drop(outcome.context("an answer from a flag")?),
+                    None => sent.push(decision),
+                }
+            }
+            let status = driver.status();
+            if status.attempt > Some(self.options.max_attempts) {
+                return Ok(Err(self.too_many_attempts()));
+            }
+            if driver.is_busy() || driver.is_blocked() || !sent.is_empty() {
+                let _ = tokio::time::timeout(TICK, driver.news.notified()).await;
+                continue;
+            }
+            let asked =
+                status.pending.iter().filter(|it| asking::needs_an_answer(&status) && it.needs_a_person());
+            let asked: Vec<_> = asked.collect();
+            let is_diverged = status.reason.as_deref() == Some("ReplayDiverged");
+            if asked.iter().any(|request| request.kind == "approval") && self.asks_without_end() {
+                return Ok(Err("each answer leads to another approval with the same key".into()));
+            }
+            for request in asked.iter().filter(|_| !is_diverged) {
+                if let Some(choice) = self.choose(request) {
+                    let choice = Choice { request: Some(request.id.clone()), ..choice };
+                    sent.push(deciding::send(choice, &driver.saved.run, &driver.folder)?);
+                }
+            }
+            match (status.phase, asked.first()) {
+                _ if !sent.is_empty() => {}
+                (Some(Phase::Succeeded), _) => return Ok(Ok(status)),
+                // A sleep or a backoff.
+                _ if status.next_attempt_at.is_some() => self.store.clock.skip(wake.unwrap_or(TICK)),
+                (_, Some(request)) if !is_diverged => return Ok(Err(answers::missing(request))),
+                (Some(Phase::Escalated | Phase::Suspended | Phase::Failed | Phase::Cancelled), _) => {
+                    return Ok(Err(explain(&status)));
+                }
+                _ => tokio::time::sleep(TICK).await,
+            }
+        }
+    }
+
+    fn choose(&self, request: &PendingRequest) -> Option<Choice> {
+        let (mut trace, key) = (self.store.trace.lock(), &request.key);
+        let state = trace.unresolved.get(key).filter(|_| request.kind == "unknownEffect").cloned();
+        let not_applied = Choice::new(DecisionAction::MarkNotApplied);
+        match state {
+            Some(EffectState::NotPerformed) => Some(not_applied),
+            Some(EffectState::Performed(result)) => {
+                trace.marked.insert(key.clone(), result);
+                Some(Choice::new(DecisionAction::MarkApplied))
+            }
+            Some(EffectState::UnderWay | EffectState::Interrupted) if trace.killed.is_some() => {
+                trace.guessed.push(key.clone());
+                self.options.answers.choose(request).or(Some(not_applied))
+            }
+            _ => self.options.answers.choose(request),
+        }
+    }
+
+    /// Whether an approval's subject keeps changing by itself, so that no answer can ever fit.
+    fn asks_without_end(&self) -> bool {
+        let differences = resumes::check(&self.store.trace.lock(), None);
+        differences.iter().filter(|difference| difference.topic.0 == Kind::Approval).count() > 1
+    }
+
+    fn too_many_attempts(&self) -> String {
+        let last = self.store.trace.lock().calls().last().map(|call| {
+            format!(
+                " It last asked for the {} {:?}. A wait whose key has a clock or a random value in it is never over.",
+                call.kind, call.key
+            )
+        });
+        let most = self.options.max_attempts;
+        format!("it did not end within {most} attempts (--max-attempts).{}", last.unwrap_or_default())
+    }
+}
+
+/// The status's message, with the agent's last lines.
+fn explain(status: &AgentRunStatus) -> String {
+    format!("it ended as {}: {}", narration::headline(status), status.message.as_deref().unwrap_or_default())
+}
