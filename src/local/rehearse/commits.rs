@@ -23,6 +23,10 @@ use crate::{
 /// The runtime waits out a sleep up to this long itself, and does not stop the attempt.
 const LONGEST_NAP: Duration = Duration::from_secs(5);
 
+/// How long a kill waits for parallel effects to report, so that their outcomes are known.
+const LAST_EFFECTS: Duration = Duration::from_secs(3);
+const LOOK_EVERY: Duration = Duration::from_millis(10);
+
 pub struct KillingStore {
     pub inner: Arc<dyn Store>,
     /// For reading the slots that pass.
@@ -143,10 +147,20 @@ impl KillingStore {
     }
 
     async fn hold(&self, kill: Kill, records: &[Record]) -> Result<Creation> {
+        let is_in_an_effect = || self.trace.lock().unresolved.values().any(|it| *it == EffectState::UnderWay);
+        let deadline = Instant::now() + LAST_EFFECTS;
+        loop {
+            // This comes first, as the reply to the intent in the last commit may still be on its way.
+            tokio::time::sleep(LOOK_EVERY).await;
+            if !is_in_an_effect() || Instant::now() > deadline {
+                break;
+            }
+        }
+        let cuts_an_effect = is_in_an_effect();
         {
             let mut trace = self.trace.lock();
             trace.events.push(Event::Killed(kill));
-            trace.killed = Some((kill, describe(records)));
+            (trace.killed, trace.has_cut_an_effect) = (Some((kill, describe(records))), cuts_an_effect);
         }
         self.reached.notify_one();
         std::future::pending().await

@@ -202,7 +202,13 @@ impl Fact {
         if self.1 == Aspect::Count { !report.has_any(self.0) } else { report.wants(&self.topic()) }
     }
 
-    pub fn is_about_the_world(&self) -> bool {
-        matches!(self.0, Kind::File | Kind::Ledger)
+    /// What an effect left behind when it was cut short is no fault of the agent's. Nor is it that the
+    /// rest of its steps never ran, if it was then found to have happened.
+    pub fn is_excused_by(&self, trace: &Trace) -> bool {
+        match self.0 {
+            Kind::File | Kind::Ledger => !trace.guessed.is_empty(),
+            Kind::Step => trace.has_cut_an_effect,
+            _ => false,
+        }
     }
 }

@@ -159,10 +159,7 @@ impl Rehearsal {
         let Some((trace, facts)) = self.killed_run(kill).await? else { return Ok(()) };
         self.short_trials += usize::from(trace.killed.as_ref().is_some_and(|(actual, _)| *actual != kill));
         let mut suspects = self.baseline.suspects(&facts);
-        // What an effect left behind when it was cut short is no fault of the agent's.
-        suspects.retain(|fact| {
-            fact.is_wanted_by(&self.report) && (trace.guessed.is_empty() || !fact.is_about_the_world())
-        });
+        suspects.retain(|fact| fact.is_wanted_by(&self.report) && !fact.is_excused_by(&trace));
         for round in 0..rounds {
             if suspects.is_empty() {
                 return Ok(());

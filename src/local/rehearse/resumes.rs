@@ -47,6 +47,7 @@ struct AttemptState<'a> {
     new: Vec<&'a Call>,
     /// An observation or a failed step has had another result, from which anything may rightly follow.
     has_news: bool,
+    has_run_a_step: bool,
     follows_the_end: bool,
 }
 
@@ -66,7 +67,7 @@ pub fn check(trace: &Trace, first: Option<&Trace>) -> Vec<Difference> {
     if let [lost, redone] = &trace.finishes[..]
         && !checker.attempt.has_news
     {
-        checker.differences.extend(compare_finishes(lost, redone));
+        checker.differences.extend(compare_finishes(lost, redone, checker.attempt.has_run_a_step));
     }
     checker.differences
 }
@@ -107,7 +108,9 @@ impl<'a> Checker<'a> {
         self.attempt.under_way.remove(key);
         let is_observation = self.latest.get(key).is_some_and(|call| call.kind == Kind::Observation);
         let earlier = self.results.insert(key, result);
-        if earlier.is_some_and(|earlier| earlier != result && (is_observation || earlier.is_none())) {
+        // A failure that the agent has gone past, all the way to its end, must come out the same.
+        let is_retry = earlier == Some(None) && !self.attempt.follows_the_end;
+        if earlier.is_some_and(|earlier| earlier != result) && (is_observation || is_retry) {
             self.attempt.has_news = true;
             self.unsaved.clear();
         }
@@ -125,6 +128,7 @@ impl<'a> Checker<'a> {
         }
         if call.reply == Reply::Run {
             self.attempt.under_way.insert(key);
+            self.attempt.has_run_a_step = true;
         }
         let difference = match (call.kind, earlier) {
             (_, None) => {
@@ -253,11 +257,15 @@ fn starts_over(trace: &Trace) -> Option<Difference> {
     })
 }
 
-/// Every step was recorded before the first of these, so code outside steps has made any difference.
-fn compare_finishes(lost: &Finish, redone: &Finish) -> Vec<Difference> {
+/// Every step was recorded before the first of these, so there was nothing left to do differently.
+fn compare_finishes(lost: &Finish, redone: &Finish, has_run_a_step: bool) -> Vec<Difference> {
+    let (though, place) = match has_run_a_step {
+        true => ("after a resume", "outside any step, or in one that does not replay"),
+        false => ("though every step was replayed", "outside any step"),
+    };
     let outputs =
         json::differences(&lost.outputs, &redone.outputs).into_iter().map(|(path, told)| Difference {
-            what: format!("{} {told}, though every step was replayed.", output_named(&path)),
+            what: format!("{} {told}, {though}.", output_named(&path)),
             advice: output_advice(&path),
             topic: Topic(Kind::Output, path),
         });
@@ -265,7 +273,7 @@ fn compare_finishes(lost: &Finish, redone: &Finish) -> Vec<Difference> {
     let changed = names.into_iter().filter(|name| lost.files.get(*name) != redone.files.get(*name));
     let files = changed.map(|name| Difference {
         topic: Topic::of_shape(Kind::File, name),
-        what: format!("the file {name:?} is changed outside any step, and so again by each resume."),
+        what: format!("the file {name:?} is changed {place}, and so again by each resume."),
         advice: file_advice(name),
     });
     files.chain(outputs).collect()

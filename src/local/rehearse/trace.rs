@@ -83,6 +83,8 @@ pub struct Trace {
     pub commits: u64,
     /// The kill that has happened, and what the commit there held.
     pub killed: Option<(Kill, String)>,
+    /// Whether an effect was under way at that kill.
+    pub has_cut_an_effect: bool,
     /// After a kill at the end: the finish that was lost, and those that followed.
     pub finishes: Vec<Finish>,
     pub unresolved: HashMap<String, EffectState>,

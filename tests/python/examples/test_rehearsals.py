@@ -11,7 +11,6 @@ from support.rehearsal import assert_passes, rehearse, runs
 from .example import EXAMPLES, LocalExample, fetch, service_of
 from .relay import serving
 
-# `make soak` asks for 100.
 SAMPLE = ("--sample", os.environ.get("AGENTRUN_TEST_SAMPLE", "2"))
 
 

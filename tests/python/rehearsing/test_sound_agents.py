@@ -138,3 +138,22 @@ def test_a_file_that_another_program_keeps_writing_is_left_out(local):
             other.kill()
     assert_passes(ended)
     assert '"noise" changes with no agent running' in ended.stderr
+
+
+def test_a_kill_lets_a_parallel_effect_end_so_that_it_happens_once(local):
+    agent = """
+        begun=$AGENTRUN_RUN_ID.begun
+        agentrun step slow --effect once -- sh -c "touch $begun; echo $AGENTRUN_RUN_ID >>ledger; sleep 0.3" &
+        until [ -e "$begun" ]; do sleep 0.01; done
+        agentrun step quick -- true
+        wait $!
+    """
+    ended = rehearse(local, shell(agent), "--kill", "before-2", "--ignore-file", "*.begun")
+    assert_passes(ended)
+    assert len(local.lines("ledger")) == runs(ended)
+
+
+def test_a_probe_may_spare_an_effect_the_rest_of_its_steps(local):
+    inside = "agentrun step send -- true; agentrun step confirm -- true"
+    agent = f"agentrun step ship --effect reconcile --timeout 1m --probe true -- sh -c '{inside}'"
+    assert_passes(rehearse(local, shell(agent), "--kill", "after-2"))
