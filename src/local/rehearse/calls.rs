@@ -144,7 +144,9 @@ impl CallRecorder {
         };
         let reply = match answer.action.as_deref() {
             Some("run") => Reply::Run,
-            Some("replay" | "resolved") => Reply::Replay,
+            Some("replay" | "failed" | "resolved") => Reply::Replay,
+            // The client has only looked for a record, and begun nothing.
+            Some("absent") => return Ok(()),
             _ => Reply::Other,
         };
         let json = input.unwrap_or(RawValue::NULL).get();

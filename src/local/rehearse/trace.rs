@@ -39,7 +39,7 @@ pub struct Call {
 pub enum Reply {
     /// The agent is to do the work.
     Run,
-    /// The agent has got the recorded result or answer.
+    /// The agent has got the recorded result, failure or answer.
     Replay,
     Other,
 }

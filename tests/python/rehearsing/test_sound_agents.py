@@ -157,3 +157,13 @@ def test_a_probe_may_spare_an_effect_the_rest_of_its_steps(local):
     inside = "agentrun step send -- true; agentrun step confirm -- true"
     agent = f"agentrun step ship --effect reconcile --timeout 1m --probe true -- sh -c '{inside}'"
     assert_passes(rehearse(local, shell(agent), "--kill", "after-2"))
+
+
+def test_a_fallback_after_a_caught_failure_passes(local):
+    agent = """
+        agentrun step card --effect once --not-applied-code 1 -- false ||
+            agentrun step wallet --effect once -- sh -c 'echo paid >>ledger'
+    """
+    ended = rehearse(local, shell(agent), "--kill", "end", "--kill", "before-2", "--kill", "after-2")
+    assert_passes(ended)
+    assert len(local.lines("ledger")) == runs(ended)
