@@ -3,7 +3,7 @@
 use crate::{
     api::AgentRun,
     journal::{self, Head, Journal, Record},
-    plan::{Action, JournalState, Observed},
+    plan::{self, Action, JournalState, Observed},
 };
 
 /// Does a `Begin`, an `Append` or a `Purge`, and notes in `seen` what came of it, a failure included.
@@ -32,4 +32,18 @@ pub async fn on_journal(action: Action, run: &AgentRun, journal: &Journal, seen:
         _ => return,
     };
     seen.journal = end.into();
+    compare_input(run, journal, seen).await;
+}
+
+/// Notes whether the journal is of another input than the run's. It must follow each reading of the journal.
+pub async fn compare_input(run: &AgentRun, journal: &Journal, seen: &mut Observed) {
+    seen.input_differs = false;
+    if let JournalState::Read(head) = &seen.journal
+        && plan::input_matters(run, head)
+    {
+        match journal.latest_input(head).await {
+            Ok(given) => seen.input_differs = given.is_some_and(|given| !run.spec.has_input(&given)),
+            Err(error) => seen.journal = Err(error).into(),
+        }
+    }
 }

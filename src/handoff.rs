@@ -1,7 +1,6 @@
 //! What the operator and the runtime tell each other. Pods outlive an upgrade of the operator, so
 //! a field added here needs a default.
 
-use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -79,13 +78,7 @@ pub struct Assignment {
 impl Assignment {
     /// For the journal's current attempt. The run's input is stored for it to read.
     pub async fn prepare(run: &AgentRun, journal: &Journal, head: &Head) -> journal::Result<Self> {
-        let mut input = None;
-        if let Some(json) = &run.spec.input {
-            // A digest of the input would let a guess be confirmed despite encryption.
-            let generation = run.metadata.generation.unwrap_or_default();
-            let blob = *input.insert(Id::digest(&[run.owner_id().as_bytes(), &generation.to_be_bytes()]));
-            journal.write_blob(head.id, blob, Bytes::copy_from_slice(json.text().as_bytes())).await?;
-        }
+        let input = journal.write_input(head, run).await?;
         Ok(Self {
             run_id: run.run_id().to_owned(),
             owner: run.owner_id().to_owned(),

@@ -3,6 +3,10 @@
 use std::{borrow::Cow, error::Error};
 
 use encoding_rs::{Encoding, UTF_8};
+use icu_properties::{
+    CodePointMapData, CodePointSetData,
+    props::{DefaultIgnorableCodePoint, GeneralCategory},
+};
 
 pub const OUTPUT_LINES: usize = 20;
 pub const OUTPUT_BYTES: usize = 2048;
@@ -51,23 +55,60 @@ pub fn tail(text: &str, limit: usize) -> String {
     format!("...{}", &text[text.ceil_char_boundary(text.len() - limit.saturating_sub(3))..])
 }
 
-/// With these an agent's text could drive a person's terminal, or read as something that it is not.
+/// Control and bidirectional characters, with which an agent's text could drive a terminal or reorder a line.
 fn is_unsafe(c: char) -> bool {
     (c.is_control() && !matches!(c, '\n' | '\t'))
         || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
+/// Characters that Unicode gives no glyph, with which text could be hidden from an approver.
+fn is_invisible(c: char) -> bool {
+    use GeneralCategory::{Format, LineSeparator, ParagraphSeparator};
+    !c.is_ascii()
+        && (matches!(
+            CodePointMapData::<GeneralCategory>::new().get(c),
+            Format | LineSeparator | ParagraphSeparator
+        ) || CodePointSetData::new::<DefaultIgnorableCodePoint>().contains(c))
+}
+
+fn replace_with(
+    text: &str,
+    is_replaced: impl Fn(char) -> bool,
+    replacement: impl Fn(char) -> String,
+) -> String {
+    let mut replaced = String::with_capacity(text.len());
+    for c in text.chars() {
+        if is_replaced(c) { replaced.push_str(&replacement(c)) } else { replaced.push(c) }
+    }
+    replaced
+}
+
+/// Writes each invisible character like `[U+200B]`. Control characters stay, for text that has colours.
+pub fn spell_out_invisible(text: &str) -> String {
+    replace_with(text, is_invisible, |c| format!("[U+{:04X}]", u32::from(c)))
+}
+
+/// An agent's text as a person is shown it: harmless to a terminal, and with nothing hidden.
 pub fn printable(text: &str) -> String {
-    text.replace("\r\n", "\n").replace(is_unsafe, "\u{fffd}")
+    spell_out_invisible(&text.replace("\r\n", "\n").replace(is_unsafe, "\u{fffd}"))
+}
+
+fn needs_an_escape(c: char) -> bool {
+    is_unsafe(c) || is_invisible(c)
 }
 
 /// The same JSON value, with escapes where [`printable`] would replace.
 pub fn printable_json(json: &str) -> String {
-    let mut safe = String::with_capacity(json.len());
-    for c in json.chars() {
-        if is_unsafe(c) { safe.push_str(&format!("\\u{:04x}", u32::from(c))) } else { safe.push(c) }
-    }
-    safe
+    let escape = |c: char| c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect();
+    replace_with(json, needs_an_escape, escape)
+}
+
+/// The same for a reader of YAML, which takes JSON but not its surrogate pairs.
+pub fn printable_json_as_yaml(json: &str) -> String {
+    replace_with(json, needs_an_escape, |c| match u32::from(c) {
+        code @ ..=0xffff => format!("\\u{code:04x}"),
+        code => format!("\\U{code:08x}"),
+    })
 }
 
 /// What is kept of a failed agent's output.
@@ -151,5 +192,26 @@ mod tests {
     #[test]
     fn escape_sequences_are_defused() {
         assert_eq!(printable("a\x1b[2J\r\nb"), "a\u{fffd}[2J\nb");
+    }
+
+    #[test]
+    fn invisible_characters_are_spelled_out() {
+        let formats = [0xad, 0x600, 0x61c, 0x200b, 0x200d, 0x2060, 0xfeff, 0xfff9, 0x1d173, 0xe0041];
+        let (separators, ignorable) = ([0x2028, 0x2029], [0x34f, 0x115f, 0x3164, 0xfe0f, 0xffa0, 0xe0100]);
+        for code in formats.into_iter().chain(separators).chain(ignorable) {
+            let text = format!("a{}b", char::from_u32(code).unwrap_or_default());
+            assert_eq!(printable(&text), format!("a[U+{code:04X}]b"));
+            let json = printable_json(&serde_json::json!(text).to_string());
+            assert!(json.is_ascii(), "{json}");
+            assert_eq!(serde_json::from_str::<String>(&json).ok().as_ref(), Some(&text));
+            let yaml = printable_json_as_yaml(&serde_json::json!([text]).to_string());
+            assert_eq!(serde_saphyr::from_str::<Vec<String>>(&yaml).ok(), Some(vec![text]));
+        }
+    }
+
+    #[test]
+    fn visible_text_of_any_script_stays_as_it_is() {
+        let text = "e\u{301} 10\u{a0}€\tשלום مرحبا 한글 नमस्ते 👍🏽\n";
+        assert_eq!((printable(text), printable_json(text)), (text.into(), text.into()));
     }
 }

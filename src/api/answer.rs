@@ -1,6 +1,7 @@
 //! Which request a person means by a decision.
 
 use super::{AgentRunStatus, DecisionAction, PendingRequest};
+use crate::text;
 
 impl PendingRequest {
     pub fn is_answered_by(&self, action: DecisionAction) -> bool {
@@ -11,6 +12,11 @@ impl PendingRequest {
                 | ("signal", Signal)
                 | ("unknownEffect" | "divergedEffect", MarkApplied | MarkNotApplied)
         )
+    }
+
+    /// By its id, or by its key: as the agent wrote it, or with its invisible characters spelled out.
+    pub fn is_named(&self, name: &str) -> bool {
+        name == self.id || text::printable(name) == text::printable(&self.key)
     }
 
     pub fn needs_a_person(&self) -> bool {
@@ -25,8 +31,7 @@ impl AgentRunStatus {
         use DecisionAction::*;
         let token = || self.decision_token.clone().ok_or("the run has no status yet".to_owned());
         let fitting: Vec<_> = self.pending.iter().filter(|request| request.is_answered_by(action)).collect();
-        let is_meant =
-            |request: &&&PendingRequest| named.is_none_or(|it| it == request.key || it == request.id);
+        let is_meant = |request: &&&PendingRequest| named.is_none_or(|name| request.is_named(name));
         let meant: Vec<_> = fitting.iter().filter(is_meant).collect();
         let keys = fitting.iter().map(|request| format!("{:?}", request.key)).collect::<Vec<_>>().join(", ");
         let what = match action {

@@ -19,6 +19,27 @@ impl Json {
     pub fn value(&self) -> serde_json::Result<Value> {
         serde_json::from_str(&self.0)
     }
+
+    /// Ignores what an API server does not keep: the order of keys, and the spelling of numbers.
+    pub fn is_same_as(&self, other: &Value) -> bool {
+        self.value().is_ok_and(|own| are_same(&own, other))
+    }
+}
+
+fn are_same(a: &Value, b: &Value) -> bool {
+    match (a, b) {
+        (Value::Object(a), Value::Object(b)) => {
+            a.len() == b.len() && a.iter().all(|(name, a)| b.get(name).is_some_and(|b| are_same(a, b)))
+        }
+        (Value::Array(a), Value::Array(b)) => {
+            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| are_same(a, b))
+        }
+        // serde_json may read a float's last bit differently from how it wrote it.
+        (Value::Number(a), Value::Number(b)) if a.is_f64() || b.is_f64() => {
+            a.as_f64().zip(b.as_f64()).is_some_and(|(a, b)| (a - b).abs() <= 2.0 * f64::EPSILON * a.abs())
+        }
+        _ => a == b,
+    }
 }
 
 impl From<Value> for Json {

@@ -168,6 +168,11 @@ pub struct AgentRunSpec {
 }
 
 impl AgentRunSpec {
+    /// Whether spec.input means the same as `input`, in which null stands for none.
+    pub fn has_input(&self, input: &serde_json::Value) -> bool {
+        self.input.as_ref().map_or(input.is_null(), |own| own.is_same_as(input))
+    }
+
     /// spec.template, or the path and cause of what is wrong with it.
     pub fn own_template(&self) -> Result<PodTemplateSpec, String> {
         self.template.as_ref().ok_or("spec.template is required, unless there is a spec.templateRef")?.parse()

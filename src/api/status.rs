@@ -11,6 +11,8 @@ use super::{Json, Notification};
 
 /// The reason of a run that waits for a place.
 pub const QUEUED: &str = "Queued";
+/// The reason of a run whose journal holds the work of another input.
+pub const INPUT_CONFLICT: &str = "InputConflict";
 
 /// Where the run stands.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -113,6 +115,10 @@ impl AgentRunStatus {
     pub fn summary(&self) -> &str {
         let message = self.message.as_deref().unwrap_or_default();
         message.split_once("\nLast output:").map_or(message, |(summary, _)| summary)
+    }
+
+    pub fn is_input_conflict(&self) -> bool {
+        self.reason.as_deref() == Some(INPUT_CONFLICT)
     }
 
     /// When the run came to be as it is.

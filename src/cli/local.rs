@@ -159,7 +159,7 @@ async fn status(folder: &Folder, json: bool, show_sensitive: bool) -> anyhow::Re
     let mut text = Vec::new();
     if json {
         let status = folder.load()?.context("the run is gone")?.run.status.unwrap_or_default();
-        writeln!(text, "{}", serde_json::to_string_pretty(&status)?)?;
+        writeln!(text, "{}", crate::text::printable_json(&serde_json::to_string_pretty(&status)?))?;
     } else {
         local::describe(&mut text, folder, show_sensitive).await?;
     }

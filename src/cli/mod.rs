@@ -79,7 +79,7 @@ pub fn main() -> ExitCode {
         Command::Crds { folder } => write_crds(folder),
     };
     result.unwrap_or_else(|error| {
-        eprintln!("agentrun: {error:#}");
+        eprintln!("agentrun: {}", crate::text::printable(&format!("{error:#}")));
         match error {
             _ if error.is::<client::Stop>() => ExitCode::from(STOP),
             _ if answers && !error.is::<client::NotFound>() => ExitCode::from(NO_ANSWER),

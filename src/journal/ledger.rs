@@ -14,7 +14,8 @@ const PAST_ATTEMPTS: usize = 10;
 const FORMER_OWNERS: usize = 64;
 const RECENT_DECISIONS: usize = 16;
 const STATE_VERSIONS: usize = 64;
-const RECENT_SIGNALS: usize = 128;
+/// How many keys of signals the ledger remembers.
+pub const RECENT_SIGNALS: usize = 1024;
 
 /// Who may write, and what the attempts so far have cost. A slot carries it if it changes it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

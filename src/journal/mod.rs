@@ -15,6 +15,7 @@ mod format;
 pub(crate) mod fuzz;
 mod head;
 mod history;
+mod input;
 mod keyring;
 mod layout;
 mod ledger;

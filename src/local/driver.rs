@@ -173,6 +173,7 @@ impl Driver {
 
     async fn read_journal(&mut self) {
         self.seen.journal = self.journal.head(self.seen.known(&self.saved.run)).await.into();
+        enact::compare_input(&self.saved.run, &self.journal, &mut self.seen).await;
     }
 
     fn head(&self) -> Option<Head> {

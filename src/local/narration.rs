@@ -79,6 +79,13 @@ pub fn show_question(out: &mut impl Write, question: &Question, reveal: bool) {
 
 /// Writes the status of a run for a person.
 pub async fn describe(out: &mut impl Write, folder: &Folder, reveal: bool) -> anyhow::Result<()> {
+    let mut description = Vec::new();
+    let written = write_description(&mut description, folder, reveal).await;
+    out.write_all(text::printable(&String::from_utf8_lossy(&description)).as_bytes())?;
+    written
+}
+
+async fn write_description(out: &mut impl Write, folder: &Folder, reveal: bool) -> anyhow::Result<()> {
     let saved = folder.load()?.context("the run is gone")?;
     let status = saved.run.status.clone().unwrap_or_default();
     writeln!(out, "{}: {}", folder.run_id, headline(&status))?;
@@ -107,7 +114,7 @@ pub async fn describe(out: &mut impl Write, folder: &Folder, reveal: bool) -> an
         show_question(out, &question, reveal);
     }
     if let Some(outputs) = &status.outputs {
-        writeln!(out, "Outputs: {}", text::printable(outputs.text()))?;
+        writeln!(out, "Outputs: {}", text::printable_json(outputs.text()))?;
     }
     Ok(())
 }

@@ -12,6 +12,7 @@ use crate::{
     answer::Choice,
     api::{DecisionAction, PendingRequest},
     journal::Question,
+    text,
 };
 
 /// A job in the background would be stopped for reading.
@@ -45,7 +46,7 @@ impl Prompt {
     }
 
     fn repeat(&mut self) {
-        let key = &self.request.key;
+        let key = text::printable(&self.request.key);
         let show = if self.question.sensitive { ", s to show it" } else { "" };
         let question = match self.request.kind.as_str() {
             "approval" => format!("Approve {key:?}? [y/n{show}]"),

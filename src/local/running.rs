@@ -132,7 +132,15 @@ pub(super) async fn prepare(
                 folder.run_id,
                 saved.store
             );
-            if saved.run.spec.input != wanted.spec.input {
+            let status = saved.run.status.clone().unwrap_or_default();
+            let input = serde_json::to_value(&saved.run.spec.input)?;
+            if !wanted.spec.has_input(&input) && !status.is_input_conflict() {
+                ensure!(
+                    !status.phase.is_some_and(Phase::is_final),
+                    "InputConflict: the run {} has finished with another input. To run this input, give \
+                     another --run-id, or --fresh",
+                    folder.run_id
+                );
                 say("the input has changed, and what the run has recorded stays; --fresh starts it again");
             }
             if saved.run.spec != wanted.spec {
@@ -239,7 +247,8 @@ fn conclude(status: &AgentRunStatus, unchanged: bool, mid_line: bool) -> anyhow:
         narration::tell_rest(status, unchanged);
     }
     if let Some(outputs) = &status.outputs {
-        match writeln!(std::io::stdout(), "{}{}", if mid_line { "\n" } else { "" }, outputs.text()) {
+        let outputs = crate::text::printable_json(outputs.text());
+        match writeln!(std::io::stdout(), "{}{outputs}", if mid_line { "\n" } else { "" }) {
             Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
                 bail!("cannot print the outputs: {error}")
             }

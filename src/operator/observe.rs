@@ -16,6 +16,7 @@ use crate::{
         AgentRun, AgentRunDecision, CheckpointStore, Guarded,
         names::{LEASE_LABEL, NAME_ANNOTATION, RUN_LABEL, UID_ANNOTATION},
     },
+    enact,
     handoff::Notice,
     journal::{Head, Journal},
     k8s::{ApiError, call},
@@ -115,6 +116,9 @@ impl<'a> Pass<'a> {
             Ok(journal) => self.journal.insert(journal).head(known).await.into(),
             Err(notice) => JournalState::Unavailable(notice),
         };
+        if let Some(journal) = &self.journal {
+            enact::compare_input(&self.run, journal, &mut self.seen).await;
+        }
         self.seen.live = true;
         Ok(ControlFlow::Continue(()))
     }

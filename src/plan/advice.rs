@@ -50,7 +50,7 @@ impl Situation<'_> {
         }
     }
 
-    fn how_to_retry(self) -> String {
+    pub(super) fn how_to_retry(self) -> String {
         match &self.seen.audience {
             Audience::Cluster => self.on_a_cluster(("retry", ""), "Retry", "status.decisionToken"),
             Audience::Local(run) => format!("run `agentrun local retry {run}`"),

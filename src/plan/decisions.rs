@@ -3,11 +3,16 @@
 use super::{Action, Finding, JournalState, LeaseState, Situation, View};
 use crate::{
     ambient::Id,
-    api::{AgentRunDecision, AgentRunDecisionStatus, CancelledBy, DecisionAction, DecisionPhase, Phase},
+    api::{
+        AgentRunDecision, AgentRunDecisionSpec, AgentRunDecisionStatus, CancelledBy, DecisionAction,
+        DecisionPhase, Phase,
+    },
     handoff::Notice,
     journal::{
-        Cause, Decision, EndReason, Escalation, Head, Record, Request, RequestKind, Verdict, reference,
+        Cause, Decision, EndReason, Escalation, Head, RECENT_SIGNALS, Record, Request, RequestKind, Verdict,
+        reference,
     },
+    text,
 };
 
 const LARGEST_VALUE: usize = 256 << 10;
@@ -23,7 +28,7 @@ fn uid(decision: &AgentRunDecision) -> &str {
 fn settle(decision: &AgentRunDecision, phase: DecisionPhase, Notice { reason, message }: Notice) -> Action {
     Action::Settle {
         uid: uid(decision).to_owned(),
-        status: AgentRunDecisionStatus { phase, reason, message },
+        status: AgentRunDecisionStatus { phase, reason, message: text::printable(&message) },
     }
 }
 
@@ -56,6 +61,15 @@ impl Situation<'_> {
     /// It covers the object's UID, so that no decision outlives the object that it was made for.
     pub(super) fn token(self, decisions: u64) -> String {
         reference(Id::digest(&[self.run.owner_id().as_bytes(), &decisions.to_be_bytes()]))
+    }
+
+    /// An early signal may name an earlier token of this object, since signals that are sent together
+    /// all name the same one. Its key is what keeps it from acting twice, so the token must be recent
+    /// enough that the ledger remembers every signal since.
+    fn names_a_usable_token(self, spec: &AgentRunDecisionSpec, decisions: u64) -> bool {
+        let is_early_signal = spec.action == DecisionAction::Signal && spec.key.is_some();
+        let oldest = decisions.saturating_sub(if is_early_signal { RECENT_SIGNALS as u64 } else { 0 });
+        (oldest..=decisions).rev().any(|count| self.token(count) == spec.request)
     }
 
     fn is_applied(self, decision: &AgentRunDecision) -> bool {
@@ -95,6 +109,18 @@ impl Situation<'_> {
             _ if self.status.phase.is_some_and(Phase::is_final) => {
                 self.knows_it_never_acted(names_token).then(|| refuse(decision, finished()))
             }
+            JournalState::Read(head) if self.seen.input_differs && self.status.is_input_conflict() => {
+                match action {
+                    DecisionAction::Cancel if names_token && self.own_head().is_none() => {
+                        Some(self.cancel_in_status(decision))
+                    }
+                    // The decision is journalled next, as for any run that has its journal.
+                    DecisionAction::Retry if names_token && !head.ledger.is_finished() => {
+                        (own && self.running_stranger().is_none()).then(|| self.take_journal(head))
+                    }
+                    _ => Some(refuse(decision, self.conflict_notice(head))),
+                }
+            }
             JournalState::Read(head)
                 if let Some(own_head) = self.own_head()
                     && std::ptr::eq(head, own_head) =>
@@ -123,7 +149,8 @@ impl Situation<'_> {
                     && own
                     && names_token
                     && action == DecisionAction::Retry
-                    && !head.ledger.deleted =>
+                    && !head.ledger.deleted
+                    && !(self.seen.input_differs && head.ledger.is_finished()) =>
             {
                 Some(self.take_journal(head))
             }
@@ -273,7 +300,7 @@ impl Situation<'_> {
                 (kind, action) => wrong(format!("{action} does not answer the {kind} {:?}", request.key)),
             };
         }
-        if spec.request != self.token(ledger.decisions) && !token_is_shown {
+        if !token_is_shown && !self.names_a_usable_token(spec, ledger.decisions) {
             return Err(unknown_request(decision));
         }
         match (spec.action, &spec.key, spec.checkpoint) {

@@ -34,7 +34,7 @@ pub struct Event {
 
 impl Event {
     pub fn new(warning: bool, reason: &str, note: &str) -> Self {
-        Self { warning, reason: reason.to_owned(), note: text::head(note, LONGEST_NOTE) }
+        Self { warning, reason: reason.to_owned(), note: text::head(&text::printable(note), LONGEST_NOTE) }
     }
 }
 

@@ -11,6 +11,7 @@ mod deletion;
 mod events;
 mod gate;
 mod holds;
+mod input;
 mod judge;
 mod notifications;
 mod observed;
@@ -25,6 +26,7 @@ use std::time::Duration;
 pub use advice::Audience;
 pub use blocked::is_blocked;
 pub use events::{Event, events};
+pub use input::input_matters;
 use jiff::Timestamp;
 pub use notifications::notifications;
 pub use observed::*;
@@ -130,7 +132,7 @@ impl Situation<'_> {
             return action;
         }
         if is_final {
-            return self.expire();
+            return self.check_finished_input().unwrap_or_else(|| self.expire());
         }
         if self.run.spec.suspend
             && let Some(action) = self.suspend()
@@ -231,6 +233,7 @@ impl Situation<'_> {
                 self.damaged(&Damage { kind: DamageKind::Missing, message: "the journal was deleted".into() })
             }
             JournalState::Read(head) if head.ledger.owner != self.run.owner_id() => self.adopt(head),
+            JournalState::Read(head) if self.seen.input_differs => self.input_conflict(head),
             JournalState::Read(head) => self.drive(head),
         }
     }

@@ -27,6 +27,8 @@ pub struct Observed {
     /// Whether the CheckpointStore is Ready.
     pub store: Result<(), Notice>,
     pub journal: JournalState,
+    /// The journal's latest attempt had another input than the spec has, and that matters.
+    pub input_differs: bool,
     pub lease: LeaseState,
     pub pods: Vec<PodView>,
     /// Pods of other objects with the same run id.
@@ -56,6 +58,7 @@ impl Observed {
             in_sight_for: Duration::MAX,
             store,
             journal,
+            input_differs: false,
             lease,
             pods: Vec::new(),
             strangers: Vec::new(),

@@ -1,6 +1,6 @@
 //! A journal that the run cannot simply drive: one that is absent, damaged, or another object's.
 
-use super::{Action, Finding, POLL, SLOW_POLL, Situation, View};
+use super::{Action, Finding, POLL, PodView, SLOW_POLL, Situation, View};
 use crate::{
     handoff::Notice,
     journal::{Cause, Damage, EndReason, Escalation, Head},
@@ -41,12 +41,20 @@ impl Situation<'_> {
             );
             return self.park(View::escalated(Escalation::Superseded, message), None);
         }
-        if let Some(pod) = self.seen.strangers.iter().find(|pod| pod.may_be_running(self.now)) {
+        if self.seen.input_differs {
+            return self.input_conflict(head);
+        }
+        if let Some(pod) = self.running_stranger() {
             let message =
                 format!("the pod {} of an earlier AgentRun with this runId is still running", pod.name);
             return self.rest(self.waiting(Notice::new("RunIdInUse", message)), Some(POLL));
         }
         self.take_journal(head)
+    }
+
+    /// A pod of an earlier object with the same run id.
+    pub(super) fn running_stranger(&self) -> Option<&PodView> {
+        self.seen.strangers.iter().find(|pod| pod.may_be_running(self.now))
     }
 
     pub(super) fn take_journal(self, head: &Head) -> Action {

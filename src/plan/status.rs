@@ -198,8 +198,9 @@ impl Situation<'_> {
             .map(|request| PendingRequest {
                 id: request.id.clone(),
                 kind: request.kind.to_string(),
-                key: request.key.clone(),
-                subject: request.subject.clone(),
+                key: text::printable(&request.key),
+                // A runtime of an earlier release leaves invisible characters in its excerpt.
+                subject: request.subject.as_deref().map(text::printable),
                 until: request.until.map(status_time),
             })
             .collect();

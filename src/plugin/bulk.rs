@@ -97,6 +97,11 @@ pub fn retry_cannot_help(reason: &str) -> bool {
     matches!(reason, "EffectOutcomeUnknown" | "ReplayDiverged" | "ResourceBudgetExhausted")
 }
 
+/// Whether a Retry would take another run's journal, which a person must ask for by name.
+pub fn retry_takes_a_journal(reason: &str) -> bool {
+    matches!(reason, "Superseded" | crate::api::INPUT_CONFLICT)
+}
+
 #[derive(Serialize)]
 struct Done {
     namespace: String,
@@ -181,10 +186,11 @@ impl Bulk {
                     output::note(&format!("{}: left out, as a Retry does not cure {reason}", run.name_any()));
                     false
                 }
-                // It would take the journal from a run that may be at work.
-                (_, Some(Phase::Escalated)) if reason == "Superseded" && self.selection.reason.is_empty() => {
+                (_, Some(Phase::Escalated))
+                    if retry_takes_a_journal(reason) && self.selection.reason.is_empty() =>
+                {
                     output::note(&format!(
-                        "{}: left out, as it is Superseded; name it or that reason",
+                        "{}: left out, as it is {reason}; name it or that reason",
                         run.name_any()
                     ));
                     false

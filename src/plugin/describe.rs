@@ -13,7 +13,7 @@ use super::{
     output::{self, Colour, Data, cell, indent, paint},
 };
 use crate::{
-    api::{AgentRun, Phase, format_duration},
+    api::{AgentRun, INPUT_CONFLICT, Phase, format_duration},
     text,
 };
 
@@ -170,6 +170,7 @@ pub fn next_commands(cluster: &Cluster, run: &AgentRun) -> Vec<String> {
             "ResourceBudgetExhausted" | "CheckpointIncompatible" => vec![edit, verb("cancel", "")],
             "CheckpointMissing" | "CheckpointCorrupt" => vec![verb("verify", ""), verb("cancel", "")],
             "StartFailed" => vec![edit, verb("retry", "")],
+            INPUT_CONFLICT => vec![edit, format!("{kubectl} delete agentrun {name}")],
             "Superseded" => vec![verb("history", ""), verb("retry", "")],
             _ if retry_cannot_help(reason) => vec![verb("history", "")],
             _ => vec![verb("retry", ""), verb("logs", ""), verb("history", "")],

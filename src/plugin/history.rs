@@ -112,9 +112,7 @@ impl Verb {
             }
             Self::Request { key, output, .. } => {
                 let pending = status_of(&run).pending.iter().filter(|request| request.needs_a_person());
-                let meant = pending.filter(|request| {
-                    key.as_ref().is_none_or(|key| [&request.key, &request.id].contains(&key))
-                });
+                let meant = pending.filter(|request| key.as_ref().is_none_or(|key| request.is_named(key)));
                 let asked =
                     meant.map(|request| reader.asked(request, reveal)).collect::<Result<Vec<_>, _>>()?;
                 ensure!(

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::{
     Outcome,
-    bulk::retry_cannot_help,
+    bulk::{retry_cannot_help, retry_takes_a_journal},
     cluster::{Cluster, Selection, run_name, status_of},
     output::{self, Colour, Data, Row, cell},
 };
@@ -85,8 +85,7 @@ impl List {
         let labels =
             selector.as_ref().map(|labels| format!(" -l {}", text::shell_word(labels))).unwrap_or_default();
         let rows = causes.iter().map(|((waits, reason), runs)| {
-            // A Retry would take a Superseded run's journal from one that may be at work.
-            let needs_a_look = *waits || retry_cannot_help(reason) || *reason == "Superseded";
+            let needs_a_look = *waits || retry_cannot_help(reason) || retry_takes_a_journal(reason);
             let next = match (needs_a_look || !self.names.is_empty(), all_namespaces) {
                 (true, _) => {
                     format!("{} describe {}", cluster.command(Some(runs[0].home())), runs[0].name_any())

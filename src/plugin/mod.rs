@@ -4,6 +4,7 @@ mod archive;
 mod bulk;
 mod cluster;
 mod completion;
+mod creating;
 mod deciding;
 mod describe;
 mod doctor;

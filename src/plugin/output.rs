@@ -1,4 +1,5 @@
 //! Prints. Whatever an agent may have written passes through [`cell`] or [`text::printable`] first.
+//! Text that is only quoted with `{:?}` has its remaining invisible characters spelled out here.
 
 use std::{
     io::{ErrorKind, IsTerminal, Write, stderr, stdout},
@@ -22,7 +23,7 @@ pub struct Unread;
 
 pub fn print(text: &str) -> anyhow::Result<()> {
     let mut out = stdout().lock();
-    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
+    match out.write_all(text::spell_out_invisible(text).as_bytes()).and_then(|()| out.flush()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Err(Unread.into()),
         written => Ok(written?),
     }
@@ -34,7 +35,7 @@ pub fn line(text: &str) -> anyhow::Result<()> {
 
 /// For the person, and not for a pipe.
 pub fn note(text: &str) {
-    let _ = writeln!(stderr(), "{text}");
+    let _ = writeln!(stderr(), "{}", text::spell_out_invisible(text));
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -45,11 +46,13 @@ pub enum Data {
 
 impl Data {
     pub fn print(self, data: &impl Serialize) -> anyhow::Result<()> {
-        let yaml = (self == Self::Yaml).then(|| serde_saphyr::to_string(data)).transpose()?;
-        match yaml.filter(|yaml| *yaml == text::printable(yaml)) {
-            Some(yaml) => print(&yaml),
+        if self == Self::Json {
+            return line(&text::printable_json(&serde_json::to_string_pretty(data)?));
+        }
+        match serde_saphyr::to_string(data)? {
+            yaml if yaml == text::printable(&yaml) => print(&yaml),
             // JSON is YAML too, and can escape what would otherwise have to be replaced.
-            None => line(&text::printable_json(&serde_json::to_string_pretty(data)?)),
+            _ => line(&text::printable_json_as_yaml(&serde_json::to_string_pretty(data)?)),
         }
     }
 }

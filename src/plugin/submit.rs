@@ -2,21 +2,21 @@
 
 use std::{path::PathBuf, process::ExitCode, time::Duration};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{bail, ensure};
 use clap::{ArgGroup, Args};
-use kube::{Resource, ResourceExt, api::PostParams, core::Request};
+use kube::{Resource, ResourceExt};
 use serde_json::{Value, json};
 
 use super::{
     Outcome,
     bulk::DryRun,
-    cluster::{Cluster, explain, run_name, status_of},
+    cluster::{Cluster, run_name, status_of},
+    creating::Submission,
     output::{self, Data},
     watch::{self, Story},
 };
 use crate::{
     api::{AgentRun, parse_duration},
-    k8s::call,
     manifest::{self, json_argument, pair_argument},
     text,
 };
@@ -73,7 +73,13 @@ impl Submit {
         if self.dry.is_local() {
             return self.output.unwrap_or(Data::Yaml).print(&object).map(|()| ExitCode::SUCCESS);
         }
-        let (mut run, what) = self.create(cluster, &object).await?;
+        let mut first_released = object["spec"].clone();
+        if self.image.is_some() {
+            first_released =
+                self.spec_over(json!({"template": self.template(escape_dollars_as_first_released)}))?;
+        }
+        let submission = Submission { cluster, object, first_released, dry_run: self.dry.is_set() };
+        let (mut run, what) = submission.create_or_join().await?;
         let told = format!("agentrun.agentrun.dev/{} {what}{}", run.name_any(), self.dry.suffix());
         if !self.wait {
             run.metadata.managed_fields = None;
@@ -87,7 +93,10 @@ impl Submit {
             Ok(())
         };
         let wait = async {
-            let run = watch::until(cluster, &run, watch::rests, tell).await?;
+            // A result counts only once the operator has seen that it is of the spec's input.
+            let is_current =
+                |run: &AgentRun| watch::is_observed(run) || run.metadata.deletion_timestamp.is_some();
+            let run = watch::until(cluster, &run, |run| watch::rests(run) && is_current(run), tell).await?;
             match (self.output, &status_of(&run).outputs) {
                 (Some(format), _) => format.print(&run)?,
                 (None, Some(outputs)) => output::line(&text::printable_json(outputs.text()))?,
@@ -103,22 +112,14 @@ impl Submit {
         match (&self.file, &self.template_ref) {
             (Some(file), _) => object = manifest::Objects::read(file)?.run()?,
             (_, Some(name)) => object["spec"]["templateRef"] = json!({"name": name}),
-            _ => object["spec"]["template"] = json!({"spec": {"containers": [self.container()]}}),
+            _ => object["spec"]["template"] = self.template(escape_dollars),
         }
         let is_map = |path| object.pointer(path).is_none_or(|it| it.is_object() || it.is_null());
         ensure!(
             ["/spec", "/metadata", "/metadata/labels"].into_iter().all(is_map),
             "spec, metadata and labels must have fields"
         );
-        if let Some(input) = &self.input {
-            object["spec"]["input"] = input.clone();
-        }
-        if let Some(run_id) = &self.run_id {
-            object["spec"]["runId"] = json!(run_id);
-        }
-        for (path, value) in &self.set {
-            manifest::set(&mut object["spec"], path, value)?;
-        }
+        object["spec"] = self.spec_over(object["spec"].take())?;
         let metadata = &mut object["metadata"];
         match self.name.as_ref().or(self.run_id.as_ref().filter(|_| metadata["name"].is_null())) {
             Some(name) => metadata["name"] = json!(name),
@@ -140,61 +141,39 @@ impl Submit {
         Ok(object)
     }
 
-    fn container(&self) -> Value {
-        // The words have been through the person's shell, and a kubelet would expand them again.
-        let literal = |text: &String| text.replace("$$", "$$$$").replace("$(", "$$(");
+    /// `spec`, with the fields that flags set.
+    fn spec_over(&self, mut spec: Value) -> anyhow::Result<Value> {
+        if let Some(input) = &self.input {
+            spec["input"] = input.clone();
+        }
+        if let Some(run_id) = &self.run_id {
+            spec["runId"] = json!(run_id);
+        }
+        for (path, value) in &self.set {
+            manifest::set(&mut spec, path, value)?;
+        }
+        Ok(spec)
+    }
+
+    fn template(&self, literal: fn(&str) -> String) -> Value {
         let mut container = json!({"name": "agent", "image": self.image});
         if !self.command.is_empty() {
-            container["command"] = self.command.iter().map(literal).collect();
+            container["command"] = self.command.iter().map(|word| literal(word)).collect();
         }
         if !self.env.is_empty() {
             container["env"] =
                 self.env.iter().map(|(name, value)| json!({"name": name, "value": literal(value)})).collect();
         }
-        container
-    }
-
-    async fn create(&self, cluster: &Cluster, object: &Value) -> anyhow::Result<(AgentRun, &'static str)> {
-        let namespace = object["metadata"]["namespace"].as_str().and_then(|name| run_name(name).ok());
-        let namespace = namespace.context("metadata.namespace is not a namespace's name")?;
-        let params =
-            PostParams { dry_run: self.dry.is_set(), field_manager: Some("kubectl-agentrun".into()) };
-        let mut request = Request::new(AgentRun::url_path(&(), Some(&namespace)))
-            .create(&params, object.to_string().into())?;
-        // Without this a misspelt field would be dropped, with a warning that nobody sees.
-        *request.uri_mut() = format!("{}&fieldValidation=Strict", request.uri()).parse()?;
-        let error = match call(cluster.client.request::<AgentRun>(request)).await {
-            Ok(run) => return Ok((run, "created")),
-            Err(error) => error,
-        };
-        let Some(name) = object["metadata"]["name"].as_str().filter(|_| error.code() == Some(409)) else {
-            return Err(explain(error));
-        };
-        let run = cluster.run_in(&namespace, name).await?;
-        ensure!(
-            run.metadata.deletion_timestamp.is_none(),
-            "an earlier AgentRun {name} is still being deleted"
-        );
-        let stored = serde_json::to_value(&run.spec)?;
-        let same = ["input", "runId"].iter().all(|field| stored[field] == object["spec"][field]);
-        ensure!(
-            same && covers(&stored, &object["spec"]),
-            "the AgentRun {name} exists, with another spec; choose another name, or edit it"
-        );
-        Ok((run, "exists"))
+        json!({"spec": {"containers": [container]}})
     }
 }
 
-/// Whether `stored` is `sent` with no more than defaults added.
-fn covers(stored: &Value, sent: &Value) -> bool {
-    match (stored, sent) {
-        (_, Value::Null) => true,
-        (_, Value::Object(fields)) => fields.iter().all(|(name, sent)| covers(&stored[name], sent)),
-        (Value::Array(stored), Value::Array(sent)) => {
-            stored.len() == sent.len() && stored.iter().zip(sent).all(|(a, b)| covers(a, b))
-        }
-        (Value::Null, Value::Array(sent)) => sent.is_empty(),
-        (Value::Number(stored), Value::Number(sent)) => stored.as_f64() == sent.as_f64(),
-        _ => stored == sent,
-    }
+/// The words have been through the person's shell, and a kubelet would expand them again.
+fn escape_dollars(text: &str) -> String {
+    text.replace('$', "$$")
+}
+
+/// What release 0.1 stored for the same words, so that its runs are still joined.
+fn escape_dollars_as_first_released(text: &str) -> String {
+    text.replace("$$", "$$$$").replace("$(", "$$(")
 }

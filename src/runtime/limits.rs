@@ -72,6 +72,8 @@ impl Moment {
 
     fn stop_record(&self, history: &History, message: String, idle: bool) -> Option<Entry> {
         let active_ms = self.own_active_time(history).as_millis() as u64;
+        // Clients print it, and it may quote a key.
+        let message = crate::text::printable(&message);
         (!is_over(history)).then(|| Record::Stop(Stop { message, active_ms, idle }).into())
     }
 }

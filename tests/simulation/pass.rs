@@ -176,6 +176,7 @@ impl<'a> Pass<'a> {
             (Err(notice), None) => JournalState::Unavailable(notice.clone()),
             (_, known) => self.journal.head(known).await.into(),
         };
+        enact::compare_input(&self.run, &self.journal, &mut self.seen).await;
         self.seen.live = true;
         Ok(ControlFlow::Continue(()))
     }

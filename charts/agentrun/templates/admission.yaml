@@ -50,4 +50,42 @@ metadata:
 spec:
   policyName: {{ include "agentrun.clusterPrefix" . }}-decisions
   validationActions: [Deny]
+---
+# The CRD's own rules cannot read spec.input, as it has no type.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ include "agentrun.clusterPrefix" . }}-inputs
+  labels:
+    {{- include "agentrun.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [agentrun.dev]
+        apiVersions: ["*"]
+        resources: [agentruns]
+        operations: [UPDATE]
+  matchConditions:
+    - name: finished
+      expression: >-
+        has(oldObject.status) && has(oldObject.status.phase)
+        && oldObject.status.phase in ['Succeeded', 'Failed', 'Cancelled']
+  validations:
+    - expression: >-
+        has(object.spec.input) == has(oldObject.spec.input)
+        && (!has(object.spec.input) || object.spec.input == oldObject.spec.input)
+      message: >-
+        InputConflict: the run has finished with another input, and an edit of spec.input does not run it
+        again. Create a run with another name and runId
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ include "agentrun.clusterPrefix" . }}-inputs
+  labels:
+    {{- include "agentrun.labels" . | nindent 4 }}
+spec:
+  policyName: {{ include "agentrun.clusterPrefix" . }}-inputs
+  validationActions: [Deny]
 {{- end }}

@@ -107,3 +107,43 @@ async fn a_cancel_does_not_wait_for_a_cached_head_that_is_behind_the_status() {
     world.pass().await;
     assert_eq!(world.verdicts(), ["Applied", "Applied"]);
 }
+
+/// Takes up every decision, however many passes that needs.
+async fn settle_all(world: &mut World) {
+    while world.verdicts().contains(&"") {
+        world.operator.dies_after = Some(30);
+        world.pass().await;
+    }
+}
+
+#[tokio::test]
+async fn signals_that_name_one_token_are_all_applied_and_each_key_once() {
+    let mut world = World::running(json!({})).await;
+    let token = world.status().decision_token.clone();
+    for child in 0..150 {
+        world.decide(json!({"action": "Signal", "key": format!("child/{child}"), "value": child}));
+    }
+    settle_all(&mut world).await;
+    assert_eq!(world.verdicts(), ["Applied"; 150]);
+
+    world.decide(json!({"action": "Signal", "key": "child/0", "value": "again", "request": token}));
+    world.decide(json!({"action": "Rewind", "checkpoint": 0, "request": token}));
+    world.decide(json!({"action": "Cancel", "request": token}));
+    settle_all(&mut world).await;
+    assert_eq!(world.verdicts()[150..], ["AlreadySignalled", "UnknownRequest", "UnknownRequest"]);
+    for child in [0, 149] {
+        let wait = json!({"key": format!("child/{child}"), "kind": "signal"});
+        assert_eq!(world.agent().wait(&wait).await["value"], child);
+    }
+}
+
+#[tokio::test]
+async fn a_signal_with_the_token_of_an_earlier_object_is_refused() {
+    let mut world = World::running(json!({})).await;
+    let token = world.status().decision_token.clone();
+    world.recreate_run("owner-2");
+    world.until_running(2).await;
+    world.decide(json!({"action": "Signal", "key": "go", "request": token}));
+    settle_all(&mut world).await;
+    assert_eq!(world.verdicts(), ["UnknownRequest"]);
+}

@@ -2,6 +2,7 @@ mod blocked;
 mod crashes;
 mod decisions;
 mod endings;
+mod inputs;
 mod operator;
 mod ownership;
 mod queue;

@@ -104,6 +104,7 @@ impl World {
                     Some(notice) => JournalState::Unavailable(notice.clone()),
                     None => JournalState::from(self.journal().head(seen.known(&self.run)).await),
                 };
+                enact::compare_input(&self.run, &self.journal(), seen).await;
             }
             Action::Save(status) | Action::Rest(status, _) => self.run.status = Some(*status),
             Action::AddFinalizer => self.run.metadata.finalizers = Some(vec![FINALIZER.into()]),
@@ -134,6 +135,7 @@ impl World {
             Action::CreatePod => {
                 assert!(self.place.held || self.run.spec.concurrency.is_none(), "a pod without a place");
                 let head = head_in(seen);
+                self.journal().write_input(&head, &self.run).await.unwrap();
                 self.add_pod(assignment(self.run.owner_id(), head.ledger.attempt.0, head.known(), None));
             }
             Action::DeletePod { uid, .. } => {

@@ -141,3 +141,38 @@ def test_cancel_works_on_a_run_whose_driver_was_killed(local):
     hanging(local, sh(HANG)).kill()
     local.decide("cancel")
     assert local.status()["phase"] == "Cancelled"
+
+
+def test_many_approvals_and_signals_at_once_are_all_applied(local):
+    numbers = range(25)
+    agent = sh(
+        "stop=0; for i in $(seq 0 24); do agentrun approval ask/$i >/dev/null || stop=$?; done\n"
+        "[ $stop = 0 ] || exit $stop\n"
+        'agentrun complete "[$(for i in $(seq 0 24); do agentrun signal child/$i; echo ,; done) null]"'
+    )
+    expect(local.run(agent, "--no-wait"), WAITING)
+    decisions = [("approve", f"ask/{i}") for i in numbers]
+    decisions += [("signal", f"child/{i}", "--value", i) for i in numbers]
+    with ThreadPoolExecutor(len(decisions)) as pool:
+        list(pool.map(lambda words: local.decide(*words), decisions))
+    assert [signal["value"] for signal in local.run(agent, "--no-wait").outputs[:-1]] == list(numbers)
+
+
+def test_invisible_characters_are_spelled_out_wherever_a_person_reads_them(local):
+    hidden, shown = "a\u200b\u3164\ufe0f\u2028\U000e0041b", "a[U+200B][U+3164][U+FE0F][U+2028][U+E0041]b"
+    agent = sh(
+        f"agentrun step '{hidden}' -- true\n"
+        f"agentrun approval '{hidden}' --subject '{hidden}' --details '{hidden}' >/dev/null\n"
+        f"agentrun approval '{hidden}2' >/dev/null; agentrun complete '\"{hidden}\"'"
+    )
+    asked, status = local.run(agent, "--no-wait"), agentrun(local, "status").stdout
+    for label in ("Last step: ", 'Pending approval "', "subject: ", "details: "):
+        assert label + shown in status
+    assert local.pending()[shown]["subject"] == shown
+    follow_advice(local, asked)
+    expect(local.run(agent, "--no-wait"), WAITING)
+    local.decide("approve", hidden + "2")
+    ended = local.run(agent)
+    assert ended.outputs == hidden
+    later = [agentrun(local, "status", *flags).stdout for flags in ([], ["--json"])]
+    assert "".join([asked.stderr, status, ended.stdout, *later]).isascii()

@@ -114,9 +114,9 @@ def test_a_finished_run_prints_its_outputs_without_running(local):
     agent = sh('echo once >>ran; agentrun complete "$(agentrun input)"')
     assert local.run(agent, "--input", '{"n": 1}').outputs == {"n": 1}
     same, other = local.run(agent, "--input", '{"n": 1}'), local.run(agent, "--input", '{"n": 2}')
-    assert same.outputs == other.outputs == {"n": 1}
-    assert "input has changed" not in same.stderr
-    expect(other, 0, "input has changed", "had already finished")
+    assert (same.outputs, other.stdout) == ({"n": 1}, "")
+    expect(same, 0, "had already finished")
+    expect(other, 1, "has finished with another input")
     assert local.lines("ran") == ["once"]
 
 

@@ -3,9 +3,9 @@
 from support.runs import shell_run
 
 LONG_SUBJECT = "Publish the report. " + "It is long. " * 40 + "Also delete the drafts."
-# For printf: it clears the screen, sets the window's title and turns the text around.
-HOSTILE = r"\033[2J\033]0;owned\007\342\200\256gnp.exe"
-HOSTILE_JSON = r"\u001b[2J\u009b31m\u202egnp.exe"
+# For printf: it clears the screen, sets the window's title, hides characters and turns the text around.
+HOSTILE = r"\033[2J\033]0;owned\007" + "\u200b\u3164\U000e0041" + r"\342\200\256gnp.exe"
+HOSTILE_JSON = r"\u001b[2J\u009b31m\u200b\u3164\udb40\udc41\u202egnp.exe"
 AT_ONCE = {"initial": "10ms"}
 
 # It has a pack, which takes 16 slots, and a blob, which takes 512 KiB that do not compress.

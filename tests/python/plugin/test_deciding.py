@@ -6,8 +6,10 @@ from datetime import datetime
 import pytest
 import yaml
 from support import cluster
+from support.runs import side_by_side
 
-from .person import ERROR, REFUSED, USAGE, at_a_terminal, execute, rows, suggestions
+from . import fleet
+from .person import ERROR, REFUSED, USAGE, Person, at_a_terminal, execute, rows, suggestions
 
 pytestmark = pytest.mark.cluster
 
@@ -124,3 +126,29 @@ def test_a_bulk_cancel_keeps_to_its_rate_while_watch_shows_it(admin, ns, tmp_pat
 )
 def test_a_decision_that_does_not_fit_says_why(admin, words, code, cause):
     assert cause in admin(*words, code=code).stderr
+
+
+def test_signals_that_are_sent_together_are_all_applied():
+    script = (
+        'agentrun complete "[$(for i in $(seq 0 49); do agentrun signal child/$i || exit; echo ,; done) 0]"'
+    )
+    with cluster.namespace("signals") as ns:
+        person = Person("-n", ns.name)
+        ns.apply(fleet.run("parent", "agentrun signal child/0; " + script))
+        token, me = ns.wait_for_phase("parent", "Waiting")["decisionToken"], cluster.administrator()
+
+        def decision(name, child):
+            spec = {"runRef": {"name": "parent"}, "action": "Signal", "request": token, "by": me}
+            kind = {"apiVersion": cluster.API_VERSION, "kind": "AgentRunDecision"}
+            return {
+                **kind,
+                "metadata": {"name": name},
+                "spec": {**spec, "key": f"child/{child}", "value": child},
+            }
+
+        ns.apply(*(decision(f"child-{child}", child) for child in range(11, 50)), decision("repeated", 11))
+        side_by_side(lambda i: person("signal", "parent", f"child/{i}", "--value", i), range(1, 11))
+        person("signal", "parent", "child/0", "--value", 0)
+        *signals, _ = ns.wait_for_phase("parent", "Succeeded")["outputs"]
+        assert [signal["value"] for signal in signals] == list(range(50))
+        assert ns.get("agentrundecision", "repeated")["status"]["reason"] == "AlreadySignalled"

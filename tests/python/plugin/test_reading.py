@@ -116,5 +116,5 @@ def test_an_agents_escape_sequences_are_shown_and_not_obeyed(admin, words):
 
 @pytest.mark.parametrize("form", ["json", "yaml"])
 def test_escaping_loses_nothing_of_data(admin, form):
-    state = yaml.safe_load(admin("state", "broken", "-o", form).stdout)
+    state = (json.loads if form == "json" else yaml.safe_load)(admin("state", "broken", "-o", form).stdout)
     assert state == {"note": json.loads(f'"{fleet.HOSTILE_JSON}"')}

@@ -50,10 +50,21 @@ def test_a_command_reaches_the_agent_as_it_was_typed(admin):
         *("submit", "--image", agent["image"], "--wait", "-e", "WHY=costs $$5"),
         *("--set", f"template.spec.securityContext={json.dumps(pod['securityContext'])}"),
         *("--set", f"template.spec.containers.0.securityContext={json.dumps(agent['securityContext'])}"),
-        *("--", "sh", "-c", '/agentrun/bin/agentrun fail final "$WHY, $0"', "$(WHY)"),
+        *("--", "sh", "-c", '/agentrun/bin/agentrun fail final "$WHY, $0"', "$(WHY) $$(WHY) $£"),
         code=FAILED,
     )
-    assert "costs $$5, $(WHY)" in ended.stderr
+    assert "costs $$5, $(WHY) $$(WHY) $£" in ended.stderr
+
+
+def test_a_run_that_the_first_release_submitted_is_joined(admin, ns):
+    agent = {"name": "agent", "image": "agent", "command": ["echo", "$HOME $$$$ $$(A) $$$$$(A)"]}
+    stored = fleet.run("released", suspend=True)
+    stored["spec"]["template"] = {"spec": {"containers": [agent]}}
+    ns.apply(stored)
+    words = ["submit", "released", "--image", "agent", "--", "echo"]
+    assert "released exists" in admin(*words, "$HOME $$ $(A) $$(A)").stdout
+    assert "another spec" in admin(*words, "$HOME", code=ERROR).stderr
+    ns.kubectl("delete", "agentrun", "released")
 
 
 def test_waiting_for_an_escalated_run_ends_with_what_to_type(admin, ns):

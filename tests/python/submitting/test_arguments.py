@@ -30,6 +30,7 @@ def test_an_invalid_run_id_points_to_run_id_for(run_id):
         ({"env": {"PORT": 80}}, r"env\['PORT'\] must be a string"),
         ({"labels": ["a"]}, "labels must map names to strings"),
         ({"template": {"containers": []}}, "must be a pod template"),
+        ({"spec": {"templateRef": "refunds"}}, "templateRef must name a PodTemplate"),
         ({"spec": {"runId": "other"}}, "spec has the runId 'other'"),
         (
             {"spec": {"agentContainer": "b"}, "template": {"spec": {"containers": [{"name": "a"}]}}},
@@ -100,3 +101,17 @@ def test_different_keys_get_different_valid_run_ids():
 
 def test_the_order_of_an_objects_keys_does_not_change_its_run_id():
     assert agentrun.run_id_for({"a": 1, "b": 2}) == agentrun.run_id_for({"b": 2, "a": 1})
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"image": "agent"}, "cannot be combined with image: the PodTemplate refunds"),
+        ({"command": ["run"], "env": {"A": "b"}}, "cannot be combined with command or env"),
+        ({"template": {"spec": {}}}, "cannot be combined with template"),
+    ],
+)
+@pytest.mark.parametrize("ref", [{"template_ref": "refunds"}, {"spec": {"templateRef": {"name": "refunds"}}}])
+def test_a_template_ref_takes_nothing_else_of_the_pod(ref, options, words):
+    with pytest.raises(ValueError, match=words):
+        agentrun.submit("run", **ref, **options)

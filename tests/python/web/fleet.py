@@ -28,7 +28,7 @@ agentrun approval publish --subject "Publish the report"
 
 HOSTILE = f"""
 agentrun step '{MARKUP}' -- true
-echo '{{"note": "{MARKUP}"}}' | agentrun checkpoint '{MARKUP}\u202e'
+echo '{{"note": "{MARKUP}"}}' | agentrun checkpoint '{MARKUP}\u202e\u200d\u3164\ufe0f'
 echo '{MARKUP}'
 agentrun fail transient '{MARKUP}'
 """

@@ -28,7 +28,7 @@ def test_markup_from_an_agent_stays_text_on_every_page(page, visit):
 
     row.get_by_role("link").click()
     page.get_by_role("button", name="Attempt 1").click()
-    expect(entries(page).filter(has_text="Checkpoint 1")).to_contain_text("[U+202E]")
+    expect(entries(page).filter(has_text="Checkpoint 1")).to_contain_text("[U+202E][U+200D][U+3164][U+FE0F]")
     expect_only_text(
         page.get_by_role("region", name="Status"),
         entries(page).filter(has_text="Checkpoint 1"),

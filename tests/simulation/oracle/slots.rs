@@ -171,7 +171,12 @@ impl Oracle {
         self.require(first, ExactAccounts, || format!("{uid} is journalled twice"));
         // A Cancel that could not read the journal goes by the token that the status showed.
         let named = self.requests[uid].clone();
-        let fresh = self.used_requests.insert(named.clone()) || self.cancelled_in_status.contains(uid);
+        // Signals share a token, and each key is checked below to be answered only once.
+        let is_early_signal =
+            *action == DecisionAction::Signal && decision.request.as_ref().is_none_or(|it| it.id != named);
+        let fresh = self.used_requests.insert(named.clone())
+            || self.cancelled_in_status.contains(uid)
+            || is_early_signal;
         self.require(fresh, ExactAccounts, || format!("{uid} acts on {named}, which has been decided"));
         let request = decision.request.as_ref();
         let as_seen = *action == DecisionAction::Signal || request.is_none_or(|request| request.id == named);

@@ -81,6 +81,10 @@ const CAUSES = {
     advice: "Each run's message names the release, key or state version that it needs.",
     retry: true,
   },
+  InputConflict: {
+    title: "The run id belongs to another input",
+    advice: "Give this input a run id of its own, or put the earlier input back.",
+  },
   Superseded: {
     title: "Adopted by another cluster",
     advice: "Delete these objects. A retry, on a run's own page, takes its journal back.",

@@ -6,8 +6,8 @@
 
 const HANDLERS = /** @type {const} */ (["onclick", "oninput", "onchange", "onsubmit"]);
 
-// The two joiners are spared, because emoji and several scripts are spelled with them.
-const UNSEEN = /(?![\n\t]|\u200c|\u200d)[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu;
+// The same characters as in src/text.rs.
+const UNSEEN = /(?![\n\t])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]/gu;
 
 /**
  * Spells out the characters with which a text could be made to read as another, or to hide a part.

@@ -45,7 +45,7 @@ class _Answer(Exception):
 
 
 class Cluster:
-    """Safe to use from several threads. It needs only the verbs get, list, watch and create."""
+    """Safe to use from several threads. It needs the verbs get, list, watch and create, and rarely delete."""
 
     def __init__(self, api_client: Any, namespace: str) -> None:
         from kubernetes.client import CustomObjectsApi
@@ -66,6 +66,19 @@ class Cluster:
                 if answer.code == 409:
                     return None
                 raise
+
+    def delete(self, run: Object, deadline: Deadline) -> None:
+        """Does nothing if the object has changed, or is gone."""
+        metadata = run["metadata"]
+        body = {"preconditions": {field: metadata[field] for field in ("uid", "resourceVersion")}}
+        with self._refusals(f"delete the AgentRun {self.namespace}/{metadata['name']}"):
+            try:
+                self._json(
+                    self._api.delete_namespaced_custom_object, deadline, name=metadata["name"], body=body
+                )
+            except _Answer as answer:
+                if answer.code not in (404, 409):
+                    raise
 
     def get(self, name: str, deadline: Deadline) -> Object | None:
         return self._named(name, deadline)[0]

@@ -24,7 +24,7 @@ class ClusterUnavailable(SubmitError):
 
 
 class RunConflict(SubmitError):
-    """The run id, or the name, belongs to another job."""
+    """The run id, or the name, belongs to another job: to its object, or to the journal that it has left."""
 
 
 class RunFailed(SubmitError):

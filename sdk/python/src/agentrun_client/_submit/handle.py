@@ -17,7 +17,7 @@ from .errors import (
     RunFailed,
     WaitTimeout,
 )
-from .status import RunStatus, status_of
+from .status import INPUT_CONFLICT, RunStatus, is_observed, status_of
 
 T = TypeVar("T")
 
@@ -85,7 +85,7 @@ class SubmittedRun:
             through_escalation: Keeps waiting while the run needs a person, instead of raising.
 
         Raises:
-            RunFailed, RunCancelled, RunEscalated, RunDeleted, WaitTimeout
+            RunFailed, RunCancelled, RunEscalated, RunConflict, RunDeleted, WaitTimeout
         """
         return self._wait(Deadline(timeout), outputs, through_escalation)
 
@@ -137,8 +137,10 @@ class SubmittedRun:
                 if status.finished:
                     return status
                 # An edit that the operator has not seen yet may be the one that ends the escalation.
-                if run is None or status.raw.get("observedGeneration") != run["metadata"]["generation"]:
+                if run is None or not is_observed(run):
                     continue
+                if status.reason == INPUT_CONFLICT:
+                    raise RunConflict(f"{self._title} is {status}", status)
                 if status.phase == "Escalated" and not through_escalation:
                     raise RunEscalated(f"{self._title} is {status}", status)
                 if status.reason == "RunIdInUse":

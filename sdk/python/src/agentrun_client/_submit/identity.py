@@ -73,3 +73,9 @@ def _whole(value: Any) -> Any:
 def has_input_of(existing: Mapping[str, Any], wanted: Mapping[str, Any]) -> bool:
     submitted = existing["metadata"].get("annotations", {}).get(INPUT_ANNOTATION)
     return digest(wanted["spec"].get("input")) in (submitted, digest(existing["spec"].get("input")))
+
+
+def may_have_another_input(run: Mapping[str, Any]) -> bool:
+    """False if the object is known to have the input that it was submitted with."""
+    submitted = run["metadata"].get("annotations", {}).get(INPUT_ANNOTATION)
+    return bool(submitted != digest(run["spec"].get("input")))

@@ -23,6 +23,7 @@ class Options(TypedDict, total=False):
     command: Sequence[str] | None
     env: Mapping[str, str] | None
     template: object
+    template_ref: str | None
     store: str | None
     spec: Mapping[str, Any] | None
     labels: Mapping[str, str] | None
@@ -47,11 +48,16 @@ def manifest(run_id: str, options: Options) -> Object:
         input = options["input"]
     if options.get("template") is not None:
         given["template"] = options["template"]
+    if options.get("template_ref") is not None:
+        given["templateRef"] = {"name": options["template_ref"]}
     if options.get("store") is not None:
         given["storeRef"] = {"name": options["store"]}
 
-    spec = without_models(given)
-    _set_agent(spec, options)
+    spec = {field: value for field, value in without_models(given).items() if value is not None}
+    if "templateRef" in spec:
+        _check_template_ref(spec, options)
+    else:
+        _set_agent(spec, options)
     if input is not None:
         spec["input"] = to_json(input, "the run's input", "input")
         check_input(spec["input"])
@@ -62,6 +68,29 @@ def manifest(run_id: str, options: Options) -> Object:
         "annotations": _texts("annotations", options.get("annotations")) | own,
     }
     return {"apiVersion": f"{GROUP}/{VERSION}", "kind": "AgentRun", "metadata": metadata, "spec": spec}
+
+
+def _check_template_ref(spec: Object, options: Options) -> None:
+    """The PodTemplate is read for each attempt, so there is nothing to lay the other arguments over."""
+    reference = spec["templateRef"]
+    if not isinstance(reference, dict) or not isinstance(reference.get("name"), str):
+        raise TypeError(f"templateRef must name a PodTemplate, like {{'name': 'agent'}}, not {reference!r}")
+    given = {
+        "template": spec.get("template"),
+        "image": options.get("image"),
+        "command": options.get("command"),
+        "env": options.get("env") or None,
+    }
+    if others := [name for name, value in given.items() if value is not None]:
+        raise ValueError(
+            f"a templateRef cannot be combined with {' or '.join(others)}: the PodTemplate "
+            f"{reference['name']} is the whole pod. Pass what varies as input=..., or use template=..."
+        )
+
+
+def _literal(text: str) -> str:
+    """A kubelet expands `$(NAME)` and `$$` in a command and in a variable's value."""
+    return text.replace("$", "$$")
 
 
 def _set_agent(spec: Object, options: Options) -> None:
@@ -82,15 +111,20 @@ def _set_agent(spec: Object, options: Options) -> None:
     if not agent.get("image"):
         raise ValueError("the agent has no image: give image=..., or a template with one")
     if (command := options.get("command")) is not None:
-        if isinstance(command, str) or not all(isinstance(word, str) for word in command):
+        words = list(command)
+        if isinstance(command, str) or not all(isinstance(word, str) for word in words):
             raise TypeError(
                 f"command must be a list of strings, like ['python', 'agent.py'], not {command!r}"
             )
-        agent["command"] = list(command)
+        agent["command"] = [_literal(word) for word in words]
         agent.pop("args", None)
     if env := _texts("env", options.get("env")):
         kept = [variable for variable in agent.get("env", ()) if variable.get("name") not in env]
-        agent["env"] = kept + [{"name": name, "value": value} for name, value in env.items()]
+        added = [{"name": name, "value": _literal(value)} for name, value in env.items()]
+        # A variable of the template can refer only to those before it.
+        values = [variable.get("value") or "" for variable in kept]
+        used = [new for new in added if any(f"$({new['name']})" in value for value in values)]
+        agent["env"] = used + kept + [new for new in added if new not in used]
 
 
 def _texts(what: str, texts: Mapping[str, str] | None) -> dict[str, str]:

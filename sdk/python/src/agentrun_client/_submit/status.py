@@ -6,7 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from .identity import may_have_another_input
+
 FINAL_PHASES = ("Succeeded", "Failed", "Cancelled")
+INPUT_CONFLICT = "InputConflict"
 
 
 @dataclass(frozen=True)
@@ -31,8 +34,20 @@ class RunStatus:
         return f"{self.phase}{reason}{': ' if self.message else ''}{self.message}"
 
 
+def is_observed(run: Mapping[str, Any]) -> bool:
+    """Whether the status is about the spec as it is now. A deletion adds 1 to the generation."""
+    metadata, observed = run["metadata"], (run.get("status") or {}).get("observedGeneration")
+    return observed in (metadata["generation"], metadata["generation"] - ("deletionTimestamp" in metadata))
+
+
+def is_input_conflict(run: Mapping[str, Any]) -> bool:
+    return is_observed(run) and status_of(run).reason == INPUT_CONFLICT
+
+
 def status_of(run: Mapping[str, Any]) -> RunStatus:
     raw = run.get("status") or {}
+    if raw.get("phase") in FINAL_PHASES and not is_observed(run) and may_have_another_input(run):
+        return RunStatus(phase="Pending", message="the operator has not seen its latest edit yet", raw=raw)
     return RunStatus(
         phase=raw.get("phase", "Pending"),
         reason=raw.get("reason", ""),

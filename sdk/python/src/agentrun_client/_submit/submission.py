@@ -11,22 +11,26 @@ from .errors import RunConflict, WaitTimeout
 from .handle import SubmittedRun, holder_among, is_leaving
 from .identity import has_input_of
 from .manifest import SUBMISSION_ANNOTATION, Options, manifest
-from .status import status_of
+from .status import is_input_conflict, status_of
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
+
+PLUGIN_FIELD_MANAGER = "kubectl-agentrun"
 
 
 def submit(run_id: str, *, timeout: float | None = 120, **options: Unpack[Options]) -> SubmittedRun:
     """Creates the AgentRun with this run id, or joins the one that exists. It is safe to repeat.
 
     A run that is joined stays as it is. It must have the same input, or this raises `RunConflict`.
+    If only the journal of a run with another input is left, it is `wait` that raises it.
 
     Args:
         run_id: The object's name and `spec.runId`. `run_id_for` makes one from any key.
         input: JSON, a dataclass or a Pydantic model, for the agent's `main`.
-        image, command, env: The agent's container. They win over the template's.
+        image, command, env: The agent's container. They win over the template's, and `$` is not expanded.
         template: A pod template, as a dict or a `V1PodTemplateSpec`.
+        template_ref: A PodTemplate's name, in place of `template`, `image`, `command` and `env`.
         store: The CheckpointStore's name.
         spec: Any other fields of the spec, spelt as in a manifest.
         labels, annotations: For the AgentRun itself.
@@ -54,10 +58,27 @@ def _submit(run_id: str, options: Options, deadline: Deadline) -> SubmittedRun:
             or cluster.create(wanted, deadline)
             or cluster.get(run_id, deadline)
         )
-        if run is not None and not is_leaving(run):
-            return _join(cluster, run, wanted)
-        if run is not None:
+        if run is None:
+            continue
+        if is_leaving(run):
             _outlast(cluster, run, deadline)
+        elif run["spec"].get("runId") == run_id and _is_refused(run) and not has_input_of(run, wanted):
+            cluster.delete(run, deadline)
+        else:
+            return _join(cluster, run, wanted)
+
+
+def _is_refused(run: Object) -> bool:
+    """Whether this is a submission whose input the operator has refused.
+
+    It has no journal, and only keeps the run id from the input that it belongs to. An object that someone
+    has applied is theirs to delete.
+    """
+    metadata = run["metadata"]
+    was_submitted = SUBMISSION_ANNOTATION in metadata.get("annotations", {}) or any(
+        fields.get("manager") == PLUGIN_FIELD_MANAGER for fields in metadata.get("managedFields", ())
+    )
+    return was_submitted and is_input_conflict(run) and "journal" not in run["status"]
 
 
 def _join(cluster: Cluster, run: Object, wanted: Object) -> SubmittedRun:
@@ -75,6 +96,8 @@ def _join(cluster: Cluster, run: Object, wanted: Object) -> SubmittedRun:
             f"the AgentRun {name} has the run id {run_id} and another input; give each job its own run id",
             status_of(run),
         )
+    if is_input_conflict(run):
+        raise RunConflict(f"the AgentRun {name} is {status_of(run)}", status_of(run))
     return SubmittedRun(cluster, run, created)
 
 
