@@ -28,6 +28,7 @@ pub mod enact;
 pub mod fuzz;
 pub mod handoff;
 pub mod journal;
+mod json_text;
 mod k8s;
 pub mod latency;
 pub mod lease;

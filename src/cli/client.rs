@@ -161,7 +161,9 @@ pub fn print(bytes: &[u8]) -> anyhow::Result<()> {
 }
 
 pub fn standard_input() -> anyhow::Result<Vec<u8>> {
-    read_within(std::io::stdin(), LARGEST_BODY).context("cannot read standard input")
+    let mut input = read_within(std::io::stdin(), LARGEST_BODY).context("cannot read standard input")?;
+    input.shrink_to_fit();
+    Ok(input)
 }
 
 /// Makes a reply of `stop` into the error that it is for a script.

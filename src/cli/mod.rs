@@ -1,9 +1,11 @@
 //! The `agentrun` command.
 
+mod capture;
 pub(crate) mod client;
 mod files;
 mod local;
 mod pre_stop;
+mod output;
 mod rehearse;
 mod services;
 mod step;
@@ -54,6 +56,9 @@ enum Command {
     Files(files::Files),
     /// Note that the agent is being stopped; the operator makes this its preStop hook
     PreStop(pre_stop::PreStop),
+    /// Read standard input to its end; `step` starts this for what its command leaves running
+    #[command(hide = true)]
+    Drain,
     /// Write the CustomResourceDefinitions to a folder
     Crds { folder: PathBuf },
 }
@@ -76,6 +81,7 @@ pub fn main() -> ExitCode {
         Command::Files(files) => return files.run(),
         Command::Operator(operator) => return operator.run(),
         Command::Runtime(runtime) => return runtime.run(),
+        Command::Drain => capture::drain(),
         Command::Crds { folder } => write_crds(folder),
     };
     result.unwrap_or_else(|error| {

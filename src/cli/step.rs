@@ -7,13 +7,15 @@ use std::{
 };
 
 use anyhow::Context;
-use base64::{Engine, prelude::BASE64_STANDARD};
 use clap::Args;
 use serde::Deserialize;
 use serde_json::{json, value::RawValue};
 
-use super::client::{Client, Usage, json, print, unless_stopped};
-use crate::{manifest::read_within, runtime::LARGEST_BODY};
+use super::{
+    capture,
+    client::{Client, Usage, json, print, unless_stopped},
+    output,
+};
 
 /// What `step` exits with when an observation that it uses is too old: EX_DATAERR.
 const STALE: u8 = 65;
@@ -73,64 +75,55 @@ struct Begun<'a> {
     keys: Vec<String>,
 }
 
-/// Output is recorded as a string or, if it is not UTF-8, as `{"base64": ...}`.
-#[derive(Deserialize, serde::Serialize)]
-#[serde(untagged, deny_unknown_fields)]
-enum Output {
-    Text(String),
-    Binary { base64: String },
-}
-
-fn record(output: &[u8]) -> serde_json::Result<String> {
-    match str::from_utf8(output) {
-        Ok(text) => serde_json::to_string(text),
-        Err(_) => serde_json::to_string(&Output::Binary { base64: BASE64_STANDARD.encode(output) }),
-    }
-}
-
-/// A result that something else has recorded is printed as the JSON that it is.
-fn replay(result: &RawValue) -> Vec<u8> {
-    match serde_json::from_str(result.get()) {
-        Ok(Output::Text(text)) => text.into_bytes(),
-        Ok(Output::Binary { base64 }) if let Ok(bytes) = BASE64_STANDARD.decode(&base64) => bytes,
-        _ => result.get().into(),
-    }
-}
-
 /// How a command ended.
 struct Ran {
     output: Vec<u8>,
+    /// The output as JSON, if `code` is 0.
+    result: String,
     code: i32,
     why: String,
     started: bool,
+    own_code: bool,
 }
 
-/// Output past the limit is dropped, and the command goes on: a broken pipe could leave an effect half done.
+impl Ran {
+    /// A failure that is not the command's own, and that it therefore has not explained.
+    fn failure(code: i32, why: String, started: bool) -> Self {
+        eprintln!("agentrun: {why}");
+        Self { output: Vec::new(), result: String::new(), code, why, started, own_code: false }
+    }
+
+    /// Whether the command has exited with one of these codes.
+    fn exited_with(&self, codes: &[i32]) -> bool {
+        self.own_code && codes.contains(&self.code)
+    }
+}
+
 fn execute(mut command: Command, begun: &Begun) -> anyhow::Result<Ran> {
     command.env("AGENTRUN_IDEMPOTENCY_KEY", &begun.idempotency_key).stdout(Stdio::piped());
-    Ok(match command.spawn() {
-        Ok(mut child) => {
-            let mut pipe = child.stdout.take().context("the command has no standard output")?;
-            let output = read_within(&mut pipe, LARGEST_BODY);
-            std::io::copy(&mut pipe, &mut std::io::sink())?;
-            let status = child.wait()?;
-            let code = status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1);
-            let output = match output {
-                Ok(output) => output,
-                Err(error) if code == 0 => return Err(error.context("cannot record the command's output")),
-                Err(error) => {
-                    eprintln!("agentrun: cannot show the command's output: {error}");
-                    Vec::new()
-                }
-            };
-            Ran { output, code, why: status.to_string(), started: true }
-        }
+    let child = match command.spawn() {
+        Ok(child) => child,
         Err(error) => {
             let why = format!("cannot run {}: {error}", command.get_program().display());
-            eprintln!("agentrun: {why}");
             let code = if error.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 };
-            Ran { output: Vec::new(), code, why, started: false }
+            return Ok(Ran::failure(code, why, false));
         }
+    };
+    let (status, output) = capture::until_exit(child).context("cannot read the command's output")?;
+    let code = status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1);
+    let result = match &output {
+        Some(output) if code == 0 => output::encode(output),
+        None if code == 0 => Err(output::over_limit()),
+        Some(_) => Ok(String::new()),
+        None => {
+            eprintln!("agentrun: {}, and is not shown", output::over_limit());
+            Ok(String::new())
+        }
+    };
+    let (output, why) = (output.unwrap_or_default(), status.to_string());
+    Ok(match result {
+        Ok(result) => Ran { output, result, code, why, started: true, own_code: true },
+        Err(why) => Ran::failure(1, format!("the step is not recorded: {why}"), true),
     })
 }
 
@@ -153,12 +146,12 @@ impl Step {
             let begun: Begun = serde_json::from_slice(&reply)?;
             match begun.action.as_str() {
                 "replay" => {
-                    return print(&replay(begun.result.unwrap_or(RawValue::NULL)))
+                    return print(&output::decode(begun.result.unwrap_or(RawValue::NULL)))
                         .map(|()| ExitCode::SUCCESS);
                 }
                 "run" => {
                     let ran = execute(self.command()?, &begun)?;
-                    let not_applied = !ran.started || self.not_applied_code.contains(&ran.code);
+                    let not_applied = !ran.started || ran.exited_with(&self.not_applied_code);
                     if self.report(&client, &begun, &ran, not_applied)? {
                         return Ok(ExitCode::SUCCESS);
                     } else if ran.code != 0 {
@@ -175,7 +168,7 @@ impl Step {
                         &client,
                         &begun,
                         &ran,
-                        ran.code == NOT_THERE || self.not_applied_code.contains(&ran.code),
+                        ran.code == NOT_THERE || ran.exited_with(&self.not_applied_code),
                     )? {
                         return Ok(ExitCode::SUCCESS);
                     }
@@ -208,7 +201,7 @@ impl Step {
             return unless_stopped(client.post_with("/v1/steps/fail", &failure, &[])?).map(|_| false);
         }
         let about = json!({"token": begun.token, "usage": self.usage.totals()});
-        let reply = client.post_with("/v1/steps/complete", &about, &[("result", &record(&ran.output)?)])?;
+        let reply = client.post_with("/v1/steps/complete", &about, &[("result", &ran.result)])?;
         if serde_json::from_slice::<serde_json::Value>(&reply)?["recorded"] == false {
             return Ok(false);
         }

@@ -39,23 +39,25 @@ struct Item {
     key: String,
 }
 
-fn escaped(text: &str) -> String {
-    utf8_percent_encode(text, NON_ALPHANUMERIC).to_string()
+/// The runtime names the limit on a key, unless the key is too long even for a URL.
+fn escaped(text: &str) -> anyhow::Result<String> {
+    anyhow::ensure!(text.len() <= 8 << 10, "the key has {} bytes; the limit is 512 bytes", text.len());
+    Ok(utf8_percent_encode(text, NON_ALPHANUMERIC).to_string())
 }
 
 impl Value {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let client = Client::from_env()?;
         match self {
-            Self::Get { key } => print(&client.get(&format!("/v1/values/{}", escaped(&key)))?)?,
+            Self::Get { key } => print(&client.get(&format!("/v1/values/{}", escaped(&key)?))?)?,
             Self::Put { key } => drop(unless_stopped(client.send(
                 "PUT",
-                &format!("/v1/values/{}", escaped(&key)),
+                &format!("/v1/values/{}", escaped(&key)?),
                 &[&standard_input()?],
             )?)?),
             Self::Delete { key } => drop(client.post_with("/v1/values", &json!({"deletes": [key]}), &[])?),
             Self::List { prefix } => {
-                let first = format!("/v1/values?prefix={}", escaped(&prefix.unwrap_or_default()));
+                let first = format!("/v1/values?prefix={}", escaped(&prefix.unwrap_or_default())?);
                 let mut next = Some(first.clone());
                 while let Some(path) = next {
                     let page: Page = serde_json::from_slice(&client.get(&path)?)?;
@@ -66,11 +68,8 @@ impl Value {
                             .collect::<String>()
                             .as_bytes(),
                     )?;
-                    next = page
-                        .items
-                        .last()
-                        .filter(|_| page.more)
-                        .map(|last| format!("{first}&after={}", escaped(&last.key)));
+                    let after = page.items.last().filter(|_| page.more).map(|last| escaped(&last.key));
+                    next = after.transpose()?.map(|after| format!("{first}&after={after}"));
                 }
             }
         }

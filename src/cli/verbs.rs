@@ -82,7 +82,8 @@ impl Verb {
                 )?;
             }
             Self::Input => {
-                print(serde_json::from_slice::<Run>(&client.get("/v1/run")?)?.input.get().as_bytes())?
+                let run = client.get("/v1/run?state=false")?;
+                print(serde_json::from_slice::<Run>(&run)?.input.get().as_bytes())?;
             }
             Self::Info => print(&client.get("/v1/run")?)?,
             Self::Heartbeat => drop(client.post("/v1/heartbeat", &[])?),

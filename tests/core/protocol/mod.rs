@@ -1,6 +1,7 @@
 mod bodies;
 mod calls;
 mod interruptions;
+mod output;
 mod pages;
 mod resending;
 mod steps;
