@@ -436,6 +436,28 @@ paths:
         "413": {$ref: "#/components/responses/TooLarge"}
         "503": {$ref: "#/components/responses/Unavailable"}
 
+  /v1/exit:
+    post:
+      operationId: saveFinalFiles
+      tags: [run]
+      summary: Save the files that the agent has ended with
+      description: |
+        The pod sends this itself once an agent with a workspace has exited, so a client has no need of
+        it. The files count only if the run then succeeds. Without a workspace, or once the attempt is
+        over, it does nothing.
+      responses:
+        "200":
+          description: The files are in the store.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/EmptyReply"}
+              examples:
+                saved: {value: {}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "409": {$ref: "#/components/responses/Halted"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
   /v1/complete:
     post:
       operationId: completeRun

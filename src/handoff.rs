@@ -73,6 +73,9 @@ pub struct Assignment {
     /// Whether each commit saves a workspace.
     #[serde(default)]
     pub workspace: bool,
+    /// Whether the run may go on after `complete`, for want of an output.
+    #[serde(default)]
+    pub requires_outputs: bool,
 }
 
 impl Assignment {
@@ -96,6 +99,7 @@ impl Assignment {
             state_version: run.spec.state_version.clone().unwrap_or_default(),
             keep_checkpoints: run.spec.retention.keep_checkpoints,
             workspace: run.spec.workspace.is_some(),
+            requires_outputs: run.spec.outputs.as_ref().is_some_and(|outputs| !outputs.required.is_empty()),
         })
     }
 }

@@ -31,6 +31,7 @@ pub struct NotFound(String);
 pub struct Client {
     agent: ureq::Agent,
     url: String,
+    give_up_after: Duration,
 }
 
 #[derive(Deserialize)]
@@ -47,12 +48,24 @@ impl Client {
     pub fn from_env() -> anyhow::Result<Self> {
         let url = std::env::var("AGENTRUN_URL")
             .map_err(|_| anyhow!("AGENTRUN_URL is not set: this verb works only inside an AgentRun, or under `agentrun local -- CMD...`"))?;
+        Ok(Self::new(url, GIVE_UP_AFTER))
+    }
+
+    pub fn new(url: String, give_up_after: Duration) -> Self {
         // The agent's HTTP_PROXY is for the world outside, not for its own pod.
         let config = ureq::Agent::config_builder()
             .proxy(None)
             .http_status_as_error(false)
             .timeout_global(Some(RESEND_AFTER));
-        Ok(Self { agent: config.build().into(), url })
+        Self { agent: config.build().into(), url, give_up_after }
+    }
+
+    /// For an agent that has exited. If its attempt is over already, its files no longer matter.
+    pub fn save_final_files(&self) -> anyhow::Result<()> {
+        match self.post("/v1/exit", &[]) {
+            Err(error) if !error.is::<Stop>() => Err(error),
+            _ => Ok(()),
+        }
     }
 
     pub fn get(&self, path: &str) -> anyhow::Result<Vec<u8>> {
@@ -130,7 +143,7 @@ impl Client {
             if began.elapsed() > GIVE_UP_AFTER / 10 {
                 silent_since = None;
             }
-            if silent_since.get_or_insert_with(Instant::now).elapsed() > GIVE_UP_AFTER {
+            if silent_since.get_or_insert_with(Instant::now).elapsed() > self.give_up_after {
                 return Err(anyhow!("the runtime at {} does not answer: {trouble}", self.url));
             }
             std::thread::sleep(PAUSE);

@@ -4,12 +4,15 @@ use std::{os::unix::net::UnixStream, path::PathBuf, process::ExitCode, time::Dur
 
 use clap::Args;
 
+use super::{client::Client, supervise::ask_for_pause};
 use crate::{
     handoff, process,
-    workspace::{Exclusions, Workspace},
+    workspace::{Exclusions, Snapshots, Workspace},
 };
 
 const RECONNECT_AFTER: Duration = Duration::from_millis(100);
+/// A runtime that is down when its pod ends is not started again.
+const LAST_CALL_WITHIN: Duration = Duration::from_secs(2);
 
 #[derive(Args)]
 pub struct Files {
@@ -21,6 +24,9 @@ pub struct Files {
     seed: Option<PathBuf>,
     #[arg(long, value_name = "GLOB")]
     exclude: Vec<String>,
+    /// Save the files once more on SIGTERM, which comes when the agent has exited
+    #[arg(long)]
+    save_at_exit: bool,
 }
 
 impl Files {
@@ -32,21 +38,33 @@ impl Files {
                 root: self.root,
                 exclusions: Exclusions::new(&self.exclude)?,
                 seed: self.seed,
-                restored,
+                restored: restored.clone(),
+            };
+            let runtime = tokio::runtime::Handle::current();
+            let snapshots = Snapshots {
+                pause: Box::new(move || runtime.block_on(ask_for_pause())),
+                ..Snapshots::default()
             };
             tokio::select! {
-                () = termination => Ok(ExitCode::SUCCESS),
-                failure = tokio::task::spawn_blocking(move || serve(&workspace)) => Err(failure?.into()),
+                () = termination => {}
+                failure = tokio::task::spawn_blocking(move || serve(&workspace, &snapshots)) => return Err(failure?.into()),
             }
+            if self.save_at_exit && restored.exists() {
+                let client =
+                    Client::new(format!("http://127.0.0.1:{}", handoff::AGENT_PORT), LAST_CALL_WITHIN);
+                tokio::task::spawn_blocking(move || client.save_final_files()).await??;
+            }
+            Ok(ExitCode::SUCCESS)
         })
     }
 }
 
 /// Carries on through restarts of the runtime. Any other error ends the container, and shows in its status.
-fn serve(workspace: &Workspace) -> std::io::Error {
+fn serve(workspace: &Workspace, snapshots: &Snapshots) -> std::io::Error {
     use std::io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
     loop {
-        if let Ok(Err(error)) = UnixStream::connect(handoff::LINK_SOCKET).map(|link| workspace.serve(link))
+        if let Ok(Err(error)) =
+            UnixStream::connect(handoff::LINK_SOCKET).map(|link| workspace.serve_with(link, snapshots))
             && !matches!(error.kind(), BrokenPipe | ConnectionReset | UnexpectedEof)
         {
             return error;

@@ -9,6 +9,7 @@ mod output;
 mod rehearse;
 mod services;
 mod step;
+mod supervise;
 mod values;
 mod verbs;
 mod waits;
@@ -56,6 +57,8 @@ enum Command {
     Files(files::Files),
     /// Note that the agent is being stopped; the operator makes this its preStop hook
     PreStop(pre_stop::PreStop),
+    /// Run an agent that has a workspace; the operator puts this before its command
+    Supervise(supervise::Supervise),
     /// Read standard input to its end; `step` starts this for what its command leaves running
     #[command(hide = true)]
     Drain,
@@ -81,6 +84,7 @@ pub fn main() -> ExitCode {
         Command::Files(files) => return files.run(),
         Command::Operator(operator) => return operator.run(),
         Command::Runtime(runtime) => return runtime.run(),
+        Command::Supervise(supervise) => supervise.run(),
         Command::Drain => capture::drain(),
         Command::Crds { folder } => write_crds(folder),
     };

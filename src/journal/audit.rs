@@ -39,7 +39,8 @@ fn finding<T>(result: Result<T>) -> Result<std::result::Result<T, String>> {
 impl Journal {
     pub async fn read(&self, history: &History, value: ValueId) -> Result<Bytes> {
         let sources = |part| history.values.sources(value, part);
-        self.gather((history.head.id, &history.spool), history.len_of(value), sources).await
+        let read = self.gather((history.head.id, &history.spool), history.len_of(value), sources).await;
+        self.unless_pruned(history, read).await
     }
 
     /// A resume trusts packs for the slots in them, and reads a blob only when it needs it. This reads all.
@@ -68,7 +69,9 @@ impl Journal {
             }
             Err(Damage::corrupt(&self.keys.slot(number), "differs from its copy in a pack").into())
         });
-        let blobs = stream::iter(blobs).map(|blob| async move { self.read_blob(id, blob).await.map(drop) });
+        let blobs = stream::iter(blobs).map(|blob| async move {
+            self.unless_pruned(history, self.read_blob(id, blob).await).await.map(drop)
+        });
         let checked = slots.buffered(PARALLEL_REQUESTS).chain(blobs.buffered(PARALLEL_BLOBS)).map(finding);
         audit.problems =
             checked.try_filter_map(|found| std::future::ready(Ok(found.err()))).try_collect().await?;
@@ -92,8 +95,16 @@ impl Journal {
     pub async fn copy_to(&self, history: &History, last: SlotNumber, target: &Journal) -> Result<()> {
         let id = history.head.id;
         let names = self.store.list(&self.keys.blobs(id)).await?;
-        let blobs = stream::iter(names.iter().filter_map(|name| name.parse::<Id>().ok()))
-            .map(|blob| async move { target.write_blob(id, blob, self.read_blob(id, blob).await?).await });
+        let blobs =
+            stream::iter(names.iter().filter_map(|name| name.parse::<Id>().ok())).map(|blob| async move {
+                match self.unless_pruned(history, self.read_blob(id, blob).await).await {
+                    // It was given up before `history` was loaded, and has been deleted since the listing.
+                    Err(Error::Damaged(_)) if self.store.get(&self.keys.blob(id, blob)).await?.is_none() => {
+                        Ok(())
+                    }
+                    content => target.write_blob(id, blob, content?).await,
+                }
+            });
         blobs.buffer_unordered(PARALLEL_BLOBS).try_collect::<()>().await?;
         let slots = stream::iter(history.first().0..=last.0).map(|number| async move {
             let slot = history.slot(SlotNumber(number))?;

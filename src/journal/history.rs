@@ -59,6 +59,8 @@ pub struct History {
     pub keyed: Versioned<ValueId>,
     pub files: Vec<RecordedFiles>,
     pub bundles: HashMap<Id, ValueId>,
+    /// The changes that the current attempt has ended with, which count if the run succeeds.
+    final_files: Option<ValueId>,
     /// Where the latest baseline of the workspace ends.
     baseline: Option<ValueId>,
     /// The current attempt's calls that may be sent again, with the number that each was answered with.
@@ -85,6 +87,7 @@ impl History {
             keyed: Versioned::default(),
             files: Vec::new(),
             bundles: HashMap::new(),
+            final_files: None,
             baseline: None,
             calls: HashMap::new(),
             paused_since: None,
@@ -167,6 +170,13 @@ impl History {
 
     fn index(&mut self, record: &Record, value: ValueId, at: Timestamp) {
         match record {
+            Record::Claim { ending: Some(ending), .. } => {
+                let succeeds = matches!(ending.next, super::Next::Succeed { .. });
+                let changes = self.final_files.take().filter(|_| succeeds);
+                return self
+                    .files
+                    .extend(changes.map(|changes| RecordedFiles { changes, released: Vec::new() }));
+            }
             Record::Claim { .. } | Record::Tombstone => return,
             Record::Decided(decision) => {
                 return decision.checkpoint.into_iter().for_each(|number| self.rewind(number));
@@ -202,12 +212,17 @@ impl History {
             Record::Call(call) => drop(self.calls.insert(*call, 0)),
             Record::Put { key, .. } => self.keyed.set(key, value, Some(value)),
             Record::Delete { key } => self.keyed.set(key, value, None),
-            Record::Bundle { id, .. } => drop(self.bundles.insert(*id, value)),
+            Record::Bundle { id, final_files, .. } => {
+                self.bundles.insert(*id, value);
+                self.final_files = final_files.then_some(value);
+            }
             Record::Files { released, .. } => {
                 self.files.push(RecordedFiles { changes: value, released: released.clone() })
             }
             _ => {}
         }
+        // An agent that writes again had not ended.
+        self.final_files.take_if(|files| files.0 != value.0);
         self.last_agent_write = Some(at);
     }
 

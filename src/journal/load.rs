@@ -47,6 +47,9 @@ impl Journal {
             return Err(truncated(&self.keys.root, head.slot, packed).into());
         }
         let mut history = History::new(head.id, head.ledger.first, scratch)?;
+        if self.keyring.is_some() {
+            history.spool.encrypt();
+        }
         self.read_on(&mut history, head.slot, &mut packs).await?;
         Ok((history, packs))
     }

@@ -6,6 +6,7 @@
 
 mod audit;
 mod blob;
+mod cache;
 mod compression;
 mod delta;
 mod effects;
@@ -36,6 +37,7 @@ mod writer;
 use std::sync::Arc;
 
 pub use audit::Audit;
+pub use cache::Reservation;
 pub use effects::{Effect, Effects, Outcome};
 pub use failures::{Caller, FailedCall, Failure, Failures, Sequel};
 pub use format::VERSION;

@@ -1,18 +1,41 @@
 //! Deletes the blobs that only pruned checkpoints need. Slots are never pruned.
 
 use parking_lot::Mutex;
+use tokio_util::task::TaskTracker;
 
-use super::{History, Journal, Result};
+use super::{Error, History, Journal, Result};
+use crate::store::{ErrorKind, StoreError};
 
 impl Journal {
-    pub(super) async fn prune(&self, history: &Mutex<History>) -> Result<()> {
+    /// `readers` may have looked a value up while it was still needed, so they are waited for. Those
+    /// that come later cannot find it.
+    pub(super) async fn prune(&self, history: &Mutex<History>, readers: &Mutex<TaskTracker>) -> Result<()> {
         let (id, dead) = {
             let mut history = history.lock();
             (history.head.id, history.take_dead_blobs())
         };
+        if !dead.is_empty() {
+            let earlier = std::mem::take(&mut *readers.lock());
+            earlier.close();
+            earlier.wait().await;
+        }
         for blob in dead {
             self.store.delete(&self.keys.blob(id, blob)).await?;
         }
         Ok(())
+    }
+
+    /// For a reader in another process, which the runtime cannot wait for: if the run has pruned
+    /// since `history` was loaded, a blob that is missing is no sign of damage.
+    pub(super) async fn unless_pruned<T>(&self, history: &History, read: Result<T>) -> Result<T> {
+        if let Err(Error::Damaged(_)) = read
+            && let Ok(Some(head)) = self.head(Some(history.head.known())).await
+            && head.progress.kept_from > history.head.progress.kept_from
+        {
+            let message =
+                "the run pruned old checkpoints while they were being read; try again, or suspend it first";
+            return Err(StoreError::new(ErrorKind::Unavailable, message).into());
+        }
+        read
     }
 }

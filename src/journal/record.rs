@@ -92,6 +92,9 @@ pub enum Record {
     Bundle {
         id: Id,
         data: Stored,
+        /// `data` is instead the `changes` of a `Files` record that counts only if the run succeeds next.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        final_files: bool,
     },
     /// What has changed in the workspace, and the bundles that no file needs after that.
     Files {

@@ -2,21 +2,45 @@
 
 use std::{fs::File, io, os::unix::fs::FileExt, path::Path, sync::Arc};
 
+use chacha20::{
+    XChaCha20,
+    cipher::{KeyIvInit, StreamCipher, StreamCipherSeek},
+};
+
 /// The file has no name, and goes with the process. It is never synced, so using it costs a copy
 /// to or from the page cache.
 #[derive(Clone)]
-pub struct Spool(Arc<File>);
+pub struct Spool {
+    file: Arc<File>,
+    key: Option<[u8; 32]>,
+}
 
 impl Spool {
     pub fn new(folder: &Path) -> io::Result<Self> {
-        tempfile::tempfile_in(folder).map(|file| Self(Arc::new(file)))
+        tempfile::tempfile_in(folder).map(|file| Self { file: Arc::new(file), key: None })
+    }
+
+    /// For a spool that is still empty. Its key is its own, and is only ever in this process's memory.
+    pub fn encrypt(&mut self) {
+        self.key = Some(rand::random());
     }
 
     pub fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        self.0.write_all_at(bytes, offset)
+        let Some(key) = self.key else { return self.file.write_all_at(bytes, offset) };
+        let mut encrypted = bytes.to_vec();
+        apply_keystream(key, offset, &mut encrypted)?;
+        self.file.write_all_at(&encrypted, offset)
     }
 
     pub fn read(&self, offset: u64, into: &mut [u8]) -> io::Result<()> {
-        self.0.read_exact_at(into, offset)
+        self.file.read_exact_at(into, offset)?;
+        self.key.map_or(Ok(()), |key| apply_keystream(key, offset, into))
     }
+}
+
+/// A key serves one file, so the nonce can be fixed.
+fn apply_keystream(key: [u8; 32], offset: u64, bytes: &mut [u8]) -> io::Result<()> {
+    let mut cipher = XChaCha20::new(&key.into(), &[0; 24].into());
+    (cipher.try_seek(offset).and_then(|()| cipher.try_apply_keystream(bytes)))
+        .map_err(|_| io::Error::other("it is over the limit of 256 GiB for an encrypted journal"))
 }

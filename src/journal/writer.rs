@@ -11,14 +11,16 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::{
-    sync::{Notify, SetOnce, mpsc, oneshot, watch},
+    sync::{Notify, Semaphore, SetOnce, mpsc, oneshot, watch},
     time::Instant,
 };
-use tokio_util::task::AbortOnDropHandle;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker, task_tracker::TaskTrackerToken};
 
 use super::{
     Attempt, Damage, Entry, Error, History, Journal, Known, Ledger, Pod, Record, Result, Staged, ValueId,
-    pack::Packer, value::Base,
+    cache::{Cache, Reservation, SMALL_VALUE},
+    pack::Packer,
+    value::Base,
 };
 use crate::latency::Latencies;
 
@@ -26,6 +28,10 @@ use crate::latency::Latencies;
 const FULL_SLOT: usize = 2 << 20;
 /// Parallel callers have stopped coming back once none has come for this long.
 const LULL: Duration = Duration::from_millis(2);
+/// Bytes on their way to or from the store, which are in memory up to three times over.
+const MOST_IN_TRANSIT: usize = 48 << 20;
+/// Of one value.
+const IN_TRANSIT_EACH: usize = 16 << 20;
 
 /// Why a writer has stopped for good.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
@@ -94,6 +100,9 @@ struct Shared {
     halt: SetOnce<Halt>,
     last_slot: watch::Sender<u64>,
     prune: Notify,
+    readers: Mutex<TaskTracker>,
+    cache: Cache,
+    in_transit: Semaphore,
     latencies: Mutex<Latencies>,
 }
 
@@ -125,6 +134,9 @@ impl Writer {
             pod: pod.clone(),
             halt: SetOnce::new(),
             prune: Notify::new(),
+            readers: Mutex::default(),
+            cache: Cache::new(),
+            in_transit: Semaphore::new(MOST_IN_TRANSIT),
             latencies: Mutex::default(),
         });
         let (proposals, inbox) = mpsc::unbounded_channel();
@@ -189,13 +201,13 @@ impl Writer {
         let (id, base) = self.look(|history| {
             (history.head.id, base.map(|(id, bytes)| Base { id, bytes, chain: history.values.chain(id) }))
         });
-        self.unless_halted(self.shared.journal.stage(id, value, base, true)).await
+        self.transfer(value.len(), self.shared.journal.stage(id, value, base, true)).await
     }
 
     /// Prepares a value that takes almost no room in its slot, for a commit that has many.
     pub async fn stage_apart(&self, value: Bytes) -> std::result::Result<Staged, Halt> {
         let id = self.look(|history| history.head.id);
-        self.unless_halted(self.shared.journal.stage(id, value, None, false)).await
+        self.transfer(value.len(), self.shared.journal.stage(id, value, None, false)).await
     }
 
     /// Has the blobs that are no longer needed deleted, in the background.
@@ -203,11 +215,68 @@ impl Writer {
         self.shared.prune.notify_one();
     }
 
+    /// While this is held, any value that is looked up can be read, even if it is pruned meanwhile.
+    pub fn defer_pruning(&self) -> TaskTrackerToken {
+        self.shared.readers.lock().token()
+    }
+
+    /// Waits until there is room for `len` bytes more in memory. A value that has been read holds
+    /// its room until it is dropped, so a caller must drop one before it asks for more.
+    pub async fn reserve(&self, len: usize) -> Reservation {
+        self.shared.cache.reserve(len).await
+    }
+
     pub async fn read(&self, value: ValueId) -> std::result::Result<Bytes, Halt> {
-        let (id, spool, len) =
-            self.look(|history| (history.head.id, history.spool.clone(), history.len_of(value)));
-        let sources = |part| self.look(|history| history.values.sources(value, part));
-        self.unless_halted(self.shared.journal.gather((id, &spool), len, sources)).await
+        match self.shared.cache.get(value) {
+            Some(kept) => Ok(kept),
+            None => Ok(self.read_all(&[value]).await?.pop().unwrap_or_default()),
+        }
+    }
+
+    /// For values that are needed together.
+    pub async fn read_all(&self, values: &[ValueId]) -> std::result::Result<Vec<Bytes>, Halt> {
+        let _reading = self.defer_pruning();
+        let (id, spool, lens) = self.look(|history| {
+            let lens: Vec<_> = values.iter().map(|value| history.len_of(*value)).collect();
+            (history.head.id, history.spool.clone(), lens)
+        });
+        let reserved = self.unless_halted(async { Ok(self.reserve(lens.iter().sum()).await) }).await?;
+        let mut all = Vec::with_capacity(values.len());
+        for (&value, len) in values.iter().zip(lens) {
+            let sources = |part| self.look(|history| history.values.sources(value, part));
+            let gathered = self.shared.journal.gather((id, &spool), len, sources);
+            all.push(reserved.cover(self.transfer(len, gathered).await?));
+        }
+        Ok(all)
+    }
+
+    /// Reads a value, and keeps it in memory until it is forgotten or the room is needed.
+    pub async fn read_and_keep(&self, value: ValueId) -> std::result::Result<Bytes, Halt> {
+        self.read(value).await.inspect(|bytes| self.shared.cache.keep(value, bytes.clone()))
+    }
+
+    /// The same for a value that has just been written.
+    pub fn keep(&self, value: ValueId, bytes: Bytes) {
+        if let Some(reserved) = self.shared.cache.try_reserve(bytes.len()) {
+            self.shared.cache.keep(value, reserved.cover(bytes));
+        }
+    }
+
+    pub fn forget(&self, value: ValueId) {
+        self.shared.cache.forget(value);
+    }
+
+    async fn transfer<T>(
+        &self,
+        len: usize,
+        work: impl Future<Output = Result<T>>,
+    ) -> std::result::Result<T, Halt> {
+        let share = if len < SMALL_VALUE { 0 } else { len.min(IN_TRANSIT_EACH) };
+        let in_turn = async {
+            let _turn = self.shared.in_transit.acquire_many(share as u32).await;
+            work.await
+        };
+        self.unless_halted(in_turn).await
     }
 
     /// Runs `work` on the journal. An error from it halts the writer, and a halt cuts it short.
@@ -329,7 +398,7 @@ impl Shared {
     async fn prune(&self) -> Result<()> {
         loop {
             self.prune.notified().await;
-            self.journal.for_housekeeping().prune(&self.history).await?;
+            self.journal.for_housekeeping().prune(&self.history, &self.readers).await?;
         }
     }
 

@@ -28,7 +28,7 @@ use crate::{
     plan::{AgentState, PodView},
     runtime::{self, Session},
     store::Patient,
-    workspace::{Exclusions, Workspace},
+    workspace::{Exclusions, Snapshots, Workspace, pause::Processes},
 };
 
 /// Whoever signals a whole tree of processes may get to the agent this long before its driver.
@@ -63,6 +63,8 @@ struct Shared {
     setting: Setting,
     state: Mutex<State>,
     stop: CancellationToken,
+    /// The agent's, while it runs.
+    processes: Arc<Mutex<Option<Processes>>>,
 }
 
 #[derive(Default)]
@@ -87,7 +89,8 @@ impl Attempt {
             ..PodView::default()
         };
         let state = Mutex::new(State { view, ..State::default() });
-        let shared = Arc::new(Shared { setting, state, stop: CancellationToken::new() });
+        let shared =
+            Arc::new(Shared { setting, state, stop: CancellationToken::new(), processes: Arc::default() });
         Self { task: AbortOnDropHandle::new(tokio::spawn(shared.clone().run())), shared }
     }
 
@@ -186,7 +189,8 @@ impl Shared {
             return Ok(());
         };
         let calls = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.context("cannot listen on loopback")?;
-        let command = launch.command(&format!("http://{}", calls.local_addr()?), assignment.attempt)?;
+        let url = format!("http://{}", calls.local_addr()?);
+        let command = launch.command(&url, assignment.attempt)?;
         if let Some(directory) = command.as_std().get_current_dir() {
             // As a container's is, in a workspace that lacks it.
             fs::create_dir_all(directory).with_context(|| format!("cannot make {}", directory.display()))?;
@@ -199,6 +203,7 @@ impl Shared {
         let _server = AbortOnDropHandle::new(tokio::spawn(runtime::serve(calls, app)));
 
         let mut agent = Group::spawn(command, lock.try_clone()?, output.clone()).await?;
+        *self.processes.lock() = agent.processes(&url);
         self.change(|state| state.view.agent = AgentState::Running { since: Some(Timestamp::now()) });
         let halted = async {
             tokio::select! {
@@ -220,11 +225,13 @@ impl Shared {
             }
         }
         let (exit, exited_at) = (agent.exit().await, Timestamp::now());
+        *self.processes.lock() = None;
         agent.close().await;
         let has_concluded = session.writer().look(|history| history.head.ledger.verdict.is_some());
         if exit.reason == EndReason::Completed && !has_concluded {
             let _ = tokio::time::timeout(SIGNAL_SPREADS_WITHIN, self.stop.cancelled()).await;
         }
+        let exit = self.after_final_save(&session, exit).await;
         if let Some(halt) = session.writer().halt() {
             self.halt(halt);
         }
@@ -233,6 +240,22 @@ impl Shared {
             state.view.active = false;
         });
         Ok(())
+    }
+
+    /// What the agent's exit amounts to, once the files that it has finished with are saved.
+    async fn after_final_save(&self, session: &Session, exit: Cause) -> Cause {
+        if exit.reason != EndReason::Completed || self.state.lock().view.interruption.is_some() {
+            return exit;
+        }
+        let unsaved = |why| format!("{}, but its files were not saved: {why}", exit.message);
+        tokio::select! {
+            biased;
+            saved = session.save_final_files() => match saved {
+                Ok(_) => exit,
+                Err(error) => Cause::new(EndReason::Error, unsaved(error.to_string())),
+            },
+            () = self.stop.cancelled() => Cause::new(EndReason::Suspended, unsaved("it was interrupted".into())),
+        }
     }
 
     /// `None` if the journal does not let the attempt begin.
@@ -252,7 +275,10 @@ impl Shared {
         link_binary(&launch.binary, &folder.path().join("bin"))
             .context("cannot put agentrun on the agent's PATH")?;
         if let Some(workspace) = &launch.workspace {
-            let restored = restore(&session, workspace, folder).await;
+            let processes = self.processes.clone();
+            let pause = Box::new(move || processes.lock().as_ref()?.pause_guarded());
+            let restored =
+                restore(&session, workspace, folder, Snapshots { pause, ..Snapshots::default() }).await;
             if let Some(halt @ (Halt::Damaged(_) | Halt::Fenced(_))) = session.writer().halt() {
                 self.halt(halt);
                 return Ok(None);
@@ -293,7 +319,12 @@ fn link_binary(binary: &Path, bin: &Path) -> io::Result<()> {
 }
 
 /// Each attempt starts from an empty folder, as in a new pod. The thread ends with the session.
-async fn restore(session: &Session, asked: &LocalWorkspace, folder: &Folder) -> anyhow::Result<()> {
+async fn restore(
+    session: &Session,
+    asked: &LocalWorkspace,
+    folder: &Folder,
+    snapshots: Snapshots,
+) -> anyhow::Result<()> {
     let workspace = Workspace {
         root: folder.workspace(),
         exclusions: Exclusions::new(&asked.exclude)?,
@@ -304,7 +335,7 @@ async fn restore(session: &Session, asked: &LocalWorkspace, folder: &Folder) -> 
     let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
     let served = tokio::task::spawn_blocking(move || {
         remove_all(&workspace.restored).and_then(|()| remove_all(&workspace.root))?;
-        workspace.serve(theirs)
+        workspace.serve_with(theirs, &snapshots)
     });
     ours.set_nonblocking(true)?;
     match session.attach_workspace(tokio::net::UnixStream::from_std(ours)?).await {

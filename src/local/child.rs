@@ -22,6 +22,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     journal::{Cause, EndReason},
     text,
+    workspace::pause::Processes,
 };
 
 /// Leads the agent's process group. Its standard input ends when this process does, even by
@@ -82,6 +83,13 @@ impl Group {
             copiers.spawn(copy(err, false, output, ended.clone()));
         }
         Ok(Self { keeper, agent, agent_id, copiers, ended })
+    }
+
+    /// `url` is the agent's AGENTRUN_URL, which no other process has.
+    pub fn processes(&self, url: &str) -> Option<Processes> {
+        let keeper = self.keeper.id()?;
+        let groups = self.agent_id.into_iter().chain([keeper]).collect();
+        Some(Processes { supervisor: keeper, groups, variable: Some(format!("AGENTRUN_URL={url}")) })
     }
 
     fn signal(&self, signal: Signal) {

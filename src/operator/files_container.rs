@@ -1,14 +1,22 @@
-//! Adds the container that saves and restores a workspace.
+//! Adds the container that saves and restores a workspace, and reads how its last save went.
 
-use k8s_openapi::api::core::v1::{Container, PodSpec, VolumeMount};
+use k8s_openapi::api::core::v1::{Container, Pod, PodSpec, VolumeMount};
 use serde_json::json;
 
 use super::{
     pod::{BIN_VOLUME, LINK_VOLUME, typed},
     settings::Runtime,
 };
-use crate::{api::Workspace, handoff, workspace::Exclusions};
+use crate::{
+    api::Workspace,
+    handoff,
+    journal::{Cause, EndReason},
+    workspace::Exclusions,
+};
 
+const CONTAINER: &str = "agentrun-files";
+const SUPERVISE: &str = "supervise";
+const SAVE_AT_EXIT: &str = "--save-at-exit";
 const VOLUME: &str = "agentrun-workspace";
 /// Where that container has the volume. The workspace is the folder `files` in it, which the
 /// container makes, so that it belongs to the agent's user: git refuses a folder that does not.
@@ -22,6 +30,7 @@ pub fn add(
     runtime: &Runtime,
 ) -> Result<(), String> {
     Exclusions::new(&workspace.exclude).map_err(|error| format!("spec.workspace.exclude: {error}"))?;
+    let is_alone = spec.containers.len() == 1;
     let agent = spec
         .containers
         .iter_mut()
@@ -29,10 +38,16 @@ pub fn add(
         .ok_or("there is no agent container")?;
     let path = workspace.path.trim_end_matches('/');
     let root = format!("{MOUNT}/files");
-    let mut command =
-        vec![format!("{}/agentrun", handoff::BIN_FOLDER), "files".into(), format!("--root={root}")];
+    let program = format!("{}/agentrun", handoff::BIN_FOLDER);
+    let mut command = vec![program.clone(), "files".into(), format!("--root={root}")];
     command
         .extend(workspace.exclude.iter().map(|pattern| format!("--exclude={}", pattern.replace('$', "$$"))));
+    // An image's entrypoint is not known here, and an init system insists on being the first process.
+    match agent.command.as_mut().filter(|words| words.first().is_some_and(|first| !is_init(first))) {
+        Some(words) => drop(words.splice(..0, [program, SUPERVISE.into(), "--".into()])),
+        // The kubelet stops the sidecars once all of a pod's containers have exited.
+        None => command.extend(is_alone.then(|| SAVE_AT_EXIT.into())),
+    }
 
     // Before the template's, which can then refer to it.
     let variable = typed(json!({"name": handoff::WORKSPACE_VARIABLE, "value": path}))?;
@@ -51,7 +66,7 @@ pub fn add(
         }
     };
     let container: Container = typed(json!({
-        "name": "agentrun-files",
+        "name": CONTAINER,
         "image": agent.image,
         "imagePullPolicy": agent.image_pull_policy,
         "securityContext": agent.security_context,
@@ -75,4 +90,40 @@ pub fn add(
     // Last, so that what is saved replaces what the template's init containers have put there.
     spec.init_containers.get_or_insert_default().push(container);
     Ok(())
+}
+
+fn is_init(program: &str) -> bool {
+    let name = program.rsplit('/').next().unwrap_or_default();
+    name.ends_with("init") || name.starts_with("tini") || name == "systemd"
+}
+
+/// What an agent's exit amounts to, given the save that follows it. `None` while that is under way.
+pub fn after_final_save(pod: &Pod, exit: Cause) -> Option<Cause> {
+    let has_word = |container: &Container, word| container.command.iter().flatten().any(|it| it == word);
+    let (Some(spec), Some(status)) = (&pod.spec, &pod.status) else { return Some(exit) };
+    let files = spec.init_containers.iter().flatten().find(|container| container.name == CONTAINER);
+    let Some(files) = files.filter(|_| exit.reason == EndReason::Completed) else { return Some(exit) };
+    if !has_word(files, SAVE_AT_EXIT) {
+        let note = ". Unless it called `complete`, files written since its last commit were not saved: \
+                    give its container a `command`";
+        let is_supervised = spec.containers.iter().any(|container| has_word(container, SUPERVISE));
+        return Some(Cause { message: exit.message + if is_supervised { "" } else { note }, ..exit });
+    }
+    let mut statuses = status.init_container_statuses.iter().flatten();
+    let state = statuses.find(|container| container.name == CONTAINER).and_then(|it| it.state.as_ref());
+    let unsaved = |reason, why: &str| {
+        Some(Cause::new(
+            reason,
+            format!("the agent exited with exit code 0, but its files were not saved: {why}"),
+        ))
+    };
+    match state.and_then(|state| state.terminated.as_ref()) {
+        Some(end) if end.exit_code == 0 => Some(exit),
+        Some(end) if end.exit_code == 1 => unsaved(EndReason::Error, &super::pod_view::last_logged(end)),
+        None if !matches!(status.phase.as_deref(), Some("Succeeded" | "Failed")) => None,
+        _ => unsaved(
+            EndReason::RuntimeStopped,
+            "the container agentrun-files was killed first. Call `complete`, or raise terminationGracePeriodSeconds",
+        ),
+    }
 }

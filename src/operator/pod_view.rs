@@ -43,7 +43,11 @@ pub fn of(pod: &Pod) -> PodView {
         (Some(exit), ..) if awaits_runtime => {
             AgentState::Running { since: exit.started_at.as_ref().map(|time| time.0) }
         }
-        (Some(exit), ..) => AgentState::Exited(exit_cause("the agent", exit)),
+        (Some(exit), ..) => super::files_container::after_final_save(pod, exit_cause("the agent", exit))
+            .map_or(
+                AgentState::Running { since: exit.started_at.as_ref().map(|time| time.0) },
+                AgentState::Exited,
+            ),
         (_, Some((init, exit)), _) => {
             AgentState::Exited(exit_cause(&format!("the init container {}", init.name), exit))
         }
@@ -176,10 +180,15 @@ fn restarted_at(runtime: &ContainerStatus) -> Option<jiff::Timestamp> {
     Some(state.running.as_ref().map(|running| &running.started_at).or(stopped_cleanly)?.as_ref()?.0)
 }
 
-fn describe_crash(crash: &ContainerStateTerminated) -> String {
-    let last_line = crash.message.as_deref().and_then(|message| message.lines().last()).unwrap_or_default();
+/// The last thing that one of our own containers said.
+pub(super) fn last_logged(end: &ContainerStateTerminated) -> String {
+    let last_line = end.message.as_deref().and_then(|message| message.lines().last()).unwrap_or_default();
     let logged = serde_json::from_str::<serde_json::Value>(last_line).unwrap_or_default();
-    let last_line = logged["message"].as_str().unwrap_or(last_line);
+    logged["message"].as_str().unwrap_or(last_line).to_owned()
+}
+
+fn describe_crash(crash: &ContainerStateTerminated) -> String {
+    let last_line = &last_logged(crash);
     if crash.exit_code == i32::from(HALTED_EXIT_CODE) {
         return format!("the runtime had the agent stopped: {}", text::head(last_line, 512));
     }

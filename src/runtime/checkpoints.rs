@@ -9,10 +9,11 @@ use super::{
     error::{CallError, check_name},
     limits::usage_entry,
     session::{Reply, Session},
+    values::is_most_of,
 };
 use crate::{
     ambient::Id,
-    journal::{Entry, Halt, History, Record, RecordedCheckpoint, ValueId},
+    journal::{Entry, Halt, History, Record, RecordedCheckpoint},
 };
 
 #[derive(Deserialize)]
@@ -25,18 +26,12 @@ pub struct Checkpoint<'a> {
 }
 
 impl Session {
-    pub(super) async fn last_checkpoint(
-        &self,
-        cached: &mut Option<(ValueId, Bytes)>,
-    ) -> Result<Option<(RecordedCheckpoint, Bytes)>, Halt> {
+    /// Its state stays in memory, for the next to be compared with.
+    pub(super) async fn last_checkpoint(&self) -> Result<Option<(RecordedCheckpoint, Bytes)>, Halt> {
         let Some(checkpoint) = self.writer.look(|history| history.checkpoints.last().cloned()) else {
             return Ok(None);
         };
-        let state = match cached.take().filter(|(id, _)| *id == checkpoint.state) {
-            Some((_, state)) => state,
-            None => self.writer.read(checkpoint.state).await?,
-        };
-        *cached = Some((checkpoint.state, state.clone()));
+        let state = self.writer.read_and_keep(checkpoint.state).await?;
         Ok(Some((checkpoint, state)))
     }
 
@@ -52,28 +47,29 @@ impl Session {
         let usage = self.writer.look(|history| usage_entry(history, usage.unwrap_or_default().0))?;
         let reports_usage = usage.is_some();
         let state = body.slice_ref(state.get().as_bytes());
-        let (number, _) = self.save(step, state, usage.into_iter().collect(), call).await?;
+        let keeps = is_most_of(body, &state);
+        let (number, _) = self.save(step, (state, keeps), usage.into_iter().collect(), call).await?;
 
         self.saved_reply(json!({"number": number}), reports_usage).await
     }
 
     /// Commits `before` and the checkpoint together. Returns its number, and whether this call wrote it.
+    /// `keeps` is whether the state may stay in memory.
     pub(super) async fn save(
         &self,
         step: String,
-        state: Bytes,
+        (state, keeps): (Bytes, bool),
         before: Vec<Entry>,
         call: Option<Id>,
     ) -> Result<(u64, bool), CallError> {
         let answered = move |history: &History| history.calls.get(&call?).copied();
-        // Checkpoints replace each other, so they take turns, each building on the one before.
-        let mut cached = self.state.lock().await;
+        let _turn = self.checkpointing.lock().await;
         if let Some(number) = self.writer.look(answered) {
             return Ok((number, false));
         }
-        let last = self.last_checkpoint(&mut cached).await?;
+        let last = self.last_checkpoint().await?;
         // The old state is let go as soon as it has been compared.
-        *cached = None;
+        last.iter().for_each(|(last, _)| self.writer.forget(last.state));
         let repeats = last.as_ref().is_some_and(|(last, same)| last.step == step && *same == state);
         let staged = self
             .writer
@@ -100,9 +96,9 @@ impl Session {
         if let Some(last) = self
             .writer
             .look(|history| history.checkpoints.last().cloned())
-            .filter(|last| last.number == number)
+            .filter(|last| keeps && last.number == number)
         {
-            *cached = Some((last.state, state));
+            self.writer.keep(last.state, state);
         }
         self.writer.prune();
         Ok((number, wrote))

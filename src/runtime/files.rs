@@ -66,7 +66,7 @@ impl Files {
     pub async fn attach(&self, stream: UnixStream, writer: &Writer) -> Result<(), Trouble> {
         let mut attached = self.attached.lock().await;
         *attached = None;
-        let mut link = Link(stream);
+        let (mut link, _reading) = (Link(stream), writer.defer_pruning());
         let saves: Vec<_> = writer.look(|history| history.files.iter().map(|files| files.changes).collect());
         for changes in &saves {
             link.send(Frame::Changes, &writer.read(*changes).await?).await?;
@@ -145,7 +145,7 @@ async fn collect(link: &mut Link, writer: &Writer) -> Result<Vec<Entry>, Trouble
                     writer.stage_apart(data).await?
                 };
                 inline += staged.size();
-                entries.push(staged.entry(|data| Record::Bundle { id, data }));
+                entries.push(staged.entry(|data| Record::Bundle { id, data, final_files: false }));
             }
             (Frame::Released, _) => released = serde_json::from_slice(&bytes).map_err(io::Error::from)?,
             (Frame::Changes, _) => {
@@ -158,7 +158,7 @@ async fn collect(link: &mut Link, writer: &Writer) -> Result<Vec<Entry>, Trouble
             (Frame::Failed, _) => {
                 let why = text::head(&String::from_utf8_lossy(&bytes), 1000);
                 let message = format!(
-                    "the workspace cannot be saved, so nothing was recorded: {why}. Mend or exclude it"
+                    "the workspace cannot be saved, so nothing was recorded: {why}. Mend it, or add it to spec.workspace.exclude"
                 );
                 return Err(CallError::BadRequest(message).into());
             }

@@ -25,10 +25,11 @@ use tokio::{
 };
 
 use super::{
+    bulk,
     error::CallError,
     replays::Following,
     session::{Reply, Session},
-    values::Listing,
+    values::{Changes, Listing, Page},
 };
 use crate::{
     ambient::Id,
@@ -47,6 +48,8 @@ static ROOM: Semaphore = Semaphore::const_new(LARGEST_BODY);
 static SHARED_ROOM: Semaphore = Semaphore::const_new(128 << 20);
 /// This is no more than a connection's own buffers, and never waits.
 const SMALL_BODY: usize = 64 << 10;
+/// How much of an oversized body is read, so that its sender hears the refusal and does not try again.
+const LARGEST_DROPPED: usize = 12 * LARGEST_BODY;
 
 type Shared = State<Arc<Session>>;
 type Answer = Result<Json, CallError>;
@@ -92,12 +95,18 @@ pub fn router(session: Arc<Session>) -> Router {
         )
         .route(
             "/v1/values",
-            get(list_values).post(async |State(session): Shared, call: Call| -> Answer {
-                session.batch(call.read()?, &call.body, call.id()).await.map(Json)
+            get(list_values).post(async |State(session): Shared, mut call: Call| -> Answer {
+                let (id, (changes, reserved)) = (call.id(), session.unpack(call.read()?, &call.body).await?);
+                drop((std::mem::take(&mut call.body), reserved));
+                session.change_values(changes, id).await.map(Json)
             }),
         )
         .route("/v1/values/{*key}", get(get_value).put(change_value).delete(change_value))
         .route("/v1/heartbeat", post(async |State(session): Shared, _: Call| Json(session.heartbeat())))
+        .route(
+            "/v1/exit",
+            post(async |State(session): Shared, _: Call| session.save_final_files().await.map(Json)),
+        )
         .route(
             "/v1/complete",
             post(async |State(session): Shared, call: Call| -> Answer {
@@ -124,7 +133,7 @@ pub fn router(session: Arc<Session>) -> Router {
 /// it would leave the workspace out of step with the journal.
 async fn to_the_end(State(session): Shared, request: Request, next: Next) -> Response {
     let call = tokio::spawn(async move {
-        let _calling = session.activity.call();
+        let _calling = (session.activity.call(), session.writer.defer_pruning());
         next.run(request).await
     });
     call.await.unwrap_or_else(|error| CallError::from(Halt::Broken(error.to_string())).into_response())
@@ -161,8 +170,8 @@ async fn list_values(
     State(session): Shared,
     query: Result<Query<Listing>, QueryRejection>,
     _: Call,
-) -> Answer {
-    session.list_values(parameters(query)?).await.map(Json)
+) -> Result<Page, CallError> {
+    session.list_values(parameters(query)?).await
 }
 
 async fn get_value(State(session): Shared, key: Key, _: Call) -> Result<Bytes, CallError> {
@@ -174,19 +183,24 @@ async fn change_value(State(session): Shared, method: Method, key: Key, call: Ca
     let id = call.id().map(|id| Id::digest(&[&id.0, method.as_str().as_bytes(), key.as_bytes()]));
     let (puts, deletes) =
         if method == Method::PUT { (vec![(key, call.body.clone())], vec![]) } else { (vec![], vec![key]) };
-    session.change_values(puts, deletes, Default::default(), None, id).await.map(Json)
+    session.change_values(Changes { puts, deletes, ..Changes::default() }, id).await.map(Json)
 }
 
 struct Json(Reply);
 
 impl IntoResponse for Json {
     fn into_response(self) -> Response {
-        let length: usize = self.0.iter().map(Bytes::len).sum();
-        let body = Body::from_stream(futures::stream::iter(self.0.into_iter().map(Ok::<_, Infallible>)));
+        Page { len: self.0.iter().map(Bytes::len).sum(), parts: Box::new(self.0.into_iter()) }.into_response()
+    }
+}
+
+impl IntoResponse for Page {
+    fn into_response(self) -> Response {
+        let body = Body::from_stream(futures::stream::iter(self.parts.map(Ok::<_, Infallible>)));
         (
             [
                 (header::CONTENT_TYPE, "application/json".to_owned()),
-                (header::CONTENT_LENGTH, length.to_string()),
+                (header::CONTENT_LENGTH, self.len.to_string()),
             ],
             body,
         )
@@ -220,7 +234,7 @@ impl FromRequest<Arc<Session>> for Call {
         // The body of a PUT is a value's bytes.
         let is_json = request.method() == Method::POST;
         let (body, _room) = receive(request.into_body()).await?;
-        let body = if is_json { in_utf8(body)? } else { body };
+        let body = if is_json { in_utf8(body, session).await? } else { body };
         session.unless_halted()?;
         Ok(Self { body, key, _room })
     }
@@ -231,7 +245,7 @@ async fn receive(mut body: Body) -> Result<(Bytes, Option<SemaphorePermit<'stati
     let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
     let mut kept = (announced <= LARGEST_BODY).then(|| Buffer::with_capacity(announced));
     let (mut received, mut share, mut room) = (0, None, None);
-    while announced.max(received) <= 2 * LARGEST_BODY
+    while announced.max(received) <= LARGEST_DROPPED
         && let Some(frame) = body.frame().await
     {
         let frame = frame
@@ -262,7 +276,9 @@ fn no_object() -> CallError {
     CallError::BadRequest(format!("the body must be a JSON object in {}", text::ENCODINGS))
 }
 
-fn in_utf8(body: Bytes) -> Result<Bytes, CallError> {
+async fn in_utf8(body: Bytes, session: &Session) -> Result<Bytes, CallError> {
+    let is_utf16 = matches!(body.first(), Some(0xfe | 0xff));
+    let _for_the_copy = session.writer.reserve(if is_utf16 { body.len() / 2 * 3 } else { 0 }).await;
     match heavy(body.len(), || text::as_utf8(&body)).ok_or_else(no_object)? {
         Cow::Borrowed(json) => Ok(body.slice_ref(json)),
         Cow::Owned(json) if json.len() > LARGEST_BODY => Err(too_large()),
@@ -283,6 +299,7 @@ impl Call {
         if !json.trim_ascii_start().starts_with(b"{") || json.get(1) == Some(&0) {
             return Err(no_object());
         }
+        heavy(json.len(), || bulk::check(json))?;
         let bad = |why: String| {
             CallError::BadRequest(format!("the body cannot be read: {}", text::head(&why, 600)))
         };

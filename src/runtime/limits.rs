@@ -147,6 +147,10 @@ impl Activity {
         state.last_step = Instant::now();
     }
 
+    pub fn has_steps_under_way(&self) -> bool {
+        !self.0.lock().under_way.is_empty()
+    }
+
     pub fn is_silent_for(&self, limit: Duration) -> bool {
         let state = self.0.lock();
         state.calls == 0 && state.last_call.elapsed() >= limit

@@ -4,6 +4,7 @@
 //! [`sidecar`] runs them in a pod.
 
 mod begin;
+mod bulk;
 mod canonical;
 mod capped;
 mod checkpoints;
@@ -16,6 +17,7 @@ mod http;
 mod limits;
 mod renewal;
 mod replays;
+mod saving;
 mod session;
 pub mod sidecar;
 mod steps;

@@ -24,7 +24,7 @@ use super::{
 use crate::{
     api::parse_duration,
     handoff::{Assignment, Report},
-    journal::{Entry, Halt, History, Journal, Outcome, Pod, Record, Usage, ValueId, Writer},
+    journal::{Entry, Halt, History, Journal, Outcome, Pod, Record, Usage, Writer},
     text,
 };
 
@@ -43,12 +43,12 @@ pub struct Session {
     pub(super) writer: Writer,
     pub(super) assignment: Arc<Assignment>,
     input: Bytes,
-    /// The last state that was read or written, against which the next is compared.
-    pub(super) state: tokio::sync::Mutex<Option<(ValueId, Bytes)>>,
+    /// Checkpoints replace each other, so they take turns, each building on the one before.
+    pub(super) checkpointing: tokio::sync::Mutex<()>,
     pub(super) recent: tokio::sync::Mutex<Recent>,
     pub(super) activity: Activity,
     pub(super) failures: FailureReplay,
-    files: Files,
+    pub(super) files: Files,
     draining: AtomicBool,
 }
 
@@ -101,7 +101,7 @@ impl Session {
             writer,
             assignment: Arc::new(assignment),
             input,
-            state: Default::default(),
+            checkpointing: Default::default(),
             recent: Default::default(),
 
             activity: Activity::new(under_way),
@@ -109,7 +109,7 @@ impl Session {
             draining: AtomicBool::new(false),
         };
         // A damaged checkpoint should stop the run before its agent starts.
-        session.last_checkpoint(&mut *session.state.lock().await).await?;
+        session.last_checkpoint().await?;
         Ok(session)
     }
 
@@ -199,50 +199,6 @@ impl Session {
         }
     }
 
-    /// Commits the agent's work, with the workspace as it is now and the state version before it.
-    pub(super) async fn record<T: Send + 'static>(
-        &self,
-        subject: String,
-        plan: impl Fn(&History) -> (Vec<Entry>, T) + Send + Sync + 'static,
-    ) -> Result<T, CallError> {
-        let plan = Arc::new(plan);
-        loop {
-            let save =
-                if self.assignment.workspace { Some(self.files.save(&self.writer).await?) } else { None };
-            let files = save.as_ref().map(|save| (save.entries.clone(), save.after));
-            let (plan, assignment) = (plan.clone(), self.assignment.clone());
-            let committed = self.writer.commit(subject.clone(), move |history| {
-                // A save by an earlier process of this attempt has come in late.
-                if files.as_ref().is_some_and(|(_, after)| *after != history.files.len()) {
-                    return (vec![], None);
-                }
-                let (mut own, outcome) = plan(history);
-                if let Some(Entry { record: Record::Checkpoint { repeats, .. }, .. }) = own.last_mut() {
-                    *repeats &= files.as_ref().is_none_or(|(changes, _)| changes.is_empty());
-                }
-                if own.is_empty() {
-                    return (own, Some((outcome, false)));
-                }
-                let version = &assignment.state_version;
-                let version = (history.head.ledger.state_version() != version)
-                    .then(|| Record::StateVersion(version.clone()).into());
-                (
-                    files.iter().flat_map(|(entries, _)| entries.clone()).chain(version).chain(own).collect(),
-                    Some((outcome, true)),
-                )
-            });
-            match (committed.await?, save) {
-                (Some((outcome, wrote)), save) => {
-                    if let Some(save) = save {
-                        save.close(wrote).await;
-                    }
-                    return Ok(outcome);
-                }
-                (None, save) => save.into_iter().for_each(|save| save.start_over()),
-            }
-        }
-    }
-
     /// From the first sensitive call on, the agent's output is not quoted anywhere.
     pub(super) async fn note_sensitive(&self, sensitive: Option<bool>) -> Result<(), Halt> {
         let plan = move |history: &History| {
@@ -283,7 +239,10 @@ impl Session {
 
     pub async fn describe(&self, with_state: bool) -> Result<Reply, CallError> {
         let checkpoint = match with_state {
-            true => self.last_checkpoint(&mut *self.state.lock().await).await?,
+            true => {
+                let _turn = self.checkpointing.lock().await;
+                self.last_checkpoint().await?
+            }
             false => self.writer.look(|history| history.checkpoints.last().cloned()).zip(Some("null".into())),
         };
         if let Some((checkpoint, _)) = checkpoint.as_ref().filter(|_| with_state) {

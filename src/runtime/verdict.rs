@@ -7,11 +7,13 @@ use super::{
     canonical,
     capped::List,
     error::CallError,
+    limits::is_over,
+    saving::Saving,
     session::{LONGEST_MESSAGE, Reply, Session, duration, reply},
 };
 use crate::{
     ambient::Id,
-    journal::{FailureClass, Record, Verdict},
+    journal::{FailureClass, History, Record, Verdict},
     text,
 };
 
@@ -75,20 +77,32 @@ impl Session {
         .await
     }
 
+    /// A failed attempt saves nothing, as the next begins from its last record.
+    fn saving_for(&self, verdict: &Verdict) -> Option<Saving> {
+        let (is_over, is_resolved) =
+            self.writer.look(|history| (is_over(history), history.head.progress.unresolved.is_empty()));
+        let is_sure_to_succeed = is_resolved && !self.assignment.requires_outputs;
+        (matches!(verdict, Verdict::Complete { .. }) && self.assignment.workspace && !is_over)
+            .then_some(if is_sure_to_succeed { Saving::Files } else { Saving::FinalFiles })
+    }
+
     /// The first verdict stands. The same one again is a resent call.
     async fn conclude(&self, verdict: Verdict) -> Result<Reply, CallError> {
-        let refusal = self.writer.commit("verdict".into(), move |history| {
-            match (&history.head.ledger.verdict, &history.head.ledger.stop) {
-                (Some(first), _) => {
-                    (vec![], (*first != verdict).then(|| "has already completed or failed".to_owned()))
-                }
-                (None, Some(stop)) if matches!(verdict, Verdict::Complete { .. }) => {
-                    (vec![], Some(format!("was stopped, as {}", stop.message)))
-                }
-                (None, _) => (vec![Record::Verdict(verdict.clone()).into()], None),
+        let saving = self.saving_for(&verdict);
+        let plan = move |history: &History| match (&history.head.ledger.verdict, &history.head.ledger.stop) {
+            (Some(first), _) => {
+                (vec![], (*first != verdict).then(|| "has already completed or failed".to_owned()))
             }
-        });
-        match refusal.await? {
+            (None, Some(stop)) if matches!(verdict, Verdict::Complete { .. }) => {
+                (vec![], Some(format!("was stopped, as {}", stop.message)))
+            }
+            (None, _) => (vec![Record::Verdict(verdict.clone()).into()], None),
+        };
+        let refusal = match saving {
+            Some(saving) => self.commit_saving(saving, "verdict".into(), plan).await?,
+            None => self.writer.commit("verdict".into(), plan).await?,
+        };
+        match refusal {
             Some(why) => Err(CallError::Stopped(format!("this attempt {why}; the agent should exit"))),
             None => Ok(reply(json!({}))),
         }

@@ -148,7 +148,9 @@ impl Session {
         let sensitive = request.sensitive;
         let (ask, moment) = (request.check()?, self.moment());
         self.note_sensitive(sensitive).await?;
-        match self.decide(format!("wait/{}", ask.key), move |history| plan(history, &ask, &moment)).await? {
+        let subject = format!("wait/{}", ask.key);
+        let plan = move |history: &History| plan(history, &ask, &moment);
+        match self.decide_saving(self.wait_saves(), subject, plan).await? {
             Waited::Answered(decision) => {
                 let approved = decision.action != DecisionAction::Reject;
                 let mut start = json!({"action": "resolved", "approved": approved, "by": decision.by, "comment": decision.comment}).to_string();

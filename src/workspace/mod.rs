@@ -4,23 +4,35 @@
 //! what the agent can, files of mode 0600 included, and no link that the agent makes leads to a
 //! credential. It talks to the runtime over a [`link`].
 
+mod bundler;
+mod exclusions;
 #[cfg(any(test, feature = "fuzz"))]
 pub(crate) mod fuzz;
 pub mod link;
 mod manifest;
+mod mirror;
+pub(crate) mod pause;
 mod restore;
 mod scan;
+mod snapshot;
+mod stamp;
 
 use std::{
     io,
     os::unix::net::UnixStream,
     path::{Path, PathBuf},
+    time::{Duration, UNIX_EPOCH},
 };
 
+use bundler::Bundler;
+pub use exclusions::Exclusions;
 use link::Frame;
-use manifest::Manifest;
-pub use scan::Exclusions;
-use scan::Scanner;
+use manifest::{Changes, Manifest};
+pub use pause::Paused;
+use scan::{Picture, Scan};
+use stamp::Writeback;
+
+use crate::ambient::Id;
 
 /// A folder with this file in it is left out of a seed. Local mode keeps its workspaces in such a
 /// folder, which may well be inside the seed.
@@ -35,9 +47,27 @@ pub struct Workspace {
     pub restored: PathBuf,
 }
 
+/// How a save deals with files that are being written.
+pub struct Snapshots {
+    /// Pauses the agent, if that can be done.
+    pub pause: Box<dyn Fn() -> Option<Paused> + Send>,
+    /// How long to try for a moment in which the files can be read as one.
+    pub patience: Duration,
+}
+
+impl Default for Snapshots {
+    fn default() -> Self {
+        Self { pause: Box::new(|| None), patience: Duration::from_secs(30) }
+    }
+}
+
 impl Workspace {
-    /// Serves one connection to the runtime, until it ends.
-    pub fn serve(&self, mut link: UnixStream) -> io::Result<()> {
+    /// Serves one connection to the runtime, until it ends, for an agent that cannot be paused.
+    pub fn serve(&self, link: UnixStream) -> io::Result<()> {
+        self.serve_with(link, &Snapshots::default())
+    }
+
+    pub fn serve_with(&self, mut link: UnixStream, snapshots: &Snapshots) -> io::Result<()> {
         let mut manifest = Manifest::default();
         let was_saved = loop {
             match link::receive(&mut link)? {
@@ -60,11 +90,14 @@ impl Workspace {
         }
         link::send(&mut link, Frame::Ready, &[&[wants_baseline.into()]])?;
 
-        let mut scanner = Scanner::default();
+        // Nobody has mapped a file that was restored or copied. Of a volume's first files that is unknown.
+        let restored = self.restored.metadata().and_then(|marker| marker.modified()).ok();
+        let clean_since = restored.filter(|_| self.seed.is_some()).unwrap_or(UNIX_EPOCH);
+        let mut picture = Picture::new(Writeback::new(&self.root, clean_since));
         loop {
             link::expect(&mut link, Frame::Save)?;
-            let changes = match scanner.scan(self, &manifest, &mut link) {
-                Ok(changes) => changes,
+            let (changes, unused) = match self.save(&mut picture, &manifest, &mut link, snapshots) {
+                Ok(saved) => saved,
                 Err(error) => {
                     link::send(&mut link, Frame::Failed, &[error.to_string().as_bytes()])?;
                     continue;
@@ -74,13 +107,28 @@ impl Workspace {
                 link::send(&mut link, Frame::Ready, &[])?;
                 continue;
             }
-            let released = serde_json::to_vec(&manifest.released_by(&changes))?;
+            let released = serde_json::to_vec(&[manifest.released_by(&changes), unused].concat())?;
             if offer(&mut link, &released, &serde_json::to_vec(&changes)?)?
                 && link::receive(&mut link)?.0 == Frame::Kept
             {
                 manifest.apply(changes);
             }
         }
+    }
+
+    /// Sends the content that is new. Returns what has changed, and the bundles that were sent in vain.
+    fn save(
+        &self,
+        picture: &mut Picture,
+        manifest: &Manifest,
+        link: &mut UnixStream,
+        snapshots: &Snapshots,
+    ) -> io::Result<(Changes, Vec<Id>)> {
+        let scratch = self.restored.with_file_name("mirrors");
+        let mut scan = Scan::new(self, picture, Bundler::new(manifest, link), &scratch);
+        let saved = snapshot::take(&mut scan, snapshots).and_then(|()| scan.finish(manifest));
+        let _ = std::fs::remove_dir_all(scratch);
+        saved
     }
 }
 

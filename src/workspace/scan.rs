@@ -1,146 +1,318 @@
-//! Finds what has changed, and sends the content that is new.
+//! Keeps a picture of the workspace, and checks it against the folder one item at a time.
 
 use std::{
-    collections::HashMap,
-    fs::{self, DirEntry, File, Metadata},
-    io::{self, Write},
-    os::unix::fs::MetadataExt,
+    collections::{HashMap, HashSet},
+    fs::{self, File},
+    io,
     path::{Path, PathBuf},
-    time::{Duration, SystemTime, UNIX_EPOCH},
+    rc::Rc,
+    time::SystemTime,
 };
 
-use fastcdc::v2020::StreamCDC;
-use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
-use rustix::fs::{Mode, OFlags};
+use rustix::{
+    fs::{Mode, OFlags},
+    io::Errno,
+};
 
 use super::{
     Workspace, at,
-    link::{self, Frame},
-    manifest::{Changes, Manifest, Node, Place, to_text},
+    bundler::Bundler,
+    manifest::{Changes, Manifest, Node, from_text, to_text},
+    mirror::{Comparison, Mirror},
+    stamp::{Stamp, Writeback},
 };
-use crate::ambient::{Ambient, Id, System};
+use crate::ambient::Id;
 
-/// One blob.
-const BUNDLE_LEN: usize = 4 << 20;
-/// A file may change again without a new time stamp within a tick of the file system's clock.
-const CLOCK_TICK: Duration = Duration::from_millis(20);
+/// A path from the workspace's root, as a manifest writes it. The root's own is empty.
+pub type Name = Rc<str>;
 
-pub struct Exclusions(GlobSet);
-
-impl Exclusions {
-    /// As in .gitignore: a pattern without a slash matches a name at any depth, and one with a
-    /// slash matches a path from the root.
-    pub fn new(patterns: &[String]) -> Result<Self, globset::Error> {
-        let mut set = GlobSetBuilder::new();
-        for pattern in patterns {
-            let pattern = pattern.trim_end_matches('/');
-            let anchored = pattern.trim_start_matches("./").trim_start_matches('/');
-            let glob = if pattern.contains('/') { anchored.to_owned() } else { format!("**/{pattern}") };
-            set.add(GlobBuilder::new(&glob).literal_separator(true).build()?);
-        }
-        set.build().map(Self)
-    }
-
-    pub fn cover(&self, path: &Path) -> bool {
-        // At the root of a volume, this belongs to the file system.
-        self.0.is_match(path) || path == Path::new("lost+found")
-    }
+/// What can be checked by itself. A file that only grows changes its metadata and not its content,
+/// which ends at the length that the metadata had.
+#[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Item {
+    Metadata(Name),
+    Content(Name),
 }
 
-/// Changes whenever a file's content does. The change time cannot be set back, as the others can.
-type Stamp = (u64, u64, i64, i64);
-
-/// Remembers each file's content by its stamp, so that a scan reads only what has been touched.
 #[derive(Default)]
-pub struct Scanner {
-    known: HashMap<String, (Stamp, Vec<Id>)>,
+enum Content {
+    #[default]
+    Unread,
+    /// It is gone, or is a socket, a pipe or a device, which mean nothing in another pod.
+    Nothing,
+    Link(String),
+    Folder(Vec<Name>),
+    Chunks(Vec<Id>),
+    Mirrored(Mirror),
 }
 
-struct Scan<'a, W> {
-    manifest: &'a Manifest,
-    link: &'a mut W,
-    changes: Changes,
-    bundle: (Id, Vec<u8>),
+#[derive(Default)]
+struct Entry {
+    stamp: Stamp,
+    content: Content,
+    /// The content cannot change unless the stamp does.
+    trusted: bool,
 }
 
-impl Scanner {
-    pub fn scan(
-        &mut self,
-        workspace: &Workspace,
-        manifest: &Manifest,
-        link: &mut impl Write,
-    ) -> io::Result<Changes> {
-        let mut scan =
-            Scan { manifest, link, changes: Changes::default(), bundle: (System.random_id(), Vec::new()) };
-        let mut present = std::collections::HashSet::with_capacity(manifest.nodes.len());
-        let mut folders = vec![PathBuf::new()];
-        while let Some(folder) = folders.pop() {
-            let whole = workspace.root.join(&folder);
-            for entry in unless_gone(fs::read_dir(&whole)).map_err(at(&folder))?.into_iter().flatten() {
-                let entry = entry.map_err(at(&folder))?;
-                let path = folder.join(entry.file_name());
-                if workspace.exclusions.cover(&path) {
-                    continue;
-                }
-                let name = to_text(path.as_os_str());
-                let Some(node) =
-                    unless_gone(self.read(&mut scan, &entry, &name)).map_err(at(&path))?.flatten()
-                else {
-                    continue;
+/// Outlives a save, so that the next reads only what has been touched.
+pub struct Picture {
+    entries: HashMap<Name, Entry>,
+    writeback: Writeback,
+}
+
+impl Picture {
+    pub fn new(writeback: Writeback) -> Self {
+        Self { entries: HashMap::from([(Name::default(), Entry::default())]), writeback }
+    }
+}
+
+/// One save's work on the picture.
+pub struct Scan<'a> {
+    workspace: &'a Workspace,
+    picture: &'a mut Picture,
+    pub bundler: Bundler<'a>,
+    /// Set while the agent is paused, when nothing may wait for the store or the disk.
+    pub in_haste: bool,
+    /// The files that this save has sent. One that changes again is mirrored.
+    sent: HashSet<Name>,
+    scratch: &'a Path,
+    mirrors: usize,
+    /// What folders have been found to hold, and has not been looked at yet.
+    found: Vec<Name>,
+}
+
+impl<'a> Scan<'a> {
+    pub fn new(
+        workspace: &'a Workspace,
+        picture: &'a mut Picture,
+        bundler: Bundler<'a>,
+        scratch: &'a Path,
+    ) -> Self {
+        picture.writeback.begin_save();
+        // These are left by a save that failed, or that was not kept.
+        for entry in picture.entries.values_mut() {
+            match &entry.content {
+                Content::Chunks(chunks) if chunks.iter().any(|chunk| bundler.place(chunk).is_none()) => {}
+                Content::Mirrored(_) => {}
+                _ => continue,
+            }
+            *entry = Entry::default();
+        }
+        let (sent, found) = Default::default();
+        Self { workspace, picture, bundler, in_haste: false, sent, scratch, mirrors: 0, found }
+    }
+
+    /// All that could differ from the picture. Contents come last, as metadata may replace them.
+    pub fn items(&self) -> Vec<Item> {
+        let entries = &self.picture.entries;
+        let doubtful = entries.iter().filter(|(_, entry)| !entry.trusted).map(|(name, _)| name.clone());
+        entries.keys().cloned().map(Item::Metadata).chain(doubtful.map(Item::Content)).collect()
+    }
+
+    /// Brings these up to date, and returns those that were not, with whatever is new in their folders.
+    pub fn check(&mut self, items: impl Iterator<Item = Item>) -> io::Result<Vec<Item>> {
+        let mut changed = Vec::new();
+        for item in items {
+            let mut next = Some(item);
+            while let Some(item) = next {
+                let (Item::Metadata(name) | Item::Content(name)) = &item;
+                let has_changed = match &item {
+                    Item::Metadata(name) => self.check_metadata(name),
+                    Item::Content(name) => self.check_content(name),
                 };
-                if matches!(node, Node::Folder { .. }) {
-                    folders.push(path);
+                if has_changed.map_err(|error| at(Path::new(&from_text(name)))(error))? {
+                    changed.push(item);
                 }
-                if manifest.nodes.get(&name) != Some(&node) {
-                    scan.changes.entries.insert(name.clone(), Some(node));
-                }
-                present.insert(name);
+                next = self.found.pop().map(Item::Metadata);
             }
         }
-        scan.flush()?;
-        self.known.retain(|name, _| present.contains(name));
-        let deleted = manifest.nodes.keys().filter(|name| !present.contains(*name));
-        scan.changes.entries.extend(deleted.map(|name| (name.clone(), None)));
-        Ok(scan.changes)
+        Ok(changed)
     }
 
-    /// `None` for sockets, pipes and devices, which mean nothing in another pod.
+    fn path(&self, name: &str) -> PathBuf {
+        self.workspace.root.join(from_text(name))
+    }
+
+    fn check_metadata(&mut self, name: &Name) -> io::Result<bool> {
+        // The folder that held it has answered for its absence.
+        let Some(entry) = self.picture.entries.get(name) else { return Ok(false) };
+        let path = self.path(name);
+        let metadata = unless_gone(fs::symlink_metadata(&path))?;
+        let stamp = metadata.as_ref().map(Stamp::of).unwrap_or_default();
+        match (&entry.content, metadata) {
+            (Content::Unread, metadata) => self.read(name, &path, stamp, metadata).map(|()| true),
+            _ if entry.stamp == stamp => Ok(false),
+            (Content::Nothing, Some(it)) if !(it.is_file() || it.is_dir() || it.is_symlink()) => Ok(false),
+            (_, metadata) => self.read(name, &path, stamp, metadata).map(|()| true),
+        }
+    }
+
     fn read(
         &mut self,
-        scan: &mut Scan<impl Write>,
-        entry: &DirEntry,
-        name: &str,
-    ) -> io::Result<Option<Node>> {
-        let metadata = entry.metadata()?;
-        let mode = metadata.mode() & 0o7777;
-        if metadata.is_dir() {
-            return Ok(Some(Node::Folder { mode }));
-        } else if metadata.is_symlink() {
-            return Ok(Some(Node::Link { target: to_text(fs::read_link(entry.path())?.as_os_str()) }));
-        } else if !metadata.is_file() {
-            return Ok(None);
-        }
-        let stamp = (metadata.ino(), metadata.len(), metadata.ctime(), metadata.ctime_nsec());
-        let stored = |chunks: &[Id]| chunks.iter().all(|chunk| scan.manifest.place(chunk).is_some());
-        let chunks = match self.known.get(name).filter(|(known, chunks)| *known == stamp && stored(chunks)) {
-            Some((_, chunks)) => chunks.clone(),
-            None => {
-                let settled = has_settled(&metadata);
-                let chunks = scan.add_file(&entry.path(), metadata.len())?;
-                self.known.extend(settled.then(|| (name.to_owned(), (stamp, chunks.clone()))));
-                chunks
+        name: &Name,
+        path: &Path,
+        stamp: Stamp,
+        found: Option<fs::Metadata>,
+    ) -> io::Result<()> {
+        let entry = match found {
+            Some(found) if found.is_file() => return self.read_file(name),
+            Some(found) if found.is_dir() => {
+                let trusted = stamp.has_settled_by(SystemTime::now());
+                Entry { stamp, trusted, content: Content::Folder(self.list(name)?) }
             }
+            Some(found) if found.is_symlink() => match fs::read_link(path) {
+                Ok(target) => {
+                    Entry { stamp, trusted: true, content: Content::Link(to_text(target.as_os_str())) }
+                }
+                Err(error) if error.kind() == io::ErrorKind::InvalidInput => Entry::default(),
+                Err(error) => unless_gone(Err(error))?.unwrap_or_default(),
+            },
+            _ => Entry { stamp, trusted: true, content: Content::Nothing },
         };
-        Ok(Some(Node::File { mode, modified: (metadata.mtime(), metadata.mtime_nsec()), chunks }))
+        self.set(name, entry);
+        Ok(())
+    }
+
+    fn list(&self, name: &str) -> io::Result<Vec<Name>> {
+        let (folder, mut names) = (PathBuf::from(from_text(name)), Vec::new());
+        for entry in unless_gone(fs::read_dir(self.path(name)))?.into_iter().flatten() {
+            let Some(entry) = unless_gone(entry)? else { break };
+            let path = folder.join(entry.file_name());
+            if !self.workspace.exclusions.cover(&path) {
+                names.push(Name::from(to_text(path.as_os_str())));
+            }
+        }
+        names.sort_unstable();
+        Ok(names)
+    }
+
+    /// Replaces an entry, and adds and removes those under it.
+    fn set(&mut self, name: &Name, entry: Entry) {
+        let entries = &mut self.picture.entries;
+        let held = if let Content::Folder(names) = &entry.content { names.clone() } else { Vec::new() };
+        let mut gone = Vec::new();
+        if let Some(Entry { content: Content::Folder(names), .. }) = entries.insert(name.clone(), entry) {
+            gone.extend(names.into_iter().filter(|name| held.binary_search(name).is_err()));
+        }
+        while let Some(name) = gone.pop() {
+            if let Some(Entry { content: Content::Folder(names), .. }) = entries.remove(&name) {
+                gone.extend(names);
+            }
+        }
+        for name in held.into_iter().rev() {
+            entries.entry(name).or_insert_with_key(|name| {
+                self.found.push(name.clone());
+                Entry::default()
+            });
+        }
+    }
+
+    /// `None` if it is no longer a file.
+    fn open(&self, name: &str) -> io::Result<Option<(File, Stamp)>> {
+        let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        let file = match rustix::fs::open(self.path(name), flags, Mode::empty()) {
+            Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::NXIO) => return Ok(None),
+            opened => File::from(opened?),
+        };
+        let metadata = file.metadata()?;
+        Ok(metadata.is_file().then(|| (file, Stamp::of(&metadata))))
+    }
+
+    fn read_file(&mut self, name: &Name) -> io::Result<()> {
+        let Some((file, stamp)) = self.open(name)? else {
+            self.set(name, Entry { content: Content::Nothing, ..Entry::default() });
+            return Ok(());
+        };
+        if let Some(Entry { content: Content::Mirrored(mirror), stamp: known, .. }) =
+            self.picture.entries.get_mut(name)
+        {
+            if known.inode != stamp.inode {
+                mirror.len = 0;
+            }
+            *known = stamp;
+            return mirror.resize(&file, stamp.len);
+        }
+        let entry = if self.sent.insert(name.clone()) && !self.in_haste {
+            let trusted = self.picture.writeback.vouches_for(&file, &stamp, true);
+            Entry { stamp, trusted, content: Content::Chunks(self.bundler.add_file(file, stamp.len)?) }
+        } else {
+            fs::create_dir_all(self.scratch).map_err(at(self.scratch))?;
+            self.mirrors += 1;
+            let mut mirror = Mirror::new(self.scratch.join(self.mirrors.to_string()));
+            mirror.resize(&file, stamp.len)?;
+            Entry { stamp, trusted: false, content: Content::Mirrored(mirror) }
+        };
+        self.set(name, entry);
+        Ok(())
+    }
+
+    fn check_content(&mut self, name: &Name) -> io::Result<bool> {
+        let Some(entry) = self.picture.entries.get(name).filter(|entry| !entry.trusted) else {
+            return Ok(false);
+        };
+        // `Some` if it is the same, with whether it can be trusted from now on.
+        let same = match &entry.content {
+            Content::Folder(names) => {
+                let trusted = entry.stamp.has_settled_by(SystemTime::now());
+                (self.list(name)? == *names).then_some(trusted)
+            }
+            Content::Chunks(chunks) => match self.open(name)? {
+                Some((file, stamp)) => {
+                    let writeback = &mut self.picture.writeback;
+                    let trusted =
+                        stamp == entry.stamp && writeback.vouches_for(&file, &stamp, !self.in_haste);
+                    self.bundler.matches(file, chunks)?.then_some(trusted)
+                }
+                None => None,
+            },
+            Content::Mirrored(mirror) => {
+                match self.open(name)?.map(|(file, _)| mirror.update(&file)).transpose()? {
+                    Some(Comparison::Same) => Some(false),
+                    Some(Comparison::Updated) => return Ok(true),
+                    Some(Comparison::Shrunk) | None => None,
+                }
+            }
+            Content::Unread | Content::Nothing | Content::Link(_) => return self.check_metadata(name),
+        };
+        if let Some((trusted, entry)) = same.zip(self.picture.entries.get_mut(name)) {
+            entry.trusted = trusted;
+            return Ok(false);
+        }
+        let path = self.path(name);
+        let metadata = unless_gone(fs::symlink_metadata(&path))?;
+        self.read(name, &path, metadata.as_ref().map(Stamp::of).unwrap_or_default(), metadata).map(|()| true)
+    }
+
+    /// Sends what has been mirrored. Returns how the picture differs from `manifest`, and the bundles
+    /// that were sent in vain.
+    pub fn finish(mut self, manifest: &Manifest) -> io::Result<(Changes, Vec<Id>)> {
+        let mut changes = Changes::default();
+        for (name, entry) in self.picture.entries.iter_mut().filter(|(name, _)| !name.is_empty()) {
+            if let Content::Mirrored(mirror) = &entry.content {
+                entry.content = Content::Chunks(self.bundler.add_file(mirror.open()?, mirror.len)?);
+            }
+            let node = entry.node();
+            if manifest.nodes.get(&**name) != node.as_ref() {
+                changes.entries.insert(name.to_string(), node);
+            }
+        }
+        let deleted = manifest.nodes.keys().filter(|name| !self.picture.entries.contains_key(name.as_str()));
+        changes.entries.extend(deleted.map(|name| (name.clone(), None)));
+        let unused = self.bundler.finish(&mut changes)?;
+        Ok((changes, unused))
     }
 }
 
-fn has_settled(metadata: &Metadata) -> bool {
-    // A file system that keeps no fractions may tick only every two seconds.
-    let tick = if metadata.ctime_nsec() == 0 { Duration::from_secs(2) } else { CLOCK_TICK };
-    let changed =
-        Duration::new(metadata.ctime().try_into().unwrap_or_default(), metadata.ctime_nsec() as u32);
-    SystemTime::now().duration_since(UNIX_EPOCH).is_ok_and(|now| now > changed + tick)
+impl Entry {
+    fn node(&self) -> Option<Node> {
+        let (mode, modified) = (self.stamp.mode & 0o7777, self.stamp.modified);
+        match &self.content {
+            Content::Folder(_) => Some(Node::Folder { mode }),
+            Content::Link(target) => Some(Node::Link { target: target.clone() }),
+            Content::Chunks(chunks) => Some(Node::File { mode, modified, chunks: chunks.clone() }),
+            Content::Unread | Content::Nothing | Content::Mirrored(_) => None,
+        }
+    }
 }
 
 /// A step that is still under way may delete a file at any moment.
@@ -150,46 +322,5 @@ fn unless_gone<T>(result: io::Result<T>) -> io::Result<Option<T>> {
             Ok(None)
         }
         other => other.map(Some),
-    }
-}
-
-impl<W: Write> Scan<'_, W> {
-    /// Cuts a file where its content says, so that an insertion changes one chunk and not all after it.
-    fn add_file(&mut self, path: &Path, len: u64) -> io::Result<Vec<Id>> {
-        // It may have become a link or a pipe since it was looked at.
-        let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
-        let file = io::Read::take(File::from(rustix::fs::open(path, flags, Mode::empty())?), len);
-        // Larger files get larger chunks, which keeps their lists short.
-        let average = match len >> 20 {
-            0..16 => 16 << 10,
-            16..256 => 64 << 10,
-            _ => 512 << 10,
-        };
-        StreamCDC::new(file, average / 4, average, average * 4)
-            .map(|chunk| self.add_chunk(&chunk?.data))
-            .collect()
-    }
-
-    fn add_chunk(&mut self, bytes: &[u8]) -> io::Result<Id> {
-        let digest = Id::digest(&[bytes]);
-        if self.manifest.place(&digest).is_none() && !self.changes.chunks.contains_key(&digest) {
-            if self.bundle.1.len() + bytes.len() > BUNDLE_LEN {
-                self.flush()?;
-            }
-            let (id, bundle) = &mut self.bundle;
-            self.changes.chunks.insert(digest, Place(*id, bundle.len(), bytes.len()));
-            bundle.extend_from_slice(bytes);
-        }
-        Ok(digest)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        let (id, bundle) = &mut self.bundle;
-        if !bundle.is_empty() {
-            link::send(self.link, Frame::Bundle, &[&id.0, bundle])?;
-            *id = System.random_id();
-            bundle.clear();
-        }
-        Ok(())
     }
 }

@@ -1,8 +1,8 @@
-//! What a workspace costs its pod.
+//! What a workspace costs its pod, and how the pod saves it.
 
 use serde_json::json;
 
-use crate::support::{Agent, World};
+use crate::support::{Agent, Command, World, assert_mentions, cluster::client};
 
 #[test]
 fn a_file_is_saved_and_restored_without_being_held_in_memory() {
@@ -31,4 +31,60 @@ fn a_file_is_saved_and_restored_without_being_held_in_memory() {
     assert!(saved.contains("/repo/large"), "{saved}");
     assert_eq!(restored, saved);
     run.succeeded();
+}
+
+/// The image's own entrypoint, or none, runs what `args` names.
+fn without_command(script: &str) -> Agent {
+    let script = format!("PATH=/agentrun/bin:$PATH; cd /repo; {script}");
+    Agent::new("").container(json!({"command": null, "args": ["sh", "-euc", script]}))
+}
+
+/// As a replay of the run's export finds it.
+fn saved_file(world: &World, run: &str, name: &str) -> String {
+    let folder = tempfile::tempdir().unwrap();
+    let export = folder.path().join("export");
+    let plugin = client(env!("CARGO_BIN_EXE_kubectl-agentrun"));
+    plugin.words(&format!("export --namespace {} {run}", world.namespace)).arg(&export).run();
+    let replay = Command::new(env!("CARGO_BIN_EXE_agentrun")).words("local --replay").arg(&export);
+    replay.words("-- sh -c").arg(format!("cat $AGENTRUN_WORKSPACE/{name}")).run()
+}
+
+#[test]
+fn an_exit_with_0_saves_the_files_or_is_no_success() {
+    let world = World::shared();
+    let spec = json!({"workspace": {"path": "/repo"}, "budget": {"failures": 0}});
+    let submit =
+        |name: &str, agent: Agent| world.submit(&agent.named(name).spec(spec.clone()).grace_seconds(30));
+    let (writes, spoils) = ("echo last >/repo/last", "touch /repo/closed; chmod 0 /repo/closed");
+    let saved = [submit("supervised", Agent::new(writes)), submit("entrypoint", without_command(writes))];
+    let unsaved =
+        [submit("supervised-bad", Agent::new(spoils)), submit("entrypoint-bad", without_command(spoils))];
+    for run in saved {
+        run.succeeded();
+        assert_eq!(saved_file(&world, &run.name, "last").trim(), "last");
+    }
+    for run in unsaved {
+        let status = run.escalated("FailureBudgetExhausted");
+        assert_mentions(&status["attempts"].to_string(), &["its files were not saved", "closed"]);
+    }
+}
+
+#[test]
+fn a_writer_that_never_rests_is_paused_and_its_files_agree_after_a_crash() {
+    let world = World::shared();
+    // The shell that writes is the agent's first process. At any instant `b` is `a`, or one behind.
+    let script = r#"
+        cd /repo
+        if first_attempt; then
+            head -c 8000000 /dev/zero | tee a >b
+            { until [ -e begun ]; do sleep 0.05; done; save 1; save 2; touch /tmp/saved; } &
+            n=1000000000
+            until [ -e /tmp/saved ]; do n=$((n + 1)); echo $n 1<>a; echo $n 1<>b; : >>begun; done
+            exit 1
+        fi
+        agentrun complete "{\"apart\": $(($(head -n 1 a) - $(head -n 1 b)))}"
+    "#;
+    let run = world.submit(&Agent::new(script).spec(json!({"workspace": {"path": "/repo"}})));
+    let status = run.succeeded();
+    assert!(matches!(status["outputs"]["apart"].as_i64(), Some(0 | 1)), "{}", status["outputs"]);
 }

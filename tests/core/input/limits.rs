@@ -122,6 +122,23 @@ async fn a_page_ends_at_1000_items_or_16_mib() {
 }
 
 #[tokio::test]
+async fn in_a_very_large_body_only_the_agents_data_may_be_large() {
+    let (agent, large) = (agent().await, text(33 << 20));
+    for (path, body, field) in [
+        ("/v1/fail", r#"{"class":"final","message":"@"}"#, "message"),
+        ("/v1/values", r#"{"puts":[{"key":"@"}]}"#, "puts.key"),
+        ("/v1/values", r#"{"usage":{"state":"@"}}"#, "usage.state"),
+        ("/v1/checkpoints", r#"{"@":1}"#, "a field's name"),
+    ] {
+        let named = format!("{field} is over the limit of 64 KiB");
+        agent.send(path, &[], body.replace('@', &large)).await.assert_refused(413, "tooLarge", &named);
+    }
+    let batch =
+        format!(r#"{{"puts":[{{"key":"a","value":"{large}"}}],"checkpoint":{{"step":"s","state":1}}}}"#);
+    agent.send("/v1/values", &[], batch).await.ok();
+}
+
+#[tokio::test]
 async fn a_long_message_is_cut() {
     let scene = Scene::new().await;
     scene.agent().await.post("/v1/fail", json!({"class": "final", "message": text(5000)})).await.ok();

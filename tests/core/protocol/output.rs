@@ -30,8 +30,8 @@ async fn a_step_and_a_probe_return_when_their_command_exits_and_its_child_lives_
     let scene = Scene::new().await;
     let first = scene.agent().await;
     first.ask(&effect("probed", "reconcile")).await;
-    scene.pass(61);
     let agent = scene.next().await;
+    scene.pass(61);
     let probing = r#"probed --input '{"amount":5}' --effect reconcile --timeout 1m --probe"#;
     for step in [format!("plain -- sh -c '{SERVER}'"), format!("{probing} '{SERVER}' -- false")] {
         let folder = tempfile::tempdir().unwrap();

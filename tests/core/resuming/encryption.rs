@@ -128,3 +128,21 @@ fn a_bad_secret_is_refused_without_quoting_a_key() {
         assert!(!why.contains("abab") && !why.contains(typed), "{why}");
     }
 }
+
+#[tokio::test]
+async fn the_scratch_file_of_an_encrypted_journal_is_encrypted_too() {
+    for key in [None, Some(1)] {
+        let (scene, scratch) = (written(key).await, tempfile::tempdir().unwrap());
+        scene.agent().await.step("secret", json!(1), json!("a plain result")).await;
+        let journal = crate::support::run::journal(scene.store.clone()).encrypted(scene.keyring.clone());
+        let history = journal.load(scene.head().await.known(), scratch.path()).await.unwrap();
+        let result = journal.read(&history, history.steps.get("secret").unwrap().result).await.unwrap();
+        assert_eq!(result, r#""a plain result""#);
+
+        // It has no name, and so is found among this process's open files.
+        let mut open = std::fs::read_dir("/proc/self/fd").unwrap().map(|entry| entry.unwrap().path());
+        let spool = open.find(|path| path.read_link().is_ok_and(|file| file.starts_with(scratch.path())));
+        let on_disk = std::fs::read(spool.unwrap()).unwrap();
+        assert_eq!(String::from_utf8_lossy(&on_disk).contains("a plain result"), key.is_none());
+    }
+}

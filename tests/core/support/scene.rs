@@ -128,6 +128,13 @@ impl<S: Store + 'static> Scene<S> {
         self.append(node_loss(self.head().await.ledger.attempt.0)).await;
     }
 
+    pub async fn succeed(&self) {
+        let (attempt, cause) =
+            (self.head().await.ledger.attempt, json!({"reason": "Completed", "message": ""}));
+        let ending = json!({"attempt": attempt, "cause": cause, "next": {"succeed": {}}});
+        self.append(from_json(json!({"claim": {"owner": OWNER, "ending": ending}}))).await;
+    }
+
     pub async fn next(&self) -> Agent {
         self.lose_node().await;
         self.agent().await

@@ -11,7 +11,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use agentrun::workspace::{Exclusions, Workspace};
+use agentrun::workspace::{Exclusions, Snapshots, Workspace};
 use tempfile::TempDir;
 
 use super::agent::Agent;
@@ -48,6 +48,10 @@ impl Volume {
 
     /// Returns once the files are restored, with a handle by which the link can be cut.
     pub async fn attach(&self, agent: &Agent, exclude: &[&str]) -> UnixStream {
+        self.attach_with(agent, exclude, Snapshots::default()).await
+    }
+
+    pub async fn attach_with(&self, agent: &Agent, exclude: &[&str], snapshots: Snapshots) -> UnixStream {
         let patterns: Vec<String> = exclude.iter().map(|pattern| pattern.to_string()).collect();
         let workspace = Workspace {
             root: self.path(""),
@@ -57,7 +61,7 @@ impl Volume {
         };
         let (ours, theirs) = UnixStream::pair().unwrap();
         let handle = ours.try_clone().unwrap();
-        std::thread::spawn(move || workspace.serve(theirs));
+        std::thread::spawn(move || workspace.serve_with(theirs, &snapshots));
         ours.set_nonblocking(true).unwrap();
         agent.session.attach_workspace(tokio::net::UnixStream::from_std(ours).unwrap()).await.unwrap();
         handle

@@ -12,7 +12,7 @@ import threading
 import pytest
 
 import agentrun_client as agentrun
-from agentrun_client import _transport
+from agentrun_client import _transport, values
 
 
 def refusal(status, code):
@@ -133,3 +133,16 @@ def test_a_runtime_without_pages_replays_by_calls(relay):
     relay.faults += [None, None, refusal(404, "notFound")]
     assert [agentrun.call(f"step/{number}", os.urandom, 8) for number in range(3)] == recorded
     assert relay.requests[-2].startswith(b"GET /v1/steps?after=step%2F1 ")
+
+
+def test_a_call_over_a_limit_is_refused_without_being_sent_and_escalates(relay):
+    large = bytes(301 << 20)
+    for call, limit in [
+        (lambda: values.write({"a": large}), "300 MiB"),
+        (lambda: asyncio.run(values.awrite({"a": large[: 230 << 20], "b": b""})), "300 MiB"),
+        (lambda: values.page("a" * 100_000), "512 bytes"),
+    ]:
+        with pytest.raises(agentrun.Refused, match=f"the limit is {limit}") as refused:
+            call()
+        assert isinstance(agentrun.classify(refused.value), agentrun.Permanent)
+    assert relay.requests == []

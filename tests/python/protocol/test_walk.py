@@ -160,6 +160,7 @@ def caught(runtime):
 
 
 def completion(runtime):
+    assert runtime.call("saveFinalFiles") == {}
     assert runtime.call("completeRun", {"outputs": {"sum": 3}}) == {}
     assert runtime.finish() == {"sum": 3}
 

@@ -16,6 +16,7 @@ from ._errors import (
     Permanent,
     PermissionMissing,
     RateLimited,
+    Refused,
     Transient,
     Unavailable,
     describe,
@@ -58,6 +59,9 @@ def _classify_one(error: BaseException) -> Failure:
         if failure := _ask_classifiers(link):
             return failure
     for link in chain:
+        # Another attempt would make the same call.
+        if isinstance(link, Refused) and link.code == "tooLarge":
+            return Permanent(describe(link))
         # An odd exception must not keep the attempt from failing properly.
         with contextlib.suppress(Exception):
             if kind := recognise(link):

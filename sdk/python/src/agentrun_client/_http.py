@@ -15,7 +15,9 @@ from ._errors import Refused
 from ._json import in_order, loads
 
 _HEAD = re.compile(rb"HTTP/1\.[01] (\d{3})(?:[^\r]*\r\n)+?(?i:content-length): *(\d{1,19})(?!\d)")
+LARGEST_BODY = 300 << 20
 _LONGEST_HEAD = 1 << 16
+_LONGEST_PATH = 1 << 15
 _REQUEST = b"%s %s HTTP/1.1\r\nHost: localhost\r\nIdempotency-Key: %s%x\r\nContent-Length: %d\r\n\r\n"
 
 _calls = itertools.count()
@@ -32,9 +34,20 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_name_process)
 
 
+def check_size(size: int) -> None:
+    """The runtime hangs up on a call that is far too large, which would look like an outage."""
+    if size > LARGEST_BODY:
+        limit = f"{LARGEST_BODY >> 20} MiB"
+        raise Refused(f"the call is too large: it has {size:,} bytes, and the limit is {limit}", "tooLarge")
+
+
 def request(method: str, path: str, *body: bytes) -> bytes:
     """A whole request. Sending the same bytes again is the same call, as they hold its Idempotency-Key."""
-    head = _REQUEST % (method.encode(), path.encode(), _process, next(_calls), sum(map(len, body)))
+    size = sum(map(len, body))
+    check_size(size)
+    if len(path) > _LONGEST_PATH:
+        raise Refused("the key or the prefix is too large: the limit is 512 bytes", "tooLarge")
+    head = _REQUEST % (method.encode(), path.encode(), _process, next(_calls), size)
     return b"".join((head, *body))
 
 

@@ -15,7 +15,7 @@ from ._attempt import Link, Work, current
 from ._calls import encode_state
 from ._errors import Refused
 from ._fields import amounts, check_key
-from ._http import post, request
+from ._http import LARGEST_BODY, check_size, post, request
 from ._keys import names
 from ._transport import finish
 
@@ -54,7 +54,7 @@ def write(
     """Applies up to 1,000 changes, and a checkpoint's name and state, all or none.
 
     Returns whether the attempt has been stopped. The changes are stored even so, and the caller should
-    begin no new work.
+    begin no new work. More than 300 MiB is `Refused`; unless a put is the only change, it counts in base64.
     """
     return finish(_write(current().blocking, puts, deletes, usage, checkpoint))
 
@@ -92,9 +92,13 @@ async def apage(
     return await _page(current().asyncio, prefix, after, limit, reverse, values)
 
 
+def _path(key: str) -> str:
+    return f"/v1/values/{quote(check_key(key), safe='')}"
+
+
 async def _get(link: Link, key: str) -> bytes | None:
     try:
-        return bytes((await link.send(request("GET", f"/v1/values/{quote(check_key(key), safe='')}"))).body)
+        return bytes((await link.send(request("GET", _path(key)))).body)
     except Refused as refusal:
         if refusal.code == "notFound":
             return None
@@ -108,15 +112,29 @@ async def _write(
     usage: Mapping[str, SupportsFloat] | None,
     checkpoint: tuple[str, object] | None,
 ) -> bool:
+    asking = _changes(puts or {}, list(map(check_key, names("deletes", deletes))), usage, checkpoint)
+    with Work(link, "values"):
+        reply = await link.call(asking)
+    return bool(reply.get("action") == "stop")
+
+
+def _changes(
+    puts: Mapping[str, bytes],
+    deletes: list[str],
+    usage: Mapping[str, SupportsFloat] | None,
+    checkpoint: tuple[str, object] | None,
+) -> bytes:
+    size = sum(memoryview(value).nbytes for value in puts.values())
+    if size > LARGEST_BODY // 2 and len(puts) == 1 and not (deletes or usage or checkpoint):
+        [(key, value)] = puts.items()
+        return request("PUT", _path(key), bytes(value))
+    check_size(size * 4 // 3)
     encoded = b",".join(
         b'{"key":%s,"base64":"%s"}'
         % (json.dumps(check_key(key)).encode(), binascii.b2a_base64(value, newline=False))
-        for key, value in (puts or {}).items()
+        for key, value in puts.items()
     )
-    fields = {
-        "deletes": list(map(check_key, names("deletes", deletes))),
-        "usage": amounts(usage or {}) or None,
-    }
+    fields = {"deletes": deletes, "usage": amounts(usage or {}) or None}
     parts = {"puts": b"[%s]" % encoded}
     if checkpoint:
         step, state = checkpoint
@@ -124,9 +142,7 @@ async def _write(
             json.dumps(step).encode(),
             b"".join(encode_state(step, state)),
         )
-    with Work(link, "values"):
-        reply = await link.call(post("/v1/values", fields, **parts))
-    return bool(reply.get("action") == "stop")
+    return post("/v1/values", fields, **parts)
 
 
 async def _page(

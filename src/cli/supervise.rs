@@ -1,0 +1,142 @@
+//! `agentrun supervise`: the first process of an agent's container, if the run has a workspace.
+//!
+//! No other container can signal the agent's processes, and nothing in this one could stop its first.
+//! So the agent runs as this one's child. It is paused on behalf of the workspace's container, and its
+//! files are saved when it exits with 0.
+
+use std::{
+    ffi::OsString,
+    fs,
+    process::{Command, ExitCode},
+    time::Duration,
+};
+
+use anyhow::Context;
+use clap::Args;
+use futures::{StreamExt, stream};
+use rustix::process::{Pid, Signal, WaitOptions, kill_process};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::{UnixListener, UnixStream},
+    signal::unix::{SignalKind, signal},
+};
+
+use super::client::Client;
+use crate::workspace::pause::{Paused, Processes};
+
+/// An abstract socket, which a pod's containers share with their network. The agent is paused from the
+/// byte that answers a connection until that is closed.
+const PAUSE_SOCKET: &str = "\0agentrun-pause";
+const ANSWER_WITHIN: Duration = Duration::from_secs(10);
+const LONGEST_PAUSE: Duration = Duration::from_secs(120);
+/// Those that images name as their stop signal, or that people send.
+const PASSED_ON: [Signal; 7] =
+    [Signal::TERM, Signal::INT, Signal::HUP, Signal::QUIT, Signal::USR1, Signal::USR2, Signal::WINCH];
+/// What a container's runtime reports for a command that it cannot start.
+const NOT_STARTED: u8 = 128;
+
+#[derive(Args)]
+pub struct Supervise {
+    #[arg(last = true, required = true)]
+    command: Vec<OsString>,
+}
+
+impl Supervise {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let code = runtime.block_on(self.supervise());
+        runtime.shutdown_background();
+        code
+    }
+
+    async fn supervise(self) -> anyhow::Result<ExitCode> {
+        let listen = |number: Signal| {
+            let mut heard = signal(SignalKind::from_raw(number.as_raw()))?;
+            Ok(stream::poll_fn(move |context| heard.poll_recv(context)).map(move |()| number))
+        };
+        let mut signals =
+            stream::select_all(PASSED_ON.map(listen).into_iter().collect::<std::io::Result<Vec<_>>>()?);
+        // Without it, saves do as they would for an agent that has no supervisor.
+        if let Ok(listener) = UnixListener::bind(PAUSE_SOCKET) {
+            tokio::spawn(serve_pauses(listener));
+        }
+        let (program, arguments) = self.command.split_first().context("there is no command")?;
+        let agent = match Command::new(program).args(arguments).spawn() {
+            Ok(agent) => Pid::from_child(&agent),
+            Err(error) => {
+                eprintln!("agentrun: cannot run {}: {error}", program.display());
+                return Ok(NOT_STARTED.into());
+            }
+        };
+        let (mut exit, mut terminated) = (tokio::task::spawn_blocking(move || reap_until(agent)), false);
+        let code = loop {
+            tokio::select! {
+                code = &mut exit => break code??,
+                Some(number) = signals.next() => {
+                    terminated |= number == Signal::TERM;
+                    if expects(agent, number) {
+                        let _ = kill_process(agent, number);
+                    }
+                }
+            }
+        };
+        // An agent that was told to stop has not finished, whatever its code.
+        if code != 0 || terminated {
+            return Ok(code.into());
+        }
+        let mut terminations = signals.filter(|number| std::future::ready(*number == Signal::TERM));
+        tokio::select! {
+            saved = tokio::task::spawn_blocking(|| Client::from_env()?.save_final_files()) => {
+                saved?.context("the agent exited with 0, but its files were not saved").map(|()| ExitCode::SUCCESS)
+            }
+            _ = terminations.next() => Ok((128 + Signal::TERM.as_raw() as u8).into()),
+        }
+    }
+}
+
+/// Waits for orphans too, as a first process must. Returns the agent's code, as a shell would.
+fn reap_until(agent: Pid) -> std::io::Result<u8> {
+    loop {
+        if let Some((id, status)) = rustix::io::retry_on_intr(|| rustix::process::wait(WaitOptions::empty()))?
+            && id == agent
+        {
+            return Ok(
+                status.exit_status().or(status.terminating_signal().map(|it| 128 + it)).unwrap_or(1) as u8
+            );
+        }
+    }
+}
+
+/// A container's first process gets only the signals that it catches, blocks or waits for. The agent
+/// may rely on that, and go on through its grace period.
+fn expects(agent: Pid, signal: Signal) -> bool {
+    let read = |file| fs::read(format!("/proc/{}/{file}", agent.as_raw_pid()));
+    let Ok(status) = read("status") else { return true };
+    let status = String::from_utf8_lossy(&status);
+    let masks =
+        status.lines().filter_map(|line| line.strip_prefix("SigCgt:").or(line.strip_prefix("SigBlk:")));
+    masks
+        .filter_map(|mask| u128::from_str_radix(mask.trim(), 16).ok())
+        .any(|mask| mask >> (signal.as_raw() - 1) & 1 == 1)
+        || read("wchan").is_ok_and(|place| String::from_utf8_lossy(&place).contains("sigtimedwait"))
+}
+
+async fn serve_pauses(listener: UnixListener) {
+    let agent = Processes { supervisor: std::process::id(), ..Processes::default() };
+    while let Ok((mut asker, _)) = listener.accept().await {
+        let _paused = agent.pause();
+        if asker.write_u8(0).await.is_ok() {
+            let _ = tokio::time::timeout(LONGEST_PAUSE, asker.read_u8()).await;
+        }
+    }
+}
+
+/// The other end, for the workspace's container. `None` if the agent has no supervisor.
+pub async fn ask_for_pause() -> Option<Paused> {
+    let ask = async {
+        let mut supervisor = UnixStream::connect(PAUSE_SOCKET).await?;
+        supervisor.read_u8().await?;
+        supervisor.into_std()
+    };
+    Some(Box::new(tokio::time::timeout(ANSWER_WITHIN, ask).await.ok()?.ok()?))
+}

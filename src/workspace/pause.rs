@@ -1,0 +1,134 @@
+//! Stops an agent's processes for a moment, and continues them. It finds them in Linux's /proc.
+
+use std::{
+    collections::HashSet,
+    fs,
+    io::Write,
+    os::unix::process::CommandExt,
+    process::{Child, Command, Stdio},
+};
+
+use rustix::process::{Pid, Signal, kill_process};
+
+/// Continues the processes that it has been told of, should this one die before it has done so.
+const GUARDIAN: &str =
+    r#"trap '' HUP INT TERM; while read -r id; do all="$id $all"; done; kill -s CONT $all"#;
+/// A process may start another just before it is stopped.
+const MOST_SWEEPS: usize = 8;
+
+/// The agent goes on when this is dropped.
+pub type Paused = Box<dyn Send>;
+
+/// How to know an agent's processes. Their descendants belong to it too.
+#[derive(Clone, Default)]
+pub struct Processes {
+    /// The process that the agent runs under, which is not stopped.
+    pub supervisor: u32,
+    pub groups: Vec<u32>,
+    /// A `NAME=VALUE` in the environment, which finds a daemon that has left its parent and its group.
+    pub variable: Option<String>,
+}
+
+struct Process {
+    id: u32,
+    parent: u32,
+    group: u32,
+    started: u64,
+    /// By someone else, who has not asked for it to be continued.
+    is_stopped: bool,
+}
+
+struct Stopped {
+    ids: Vec<u32>,
+    guardian: Option<Child>,
+}
+
+impl Process {
+    fn read(id: u32) -> Option<Self> {
+        let stat = fs::read(format!("/proc/{id}/stat")).ok()?;
+        // The fields after the program's name, which may hold anything.
+        let fields: Vec<_> =
+            str::from_utf8(stat.rsplit(|byte| *byte == b')').next()?).ok()?.split(' ').collect();
+        Some(Self {
+            id,
+            is_stopped: matches!(*fields.get(1)?, "T" | "t"),
+            parent: fields.get(2)?.parse().ok()?,
+            group: fields.get(3)?.parse().ok()?,
+            started: fields.get(20)?.parse().ok()?,
+        })
+    }
+
+    fn has_variable(&self, variable: &str) -> bool {
+        let all = fs::read(format!("/proc/{}/environ", self.id)).unwrap_or_default();
+        all.split(|byte| *byte == 0).any(|entry| entry == variable.as_bytes())
+    }
+}
+
+impl Processes {
+    /// Those that run, oldest first. A shell that is stopped before its job, and continued after it,
+    /// does not take the job for suspended.
+    fn running(&self) -> Vec<u32> {
+        let names = fs::read_dir("/proc").into_iter().flatten().flatten();
+        let mut all: Vec<_> =
+            names.filter_map(|entry| Process::read(entry.file_name().to_str()?.parse().ok()?)).collect();
+        all.retain(|process| ![self.supervisor, std::process::id()].contains(&process.id));
+        all.sort_by_key(|process| (process.started, process.id));
+        let mut family = HashSet::from([self.supervisor]);
+        all.retain(|process| {
+            let belongs = family.contains(&process.parent)
+                || self.groups.contains(&process.group)
+                || self.variable.as_ref().is_some_and(|variable| process.has_variable(variable));
+            belongs && family.insert(process.id) && !process.is_stopped
+        });
+        all.into_iter().map(|process| process.id).collect()
+    }
+
+    /// For a caller whose death would end these processes too, as that of a container's first does.
+    pub fn pause(&self) -> Paused {
+        Box::new(self.stop(None))
+    }
+
+    /// For any other caller.
+    pub fn pause_guarded(&self) -> Option<Paused> {
+        let mut guardian = Command::new("/bin/sh");
+        guardian.args(["-c", GUARDIAN]).env_clear().process_group(0);
+        let guardian =
+            guardian.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok()?;
+        Some(Box::new(self.stop(Some(guardian))))
+    }
+
+    fn stop(&self, guardian: Option<Child>) -> Stopped {
+        let mut stopped = Stopped { ids: Vec::new(), guardian };
+        for _ in 0..MOST_SWEEPS {
+            let mut new = self.running();
+            new.retain(|id| !stopped.ids.contains(id));
+            if new.is_empty() {
+                break;
+            }
+            for id in new {
+                let orders = stopped.guardian.as_mut().and_then(|guardian| guardian.stdin.as_mut());
+                if orders.is_none_or(|orders| orders.write_all(format!("{id}\n").as_bytes()).is_ok()) {
+                    stopped.ids.push(id);
+                    signal(id, Signal::STOP);
+                }
+            }
+        }
+        stopped
+    }
+}
+
+impl Drop for Stopped {
+    fn drop(&mut self) {
+        self.ids.iter().rev().for_each(|id| signal(*id, Signal::CONT));
+        if let Some(guardian) = &mut self.guardian {
+            let _ = guardian.kill().and_then(|()| guardian.wait());
+        }
+    }
+}
+
+/// One that has gone, or that belongs to another user, is left as it is.
+fn signal(id: u32, signal: Signal) {
+    if let Some(id) = Pid::from_raw(id as i32) {
+        let _ = kill_process(id, signal);
+    }
+}

@@ -1,0 +1,117 @@
+//! Tells from a file's metadata that its content has not changed, where that can be told.
+//!
+//! Two kinds of write leave the change time alone. One comes within the same tick of the file
+//! system's clock as the last. The other goes through a memory map, to a page that has been written
+//! before and is not on the disk yet. Once the page has been written back, the next write to it sets
+//! the time again. So a stamp is trusted if the file was written back after it, and read after that.
+//! A file system in memory writes nothing back, and none of its stamps is trusted.
+
+use std::{
+    fs::{File, Metadata},
+    os::unix::fs::MetadataExt,
+    path::Path,
+    time::{Duration, SystemTime, UNIX_EPOCH},
+};
+
+const CLOCK_TICK: Duration = Duration::from_millis(20);
+/// Reading a file again costs about as much as this many more of its bytes.
+const COST_OF_A_FILE: u64 = 64 << 10;
+/// Up to this cost in one save, reading files again is quicker than waiting for the disk.
+const MOST_READ_AGAIN: u64 = 32 << 20;
+/// The magic numbers of tmpfs, ramfs and hugetlbfs.
+const IN_MEMORY: [u32; 3] = [0x0102_1994, 0x8584_58f6, 0x9584_58f6];
+
+/// The change time cannot be set back, as the modification time can.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub struct Stamp {
+    pub inode: u64,
+    pub len: u64,
+    /// With the type.
+    pub mode: u32,
+    pub modified: (i64, i64),
+    changed: (i64, i64),
+}
+
+impl Stamp {
+    pub fn of(metadata: &Metadata) -> Self {
+        Self {
+            inode: metadata.ino(),
+            len: metadata.len(),
+            mode: metadata.mode(),
+            modified: (metadata.mtime(), metadata.mtime_nsec()),
+            changed: (metadata.ctime(), metadata.ctime_nsec()),
+        }
+    }
+
+    /// Whether a change after `time` would have got another stamp.
+    pub fn has_settled_by(&self, time: SystemTime) -> bool {
+        let (seconds, nanoseconds) = self.changed;
+        // A file system that keeps no fractions may tick only every two seconds.
+        let tick = if nanoseconds == 0 { Duration::from_secs(2) } else { CLOCK_TICK };
+        let changed = Duration::new(seconds.try_into().unwrap_or_default(), nanoseconds as u32);
+        time.duration_since(UNIX_EPOCH).is_ok_and(|time| time > changed + tick)
+    }
+}
+
+pub struct Writeback {
+    in_memory: bool,
+    /// No file that was last changed before this has a page that can be written unnoticed.
+    clean_since: SystemTime,
+    /// These two are of the current save.
+    read_again: u64,
+    has_synced: bool,
+}
+
+impl Writeback {
+    pub fn new(root: &Path, clean_since: SystemTime) -> Self {
+        let in_memory =
+            rustix::fs::statfs(root).is_ok_and(|system| IN_MEMORY.contains(&(system.f_type as u32)));
+        Self { in_memory, clean_since, read_again: 0, has_synced: false }
+    }
+
+    pub fn begin_save(&mut self) {
+        (self.read_again, self.has_synced) = (0, false);
+    }
+
+    /// Whether what is read from `file` after this stays its content for as long as it has `stamp`.
+    /// It has files written back where that saves enough reading, if it `may_wait`.
+    pub fn vouches_for(&mut self, file: &File, stamp: &Stamp, may_wait: bool) -> bool {
+        if stamp.len == 0 {
+            return stamp.has_settled_by(SystemTime::now());
+        } else if self.in_memory {
+            return false;
+        } else if stamp.has_settled_by(self.clean_since) {
+            return true;
+        } else if !may_wait {
+            return false;
+        } else if stamp.len >= MOST_READ_AGAIN / 2 {
+            let now = after_a_tick(stamp);
+            return file.sync_data().is_ok() && stamp.has_settled_by(now);
+        }
+        self.read_again += COST_OF_A_FILE + stamp.len;
+        if self.read_again > MOST_READ_AGAIN && !std::mem::replace(&mut self.has_synced, true) {
+            let now = after_a_tick(stamp);
+            if sync_file_system(file) {
+                self.clean_since = now;
+            }
+        }
+        stamp.has_settled_by(self.clean_since)
+    }
+}
+
+fn after_a_tick(stamp: &Stamp) -> SystemTime {
+    if !stamp.has_settled_by(SystemTime::now()) {
+        std::thread::sleep(CLOCK_TICK);
+    }
+    SystemTime::now()
+}
+
+#[cfg(target_os = "linux")]
+fn sync_file_system(file: &File) -> bool {
+    rustix::fs::syncfs(file).is_ok()
+}
+
+#[cfg(not(target_os = "linux"))]
+fn sync_file_system(_: &File) -> bool {
+    false
+}
