@@ -12,6 +12,7 @@ use super::{
     Damage, Effects, Failures, Head, Record, Result, SlotNumber, ValueId, Versioned,
     slot::{FRAME_PREFIX_LEN, Slot},
     spool::Spool,
+    unsaved::UnsavedFailures,
     value::Values,
 };
 use crate::ambient::Id;
@@ -53,6 +54,7 @@ pub struct History {
     pub steps: Versioned<RecordedStep>,
     pub effects: Effects,
     pub failures: Failures,
+    pub unsaved_failures: UnsavedFailures,
     /// Observations that an effect was refused for, and that have not run again since.
     pub stale: HashSet<String>,
     /// What `/v1/values` holds.
@@ -83,6 +85,7 @@ impl History {
             steps: Versioned::default(),
             effects: Effects::default(),
             failures: Failures::default(),
+            unsaved_failures: UnsavedFailures::default(),
             stale: HashSet::new(),
             keyed: Versioned::default(),
             files: Vec::new(),
@@ -157,6 +160,7 @@ impl History {
                 })? as u64;
             }
             self.failures.apply(record, id, self.head.ledger.attempt, &self.effects);
+            self.unsaved_failures.apply(record, &self.effects);
             self.effects.apply(record, id, slot.body.at);
             self.index(record, id, slot.body.at);
         }

@@ -30,6 +30,7 @@ mod recount;
 mod request;
 mod slot;
 mod spool;
+mod unsaved;
 mod value;
 mod versioned;
 mod writer;

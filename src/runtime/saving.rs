@@ -51,7 +51,16 @@ impl Session {
 
     /// A step that is under way at a wait either completes, which saves the files, or runs again.
     pub(super) fn wait_saves(&self) -> bool {
-        !self.activity.has_steps_under_way()
+        let is_between_steps = !self.activity.has_steps_under_way();
+        self.writer.look(|History { unsaved_failures: failures, .. }| {
+            !failures.replayed.is_empty() || (is_between_steps && !failures.any_runs_again)
+        })
+    }
+
+    /// From the intent of the effect `key` on, another step's caught failure is replayed, and so
+    /// does not make its edits again.
+    pub(super) fn intent_saves(&self, key: &str) -> bool {
+        self.writer.look(|history| history.unsaved_failures.replayed.iter().any(|failed| failed != key))
     }
 
     /// For an agent that has exited with 0, and has had no last word.

@@ -160,38 +160,45 @@ impl Session {
                 let planned = begin::plan(history, &asked, &moment);
                 failures::overrule(history, &asked.key, precedent, planned, &moment)
             };
-            return Ok(match self.decide(format!("step/{}", ask.key), plan).await? {
-                Begun::Replay(result) => replay(self.writer.read(result).await?),
-                Begun::ReplayText(result) => replay(Bytes::copy_from_slice(result.as_bytes())),
-                Begun::Failed(id) => vec![
-                    self.writer.look(|history| failures::reply(history, &ask.key, id)).map_err(Halt::from)?,
-                ],
-                Begun::Go(purpose, idempotency_key) => {
-                    self.activity.step_begun(ask.run);
-                    self.failures.note_begun(ask.run, self.writer.look(|history| history.head.slot));
-                    let action = if matches!(purpose, Purpose::Probe(_)) { "reconcile" } else { "run" };
-                    let replayable = matches!(purpose, Purpose::Plain { max_age_ms: None });
-                    let sent = replayable.then(|| replays::digest_as_sent(input.get()));
-                    let token = self.seal(&Token {
-                        key: ask.key,
-                        input: ask.input,
-                        sent,
-                        run: ask.run,
-                        purpose,
-                        this_try,
-                    });
-                    reply(
-                        json!({"action": action, "token": token, "idempotencyKey": idempotency_key, "id": this_try.id}),
-                    )
-                }
-                Begun::NotBefore(time) => {
-                    self.sleep_until(time, LOOK_AGAIN).await?;
-                    continue;
-                }
-                Begun::Stale(keys) => reply(json!({"action": "stale", "keys": keys})),
-                Begun::Stop => self.stop_reply(),
-                Begun::Refused(why) => return Err(CallError::BadRequest(why)),
-            });
+            return Ok(
+                match self
+                    .decide_saving(self.intent_saves(&ask.key), format!("step/{}", ask.key), plan)
+                    .await?
+                {
+                    Begun::Replay(result) => replay(self.writer.read(result).await?),
+                    Begun::ReplayText(result) => replay(Bytes::copy_from_slice(result.as_bytes())),
+                    Begun::Failed(id) => vec![
+                        self.writer
+                            .look(|history| failures::reply(history, &ask.key, id))
+                            .map_err(Halt::from)?,
+                    ],
+                    Begun::Go(purpose, idempotency_key) => {
+                        self.activity.step_begun(ask.run);
+                        self.failures.note_begun(ask.run, self.writer.look(|history| history.head.slot));
+                        let action = if matches!(purpose, Purpose::Probe(_)) { "reconcile" } else { "run" };
+                        let replayable = matches!(purpose, Purpose::Plain { max_age_ms: None });
+                        let sent = replayable.then(|| replays::digest_as_sent(input.get()));
+                        let token = self.seal(&Token {
+                            key: ask.key,
+                            input: ask.input,
+                            sent,
+                            run: ask.run,
+                            purpose,
+                            this_try,
+                        });
+                        reply(
+                            json!({"action": action, "token": token, "idempotencyKey": idempotency_key, "id": this_try.id}),
+                        )
+                    }
+                    Begun::NotBefore(time) => {
+                        self.sleep_until(time, LOOK_AGAIN).await?;
+                        continue;
+                    }
+                    Begun::Stale(keys) => reply(json!({"action": "stale", "keys": keys})),
+                    Begun::Stop => self.stop_reply(),
+                    Begun::Refused(why) => return Err(CallError::BadRequest(why)),
+                },
+            );
         }
     }
 

@@ -51,6 +51,27 @@ async fn a_wait_inside_a_step_leaves_out_the_edits_that_the_step_will_make_again
 }
 
 #[tokio::test]
+async fn a_failed_steps_edits_are_saved_only_once_its_failure_will_be_replayed() {
+    let (caught, bare) = (json!({"error": {"code": 7}}), json!({}));
+    let (waits, pays) = (("/v1/waits", approval()), ("/v1/steps/begin", effect("pay", "once")));
+    let idles = ("/v1/heartbeat", json!({}));
+    for (failure, (path, body), files, action) in [
+        (&caught, &waits, 2, "failed"),
+        (&caught, &pays, 2, "failed"),
+        (&caught, &idles, 1, "run"),
+        (&bare, &waits, 1, "run"),
+    ] {
+        let (scene, agent, _volume) = start(json!({})).await;
+        let token = json!({"token": agent.begin("edit", json!(1)).await["token"]});
+        agent.post("/v1/steps/fail", merged(token, failure.clone())).await.ok();
+        agent.post(path, body.clone()).await.ok();
+        let next = scene.next().await;
+        assert_eq!(next.begin("edit", json!(1)).await["action"], action, "{failure} and {path}");
+        assert_eq!(restored(next).await.len(), files, "{failure} and {path}");
+    }
+}
+
+#[tokio::test]
 async fn the_last_files_count_if_the_run_succeeds_and_not_if_it_goes_on() {
     let endings = [("/v1/exit", false, false), ("/v1/complete", true, false), ("/v1/complete", false, true)];
     for (path, requires_outputs, in_doubt) in endings {
