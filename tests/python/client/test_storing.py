@@ -111,6 +111,12 @@ def test_a_result_keeps_its_subclasses_and_its_time_zones(name):
     assert shown(copy) == shown(read(DETAILED_SAMPLE[name])) == shown(DETAILED_VALUES[name])
 
 
+def test_an_offset_keeps_the_class_that_its_parser_gave_it():
+    parsed = pydantic.TypeAdapter(dt.datetime).validate_python("2027-01-01T00:00:00+01:00")
+    for moment in (parsed, parsed.replace(tzinfo=tz.tzoffset(None, 3600))):
+        assert repr(round_trip(moment, Any, "the step", "result", None)[1]) == repr(moment)
+
+
 def test_a_time_zone_keeps_its_rules_or_is_refused():
     class Seasonal(dt.tzinfo):
         def utcoffset(self, moment):

@@ -89,6 +89,13 @@ def test_a_change_inside_a_step_is_kept_though_the_step_replays(local):
     ]
 
 
+def test_a_store_that_only_a_subgraph_was_compiled_with_is_saved(local):
+    store = InMemoryStore()
+    inner = chain(a=lambda _: store.put(SPACE, "k", {"n": 1}), crash=crash("once")).compile(store=store)
+    graph = chain(inner=inner, show=lambda _: {"log": [store.get(SPACE, "k").value]})
+    assert drive(local, lambda: run(graph)).outputs == {"log": [{"n": 1}]}
+
+
 def test_a_rewind_takes_the_store_back(local):
     def agent():
         graph = chain(a=count, b=count, ask=lambda _: {"log": [interrupt(contents()["log"][0][1]["n"])]})

@@ -5,6 +5,7 @@ import dataclasses
 import datetime as dt
 import ipaddress
 import re
+from copy import deepcopy
 from typing import Any, TypedDict
 
 import pydantic
@@ -85,6 +86,19 @@ def test_the_serializers_own_form_is_kept_beside_the_exact_one_for_earlier_clien
 def test_values_that_differ_only_in_type_have_other_fingerprints():
     alike = [{"a": [1]}, {"a": (1,)}, collections.OrderedDict(a=[1]), collections.defaultdict(list, a=[1])]
     assert len({fingerprint(SERDE, value, "it") for value in alike}) == len(alike)
+
+
+def test_a_change_in_place_anywhere_in_an_instance_changes_its_fingerprint():
+    home, invoice = deepcopy(VALUES["model"]), Invoice(1)
+    edits = [
+        lambda: None,
+        lambda: setattr(home, "_visits", 9),
+        lambda: setattr(home, "floor", 9),
+        lambda: setattr(invoice, "gross", (9,)),
+        lambda: setattr(invoice, "remark", "late"),
+    ]
+    home.site, home.pet = None, None
+    assert len({edit() or fingerprint(SERDE, [home, invoice], "it") for edit in edits}) == len(edits)
 
 
 def test_a_value_that_could_not_come_back_is_refused_with_its_place():

@@ -32,6 +32,10 @@ def describe(moment: dt.datetime | dt.time) -> list[str] | None:
         raise Misfit(
             f"has a time zone of the type {kind.__qualname__}, which has no stored form; use ZoneInfo"
         )
+    if (library, kind.__name__) == ("pydantic_core", "TzInfo"):
+        return ["pydantic", ""]
+    if (library, kind.__name__) == ("dateutil", "tzoffset"):
+        return ["tzoffset", moment.tzname() or ""]
     try:
         label = moment.tzname()
     except NotImplementedError:
@@ -45,6 +49,12 @@ def restore(moment: Any, kind: str, name: str) -> Any:
         return moment.replace(tzinfo=dt.timezone(moment.utcoffset(), name))
     if kind in ("tzutc", "tzlocal"):
         zone = getattr(importlib.import_module("dateutil.tz"), kind)()
+    elif kind == "tzoffset":
+        zone = importlib.import_module("dateutil.tz").tzoffset(name or None, moment.utcoffset())
+    elif kind == "pydantic":
+        # Not every version lets its class be called.
+        adapter = importlib.import_module("pydantic").TypeAdapter(dt.time)
+        zone = adapter.validate_python(dt.time(tzinfo=dt.timezone(moment.utcoffset())).isoformat()).tzinfo
     elif kind == "dateutil" and _ZONE_NAME.fullmatch(name):
         zone = importlib.import_module("dateutil.tz").gettz(name)
     elif kind == "pytz":

@@ -88,7 +88,8 @@ class Course:
         thread = record.thread or record.stored_as
         self.saver = RunSaver(serde, thread, record.stored_as, invocations().end_of(record))
         # Under LANGGRAPH_STRICT_MSGPACK, the classes of the schemas. A copy of the graph lacks its own.
-        for found in (graph, *(inner for _, inner in graph.get_subgraphs(recurse=True))):
+        graphs = [graph, *(inner for _, inner in graph.get_subgraphs(recurse=True))]
+        for found in graphs:
             if allowed := getattr(found, "_serde_allowlist", None):
                 self.saver.serde = self.saver.with_allowlist(allowed).serde
         self._thread: RunnableConfig = {"configurable": {"thread_id": thread}}
@@ -105,8 +106,10 @@ class Course:
         self._made = Made(
             PROGRAM, *self._supervisor.calls.slots.of_program(f"call-{record.number}", tried), None
         )
-        if isinstance(graph.store, InMemoryStore):
-            self._supervisor.store = StoreLog(graph.store, self.saver, record)
+        # LangGraph gives nodes only the top graph's store, but those of a subgraph may hold its own.
+        stores = (getattr(found, "store", None) for found in graphs)
+        if memory := next((it for it in stores if isinstance(it, InMemoryStore)), None):
+            self._supervisor.store = StoreLog(memory, self.saver, record)
 
     def replay_error(self) -> None:
         """Raises what this call raised in an earlier attempt, if the program went past that."""
@@ -186,10 +189,11 @@ class Course:
             answers = waits.collect(notes, interrupts, points, self._options.get("on_interrupt"))
             self._questions.settle(tasks, answers)
             record.asking, record.paused, record.passed = [], {}, [*record.passed, *points]
+            entries = self._questions.entries(tasks) | record.entry()
             with notes.lock:
                 notes.asked = [it for it in notes.asked if it not in answers]
                 notes.paused = None if notes.paused in points else notes.paused
-                notes.save(self._questions.entries(tasks) | record.entry())
+                notes.save(entries)
         foreign = self._questions.foreign_answers()
         return Command(resume=foreign or None, update=update) if foreign or update else None
 
@@ -206,9 +210,10 @@ class Course:
             raise Permanent(
                 "the graph was interrupted with nothing to ask. Call interrupt(), and raise no GraphInterrupt"
             )
+        entries = self._questions.entries(record.asking) | record.entry()
         with notes.lock:
             notes.asked = sorted({*notes.asked, *(it.id for it in output.interrupts)})
             hidden = [point for point, where in record.paused.items() if "inside" in where]
             notes.paused = max(hidden, default=notes.paused)
-            notes.save(self._questions.entries(record.asking) | record.entry())
+            notes.save(entries)
         return False

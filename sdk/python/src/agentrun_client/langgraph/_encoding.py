@@ -1,14 +1,20 @@
 """Turns a graph's values into bytes and back, and tells cheaply whether one has changed."""
 
+import dataclasses
+import enum
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from datetime import date, timedelta
+from decimal import Decimal
 from typing import Any
+from uuid import UUID
 
 import ormsgpack
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.types import _DeltaSnapshot
 from langgraph.types import Send
+from pydantic import BaseModel
 from xxhash import xxh3_128_digest
 
 from .._classes import Misfit
@@ -155,11 +161,32 @@ def _of_messages(items: list[Any]) -> bytes | None:
     return (packed := _packed(fields)) and xxh3_128_digest(packed, _SEED)
 
 
+def _contents(value: Any) -> list[Any]:
+    """All that an instance of a common kind holds, after a mark that no plain data has."""
+    kind = type(value)
+    mark = _SEED ^ id(kind)
+    if isinstance(value, BaseModel):
+        given = sorted(value.__pydantic_fields_set__)
+        return [mark, value.__dict__, value.__pydantic_extra__, value.__pydantic_private__, given]
+    if dataclasses.is_dataclass(kind):
+        fields = [getattr(value, name, None) for name in kind.__dataclass_fields__]
+        return [mark, fields, getattr(value, "__dict__", None)]
+    if kind is tuple:
+        return [mark, list(value)]
+    if isinstance(value, enum.Enum):
+        return [mark, id(value)]
+    if isinstance(value, date | timedelta | Decimal | UUID):
+        return [mark, repr(value)]
+    raise TypeError(kind)
+
+
 def fingerprint(serde: SerializerProtocol, value: Any, what: str) -> bytes:
     if mark := _of_messages([value]):
         return mark
-    if packed := _packed(value):
-        return xxh3_128_digest(packed, _SEED) + b"plain"
+    with suppress(TypeError):
+        return (
+            xxh3_128_digest(ormsgpack.packb(value, default=_contents, option=_ONLY_PLAIN), _SEED) + b"quick"
+        )
     if _is_plain(value):
         return xxh3_128_digest(serializer.without_cipher(serde).dumps_typed(value)[1], _SEED) + b"serde"
     return xxh3_128_digest(_exactly(serde, value, what).encode(), _SEED) + b"exact"

@@ -99,7 +99,9 @@ class StoreLog:
 
     def _unknown(self) -> dict[Address, Item]:
         """What the program itself has put in, outside any graph."""
-        held = {(space, key): it for space, items in self._memory._data.items() for key, it in items.items()}
+        # Copies, since other calls' nodes may be using the store.
+        spaces = dict.copy(self._memory._data).items()
+        held = {(space, key): it for space, items in spaces for key, it in items.copy().items()}
         known = self._tracked.versions
         return {at: item for at, item in held.items() if at not in known or known[at].item is not item}
 
