@@ -773,6 +773,9 @@ components:
         diverged:
           $ref: "#/components/schemas/TryId"
           description: The agent needs more of this replayed failure than was recorded. The run escalates.
+        watch:
+          description: Asks for a `watchPort`, so that the step fails if its process is killed.
+          type: boolean
         peek:
           description: Begins nothing. The reply is `replay` or `absent`.
           type: boolean
@@ -831,6 +834,7 @@ components:
         id: {$ref: "#/components/schemas/TryId"}
         token: {$ref: "#/components/schemas/Token"}
         idempotencyKey: {$ref: "#/components/schemas/EffectKey"}
+        watchPort: {$ref: "#/components/schemas/WatchPort"}
     ReconcileStep:
       description: |
         The effect may have happened, so ask the provider. If it did, call `completeStep`. If it did not,
@@ -842,6 +846,15 @@ components:
         id: {$ref: "#/components/schemas/TryId"}
         token: {$ref: "#/components/schemas/Token"}
         idempotencyKey: {$ref: "#/components/schemas/EffectKey"}
+        watchPort: {$ref: "#/components/schemas/WatchPort"}
+    WatchPort:
+      description: |
+        Given for `watch`. Connect to it on 127.0.0.1 and send the token and a newline, and another newline once
+        the step's end is reported. If the connection closes before that, the step fails.
+      type: integer
+      format: int32
+      minimum: 1
+      maximum: 65535
     FailedStep:
       description: |
         This call failed in an earlier attempt, which went on. Fail it in the same way. Only a failure that was

@@ -72,7 +72,7 @@ mod tests {
 
     #[test]
     fn base64_may_be_escaped_but_not_go_on_after_its_padding() {
-        let mut bytes = Vec::new();
+        let mut bytes = Vec::<u8>::new();
         unquote_base64(&format!("\"{}AA==\"", r"\/".repeat(PIECE)), |part| bytes.extend(part)).unwrap();
         assert_eq!(bytes, [vec![255; PIECE / 4 * 3], vec![0]].concat());
         for bad in [format!("\"{}AA==AAAA\"", "A".repeat(PIECE - 4)), r#""AAA""#.into(), "7".into()] {

@@ -2,10 +2,11 @@
 
 mod capture;
 pub(crate) mod client;
+mod failure;
 mod files;
 mod local;
-mod pre_stop;
 mod output;
+mod pre_stop;
 mod rehearse;
 mod services;
 mod step;

@@ -14,6 +14,7 @@ use serde_json::{json, value::RawValue};
 use super::{
     capture,
     client::{Client, Usage, json, print, unless_stopped},
+    failure::{self, Failed, Watch},
     output,
 };
 
@@ -22,6 +23,8 @@ const STALE: u8 = 65;
 /// What a probe exits with to say that the effect did not happen: EX_NOINPUT. It is not 1, with
 /// which a probe that has merely crashed would have a payment repeated.
 const NOT_THERE: i32 = 66;
+/// Tells a step which other step's command has called it.
+const ENCLOSING_STEP: &str = "AGENTRUN_STEP";
 
 #[derive(Args)]
 pub struct Step {
@@ -73,6 +76,10 @@ struct Begun<'a> {
     idempotency_key: String,
     #[serde(default)]
     keys: Vec<String>,
+    /// Names this try of the step.
+    #[serde(default)]
+    id: String,
+    watch_port: Option<u16>,
 }
 
 /// How a command ended.
@@ -100,7 +107,8 @@ impl Ran {
 }
 
 fn execute(mut command: Command, begun: &Begun) -> anyhow::Result<Ran> {
-    command.env("AGENTRUN_IDEMPOTENCY_KEY", &begun.idempotency_key).stdout(Stdio::piped());
+    command.env("AGENTRUN_IDEMPOTENCY_KEY", &begun.idempotency_key).env(ENCLOSING_STEP, &begun.id);
+    command.stdout(Stdio::piped());
     let child = match command.spawn() {
         Ok(child) => child,
         Err(error) => {
@@ -131,7 +139,7 @@ impl Step {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let client = Client::from_env()?;
         let input = json("--input", self.input.as_deref().unwrap_or("null").as_bytes())?;
-        let request = json!({
+        let mut request = json!({
             "key": self.key,
             "effect": self.effect,
             "timeout": self.timeout,
@@ -139,12 +147,23 @@ impl Step {
             "maxAge": self.max_age,
             "uses": self.uses,
             "sensitive": self.sensitive,
+            "within": std::env::var(ENCLOSING_STEP).ok().filter(|id| !id.is_empty()),
+            "watch": true,
         });
         loop {
             let reply =
                 unless_stopped(client.post_with("/v1/steps/begin", &request, &[("input", &input)])?)?;
             let begun: Begun = serde_json::from_slice(&reply)?;
+            request["cannotReplay"].take();
+            let watch = Watch::start(begun.watch_port, &begun.token);
             match begun.action.as_str() {
+                "failed" => {
+                    let failed: Failed = serde_json::from_slice(&reply)?;
+                    match failed.replay(&client, &self.key)? {
+                        Some(code) => return Ok(code),
+                        None => request["cannotReplay"] = failed.id.into(),
+                    }
+                }
                 "replay" => {
                     return print(&output::decode(begun.result.unwrap_or(RawValue::NULL)))
                         .map(|()| ExitCode::SUCCESS);
@@ -152,7 +171,7 @@ impl Step {
                 "run" => {
                     let ran = execute(self.command()?, &begun)?;
                     let not_applied = !ran.started || ran.exited_with(&self.not_applied_code);
-                    if self.report(&client, &begun, &ran, not_applied)? {
+                    if self.report(&client, (&begun, watch), &ran, not_applied)? {
                         return Ok(ExitCode::SUCCESS);
                     } else if ran.code != 0 {
                         return print(&ran.output)
@@ -166,7 +185,7 @@ impl Step {
                     let ran = execute(probe, &begun)?;
                     if self.report(
                         &client,
-                        &begun,
+                        (&begun, watch),
                         &ran,
                         ran.code == NOT_THERE || ran.exited_with(&self.not_applied_code),
                     )? {
@@ -194,14 +213,33 @@ impl Step {
     }
 
     /// Returns whether the step is done, and has then printed its result.
-    fn report(&self, client: &Client, begun: &Begun, ran: &Ran, not_applied: bool) -> anyhow::Result<bool> {
+    fn report(
+        &self,
+        client: &Client,
+        (begun, watch): (&Begun, Watch),
+        ran: &Ran,
+        not_applied: bool,
+    ) -> anyhow::Result<bool> {
         if ran.code != 0 {
             let outcome = if not_applied { "notApplied" } else { "unknown" };
-            let failure = json!({"token": begun.token, "message": ran.why, "outcome": outcome, "usage": self.usage.totals().filter(|_| begun.action == "run" && ran.started)});
-            return unless_stopped(client.post_with("/v1/steps/fail", &failure, &[])?).map(|_| false);
+            // A probe's failure is an answer, which the script does not see.
+            let is_command = begun.action == "run";
+            let about = json!({
+                "token": begun.token,
+                "message": ran.why,
+                "outcome": outcome,
+                "usage": self.usage.totals().filter(|_| is_command && ran.started),
+                "exitCode": is_command.then_some(ran.code),
+            });
+            let error = is_command.then(|| failure::encode(&ran.output));
+            let error = error.as_deref().map(|error| ("error", error));
+            let reply = client.post_with("/v1/steps/fail", &about, error.as_slice())?;
+            watch.release();
+            return unless_stopped(reply).map(|_| false);
         }
         let about = json!({"token": begun.token, "usage": self.usage.totals()});
         let reply = client.post_with("/v1/steps/complete", &about, &[("result", &ran.result)])?;
+        watch.release();
         if serde_json::from_slice::<serde_json::Value>(&reply)?["recorded"] == false {
             return Ok(false);
         }

@@ -80,7 +80,7 @@ async fn call(session: &Arc<Session>, method: &str, path: &str, body: Vec<u8>) -
 /// What a restart of the runtime must not change.
 async fn assert_durable(journal: &Journal, session: Arc<Session>) {
     let look = async |session: &Arc<Session>| {
-        let state = session.last_checkpoint(&mut None).await.unwrap().map(|(_, state)| state);
+        let state = session.last_checkpoint().await.unwrap().map(|(_, state)| state);
         let values = call(session, "GET", "/v1/values?values=true", vec![]).await.unwrap();
         (state, values, session.writer.look(|history| (history.head.slot, history.head.ledger.clone())))
     };

@@ -134,6 +134,11 @@ pub fn router(session: Arc<Session>) -> Router {
 async fn to_the_end(State(session): Shared, request: Request, next: Next) -> Response {
     let call = tokio::spawn(async move {
         let _calling = (session.activity.call(), session.writer.defer_pruning());
+        let only_reports =
+            matches!(request.uri().path(), "/v1/heartbeat" | "/v1/steps/complete" | "/v1/steps/fail");
+        if request.method() != Method::GET && !only_reports {
+            session.fail_steps_of_dead_workers().await;
+        }
         next.run(request).await
     });
     call.await.unwrap_or_else(|error| CallError::from(Halt::Broken(error.to_string())).into_response())

@@ -25,8 +25,9 @@ mod token;
 mod values;
 mod verdict;
 mod waits;
+mod workers;
 
 pub(crate) use failures::reply as failed_reply;
 pub use http::{LARGEST_BODY, router, serve};
 pub use session::Session;
-pub(crate) use steps::input_digest;
+pub(crate) use steps::{LARGEST_ERROR, input_digest};

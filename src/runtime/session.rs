@@ -20,6 +20,7 @@ use super::{
     files::Files,
     limits::{Activity, Moment},
     values::Recent,
+    workers::Workers,
 };
 use crate::{
     api::parse_duration,
@@ -48,6 +49,7 @@ pub struct Session {
     pub(super) recent: tokio::sync::Mutex<Recent>,
     pub(super) activity: Activity,
     pub(super) failures: FailureReplay,
+    pub(super) workers: Workers,
     pub(super) files: Files,
     draining: AtomicBool,
 }
@@ -103,7 +105,7 @@ impl Session {
             input,
             checkpointing: Default::default(),
             recent: Default::default(),
-
+            workers: Workers::new(),
             activity: Activity::new(under_way),
             files: Files::default(),
             draining: AtomicBool::new(false),
@@ -129,6 +131,7 @@ impl Session {
     /// Runs until the attempt halts. It stops an agent that runs out of time between calls, or makes none.
     pub async fn watch(&self) -> Halt {
         loop {
+            self.workers.poll();
             let moment = self.moment();
             let plan = move |history: &History| {
                 let stop = moment.spent(history, &Usage::new()).and_then(|spent| moment.stop(history, spent));

@@ -19,14 +19,16 @@ use super::{
 };
 use crate::{
     ambient::Id,
-    journal::{Caller, EffectKind, FailedCall, Halt, History, Outcome, Record, RecordedStep, RequestKind},
+    journal::{
+        Caller, EffectKind, FailedCall, Failure, Halt, History, Outcome, Record, RecordedStep, RequestKind,
+    },
     text,
 };
 
 pub(super) const DEEPEST_INPUT: usize = 128;
 const MOST_USES: usize = 64;
 const MOST_ANSWERS: usize = 64;
-const LARGEST_ERROR: usize = 1 << 20;
+pub(crate) const LARGEST_ERROR: usize = 1 << 20;
 /// How often a call that waits for an effect's timeout looks whether the effect has ended after all.
 const LOOK_AGAIN: Duration = Duration::from_millis(500);
 
@@ -48,6 +50,7 @@ pub struct Begin<'a> {
     cannot_replay: Option<Id>,
     diverged: Option<Id>,
     peek: Option<bool>,
+    watch: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -59,22 +62,22 @@ pub struct CompleteStep<'a> {
     usage: Option<Counters>,
 }
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct FailStep {
-    token: String,
+    pub(super) token: String,
     #[serde(default)]
-    message: String,
-    usage: Option<Counters>,
-    outcome: Option<Claimed>,
-    error: Option<Box<RawValue>>,
-    exit_code: Option<i32>,
-    interrupted: Option<bool>,
+    pub(super) message: String,
+    pub(super) usage: Option<Counters>,
+    pub(super) outcome: Option<Claimed>,
+    pub(super) error: Option<Box<RawValue>>,
+    pub(super) exit_code: Option<i32>,
+    pub(super) interrupted: Option<bool>,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase")]
-enum Claimed {
+pub(super) enum Claimed {
     NotApplied,
     Unknown,
 }
@@ -137,7 +140,7 @@ impl Begin<'_> {
 impl Session {
     pub async fn begin(&self, request: Begin<'_>, call: Option<Id>) -> Result<Reply, CallError> {
         let (sensitive, input) = (request.sensitive, request.input.unwrap_or(RawValue::NULL));
-        let peek = request.peek == Some(true);
+        let (peek, watch) = (request.peek == Some(true), request.watch == Some(true));
         let ask = request.check(call.unwrap_or_else(|| self.writer.journal().ambient().random_id()))?;
 
         self.note_sensitive(sensitive).await?;
@@ -186,9 +189,11 @@ impl Session {
                             purpose,
                             this_try,
                         });
-                        reply(
-                            json!({"action": action, "token": token, "idempotencyKey": idempotency_key, "id": this_try.id}),
-                        )
+                        let mut go = json!({"action": action, "token": token, "idempotencyKey": idempotency_key, "id": this_try.id});
+                        if watch && let Ok(port) = self.workers.port() {
+                            go["watchPort"] = port.into();
+                        }
+                        reply(go)
                     }
                     Begun::NotBefore(time) => {
                         self.sleep_until(time, LOOK_AGAIN).await?;
@@ -297,6 +302,7 @@ impl Session {
             interrupted,
             hidden,
         };
+        let failed_with = request.exit_code;
         let may_stop = stops || repeats.is_some();
         let noted = self.writer.commit(format!("step/{key}"), move |history| {
             if history.calls.contains_key(&call) {
@@ -324,8 +330,10 @@ impl Session {
                     begin::escalate(history, RequestKind::UnknownEffect, (&key, input, None), &moment).0,
                 );
             }
-            let differs =
-                |it: &crate::journal::Failure| failures::are_of_different_types(&it.message, &message);
+            let differs = |it: &Failure| {
+                failures::are_of_different_types(&it.message, &message)
+                    || it.exit_code.zip(failed_with).is_some_and(|(before, now)| before != now)
+            };
             if let Some(doubt) = repeats.filter(|doubt| *doubt == Doubt::NotRebuilt && !interrupted)
                 && history.failures.get(&key, id).is_some_and(differs)
             {

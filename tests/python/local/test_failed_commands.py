@@ -1,5 +1,7 @@
 """A resumed script takes the branch that it took before, and what ended an attempt is tried again."""
 
+import sys
+
 import pytest
 
 ESCALATED = 3
@@ -9,6 +11,34 @@ flaky() { agentrun step "$@" -- sh -c 'echo "$0" >>log; echo "said in $1"; [ "$1
   "$1" "$AGENTRUN_ATTEMPT" "${CODE:-69}"; }
 pay() { agentrun step "$1" --effect once -- sh -c 'echo "$0" >>log' "$1"; }
 die_once() { [ "$AGENTRUN_ATTEMPT" != 1 ] || kill -9 $$; }
+"""
+
+WORKER = """
+import multiprocessing, os, time
+import agentrun_client as agentrun
+
+first = os.environ["AGENTRUN_ATTEMPT"] == "1"
+
+@agentrun.step("search")
+def search():
+    print("search", file=open("log", "a"), flush=True)
+    time.sleep(600 if first else 0)
+
+@agentrun.effect("pay/{method}")
+def pay(method):
+    print(method, file=open("log", "a"), flush=True)
+
+def main():
+    worker = multiprocessing.Process(target=search)
+    worker.start()
+    worker.join(3)
+    worker.terminate()
+    worker.join()
+    pay("wallet" if worker.exitcode else "card")
+    if first:
+        os.kill(os.getpid(), 9)
+
+agentrun.run(main)
 """
 
 
@@ -23,12 +53,28 @@ def test_a_failure_that_the_script_went_past_gives_its_code_and_output_again(loc
     assert local.lines("log") == ["card", "wallet", "69 said in 1"]
 
 
-def test_a_verb_that_timed_out_times_out_again(local):
-    slow = """agentrun step slow -- sh -c 'touch begun; [ "$AGENTRUN_ATTEMPT" != 1 ] || sleep 600'"""
-    script = f"timeout 3 {slow} || {{ code=$?; pay wallet; }}; die_once; echo $code >>log"
-    assert run(local, script).code == 0
-    assert (local.directory / "begun").exists()
-    assert local.lines("log") == ["wallet", "124"]
+@pytest.mark.parametrize(("signal", "code"), [("TERM", "124"), ("KILL", "137")])
+@pytest.mark.parametrize("flags", ["", "--effect idempotent"])
+def test_a_verb_that_timed_out_times_out_again(local, flags, signal, code):
+    work = 'echo slow >>log; [ "$AGENTRUN_ATTEMPT" != 1 ] || sleep 600'
+    slow = f"agentrun step slow {flags} -- sh -c '{work}'"
+    script = f"timeout -s {signal} 3 {slow} || {{ code=$?; pay wallet; }}; die_once; echo $code >>log"
+    # An effect that was cut short stays in doubt.
+    assert run(local, script).code == (ESCALATED if flags else 0)
+    assert local.lines("log") == ["slow", "wallet", code]
+
+
+def test_a_step_that_is_not_killed_again_and_succeeds_is_put_to_a_person(local):
+    killed = """agentrun step big -- sh -c '[ "$AGENTRUN_ATTEMPT" != 1 ] || kill -9 $PPID'"""
+    ended = run(local, f"if {killed}; then pay card; else pay wallet; fi; die_once")
+    assert (ended.code, local.status()["reason"]) == (ESCALATED, "ReplayDiverged")
+    assert local.lines("log") == ["wallet"]
+
+
+def test_a_python_worker_that_its_parent_gave_up_on_is_given_up_on_again(local):
+    (local.directory / "agent.py").write_text(WORKER)
+    assert local.run([sys.executable, "agent.py"], "--set", "budget.failures=1").code == 0
+    assert local.lines("log") == ["search", "wallet"]
 
 
 @pytest.mark.parametrize(

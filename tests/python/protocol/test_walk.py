@@ -71,7 +71,7 @@ def effects(runtime):
     assert first == again
     runtime.call("completeStep", {"token": first["token"]})
 
-    ship = {"key": "ship", "effect": "reconcile", "timeout": "1ms"}
+    ship = {"key": "ship", "effect": "reconcile", "timeout": "1ms", "watch": True}
     runtime.call("failStep", {"token": begin(runtime, "run", **ship), "outcome": "unknown"})
     runtime.call("failStep", {"token": begin(runtime, "reconcile", **ship), "outcome": "notApplied"})
     runtime.call("completeStep", {"token": begin(runtime, "run", **ship)})

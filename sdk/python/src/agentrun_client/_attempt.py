@@ -20,6 +20,7 @@ from ._causes import Causes
 from ._errors import NotInRun, Stop
 from ._http import Reply
 from ._transport import Asyncio, Blocking, Transport, finish
+from ._watch import Watch
 
 # How long the runtime lets steps go on after a stop.
 _LAST_STEPS = 600.0
@@ -47,6 +48,7 @@ class Work:
         self.idempotency_key: str | None = None
         self.probing = False
         self.replayed = False
+        self.watch = Watch()
         self._usage: dict[str, float] | None = None
         self._lock = threading.Lock()
 
@@ -58,6 +60,7 @@ class Work:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.watch.release()
         self.attempt.under_way.discard(self)
         # A coroutine that is collected unfinished is closed in another context.
         with contextlib.suppress(ValueError):
@@ -135,6 +138,8 @@ class Attempt:
         # The try of `agentrun step` that started this process.
         self.parent_step = os.environ.get("AGENTRUN_STEP") or None
         self.knows_callers = True
+        # The attempt ends with this process, which `run` has been called in. Others may die on their own.
+        self.is_main = False
         self.is_first = os.environ.get("AGENTRUN_ATTEMPT") == "1"
         # Whose result each key and input has, and which key has taken over each former one.
         self.owners: dict[tuple[str, int], Snapshot] = {}
@@ -250,6 +255,8 @@ def _after_fork() -> None:
     """The connections and the steps under way are the parent's."""
     for attempt in _attempts.values():
         attempt.close()
+        for work in attempt.under_way:
+            work.watch.close()
     _attempts.clear()
     _enclosing.set(None)
 

@@ -21,12 +21,13 @@ _LONGEST_TIMEOUT = 600.0
 _HEARTBEAT_EVERY = 1.0
 
 
-def caller_of(work: Work) -> dict[str, str | None]:
+def caller_of(work: Work) -> dict[str, object]:
     """The fields of `begin` that say what a step is called from."""
     outer = work.parent
     while outer and not outer.id:
         outer = outer.parent
-    return {"within": outer.id if outer else work.attempt.parent_step, "task": graph_task()}
+    within = outer.id if outer else work.attempt.parent_step
+    return {"within": within, "task": graph_task(), "watch": not work.attempt.is_main or None}
 
 
 def _is_cancellation(error: BaseException) -> bool:
@@ -76,6 +77,8 @@ async def replay(link: Link, work: Work, failed: Any, begin_with: Callable[..., 
             print(f"agentrun: the failure of {work.key!r} cannot be rebuilt: {why}", file=sys.stderr)
     elif "cancelledWithin" in stored and not link.transport.blocks:
         error = await _cancellation(link, work, stored["cancelledWithin"] + _LEEWAY)
+    elif "killedWithin" in stored and not link.attempt.is_main:
+        await _linger(link, stored["killedWithin"] + _LEEWAY)
     if error is None and not failed["upheld"]:
         return
     error = StepFailed(failed["message"]) if error is None else error
@@ -84,17 +87,21 @@ async def replay(link: Link, work: Work, failed: Any, begin_with: Callable[..., 
     raise Carried(error) if isinstance(error, StopIteration) else error
 
 
+async def _linger(link: Link, seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        await link.transport.sleep(_HEARTBEAT_EVERY)
+        await link.call(request("POST", "/v1/heartbeat"))
+
+
 async def _cancellation(link: Link, work: Work, patience: float) -> BaseException | None:
     """A step that a timeout or a rival cancelled does not end until that has happened again."""
     import asyncio
 
     # It has nothing to record, so no Stop need wait for it.
     work.stopping = True
-    deadline = time.monotonic() + patience
     try:
-        while time.monotonic() < deadline:
-            await asyncio.sleep(_HEARTBEAT_EVERY)
-            await link.call(request("POST", "/v1/heartbeat"))
+        await _linger(link, patience)
     except asyncio.CancelledError as cancellation:
         return cancellation
     work.stopping = False

@@ -27,7 +27,7 @@ def run(main: Callable[[Any], object] | Callable[[], object]) -> None:
         attempt = current()
     except NotInRun as error:
         raise SystemExit(f"agentrun: {error}") from None
-    pid = os.getpid()
+    pid, attempt.is_main = os.getpid(), True
     attempt.causes.note_main_flow()
     if code := getattr(main, "__code__", None):
         _captured.entry_points.add(code)

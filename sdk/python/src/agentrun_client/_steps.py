@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import inspect
+import re
 import sys
 import typing
 from collections.abc import Awaitable, Callable
@@ -146,6 +147,7 @@ async def _until_settled(link: Link, step: Step, work: Work) -> Any:
 
         token, probing = begun["token"], action == "reconcile"
         work.id, work.idempotency_key, work.probing = begun.get("id"), begun["idempotencyKey"], probing
+        work.watch.start(begun.get("watchPort"), token)
         work.collect_usage()
         try:
             link.attempt.going_on()
@@ -223,8 +225,10 @@ async def _begin(link: Link, step: Step, work: Work, more: dict[str, str]) -> An
     try:
         return await link.call(asking)
     except Refused as refusal:
-        # An older runtime replays no failures, and has no use for the field.
-        if "unknown field `task`" not in str(refusal):
+        # An older runtime replays no failures, and has no use for these fields.
+        if not (
+            link.attempt.knows_callers and re.search("unknown field `(within|task|watch)`", str(refusal))
+        ):
             raise
         link.attempt.knows_callers = False
         return await _begin(link, step, work, more)

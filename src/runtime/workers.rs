@@ -1,0 +1,114 @@
+//! Notices that the process which runs a step has been killed, while the agent goes on.
+//!
+//! `timeout 60 agentrun step card ... || agentrun step wallet ...` goes past a failure that nobody is
+//! left to report. So a worker keeps a connection open while its step runs: it sends the token and a
+//! newline, and another newline once it has reported. The kernel closes a dead worker's connections
+//! before its parent hears of the death, so the failure is always recorded before what follows from it.
+
+use std::{
+    io::{self, Read},
+    net::{Ipv4Addr, TcpListener, TcpStream},
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+use serde_json::{json, value::to_raw_value};
+
+use super::{limits::is_over, session::Session, steps::FailStep};
+
+const MOST_WORKERS: usize = 4096;
+/// More than any token takes.
+const LONGEST_MESSAGE: u64 = 64 << 10;
+/// A timeout around several steps is spent on the last alone when the others replay.
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(600);
+
+struct Worker {
+    connection: TcpStream,
+    received: Vec<u8>,
+    since: Instant,
+}
+
+/// A step whose worker has died.
+struct Killed {
+    token: String,
+    /// How long a later attempt should expect to wait for the same kill.
+    within: Duration,
+}
+
+#[derive(Default)]
+struct State {
+    /// Opened for the first worker that asks.
+    listener: Option<TcpListener>,
+    alive: Vec<Worker>,
+    killed: Vec<Killed>,
+}
+
+pub struct Workers {
+    attempt_began: Instant,
+    state: Mutex<State>,
+    /// Held while deaths are recorded, so that no other call gets ahead of them.
+    recording: tokio::sync::Mutex<()>,
+}
+
+impl Workers {
+    pub fn new() -> Self {
+        Self { attempt_began: Instant::now(), state: Mutex::default(), recording: Default::default() }
+    }
+
+    /// Where on loopback a worker connects.
+    pub fn port(&self) -> io::Result<u16> {
+        let listener = &mut self.state.lock().listener;
+        let listener = match listener {
+            Some(listener) => listener,
+            None => {
+                let opened = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+                opened.set_nonblocking(true)?;
+                rustix::net::listen(&opened, MOST_WORKERS as i32)?;
+                listener.insert(opened)
+            }
+        };
+        Ok(listener.local_addr()?.port())
+    }
+
+    /// Takes in new workers and notes the dead ones. It never waits.
+    pub fn poll(&self) {
+        let State { listener: Some(listener), alive, killed } = &mut *self.state.lock() else { return };
+        while let Ok((connection, _)) = listener.accept() {
+            if alive.len() + killed.len() < MOST_WORKERS && connection.set_nonblocking(true).is_ok() {
+                alive.push(Worker { connection, received: Vec::new(), since: Instant::now() });
+            }
+        }
+        alive.retain_mut(|Worker { connection, received, since }| {
+            let room = LONGEST_MESSAGE - received.len() as u64;
+            let read = connection.take(room).read_to_end(received);
+            if read.is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock) {
+                return !received.ends_with(b"\n\n");
+            }
+            if let Some(token) = received.strip_suffix(b"\n").filter(|token| !token.ends_with(b"\n")) {
+                let within = self.attempt_began.elapsed().min(since.elapsed() + LONGEST_TIMEOUT);
+                killed.push(Killed { token: String::from_utf8_lossy(token).into(), within });
+            }
+            false
+        });
+    }
+}
+
+impl Session {
+    /// Comes before each call with which an agent can go on to other work.
+    pub(super) async fn fail_steps_of_dead_workers(&self) {
+        let _recording = self.workers.recording.lock().await;
+        self.workers.poll();
+        let killed = std::mem::take(&mut self.workers.state.lock().killed);
+        for Killed { token, within } in killed {
+            let failure = FailStep {
+                token,
+                message: "the process that ran the step was killed".into(),
+                error: to_raw_value(&json!({"killedWithin": within.as_secs() + 1})).ok(),
+                interrupted: Some(self.writer.look(is_over)),
+                ..FailStep::default()
+            };
+            // Either the token is none, or the attempt has halted, which the next call finds for itself.
+            let _ = self.fail_step(failure).await;
+        }
+    }
+}
