@@ -158,7 +158,8 @@ impl FailureReplay {
             let precedent = if is_behind {
                 // An agent that goes on from its checkpoint is making a new try. But one that read it and
                 // began from the top is not, which matters if the failure led to other work.
-                let led_to_work = failure.before_checkpoint >= Some(Sequel::Step)
+                // Clients that record no errors have always had such a call run, so only an effect stops them.
+                let led_to_work = (failure.has_error && failure.before_checkpoint >= Some(Sequel::Step))
                     || history.failures.sequel(failure) == Sequel::Effect;
                 (index + 1 == left.len() && led_to_work && !failure.overcome)
                     .then(|| repeat_or_escalate(history, ask, failure, Doubt::BeforeCheckpoint))

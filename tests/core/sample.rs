@@ -1,7 +1,7 @@
 //! A journal of format 1, as a release stored it, opens in every later release.
 //!
-//! `AGENTRUN_WRITE_SAMPLE=1 cargo test --test core sample::a_new` writes the samples anew. Once the
-//! format is released, a failure here is a fault of the code and never of the sample.
+//! The samples are released, so a failure here is a fault of the code and never of a sample. `write` and
+//! `write_effects` make the calls that they were made with.
 
 use std::{fs, path::Path, sync::Arc};
 
@@ -126,15 +126,6 @@ fn copy(from: &Path, to: &Path) {
     }
 }
 
-fn keep_if_asked(folder: &Path, sample: &str) {
-    if std::env::var_os("AGENTRUN_WRITE_SAMPLE").is_some() {
-        if Path::new(sample).exists() {
-            fs::remove_dir_all(sample).unwrap();
-        }
-        copy(folder, sample.as_ref());
-    }
-}
-
 #[tokio::test]
 async fn the_stored_sample_resumes() {
     let folder = tempfile::tempdir().unwrap();
@@ -164,7 +155,6 @@ async fn the_stored_sample_resumes_from_its_slots_alone_and_from_its_pack_alone(
 async fn a_new_journal_holds_what_the_sample_does() {
     let folder = tempfile::tempdir().unwrap();
     write(folder.path()).await;
-    keep_if_asked(folder.path(), SAMPLE);
     assert_resumes(&open(folder.path()).await).await;
 }
 
@@ -228,6 +218,5 @@ async fn a_new_encrypted_journal_holds_what_its_sample_does() {
     let folder = tempfile::tempdir().unwrap();
     let scene = scene_on(Arc::new(DirectoryStore::new(folder.path())), Some(KEY)).await;
     write_effects(&scene).await;
-    keep_if_asked(folder.path(), ENCRYPTED);
     assert_effects_resume(&scene).await;
 }

@@ -147,3 +147,28 @@ async fn a_peek_begins_nothing() {
     agent.perform(&pay, json!(1)).await;
     assert_eq!(agent.ask(&peek).await, replay(json!(1)));
 }
+
+#[tokio::test]
+async fn a_call_after_the_checkpoint_was_read_is_a_new_try_unless_work_depends_on_the_failure() {
+    let (with_error, wallet) = (json!({"error": 1}), effect("wallet", "once"));
+    for (more, sequel, is_new) in [
+        (&with_error, None, true),
+        (&with_error, Some(plain("cache")), false),
+        (&json!({}), Some(plain("cache")), true),
+        (&json!({}), Some(wallet), false),
+    ] {
+        let scene = Scene::new().await;
+        let agent = scene.agent().await;
+        fail(&agent, &plain("fetch"), more.clone()).await;
+        if let Some(sequel) = &sequel {
+            agent.perform(sequel, json!(1)).await;
+        }
+        agent.checkpoint("one", json!(1)).await;
+
+        let resumed = scene.next().await;
+        resumed.run().await;
+        let begun = resumed.ask(&plain("fetch")).await;
+        assert_eq!(resumed.finish(&begun, json!(2)).await.ok()["recorded"], is_new, "{more} {sequel:?}");
+        assert_eq!(scene.pending().await.is_empty(), is_new);
+    }
+}

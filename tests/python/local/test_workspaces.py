@@ -98,7 +98,7 @@ def test_a_user_without_privileges_resumes_read_only_files_and_keeps_the_run_pri
     # pytest's own folders, and perhaps the binary's, are closed to other users.
     with tempfile.TemporaryDirectory() as name, Local(name) as local:
         home, user = Path(name), {}
-        monkeypatch.setenv("AGENTRUN_BINARY", shutil.copy(binary(), home / "agentrun"))
+        monkeypatch.setenv("AGENTRUN_BINARY", str(shutil.copy(binary(), home / "agentrun")))
         if os.geteuid() == 0:
             os.chown(home, NOBODY, NOBODY)
             user = {"user": NOBODY, "group": NOBODY, "extra_groups": []}
