@@ -103,7 +103,8 @@ pub fn after_final_save(pod: &Pod, exit: Cause) -> Option<Cause> {
     let (Some(spec), Some(status)) = (&pod.spec, &pod.status) else { return Some(exit) };
     let files = spec.init_containers.iter().flatten().find(|container| container.name == CONTAINER);
     let Some(files) = files.filter(|_| exit.reason == EndReason::Completed) else { return Some(exit) };
-    if !has_word(files, SAVE_AT_EXIT) {
+    // A webhook may have added a container since, such as a proxy, which keeps the sidecars running.
+    if !has_word(files, SAVE_AT_EXIT) || spec.containers.len() > 1 {
         let note = ". Unless it called `complete`, files written since its last commit were not saved: \
                     give its container a `command`";
         let is_supervised = spec.containers.iter().any(|container| has_word(container, SUPERVISE));

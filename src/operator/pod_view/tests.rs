@@ -133,3 +133,25 @@ fn an_exit_with_0_is_a_failure_if_the_stop_hook_has_run() {
     assert_eq!(reason("all done"), EndReason::Completed);
     assert_eq!(reason(&format!("step 4 of 100{STOPPED_MARK}\nbye")), EndReason::Error);
 }
+
+#[test]
+fn a_last_save_is_awaited_only_if_no_injected_container_keeps_it_from_beginning() {
+    let agent_state = |containers: Value| {
+        let pod = json!({
+            "metadata": {"annotations": {AGENT_ANNOTATION: "agent"}},
+            "spec": {
+                "initContainers": [{"name": "agentrun-files", "command": ["--save-at-exit"]}],
+                "containers": containers,
+            },
+            "status": {
+                "phase": "Running",
+                "initContainerStatuses": [container(RUNTIME_CONTAINER, running(0), 0)],
+                "containerStatuses": [container("agent", ended(0, 1, 2), 0)],
+            },
+        });
+        of(&serde_json::from_value(pod).unwrap()).agent
+    };
+    assert!(agent_state(json!([{"name": "agent"}])).is_running());
+    let meshed = agent_state(json!([{"name": "agent"}, {"name": "istio-proxy"}]));
+    assert!(matches!(meshed, AgentState::Exited(exit) if exit.message.contains("were not saved")));
+}
