@@ -17,6 +17,7 @@ from . import _exit
 from ._ahead import Ahead
 from ._captured import Snapshot
 from ._causes import Causes
+from ._changes import Arguments
 from ._errors import NotInRun, Stop
 from ._http import Reply
 from ._transport import Asyncio, Blocking, Transport, finish
@@ -48,6 +49,7 @@ class Work:
         self.idempotency_key: str | None = None
         self.probing = False
         self.replayed = False
+        self.arguments = Arguments({})
         self.watch = Watch()
         self._usage: dict[str, float] | None = None
         self._lock = threading.Lock()

@@ -101,6 +101,7 @@ class _Definition:
         if self.uses:
             options = {**options, "uses": [template.fill(arguments) for template in self.uses]}
         step = Step(key, encoded, self.function, args, kwargs, self.hint, options, self.probe)
+        step.given = self.naming.counted(arguments)
         captures = self.naming.captures
         step.holds = captures.snapshot(self.naming.instance(arguments))
         if captures.suffix:
@@ -126,7 +127,7 @@ def literal_step(
     _check_function(function)
     given = {"args": list(args), "kwargs": kwargs}
     encoded = encode(given, INPUT, f"the input of the step {check_key(key)!r}", "arguments")
-    return Step(key, encoded, function, args, kwargs, _returns(function))
+    return Step(key, encoded, function, args, kwargs, _returns(function), given=given)
 
 
 @overload

@@ -96,9 +96,8 @@ class Naming:
         is_left_out = not (isinstance(receiver, type) or _classes.family(type(receiver)))
         return receiver if is_left_out and self._receiver not in self._ignore else None
 
-    def identify(self, arguments: dict[str, Any]) -> tuple[str, bytes]:
-        """The key, and the input as JSON."""
-        key = self.name if self._template is None else self._template.fill(arguments)
+    def counted(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        """The arguments that are input."""
         counted = {name: value for name, value in arguments.items() if name not in self._ignore}
         if self._rest in counted and self._ignore:
             rest = counted[self._rest].items()
@@ -112,6 +111,12 @@ class Naming:
                 del counted[self._receiver]
                 if self._template is None:
                     counted[self._receiver] = kind.__name__
+        return counted
+
+    def identify(self, arguments: dict[str, Any]) -> tuple[str, bytes]:
+        """The key, and the input as JSON."""
+        key = self.name if self._template is None else self._template.fill(arguments)
+        counted = self.counted(arguments)
         try:
             encoded = encode(counted, INPUT, f"the input of the step {key!r}", "arguments")
         except UnstorableValue as error:

@@ -6,13 +6,14 @@ import contextlib
 import inspect
 import re
 import sys
+import threading
 import typing
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote
 
-from . import _classes, _exit, _failures
+from . import _changes, _classes, _exit, _failures
 from ._attempt import Link, Work, enclosing
 from ._captured import Snapshot, first_difference
 from ._classify import classify
@@ -53,6 +54,8 @@ class Step:
     former_key: str | None = None
     # The ids of the failures that an effect is an answer to.
     answers: list[str] = field(default_factory=list)
+    # The arguments that `input` was made from.
+    given: dict[str, Any] = field(default_factory=dict)
 
     @property
     def owner(self) -> str:
@@ -62,7 +65,7 @@ class Step:
 async def perform(link: Link, step: Step) -> Any:
     if "effect" not in step.options and any(outer.probing for outer in enclosing()):
         # A recorded "not found" would answer every later probe too, and have the effect repeated.
-        return (await _execute(link, step, probing=False))[1]
+        return (await _execute(link, step, _changes.Arguments({}), probing=False))[1]
     attempt = link.attempt
     step.answers, went_on = attempt.causes.before_step(step.key, is_effect="effect" in step.options)
     # Of the functions that shared a key, the first to be called has recorded its result there.
@@ -99,7 +102,7 @@ async def _replay_or_run(link: Link, step: Step) -> Any:
     attempt = link.attempt
     is_ordinary = not (step.options or attempt.closing or attempt.stopped)
     if is_ordinary and (recorded := attempt.ahead.take(step.key, step.input)):
-        return decode(recorded["result"], step.hint, step.owner, "result")
+        return _replayed(step, recorded["result"])
     work = Work(link, step.key, is_effect="effect" in step.options)
     effects = attempt.effects
     try:
@@ -119,8 +122,15 @@ async def _replay_or_run(link: Link, step: Step) -> Any:
             del effects[step.key]
 
 
+def _replayed(step: Step, recorded: Any, *, has_run: bool = False) -> Any:
+    """A step that has run, and lost to another run of itself, has already changed its arguments."""
+    result = _changes.repeat(recorded, None if has_run else step.given, step.input, step.key)
+    return decode(result, step.hint, step.owner, "result")
+
+
 async def _until_settled(link: Link, step: Step, work: Work) -> Any:
     declined: dict[str, str] = {}
+    has_run, work.arguments = False, _changes.Arguments(step.given)
     while True:
         begun, declined = await _begin(link, step, work, declined), {}
         if begun["action"] == "run" and step.former_key and not link.attempt.is_first:
@@ -135,7 +145,7 @@ async def _until_settled(link: Link, step: Step, work: Work) -> Any:
             work.replayed = True
             if not step.options:
                 await link.attempt.ahead.refill(lambda: _recorded_after(link, step.key))
-            return decode(begun["result"], step.hint, step.owner, "result")
+            return _replayed(step, begun["result"], has_run=has_run)
         link.attempt.ahead.drop()
         if action == "stop":
             await link.stop(begun.get("message"))
@@ -151,7 +161,8 @@ async def _until_settled(link: Link, step: Step, work: Work) -> Any:
         work.collect_usage()
         try:
             link.attempt.going_on()
-            encoded, result = await _execute(link, step, probing)
+            has_run = True
+            encoded, result = await _execute(link, step, work.arguments, probing)
         except GeneratorExit:
             raise
         except BaseException as error:
@@ -242,20 +253,27 @@ async def _begin(link: Link, step: Step, work: Work, more: dict[str, str]) -> An
         raise
 
 
-async def _execute(link: Link, step: Step, probing: bool) -> tuple[bytes, Any]:
+async def _execute(link: Link, step: Step, arguments: _changes.Arguments, probing: bool) -> tuple[bytes, Any]:
     function = step.probe if probing and step.probe else step.function
+    arguments.start()
     try:
-        value = await _call(link, step, function, probing)
+        value = await _call(link, step, function, arguments, probing)
     except BaseException as error:
         _refuse_to_pass(link, step, error)
         raise
     if probing and (value is None or value is False) and not _promises(step.hint, value):
         raise ValueError(f"the probe returned {value}; it must return the result or raise NotApplied")
     local_to = f"{_classes.module_of(function)}:{getattr(function, '__qualname__', '')}"
-    return round_trip(value, step.hint, step.owner, "result", local_to)
+    encoded, result = round_trip(value, step.hint, step.owner, "result", local_to)
+    thread, around = threading.get_ident(), set(enclosing())
+    others = link.attempt.under_way.copy() - around
+    beside = [work.arguments for work in others if work.thread != thread]
+    return arguments.record(encoded, beside, local_to), result
 
 
-async def _call(link: Link, step: Step, function: Callable[..., Any], probing: bool) -> Any:
+async def _call(
+    link: Link, step: Step, function: Callable[..., Any], arguments: _changes.Arguments, probing: bool
+) -> Any:
     if probing and not link.transport.blocks and not is_async(function):
         import asyncio
 
@@ -267,7 +285,7 @@ async def _call(link: Link, step: Step, function: Callable[..., Any], probing: b
             raise Carried(error) from None
     if type(value) not in (str, dict, list) and inspect.isawaitable(value):
         if not link.transport.blocks:
-            value = await value
+            value = await arguments.watch(value)
         elif probing:
             value = _await_elsewhere(value)
         else:
