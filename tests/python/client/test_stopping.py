@@ -249,3 +249,28 @@ def test_an_agent_that_swallows_sigterm_does_not_complete_the_run(live):
     """
     assert ending(as_agent(live, source)) == (143, "")
     assert agentrun.call("open", os.getpid) == os.getpid()
+
+
+def test_a_forked_child_dies_of_sigterm_though_it_runs_no_python_code(local):
+    ended = local.run("""
+        import multiprocessing, time
+        import agentrun_client as agentrun
+
+        def main():
+            context = multiprocessing.get_context("fork")
+            codes = []
+            # Neither a child that has only just been forked, nor one that is busy in C, runs a handler.
+            for pause in (0, 0, 0, 0.3):
+                child = context.Process(target=sum, args=(range(10**12),))
+                child.start()
+                time.sleep(pause)
+                child.terminate()
+                child.join(5)
+                codes.append(child.exitcode)
+                child.kill()
+            print(*codes, file=open("codes", "w"), flush=True)
+
+        agentrun.run(main)
+    """)
+    assert ended.code == 0, ended.stderr
+    assert local.lines("codes") == ["-15 -15 -15 -15"]

@@ -131,6 +131,32 @@ def _leave(code: int) -> NoReturn:
     raise SystemExit(code)
 
 
+def _keep_from_children(handler: Callable[..., None]) -> None:
+    """Gives a forked child the default for SIGTERM, on which `multiprocessing` relies to end it.
+
+    A handler runs only between Python's instructions, so a child that waits or computes in C would live
+    on. And Python drops a signal that arrives during the fork, so it is blocked until the default is back.
+    """
+    forking = threading.local()
+
+    def before() -> None:
+        is_ours = signal.getsignal(signal.SIGTERM) is handler
+        forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM]) if is_ours else None
+
+    def after(*, in_child: bool) -> None:
+        if (mask := getattr(forking, "mask", None)) is not None:
+            if in_child:
+                signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(
+            before=before,
+            after_in_parent=lambda: after(in_child=False),
+            after_in_child=lambda: after(in_child=True),
+        )
+
+
 @contextlib.contextmanager
 def _sigterm(attempt: Attempt) -> Iterator[threading.Event]:
     """On SIGTERM no step begins, and the agent exits as soon as no effect is under way.
@@ -159,6 +185,7 @@ def _sigterm(attempt: Attempt) -> Iterator[threading.Event]:
             attempt.after_effect = None
             raise _exit.Terminated(_exit.TERMINATED)
 
+    _keep_from_children(handle)
     signal.signal(signal.SIGTERM, handle)
     try:
         yield terminated
