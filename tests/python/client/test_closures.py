@@ -148,3 +148,16 @@ def test_a_clash_that_no_key_can_settle_is_refused(live, kind):
 def test_equal_or_ignored_objects_share_a_result(live):
     assert [Model("a").ask(), Model("a").ask(), asker(Model("a"))(), asker(Model("a"))()] == ["a"] * 4
     assert [asker(Model(name), key="shared", ignore=["model"])() for name in "bc"] == ["b", "b"]
+
+
+def test_call_refuses_one_key_for_functions_that_hold_different_things(live):
+    def summarise(page):
+        return agentrun.call("summary", lambda: page["text"].upper())
+
+    assert summarise({"text": "a"}) == summarise({"text": "a"}) == "A"
+    with pytest.raises(agentrun.Permanent, match=r"'page'.*in the key or by an argument$"):
+        summarise({"text": "b"})
+
+    assert agentrun.call("name", Path("a").as_posix) == "a"
+    with pytest.raises(agentrun.Permanent, match="their instance"):
+        agentrun.call("name", Path("b").as_posix)

@@ -15,7 +15,7 @@ from typing import Any, NoReturn, Protocol
 
 from . import _exit
 from ._ahead import Ahead
-from ._captured import Snapshot
+from ._captured import Held, Snapshot
 from ._causes import Causes
 from ._changes import Arguments
 from ._errors import NotInRun, Stop
@@ -146,6 +146,8 @@ class Attempt:
         # Whose result each key and input has, and which key has taken over each former one.
         self.owners: dict[tuple[str, int], Snapshot] = {}
         self.heirs: dict[str, str] = {}
+        # What the functions that were given to `call` have captured, by the variable's name.
+        self.captured: dict[str, Held] = {}
         self.after_effect: Callable[[], None] | None = None
         # Why the runtime has stopped the attempt, and why this process begins no more steps.
         self.stopped: str | None = None

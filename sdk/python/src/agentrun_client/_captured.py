@@ -118,6 +118,26 @@ class Captures:
         return {**self._read[1], "self": known[1]}
 
 
+def of_call(function: Callable[..., Any], latest: dict[str, Held]) -> Snapshot:
+    """What the function of a `call` holds, as in `call("summary", lambda: summarise(page))`.
+
+    It is a new function each time. `latest` has the variables of the calls before, so that a large
+    object that all of them capture is read only once.
+    """
+    snapshot = {}
+    for name, value, is_changed in _variables(function):
+        # What the function itself changes is a counter or a log.
+        if is_changed or isinstance(value, types.FunctionType) or _CREDENTIAL.search(name):
+            continue
+        known = latest.get(name)
+        if not (known and known.original and known.original() is value):
+            known = latest[name] = _hold(value)
+        # Data is told apart by its digest, and need not be kept alive for the whole attempt.
+        is_data = isinstance(value, str | bytes | list | tuple | dict)
+        snapshot[name] = Held(known.digest, None) if is_data and known.digest else known
+    return snapshot
+
+
 def _variables(
     function: Any, prefix: str = "", seen: tuple[object, ...] = (), *, with_empty: bool = False
 ) -> Iterator[tuple[str, Any, bool]]:

@@ -7,7 +7,7 @@ import inspect
 from collections.abc import Callable, Iterable
 from typing import Any, Concatenate, Literal, ParamSpec, Protocol, TypeVar, cast, overload
 
-from . import _classes
+from . import _captured, _classes
 from ._attempt import current
 from ._encode import INPUT, encode
 from ._errors import Stale
@@ -127,7 +127,9 @@ def literal_step(
     _check_function(function)
     given = {"args": list(args), "kwargs": kwargs}
     encoded = encode(given, INPUT, f"the input of the step {check_key(key)!r}", "arguments")
-    return Step(key, encoded, function, args, kwargs, _returns(function), given=given)
+    step = Step(key, encoded, function, args, kwargs, _returns(function), given=given, can_ignore=False)
+    step.holds = _captured.of_call(function, current().captured)
+    return step
 
 
 @overload

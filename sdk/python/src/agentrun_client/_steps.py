@@ -50,6 +50,8 @@ class Step:
     probe: Callable[..., Any] | None = None
     # What the function holds that is in neither the key nor the input.
     holds: Snapshot = field(default_factory=dict)
+    # Whether it was declared in a way that takes `ignore`.
+    can_ignore: bool = True
     # The key without the function's captured data, under which an earlier client has recorded it.
     former_key: str | None = None
     # The ids of the failures that an effect is an answer to.
@@ -94,7 +96,11 @@ def _refuse_clash(step: Step, first: Snapshot) -> None:
         raise Permanent(
             f"two functions that differ in {differs} have the key {step.key!r} and the same input, and would "
             "share one result. Tell them apart in the key or by an argument"
-            + ("" if name == "code" else f", or if they may share it, give the step {way_out}")
+            + (
+                f", or if they may share it, give the step {way_out}"
+                if step.can_ignore and name != "code"
+                else ""
+            )
         )
 
 
