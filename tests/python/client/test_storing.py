@@ -185,8 +185,8 @@ def test_a_generic_model_keeps_its_arguments_though_this_process_never_wrote_the
         "value": {"items": []},
     }
     assert repr(read(tree)) == f"Page[{arguments}](items=[])"
-    with pytest.raises(agentrun.UnreadableValue, match=r"Page\[Absent\], which cannot be made"):
-        read(renamed(tree, "client.shapes:Page[Absent]"))
+    with pytest.raises(agentrun.UnreadableValue, match=r"Page\[NeverDefined\], which cannot be made"):
+        read(renamed(tree, "client.shapes:Page[NeverDefined]"))
 
 
 def test_a_result_that_belies_its_annotation_comes_back_as_it_was_returned(live):
