@@ -389,3 +389,50 @@ def test_a_retry_leads_to_a_way_out_of_a_failure_that_is_replayed_for_ever(local
     assert_diverged(local, run(local, body), '"card"')
     local.decide("resolve", "--not-applied")
     assert run(local, body).outputs == "card"
+
+
+def test_a_retry_loop_keeps_its_failures_if_another_task_fails_as_its_result_is_recorded(local):
+    ended = local.run("""
+        import asyncio, os
+        import agentrun_client as agentrun
+        from agentrun_client._transport import Asyncio
+
+        is_first = os.environ["AGENTRUN_ATTEMPT"] == "1"
+        began, recorded, send = asyncio.Event(), asyncio.Event(), Asyncio.send_once
+
+        async def never_hear_of_the_result(self, request, deadline):
+            reply = await send(self, request, deadline)
+            if is_first and b"/v1/steps/complete" in request and not recorded.is_set():
+                recorded.set()
+                await asyncio.Event().wait()
+            return reply
+
+        Asyncio.send_once = never_hear_of_the_result
+
+        @agentrun.step(ignore=["fails"])
+        async def flaky(fails):
+            if fails:
+                raise ValueError("not yet")
+
+        async def retry():
+            await began.wait()
+            for tries in range(3):
+                try:
+                    await flaky(tries < 2)
+                    return tries
+                except ValueError:
+                    pass
+
+        @agentrun.step
+        async def fragile():
+            began.set()
+            if is_first:
+                await recorded.wait()
+                raise OSError("an outage")
+
+        async def main():
+            return (await asyncio.gather(fragile(), retry()))[1]
+
+        agentrun.run(main)
+    """)
+    assert ended.outputs == 2, ended.stderr

@@ -56,6 +56,8 @@ class Step:
     former_key: str | None = None
     # The ids of the failures that an effect is an answer to.
     answers: list[str] = field(default_factory=list)
+    # Whether its function has returned, so that its result may be in the journal.
+    has_result: bool = False
     # The arguments that `input` was made from.
     given: dict[str, Any] = field(default_factory=dict)
 
@@ -81,7 +83,9 @@ async def perform(link: Link, step: Step) -> Any:
     except BaseException as error:
         if claim and attempt.owners.get(claim) is step.holds:
             del attempt.owners[claim]
-        if "effect" in step.options and not isinstance(error, NotApplied | Stale | Stop):
+        # A result may be recorded though its task is cancelled. If the failures before it were then
+        # dropped, a resumed retry loop would get that result at its first try.
+        if step.has_result or ("effect" in step.options and not isinstance(error, NotApplied | Stale | Stop)):
             went_on()
         raise
     went_on()
@@ -169,6 +173,7 @@ async def _until_settled(link: Link, step: Step, work: Work) -> Any:
             link.attempt.going_on()
             has_run = True
             encoded, result = await _execute(link, step, work.arguments, probing)
+            step.has_result = True
         except GeneratorExit:
             raise
         except BaseException as error:
