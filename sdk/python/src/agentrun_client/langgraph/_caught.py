@@ -2,18 +2,22 @@
 
 Run again, the call might succeed, and the caller would take a second branch after the first. An
 error is saved only once the caller goes on: saved at once, each failing attempt would count as progress.
+A call that a timeout or a rival cancelled is treated alike: it waits to be cancelled again.
 """
 
 import asyncio
 import base64
 import json
 import threading
+import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.errors import GraphBubbleUp
 
+from .. import aio
 from .._attempt import current
 from .._errors import Permanent, UnstorableValue, describe, leaves
 from ._encoding import dump, load, reading
@@ -25,6 +29,10 @@ from ._run_saver import RunSaver
 _MOST_FORGOTTEN = 5
 # Stands for the task's id if the program itself makes the call.
 PROGRAM = "program"
+# A call waits this many seconds longer for its cancellation than it did the first time.
+_LEEWAY = 5.0
+# A timeout around several calls is spent on the last alone when the others replay.
+_LONGEST_TIMEOUT = 600.0
 
 
 @dataclass
@@ -38,6 +46,9 @@ class Made:
     # The asyncio task or the thread that made it.
     flow: object
     error: BaseException | None = None
+    began: float = field(default_factory=time.monotonic)
+    # If it was cancelled, how many seconds a later attempt should wait for that to happen again.
+    cancelled_within: float | None = None
 
 
 def flow() -> object:
@@ -65,12 +76,47 @@ class Caught:
             current().observers.add(self)
         return error
 
+    def was_cancelled(self, made: Made) -> bool:
+        return made.slot.cancelled_within is not None
+
+    async def await_cancellation(self, made: Made) -> None:
+        """Returns only if the call is to be made: its caller has never gone past a cancellation of it."""
+        if (patience := made.slot.cancelled_within) is None:
+            return
+        with self._lock:
+            self._saved.setdefault(made.task, []).append(made)
+        current().observers.add(self)
+        while time.monotonic() < made.began + patience + _LEEWAY:
+            await asyncio.sleep(1)
+            await aio.heartbeat()
+        made.slot.cancelled_within = None
+        await asyncio.to_thread(self._saver.save_now, made.entry)
+        raise self._saver.fail(
+            Permanent(
+                "the agent cancelled a call of a graph or a task and went on, but does not cancel it in this "
+                "attempt, and so may take another branch. A retry lets the call run"
+            )
+        )
+
     def failed(self, made: Made, error: BaseException | None) -> None:
-        if isinstance(error, Exception) and not isinstance(error, GraphBubbleUp):
-            made.error = error
-            with self._lock:
-                self._open.setdefault(made.task, []).append(made)
-            current().observers.add(self)
+        attempt = current()
+        if isinstance(error, asyncio.CancelledError):
+            if attempt.stopped or attempt.closing or self.was_cancelled(made):
+                return
+            now = time.monotonic()
+            made.cancelled_within = round(min(now - attempt.began, now - made.began + _LONGEST_TIMEOUT), 3)
+        elif not isinstance(error, Exception) or isinstance(error, GraphBubbleUp):
+            return
+        made.error = error
+        with self._lock:
+            self._open.setdefault(made.task, []).append(made)
+        attempt.observers.add(self)
+
+    def keep_cancellations(self, config: RunnableConfig) -> None:
+        """The task is about to ask something, so it has gone past the calls that it cancelled."""
+        task_id = config["configurable"][TASK_ID]
+        if any(it.cancelled_within is not None for it in self._open.get(task_id, ())):
+            self.went_on(task_id, only=flow())
 
     def going_on(self) -> None:
         task_id = (var_child_runnable_config.get() or {}).get("configurable", {}).get(TASK_ID)
@@ -104,7 +150,13 @@ class Caught:
         with self._lock:
             for caller in list(self._open) if task_id is None else [task_id]:
                 for made in self._failed(caller, only):
-                    made.slot.error = self._encoded(made.error)
+                    if made.cancelled_within is None:
+                        made.slot.error = self._encoded(made.error)
+                    elif task_id is None and caller != PROGRAM:
+                        # LangGraph may have cancelled it, along with its task.
+                        continue
+                    else:
+                        made.slot.cancelled_within = made.cancelled_within
                     self._saved.setdefault(caller, []).append(made)
                     puts |= made.entry()
         if puts:
@@ -140,8 +192,13 @@ class Caught:
         with self._lock:
             self._open.pop(task_id, None)
             for made in self._saved.pop(task_id, []):
-                if made.slot.forgotten < _MOST_FORGOTTEN and any(it is made.error for it in _causes(error)):
-                    made.slot.error, made.slot.forgotten = None, made.slot.forgotten + 1
+                if self.was_cancelled(made):
+                    is_cause = any(isinstance(it, asyncio.CancelledError) for it in _causes(error))
+                else:
+                    is_cause = any(it is made.error for it in _causes(error))
+                if made.slot.forgotten < _MOST_FORGOTTEN and is_cause:
+                    made.slot.error = made.slot.cancelled_within = None
+                    made.slot.forgotten += 1
                     puts |= made.entry()
         return puts
 

@@ -71,6 +71,7 @@ def describe(
         within=step.key if step else None,
         checkpointer=graph.checkpointer or None,
         is_last=is_last,
+        captured=identity.captured_by_nodes(graph.nodes),
     )
 
 
@@ -116,7 +117,11 @@ class Course:
         if error := self._supervisor.calls.caught.replay(self._made):
             raise error
 
-    def failed(self, error: Exception) -> None:
+    async def await_cancellation(self) -> None:
+        """Does not return if the program cancelled this call in an earlier attempt, and went on."""
+        await self._supervisor.calls.caught.await_cancellation(self._made)
+
+    def failed(self, error: BaseException) -> None:
         # A step around the call replays its own failure.
         if error is not self._made.error and self._record.within is None:
             self._supervisor.calls.caught.failed(self._made, error)

@@ -1,11 +1,13 @@
 """What tells one call from another, where the order of calls may differ between attempts."""
 
+import contextlib
 import dataclasses
 import enum
 import gc
 import hashlib
 import inspect
 import json
+import re
 import sys
 from collections import deque
 from collections.abc import Collection, Iterator, Mapping
@@ -25,6 +27,10 @@ from ._plain import plain
 T = TypeVar("T")
 
 _DEEPEST = 32
+# What a function has captured is no input, and may be large or hold cycles.
+_DEEPEST_CAPTURED = 5
+# A rotated credential does not make another call.
+_CREDENTIAL = re.compile(r"api_?key|token$|secret|password", re.IGNORECASE)
 # Where ToolNode puts the id of the call that a tool is serving.
 _TOOL_CALL = "lc_tool_call_id"
 
@@ -84,6 +90,40 @@ def _captured(function: Any) -> Iterator[Any]:
             yield cell.cell_contents
         except ValueError:
             continue
+
+
+def variables(runnable: Any) -> dict[str, Any]:
+    """What a node or a task has besides its input: its closure, defaults, `self` and bound arguments."""
+    if (function := _function(runnable)) is None:
+        return {}
+    found: dict[str, Any] = {"*defaults": function.__defaults__, **(function.__kwdefaults__ or {})}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with contextlib.suppress(ValueError):
+            found[name] = cell.cell_contents
+    for holder in (runnable, getattr(runnable, "func", None), getattr(runnable, "afunc", None)):
+        if isinstance(holder, partial):
+            found |= {"*arguments": holder.args, **holder.keywords}
+        elif inspect.ismethod(holder):
+            found["*self"] = getattr(holder.__self__, "__dict__", None)
+    return {name: held for name, held in found.items() if not _CREDENTIAL.search(name)}
+
+
+def is_constant(value: Any) -> bool:
+    if isinstance(value, tuple):
+        return all(map(is_constant, value))
+    return value is None or isinstance(value, str | int | float | enum.Enum)
+
+
+def captured(found: dict[str, Any]) -> str:
+    """A digest of variables. It is empty, for unknown, if another thread is changing them."""
+    try:
+        return _hashed(_outline(found, _DEEPEST_CAPTURED, False))
+    except RuntimeError:
+        return ""
+
+
+def captured_by_nodes(nodes: Mapping[str, Any]) -> str:
+    return captured({name: variables(node.bound) for name, node in nodes.items()})
 
 
 def signature(nodes: Mapping[str, Any]) -> str:

@@ -38,6 +38,19 @@ class Slot:
     # The error that the node went past, and how often one was forgotten since it then ended the node.
     error: str | None = None
     forgotten: int = 0
+    # If the node cancelled the call and went on, the seconds within which it did.
+    cancelled_within: float | None = None
+    # Digests that tell concurrent calls with one input apart, or empty if unknown. `settings` is of a
+    # task's captured constants or a graph's own config and context, and `captured` of all captured data.
+    settings: str = ""
+    captured: str = ""
+
+    def is_surely(self, call: "Slot") -> bool:
+        return (self.settings, self.captured) == (call.settings, call.captured)
+
+    def may_be(self, call: "Slot") -> bool:
+        """Captured data may differ for one call, since the work that changed it is not done again."""
+        return self.is_surely(call) or (self.settings in ("", call.settings) and not self.doubted)
 
 
 class Caller(NamedTuple):
@@ -98,11 +111,16 @@ class InnerCalls:
 
     def _find(self, kind: Kind, caller: Caller, call: Slot, table: _Table) -> Slot | None:
         taken = table.taken[caller.execution]
-        for slot in table.by_input.get(call.whole, ()):
+        alike = table.by_input.get(call.whole, [])
+        if not caller.in_sequence:
+            alike = sorted((it for it in alike if it.may_be(call)), key=lambda it: not it.is_surely(call))
+        for slot in alike:
             if (slot.name, slot.within, slot.tool) != (call.name, call.within, call.tool):
                 continue
             if slot.number not in taken:
                 return slot
+            if not caller.in_sequence and slot.is_surely(call) and not slot.is_surely(taken[slot.number]):
+                raise self._doubt(kind, caller, [slot], "made two calls in a new order, and mixed them up")
             if taken[slot.number].name != slot.name:
                 raise self._doubt(kind, caller, [slot], "called two graphs in a new order, and mixed them up")
         if len(taken) == len(table.slots):
@@ -143,6 +161,7 @@ class InnerCalls:
         return None
 
     def _with_input(self, slots: list[Slot], caller: Caller, call: Slot) -> Slot | None:
+        slots = [it for it in slots if caller.in_sequence or it.may_be(call)]
         found = next((it for it in slots if it.whole == call.whole), None)
         return found or next((it for it in slots if caller.in_sequence and it.data == call.data), None)
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -23,6 +24,11 @@ HANDLED = constants.ERROR_SOURCE_NODE
 CONTROL = (ERROR, INTERRUPT, RESUME, HANDLED)
 
 
+def has_result(writes: Sequence[tuple[str, Any]]) -> bool:
+    """Whether these are the writes of a `@task` that has returned."""
+    return any(channel == constants.RETURN for channel, _ in writes)
+
+
 def path_text(path: tuple[Any, ...]) -> str:
     """A task's path as it is stored with its writes."""
     return task_path_str(path)
@@ -33,6 +39,20 @@ def current_task(config: RunnableConfig) -> PregelExecutableTask | None:
     call = config.get("configurable", {}).get(constants.CONFIG_KEY_CALL)
     task: PregelExecutableTask | None = call.args[0]() if isinstance(call, functools.partial) else None
     return task
+
+
+def own_settings(task: PregelExecutableTask, config: RunnableConfig) -> dict[str, Any]:
+    """The `configurable` and the context that a task gave a subgraph, without what that has inherited."""
+    outer, inner = task.config["configurable"], config["configurable"]
+    own = {
+        key: held
+        for key, held in inner.items()
+        if not key.startswith(("__", "checkpoint_", "thread_id")) and held is not outer.get(key)
+    }
+    inherited, context = (
+        getattr(it.get(constants.CONFIG_KEY_RUNTIME), "context", None) for it in (outer, inner)
+    )
+    return {"configurable": own, "context": None if context is inherited else context}
 
 
 def _namespace(parent: str, name: str) -> str:

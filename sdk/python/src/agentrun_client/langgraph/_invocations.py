@@ -40,6 +40,8 @@ class Call(NamedTuple):
     checkpointer: object
     # `run` makes it, and is the program's last line.
     is_last: bool
+    # A digest of the data that its nodes have captured.
+    captured: str
 
 
 @dataclass
@@ -65,6 +67,8 @@ class Invocation:
     finished: bool = False
     # It has caused an escalation, and from then on is matched only exactly.
     doubted: bool = False
+    # Tells concurrent calls apart that agree in all else. It may differ for one call, or be empty.
+    captured: str = ""
 
     def entry(self) -> dict[str, bytes]:
         return {f"{layout.INVOCATIONS}{self.number:08x}": json.dumps(asdict(self)).encode()}
@@ -106,8 +110,11 @@ class Invocations:
             self._existing.add(call.graph)
             given, call = call, call._replace(thread=self._aliases.get(call.thread, call.thread))
             free = [it for it in self._all if it.number not in self._claimed]
-            if found := next((it for it in free if self._is_same(it, call)), None):
-                return self._take(found, call)
+            same = [it for it in free if self._is_same(it, call)]
+            if can_wait:
+                same = self._by_captured(same, call)
+            if same:
+                return self._take(same[0], call)
             self._check_earlier_claims(given)
             free = [it for it in free if self._may_be(it, call)]
             alike = [
@@ -134,6 +141,17 @@ class Invocations:
                 self._presumed = found
                 return self._take(found, call)
             raise self._doubt(doubtful, "this attempt calls the graph with another input or thread_id")
+
+    def _by_captured(self, same: list[Invocation], call: Call) -> list[Invocation]:
+        """Narrows the records down for a concurrent call, whose place in the order says nothing."""
+        if exact := [it for it in same if it.captured == call.captured]:
+            return exact
+        for number, taker in self._claimed.items():
+            record = self._all[number]
+            is_rightful = record.captured == call.captured != taker.captured and self._is_same(record, call)
+            if is_rightful and not same:
+                raise self._doubt([record], "two concurrent calls differ only in what their nodes captured")
+        return [it for it in same if not it.doubted]
 
     def _is_same(self, record: Invocation, call: Call) -> bool:
         if failed := self._failed.get(record.number):
@@ -193,6 +211,7 @@ class Invocations:
         while any(it.stored_as == name for it in self._all):
             name = f"{name}/{number + 1}"
         record = Invocation(number, call.thread, call.graph, call.nodes, call.input, call.within, name)
+        record.captured = call.captured
         if before := next((it for it in reversed(self._all) if self._is_continued_by(it, call)), None):
             if end := self.end_of(before):
                 # Another call has gone on from there, and may still be under way.

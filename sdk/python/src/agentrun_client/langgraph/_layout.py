@@ -21,6 +21,7 @@ CHUNKS = f"{ROOT}v/"
 INVOCATIONS = f"{ROOT}i/"
 QUESTIONS = f"{ROOT}q/"
 INNER_CALLS = f"{ROOT}n/"
+OWN_THREADS = f"{ROOT}t/"
 STORE = f"{ROOT}s/"
 # Sorts after every character that follows a checkpoint's id in a key.
 LAST = "\U0010ffff"

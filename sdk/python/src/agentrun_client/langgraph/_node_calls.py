@@ -24,6 +24,7 @@ class TaskCall(NamedTuple):
     made: Made
     # The task's function, under the name that the call was saved with.
     function: Callable[..., Any]
+    id: str
 
 
 class NodeCalls:
@@ -56,7 +57,8 @@ class NodeCalls:
             return self._saver.has_progress(namespace_of(slot.number))
 
         kind = Kind(GRAPH, has_progress, identity.existing_signatures, unrecorded)
-        return self._place(kind, task, config, identity.signature(nodes), given)
+        besides = identity.digest(internals.own_settings(task, config)), identity.captured_by_nodes(nodes)
+        return self._place(kind, task, config, identity.signature(nodes), given, besides)
 
     def task(
         self,
@@ -82,7 +84,10 @@ class NodeCalls:
             return {_task_name(it.func) for it in identity.instances(_TaskFunction)}
 
         kind = Kind(TASK, lambda slot: saved_id(slot.number) == id_of(slot.number, slot.name), existing)
-        made = self._place(kind, caller, config, name, given)
+        variables = identity.variables(function)
+        constants = {key: held for key, held in variables.items() if identity.is_constant(held)}
+        besides = identity.digest(constants), identity.captured(variables)
+        made = self._place(kind, caller, config, name, given, besides)
         former, number = made.slot.name, made.slot.number
         # An earlier client kept no names, but a task's id depends on its name.
         if found := saved_id(number):
@@ -98,19 +103,28 @@ class NodeCalls:
         if former != name:
             function = functools.partial(function)
             function.__name__ = former
-        return TaskCall(made, function)
+        return TaskCall(made, function, id_of(number, former))
 
     def _digest(self, given: Any, *, into_objects: bool = False) -> str:
         return identity.digest(given, into_objects=into_objects, without=self.unsaved_keys)
 
     def _place(
-        self, kind: Kind, task: PregelExecutableTask, config: RunnableConfig, name: str, given: Any
+        self,
+        kind: Kind,
+        task: PregelExecutableTask,
+        config: RunnableConfig,
+        name: str,
+        given: Any,
+        besides: tuple[str, str],
     ) -> Made:
+        """`besides` has the digests of the call's settings and captured data."""
         tool = identity.tool_call(task, config)
         in_sequence = tool is not None or identity.is_in_sequence(task)
         caller = Caller(task.id, task.name, task.config["configurable"][SCRATCHPAD].call_counter, in_sequence)
         digests = self._digest(given), self._digest(given, into_objects=True)
-        slot = self.slots.place(kind, caller, Slot(0, name, *digests, self._saver.step_around(), tool))
+        call = Slot(0, name, *digests, self._saver.step_around(), tool)
+        call.settings, call.captured = besides
+        slot = self.slots.place(kind, caller, call)
         # A call that only replays, such as the undoing of a failed one, takes no new branch.
         if self.caught.has_unsaved(task.id) and not (slot.error or kind.has_progress(slot)):
             self.caught.went_on(task.id, only=flow())

@@ -1,5 +1,6 @@
 """The saver as the runner uses it, where nobody looks at a graph before it is resumed."""
 
+import asyncio
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
@@ -21,7 +22,7 @@ from . import _records as records
 from . import _store as store
 from ._channels import Reader
 from ._encoding import load
-from ._internals import HANDLED, STARTS
+from ._internals import HANDLED, STARTS, has_result
 from ._layout import Scope
 from ._records import Header, Write
 from ._saver import AgentRunSaver, _Memory
@@ -56,6 +57,10 @@ class RunSaver(AgentRunSaver):
         self._sending = threading.RLock()
         self.loaded: dict[str, Loaded] = {}
         self.triggers: dict[str, dict[str, list[str]]] = {}
+        # By namespace, further metadata for the next checkpoint.
+        self.noted: dict[str, dict[str, Any]] = {}
+        # By the id of a `@task` whose result LangGraph is about to save, a future for when it has.
+        self.results: dict[str, Future[None]] = {}
         # The supervisor sets these before the graph starts.
         self.supervisor: object = None
         self.companions: Callable[[str | None, Writes], dict[str, bytes]] = lambda *_: {}
@@ -169,6 +174,30 @@ class RunSaver(AgentRunSaver):
         printable = "".join(filter(str.isprintable, step[:120]))
         return Mark(printable, {"checkpoint_id": checkpoint["id"]})
 
+    def put_writes(self, config: RunnableConfig, writes: Writes, task_id: str, task_path: str = "") -> None:
+        with self._announcing(task_id, writes):
+            super().put_writes(config, writes, task_id, task_path)
+
+    async def aput_writes(
+        self, config: RunnableConfig, writes: Writes, task_id: str, task_path: str = ""
+    ) -> None:
+        with self._announcing(task_id, writes):
+            await super().aput_writes(config, writes, task_id, task_path)
+
+    @contextmanager
+    def _announcing(self, task_id: str, writes: Writes) -> Iterator[None]:
+        saved = self.results.get(task_id) if has_result(writes) else None
+        if saved is None or saved.done():
+            yield
+            return
+        try:
+            yield
+        except BaseException as error:
+            saved.set_exception(error)
+            raise
+        saved.set_result(None)
+        del self.results[task_id]
+
     def _send_writes(
         self, config: RunnableConfig, writes: Writes, task_id: str, task_path: str
     ) -> Future[bool]:
@@ -186,7 +215,7 @@ class RunSaver(AgentRunSaver):
                 self._stopped_at[self._scope(config), get_checkpoint_id(config)] = error
             elif stop := next((leaf for leaf in leaves(error) if isinstance(leaf, Stop)), None):
                 self._stopped_at[self._scope(config), get_checkpoint_id(config)] = error = stop
-            if isinstance(error, Exception):
+            if isinstance(error, Exception | asyncio.CancelledError):
                 self.task_failed(task_id, error)
             if isinstance(error, Stop | SystemExit) or HANDLED not in written:
                 writes = [write for write in writes if write[0] == RESUME]
@@ -201,6 +230,10 @@ class RunSaver(AgentRunSaver):
         # LangGraph hands even a Stop to a node's error handler, and would carry on past the node.
         if stop := self._stopped_at.get((scope, get_checkpoint_id(config))):
             raise stop
-        extended: Any = {**metadata, TRIGGERS: self.triggers.get(scope.namespace, {})}
+        extended: Any = {
+            **metadata,
+            **self.noted.get(scope.namespace, {}),
+            TRIGGERS: self.triggers.get(scope.namespace, {}),
+        }
         with self.failing():
             return super()._send_checkpoint(config, checkpoint, extended)

@@ -73,6 +73,7 @@ async def _ainvoke(
     with _held(record):
         course = await asyncio.to_thread(Course, graph, record, config, options)
         with _guarded(course):
+            await course.await_cancellation()
             config, update = course.config(EffectKeeper()), None
             if (state := await asyncio.to_thread(course.to_shorten)) and (
                 shorten := options.get("on_overflow")
@@ -144,7 +145,7 @@ def _guarded(course: Course) -> Iterator[None]:
     except Stop:
         course.waits()
         raise
-    except Exception as error:
+    except (Exception, asyncio.CancelledError) as error:
         course.failed(error)
         raise
     finally:

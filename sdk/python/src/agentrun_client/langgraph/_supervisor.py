@@ -15,6 +15,7 @@ from .._errors import Permanent
 from . import _breakpoints as breakpoints
 from . import _identity as identity
 from . import _internals as internals
+from . import _resuming as resuming
 from ._breakpoints import Graph
 from ._caught import Made
 from ._internals import SCRATCHPAD, TASK_ID
@@ -33,6 +34,8 @@ class LoopState:
     supervisor: "Supervisor"
     # The call, if it is a subgraph that a node has called.
     made: Made | None
+    # Its caller gets the state, and not only chunks such as each node's update.
+    gives_state: bool = True
     # Set from the loading of a checkpoint until its tasks have been prepared.
     migration: Migration | None = None
     loaded: Loaded = field(default_factory=Loaded)
@@ -92,10 +95,27 @@ class Supervisor:
             state.migration.checkpoint(checkpoint)
 
     def starting(self, loop: Any, state: LoopState) -> None:
-        if state.migration:
-            self._questions.note_writes(loop.checkpoint_pending_writes)
-            with self.saver.failing():
-                loop.checkpoint_pending_writes = state.migration.writes(loop.checkpoint_pending_writes)
+        if state.migration is None:
+            return
+        self._questions.note_writes(loop.checkpoint_pending_writes)
+        resuming.begin_new_call(loop)
+        has_waited = resuming.has_asked(loop) or loop.checkpoint["id"] in self._record.passed
+        with self.saver.failing():
+            loop.checkpoint_pending_writes = state.migration.writes(loop.checkpoint_pending_writes)
+            if resuming.is_resumed(loop) and not has_waited:
+                resuming.keep_counting(loop, state.loaded.metadata)
+                resuming.check_untracked(loop, state.loaded.metadata, self._renamed)
+                if state.made and not state.gives_state and loop.step > 1:
+                    self._doubt_stream(state.made)
+
+    def _doubt_stream(self, made: Made) -> None:
+        if not made.slot.doubted:
+            made.slot.doubted = True
+            self.saver.save_now(made.entry)
+            raise Permanent(
+                "a node streams a subgraph again, and would miss the chunks of the nodes that have finished. "
+                "Call it with invoke or stream_mode='values'. A retry goes on without those chunks"
+            )
 
     def prepared(self, loop: Any, state: LoopState) -> None:
         """The loop knows its next tasks. Raises `GraphInterrupt` if it was resumed at a breakpoint."""
