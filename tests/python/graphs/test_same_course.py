@@ -243,3 +243,25 @@ def test_a_thread_that_a_node_keeps_in_memory_escalates_once_when_it_is_lost(loc
     assert "'chat' of its own InMemorySaver" in escalation(local, lambda: run(graph))
     local.decide("retry")
     assert drive(local, lambda: run(graph)).code == 0
+
+
+@pytest.mark.parametrize("how", ["as_completed", "wait"])
+def test_the_task_that_won_a_race_wins_it_again(local, how):
+    @task
+    async def nap(seconds):
+        return await asyncio.sleep(seconds, seconds)
+
+    @entrypoint()
+    async def race(_):
+        naps = [nap(1.0), nap(0.1), nap(0.6)]
+        if how == "wait":
+            done, _ = await asyncio.wait(naps, return_when=asyncio.FIRST_COMPLETED)
+            order = [it.result() for it in done]
+            await asyncio.gather(*naps)
+        else:
+            order = [await it for it in asyncio.as_completed(naps)]
+        return crash() or order
+
+    assert drive(local, lambda: run(race, {})).outputs == {
+        "result": [0.1] if how == "wait" else [0.1, 0.6, 1.0]
+    }

@@ -6,6 +6,7 @@ Each hook hands over to the `Supervisor` of the runner's saver, and leaves any o
 import asyncio
 import functools
 import threading
+import time
 import types
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
@@ -147,7 +148,7 @@ def _call(original: Callable[..., Any], task: Any, function: Any, given: Any, **
     if (state := _state(loop := getattr(schedule, "__self__", None))) is None:
         return original(task, function, given, **options)
     calls, config = state.supervisor.calls, var_child_runnable_config.get() or task().config
-    made, function, task_id = calls.task(loop, state.loaded.tasks, task(), config, function, given)
+    made, function, task_id, finished = calls.task(loop, state.loaded.tasks, task(), config, function, given)
     # Not the task's own future, whose caller might go on before its error has been noted.
     outer: Any = asyncio.Future() if "loop" in options and isinstance(made.flow, asyncio.Task) else Future()
     if error := calls.caught.replay(made):
@@ -155,6 +156,8 @@ def _call(original: Callable[..., Any], task: Any, function: Any, given: Any, **
         return outer
     if calls.caught.was_cancelled(made) and isinstance(outer, asyncio.Future):
         return chain_future(asyncio.ensure_future(calls.caught.await_cancellation(made)), outer)
+    if finished is None:
+        state.running[task_id] = made
     inner = original(
         task, function, given, **options | {"schedule_task": _Numbered(schedule, made.slot.number)}
     )
@@ -169,7 +172,11 @@ def _call(original: Callable[..., Any], task: Any, function: Any, given: Any, **
 
     inner.add_done_callback(note_failure)
     outer.add_done_callback(note_cancellation)
-    inner.add_done_callback(lambda _: _hand_over(inner, outer, state.supervisor.saver.results.get(task_id)))
+    if finished and isinstance(outer, asyncio.Future) and outer.get_loop() is options["loop"]:
+        state.turns.add(finished, inner, outer)
+    else:
+        results = state.supervisor.saver.results
+        inner.add_done_callback(lambda _: _hand_over(inner, outer, results.get(task_id)))
     outer.add_done_callback(lambda _: outer.cancelled() and inner.cancel())
     return outer
 
@@ -197,6 +204,9 @@ def _put_writes(original: Callable[..., Any], loop: Any, task_id: str, writes: A
     state = _state(loop)
     is_saved = loop.checkpointer is not None and loop.durability != "exit"
     if state and is_saved and has_result(writes):
+        if made := state.running.pop(task_id, None):
+            made.slot.finished = time.time_ns()
+            state.supervisor.saver.attach(made.entry())
         saved: Future[None] = Future()
         # So that a caller that is cancelled cannot cancel it.
         saved.set_running_or_notify_cancel()

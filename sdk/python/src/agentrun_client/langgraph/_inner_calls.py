@@ -44,6 +44,8 @@ class Slot:
     # task's captured constants or a graph's own config and context, and `captured` of all captured data.
     settings: str = ""
     captured: str = ""
+    # When a task returned, in nanoseconds.
+    finished: int | None = None
 
     def is_surely(self, call: "Slot") -> bool:
         return (self.settings, self.captured) == (call.settings, call.captured)

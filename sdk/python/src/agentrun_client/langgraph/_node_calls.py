@@ -25,6 +25,8 @@ class TaskCall(NamedTuple):
     # The task's function, under the name that the call was saved with.
     function: Callable[..., Any]
     id: str
+    # When it returned, if its result was loaded with the checkpoint.
+    finished: int | None
 
 
 class NodeCalls:
@@ -103,7 +105,7 @@ class NodeCalls:
         if former != name:
             function = functools.partial(function)
             function.__name__ = former
-        return TaskCall(made, function, id_of(number, former))
+        return TaskCall(made, function, id_of(number, former), made.slot.finished if found else None)
 
     def _digest(self, given: Any, *, into_objects: bool = False) -> str:
         return identity.digest(given, into_objects=into_objects, without=self.unsaved_keys)

@@ -25,6 +25,7 @@ from ._node_calls import NodeCalls
 from ._questions import Asker, Questions
 from ._renames import Migration, Renamed, unusual_triggers
 from ._run_saver import Loaded, RunSaver
+from ._turns import Turns
 
 
 @dataclass
@@ -41,6 +42,9 @@ class LoopState:
     loaded: Loaded = field(default_factory=Loaded)
     # The nodes of the last super-step.
     ran: list[str] = field(default_factory=list)
+    # The `@task`s that are under way, by their ids, and the results of those that are replayed.
+    running: dict[str, Made] = field(default_factory=dict)
+    turns: Turns = field(default_factory=Turns)
 
 
 class Supervisor:
