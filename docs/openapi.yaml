@@ -767,6 +767,22 @@ components:
           type: array
           maxItems: 64
           items: {$ref: "#/components/schemas/TryId"}
+        follows:
+          description: Those of `answers` that came before the effect in its own thread or task. Only for an effect.
+          type: array
+          maxItems: 64
+          items: {$ref: "#/components/schemas/TryId"}
+        outruns:
+          description: The steps under way that the agent has stopped waiting for. Only for an effect.
+          type: object
+          additionalProperties: false
+          required: [keys, within]
+          properties:
+            keys:
+              type: array
+              maxItems: 64
+              items: {$ref: "#/components/schemas/Name"}
+            within: {type: number, description: How many seconds a resumed agent may take from calling one of them to the effect.}
         cannotReplay:
           $ref: "#/components/schemas/TryId"
           description: The client has just got `failed` with this id, and cannot make that error.
@@ -798,6 +814,7 @@ components:
           description: The first 32 hex digits of the SHA-256 of the `input` text as it was sent, or of `null`.
           type: string
         result: {description: "The result as it was sent, byte for byte."}
+        note: {description: "The note that came with the result, if any did."}
     BeginReply:
       description: What to do about a step.
       oneOf:
@@ -824,6 +841,7 @@ components:
       required: [action, result]
       properties:
         action: {type: string, enum: [replay]}
+        note: {description: "The note that came with the result, if any did."}
         result: {description: "The result as it was sent, byte for byte."}
     RunStep:
       description: Do the work, then call `completeStep` or `failStep`.
@@ -835,6 +853,7 @@ components:
         token: {$ref: "#/components/schemas/Token"}
         idempotencyKey: {$ref: "#/components/schemas/EffectKey"}
         watchPort: {$ref: "#/components/schemas/WatchPort"}
+        outrunBy: {$ref: "#/components/schemas/OutrunBy"}
     ReconcileStep:
       description: |
         The effect may have happened, so ask the provider. If it did, call `completeStep`. If it did not,
@@ -847,6 +866,14 @@ components:
         token: {$ref: "#/components/schemas/Token"}
         idempotencyKey: {$ref: "#/components/schemas/EffectKey"}
         watchPort: {$ref: "#/components/schemas/WatchPort"}
+        outrunBy: {$ref: "#/components/schemas/OutrunBy"}
+    OutrunBy:
+      description: The latest effect that named this step in `outruns`. Hold the step's result until that is called.
+      type: object
+      required: [key, within]
+      properties:
+        key: {type: string, description: The effect's key.}
+        within: {type: number, description: As it was sent.}
     WatchPort:
       description: |
         Given for `watch`. Connect to it on 127.0.0.1 and send the token and a newline, and another newline once
@@ -901,6 +928,7 @@ components:
       properties:
         token: {$ref: "#/components/schemas/Token"}
         result: {description: "Any JSON, null if absent. It is replayed byte for byte."}
+        note: {description: "Any JSON of up to 8 KiB about how to replay the result. It comes back with that."}
         usage: {$ref: "#/components/schemas/Usage"}
     CompleteStepReply:
       description: Whether this result is the one that is replayed.

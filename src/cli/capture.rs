@@ -1,9 +1,9 @@
-//! Collects a command's standard output until the command exits, whatever it leaves running.
+//! Collects a command's output until the command exits, whatever it leaves running.
 
 use std::{
-    io::{self, Read},
-    os::unix::process::CommandExt,
-    process::{Child, ChildStdout, Command, ExitCode, ExitStatus, Stdio},
+    io::{self, PipeReader, Read, Write},
+    os::{fd::OwnedFd, unix::process::CommandExt},
+    process::{Child, Command, ExitCode, ExitStatus, Stdio},
     time::{Duration, Instant},
 };
 
@@ -12,7 +12,7 @@ use rustix::{
     io::{ioctl_fionread, retry_on_intr},
 };
 
-use crate::runtime::LARGEST_BODY;
+use crate::runtime::{LARGEST_BODY, LARGEST_ERROR};
 
 /// How long a filter that the command has not waited for, as in `> >(tee log)`, gets to finish.
 const LAST_OUTPUT: Duration = Duration::from_millis(200);
@@ -20,17 +20,37 @@ const LAST_OUTPUT: Duration = Duration::from_millis(200);
 /// The output so far, or `None` once it is over the limit. The command then goes on, as a broken
 /// pipe could leave an effect half done.
 struct Capture {
-    pipe: ChildStdout,
+    pipe: PipeReader,
     output: Option<Vec<u8>>,
     buffer: Vec<u8>,
+    /// Standard error is also passed on as it comes.
+    is_stderr: bool,
+    is_closed: bool,
+}
+
+/// An output is `None` if it is over its limit.
+pub struct Exited {
+    pub status: ExitStatus,
+    pub stdout: Option<Vec<u8>>,
+    pub stderr: Option<Vec<u8>>,
 }
 
 impl Capture {
+    fn new(pipe: Option<impl Into<OwnedFd>>, is_stderr: bool) -> io::Result<Self> {
+        let pipe = pipe.ok_or_else(|| io::Error::other("the command's output is no pipe"))?.into().into();
+        Ok(Self { pipe, output: Some(Vec::new()), buffer: vec![0; 64 << 10], is_stderr, is_closed: false })
+    }
+
     /// Reads once, and returns how many bytes that gave.
     fn read(&mut self, at_most: usize) -> io::Result<usize> {
         let room = at_most.min(self.buffer.len());
         let len = self.pipe.read(&mut self.buffer[..room])?;
-        self.output.take_if(|output| output.len() + len > LARGEST_BODY);
+        self.is_closed = len == 0;
+        if self.is_stderr {
+            let _ = io::stderr().write_all(&self.buffer[..len]);
+        }
+        let limit = if self.is_stderr { LARGEST_ERROR } else { LARGEST_BODY };
+        self.output.take_if(|output| output.len() + len > limit);
         self.output.iter_mut().for_each(|output| output.extend_from_slice(&self.buffer[..len]));
         Ok(len)
     }
@@ -46,62 +66,76 @@ impl Capture {
         Ok(())
     }
 
-    /// Returns whether every writer has closed the pipe within `LAST_OUTPUT`.
-    fn read_last(&mut self) -> io::Result<bool> {
-        let deadline = Instant::now() + LAST_OUTPUT;
-        while let Some(left) = deadline.checked_duration_since(Instant::now()) {
-            let left = Timespec::try_from(left).map_err(io::Error::other)?;
-            let ready = retry_on_intr(|| poll(&mut [PollFd::new(&self.pipe, PollFlags::IN)], Some(&left)))?;
+    /// Returns whether every writer has closed the pipe within that time. If not, what they have
+    /// written meanwhile is not the command's.
+    fn read_last(&mut self, within: Duration) -> io::Result<bool> {
+        self.read_waiting()?;
+        let (deadline, at_exit) = (Instant::now() + within, self.output.as_ref().map_or(0, Vec::len));
+        loop {
+            let left = deadline.saturating_duration_since(Instant::now());
+            let timeout = Timespec::try_from(left).map_err(io::Error::other)?;
+            let ready =
+                retry_on_intr(|| poll(&mut [PollFd::new(&self.pipe, PollFlags::IN)], Some(&timeout)))?;
             if ready > 0 && self.read(usize::MAX)? == 0 {
                 return Ok(true);
+            } else if left.is_zero() {
+                self.output.iter_mut().for_each(|output| output.truncate(at_exit));
+                return Ok(false);
             }
         }
-        Ok(false)
     }
 }
 
-/// The output is `None` if it is over the limit.
-pub fn until_exit(mut child: Child) -> io::Result<(ExitStatus, Option<Vec<u8>>)> {
-    let pipe = child.stdout.take().ok_or_else(|| io::Error::other("the command has no standard output"))?;
-    let mut capture = Capture { pipe, output: Some(Vec::new()), buffer: vec![0; 64 << 10] };
+pub fn until_exit(mut child: Child) -> io::Result<Exited> {
+    let mut captures = [Capture::new(child.stdout.take(), false)?, Capture::new(child.stderr.take(), true)?];
     let (exited, running) = io::pipe()?;
     let status = std::thread::spawn(move || {
         let _running = running;
         child.wait()
     });
     loop {
-        let mut events = [PollFd::new(&exited, PollFlags::IN), PollFd::new(&capture.pipe, PollFlags::IN)];
+        let open: Vec<_> = captures.iter_mut().filter(|capture| !capture.is_closed).collect();
+        let pipes = [&exited].into_iter().chain(open.iter().map(|capture| &capture.pipe));
+        let mut events: Vec<_> = pipes.map(|pipe| PollFd::new(pipe, PollFlags::IN)).collect();
         retry_on_intr(|| poll(&mut events, None))?;
-        if !events[0].revents().is_empty() || capture.read(usize::MAX)? == 0 {
+        let ready: Vec<_> = events.iter().map(|event| !event.revents().is_empty()).collect();
+        if ready[0] {
             break;
+        }
+        for (capture, _) in open.into_iter().zip(&ready[1..]).filter(|(_, ready)| **ready) {
+            capture.read(usize::MAX)?;
         }
     }
     let status = status.join().map_err(|_| io::Error::other("cannot wait for the command"))??;
-    capture.read_waiting()?;
-    let at_exit = capture.output.as_ref().map_or(0, Vec::len);
-    if !capture.read_last()? {
-        capture.output.iter_mut().for_each(|output| output.truncate(at_exit));
-        let fate = match leave_to_drain(capture.pipe) {
+    let [mut stdout, mut stderr] = captures;
+    let stdout_is_closed = stdout.read_last(LAST_OUTPUT)?;
+    if !stderr.read_last(Duration::ZERO)?
+        && let Err(error) = leave_to_drain(stderr.pipe, io::stderr().into())
+    {
+        eprintln!("agentrun: a process that the command left running can no longer write errors: {error}");
+    }
+    if !stdout_is_closed {
+        let fate = match leave_to_drain(stdout.pipe, Stdio::null()) {
             Ok(()) => "what it writes there is dropped".into(),
             Err(error) => format!("it can no longer write there: {error}"),
         };
         eprintln!("agentrun: a process that the command left running shares its standard output; {fate}");
     }
-    Ok((status, capture.output))
+    Ok(Exited { status, stdout: stdout.output, stderr: stderr.output })
 }
 
 /// A pipe with no reader would kill its writers, and a full one block them. The reader ends with the
 /// last of them. It has a process group of its own, as they may have too.
-fn leave_to_drain(pipe: ChildStdout) -> io::Result<()> {
+fn leave_to_drain(pipe: PipeReader, to: Stdio) -> io::Result<()> {
     // After an upgrade the first names a file that is gone.
     let program = std::env::current_exe().ok().filter(|path| path.exists());
     let mut drain = Command::new(program.unwrap_or_else(|| "/proc/self/exe".into()));
     drain.arg("drain").current_dir("/").process_group(0);
-    drain.stdin(pipe).stdout(Stdio::null()).stderr(Stdio::null()).spawn().map(drop)
+    drain.stdin(pipe).stdout(to).stderr(Stdio::null()).spawn().map(drop)
 }
 
 /// `agentrun drain`.
 pub fn drain() -> anyhow::Result<ExitCode> {
-    io::copy(&mut io::stdin(), &mut io::sink())?;
+    io::copy(&mut io::stdin(), &mut io::stdout())?;
     Ok(ExitCode::SUCCESS)
 }

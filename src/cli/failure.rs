@@ -12,9 +12,9 @@ use serde_json::value::RawValue;
 
 use super::{
     client::{Client, print},
-    output,
+    output, streams,
 };
-use crate::{runtime::LARGEST_ERROR, text};
+use crate::runtime::LARGEST_ERROR;
 
 /// A replayed step waits this much longer to be killed than it did the first time.
 const LEEWAY: Duration = Duration::from_secs(5);
@@ -22,9 +22,12 @@ const HEARTBEAT_EVERY: Duration = Duration::from_secs(1);
 const CONNECT_WITHIN: Duration = Duration::from_secs(5);
 
 /// The `error` of a failed command. An output that is too large is left out, and so cannot be replayed.
-pub fn encode(output: &[u8]) -> String {
-    let encoded = (output.len() < LARGEST_ERROR).then(|| output::encode(output).ok()).flatten();
-    let error = encoded.map(|output| format!(r#"{{"output":{output}}}"#));
+pub fn encode(stdout: Option<&[u8]>, stderr: Option<&[u8]>, read_input: bool) -> String {
+    let encode =
+        |bytes: Option<&[u8]>| output::encode(bytes.filter(|bytes| bytes.len() < LARGEST_ERROR)?).ok();
+    let error = (encode(stdout).zip(encode(stderr))).map(|(stdout, stderr)| {
+        format!(r#"{{"output":{stdout},"stderr":{stderr},"readInput":{read_input}}}"#)
+    });
     error.filter(|error| error.len() <= LARGEST_ERROR).unwrap_or_else(|| "{}".into())
 }
 
@@ -33,8 +36,6 @@ pub fn encode(output: &[u8]) -> String {
 #[serde(rename_all = "camelCase")]
 pub struct Failed<'a> {
     pub id: String,
-    attempt: u32,
-    message: String,
     exit_code: Option<u8>,
     #[serde(borrow)]
     error: Option<&'a RawValue>,
@@ -46,20 +47,18 @@ pub struct Failed<'a> {
 struct Stored<'a> {
     #[serde(borrow)]
     output: Option<&'a RawValue>,
+    #[serde(borrow)]
+    stderr: Option<&'a RawValue>,
+    read_input: Option<bool>,
     killed_within: Option<u32>,
 }
 
 impl Failed<'_> {
     /// Fails as the step did before. `None` if that cannot be done.
-    pub fn replay(&self, client: &Client, key: &str) -> anyhow::Result<Option<ExitCode>> {
+    pub fn replay(&self, client: &Client) -> anyhow::Result<Option<ExitCode>> {
         let stored: Stored =
             self.error.and_then(|error| serde_json::from_str(error.get()).ok()).unwrap_or_default();
-        let say = |what: &str| {
-            let (attempt, why) = (self.attempt, text::printable(&self.message));
-            eprintln!("agentrun: {key:?} failed in attempt {attempt} ({why}), and {what}");
-        };
         if let Some(seconds) = stored.killed_within {
-            say("waits to be killed again");
             let (began, patience) = (Instant::now(), Duration::from_secs(seconds.into()) + LEEWAY);
             while began.elapsed() < patience {
                 std::thread::sleep(HEARTBEAT_EVERY);
@@ -69,7 +68,11 @@ impl Failed<'_> {
         if stored.output.is_none() && !self.upheld {
             return Ok(None);
         }
-        say("fails again, since the agent went past that");
+        // The script may be reading standard error, so nothing is added to it.
+        let _ = std::io::stderr().write_all(&stored.stderr.map(output::decode).unwrap_or_default());
+        if stored.read_input == Some(true) {
+            streams::skip_input()?;
+        }
         print(&stored.output.map(output::decode).unwrap_or_default())?;
         Ok(Some(ExitCode::from(self.exit_code.filter(|code| *code != 0).unwrap_or(1))))
     }

@@ -10,6 +10,7 @@ mod pre_stop;
 mod rehearse;
 mod services;
 mod step;
+mod streams;
 mod supervise;
 mod values;
 mod verbs;
@@ -60,7 +61,7 @@ enum Command {
     PreStop(pre_stop::PreStop),
     /// Run an agent that has a workspace; the operator puts this before its command
     Supervise(supervise::Supervise),
-    /// Read standard input to its end; `step` starts this for what its command leaves running
+    /// Copy standard input to standard output; `step` starts this for what its command leaves running
     #[command(hide = true)]
     Drain,
     /// Write the CustomResourceDefinitions to a folder

@@ -8,15 +8,16 @@ use std::{
 
 use anyhow::Context;
 use clap::Args;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{json, value::RawValue};
 
 use super::{
-    capture,
+    capture::{self, Exited},
     client::{Client, Usage, json, print, unless_stopped},
     failure::{self, Failed, Watch},
-    output,
+    output, streams,
 };
+use crate::ambient::Id;
 
 /// What `step` exits with when an observation that it uses is too old: EX_DATAERR.
 const STALE: u8 = 65;
@@ -70,6 +71,8 @@ struct Begun<'a> {
     action: String,
     #[serde(borrow)]
     result: Option<&'a RawValue>,
+    #[serde(borrow)]
+    note: Option<&'a RawValue>,
     #[serde(default)]
     token: String,
     #[serde(default)]
@@ -82,9 +85,27 @@ struct Begun<'a> {
     watch_port: Option<u16>,
 }
 
-/// How a command ended.
+/// What is recorded beside a result. Part of the stored format.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Note {
+    attempt: String,
+    /// A digest of the command line.
+    command: String,
+    /// The command has read standard input to its end.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    read_input: bool,
+    /// Where the output went in the file of the workspace that it was appended to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    appended_at: Option<u64>,
+}
+
+/// How a command ended. An output is `None` if it is over its limit.
+#[derive(Default)]
 struct Ran {
-    output: Vec<u8>,
+    stdout: Option<Vec<u8>>,
+    stderr: Option<Vec<u8>>,
+    read_input: bool,
     /// The output as JSON, if `code` is 0.
     result: String,
     code: i32,
@@ -96,8 +117,13 @@ struct Ran {
 impl Ran {
     /// A failure that is not the command's own, and that it therefore has not explained.
     fn failure(code: i32, why: String, started: bool) -> Self {
-        eprintln!("agentrun: {why}");
-        Self { output: Vec::new(), result: String::new(), code, why, started, own_code: false }
+        let said = format!("agentrun: {why}\n");
+        eprint!("{said}");
+        Self { stdout: Some(Vec::new()), stderr: Some(said.into()), code, why, started, ..Self::default() }
+    }
+
+    fn print(&self) -> anyhow::Result<()> {
+        print(self.stdout.as_deref().unwrap_or_default())
     }
 
     /// Whether the command has exited with one of these codes.
@@ -108,7 +134,8 @@ impl Ran {
 
 fn execute(mut command: Command, begun: &Begun) -> anyhow::Result<Ran> {
     command.env("AGENTRUN_IDEMPOTENCY_KEY", &begun.idempotency_key).env(ENCLOSING_STEP, &begun.id);
-    command.stdout(Stdio::piped());
+    command.stdout(Stdio::piped()).stderr(Stdio::piped());
+    let had_input = streams::has_input();
     let child = match command.spawn() {
         Ok(child) => child,
         Err(error) => {
@@ -117,10 +144,21 @@ fn execute(mut command: Command, begun: &Begun) -> anyhow::Result<Ran> {
             return Ok(Ran::failure(code, why, false));
         }
     };
-    let (status, output) = capture::until_exit(child).context("cannot read the command's output")?;
+    let Exited { status, stdout, stderr } =
+        capture::until_exit(child).context("cannot read the command's output")?;
+    let read_input = had_input && streams::input_has_ended();
     let code = status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1);
-    let result = match &output {
-        Some(output) if code == 0 => output::encode(output),
+    // A script that reads both outputs as one must get the same from a replay.
+    let errors = if streams::outputs_are_merged() { stderr.as_deref() } else { Some(&[][..]) };
+    let result = match &stdout {
+        Some(output) if code == 0 => match errors {
+            Some([]) => output::encode(output),
+            Some(errors) => output::encode(&[errors, output].concat()),
+            None => {
+                eprintln!("agentrun: the command's standard error is over 1 MiB, and a replay will lack it");
+                output::encode(output)
+            }
+        },
         None if code == 0 => Err(output::over_limit()),
         Some(_) => Ok(String::new()),
         None => {
@@ -128,9 +166,9 @@ fn execute(mut command: Command, begun: &Begun) -> anyhow::Result<Ran> {
             Ok(String::new())
         }
     };
-    let (output, why) = (output.unwrap_or_default(), status.to_string());
+    let why = status.to_string();
     Ok(match result {
-        Ok(result) => Ran { output, result, code, why, started: true, own_code: true },
+        Ok(result) => Ran { stdout, stderr, read_input, result, code, why, started: true, own_code: true },
         Err(why) => Ran::failure(1, format!("the step is not recorded: {why}"), true),
     })
 }
@@ -159,23 +197,19 @@ impl Step {
             match begun.action.as_str() {
                 "failed" => {
                     let failed: Failed = serde_json::from_slice(&reply)?;
-                    match failed.replay(&client, &self.key)? {
+                    match failed.replay(&client)? {
                         Some(code) => return Ok(code),
                         None => request["cannotReplay"] = failed.id.into(),
                     }
                 }
-                "replay" => {
-                    return print(&output::decode(begun.result.unwrap_or(RawValue::NULL)))
-                        .map(|()| ExitCode::SUCCESS);
-                }
+                "replay" => return self.replay(&begun).map(|()| ExitCode::SUCCESS),
                 "run" => {
                     let ran = execute(self.command()?, &begun)?;
                     let not_applied = !ran.started || ran.exited_with(&self.not_applied_code);
                     if self.report(&client, (&begun, watch), &ran, not_applied)? {
                         return Ok(ExitCode::SUCCESS);
                     } else if ran.code != 0 {
-                        return print(&ran.output)
-                            .map(|()| ExitCode::from(u8::try_from(ran.code).unwrap_or(1)));
+                        return ran.print().map(|()| ExitCode::from(u8::try_from(ran.code).unwrap_or(1)));
                     }
                     // Another run of this step has completed first, and its result is the one that counts.
                 }
@@ -205,6 +239,32 @@ impl Step {
         }
     }
 
+    fn note(&self) -> Note {
+        let words: Vec<_> = self.command.iter().map(|word| word.as_encoded_bytes()).collect();
+        let attempt = std::env::var("AGENTRUN_ATTEMPT").unwrap_or_default();
+        Note { attempt, command: Id::digest(&words).short(8), ..Note::default() }
+    }
+
+    fn replay(&self, begun: &Begun) -> anyhow::Result<()> {
+        let then: Note =
+            begun.note.and_then(|note| serde_json::from_str(note.get()).ok()).unwrap_or_default();
+        let now = self.note();
+        // From one attempt to the next, a command line may well differ by a temporary path.
+        if then.attempt == now.attempt && !then.command.is_empty() && then.command != now.command {
+            eprintln!(
+                "agentrun: {:?} has the result of another command, and this one is not run. If it should be, \
+                 give it a key of its own or an --input",
+                self.key
+            );
+        }
+        if then.read_input {
+            streams::skip_input()?;
+        }
+        let output = output::decode(begun.result.unwrap_or(RawValue::NULL));
+        let is_there = |offset| then.attempt != now.attempt && streams::is_appended_at(offset, &output);
+        if then.appended_at.is_some_and(is_there) { Ok(()) } else { print(&output) }
+    }
+
     fn command(&self) -> anyhow::Result<Command> {
         let (program, arguments) = self.command.split_first().context("there is no command")?;
         let mut command = Command::new(program);
@@ -231,19 +291,21 @@ impl Step {
                 "usage": self.usage.totals().filter(|_| is_command && ran.started),
                 "exitCode": is_command.then_some(ran.code),
             });
-            let error = is_command.then(|| failure::encode(&ran.output));
+            let error = is_command
+                .then(|| failure::encode(ran.stdout.as_deref(), ran.stderr.as_deref(), ran.read_input));
             let error = error.as_deref().map(|error| ("error", error));
             let reply = client.post_with("/v1/steps/fail", &about, error.as_slice())?;
             watch.release();
             return unless_stopped(reply).map(|_| false);
         }
-        let about = json!({"token": begun.token, "usage": self.usage.totals()});
+        let note = Note { read_input: ran.read_input, appended_at: streams::append_offset(), ..self.note() };
+        let about = json!({"token": begun.token, "usage": self.usage.totals(), "note": note});
         let reply = client.post_with("/v1/steps/complete", &about, &[("result", &ran.result)])?;
         watch.release();
         if serde_json::from_slice::<serde_json::Value>(&reply)?["recorded"] == false {
             return Ok(false);
         }
         // Printed only once it is recorded, so that nothing acts on a result that may be lost.
-        print(&ran.output).map(|()| true)
+        ran.print().map(|()| true)
     }
 }

@@ -7,6 +7,7 @@
 use std::{
     ffi::OsString,
     fs,
+    path::PathBuf,
     process::{Command, ExitCode},
     time::Duration,
 };
@@ -37,6 +38,9 @@ const NOT_STARTED: u8 = 128;
 
 #[derive(Args)]
 pub struct Supervise {
+    /// The container's terminationMessagePath, which is told why the files were not saved
+    #[arg(long)]
+    message_path: Option<PathBuf>,
     #[arg(last = true, required = true)]
     command: Vec<OsString>,
 }
@@ -46,10 +50,13 @@ impl Supervise {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let code = runtime.block_on(self.supervise());
         runtime.shutdown_background();
+        if let (Err(error), Some(path)) = (&code, &self.message_path) {
+            let _ = fs::write(path, format!("{error:#}"));
+        }
         code
     }
 
-    async fn supervise(self) -> anyhow::Result<ExitCode> {
+    async fn supervise(&self) -> anyhow::Result<ExitCode> {
         let listen = |number: Signal| {
             let mut heard = signal(SignalKind::from_raw(number.as_raw()))?;
             Ok(stream::poll_fn(move |context| heard.poll_recv(context)).map(move |()| number))

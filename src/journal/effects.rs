@@ -46,6 +46,8 @@ pub struct Effects {
     /// With the digest of the subject that was answered.
     answers: HashMap<(RequestKind, String), (Option<Id>, Arc<Decision>)>,
     sleeps: HashMap<String, Timestamp>,
+    /// For a step, the latest effect that did not wait for it to end.
+    outrun_by: HashMap<String, String>,
     /// How many attempts have been stopped since the last work, observation or decision was recorded.
     pub idle_stops: u32,
 }
@@ -68,6 +70,11 @@ impl Effects {
     pub fn answer(&self, kind: RequestKind, key: &str, subject: Id) -> Option<&Arc<Decision>> {
         let (about, decision) = self.answers.get(&(kind, key.to_owned()))?;
         about.is_none_or(|about| about == subject).then_some(decision)
+    }
+
+    /// The intent of the latest effect that began while this step was under way.
+    pub fn outrunning(&self, key: &str) -> Option<&Intent> {
+        Some(&self.effects.get(self.outrun_by.get(key)?)?.intent)
     }
 
     pub fn sleep_ends(&self, key: &str) -> Option<Timestamp> {
@@ -116,6 +123,9 @@ impl Effects {
     fn intend(&mut self, intent: &Intent, at: Timestamp) {
         for observation in &intent.uses {
             self.users.entry(observation.clone()).or_default().push(intent.key.clone());
+        }
+        for key in intent.outruns.iter().flat_map(|outruns| &outruns.keys) {
+            self.outrun_by.insert(key.clone(), intent.key.clone());
         }
         let earlier = self.effects.remove(&intent.key);
         let doubted = earlier.as_ref().filter(|earlier| earlier.is_unknown());

@@ -10,7 +10,8 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Attempt, Decision, Effects, EndReason, Ending, Next, Record, RequestKind, SlotNumber, ValueId, Verdict,
+    Attempt, Decision, Effects, EndReason, Ending, Intent, Next, Record, RequestKind, SlotNumber, ValueId,
+    Verdict,
 };
 use crate::{ambient::Id, api::DecisionAction};
 
@@ -55,6 +56,10 @@ impl Caller {
     pub fn new(step: Option<Id>, task: Option<&str>) -> Self {
         Self { step, task: task.map(|name| Id::digest(&[name.as_bytes()])) }
     }
+
+    pub fn is_top(&self) -> bool {
+        *self == Self::default()
+    }
 }
 
 /// The weightiest work that was recorded after a failure, and so may depend on it.
@@ -98,6 +103,8 @@ pub struct Failure {
     pub disputed: bool,
     /// The agent has said that an effect of its own was an answer to it.
     answered: bool,
+    /// The key of the first effect that its own thread, task or script went on to.
+    pub fallback: Option<String>,
     /// A person has decided that it stands.
     pub upheld: bool,
 }
@@ -151,6 +158,8 @@ pub struct Failures {
     by_key: HashMap<String, Vec<Failure>>,
     /// The keys with a failure that no checkpoint has followed yet.
     since_checkpoint: HashSet<String>,
+    /// The keys with a failure that may yet get a `fallback`.
+    without_fallback: HashSet<String>,
     /// The tries within which a step has failed.
     scopes: HashSet<Id>,
     latest: Option<ValueId>,
@@ -249,6 +258,7 @@ impl Failures {
                         overcome: false,
                         disputed: false,
                         answered: false,
+                        fallback: None,
                         upheld: false,
                     });
                 }
@@ -263,6 +273,7 @@ impl Failures {
                 if !intent.answers.is_empty() {
                     self.all_mut().for_each(|it| it.answered |= intent.answers.contains(&it.id));
                 }
+                self.note_fallback(intent);
             }
             Record::NotApplied { key } => self.withdraw_intent(key),
             Record::Applied { key, closes, .. } => {
@@ -311,6 +322,7 @@ impl Failures {
         self.latest = Some(failure.record);
         self.scopes.extend(failure.caller.step);
         self.since_checkpoint.insert(failure.key.clone());
+        self.without_fallback.insert(failure.key.clone());
         let earlier = self.by_key.entry(failure.key.clone()).or_default();
         if let Some(last) =
             earlier.iter_mut().rfind(|it| failure.input.is_none_or(|input| it.has_input(input)))
@@ -318,6 +330,21 @@ impl Failures {
             last.before_retry = last.before_retry.or(Some(self.work.after(last)));
         }
         earlier.push(failure);
+    }
+
+    fn note_fallback(&mut self, intent: &Intent) {
+        for key in self.without_fallback.clone().into_iter().filter(|key| *key != intent.key) {
+            let failures = self.by_key.get_mut(&key).map(Vec::as_mut_slice).unwrap_or_default();
+            let mut open = failures.iter_mut().filter(|it| !it.overcome && it.fallback.is_none()).peekable();
+            if open.peek().is_none() {
+                self.without_fallback.remove(&key);
+            }
+            // A script cannot say what an effect follows.
+            let leads_here = |it: &&mut Failure| {
+                it.caller == intent.caller && (it.exit_code.is_some() || intent.follows.contains(&it.id))
+            };
+            open.filter(leads_here).for_each(|it| it.fallback = Some(intent.key.clone()));
+        }
     }
 
     fn succeed(&mut self, key: &str, input: Id, closes: Option<Id>) {
@@ -388,7 +415,7 @@ impl Failures {
             (sequel <= harmless && !it.upheld) || (it.interrupted && sequel < Sequel::Effect)
         });
         let has_failed = failed || matches!(verdict, Some(Verdict::Fail { .. }));
-        let is_explained = has_failed && self.forget_causes(verdict.as_ref(), ending);
+        let is_explained = has_failed && self.forget_causes(verdict.as_ref(), ending, made_progress);
         if !failed || is_explained || has_own_cause || !fails_again {
             return;
         }
@@ -400,7 +427,7 @@ impl Failures {
     }
 
     /// Forgets the failures that are known to have ended the attempt. Returns whether there were any.
-    fn forget_causes(&mut self, verdict: Option<&Verdict>, ending: &Ending) -> bool {
+    fn forget_causes(&mut self, verdict: Option<&Verdict>, ending: &Ending, made_progress: bool) -> bool {
         let mut causes = HashSet::new();
         match verdict {
             Some(Verdict::Fail { retry, compensated, .. })
@@ -416,7 +443,9 @@ impl Failures {
                         && !compensated.contains(&failure.id)
                         && self.work.after(failure) == Sequel::Effect;
                     failure.disputed = may_have_undone || had_fallback;
-                    causes.extend((!failure.disputed).then_some(failure.id));
+                    // Its retry has been recorded meanwhile, and must not be replayed as the first try.
+                    let was_retried = failure.overcome && made_progress;
+                    causes.extend((!failure.disputed && !was_retried).then_some(failure.id));
                 }
                 self.forget(|it, _| causes.contains(&it.id));
                 return true;

@@ -55,6 +55,8 @@ pub struct History {
     pub effects: Effects,
     pub failures: Failures,
     pub unsaved_failures: UnsavedFailures,
+    /// The clients' notes, by the result that each came with.
+    pub notes: HashMap<ValueId, String>,
     /// Observations that an effect was refused for, and that have not run again since.
     pub stale: HashSet<String>,
     /// What `/v1/values` holds.
@@ -86,6 +88,7 @@ impl History {
             effects: Effects::default(),
             failures: Failures::default(),
             unsaved_failures: UnsavedFailures::default(),
+            notes: HashMap::new(),
             stale: HashSet::new(),
             keyed: Versioned::default(),
             files: Vec::new(),
@@ -173,6 +176,9 @@ impl History {
     }
 
     fn index(&mut self, record: &Record, value: ValueId, at: Timestamp) {
+        if let Record::Step { note: Some(note), .. } | Record::Applied { note: Some(note), .. } = record {
+            self.notes.insert(value, note.clone());
+        }
         match record {
             Record::Claim { ending: Some(ending), .. } => {
                 let succeeds = matches!(ending.next, super::Next::Succeed { .. });

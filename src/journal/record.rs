@@ -60,6 +60,9 @@ pub enum Record {
         /// The id of this try, if a step has failed within it.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         closes: Option<Id>,
+        /// JSON text that the client gets back with the result, about how to replay it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        note: Option<String>,
     },
     Intent(Intent),
     /// The effect has happened.
@@ -67,9 +70,11 @@ pub enum Record {
         key: String,
         run: Id,
         result: Stored,
-        /// As for a `Step`.
+        /// These two are as for a `Step`.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         closes: Option<Id>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        note: Option<String>,
     },
     /// The effect is known not to have happened.
     NotApplied {

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::Caller;
 use super::{Attempt, SlotNumber};
 use crate::{ambient::Id, api::DecisionAction};
 
@@ -140,4 +141,19 @@ pub struct Intent {
     /// The failures that the agent answers with it, as with a fallback.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub answers: Vec<Id>,
+    /// Those of them that came before it in its own thread or task.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub follows: Vec<Id>,
+    #[serde(default, skip_serializing_if = "Caller::is_top")]
+    pub caller: Caller,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outruns: Option<Box<Outruns>>,
+}
+
+/// Steps that were still under way when the agent went on to an effect, as after a timeout.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Outruns {
+    pub keys: Vec<String>,
+    /// How many seconds a resumed agent may take from calling one of them to the effect.
+    pub within: f64,
 }

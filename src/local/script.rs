@@ -165,14 +165,16 @@ impl Script {
             return Ok(Some(reply(runtime::failed_reply(&self.history, key, failure.id)?)));
         }
         let result = match results.iter().find(|(recorded, _)| *recorded == input) {
-            Some((_, Outcome::Applied(result))) => Some(self.journal.read(&self.history, *result).await?),
-            Some((_, Outcome::Marked(result))) => Some(Bytes::copy_from_slice(result.as_bytes())),
+            Some((_, Outcome::Applied(result))) => {
+                Some((self.journal.read(&self.history, *result).await?, self.history.notes.get(result)))
+            }
+            Some((_, Outcome::Marked(result))) => Some((Bytes::copy_from_slice(result.as_bytes()), None)),
             _ => None,
         };
-        if let Some(result) = result {
+        if let Some((result, note)) = result {
             self.tally.replayed.fetch_add(1, Relaxed);
             self.tell(format!("{what} is replayed")).await;
-            return Ok(Some(reply([br#"{"action":"replay","result":"#, &result[..], b"}"].concat())));
+            return Ok(Some(reply(runtime::replay_reply(result, note).concat())));
         }
         if call.peek == Some(true) {
             return Ok(None);

@@ -42,9 +42,10 @@ pub fn add(
     let mut command = vec![program.clone(), "files".into(), format!("--root={root}")];
     command
         .extend(workspace.exclude.iter().map(|pattern| format!("--exclude={}", pattern.replace('$', "$$"))));
+    let message_path = super::stop_hook::message_path_flag(agent).replace('$', "$$");
     // An image's entrypoint is not known here, and an init system insists on being the first process.
     match agent.command.as_mut().filter(|words| words.first().is_some_and(|first| !is_init(first))) {
-        Some(words) => drop(words.splice(..0, [program, SUPERVISE.into(), "--".into()])),
+        Some(words) => drop(words.splice(..0, [program, SUPERVISE.into(), message_path, "--".into()])),
         // The kubelet stops the sidecars once all of a pod's containers have exited.
         None => command.extend(is_alone.then(|| SAVE_AT_EXIT.into())),
     }

@@ -23,13 +23,18 @@ pub fn allow_time(agent: &mut Container, pod_grace: &mut Option<i64>) {
     }
 }
 
+/// Tells one of our programs in the agent's container where to leave a message for the pod's status.
+pub fn message_path_flag(agent: &Container) -> String {
+    let path = agent.termination_message_path.as_deref().filter(|path| !path.is_empty());
+    format!("--message-path={}", path.unwrap_or("/dev/termination-log"))
+}
+
 /// The template's own hook is run by ours.
 pub fn add(agent: &mut Container, journal: Id) -> Result<(), String> {
-    let message_path = agent.termination_message_path.as_deref().filter(|path| !path.is_empty());
     let mut command = vec![
         format!("{}/agentrun", handoff::BIN_FOLDER),
         "pre-stop".into(),
-        format!("--message-path={}", message_path.unwrap_or("/dev/termination-log")),
+        message_path_flag(agent),
         format!("--tell=http://127.0.0.1:{}{}/{journal}", handoff::PROBE_PORT, handoff::AGENT_STOPPED_PATH),
     ];
     if let Some(mut own) = agent.lifecycle.as_mut().and_then(|lifecycle| lifecycle.pre_stop.take()) {

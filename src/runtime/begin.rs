@@ -9,7 +9,7 @@ use super::limits::{Moment, is_over};
 use crate::{
     ambient::Id,
     journal::{
-        Caller, Effect, EffectKind, Entry, History, Intent, Outcome, Record, RecordedStep, Request,
+        Caller, Effect, EffectKind, Entry, History, Intent, Outcome, Outruns, Record, RecordedStep, Request,
         RequestKind, ValueId,
     },
 };
@@ -33,6 +33,8 @@ pub struct Ask {
     pub uses: Vec<String>,
     pub caller: Caller,
     pub answers: Vec<Id>,
+    pub follows: Vec<Id>,
+    pub outruns: Option<Box<Outruns>>,
     /// A replayed failure that the client cannot make, and whether the agent has been given it already.
     pub declined: Option<(Id, bool)>,
 }
@@ -203,6 +205,9 @@ fn intend(
         idempotency_key,
         uses: ask.uses.clone(),
         answers: ask.answers.clone(),
+        follows: ask.follows.clone(),
+        caller: ask.caller,
+        outruns: ask.outruns.clone(),
     };
     (vec![Record::Intent(intent).into()], Begun::Go(Purpose::Effect, idempotency_key))
 }

@@ -1,6 +1,6 @@
 //! Hands the failures of earlier attempts to this one, each at the call that it belongs to.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -16,6 +16,9 @@ use crate::{
     journal::{Attempt, Failure, History, Record, Request, RequestKind, Sequel, SlotNumber, ValueId},
     text,
 };
+
+/// How often a failure that a person has upheld is given to a loop that does not give up.
+const MOST_EXTRA_TRIES: u32 = 10_000;
 
 /// What the recorded failures mean for one `begin`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -37,6 +40,7 @@ pub enum Doubt {
     BeforeCheckpoint,
     EndsAttempts,
     OtherCaller,
+    MoreTries,
 }
 
 impl Doubt {
@@ -47,6 +51,9 @@ impl Doubt {
                 "the agent has read a later checkpoint, so this call may be the same one or a new try"
             }
             Self::OtherCaller => "it is now called from another step, or from one with another input",
+            Self::MoreTries => {
+                "it now tries once more where it gave up before, as a loop with a time limit does"
+            }
             Self::EndsAttempts => "the attempts now end with it, though what followed it stays done",
         }
     }
@@ -58,6 +65,8 @@ struct Cursor {
     calls: u32,
     /// The record of the last failure that was used or skipped.
     passed: Option<ValueId>,
+    /// The calls beyond the recorded ones, made in place of the fallback.
+    extra_tries: u32,
     /// By the id of the `begin`, so that one that is sent again gets the same.
     given: HashMap<Id, (Precedent, u32)>,
 }
@@ -67,8 +76,22 @@ struct State {
     cursors: HashMap<Id, Cursor>,
     /// The last slot when each plain step that is under way began.
     began: HashMap<Id, SlotNumber>,
+    /// The keys of the effects that this attempt has called.
+    effects_called: HashSet<String>,
     /// The checkpoint that the agent has read, and so is taken to go on from.
     resumed_from: Option<ValueId>,
+}
+
+impl State {
+    /// The call's last failure, if this attempt has replayed it and has not come by its fallback since.
+    fn before_fallback<'a>(&self, history: &'a History, ask: &Ask, attempt: Attempt) -> Option<&'a Failure> {
+        let last = history.failures.of(&ask.key, ask.input, ask.caller).last()?;
+        let was_replayed = last.attempt < attempt
+            && self.cursors.get(&ask.call_id())?.passed == Some(last.record)
+            && Some(last.record) > self.resumed_from;
+        let is_skipped = !self.effects_called.contains(last.fallback.as_ref()?);
+        (was_replayed && is_skipped && !last.overcome && ask.declined.is_none()).then_some(last)
+    }
 }
 
 pub struct FailureReplay {
@@ -96,12 +119,25 @@ impl FailureReplay {
         self.state.lock().began.remove(&run)
     }
 
+    /// Whether this call should first give parallel work the time to come by its failure's fallback.
+    pub fn awaits_fallback(&self, history: &History, ask: &Ask) -> bool {
+        let state = self.state.lock();
+        state.before_fallback(history, ask, self.attempt).is_some()
+            && (state.cursors.get(&ask.call_id()))
+                .is_some_and(|it| it.extra_tries == 0 && !it.given.contains_key(&ask.run))
+    }
+
     /// Moves on by one call. Also returns how often an observation had been called before.
     pub fn next(&self, history: &History, ask: &Ask) -> (Precedent, u32) {
+        let state = &mut *self.state.lock();
+        if ask.effect.is_some() {
+            state.effects_called.insert(ask.key.clone());
+        }
         if !history.failures.has_key(&ask.key) && ask.max_age.is_none() {
             return (Precedent::None, 0);
         }
-        let State { cursors, resumed_from, .. } = &mut *self.state.lock();
+        let given_up_on = state.before_fallback(history, ask, self.attempt);
+        let State { cursors, resumed_from, .. } = state;
         let is_ahead = |it: &&Failure| {
             let passed = cursors.get(&ask.call_id_from(it.caller)).and_then(|cursor| cursor.passed);
             it.attempt < self.attempt && it.caller != ask.caller && passed < Some(it.record)
@@ -125,6 +161,14 @@ impl FailureReplay {
             }
         };
         let precedent = match (precedent, elsewhere) {
+            (Precedent::None, _) if let Some(failure) = given_up_on => {
+                cursor.extra_tries += 1;
+                if failure.upheld && cursor.extra_tries <= MOST_EXTRA_TRIES {
+                    Precedent::Replay(failure.id)
+                } else {
+                    repeat_or_escalate(history, ask, failure, Doubt::MoreTries)
+                }
+            }
             (Precedent::None, Some(failure)) if failure.upheld => Precedent::Replay(failure.id),
             (Precedent::None, Some(failure)) => repeat_or_escalate(history, ask, failure, Doubt::OtherCaller),
             _ => precedent,

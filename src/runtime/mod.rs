@@ -30,4 +30,4 @@ mod workers;
 pub(crate) use failures::reply as failed_reply;
 pub use http::{LARGEST_BODY, router, serve};
 pub use session::Session;
-pub(crate) use steps::{LARGEST_ERROR, input_digest};
+pub(crate) use steps::{LARGEST_ERROR, input_digest, replay_reply};

@@ -2,7 +2,7 @@
 
 use bytes::Bytes;
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{json, value::RawValue};
 use sha2::{Digest, Sha256};
 
 use super::{
@@ -32,6 +32,12 @@ pub fn digest_as_sent(input: &str) -> Id {
     let mut id = Id::default();
     id.0.copy_from_slice(&crate::blocking::heavy(input.len(), || Sha256::digest(input))[..16]);
     id
+}
+
+/// A result's note as a field of a reply, with its comma.
+pub fn note_field(note: Option<&String>) -> String {
+    let note = note.filter(|note| serde_json::from_str::<&RawValue>(note).is_ok());
+    note.map(|note| format!(r#""note":{note},"#)).unwrap_or_default()
 }
 
 /// Only steps that `begin` would replay for the same input, at any time until their key is begun with another.
@@ -68,7 +74,10 @@ impl Session {
         json.extend(br#"{"items":["#);
         for (position, (result, key, sent)) in page.into_iter().enumerate() {
             let comma = if position > 0 { "," } else { "" };
-            json.extend(format!(r#"{comma}{{"key":{},"sent":"{sent}","result":"#, json!(key)).as_bytes());
+            let note = self.writer.look(|history| note_field(history.notes.get(&result)));
+            json.extend(
+                format!(r#"{comma}{{"key":{},"sent":"{sent}",{note}"result":"#, json!(key)).as_bytes(),
+            );
             json.extend_from_slice(&self.writer.read(result).await?);
             json.push(b'}');
         }

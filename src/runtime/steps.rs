@@ -20,17 +20,21 @@ use super::{
 use crate::{
     ambient::Id,
     journal::{
-        Caller, EffectKind, FailedCall, Failure, Halt, History, Outcome, Record, RecordedStep, RequestKind,
+        Caller, EffectKind, FailedCall, Failure, Halt, History, Outcome, Outruns, Record, RecordedStep,
+        RequestKind, ValueId,
     },
     text,
 };
 
 pub(super) const DEEPEST_INPUT: usize = 128;
-const MOST_USES: usize = 64;
-const MOST_ANSWERS: usize = 64;
+/// For each list of keys or ids in a `begin`.
+const MOST_LISTED: usize = 64;
+const LARGEST_NOTE: usize = 8 << 10;
 pub(crate) const LARGEST_ERROR: usize = 1 << 20;
 /// How often a call that waits for an effect's timeout looks whether the effect has ended after all.
 const LOOK_AGAIN: Duration = Duration::from_millis(500);
+/// How long parallel work may take to come by an effect that it made before, and how often to look.
+const CATCH_UP: (Duration, Duration) = (Duration::from_secs(10), Duration::from_millis(20));
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -47,6 +51,8 @@ pub struct Begin<'a> {
     within: Option<Id>,
     task: Option<String>,
     answers: Option<List<Id>>,
+    follows: Option<List<Id>>,
+    outruns: Option<Rivals>,
     cannot_replay: Option<Id>,
     diverged: Option<Id>,
     peek: Option<bool>,
@@ -55,10 +61,19 @@ pub struct Begin<'a> {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
+struct Rivals {
+    keys: List<String>,
+    within: f64,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct CompleteStep<'a> {
     token: String,
     #[serde(borrow)]
     result: Option<&'a RawValue>,
+    #[serde(borrow)]
+    note: Option<&'a RawValue>,
     usage: Option<Counters>,
 }
 
@@ -86,11 +101,18 @@ pub fn input_digest(input: Option<&RawValue>) -> Result<Id, CallError> {
     canonical::digest("input", input.unwrap_or(RawValue::NULL), DEEPEST_INPUT)
 }
 
+pub fn replay_reply(result: Bytes, note: Option<&String>) -> Reply {
+    vec![format!(r#"{{"action":"replay",{}"result":"#, replays::note_field(note)).into(), result, "}".into()]
+}
+
 impl Begin<'_> {
     fn check(self, run: Id) -> Result<Ask, CallError> {
         check_name("key", &self.key)?;
         let uses = self.uses.unwrap_or_default().0;
         let answers = self.answers.unwrap_or_default().0;
+        let follows = self.follows.unwrap_or_default().0;
+        let outruns = self.outruns.map(|Rivals { keys, within }| Box::new(Outruns { keys: keys.0, within }));
+        let rivals = outruns.as_ref().map(|outruns| &outruns.keys[..]).unwrap_or_default();
         let mistakes = [
             (
                 self.effect == Some(EffectKind::Reconcile) && self.timeout.is_none(),
@@ -105,19 +127,26 @@ impl Begin<'_> {
                 "maxAge is for observations, which have no effect",
             ),
             (!uses.is_empty() && self.effect.is_none(), "uses is for effects"),
-            (!answers.is_empty() && self.effect.is_none(), "answers is for effects"),
+            (
+                answers.len() + follows.len() + rivals.len() > 0 && self.effect.is_none(),
+                "answers, follows and outruns are for effects",
+            ),
         ];
         if let Some((_, mistake)) = mistakes.into_iter().find(|(made, _)| *made) {
             return Err(CallError::BadRequest(mistake.into()));
         }
-        if uses.len() > MOST_USES {
-            return Err(CallError::TooLarge(format!("uses has too many keys; the limit is {MOST_USES}")));
-        }
-        if answers.len() > MOST_ANSWERS {
+        let lists = [
+            ("uses", "keys", uses.len()),
+            ("answers", "ids", answers.len()),
+            ("follows", "ids", follows.len()),
+            ("outruns", "keys", rivals.len()),
+        ];
+        if let Some((field, items, _)) = lists.into_iter().find(|(.., len)| *len > MOST_LISTED) {
             return Err(CallError::TooLarge(format!(
-                "answers has too many ids; the limit is {MOST_ANSWERS}"
+                "{field} has too many {items}; the limit is {MOST_LISTED}"
             )));
         }
+        rivals.iter().try_for_each(|key| check_name("a key in outruns", key))?;
         uses.iter().try_for_each(|key| check_name("a key in uses", key))?;
         self.task.iter().try_for_each(|task| check_name("task", task))?;
         Ok(Ask {
@@ -133,6 +162,8 @@ impl Begin<'_> {
             run,
             uses,
             answers,
+            follows,
+            outruns,
         })
     }
 }
@@ -144,14 +175,20 @@ impl Session {
         let ask = request.check(call.unwrap_or_else(|| self.writer.journal().ambient().random_id()))?;
 
         self.note_sensitive(sensitive).await?;
-        let replay = |result| vec![r#"{"action":"replay","result":"#.into(), result, "}".into()];
+        let replay = |result| replay_reply(result, None);
         if peek {
             let moment = self.moment();
             return Ok(match self.writer.look(|history| begin::plan(history, &ask, &moment).1) {
-                Begun::Replay(result) => replay(self.writer.read(result).await?),
+                Begun::Replay(result) => self.replay(result).await?,
                 Begun::ReplayText(result) => replay(Bytes::copy_from_slice(result.as_bytes())),
                 _ => reply(json!({"action": "absent"})),
             });
+        }
+        let patience = tokio::time::Instant::now() + CATCH_UP.0;
+        while self.writer.look(|history| self.failures.awaits_fallback(history, &ask))
+            && tokio::time::Instant::now() < patience
+        {
+            tokio::time::sleep(CATCH_UP.1).await;
         }
         let (precedent, this_try) = self.writer.look(|history| {
             let next = self.failures.next(history, &ask);
@@ -168,7 +205,7 @@ impl Session {
                     .decide_saving(self.intent_saves(&ask.key), format!("step/{}", ask.key), plan)
                     .await?
                 {
-                    Begun::Replay(result) => replay(self.writer.read(result).await?),
+                    Begun::Replay(result) => self.replay(result).await?,
                     Begun::ReplayText(result) => replay(Bytes::copy_from_slice(result.as_bytes())),
                     Begun::Failed(id) => vec![
                         self.writer
@@ -181,6 +218,10 @@ impl Session {
                         let action = if matches!(purpose, Purpose::Probe(_)) { "reconcile" } else { "run" };
                         let replayable = matches!(purpose, Purpose::Plain { max_age_ms: None });
                         let sent = replayable.then(|| replays::digest_as_sent(input.get()));
+                        let outrun_by = self.writer.look(|history| {
+                            let effect = history.effects.outrunning(&ask.key)?;
+                            Some(json!({"key": effect.key, "within": effect.outruns.as_ref()?.within}))
+                        });
                         let token = self.seal(&Token {
                             key: ask.key,
                             input: ask.input,
@@ -192,6 +233,9 @@ impl Session {
                         let mut go = json!({"action": action, "token": token, "idempotencyKey": idempotency_key, "id": this_try.id});
                         if watch && let Ok(port) = self.workers.port() {
                             go["watchPort"] = port.into();
+                        }
+                        if let Some(effect) = outrun_by {
+                            go["outrunBy"] = effect;
                         }
                         reply(go)
                     }
@@ -207,9 +251,18 @@ impl Session {
         }
     }
 
+    async fn replay(&self, result: ValueId) -> Result<Reply, Halt> {
+        let note = self.writer.look(|history| history.notes.get(&result).cloned());
+        Ok(replay_reply(self.writer.read(result).await?, note.as_ref()))
+    }
+
     /// Of two runs of one step at the same time, the first to complete is the one that is replayed.
     pub async fn complete_step(&self, request: CompleteStep<'_>, body: &Bytes) -> Result<Reply, CallError> {
         let Token { key, input, sent, run, purpose, this_try } = self.unseal(&request.token)?;
+        if request.note.is_some_and(|note| note.get().len() > LARGEST_NOTE) {
+            return Err(CallError::TooLarge(format!("note is over the limit of {} KiB", LARGEST_NOTE >> 10)));
+        }
+        let note = request.note.map(|note| note.get().to_owned());
         let usage = self.writer.look(|history| usage_entry(history, request.usage.unwrap_or_default().0))?;
         let result = request
             .result
@@ -228,7 +281,7 @@ impl Session {
                     false,
                 );
             }
-            let key = key.clone();
+            let (key, note) = (key.clone(), note.clone());
             let began = began.filter(|began| history.failures.has_any_after(*began));
             let closes = Some(this_try.id).filter(|id| history.failures.has_any_within(*id));
             let entry = match purpose {
@@ -248,6 +301,7 @@ impl Session {
                             max_age_ms,
                             began,
                             closes,
+                            note,
                         })
                     })
                 }
@@ -256,7 +310,7 @@ impl Session {
                     let open = effect.is_some_and(|effect| {
                         matches!(effect.outcome, Outcome::Unknown { .. } | Outcome::NotApplied)
                     });
-                    open.then(|| staged.entry(|result| Record::Applied { key, run, result, closes }))
+                    open.then(|| staged.entry(|result| Record::Applied { key, run, result, closes, note }))
                 }
             };
             // What the loser of a race has used is spent all the same.

@@ -70,14 +70,13 @@ def test_a_crash_grants_no_further_steps(local):
     assert drive(local, lambda: run(graph, {"count": 0}, {"recursion_limit": 8})).outputs == {"count": 6}
 
 
-def test_an_untracked_value_that_a_crash_has_lost_escalates_until_it_is_dropped(local):
+def test_an_untracked_value_that_a_crash_has_lost_is_named(local, capfd):
     class Scratch(Log):
         scratch: Annotated[str, UntrackedValue(str)]
 
     graph = chain(Scratch, fill=lambda _: {"scratch": "x"}, crash=crash, last=logs("last"))
-    assert "UntrackedValue 'scratch'" in escalation(local, lambda: run(graph))
-    local.decide("retry")
-    assert drive(local, lambda: run(graph, renamed={"scratch": None})).outputs == {"log": ["last"]}
+    assert drive(local, lambda: run(graph)).outputs == {"log": ["last"]}
+    assert "UntrackedValue 'scratch' was lost" in capfd.readouterr().err
 
 
 def test_a_subgraph_that_is_streamed_again_escalates_once(local):

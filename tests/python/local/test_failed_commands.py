@@ -102,3 +102,17 @@ def test_a_failure_inside_a_recorded_step_does_not_reach_a_later_call(local):
     (local.directory / "inner.sh").write_text(PRELUDE + "flaky fetch || pay wallet")
     assert run(local, "set -e; agentrun step outer -- sh inner.sh; die_once; flaky fetch").code == 0
     assert local.lines("log") == ["fetch", "wallet", "fetch"]
+
+
+@pytest.mark.parametrize("code", [0, 69])
+def test_a_script_that_reads_standard_error_reads_the_same_again(local, code):
+    tool = f"""agentrun step tool -- sh -c 'echo "warned in $AGENTRUN_ATTEMPT" >&2; echo out; exit {code}'"""
+    assert run(local, f'said=$({tool} 2>&1); pay wallet; die_once; echo "$said" >>log').code == 0
+    assert local.lines("log") == ["wallet", "warned in 1", "out"]
+
+
+def test_a_loop_that_tries_more_often_than_before_its_fallback_is_put_to_a_person(local):
+    script = 'for _ in $(seq "$AGENTRUN_ATTEMPT"); do flaky card && exit; done; pay wallet; die_once'
+    ended = run(local, script)
+    assert (ended.code, local.status()["reason"]) == (ESCALATED, "ReplayDiverged")
+    assert local.lines("log").count("wallet") == 1

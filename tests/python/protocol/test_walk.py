@@ -56,9 +56,9 @@ def steps(runtime):
     assert runtime.call("completeStep", {"token": winner, "result": 3, "usage": {"tokens": 1}})["recorded"]
     assert not runtime.call("completeStep", {"token": loser, "result": 4})["recorded"]
     assert runtime.call("beginStep", {"key": "sum", "input": [1, 2]}) == {"action": "replay", "result": 3}
-    runtime.call("completeStep", {"token": begin(runtime, "run", key="next"), "result": 4})
+    runtime.call("completeStep", {"token": begin(runtime, "run", key="next"), "result": 4, "note": 5})
     (item,) = runtime.call("listSteps", after="sum")["items"]
-    assert item == {"key": "next", "sent": hashlib.sha256(b"null").hexdigest()[:32], "result": 4}
+    assert item == {"key": "next", "sent": hashlib.sha256(b"null").hexdigest()[:32], "result": 4, "note": 5}
 
 
 def effects(runtime):
@@ -70,6 +70,11 @@ def effects(runtime):
     first, again = (runtime.call("beginStep", pay, resend_as="b") for _ in range(2))
     assert first == again
     runtime.call("completeStep", {"token": first["token"]})
+
+    rivals = {"keys": ["ship"], "within": 0.5}
+    hurried = begin(runtime, "run", key="hurry", effect="once", outruns=rivals)
+    runtime.call("completeStep", {"token": hurried, "note": {"n": 1}})
+    assert runtime.call("beginStep", {"key": "hurry"})["note"] == {"n": 1}
 
     ship = {"key": "ship", "effect": "reconcile", "timeout": "1ms", "watch": True}
     runtime.call("failStep", {"token": begin(runtime, "run", **ship), "outcome": "unknown"})
@@ -145,7 +150,9 @@ def caught(runtime):
     failure = {"outcome": "notApplied", "error": {"code": 51}, "exitCode": 7, "interrupted": False}
     runtime.call("failStep", {"token": declined["token"], **failure})
     runtime.call("failStep", {"token": down["token"], "error": {}})
-    wallet = begin(runtime, "run", key="wallet", effect="once", answers=[declined["id"]])
+    wallet = begin(
+        runtime, "run", key="wallet", effect="once", answers=[declined["id"]], follows=[declined["id"]]
+    )
     runtime.call("completeStep", {"token": wallet})
     runtime.call("failAttempt", {"class": "transient", "retry": [down["id"]], "compensated": []})
     runtime.next_attempt()

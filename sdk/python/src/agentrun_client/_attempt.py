@@ -20,6 +20,7 @@ from ._causes import Causes
 from ._changes import Arguments
 from ._errors import NotInRun, Stop
 from ._http import Reply
+from ._order import Order, Turn
 from ._transport import Asyncio, Blocking, Transport, finish
 from ._watch import Watch
 
@@ -33,10 +34,11 @@ _URL = re.compile(r"http://\[?([^/\[\]]+?)\]?:(\d{1,5})/?")
 class Work:
     """A step or a wait, from its first call to its last."""
 
-    def __init__(self, link: Link, key: str, *, is_effect: bool = False) -> None:
+    def __init__(self, link: Link, key: str, *, is_effect: bool = False, turn: Turn | None = None) -> None:
         self.attempt = link.attempt
         self.key = key
         self.is_effect = is_effect
+        self.turn = turn
         self.in_task = not link.transport.blocks
         self.thread = threading.get_ident()
         self.parent = _enclosing.get()
@@ -101,6 +103,12 @@ def enclosing() -> Iterator[Work]:
         work = work.parent
 
 
+def place() -> tuple[str | None, str | None]:
+    """The key of the step and the graph's task around the caller."""
+    work = _enclosing.get()
+    return work.key if work else None, graph_task()
+
+
 class Observer(Protocol):
     """A framework's adapter, which keeps track of errors that no step has raised."""
 
@@ -136,7 +144,7 @@ class Attempt:
         self.effects: dict[str, Work] = {}
         self.ahead = Ahead()
         self.causes = Causes()
-        self.began = time.monotonic()
+        self.order = Order()
         # The try of `agentrun step` that started this process.
         self.parent_step = os.environ.get("AGENTRUN_STEP") or None
         self.knows_callers = True

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NoReturn, SupportsFloat
 
-from ._attempt import Link, Work, enclosing
+from ._attempt import Link, Work, enclosing, place
 from ._classify import classify
 from ._decode import decode, readable_state
 from ._encode import OUTPUTS, SUBJECT, encode
@@ -68,6 +68,7 @@ async def state(link: Link, default: Any) -> Any:
     last = (await link.call(request("GET", "/v1/run")))["checkpoint"]
     if last is None:
         return default
+    link.attempt.order.main_repeats_itself = False
     hint = Any if default is None else type(default)
     return decode(last["state"], hint, f"the checkpoint {last['step']!r}", "state")
 
@@ -98,6 +99,8 @@ def _wait_request(key: str, kind: str, fields: dict[str, Any], **shown: object) 
 async def _wait(link: Link, requests: dict[str, bytes]) -> dict[str, Any]:
     """Makes every request before it stops for any."""
     replies = {}
+    if requests and link.attempt.causes.in_main_flow():
+        link.attempt.order.enter(next(iter(requests)), place(), is_main=True)
     with Work(link, ", ".join(requests)):
         for key, asking in requests.items():
             try:

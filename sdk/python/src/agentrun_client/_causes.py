@@ -105,6 +105,9 @@ class Causes:
     def note_main_flow(self) -> None:
         self.main_flows.add(_flow())
 
+    def in_main_flow(self) -> bool:
+        return _flow() in self.main_flows
+
     def inner_ids(self, error: BaseException, began: int) -> list[str]:
         """The failures within a step that `error` stands for, and that no effect has answered."""
         known = (self._by_id.get(it) for it in ids_in(error))
@@ -130,10 +133,10 @@ class Causes:
     def _serial(self, failure_id: str, default: int) -> int:
         return self._by_id[failure_id].serial if failure_id in self._by_id else default
 
-    def before_step(self, key: str, *, is_effect: bool) -> tuple[list[str], Callable[[], None]]:
-        """The failures that an effect is the first answer to, and what to call if the step does anything."""
+    def before_step(self, key: str, *, is_effect: bool) -> tuple[dict[str, list[str]], Callable[[], None]]:
+        """An effect's `answers` and `follows`, and what to call if the step does anything."""
         if not self.failures:
-            return [], lambda: None
+            return {}, lambda: None
         flow, count, own = _flow(), len(self.failures), []
         failed = _latest.get()
         failed = failed if failed and failed.job in (None, _pool_job()) else None
@@ -141,8 +144,9 @@ class Causes:
             own.append(failed)
             failed = failed.previous
         answered, known = [], 0
+        handled: list[Failed] = []
         if is_effect:
-            handled = filter(None, map(self._by_id.get, ids_in(sys.exc_info()[1], implied=True)))
+            handled = list(filter(None, map(self._by_id.get, ids_in(sys.exc_info()[1], implied=True))))
             # What was running beside a step when it failed knows nothing of that. What began later may.
             known = count if flow in self.main_flows else self._first_seen.get(flow, count)
             candidates = dict.fromkeys([*own, *handled, *self.failures[self._all_answered : known]])
@@ -156,7 +160,8 @@ class Causes:
             while self._all_answered < known and self.failures[self._all_answered].answered:
                 self._all_answered += 1
 
-        return [it.id for it in answered[:_MOST_ANSWERS]], done
+        lists = {"answers": answered, "follows": [it for it in answered if it in own or it in handled]}
+        return {name: [it.id for it in found[:_MOST_ANSWERS]] for name, found in lists.items() if found}, done
 
     def name(self, error: BaseException) -> dict[str, list[str] | None]:
         """The fields of `/v1/fail` for an attempt that ends with this error."""
@@ -165,7 +170,8 @@ class Causes:
         compensated = [it.id for it in causes if it.answered]
         # Steps that failed beside those went down with them, though only one error is raised.
         first = min((it.began for it in causes), default=len(self.failures))
-        beside = [it.id for it in self.failures[first:] if not (it.passed or it.answered)]
+        # An earlier attempt went past a replayed one, though its task may not have got that far this time.
+        beside = [it.id for it in self.failures[first:] if not (it.passed or it.answered or it.replayed)]
         retry = [it for it in dict.fromkeys([*ids, *beside]) if it not in compensated]
         compensated = compensated[:_MOST_NAMED]
         return {"retry": retry[: _MOST_NAMED - len(compensated)] or None, "compensated": compensated or None}

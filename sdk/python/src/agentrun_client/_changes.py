@@ -22,6 +22,7 @@ from ._errors import Permanent, UnstorableValue
 
 _CHANGED = "changed"
 _SHARED = "another task or thread may have made the change"
+_MOST_WATCHED = 32
 _ATOMS = frozenset([str, int, float, bool, bytes, type(None)])
 _SEQUENCES = (list, collections.deque, bytearray)
 
@@ -44,6 +45,11 @@ def _parts(value: Any) -> list[Any] | None:
 
 def _is_paired(holder: object) -> bool:
     return not isinstance(holder, (*_SEQUENCES, tuple, set))
+
+
+def _outer_parts(value: Any) -> list[Any]:
+    """The fields of an argument, such as the messages of a state."""
+    return (_parts(value) or []) if type(value) not in _ATOMS and _is_paired(value) else []
 
 
 def _holders(values: Iterable[Any]) -> Iterator[tuple[Any, list[Any]]]:
@@ -70,13 +76,17 @@ class Arguments:
         self._before = list(_holders(given[name] for name in sorted(given)))
         self._places = {id(holder): place for place, (holder, _) in enumerate(self._before)}
         self._is_shared = False
+        # A streamed answer suspends its step thousands of times, so only the outer holders are watched then.
+        outer = [*given.values(), *(part for value in given.values() for part in _outer_parts(value))]
+        places = dict.fromkeys(self._places[id(it)] for it in outer if id(it) in self._places)
+        self._watched = [self._before[place] for place in itertools.islice(places, _MOST_WATCHED)]
 
     def _now(self) -> list[list[Any]]:
-        return [_parts(holder) or [] for holder, _ in self._before]
+        return [_parts(holder) or [] for holder, _ in self._watched]
 
     def start(self) -> None:
         """The step's function is about to run. What has changed until now is not its doing."""
-        self._check([parts for _, parts in self._before])
+        self._check([parts for _, parts in self._watched])
 
     def _check(self, expected: list[list[Any]]) -> None:
         self._is_shared = self._is_shared or not all(map(_is_same, expected, self._now()))

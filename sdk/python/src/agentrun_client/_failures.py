@@ -12,12 +12,9 @@ from ._attempt import Link, Work, graph_task
 from ._errors import StepFailed, Stop
 from ._http import request
 from ._json import in_order
+from ._order import LEEWAY
 from ._transport import Carried, finish
 
-# A replayed step waits this much longer for its cancellation than it did the first time.
-_LEEWAY = 5.0
-# A timeout around several steps is spent on the last alone when the others replay.
-_LONGEST_TIMEOUT = 600.0
 _HEARTBEAT_EVERY = 1.0
 
 
@@ -47,11 +44,11 @@ def record(work: Work, error: BaseException) -> tuple[dict[str, Any], dict[str, 
     attempt.causes.note_failure(error, [work.id], work.key, work.failures_before, replayed=False)
     stored: bytes | None
     if cancelled := _is_cancellation(error):
-        now = time.monotonic()
-        after = min(now - attempt.began, now - work.began + _LONGEST_TIMEOUT)
-        stored = in_order({"cancelledWithin": round(after, 3)}).encode()
+        stored = in_order({"cancelledWithin": attempt.order.longest_timeout(work.began)}).encode()
     elif stored := _stored_errors.store(error):
-        stored = b'{"python":%s,"inner":%s}' % (stored, in_order(inner[:64]).encode())
+        note = work.turn and attempt.order.end(work.turn)
+        more = in_order({"inner": inner[:64], **({"note": note} if note else {})}).encode()
+        stored = b'{"python":%s,%s' % (stored, more[1:])
     code = error.code if isinstance(error, SystemExit) else None
     fields = {
         "interrupted": bool(attempt.closing or (cancelled and attempt.stopped)) or None,
@@ -76,12 +73,13 @@ async def replay(link: Link, work: Work, failed: Any, begin_with: Callable[..., 
         except _stored_errors.NotRebuilt as why:
             print(f"agentrun: the failure of {work.key!r} cannot be rebuilt: {why}", file=sys.stderr)
     elif "cancelledWithin" in stored and not link.transport.blocks:
-        error = await _cancellation(link, work, stored["cancelledWithin"] + _LEEWAY)
+        error = await _cancellation(link, work, stored["cancelledWithin"] + LEEWAY)
     elif "killedWithin" in stored and not link.attempt.is_main:
-        await _linger(link, stored["killedWithin"] + _LEEWAY)
+        await _linger(link, stored["killedWithin"] + LEEWAY)
     if error is None and not failed["upheld"]:
         return
     error = StepFailed(failed["message"]) if error is None else error
+    await link.attempt.order.hold(link, stored.get("note"))
     ids = [failed["id"], *stored.get("inner", ())]
     link.attempt.causes.note_failure(error, ids, work.key, work.failures_before, replayed=True)
     raise Carried(error) if isinstance(error, StopIteration) else error

@@ -14,7 +14,7 @@ from typing import Any
 from urllib.parse import quote
 
 from . import _changes, _classes, _exit, _failures
-from ._attempt import Link, Work, enclosing
+from ._attempt import Link, Work, enclosing, place
 from ._captured import Snapshot, first_difference
 from ._classify import classify
 from ._decode import decode, round_trip
@@ -31,6 +31,7 @@ from ._errors import (
 )
 from ._http import post, request
 from ._json import in_order
+from ._order import Turn
 from ._transport import Carried
 
 _LOOK_AGAIN = 0.005
@@ -54,8 +55,8 @@ class Step:
     can_ignore: bool = True
     # The key without the function's captured data, under which an earlier client has recorded it.
     former_key: str | None = None
-    # The ids of the failures that an effect is an answer to.
-    answers: list[str] = field(default_factory=list)
+    # The fields of `begin` that say what came before an effect.
+    background: dict[str, Any] = field(default_factory=dict)
     # Whether its function has returned, so that its result may be in the journal.
     has_result: bool = False
     # The arguments that `input` was made from.
@@ -71,15 +72,18 @@ async def perform(link: Link, step: Step) -> Any:
         # A recorded "not found" would answer every later probe too, and have the effect repeated.
         return (await _execute(link, step, _changes.Arguments({}), probing=False))[1]
     attempt = link.attempt
-    step.answers, went_on = attempt.causes.before_step(step.key, is_effect="effect" in step.options)
+    step.background, went_on = attempt.causes.before_step(step.key, is_effect="effect" in step.options)
     # Of the functions that shared a key, the first to be called has recorded its result there.
     if step.former_key and attempt.heirs.setdefault(step.former_key, step.key) != step.key:
         step.former_key = None
     claim = (step.key, hash(step.input)) if step.holds else None
     if claim:
         _refuse_clash(step, attempt.owners.setdefault(claim, step.holds))
+    turn = attempt.order.enter(step.key, place(), is_main=attempt.causes.in_main_flow())
+    if "effect" in step.options:
+        step.background = {**step.background, "outruns": attempt.order.rivals(turn)}
     try:
-        result = await _replay_or_run(link, step)
+        result = await _replay_or_run(link, step, turn)
     except BaseException as error:
         if claim and attempt.owners.get(claim) is step.holds:
             del attempt.owners[claim]
@@ -88,6 +92,8 @@ async def perform(link: Link, step: Step) -> Any:
         if step.has_result or ("effect" in step.options and not isinstance(error, NotApplied | Stale | Stop)):
             went_on()
         raise
+    finally:
+        attempt.order.leave(turn)
     went_on()
     return result
 
@@ -108,12 +114,13 @@ def _refuse_clash(step: Step, first: Snapshot) -> None:
         )
 
 
-async def _replay_or_run(link: Link, step: Step) -> Any:
+async def _replay_or_run(link: Link, step: Step, turn: Turn) -> Any:
     attempt = link.attempt
     is_ordinary = not (step.options or attempt.closing or attempt.stopped)
     if is_ordinary and (recorded := attempt.ahead.take(step.key, step.input)):
+        await attempt.order.hold(link, recorded.get("note"))
         return _replayed(step, recorded["result"])
-    work = Work(link, step.key, is_effect="effect" in step.options)
+    work = Work(link, step.key, is_effect="effect" in step.options, turn=turn)
     effects = attempt.effects
     try:
         # A second `begin` would take an effect that is under way for one whose outcome is unknown.
@@ -122,7 +129,7 @@ async def _replay_or_run(link: Link, step: Step) -> Any:
                 raise RuntimeError(f"the effect {step.key!r} was called again from inside itself")
             await link.transport.sleep(_LOOK_AGAIN)
         with work:
-            return await _until_settled(link, step, work)
+            return await _until_settled(link, step, work, turn)
     except Refused as refusal:
         raise Refused(f"the step {step.key!r} was refused: {refusal}", refusal.code) from None
     finally:
@@ -138,7 +145,7 @@ def _replayed(step: Step, recorded: Any, *, has_run: bool = False) -> Any:
     return decode(result, step.hint, step.owner, "result")
 
 
-async def _until_settled(link: Link, step: Step, work: Work) -> Any:
+async def _until_settled(link: Link, step: Step, work: Work, turn: Turn) -> Any:
     declined: dict[str, str] = {}
     has_run, work.arguments = False, _changes.Arguments(step.given)
     while True:
@@ -155,6 +162,7 @@ async def _until_settled(link: Link, step: Step, work: Work) -> Any:
             work.replayed = True
             if not step.options:
                 await link.attempt.ahead.refill(lambda: _recorded_after(link, step.key))
+            await link.attempt.order.hold(link, begun.get("note"))
             return _replayed(step, begun["result"], has_run=has_run)
         link.attempt.ahead.drop()
         if action == "stop":
@@ -171,9 +179,13 @@ async def _until_settled(link: Link, step: Step, work: Work) -> Any:
         work.collect_usage()
         try:
             link.attempt.going_on()
+            link.attempt.order.runs(turn)
             has_run = True
             encoded, result = await _execute(link, step, work.arguments, probing)
             step.has_result = True
+            # It was unfinished when an earlier attempt went on to an effect, and must not end sooner now.
+            if "outrunBy" in begun:
+                await link.attempt.order.hold(link, {"outrunBy": begun["outrunBy"]})
         except GeneratorExit:
             raise
         except BaseException as error:
@@ -189,7 +201,7 @@ async def _until_settled(link: Link, step: Step, work: Work) -> Any:
                 await link.let_tasks_finish()
             raise
         # If another run of the step completed first, its result is the one that counts.
-        if await _complete(link, work, token, encoded):
+        if await _complete(link, work, turn, token, encoded):
             link.attempt.causes.made_progress = True
             return result
 
@@ -234,8 +246,8 @@ def _is_interruption(error: BaseException) -> bool:
 
 
 def _begin_request(step: Step, work: Work, more: dict[str, str]) -> bytes:
-    caller = _failures.caller_of(work) if work.attempt.knows_callers else {}
-    fields = {"key": step.key, **step.options, **caller, "answers": step.answers or None, **more}
+    caller = _failures.caller_of(work) | step.background if work.attempt.knows_callers else {}
+    fields = {"key": step.key, **step.options, **caller, **more}
     return post("/v1/steps/begin", fields, input=step.input)
 
 
@@ -249,7 +261,8 @@ async def _begin(link: Link, step: Step, work: Work, more: dict[str, str]) -> An
     except Refused as refusal:
         # An older runtime replays no failures, and has no use for these fields.
         if not (
-            link.attempt.knows_callers and re.search("unknown field `(within|task|watch)`", str(refusal))
+            link.attempt.knows_callers
+            and re.search("unknown field `(within|task|watch|outruns)`", str(refusal))
         ):
             raise
         link.attempt.knows_callers = False
@@ -349,9 +362,13 @@ async def _report(link: Link, path: str, fields: dict[str, Any], work: Work, **e
         raise
 
 
-async def _complete(link: Link, work: Work, token: str, result: bytes) -> bool:
+async def _complete(link: Link, work: Work, turn: Turn, token: str, result: bytes) -> bool:
+    order = link.attempt.order
+    # An older runtime gives no id, and takes no note.
+    note = order.end(turn) if work.id else None
     try:
-        reply = await _report(link, "/v1/steps/complete", {"token": token}, work, result=result)
+        reply = await _report(link, "/v1/steps/complete", {"token": token, "note": note}, work, result=result)
+        await order.keep_place(link, note)
     except BaseException as error:
         # The result may be recorded, but this is what the caller got.
         if work.id and (_is_interruption(error) or isinstance(error, Refused)):

@@ -20,6 +20,7 @@ from langgraph.errors import GraphBubbleUp
 from .. import aio
 from .._attempt import current
 from .._errors import Permanent, UnstorableValue, describe, leaves
+from .._order import LEEWAY
 from ._encoding import dump, load, reading
 from ._inner_calls import Slot
 from ._internals import TASK_ID
@@ -29,10 +30,6 @@ from ._run_saver import RunSaver
 _MOST_FORGOTTEN = 5
 # Stands for the task's id if the program itself makes the call.
 PROGRAM = "program"
-# A call waits this many seconds longer for its cancellation than it did the first time.
-_LEEWAY = 5.0
-# A timeout around several calls is spent on the last alone when the others replay.
-_LONGEST_TIMEOUT = 600.0
 
 
 @dataclass
@@ -86,7 +83,7 @@ class Caught:
         with self._lock:
             self._saved.setdefault(made.task, []).append(made)
         current().observers.add(self)
-        while time.monotonic() < made.began + patience + _LEEWAY:
+        while time.monotonic() < made.began + patience + LEEWAY:
             await asyncio.sleep(1)
             await aio.heartbeat()
         made.slot.cancelled_within = None
@@ -103,8 +100,7 @@ class Caught:
         if isinstance(error, asyncio.CancelledError):
             if attempt.stopped or attempt.closing or self.was_cancelled(made):
                 return
-            now = time.monotonic()
-            made.cancelled_within = round(min(now - attempt.began, now - made.began + _LONGEST_TIMEOUT), 3)
+            made.cancelled_within = attempt.order.longest_timeout(made.began)
         elif not isinstance(error, Exception) or isinstance(error, GraphBubbleUp):
             return
         made.error = error

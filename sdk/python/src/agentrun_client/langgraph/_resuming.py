@@ -4,6 +4,7 @@ LangGraph takes every resume for a person's answer to the subgraph that is under
 recursion limit again, empties untracked values, and ignores the input of any subgraph with a checkpoint.
 """
 
+import sys
 from typing import Any
 
 from langgraph._internal._constants import CONFIG_KEY_CHECKPOINT_MAP, CONFIG_KEY_RESUMING
@@ -11,7 +12,6 @@ from langgraph.channels import UntrackedValue
 from langgraph.checkpoint.serde.types import INTERRUPT
 from langgraph.types import Command
 
-from .._errors import Permanent
 from ._renames import Renamed
 
 # In a checkpoint's metadata: the step from which the recursion limit counts, and the untracked
@@ -56,10 +56,11 @@ def metadata(loop: Any) -> dict[str, Any]:
 
 
 def check_untracked(loop: Any, saved: dict[str, Any], renamed: Renamed) -> None:
+    """The graph has asked for these not to be saved, and may well make them again. So it is not stopped."""
     for name in saved.get(UNTRACKED, ()):
         if name in loop.specs and name not in renamed:
-            raise Permanent(
-                f"the UntrackedValue {name!r} was lost with the last attempt. If the graph can go on "
-                f"without it, give the runner renamed={{{name!r}: None}} and retry. Otherwise make it an "
-                "ordinary key of the state, and rewind"
+            print(
+                f"agentrun: the UntrackedValue {name!r} was lost with the last attempt, and the graph goes "
+                "on without it. To keep it, make it an ordinary key of the state",
+                file=sys.stderr,
             )

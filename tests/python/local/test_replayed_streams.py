@@ -1,0 +1,31 @@
+"""A replayed command leaves the script's input and files as the command itself did."""
+
+DIE_ONCE = '[ "$AGENTRUN_ATTEMPT" != 1 ] || kill -9 $$'
+
+
+def run(local, script, *options):
+    return local.run(["bash", "-c", script], "--set", "budget.failures=1", *options)
+
+
+def test_only_input_that_the_command_read_is_skipped(local):
+    (local.directory / "list").write_text("a\nb\nc\n")
+    loop = """while read -r x; do
+        agentrun step "$x" -- sh -c '[ "$0" = a ] || cat; echo "$0" >>log' "$x"
+    done <list"""
+    assert run(local, f"{loop}; {DIE_ONCE}").code == 0
+    assert local.lines("log") == ["a", "b"]
+
+
+def test_output_that_was_appended_to_the_workspace_is_there_once(local):
+    (local.directory / "files").mkdir()
+    notes = '"$AGENTRUN_WORKSPACE/notes"'
+    appends = f"for x in a b c; do agentrun step $x -- echo same >>{notes}; done"
+    assert run(local, f"{appends}; {DIE_ONCE}; cp {notes} log", "--workspace", "files").code == 0
+    assert local.lines("log") == ["same"] * 3
+
+
+def test_another_command_under_a_used_key_is_warned_of(local):
+    steps = "agentrun step same -- echo a; agentrun step same -- echo a; agentrun step other -- echo a"
+    ended = run(local, f"{steps}; agentrun step other -- echo b")
+    assert '"other" has the result of another command' in ended.stderr
+    assert '"same" has' not in ended.stderr
