@@ -93,6 +93,8 @@ pub struct Failure {
     pub exit_code: Option<i32>,
     interrupted: bool,
     is_effect: bool,
+    /// Its step runs again in the next attempt, unless a retry that was under way still succeeds.
+    failed_its_caller: bool,
     /// What came between it and the end of the step's next try, if there was one.
     pub before_retry: Option<Sequel>,
     /// What came between it and the next checkpoint, if there was one.
@@ -253,6 +255,7 @@ impl Failures {
                         exit_code: call.exit_code,
                         interrupted: call.interrupted,
                         is_effect: intent.is_some(),
+                        failed_its_caller: false,
                         before_retry: None,
                         before_checkpoint: None,
                         overcome: false,
@@ -316,8 +319,9 @@ impl Failures {
     fn add(&mut self, failure: Failure) {
         // A failure inside this one that led to nothing else is what made it fail.
         if self.has_any_within(failure.id) {
-            let scope = Some(failure.id);
-            self.forget(|inner, sequel| inner.caller.step == scope && sequel <= Sequel::Sleep);
+            for inner in self.by_key.values_mut().flatten().filter(|it| it.caller.step == Some(failure.id)) {
+                inner.failed_its_caller |= self.work.after(inner) <= Sequel::Sleep;
+            }
         }
         self.latest = Some(failure.record);
         self.scopes.extend(failure.caller.step);
@@ -403,6 +407,7 @@ impl Failures {
     fn end(&mut self, ending: &Ending) {
         let Current { made_progress, verdict, .. } = std::mem::take(&mut self.current);
         let failed = is_agents_failure(ending);
+        self.forget(|it, _| it.failed_its_caller && !it.overcome);
         self.retried &= !made_progress;
         let fails_again = std::mem::replace(&mut self.last_attempt_failed, failed) && !made_progress;
         // A step around a replayed failure fails with it, and so is no cause of its own.

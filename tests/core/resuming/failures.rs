@@ -50,6 +50,7 @@ async fn a_failure_is_replayed_once_in_each_attempt_and_a_resent_begin_gets_it_a
     }
     let agent = scene.next().await;
     assert_eq!(agent.ask(&card).await["action"], "failed");
+    assert_eq!(agent.ask(&effect("wallet", "once")).await, replay(json!("paid")));
     assert_eq!(agent.ask(&card).await["action"], "run");
 }
 
@@ -170,5 +171,27 @@ async fn a_call_after_the_checkpoint_was_read_is_a_new_try_unless_work_depends_o
         let begun = resumed.ask(&plain("fetch")).await;
         assert_eq!(resumed.finish(&begun, json!(2)).await.ok()["recorded"], is_new, "{more} {sequel:?}");
         assert_eq!(scene.pending().await.is_empty(), is_new);
+    }
+}
+
+#[tokio::test]
+async fn a_retry_that_succeeds_after_the_step_around_it_has_failed_keeps_its_failures() {
+    for succeeds in [true, false] {
+        let scene = Scene::new().await;
+        let agent = scene.agent().await;
+        let outer = agent.ask(&plain("outer")).await;
+        let inner = json!({"key": "inner", "within": outer["id"]});
+        fail(&agent, &inner, json!({"error": 1})).await;
+        let retry = agent.ask(&inner).await;
+        agent.post("/v1/steps/fail", json!({"token": outer["token"], "error": 2})).await.ok();
+        if succeeds {
+            agent.finish(&retry, json!(3)).await.ok();
+        }
+        agent.step("tidy", Value::Null, Value::Null).await;
+        agent.post("/v1/fail", json!({"class": "transient", "retry": [outer["id"]]})).await.ok();
+
+        let resumed = scene.next().await;
+        assert_eq!(resumed.ask(&plain("outer")).await["id"], outer["id"]);
+        assert_eq!(resumed.ask(&inner).await["action"], if succeeds { "failed" } else { "run" });
     }
 }

@@ -47,9 +47,11 @@ def _is_paired(holder: object) -> bool:
     return not isinstance(holder, (*_SEQUENCES, tuple, set))
 
 
-def _outer_parts(value: Any) -> list[Any]:
-    """The fields of an argument, such as the messages of a state."""
-    return (_parts(value) or []) if type(value) not in _ATOMS and _is_paired(value) else []
+def _fields(value: Any) -> list[Any]:
+    """What a holder has in it, such as the messages of a state, unless it has many such things."""
+    parts = None if type(value) in _ATOMS else _parts(value)
+    found = [part for part in parts or () if type(part) not in _ATOMS]
+    return found if len(found) <= _MOST_WATCHED // 2 else []
 
 
 def _holders(values: Iterable[Any]) -> Iterator[tuple[Any, list[Any]]]:
@@ -77,7 +79,9 @@ class Arguments:
         self._places = {id(holder): place for place, (holder, _) in enumerate(self._before)}
         self._is_shared = False
         # A streamed answer suspends its step thousands of times, so only the outer holders are watched then.
-        outer = [*given.values(), *(part for value in given.values() for part in _outer_parts(value))]
+        outer = list(given.values())
+        for value in outer:
+            outer += _fields(value) if len(outer) < _MOST_WATCHED else ()
         places = dict.fromkeys(self._places[id(it)] for it in outer if id(it) in self._places)
         self._watched = [self._before[place] for place in itertools.islice(places, _MOST_WATCHED)]
 
