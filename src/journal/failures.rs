@@ -392,7 +392,9 @@ impl Failures {
         } else if request.kind == RequestKind::UnknownEffect {
             // A failure that cannot be replayed would put the same effect to a person again.
             self.forget(|it, sequel| it.key == request.key && !it.has_error && sequel < Sequel::Effect);
-            if !applied {
+            if applied {
+                self.succeed(&request.key, request.about, None);
+            } else {
                 self.withdraw_intent(&request.key);
             }
         }

@@ -195,3 +195,21 @@ async fn a_retry_that_succeeds_after_the_step_around_it_has_failed_keeps_its_fai
         assert_eq!(resumed.ask(&inner).await["action"], if succeeds { "failed" } else { "run" });
     }
 }
+
+#[tokio::test]
+async fn a_retry_that_a_person_says_has_happened_is_replayed_after_its_failure() {
+    let (scene, card) = (Scene::new().await, effect("card", "once"));
+    let agent = scene.agent().await;
+    fail(&agent, &card, json!({"error": 1, "exitCode": 7})).await;
+    agent.ask(&card).await;
+    let doubting = scene.next().await;
+    assert_eq!(doubting.ask(&card).await["action"], "failed");
+    assert_eq!(doubting.ask(&card).await["action"], "stop");
+    scene.lose_node().await;
+    scene.answer("card", "MarkApplied", Some("5")).await;
+    scene.agent().await.perform(&effect("ship", "once"), json!(1)).await;
+
+    let resumed = scene.next().await;
+    assert_eq!(resumed.ask(&card).await["action"], "failed");
+    assert_eq!(resumed.ask(&card).await, replay(json!(5)));
+}

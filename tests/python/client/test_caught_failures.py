@@ -436,3 +436,70 @@ def test_a_retry_loop_keeps_its_failures_if_another_task_fails_as_its_result_is_
         agentrun.run(main)
     """)
     assert ended.outputs == 2, ended.stderr
+
+
+@pytest.mark.parametrize(
+    "caught",
+    [
+        "try: await asyncio.wait_for(fetch(), 60)\n                except KeyError: await cached()",
+        "if isinstance((await asyncio.gather(fetch(), return_exceptions=True))[0], KeyError): await cached()",
+    ],
+    ids=["handled", "returned"],
+)
+def test_a_failure_that_another_task_caught_outlives_the_error_of_a_third(local, caught):
+    body = f"""
+        @agentrun.step
+        async def fetch():
+            note("fetch")
+            if ATTEMPT == 1:
+                raise KeyError
+
+        @agentrun.step
+        async def cached():
+            note("cached")
+
+        async def main():
+            begun, gone_on = asyncio.Event(), asyncio.Event()
+
+            async def falls_back():
+                await begun.wait()
+                {caught}
+                gone_on.set()
+
+            async def ends_the_attempt():
+                begun.set()
+                await gone_on.wait()
+                return flaky("other")
+
+            await asyncio.gather(agentrun.aio.call("other", ends_the_attempt), falls_back())
+    """
+    assert run(local, body).code == 0
+    assert local.lines("log") == ["fetch", "cached", "other", "other"]
+
+
+def test_a_task_that_began_while_another_was_failing_has_not_compensated_for_it(local):
+    body = """
+        async def main():
+            do("first")
+            failed, paid = asyncio.Event(), asyncio.Event()
+
+            async def fails():
+                try:
+                    await agentrun.aio.call("fetch", flaky, "fetch")
+                finally:
+                    failed.set()
+                    await paid.wait()
+
+            async def pays():
+                await failed.wait()
+                await asyncio.create_task(second())
+                paid.set()
+
+            await asyncio.gather(fails(), pays())
+
+        @agentrun.effect("second")
+        async def second():
+            note("second")
+    """
+    assert run(local, body).code == 0
+    assert local.lines("log") == ["first", "fetch", "second", "fetch"]

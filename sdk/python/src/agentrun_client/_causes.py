@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
 from types import FrameType
+from typing import Any
 
 from ._errors import Failure, leaves
 
@@ -36,11 +37,22 @@ class Failed:
     replayed: bool
     # The one before it in its thread or task, and the job of a thread pool that it happened in.
     previous: Failed | None
-    job: object
+    job: Any
+    flow: weakref.ref[Any]
+    kind: type[BaseException]
     # Its own thread or task has gone on to another step.
     passed: bool = False
     # An effect has followed that may be an answer to it, as a fallback or a compensation is.
     answered: bool = False
+    # It has ended its thread or task, and another has run a step since. That one may have caught it.
+    maybe_passed: bool = False
+
+    def may_have_spread(self) -> bool:
+        """Whether other threads and tasks can know of it, which they cannot while its own goes on."""
+        flow = self.job if hasattr(self.job, "done") else self.flow()
+        if isinstance(flow, threading.Thread):
+            return self.job is not None or not flow.is_alive()
+        return flow is None or bool(flow.done())
 
 
 _latest: ContextVar[Failed | None] = ContextVar("agentrun_latest_failure", default=None)
@@ -66,7 +78,7 @@ def _tasks() -> set[object]:
         return set()
 
 
-def _flow() -> object:
+def _flow() -> Any:
     """The task or else the thread of the caller."""
     asyncio = sys.modules.get("asyncio")
     try:
@@ -99,6 +111,8 @@ class Causes:
         self._by_id: dict[str, Failed] = {}
         # For each thread and task, the first failure at which it was alive.
         self._first_seen: weakref.WeakKeyDictionary[object, int] = weakref.WeakKeyDictionary()
+        # Those that no step has followed, as a set in order.
+        self._unpassed: dict[Failed, None] = {}
         # The failures up to this one have all been answered.
         self._all_answered = 0
 
@@ -123,7 +137,19 @@ class Causes:
             vars(error)[MARK] = list(dict.fromkeys([*ids, *inner]))
             job, previous, serial = _pool_job(), _latest.get(), len(self.failures)
             previous = previous if previous and previous.job == job else None
-            failed = Failed(ids[0], key, _message(error), began, serial, replayed, previous, job)
+            failed = Failed(
+                ids[0],
+                key,
+                _message(error),
+                began,
+                serial,
+                replayed,
+                previous,
+                job,
+                weakref.ref(_flow()),
+                type(error),
+            )
+            self._unpassed[failed] = None
             self.failures.append(failed)
             self._by_id[failed.id] = failed
             _latest.set(failed)
@@ -143,18 +169,26 @@ class Causes:
         while failed and not (failed.answered if is_effect else failed.passed):
             own.append(failed)
             failed = failed.previous
+        handled = list(filter(None, map(self._by_id.get, ids_in(sys.exc_info()[1], implied=True))))
+        # A step in a handler is about that error alone.
+        spread = [] if handled else [it for it in self._unpassed.copy() if it.may_have_spread()]
         answered, known = [], 0
-        handled: list[Failed] = []
         if is_effect:
-            handled = list(filter(None, map(self._by_id.get, ids_in(sys.exc_info()[1], implied=True))))
             # What was running beside a step when it failed knows nothing of that. What began later may.
             known = count if flow in self.main_flows else self._first_seen.get(flow, count)
-            candidates = dict.fromkeys([*own, *handled, *self.failures[self._all_answered : known]])
+            earlier = self.failures[self._all_answered : known]
+            if flow not in self.main_flows:
+                earlier = [it for it in earlier if it.may_have_spread() or it.flow() in self.main_flows]
+            candidates = dict.fromkeys([*own, *handled, *earlier])
             answered = [it for it in candidates if it.key != key and not it.answered]
 
         def done() -> None:
-            for it in own:
+            for it in (*own, *handled):
                 it.passed = True
+            for it in spread:
+                it.maybe_passed = True
+            for it in (*own, *handled, *spread):
+                self._unpassed.pop(it, None)
             for it in answered:
                 it.answered = True
             while self._all_answered < known and self.failures[self._all_answered].answered:
@@ -168,10 +202,8 @@ class Causes:
         ids = ids_in(error) or self._likely_causes(error)
         causes = [self._by_id[it] for it in ids if it in self._by_id]
         compensated = [it.id for it in causes if it.answered]
-        # Steps that failed beside those went down with them, though only one error is raised.
         first = min((it.began for it in causes), default=len(self.failures))
-        # An earlier attempt went past a replayed one, though its task may not have got that far this time.
-        beside = [it.id for it in self.failures[first:] if not (it.passed or it.answered or it.replayed)]
+        beside = [it.id for it in self.failures[first:] if _went_down_with(it, causes)]
         retry = [it for it in dict.fromkeys([*ids, *beside]) if it not in compensated]
         compensated = compensated[:_MOST_NAMED]
         return {"retry": retry[: _MOST_NAMED - len(compensated)] or None, "compensated": compensated or None}
@@ -192,6 +224,24 @@ class Causes:
             )
             and not it.answered
         ]
+
+
+def _went_down_with(failed: Failed, causes: list[Failed]) -> bool:
+    """Whether a step that failed beside the causes shares their fate, though only one error is raised.
+
+    One that is wrongly kept ends a further attempt. One that is wrongly dropped could change a branch.
+    """
+    if failed.passed or failed.answered:
+        return False
+    if any(cause.kind is failed.kind and cause.replayed >= failed.replayed for cause in causes):
+        return True
+    # An earlier attempt went past a replayed one, though its task may not have got that far this time.
+    if failed.replayed:
+        return False
+    is_torn_down = failed.kind.__name__ == "CancelledError" and any(
+        it.serial < failed.serial for it in causes
+    )
+    return is_torn_down or not failed.maybe_passed
 
 
 def _message(error: BaseException) -> str:
