@@ -161,3 +161,20 @@ def test_call_refuses_one_key_for_functions_that_hold_different_things(live):
     assert agentrun.call("name", Path("a").as_posix) == "a"
     with pytest.raises(agentrun.Permanent, match="their instance"):
         agentrun.call("name", Path("b").as_posix)
+
+
+def test_a_repeated_call_that_is_likely_meant_to_run_again_is_warned_of_once(live, capsys):
+    class Agent:
+        @agentrun.step("think")
+        def think(self):
+            return 1
+
+    agent = Agent()
+    for _ in range(3):
+        agent.think()
+        agentrun.call("cached", int)
+    for turn in range(25):
+        agentrun.call("poll", int)
+        agentrun.call("turn", int, turn)
+    warned = [line.split("'")[1] for line in capsys.readouterr().err.splitlines()]
+    assert warned == ["think", "poll"]

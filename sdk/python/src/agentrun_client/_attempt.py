@@ -154,6 +154,8 @@ class Attempt:
         # Whose result each key and input has, and which key has taken over each former one.
         self.owners: dict[tuple[str, int], Snapshot] = {}
         self.heirs: dict[str, str] = {}
+        # For each plain step's key, a hash of its latest input and how many calls in a row have had that.
+        self.repeats: dict[str, tuple[int, int]] = {}
         # What the functions that were given to `call` have captured, by the variable's name.
         self.captured: dict[str, Held] = {}
         self.after_effect: Callable[[], None] | None = None

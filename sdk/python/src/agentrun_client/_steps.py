@@ -35,6 +35,8 @@ from ._order import Turn
 from ._transport import Carried
 
 _LOOK_AGAIN = 0.005
+# So many calls in a row with one key and input are unlikely to be meant as a cache.
+_LIKE_POLLING = 20
 
 
 @dataclass
@@ -95,7 +97,23 @@ async def perform(link: Link, step: Step) -> Any:
     finally:
         attempt.order.leave(turn)
     went_on()
+    _mention_repeats(link, step)
     return result
+
+
+def _mention_repeats(link: Link, step: Step) -> None:
+    """A caller that polls a plain step, or changes what its function holds, expects it to run again."""
+    if "effect" in step.options or "maxAge" in step.options:
+        return
+    repeats, given = link.attempt.repeats, hash(step.input)
+    before, count = repeats.get(step.key, (given, 0))
+    repeats[step.key] = given, (count := count + 1 if before == given else 1)
+    if count == (2 if step.holds else _LIKE_POLLING):
+        print(
+            f"agentrun: the step {step.key!r} was called again with the same input, and gave its first "
+            "result. To run it again, pass what has changed as an argument, or make it an observation",
+            file=sys.stderr,
+        )
 
 
 def _refuse_clash(step: Step, first: Snapshot) -> None:
