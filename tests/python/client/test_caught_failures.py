@@ -503,3 +503,29 @@ def test_a_task_that_began_while_another_was_failing_has_not_compensated_for_it(
     """
     assert run(local, body).code == 0
     assert local.lines("log") == ["first", "fetch", "second", "fetch"]
+
+
+def test_a_retried_failure_whose_class_was_renamed_is_not_skipped(local):
+    body = """
+        if ATTEMPT == 1:
+            class Busy(Exception): pass
+            Caught = Busy
+        else:
+            class Caught(Exception): pass
+
+        @agentrun.step(ignore=["turn"])
+        def fetch(turn):
+            if turn == 0:
+                raise Caught
+
+        def main():
+            for turn in range(2):
+                try:
+                    fetch(turn)
+                    break
+                except Caught:
+                    pass
+            die_once()
+            return turn
+    """
+    assert_diverged(local, run(local, body), "cannot be rebuilt")

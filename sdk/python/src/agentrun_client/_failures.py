@@ -72,6 +72,9 @@ async def replay(link: Link, work: Work, failed: Any, begin_with: Callable[..., 
             error = _stored_errors.rebuild(stored["python"], diverge)
         except _stored_errors.NotRebuilt as why:
             print(f"agentrun: the failure of {work.key!r} cannot be rebuilt: {why}", file=sys.stderr)
+            # The agent may catch it by a new name, and count it among its tries, so it is not skipped.
+            if _stored_errors.class_was_removed(stored["python"]) and not failed["upheld"]:
+                await link.stop((await link.call(begin_with(diverged=failed["id"]))).get("message"))
     elif "cancelledWithin" in stored and not link.transport.blocks:
         error = await _cancellation(link, work, stored["cancelledWithin"] + LEEWAY)
     elif "killedWithin" in stored and not link.attempt.is_main:

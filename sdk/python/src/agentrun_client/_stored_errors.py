@@ -9,6 +9,7 @@ from __future__ import annotations
 import builtins
 import contextlib
 import re
+import sys
 import types
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
@@ -61,6 +62,12 @@ def rebuild(stored: Any, diverge: Callable[[str], NoReturn]) -> BaseException:
             return error
     except Exception as fault:
         raise NotRebuilt(str(fault)) from None
+
+
+def class_was_removed(stored: Any) -> bool:
+    """Whether the code has changed, as opposed to not having defined the class yet."""
+    name = stored["error"][0]
+    return name.partition(":")[0] in sys.modules and "<locals>" not in name and _error_class(name) is None
 
 
 def _text(text: str) -> str:
