@@ -44,7 +44,7 @@ _MUTATORS = frozenset(
     ]
 )
 # A rotated credential must not make a step run again.
-_CREDENTIAL = re.compile(r"api_?key|token$|secret|password", re.IGNORECASE)
+CREDENTIAL = re.compile(r"api_?key|token$|secret|password", re.IGNORECASE)
 # Objects from these modules coordinate work, and have no say in its result.
 _NEUTRAL = ("_thread", "threading", "asyncio", "_asyncio", "concurrent", "logging", "ssl", "weakref")
 
@@ -95,7 +95,7 @@ class Captures:
                 continue
             is_constant = short in self._of_main and self._of_main[short] is value
             data = _data(value)
-            if self._in_key and data and not (is_changed or is_constant or _CREDENTIAL.search(short)):
+            if self._in_key and data and not (is_changed or is_constant or CREDENTIAL.search(short)):
                 keyed[name] = data
             elif not (is_constant or (is_changed and isinstance(value, int | float))):
                 compared[name] = _hold(value)
@@ -127,7 +127,7 @@ def of_call(function: Callable[..., Any], latest: dict[str, Held]) -> Snapshot:
     snapshot = {}
     for name, value, is_changed in _variables(function):
         # What the function itself changes is a counter or a log.
-        if is_changed or isinstance(value, types.FunctionType) or _CREDENTIAL.search(name):
+        if is_changed or isinstance(value, types.FunctionType) or CREDENTIAL.search(name):
             continue
         known = latest.get(name)
         if not (known and known.original and known.original() is value):

@@ -12,10 +12,8 @@ from ._attempt import Link, Work, graph_task
 from ._errors import StepFailed, Stop
 from ._http import request
 from ._json import in_order
-from ._order import LEEWAY
+from ._order import HEARTBEAT_EVERY, LEEWAY
 from ._transport import Carried, finish
-
-_HEARTBEAT_EVERY = 1.0
 
 
 def caller_of(work: Work) -> dict[str, object]:
@@ -60,10 +58,12 @@ def record(work: Work, error: BaseException) -> tuple[dict[str, Any], dict[str, 
 async def replay(link: Link, work: Work, failed: Any, begin_with: Callable[..., bytes]) -> None:
     """Raises the failure that `begin` has answered with. Returns if it cannot be made again."""
 
+    async def escalate(through: Link) -> NoReturn:
+        await through.stop((await through.call(begin_with(diverged=failed["id"]))).get("message"))
+
     def diverge(part: str) -> NoReturn:
         print(f"agentrun: {part} was not stored with the failure of {work.key!r}", file=sys.stderr)
-        blocking = link.attempt.blocking
-        finish(blocking.stop(finish(blocking.call(begin_with(diverged=failed["id"]))).get("message")))
+        finish(escalate(link.attempt.blocking))
 
     stored = failed["error"] if isinstance(failed["error"], dict) else {}
     error: BaseException | None = None
@@ -74,7 +74,7 @@ async def replay(link: Link, work: Work, failed: Any, begin_with: Callable[..., 
             print(f"agentrun: the failure of {work.key!r} cannot be rebuilt: {why}", file=sys.stderr)
             # The agent may catch it by a new name, and count it among its tries, so it is not skipped.
             if _stored_errors.class_was_removed(stored["python"]) and not failed["upheld"]:
-                await link.stop((await link.call(begin_with(diverged=failed["id"]))).get("message"))
+                await escalate(link)
     elif "cancelledWithin" in stored and not link.transport.blocks:
         error = await _cancellation(link, work, stored["cancelledWithin"] + LEEWAY)
     elif "killedWithin" in stored and not link.attempt.is_main:
@@ -91,7 +91,7 @@ async def replay(link: Link, work: Work, failed: Any, begin_with: Callable[..., 
 async def _linger(link: Link, seconds: float) -> None:
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
-        await link.transport.sleep(_HEARTBEAT_EVERY)
+        await link.transport.sleep(HEARTBEAT_EVERY)
         await link.call(request("POST", "/v1/heartbeat"))
 
 

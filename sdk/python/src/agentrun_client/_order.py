@@ -29,7 +29,7 @@ Event = tuple[Literal["called", "unheld", "returned"], str]
 LEEWAY = 5.0
 # A timeout around several steps is spent on the last alone when the others replay.
 _LONGEST_TIMEOUT = 600.0
-_HEARTBEAT_EVERY = 1.0
+HEARTBEAT_EVERY = 1.0
 # How long a step that ran beside this one may take to be called. Some never are, as they are inside
 # a step that replays. After a few of those the wait is short.
 _CALLED_WITHIN, _CALLED_SOON, _MOST_MISSES = 1.0, 0.05, 3
@@ -140,7 +140,7 @@ class Order:
 
     async def _let_main_pass(self, link: Link, key: str, seconds: float) -> None:
         attempt, deadline = link.attempt, time.monotonic() + seconds
-        while not await self._until(link, ("called", key), _HEARTBEAT_EVERY):
+        while not await self._until(link, ("called", key), HEARTBEAT_EVERY):
             if attempt.stopped or attempt.closing or not self.main_repeats_itself:
                 return
             if time.monotonic() > deadline:

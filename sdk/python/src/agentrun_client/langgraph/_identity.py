@@ -7,7 +7,6 @@ import gc
 import hashlib
 import inspect
 import json
-import re
 import sys
 from collections import deque
 from collections.abc import Collection, Iterator, Mapping
@@ -21,6 +20,7 @@ from langgraph.pregel import Pregel
 from langgraph.types import PregelExecutableTask
 from pydantic import BaseModel
 
+from .._captured import CREDENTIAL
 from .._scalars import scalar_of
 from ._plain import plain
 
@@ -29,8 +29,6 @@ T = TypeVar("T")
 _DEEPEST = 32
 # What a function has captured is no input, and may be large or hold cycles.
 _DEEPEST_CAPTURED = 5
-# A rotated credential does not make another call.
-_CREDENTIAL = re.compile(r"api_?key|token$|secret|password", re.IGNORECASE)
 # Where ToolNode puts the id of the call that a tool is serving.
 _TOOL_CALL = "lc_tool_call_id"
 
@@ -105,7 +103,7 @@ def variables(runnable: Any) -> dict[str, Any]:
             found |= {"*arguments": holder.args, **holder.keywords}
         elif inspect.ismethod(holder):
             found["*self"] = getattr(holder.__self__, "__dict__", None)
-    return {name: held for name, held in found.items() if not _CREDENTIAL.search(name)}
+    return {name: held for name, held in found.items() if not CREDENTIAL.search(name)}
 
 
 def is_constant(value: Any) -> bool:
