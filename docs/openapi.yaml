@@ -169,7 +169,7 @@ paths:
                 reconcile:
                   value: {action: reconcile, token: 77e0a1c4.eyJrZXkiOi4uLn0, idempotencyKey: 3f2a8c1e9b7d40568a1c2e3f4b5d6a70, id: 9c41d07a5be2486f83a1f60c2d7e95b4}
                 failed:
-                  value: {action: failed, id: 9c41d07a5be2486f83a1f60c2d7e95b4, attempt: 1, message: declined, exitCode: null, error: {code: 51}, upheld: false}
+                  value: {action: failed, id: 9c41d07a5be2486f83a1f60c2d7e95b4, attempt: 1, message: declined, exitCode: null, error: {code: 51}, upheld: false, retried: false}
                 absent: {value: {action: absent}}
                 stale: {value: {action: stale, keys: [price/17]}}
                 stop: {value: {action: stop, message: a person must decide about the effect "pay/17"}}
@@ -887,7 +887,7 @@ components:
         This call failed in an earlier attempt, which went on. Fail it in the same way. Only a failure that was
         recorded with an `error`, or that a person has upheld, is answered so.
       type: object
-      required: [action, id, attempt, message, exitCode, error, upheld]
+      required: [action, id, attempt, message, exitCode, error, upheld, retried]
       properties:
         action: {type: string, enum: [failed]}
         id: {$ref: "#/components/schemas/TryId"}
@@ -896,6 +896,7 @@ components:
         exitCode: {type: [integer, "null"], format: int32, description: As it was sent to `failStep`.}
         error: {description: "As it was sent to `failStep`, byte for byte, or null."}
         upheld: {type: boolean, description: "A person has decided that it stands, even if it cannot be made as it was."}
+        retried: {type: boolean, description: "The agent only tried again, and succeeded in the end. `cannotReplay` then skips it."}
     AbsentStep:
       description: The reply to `peek` when there is no result to replay.
       type: object

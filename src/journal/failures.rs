@@ -41,7 +41,7 @@ pub struct FailedCall {
 }
 
 /// What a step was called from. Its failure is replayed only for a call from the same place.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Caller {
     /// The try of the step around it.
@@ -112,6 +112,11 @@ pub struct Failure {
 }
 
 impl Failure {
+    /// Whether its step succeeded in the end, with no more than `between` before the next try.
+    pub fn was_retried(&self, between: Sequel) -> bool {
+        self.overcome && self.before_retry <= Some(between)
+    }
+
     fn has_input(&self, input: Id) -> bool {
         self.input.is_none_or(|own| own == input)
     }
@@ -160,8 +165,10 @@ pub struct Failures {
     by_key: HashMap<String, Vec<Failure>>,
     /// The keys with a failure that no checkpoint has followed yet.
     since_checkpoint: HashSet<String>,
-    /// The keys with a failure that may yet get a `fallback`.
-    without_fallback: HashSet<String>,
+    /// Each failure's key, by its id.
+    keys: HashMap<Id, String>,
+    /// A script cannot say what an effect follows, so the next from the same place is the `fallback` of these keys.
+    commands_without_fallback: HashMap<Caller, HashSet<String>>,
     /// The tries within which a step has failed.
     scopes: HashSet<Id>,
     latest: Option<ValueId>,
@@ -273,8 +280,9 @@ impl Failures {
             }
             Record::Intent(intent) if self.latest.is_some() => {
                 self.work.intents.insert(at, intent.key.clone());
-                if !intent.answers.is_empty() {
-                    self.all_mut().for_each(|it| it.answered |= intent.answers.contains(&it.id));
+                for id in &intent.answers {
+                    let failures = self.keys.get(id).and_then(|key| self.by_key.get_mut(key));
+                    failures.into_iter().flatten().for_each(|it| it.answered |= it.id == *id);
                 }
                 self.note_fallback(intent);
             }
@@ -326,7 +334,10 @@ impl Failures {
         self.latest = Some(failure.record);
         self.scopes.extend(failure.caller.step);
         self.since_checkpoint.insert(failure.key.clone());
-        self.without_fallback.insert(failure.key.clone());
+        if failure.exit_code.is_some() {
+            self.commands_without_fallback.entry(failure.caller).or_default().insert(failure.key.clone());
+        }
+        self.keys.insert(failure.id, failure.key.clone());
         let earlier = self.by_key.entry(failure.key.clone()).or_default();
         if let Some(last) =
             earlier.iter_mut().rfind(|it| failure.input.is_none_or(|input| it.has_input(input)))
@@ -337,17 +348,16 @@ impl Failures {
     }
 
     fn note_fallback(&mut self, intent: &Intent) {
-        for key in self.without_fallback.clone().into_iter().filter(|key| *key != intent.key) {
-            let failures = self.by_key.get_mut(&key).map(Vec::as_mut_slice).unwrap_or_default();
-            let mut open = failures.iter_mut().filter(|it| !it.overcome && it.fallback.is_none()).peekable();
-            if open.peek().is_none() {
-                self.without_fallback.remove(&key);
+        let commands = self.commands_without_fallback.get_mut(&intent.caller).into_iter();
+        let commands = commands.flat_map(|keys| keys.extract_if(|key| *key != intent.key));
+        let named = intent.follows.iter().filter_map(|id| self.keys.get(id).cloned());
+        for key in commands.chain(named).filter(|key| *key != intent.key) {
+            let failures = self.by_key.get_mut(&key).into_iter().flatten();
+            for it in failures.filter(|it| !it.overcome && it.caller == intent.caller) {
+                if it.exit_code.is_some() || intent.follows.contains(&it.id) {
+                    it.fallback.get_or_insert_with(|| intent.key.clone());
+                }
             }
-            // A script cannot say what an effect follows.
-            let leads_here = |it: &&mut Failure| {
-                it.caller == intent.caller && (it.exit_code.is_some() || intent.follows.contains(&it.id))
-            };
-            open.filter(leads_here).for_each(|it| it.fallback = Some(intent.key.clone()));
         }
     }
 

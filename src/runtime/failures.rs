@@ -222,11 +222,9 @@ impl FailureReplay {
     }
 }
 
-/// For a failure that the agent cannot be given. It is skipped if it was one round of a retry loop:
-/// the step succeeded in the end, with no more than `between` between the tries.
+/// For a failure that the agent cannot be given. It is skipped if it was one round of a retry loop.
 fn without_error(history: &History, ask: &Ask, failure: &Failure, between: Sequel) -> Option<Precedent> {
-    let was_retried = failure.overcome && failure.before_retry <= Some(between);
-    (!was_retried && history.failures.sequel(failure) > Sequel::Sleep)
+    (!failure.was_retried(between) && history.failures.sequel(failure) > Sequel::Sleep)
         .then(|| repeat_or_escalate(history, ask, failure, Doubt::NotRebuilt))
 }
 
@@ -271,6 +269,7 @@ struct Failed<'a> {
     exit_code: Option<i32>,
     error: Option<Box<RawValue>>,
     upheld: bool,
+    retried: bool,
 }
 
 pub fn reply(history: &History, key: &str, id: Id) -> crate::journal::Result<Bytes> {
@@ -284,6 +283,7 @@ pub fn reply(history: &History, key: &str, id: Id) -> crate::journal::Result<Byt
         exit_code: failure.exit_code,
         error: history.error_at(failure.record)?.and_then(|error| RawValue::from_string(error).ok()),
         upheld: failure.upheld,
+        retried: failure.was_retried(Sequel::Sleep),
     };
     Ok(serde_json::to_vec(&failed).map_err(std::io::Error::from)?.into())
 }

@@ -529,3 +529,37 @@ def test_a_retried_failure_whose_class_was_renamed_is_not_skipped(local):
             return turn
     """
     assert_diverged(local, run(local, body), "cannot be rebuilt")
+
+
+LAZY_IMPORT = """
+    @agentrun.step(ignore=["turn"])
+    def fetch(turn):
+        import configparser
+
+        if turn < 2:
+            raise configparser.NoSectionError("busy")
+
+    def main():
+        for turn in range(3):
+            try:
+                fetch(turn)
+                break
+            except Exception as error:
+                if not ({is_retried}):
+                    return {otherwise}
+        die_once()
+        return turn
+"""
+
+
+def test_a_retried_failure_whose_class_only_the_step_imports_keeps_its_rounds(local):
+    assert run(local, LAZY_IMPORT.format(is_retried="error.section == 'busy'", otherwise=None)).outputs == 2
+
+
+@pytest.mark.parametrize("otherwise", ["None", "do('fallback')"])
+def test_an_agent_that_tells_such_a_failure_from_the_real_one_is_stopped(local, otherwise):
+    is_retried = "isinstance(error, __import__('configparser').Error)"
+    ended = run(local, LAZY_IMPORT.format(is_retried=is_retried, otherwise=otherwise))
+    assert_diverged(local, ended, '"fetch"')
+    assert "Import configparser:NoSectionError outside the step" in ended.stderr
+    assert local.lines("log") == []

@@ -178,3 +178,24 @@ def test_a_repeated_call_that_is_likely_meant_to_run_again_is_warned_of_once(liv
         agentrun.call("turn", int, turn)
     warned = [line.split("'")[1] for line in capsys.readouterr().err.splitlines()]
     assert warned == ["think", "poll"]
+
+
+class Planner:
+    def __init__(self, name):
+        self.name = name
+
+    @agentrun.step
+    def plan(self):
+        return self.name
+
+
+def test_another_instance_is_refused_after_a_checkpoint_too_but_one_that_has_changed_is_not(local):
+    first, second = Planner("first"), Planner("second")
+    with local.attempt():
+        agentrun.checkpoint("planned", first.plan())
+    with local.attempt():
+        assert agentrun.state() == "first"
+        with pytest.raises(agentrun.Permanent, match="differ in their instance"):
+            second.plan()
+        first = Planner("first, with what it has restored")
+        assert first.plan() == "first"

@@ -27,6 +27,8 @@ async def in_task():
         "tool()",
         "import os; agentrun.run(lambda: agentrun.call('hard', os._exit, 0))",
         "asyncio.run(in_task())",
+        "import os; agentrun.run(lambda: agentrun.call('replaced', os.execlp, 'true', 'true'))",
+        "import ctypes; agentrun.run(lambda: agentrun.call('native', lambda: ctypes.CDLL(None).exit(0)))",
     ],
 )
 def test_an_exit_inside_a_step_fails_the_attempt(local, program):
@@ -39,6 +41,8 @@ def test_an_exit_inside_a_step_fails_the_attempt(local, program):
     ("program", "outputs"),
     [
         ("agentrun.run(lambda: sys.exit(0))", None),
+        ("import os; agentrun.call('step', int); os.execlp('true', 'true')", None),
+        ("import ctypes; agentrun.call('step', int); ctypes.CDLL(None).exit(0)", None),
         ("import os; agentrun.run(lambda: (agentrun.call('step', int), os._exit(0)))", None),
         ("agentrun.run(lambda: agentrun.call('last', lambda: (agentrun.complete(7), sys.exit(0))))", 7),
         ("try: tool()\nexcept SystemExit as exit: agentrun.complete(exit.code); sys.exit(exit.code)", 0),

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any, NoReturn, Protocol
 
-from . import _exit
+from . import _exit, _flows, _hard_exits
 from ._ahead import Ahead
 from ._captured import Held, Snapshot
 from ._causes import Causes
@@ -154,10 +154,15 @@ class Attempt:
         # Whose result each key and input has, and which key has taken over each former one.
         self.owners: dict[tuple[str, int], Snapshot] = {}
         self.heirs: dict[str, str] = {}
+        self.has_read_checkpoint = False
+        # The marks of a recorded instance and of a calling one, where the first is no other live instance's.
+        self.no_twins: set[tuple[str, str | None]] = set()
         # For each plain step's key, a hash of its latest input and how many calls in a row have had that.
         self.repeats: dict[str, tuple[int, int]] = {}
         # What the functions that were given to `call` have captured, by the variable's name.
         self.captured: dict[str, Held] = {}
+        # By key, the failures that were replayed with a made-up class: the id, and what stops the attempt.
+        self.retries_due: dict[str, tuple[str, Callable[[], NoReturn]]] = {}
         self.after_effect: Callable[[], None] | None = None
         # Why the runtime has stopped the attempt, and why this process begins no more steps.
         self.stopped: str | None = None
@@ -254,7 +259,9 @@ def current() -> Attempt:
             "this call works only inside a run, and AGENTRUN_URL is not set. "
             "Start one with: agentrun local -- python agent.py"
         )
-    return _attempts.get(url) or _attempts.setdefault(url, Attempt(url))
+    attempt = _attempts.get(url) or _attempts.setdefault(url, Attempt(url))
+    _flows.watch_starts(attempt.causes.flows)
+    return attempt
 
 
 def _place_of_work() -> str | None:
@@ -286,6 +293,6 @@ def _at_exit() -> None:
 
 atexit.register(_at_exit)
 if os.environ.get("AGENTRUN_URL"):
-    _exit.guard_hard_exit(_place_of_work)
+    _hard_exits.guard(_place_of_work)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NoReturn, SupportsFloat
 
+from . import _failures
 from ._attempt import Link, Work, enclosing, place
 from ._classify import classify
 from ._decode import decode, readable_state
@@ -68,7 +69,7 @@ async def state(link: Link, default: Any) -> Any:
     last = (await link.call(request("GET", "/v1/run")))["checkpoint"]
     if last is None:
         return default
-    link.attempt.order.main_repeats_itself = False
+    link.attempt.order.main_repeats_itself, link.attempt.has_read_checkpoint = False, True
     hint = Any if default is None else type(default)
     return decode(last["state"], hint, f"the checkpoint {last['step']!r}", "state")
 
@@ -99,7 +100,7 @@ def _wait_request(key: str, kind: str, fields: dict[str, Any], **shown: object) 
 async def _wait(link: Link, requests: dict[str, bytes]) -> dict[str, Any]:
     """Makes every request before it stops for any."""
     replies = {}
-    if requests and link.attempt.causes.in_main_flow():
+    if requests and link.attempt.causes.flows.in_main():
         link.attempt.order.enter(next(iter(requests)), place(), is_main=True)
     with Work(link, ", ".join(requests)):
         for key, asking in requests.items():
@@ -153,6 +154,7 @@ async def heartbeat(link: Link) -> bool:
 
 async def complete(link: Link, outputs: object) -> None:
     encoded = {} if outputs is None else {"outputs": encode(outputs, OUTPUTS, "the run's outputs", "outputs")}
+    _failures.insist_on_retries(link.attempt)
     await link.call(post("/v1/complete", {}, **encoded))
     link.attempt.completed = True
 

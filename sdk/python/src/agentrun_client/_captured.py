@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import dis
 import functools
+import gc
 import hashlib
 import re
 import sys
@@ -72,6 +73,21 @@ Snapshot = dict[str, Held]
 
 def first_difference(one: Snapshot, other: Snapshot) -> str | None:
     return next((name for name in one if name in other and not one[name].is_same_as(other[name])), None)
+
+
+def mark_of(snapshot: Snapshot) -> str | None:
+    """What is recorded of a method's instance."""
+    return snapshot["self"].digest[:8] or None if "self" in snapshot else None
+
+
+def belongs_to_twin(mark: str, snapshot: Snapshot) -> bool:
+    """Whether the mark is that of another instance that is alive. An instance may also just have changed."""
+    held = snapshot.get("self")
+    instance = held and held.original and held.original()
+    if instance is None or mark == mark_of(snapshot):
+        return False
+    twins = (it for it in gc.get_objects() if type(it) is type(instance) and it is not instance)
+    return any(_hold(twin).digest.startswith(mark) for twin in twins)
 
 
 def captured_names(function: Any) -> set[str]:

@@ -12,10 +12,10 @@ import weakref
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
-from types import FrameType
 from typing import Any
 
 from ._errors import Failure, leaves
+from ._flows import Flow, Flows, pool_job, task_or_thread
 
 # The attribute of an exception that lists the ids of the failures which it stands for.
 MARK = "_agentrun_failures"
@@ -38,7 +38,8 @@ class Failed:
     # The one before it in its thread or task, and the job of a thread pool that it happened in.
     previous: Failed | None
     job: Any
-    flow: weakref.ref[Any]
+    runner: weakref.ref[Any]
+    flow: Flow
     kind: type[BaseException]
     # Its own thread or task has gone on to another step.
     passed: bool = False
@@ -49,42 +50,24 @@ class Failed:
 
     def may_have_spread(self) -> bool:
         """Whether other threads and tasks can know of it, which they cannot while its own goes on."""
-        flow = self.job if hasattr(self.job, "done") else self.flow()
-        if isinstance(flow, threading.Thread):
-            return self.job is not None or not flow.is_alive()
-        return flow is None or bool(flow.done())
+        runner = self.job if hasattr(self.job, "done") else self.runner()
+        if isinstance(runner, threading.Thread):
+            return self.job is not None or not runner.is_alive()
+        return runner is None or bool(runner.done())
+
+    def may_be_known_to(self, flow: Flow) -> bool:
+        """What was running beside the step knows nothing of its failure, nor does what that starts."""
+        if flow.parent is None:
+            return True
+        above, child = set(self.flow.line()), None
+        for shared in flow.line():
+            if shared in above:
+                break
+            child = shared
+        return (child is None or child.born > self.serial) and (shared is self.flow or self.may_have_spread())
 
 
 _latest: ContextVar[Failed | None] = ContextVar("agentrun_latest_failure", default=None)
-
-
-def _pool_job() -> object:
-    """A pool's thread keeps its context from one job to the next, though they have nothing in common."""
-    frame: FrameType | None = sys._getframe()
-    while frame:
-        if frame.f_globals.get("__name__") in ("concurrent.futures.thread", "multiprocessing.pool"):
-            names = frame.f_locals
-            return getattr(names.get("self"), "future", None) or (names.get("job"), names.get("i"))
-        frame = frame.f_back
-    return None
-
-
-def _tasks() -> set[object]:
-    """Those of the running event loop, if there is one."""
-    asyncio = sys.modules.get("asyncio")
-    try:
-        return asyncio.all_tasks() if asyncio else set()
-    except RuntimeError:
-        return set()
-
-
-def _flow() -> Any:
-    """The task or else the thread of the caller."""
-    asyncio = sys.modules.get("asyncio")
-    try:
-        return (asyncio and asyncio.current_task()) or threading.current_thread()
-    except RuntimeError:
-        return threading.current_thread()
 
 
 def _chain(error: BaseException | None, *, implied: bool) -> Iterator[BaseException]:
@@ -104,23 +87,15 @@ def ids_in(error: BaseException | None, *, implied: bool = False) -> list[str]:
 class Causes:
     def __init__(self) -> None:
         self.failures: list[Failed] = []
-        self.main_flows: weakref.WeakSet[object] = weakref.WeakSet([threading.main_thread()])
+        self.flows = Flows(self.failures.__len__)
         # Whether a step has been run and recorded, and not only replayed.
         self.made_progress = False
         self._lock = threading.RLock()
         self._by_id: dict[str, Failed] = {}
-        # For each thread and task, the first failure at which it was alive.
-        self._first_seen: weakref.WeakKeyDictionary[object, int] = weakref.WeakKeyDictionary()
         # Those that no step has followed, as a set in order.
         self._unpassed: dict[Failed, None] = {}
         # The failures up to this one have all been answered.
         self._all_answered = 0
-
-    def note_main_flow(self) -> None:
-        self.main_flows.add(_flow())
-
-    def in_main_flow(self) -> bool:
-        return _flow() in self.main_flows
 
     def inner_ids(self, error: BaseException, began: int) -> list[str]:
         """The failures within a step that `error` stands for, and that no effect has answered."""
@@ -135,7 +110,8 @@ class Causes:
             # One instance may be raised again and again, and then stands for the latest time only.
             inner = [it for it in vars(error).get(MARK, ()) if self._serial(it, began) >= began]
             vars(error)[MARK] = list(dict.fromkeys([*ids, *inner]))
-            job, previous, serial = _pool_job(), _latest.get(), len(self.failures)
+            self.flows.adopt_all()
+            job, previous, serial = pool_job(), _latest.get(), len(self.failures)
             previous = previous if previous and previous.job == job else None
             failed = Failed(
                 ids[0],
@@ -146,15 +122,14 @@ class Causes:
                 replayed,
                 previous,
                 job,
-                weakref.ref(_flow()),
+                weakref.ref(task_or_thread()),
+                self.flows.current(),
                 type(error),
             )
             self._unpassed[failed] = None
             self.failures.append(failed)
             self._by_id[failed.id] = failed
             _latest.set(failed)
-            for flow in (*threading.enumerate(), *_tasks()):
-                self._first_seen.setdefault(flow, serial)
 
     def _serial(self, failure_id: str, default: int) -> int:
         return self._by_id[failure_id].serial if failure_id in self._by_id else default
@@ -163,22 +138,19 @@ class Causes:
         """An effect's `answers` and `follows`, and what to call if the step does anything."""
         if not self.failures:
             return {}, lambda: None
-        flow, count, own = _flow(), len(self.failures), []
+        own = []
         failed = _latest.get()
-        failed = failed if failed and failed.job in (None, _pool_job()) else None
+        failed = failed if failed and failed.job in (None, pool_job()) else None
         while failed and not (failed.answered if is_effect else failed.passed):
             own.append(failed)
             failed = failed.previous
         handled = list(filter(None, map(self._by_id.get, ids_in(sys.exc_info()[1], implied=True))))
         # A step in a handler is about that error alone.
         spread = [] if handled else [it for it in self._unpassed.copy() if it.may_have_spread()]
-        answered, known = [], 0
+        answered = []
         if is_effect:
-            # What was running beside a step when it failed knows nothing of that. What began later may.
-            known = count if flow in self.main_flows else self._first_seen.get(flow, count)
-            earlier = self.failures[self._all_answered : known]
-            if flow not in self.main_flows:
-                earlier = [it for it in earlier if it.may_have_spread() or it.flow() in self.main_flows]
+            flow, open_ones = self.flows.current(), self.failures[self._all_answered :]
+            earlier = [it for it in open_ones if not it.answered and it.may_be_known_to(flow)]
             candidates = dict.fromkeys([*own, *handled, *earlier])
             answered = [it for it in candidates if it.key != key and not it.answered]
 
@@ -191,7 +163,7 @@ class Causes:
                 self._unpassed.pop(it, None)
             for it in answered:
                 it.answered = True
-            while self._all_answered < known and self.failures[self._all_answered].answered:
+            while self._all_answered < len(self.failures) and self.failures[self._all_answered].answered:
                 self._all_answered += 1
 
         lists = {"answers": answered, "follows": [it for it in answered if it in own or it in handled]}

@@ -6,18 +6,16 @@ import collections
 import enum
 from typing import Any
 
-from . import _classes, _fitting, _models, _zones
+from . import _classes, _fitting, _models, _sharing, _zones
 from ._classes import Misfit, item
 from ._conform import conform
-from ._encode import COLLECTIONS, DETAILED, FACTORIES, MAPPINGS, TAG, base_value, encode, state_parts
+from ._encode import COLLECTIONS, DETAILED, EXACT, FACTORIES, MAPPINGS, TAG, base_value, encode, state_parts
 from ._errors import UnreadableValue, UnstorableValue
 from ._json import loads
 from ._scalars import BY_TAG
 
 _COLLECTIONS = {tag: kind for kind, tag in COLLECTIONS.items()}
 _MAPPINGS = {tag: kind for kind, tag in MAPPINGS.items()}
-# Wraps a whole value that its annotation would otherwise convert.
-_EXACT = "exact"
 
 
 def decode(tree: Any, hint: object, owner: str, root: str, *, tagged: bool = True) -> Any:
@@ -25,7 +23,9 @@ def decode(tree: Any, hint: object, owner: str, root: str, *, tagged: bool = Tru
     try:
         if not tagged:
             return conform(tree, hint)
-        if type(tree) is dict and tree.get(TAG) == _EXACT:
+        if _has_shared(tree):
+            return conform(_with_shared(tree, hint), hint)
+        if type(tree) is dict and tree.get(TAG) == EXACT:
             return Decoder(hint).walk(tree.get("value"))
         return conform(Decoder(hint).walk(tree), hint)
     except Misfit as misfit:
@@ -49,17 +49,32 @@ def round_trip(value: object, hint: object, owner: str, root: str, local_to: str
             return text, copy
     except Misfit:
         pass
-    return b'{"%s":"%s","value":%s}' % (TAG.encode(), _EXACT.encode(), text), copy
+    return b'{"%s":"%s","value":%s}' % (TAG.encode(), EXACT.encode(), text), copy
 
 
 def readable_state(state: object, owner: str) -> list[bytes]:
     """The JSON of a state that is known to come back. Nobody needs a copy, so the text is not parsed."""
     try:
         parts, tree = state_parts(state)
-        Decoder(Any).walk(tree)
+        if _has_shared(tree):
+            _with_shared(tree, Any)
+        else:
+            Decoder(Any).walk(tree)
     except Misfit as misfit:
         raise UnstorableValue(f"{owner} cannot be stored: {misfit.explain('state')}") from None
     return parts
+
+
+def _has_shared(tree: Any) -> bool:
+    return type(tree) is dict and tree.get(TAG) == EXACT and _sharing.FIELD in tree
+
+
+def _with_shared(tree: dict[str, Any], hint: object) -> Any:
+    try:
+        _sharing.join(tree["value"], tree[_sharing.FIELD])
+    except (LookupError, TypeError, ValueError):
+        raise Misfit("names a shared part that it does not have") from None
+    return _SharingDecoder(hint).walk(tree["value"])
 
 
 class Decoder:
@@ -152,6 +167,20 @@ class Decoder:
                     f"{_classes.name_of(kind)} no longer allows. Let the annotation take the old value too"
                 ).at(f".{name}")
         return instance
+
+
+class _SharingDecoder(Decoder):
+    """Gives one object for a part that is in the tree several times."""
+
+    def __init__(self, hint: object) -> None:
+        super().__init__(hint)
+        # By id, each part's value, and the part, which keeps its id taken.
+        self._done: dict[int, tuple[Any, object]] = {}
+
+    def walk(self, tree: Any) -> Any:
+        if id(tree) not in self._done:
+            self._done[id(tree)] = super().walk(tree), tree
+        return self._done[id(tree)][0]
 
 
 def _extended(kind: type, content: Any) -> Any:

@@ -9,7 +9,7 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from . import _classes, _fitting, _models, _zones
+from . import _classes, _fitting, _models, _sharing, _zones
 from ._classes import Misfit, item
 from ._errors import UnstorableValue
 from ._json import Repeating, in_order, sorted_by_key
@@ -34,6 +34,8 @@ _MOST_BITS = 2048
 _NOT_SUBCLASSES = {dict, list, int, float}
 # Nothing is lost when these become their base: LangChain's `message.text`, and NumPy's text and numbers.
 _ONLY_WRAPPERS = ("langchain_core", "numpy")
+# Wraps a whole value that its annotation would otherwise convert, or that has shared parts.
+EXACT = "exact"
 _write_state = Repeating()
 
 
@@ -75,7 +77,10 @@ def encode(value: object, form: Form, owner: str, root: str, local_to: str | Non
 
 def state_parts(state: object) -> tuple[list[bytes], Any]:
     """A state's JSON in parts, and a tree equal to what parsing that would give. Raises `Misfit`."""
-    tree = _tree(state, DETAILED, None)
+    encoder = Encoder(DETAILED, None, finds_shared=True)
+    tree = encoder.walk(state, 0)
+    if encoder.has_shared:
+        tree = {TAG: EXACT, _sharing.FIELD: _sharing.places(tree), "value": tree}
     parts = _write_state(tree)
     if (size := sum(map(len, parts))) > STORED.largest:
         raise _too_large(tree, size, STORED.largest)
@@ -117,11 +122,14 @@ def _too_large(tree: Any, size: int, limit: int) -> Misfit:
 class Encoder:
     """`depth` counts the JSON arrays and objects around a value, as the runtime does."""
 
-    def __init__(self, form: Form, local_to: str | None) -> None:
+    def __init__(self, form: Form, local_to: str | None, *, finds_shared: bool = False) -> None:
         self.form = form
         self.local_to = local_to
         self.open: set[int] = set()
         self.wrapper = 0 if form.plain else 1
+        # By id, the first tree of each object that can change, and the object, which keeps its id taken.
+        self.trees: dict[int, tuple[Any, object]] | None = {} if finds_shared else None
+        self.has_shared = False
 
     def walk(self, value: Any, depth: int) -> Any:
         kind = type(value)
@@ -141,17 +149,27 @@ class Encoder:
             and (not self.form.detailed or kind.__module__.partition(".")[0] in _ONLY_WRAPPERS)
         ):
             return self.walk(base_value(value), depth)
-        if id(value) in self.open:
+        identity = id(value)
+        if identity in self.open:
             raise Misfit("contains itself")
-        self.open.add(id(value))
+        self.open.add(identity)
+        tree: Any
         try:
             if kind is list:
-                return self.items(value, depth)
-            if kind is dict and TAG not in value and all(type(key) is str for key in value):
-                return self.fields(value, depth)
-            return self.special(value, kind, depth)
+                tree = self.items(value, depth)
+            elif kind is dict and TAG not in value and all(type(key) is str for key in value):
+                tree = self.fields(value, depth)
+            else:
+                tree = self.special(value, kind, depth)
+                if self.trees is None or not _can_change(kind):
+                    return tree
         finally:
-            self.open.discard(id(value))
+            self.open.discard(identity)
+        if self.trees is None:
+            return tree
+        first = self.trees.setdefault(identity, (tree, value))[0]
+        self.has_shared |= first is not tree
+        return first
 
     def text(self, text: str) -> str:
         try:
@@ -285,6 +303,11 @@ class Encoder:
             parts["private"] = self.fields(model.__pydantic_private__ or {}, depth, dotted=True)
         more.update((name, part) for name, part in parts.items() if part)
         return fields
+
+
+def _can_change(kind: type) -> bool:
+    declared = getattr(kind, "__dataclass_params__", None)
+    return kind.__hash__ is None or bool(declared and not declared.frozen)
 
 
 def base_value(value: Any) -> Any:

@@ -6,13 +6,10 @@ Stop is no SystemExit, because asyncio answers one of those by abandoning its lo
 from __future__ import annotations
 
 import contextlib
-import functools
 import os
 import sys
 import threading
-from collections.abc import Callable
 from types import TracebackType
-from typing import NoReturn
 
 from ._errors import Stop, leaves
 
@@ -43,22 +40,6 @@ class EarlyExit(SystemExit):
         return (
             (self.args[0] if self.args else None) if sys._getframe().f_back else f"agentrun: {self.message}"
         )
-
-
-def guard_hard_exit(place_of_work: Callable[[], str | None]) -> None:
-    """Does for `os._exit(0)`, which raises nothing, what `EarlyExit` does for `sys.exit(0)`."""
-    hard_exit = os._exit
-
-    @functools.wraps(hard_exit)
-    def guarded(status: int) -> NoReturn:
-        if status == 0 and (place := place_of_work()):
-            message = f"agentrun: os._exit(0) was called inside {place}, before the run's work was done"
-            with contextlib.suppress(OSError):
-                os.write(2, f"{message}\n".encode(errors="replace"))
-            status = 1
-        hard_exit(status)
-
-    os._exit = guarded
 
 
 def is_success(error: BaseException) -> bool:

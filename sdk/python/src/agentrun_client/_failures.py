@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any, NoReturn
 
 from . import _exit, _stored_errors
-from ._attempt import Link, Work, graph_task
+from ._attempt import Attempt, Link, Work, graph_task
 from ._errors import StepFailed, Stop
 from ._http import request
 from ._json import in_order
@@ -61,19 +61,20 @@ async def replay(link: Link, work: Work, failed: Any, begin_with: Callable[..., 
     async def escalate(through: Link) -> NoReturn:
         await through.stop((await through.call(begin_with(diverged=failed["id"]))).get("message"))
 
-    def diverge(part: str) -> NoReturn:
-        print(f"agentrun: {part} was not stored with the failure of {work.key!r}", file=sys.stderr)
+    def diverge(why: str) -> NoReturn:
+        print(f"agentrun: {why}", file=sys.stderr)
         finish(escalate(link.attempt.blocking))
 
     stored = failed["error"] if isinstance(failed["error"], dict) else {}
     error: BaseException | None = None
     if "python" in stored:
         try:
-            error = _stored_errors.rebuild(stored["python"], diverge)
+            error = _rebuild(work, failed, diverge)
         except _stored_errors.NotRebuilt as why:
             print(f"agentrun: the failure of {work.key!r} cannot be rebuilt: {why}", file=sys.stderr)
-            # The agent may catch it by a new name, and count it among its tries, so it is not skipped.
-            if _stored_errors.class_was_removed(stored["python"]) and not failed["upheld"]:
+            # The agent may count it among its tries, so it is not skipped.
+            is_renamed = _stored_errors.class_was_removed(stored["python"])
+            if (is_renamed or failed.get("retried")) and not failed["upheld"]:
                 await escalate(link)
     elif "cancelledWithin" in stored and not link.transport.blocks:
         error = await _cancellation(link, work, stored["cancelledWithin"] + LEEWAY)
@@ -86,6 +87,30 @@ async def replay(link: Link, work: Work, failed: Any, begin_with: Callable[..., 
     ids = [failed["id"], *stored.get("inner", ())]
     link.attempt.causes.note_failure(error, ids, work.key, work.failures_before, replayed=True)
     raise Carried(error) if isinstance(error, StopIteration) else error
+
+
+def _rebuild(work: Work, failed: Any, diverge: Callable[[str], NoReturn]) -> BaseException:
+    """A class that only the step itself imports is made up, as long as the agent just tries again."""
+    stored = failed["error"]["python"]
+    is_made_up = failed.get("retried") and not (
+        _stored_errors.class_is_defined(stored) or _stored_errors.class_was_removed(stored)
+    )
+    error = _stored_errors.rebuild(
+        stored,
+        lambda part: diverge(f"{part} was not stored with the failure of {work.key!r}"),
+        exact=not is_made_up,
+    )
+    if is_made_up and not failed["upheld"]:
+        why = f"{work.key!r} is no longer tried again. Import {stored['error'][0]} outside the step"
+        work.attempt.retries_due[work.key] = failed["id"], lambda: diverge(why)
+    return error
+
+
+def insist_on_retries(attempt: Attempt, among: Collection[str] | None = None) -> None:
+    """Stops an agent that goes on from a made-up class in another way than from the real one."""
+    for failure_id, diverge in attempt.retries_due.copy().values():
+        if among is None or failure_id in among:
+            diverge()
 
 
 async def _linger(link: Link, seconds: float) -> None:

@@ -125,7 +125,7 @@ class Order:
 
     async def hold(self, link: Link, note: object) -> None:
         """For a replay. Another client's note means nothing here, and the main flow races nobody."""
-        if not isinstance(note, dict) or link.attempt.causes.in_main_flow():
+        if not isinstance(note, dict) or link.attempt.causes.flows.in_main():
             return
         if (main := note.get("outrunBy")) and self.main_repeats_itself:
             await self._let_main_pass(link, main["key"], main["within"] + LEEWAY)

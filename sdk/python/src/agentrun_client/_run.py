@@ -11,7 +11,7 @@ import threading
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any, NoReturn
 
-from . import _calls, _captured, _classes, _exit
+from . import _calls, _captured, _classes, _exit, _flows
 from ._attempt import Attempt, Link, current, loop_thread
 from ._decode import decode
 from ._errors import Error, NotInRun, Stop, Transient, describe, leaves
@@ -28,7 +28,7 @@ def run(main: Callable[[Any], object] | Callable[[], object]) -> None:
     except NotInRun as error:
         raise SystemExit(f"agentrun: {error}") from None
     pid, attempt.is_main = os.getpid(), True
-    attempt.causes.note_main_flow()
+    attempt.causes.flows.note_main()
     if code := getattr(main, "__code__", None):
         _captured.entry_points.add(code)
     with _sigterm(attempt) as terminated:
@@ -69,7 +69,8 @@ def _in_new_loop(main: Awaitable[object], attempt: Attempt) -> object:
 
     async def supervise() -> object:
         loop_thread.set(threading.get_ident())
-        attempt.causes.note_main_flow()
+        attempt.causes.flows.note_main()
+        _flows.watch_starts(attempt.causes.flows)
         try:
             outputs = await main
         except (Exception, Stop):

@@ -13,9 +13,9 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote
 
-from . import _changes, _classes, _exit, _failures
+from . import _captured, _changes, _classes, _exit, _failures
 from ._attempt import Link, Work, enclosing, place
-from ._captured import Snapshot, first_difference
+from ._captured import Snapshot
 from ._classify import classify
 from ._decode import decode, round_trip
 from ._errors import (
@@ -75,13 +75,17 @@ async def perform(link: Link, step: Step) -> Any:
         return (await _execute(link, step, _changes.Arguments({}), probing=False))[1]
     attempt = link.attempt
     step.background, went_on = attempt.causes.before_step(step.key, is_effect="effect" in step.options)
+    if attempt.retries_due:
+        attempt.retries_due.pop(step.key, None)
+        _failures.insist_on_retries(attempt, step.background.get("answers", ()))
     # Of the functions that shared a key, the first to be called has recorded its result there.
     if step.former_key and attempt.heirs.setdefault(step.former_key, step.key) != step.key:
         step.former_key = None
     claim = (step.key, hash(step.input)) if step.holds else None
-    if claim:
-        _refuse_clash(step, attempt.owners.setdefault(claim, step.holds))
-    turn = attempt.order.enter(step.key, place(), is_main=attempt.causes.in_main_flow())
+    first = attempt.owners.setdefault(claim, step.holds) if claim else step.holds
+    if first is not step.holds and (name := _captured.first_difference(first, step.holds)):
+        raise _clash(step, name)
+    turn = attempt.order.enter(step.key, place(), is_main=attempt.causes.flows.in_main())
     if "effect" in step.options:
         step.background = {**step.background, "outruns": attempt.order.rivals(turn)}
     try:
@@ -116,28 +120,22 @@ def _mention_repeats(link: Link, step: Step) -> None:
         )
 
 
-def _refuse_clash(step: Step, first: Snapshot) -> None:
-    if first is not step.holds and (name := first_difference(first, step.holds)):
-        differs, way_out = f"the captured variable {name!r}", f'ignore=["{name.rpartition(".")[2]}"]'
-        if name in ("self", "code"):
-            differs = "their instance" if name == "self" else "their code"
-        raise Permanent(
-            f"two functions that differ in {differs} have the key {step.key!r} and the same input, and would "
-            "share one result. Tell them apart in the key or by an argument"
-            + (
-                f", or if they may share it, give the step {way_out}"
-                if step.can_ignore and name != "code"
-                else ""
-            )
-        )
+def _clash(step: Step, name: str) -> Permanent:
+    """`name` is what two functions with one key and input differ in."""
+    differs = {"self": "their instance", "code": "their code"}.get(name, f"the captured variable {name!r}")
+    way_out = f', or if they may share it, give the step ignore=["{name.rpartition(".")[2]}"]'
+    return Permanent(
+        f"two functions that differ in {differs} have the key {step.key!r} and the same input, and would "
+        "share one result. Tell them apart in the key or by an argument"
+        + (way_out if step.can_ignore and name != "code" else "")
+    )
 
 
 async def _replay_or_run(link: Link, step: Step, turn: Turn) -> Any:
     attempt = link.attempt
     is_ordinary = not (step.options or attempt.closing or attempt.stopped)
     if is_ordinary and (recorded := attempt.ahead.take(step.key, step.input)):
-        await attempt.order.hold(link, recorded.get("note"))
-        return _replayed(step, recorded["result"])
+        return await _replayed(link, step, recorded)
     work = Work(link, step.key, is_effect="effect" in step.options, turn=turn)
     effects = attempt.effects
     try:
@@ -157,9 +155,17 @@ async def _replay_or_run(link: Link, step: Step, turn: Turn) -> Any:
             del effects[step.key]
 
 
-def _replayed(step: Step, recorded: Any, *, has_run: bool = False) -> Any:
+async def _replayed(link: Link, step: Step, recorded: Any, *, has_run: bool = False) -> Any:
     """A step that has run, and lost to another run of itself, has already changed its arguments."""
-    result = _changes.repeat(recorded, None if has_run else step.given, step.input, step.key)
+    attempt, note = link.attempt, recorded.get("note")
+    # An agent that goes on from a checkpoint has skipped the call that this one would have clashed with.
+    if step.holds and attempt.has_read_checkpoint and isinstance(note, dict) and "self" in note:
+        pair = note["self"], _captured.mark_of(step.holds)
+        if pair not in attempt.no_twins and _captured.belongs_to_twin(note["self"], step.holds):
+            raise _clash(step, "self")
+        attempt.no_twins.add(pair)
+    await attempt.order.hold(link, note)
+    result = _changes.repeat(recorded["result"], None if has_run else step.given, step.input, step.key)
     return decode(result, step.hint, step.owner, "result")
 
 
@@ -180,8 +186,7 @@ async def _until_settled(link: Link, step: Step, work: Work, turn: Turn) -> Any:
             work.replayed = True
             if not step.options:
                 await link.attempt.ahead.refill(lambda: _recorded_after(link, step.key))
-            await link.attempt.order.hold(link, begun.get("note"))
-            return _replayed(step, begun["result"], has_run=has_run)
+            return await _replayed(link, step, begun, has_run=has_run)
         link.attempt.ahead.drop()
         if action == "stop":
             await link.stop(begun.get("message"))
@@ -219,7 +224,7 @@ async def _until_settled(link: Link, step: Step, work: Work, turn: Turn) -> Any:
                 await link.let_tasks_finish()
             raise
         # If another run of the step completed first, its result is the one that counts.
-        if await _complete(link, work, turn, token, encoded):
+        if await _complete(link, step, work, token, encoded):
             link.attempt.causes.made_progress = True
             return result
 
@@ -380,10 +385,13 @@ async def _report(link: Link, path: str, fields: dict[str, Any], work: Work, **e
         raise
 
 
-async def _complete(link: Link, work: Work, turn: Turn, token: str, result: bytes) -> bool:
-    order = link.attempt.order
+async def _complete(link: Link, step: Step, work: Work, token: str, result: bytes) -> bool:
+    order, note = link.attempt.order, None
     # An older runtime gives no id, and takes no note.
-    note = order.end(turn) if work.id else None
+    if work.id:
+        note = order.end(work.turn) if work.turn else None
+        if mark := _captured.mark_of(step.holds):
+            note = {**(note or {}), "self": mark}
     try:
         reply = await _report(link, "/v1/steps/complete", {"token": token, "note": note}, work, result=result)
         await order.keep_place(link, note)

@@ -52,11 +52,14 @@ def store(error: BaseException) -> bytes | None:
     return text if len(text) <= _LARGEST else None
 
 
-def rebuild(stored: Any, diverge: Callable[[str], NoReturn]) -> BaseException:
-    """`diverge` is called if the agent later reads a part of the error that was not stored."""
+def rebuild(stored: Any, diverge: Callable[[str], NoReturn], *, exact: bool = True) -> BaseException:
+    """`diverge` is called if the agent later reads a part of the error that was not stored.
+
+    Unless it must be `exact`, a class that is not defined is made up.
+    """
     try:
         with probing():
-            error = _Reader(diverge).error(stored, exact=True)
+            error = _Reader(diverge).error(stored, exact=exact)
             if _text(str(error)) != stored["text"]:
                 raise NotRebuilt("its message would differ")
             return error
@@ -67,7 +70,11 @@ def rebuild(stored: Any, diverge: Callable[[str], NoReturn]) -> BaseException:
 def class_was_removed(stored: Any) -> bool:
     """Whether the code has changed, as opposed to not having defined the class yet."""
     name = stored["error"][0]
-    return name.partition(":")[0] in sys.modules and "<locals>" not in name and _error_class(name) is None
+    return name.partition(":")[0] in sys.modules and "<locals>" not in name and not class_is_defined(stored)
+
+
+def class_is_defined(stored: Any) -> bool:
+    return _error_class(stored["error"][0]) is not None
 
 
 def _text(text: str) -> str:

@@ -1,0 +1,128 @@
+"""Which thread, task or job of a thread pool has started which. Each of those is a flow.
+
+A flow can learn of a failure from the flows that it has started, and from its parent when it starts.
+Python keeps no such record, so the three places where a flow is made are wrapped.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import sys
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from types import FrameType
+from typing import Any
+
+# The module, class and method, and whether that returns the flow or is called on it.
+_MAKERS = (
+    ("threading", "Thread", "start", False),
+    ("concurrent.futures._base", "Future", "__init__", False),
+    ("asyncio.base_events", "BaseEventLoop", "create_task", True),
+)
+_wrapped: set[str] = set()
+_watching: list[Flows] = []
+
+
+@dataclass(eq=False)
+class Flow:
+    parent: Flow | None
+    # How many steps had failed when it was started.
+    born: int
+
+    def line(self) -> Iterator[Flow]:
+        """Itself, and then its ancestors."""
+        flow: Flow | None = self
+        while flow:
+            yield flow
+            flow = flow.parent
+
+
+class Flows:
+    def __init__(self, count_failures: Callable[[], int]) -> None:
+        self._count_failures = count_failures
+        # The main thread and the task that runs `main` are one flow.
+        self.main = Flow(None, 0)
+        self._known: weakref.WeakKeyDictionary[object, Flow] = weakref.WeakKeyDictionary()
+        self._known[threading.main_thread()] = self.main
+
+    def note_main(self) -> None:
+        self._known[task_or_thread()] = self.main
+
+    def in_main(self) -> bool:
+        return self._known.get(task_or_thread()) is self.main
+
+    def current(self) -> Flow:
+        runner = task_or_thread()
+        if isinstance(runner, threading.Thread) and self._known.get(runner) is not self.main:
+            job = pool_job()
+            runner = job if job in self._known else runner
+        return self._known.get(runner) or self._adopt(runner)
+
+    def note_started(self, runner: object) -> None:
+        # A subclass's hash may need attributes that are not set yet.
+        with contextlib.suppress(TypeError, AttributeError):
+            self._known.setdefault(runner, Flow(self.current(), self._count_failures()))
+
+    def adopt_all(self) -> None:
+        """Those whose start was not seen, as under another event loop, count as the main flow's."""
+        for runner in (*threading.enumerate(), *_tasks()):
+            if runner not in self._known:
+                self._adopt(runner)
+
+    def _adopt(self, runner: object) -> Flow:
+        return self._known.setdefault(runner, Flow(self.main, self._count_failures()))
+
+
+def watch_starts(flows: Flows) -> None:
+    """Tells `flows` of each start from now on, as far as its module has been imported."""
+    _watching[:] = [flows]
+    for module, kind, method, returns_it in _MAKERS:
+        if module not in _wrapped and (owner := getattr(sys.modules.get(module), kind, None)):
+            _wrapped.add(module)
+            setattr(owner, method, _noting(getattr(owner, method), returns_it=returns_it))
+
+
+def _noting(make: Callable[..., Any], *, returns_it: bool) -> Callable[..., Any]:
+    def note(runner: object) -> object:
+        _watching[0].note_started(runner)
+        return runner
+
+    @functools.wraps(make)
+    def noting(self: object, /, *args: Any, **kwargs: Any) -> Any:
+        return note(make(self, *args, **kwargs)) if returns_it else make(note(self), *args, **kwargs)
+
+    return noting
+
+
+def pool_job() -> object:
+    """A pool's thread keeps its context from one job to the next, though they have nothing in common."""
+    frame: FrameType | None = sys._getframe()
+    while frame:
+        if frame.f_globals.get("__name__") in ("concurrent.futures.thread", "multiprocessing.pool"):
+            names = frame.f_locals
+            if future := getattr(names.get("self"), "future", None):
+                return future
+            if "job" in names:
+                return names["job"], names.get("i")
+        frame = frame.f_back
+    return None
+
+
+def task_or_thread() -> Any:
+    asyncio = sys.modules.get("asyncio")
+    try:
+        return (asyncio and asyncio.current_task()) or threading.current_thread()
+    except RuntimeError:
+        return threading.current_thread()
+
+
+def _tasks() -> set[object]:
+    """Those of the running event loop, if there is one."""
+    asyncio = sys.modules.get("asyncio")
+    try:
+        return asyncio.all_tasks() if asyncio else set()
+    except RuntimeError:
+        return set()
