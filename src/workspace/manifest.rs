@@ -30,6 +30,9 @@ pub enum Node {
         mode: u32,
         modified: (i64, i64),
         chunks: Vec<Id>,
+        /// For a hard link, the first path of the same file.
+        #[serde(default, rename = "sameAs", skip_serializing_if = "Option::is_none")]
+        same_as: Option<String>,
     },
     Link {
         target: String,
@@ -70,6 +73,13 @@ pub struct Manifest {
 impl Manifest {
     pub fn place(&self, chunk: &Id) -> Option<Place> {
         self.chunks.get(chunk).map(|(place, _)| *place)
+    }
+
+    /// The path that this is a hard link to. A writer that knows no hard links may have changed that since.
+    pub fn original_of<'a>(&self, node: &'a Node) -> Option<&'a str> {
+        let Node::File { same_as: Some(first), chunks, .. } = node else { return None };
+        let Node::File { same_as: None, chunks: held, .. } = self.nodes.get(first)? else { return None };
+        (held == chunks).then_some(first)
     }
 
     /// By how much `changes` changes the use of each chunk.

@@ -34,7 +34,12 @@ pub fn restore(workspace: &Workspace, manifest: &Manifest, link: &mut UnixStream
 
     // Each bundle is fetched once, and its chunks go straight to their places.
     let mut wanted: BTreeMap<Id, Vec<(&Path, u64, Place)>> = BTreeMap::new();
+    let mut hard_links = Vec::new();
     for (path, node) in &nodes {
+        if let Some(original) = manifest.original_of(node) {
+            hard_links.push((workspace.root.join(from_text(original)), path));
+            continue;
+        }
         match node {
             Node::Folder { .. } => fs::create_dir_all(path).map_err(at(path))?,
             Node::File { .. } => drop(File::create(path).map_err(at(path))?),
@@ -60,7 +65,10 @@ pub fn restore(workspace: &Workspace, manifest: &Manifest, link: &mut UnixStream
                 .map_err(at(path))?;
         }
     }
-    // Links come after all writing, so that none is followed; a folder after what is in it, as it may be read-only.
+    for (original, path) in hard_links {
+        fs::hard_link(original, path).map_err(at(path))?;
+    }
+    // Symbolic links come after all writing, so that none is followed; a folder after what is in it, as it may be read-only.
     nodes.iter().rev().try_for_each(|(path, node)| finish(path, node).map_err(at(path)))
 }
 

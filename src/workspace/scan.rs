@@ -64,6 +64,18 @@ impl Picture {
     pub fn new(writeback: Writeback) -> Self {
         Self { entries: HashMap::from([(Name::default(), Entry::default())]), writeback }
     }
+
+    /// For each file that has hard links, the name that sorts first.
+    fn first_names(&self) -> HashMap<(u64, u64), Name> {
+        let mut first_names = HashMap::new();
+        for (name, entry) in &self.entries {
+            if let Some(inode) = entry.stamp.shared_inode {
+                let first = first_names.entry(inode).or_insert_with(|| name.clone());
+                *first = name.min(first).clone();
+            }
+        }
+        first_names
+    }
 }
 
 /// One save's work on the picture.
@@ -286,12 +298,13 @@ impl<'a> Scan<'a> {
     /// Sends what has been mirrored. Returns how the picture differs from `manifest`, and the bundles
     /// that were sent in vain.
     pub fn finish(mut self, manifest: &Manifest) -> io::Result<(Changes, Vec<Id>)> {
-        let mut changes = Changes::default();
+        let (mut changes, first_names) = (Changes::default(), self.picture.first_names());
         for (name, entry) in self.picture.entries.iter_mut().filter(|(name, _)| !name.is_empty()) {
             if let Content::Mirrored(mirror) = &entry.content {
                 entry.content = Content::Chunks(self.bundler.add_file(mirror.open()?, mirror.len)?);
             }
-            let node = entry.node();
+            let first_name = entry.stamp.shared_inode.and_then(|inode| first_names.get(&inode));
+            let node = entry.node(first_name.filter(|first| *first != name));
             if manifest.nodes.get(&**name) != node.as_ref() {
                 changes.entries.insert(name.to_string(), node);
             }
@@ -304,12 +317,17 @@ impl<'a> Scan<'a> {
 }
 
 impl Entry {
-    fn node(&self) -> Option<Node> {
+    fn node(&self, same_as: Option<&Name>) -> Option<Node> {
         let (mode, modified) = (self.stamp.mode & 0o7777, self.stamp.modified);
         match &self.content {
             Content::Folder(_) => Some(Node::Folder { mode }),
             Content::Link(target) => Some(Node::Link { target: target.clone() }),
-            Content::Chunks(chunks) => Some(Node::File { mode, modified, chunks: chunks.clone() }),
+            Content::Chunks(chunks) => Some(Node::File {
+                mode,
+                modified,
+                chunks: chunks.clone(),
+                same_as: same_as.map(Name::to_string),
+            }),
             Content::Unread | Content::Nothing | Content::Mirrored(_) => None,
         }
     }

@@ -25,6 +25,8 @@ const IN_MEMORY: [u32; 3] = [0x0102_1994, 0x8584_58f6, 0x9584_58f6];
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Stamp {
     pub inode: u64,
+    /// The device and the inode, if it has several names.
+    pub shared_inode: Option<(u64, u64)>,
     pub len: u64,
     /// With the type.
     pub mode: u32,
@@ -36,6 +38,8 @@ impl Stamp {
     pub fn of(metadata: &Metadata) -> Self {
         Self {
             inode: metadata.ino(),
+            shared_inode: (metadata.is_file() && metadata.nlink() > 1)
+                .then(|| (metadata.dev(), metadata.ino())),
             len: metadata.len(),
             mode: metadata.mode(),
             modified: (metadata.mtime(), metadata.mtime_nsec()),

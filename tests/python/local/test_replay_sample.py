@@ -1,4 +1,4 @@
-"""A stored run with caught failures, notes, a changed argument and a graph's tasks resumes as it went."""
+"""Stored runs with caught failures, notes, changed arguments, graphs and hard links resume as they went."""
 
 import shutil
 
@@ -15,3 +15,16 @@ def test_the_stored_sample_resumes(local):
     expect(local.run(agent, *options), WAITING)
     local.decide("approve")
     assert local.run(agent, *options).outputs == ["1", "7", 0.1, 0.4, "declined", "wallet", 0.1, 0.4]
+
+
+def test_the_stored_sample_with_hard_links_and_a_methods_note_resumes(local):
+    sample = ROOT / "tests/samples/local-v1-links"
+    store = shutil.copytree(sample / "store", local.directory / "stored")
+    (local.directory / "empty").mkdir()
+    agent, options = (
+        (sample / "agent.py").read_text(),
+        ("--store", store, "--workspace", "empty", "--no-wait"),
+    )
+    expect(local.run(agent, *options), WAITING)
+    local.decide("approve")
+    assert local.run(agent, *options).outputs == {"linked_in": "1", "same_file": True, "twin": "refused"}

@@ -115,3 +115,22 @@ def test_a_user_without_privileges_resumes_read_only_files_and_keeps_the_run_pri
         assert stat.S_IMODE((home / ".agentrun").stat().st_mode) == 0o700
         (home / "closed").mkdir(mode=0o555)
         expect(agentrun(local, "--dir", "closed/runs", "--", "true", **user), 1, "choose another --dir")
+
+
+def test_hard_links_stay_one_file(local, seed, workspace):
+    agent = sh(
+        'cd "$AGENTRUN_WORKSPACE"\n'
+        'agentrun step link -- sh -c "ln src/kept a; ln a b; ln a z; cp -p a copy"\n'
+        'agentrun step unlink -- sh -c "rm a; cp -p z new; mv new z"\n'
+        + in_attempt(1, "kill -9 $$")
+        + "echo more >>b"
+    )
+    expect(local.run(agent, "--workspace", seed), 0)
+    linked, apart = "mine\nmore\n", "mine\n"
+    assert contents(workspace) == {
+        "b": linked,
+        "src/kept": linked,
+        "z": apart,
+        "copy": apart,
+        "doomed": apart,
+    }
