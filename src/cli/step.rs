@@ -135,7 +135,7 @@ impl Ran {
 fn execute(mut command: Command, begun: &Begun) -> anyhow::Result<Ran> {
     command.env("AGENTRUN_IDEMPOTENCY_KEY", &begun.idempotency_key).env(ENCLOSING_STEP, &begun.id);
     command.stdout(Stdio::piped()).stderr(Stdio::piped());
-    let had_input = streams::has_input();
+    let expects_input = streams::expects_input();
     let child = match command.spawn() {
         Ok(child) => child,
         Err(error) => {
@@ -146,7 +146,7 @@ fn execute(mut command: Command, begun: &Begun) -> anyhow::Result<Ran> {
     };
     let Exited { status, stdout, stderr } =
         capture::until_exit(child).context("cannot read the command's output")?;
-    let read_input = had_input && streams::input_has_ended();
+    let read_input = expects_input && streams::input_has_ended();
     let code = status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1);
     // A script that reads both outputs as one must get the same from a replay.
     let errors = if streams::outputs_are_merged() { stderr.as_deref() } else { Some(&[][..]) };

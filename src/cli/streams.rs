@@ -3,7 +3,7 @@
 use std::{
     fs::{self, File},
     io::{self, stderr, stdin, stdout},
-    os::unix::fs::FileExt,
+    os::unix::{fs::FileExt, process::parent_id},
     path::PathBuf,
 };
 
@@ -15,8 +15,17 @@ use rustix::{
 
 use crate::handoff::WORKSPACE_VARIABLE;
 
-/// Whether standard input has bytes that can be read at once.
-pub fn has_input() -> bool {
+/// Whether standard input has bytes now, or is a pipe for this command alone, as in `slow | agentrun step ...`.
+///
+/// A script's own input may end while a command runs that never reads it.
+pub fn expects_input() -> bool {
+    let parents = fs::read_link(format!("/proc/{}/fd/0", parent_id()));
+    let is_own =
+        fs::read_link("/proc/self/fd/0").is_ok_and(|own| parents.is_ok_and(|parents| own != parents));
+    has_input() || (is_own && !input_has_ended())
+}
+
+fn has_input() -> bool {
     ioctl_fionread(stdin()).is_ok_and(|waiting| waiting > 0)
 }
 

@@ -202,8 +202,8 @@ impl Shared {
         let app = app.layer(middleware::from_fn(refuse_browsers));
         let _server = AbortOnDropHandle::new(tokio::spawn(runtime::serve(calls, app)));
 
-        let mut agent = Group::spawn(command, lock.try_clone()?, output.clone()).await?;
-        *self.processes.lock() = agent.processes(&url);
+        let mut agent = Group::spawn(command, &url, lock.try_clone()?, output.clone()).await?;
+        *self.processes.lock() = agent.processes();
         self.change(|state| state.view.agent = AgentState::Running { since: Some(Timestamp::now()) });
         let halted = async {
             tokio::select! {

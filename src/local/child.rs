@@ -11,7 +11,10 @@ use std::{
 
 use anyhow::Context;
 use parking_lot::Mutex;
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::{
+    io::ioctl_fionread,
+    process::{Pid, Signal, kill_process_group},
+};
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
     process::{Child, Command},
@@ -26,10 +29,22 @@ use crate::{
 };
 
 /// Leads the agent's process group. Its standard input ends when this process does, even by
-/// `kill -9`, and it then kills the group. It says when its trap is set, and is told the agent's id,
-/// since an agent such as `timeout` leaves the group to lead one of its own.
-const KEEPER: &str = "trap '' HUP INT TERM PIPE; echo; \
-                      read -r agent && { read -r _; kill -s KILL -- -$agent 2>/dev/null; }; kill -s KILL 0";
+/// `kill -9`, and it then kills the group, and whatever has the variable `$0` in its environment.
+/// It is told the agent's id, since an agent such as `timeout` leaves the group to lead one of its own.
+///
+/// It prints one line when its traps are set. It prints another if the agent has used the terminal,
+/// which would stop the group for ever.
+const KEEPER: &str = r#"
+    end() {
+        kill -s KILL $(grep -lsxzF -- "$0" /proc/[0-9]*/environ | cut -d/ -f3)
+        [ -z "$agent" ] || kill -s KILL -- "-$agent"
+        kill -s KILL 0
+    } 2>/dev/null
+    trap '' HUP INT TERM PIPE; trap 'echo; end' TTIN TTOU; echo
+    read -r agent && read -r _; end
+"#;
+const USED_TERMINAL: &str = "the agent tried to use the terminal, as for a password, and was killed. An agent \
+                             has none: give it secrets in its environment, and ask people with a wait";
 /// How long to wait for more output from a process that has left the group and kept the pipe.
 const LAST_OUTPUT: Duration = Duration::from_millis(200);
 
@@ -49,20 +64,28 @@ pub struct Group {
     agent: Child,
     /// Also that of the group which the agent leads, if it has made one.
     agent_id: Option<u32>,
+    /// The agent's `AGENTRUN_URL=...`, which no other process has.
+    variable: String,
     copiers: JoinSet<()>,
     ended: CancellationToken,
 }
 
 impl Group {
     /// The keeper shares `lock`, so that nobody drives the run again until the agent is gone.
-    pub async fn spawn(mut command: Command, lock: File, output: Arc<Mutex<Output>>) -> anyhow::Result<Self> {
+    pub async fn spawn(
+        mut command: Command,
+        url: &str,
+        lock: File,
+        output: Arc<Mutex<Output>>,
+    ) -> anyhow::Result<Self> {
+        let variable = format!("AGENTRUN_URL={url}");
         let mut keeper = Command::new("/bin/sh");
-        keeper.args(["-c", KEEPER]).env_clear().process_group(0);
+        keeper.args(["-c", KEEPER, &variable]).env_clear().process_group(0);
         keeper.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(lock);
         let mut keeper = keeper.spawn().context("cannot start /bin/sh")?;
         keeper
             .stdout
-            .take()
+            .as_mut()
             .context("/bin/sh has no output")?
             .read_u8()
             .await
@@ -82,14 +105,13 @@ impl Group {
             copiers.spawn(copy(out, true, output.clone(), ended.clone()));
             copiers.spawn(copy(err, false, output, ended.clone()));
         }
-        Ok(Self { keeper, agent, agent_id, copiers, ended })
+        Ok(Self { keeper, agent, agent_id, variable, copiers, ended })
     }
 
-    /// `url` is the agent's AGENTRUN_URL, which no other process has.
-    pub fn processes(&self, url: &str) -> Option<Processes> {
+    pub fn processes(&self) -> Option<Processes> {
         let keeper = self.keeper.id()?;
         let groups = self.agent_id.into_iter().chain([keeper]).collect();
-        Some(Processes { supervisor: keeper, groups, variable: Some(format!("AGENTRUN_URL={url}")) })
+        Some(Processes { supervisor: keeper, groups, variable: Some(self.variable.clone()) })
     }
 
     fn signal(&self, signal: Signal) {
@@ -99,12 +121,24 @@ impl Group {
         }
     }
 
+    fn kill(&self) {
+        if let Some(processes) = self.processes() {
+            processes.kill();
+        }
+        self.signal(Signal::KILL);
+    }
+
+    fn has_used_terminal(&self) -> bool {
+        self.keeper.stdout.as_ref().is_some_and(|said| ioctl_fionread(said).is_ok_and(|unread| unread > 0))
+    }
+
     /// Returns when the agent has exited, and may be called again.
     pub async fn exit(&mut self) -> Cause {
         let status = self.agent.wait().await.ok();
         let (code, signal) = (status.and_then(|it| it.code()), status.and_then(|it| it.signal()));
         let exit_code = code.or(signal.map(|signal| 128 + signal));
         let cause = match (code, signal) {
+            _ if self.has_used_terminal() => Cause::new(EndReason::Error, USED_TERMINAL),
             (Some(0), _) => Cause::new(EndReason::Completed, "the agent exited with exit code 0"),
             (Some(code), _) => {
                 Cause::new(EndReason::Error, format!("the agent failed with exit code {code}"))
@@ -120,7 +154,7 @@ impl Group {
     /// As a kubelet would: SIGTERM, and SIGKILL after the grace period.
     pub async fn terminate(&mut self, grace: Duration) {
         self.signal(Signal::TERM);
-        // One that has read from the terminal is stopped, and would not hear.
+        // One that is stopped would not hear.
         self.signal(Signal::CONT);
         if tokio::time::timeout(grace, self.exit()).await.is_err() {
             let _ = self.agent.start_kill();
@@ -129,7 +163,7 @@ impl Group {
 
     /// Kills what the agent has left running, as the end of a container does, and copies its last output.
     pub async fn close(mut self) {
-        self.signal(Signal::KILL);
+        self.kill();
         self.ended.cancel();
         let _ = self.keeper.wait().await;
         while self.copiers.join_next().await.is_some() {}
@@ -138,7 +172,7 @@ impl Group {
 
 impl Drop for Group {
     fn drop(&mut self) {
-        self.signal(Signal::KILL);
+        self.kill();
     }
 }
 

@@ -1,4 +1,4 @@
-//! Stops an agent's processes for a moment, and continues them. It finds them in Linux's /proc.
+//! Finds an agent's processes in Linux's /proc, to stop them for a moment or to kill them.
 
 use std::{
     collections::HashSet,
@@ -65,9 +65,9 @@ impl Process {
 }
 
 impl Processes {
-    /// Those that run, oldest first. A shell that is stopped before its job, and continued after it,
+    /// Oldest first. A shell that is stopped before its job, and continued after it,
     /// does not take the job for suspended.
-    fn running(&self) -> Vec<u32> {
+    fn find(&self) -> Vec<Process> {
         let names = fs::read_dir("/proc").into_iter().flatten().flatten();
         let mut all: Vec<_> =
             names.filter_map(|entry| Process::read(entry.file_name().to_str()?.parse().ok()?)).collect();
@@ -78,9 +78,20 @@ impl Processes {
             let belongs = family.contains(&process.parent)
                 || self.groups.contains(&process.group)
                 || self.variable.as_ref().is_some_and(|variable| process.has_variable(variable));
-            belongs && family.insert(process.id) && !process.is_stopped
+            belongs && family.insert(process.id)
         });
-        all.into_iter().map(|process| process.id).collect()
+        all
+    }
+
+    pub fn kill(&self) {
+        let mut killed = HashSet::new();
+        for _ in 0..MOST_SWEEPS {
+            let new: Vec<_> = self.find().into_iter().filter(|process| killed.insert(process.id)).collect();
+            if new.is_empty() {
+                break;
+            }
+            new.iter().for_each(|process| signal(process.id, Signal::KILL));
+        }
     }
 
     /// For a caller whose death would end these processes too, as that of a container's first does.
@@ -100,12 +111,12 @@ impl Processes {
     fn stop(&self, guardian: Option<Child>) -> Stopped {
         let mut stopped = Stopped { ids: Vec::new(), guardian };
         for _ in 0..MOST_SWEEPS {
-            let mut new = self.running();
-            new.retain(|id| !stopped.ids.contains(id));
+            let mut new = self.find();
+            new.retain(|process| !process.is_stopped && !stopped.ids.contains(&process.id));
             if new.is_empty() {
                 break;
             }
-            for id in new {
+            for Process { id, .. } in new {
                 let orders = stopped.guardian.as_mut().and_then(|guardian| guardian.stdin.as_mut());
                 if orders.is_none_or(|orders| orders.write_all(format!("{id}\n").as_bytes()).is_ok()) {
                     stopped.ids.push(id);

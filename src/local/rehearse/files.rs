@@ -25,7 +25,7 @@ pub const MOST_ENTRIES: usize = 200_000;
 /// Of a larger file, only the size is compared.
 const LARGEST_READ: usize = 64 << 20;
 /// Tools write these when they are only asked to read.
-pub const CACHES: [&str; 4] = ["__pycache__", "node_modules", "**/.git/index", "**/.git/FETCH_HEAD"];
+pub const CACHES: [&str; 5] = ["__pycache__", "node_modules", "**/.git/index", "**/.git/FETCH_HEAD", "*-shm"];
 /// A folder with one of these in it is a cache, a virtual environment, or local mode's own.
 const MARKS: [&str; 3] = ["CACHEDIR.TAG", "pyvenv.cfg", NO_SEED];
 

@@ -12,15 +12,17 @@ from .agents import ESCALATED, HANG, expect, hanging, in_attempt, is_running, sh
 NO_BUDGET = ("--set", 'budget={"failures": 0, "disruptions": 0, "deferrals": 0}')
 # Runs a script when it is told to stop, and otherwise goes on.
 ON_TERM = "trap '{}' TERM; echo $$ >>hanging; while :; do sleep 0.05 || true; done"
+# Leaves the agent's group and its session, and loses its parent.
+DAEMON = "(setsid sh -c 'echo $$ >daemon; exec sleep 600' &); until [ -s daemon ]; do sleep 0.02; done; "
 SIGNALS = [(signal.SIGKILL, -9), (signal.SIGINT, 130), (signal.SIGTERM, 143)]
 
 
 @pytest.mark.parametrize(("number", "code"), SIGNALS)
 def test_all_of_the_agents_processes_end_and_the_run_resumes_at_no_cost(local, number, code):
     deaf_child = "(trap '' TERM; exec sleep 600) & echo $! >child; "
-    agent = sh(step("a") + in_attempt(1, deaf_child + HANG) + step("b"))
+    agent = sh(step("a") + in_attempt(1, deaf_child + DAEMON + HANG) + step("b"))
     assert hanging(local, agent, *NO_BUDGET).kill(number).code == code
-    wait_for_death(local.lines("hanging") + local.lines("child"))
+    wait_for_death(local.lines("hanging") + local.lines("child") + local.lines("daemon"))
     expect(local.run(agent, *NO_BUDGET), 0, "resuming the run")
     assert local.lines("ran") == ["a", "b"]
 
@@ -32,8 +34,8 @@ def test_an_agent_that_leads_a_process_group_of_its_own_ends_too(local, number, 
 
 
 def test_what_a_finished_agent_leaves_running_is_killed(local):
-    expect(local.run(sh("sleep 600 & echo $! >child")), 0)
-    wait_for_death(local.lines("child"))
+    expect(local.run(sh("sleep 600 & echo $! >child; " + DAEMON)), 0)
+    wait_for_death(local.lines("child") + local.lines("daemon"))
 
 
 def test_more_kills_than_the_default_budget_has_disruptions_cost_nothing(local):

@@ -29,3 +29,11 @@ def test_another_command_under_a_used_key_is_warned_of(local):
     ended = run(local, f"{steps}; agentrun step other -- echo b")
     assert '"other" has the result of another command' in ended.stderr
     assert '"same" has' not in ended.stderr
+
+
+def test_a_writer_that_is_slower_than_the_step_gets_no_broken_pipe_from_a_replay(local):
+    # The first attempt's writer waits for the command. It writes more than a pipe holds.
+    writer = "{ until [ -e begun ]; do sleep 0.02; done; seq 100000; }"
+    count = f"set -eo pipefail; {writer} | agentrun step count -- sh -c 'touch begun; wc -l' >>log"
+    assert run(local, f"{count}; {DIE_ONCE}").code == 0
+    assert local.lines("log") == ["100000"] * 2

@@ -155,3 +155,10 @@ def test_closing_the_terminal_ends_the_agent(local):
         wait_until(lambda: local.lines("hanging"))
         at.hang_up()
         wait_for_death([at.process.pid, *local.lines("hanging")])
+
+
+@pytest.mark.parametrize("use", ["read -r password </dev/tty", "stty -echo </dev/tty"])
+def test_an_agent_that_uses_the_terminal_fails_and_does_not_hang(local, terminal, use):
+    at = terminal(sh(use), "--no-wait", "--set", "budget.failures=0")
+    at.expect("tried to use the terminal")
+    assert at.wait() == ESCALATED
