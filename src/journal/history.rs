@@ -47,6 +47,13 @@ pub struct RecordedFiles {
     released: Vec<Id>,
 }
 
+/// The last call at which the workspace is known to have been as it is saved.
+#[derive(Clone, PartialEq)]
+pub enum SavedWith {
+    Step(String),
+    Wait(String),
+}
+
 pub struct History {
     pub head: Head,
     /// Those that a rewind can go to, oldest first.
@@ -62,6 +69,7 @@ pub struct History {
     /// What `/v1/values` holds.
     pub keyed: Versioned<ValueId>,
     pub files: Vec<RecordedFiles>,
+    pub saved_with: Option<SavedWith>,
     pub bundles: HashMap<Id, ValueId>,
     /// The changes that the current attempt has ended with, which count if the run succeeds.
     final_files: Option<ValueId>,
@@ -92,6 +100,7 @@ impl History {
             stale: HashSet::new(),
             keyed: Versioned::default(),
             files: Vec::new(),
+            saved_with: None,
             bundles: HashMap::new(),
             final_files: None,
             baseline: None,
@@ -179,6 +188,17 @@ impl History {
         if let Record::Step { note: Some(note), .. } | Record::Applied { note: Some(note), .. } = record {
             self.notes.insert(value, note.clone());
         }
+        match (record, self.files.last()) {
+            (Record::Files { .. }, _) => self.saved_with = None,
+            (Record::Step { key, .. } | Record::Applied { key, .. }, Some(_)) => {
+                self.saved_with = Some(SavedWith::Step(key.clone()));
+            }
+            // Not every wait saves the files.
+            (Record::Asked { request, .. }, Some(files)) if files.changes.0 == value.0 => {
+                self.saved_with = Some(SavedWith::Wait(request.key.clone()));
+            }
+            _ => {}
+        }
         match record {
             Record::Claim { ending: Some(ending), .. } => {
                 let succeeds = matches!(ending.next, super::Next::Succeed { .. });
@@ -242,6 +262,7 @@ impl History {
         self.steps.rewind(point);
         self.failures.rewind(point);
         self.keyed.rewind(point);
+        self.saved_with = None;
         self.files.retain(|files| files.changes <= point || Some(files.changes) < self.baseline);
     }
 

@@ -43,7 +43,7 @@ pub use effects::{Effect, Effects, Outcome};
 pub use failures::{Caller, FailedCall, Failure, Failures, Sequel};
 pub use format::VERSION;
 pub use head::{Commit, Head, Known};
-pub use history::{History, RecordedCheckpoint, RecordedStep};
+pub use history::{History, RecordedCheckpoint, RecordedStep, SavedWith};
 pub use keyring::Keyring;
 pub use ledger::*;
 pub use progress::*;

@@ -19,6 +19,7 @@ use super::{
     Folder,
     child::{Group, Output},
     launch::{Launch, LocalWorkspace},
+    narration::say,
 };
 use crate::{
     ambient::{Ambient, System},
@@ -188,6 +189,9 @@ impl Shared {
         let Some(Some(session)) = self.stop.run_until_cancelled(self.open()).await.transpose()? else {
             return Ok(());
         };
+        if !output.lock().hidden {
+            session.warn_with(say);
+        }
         let calls = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.context("cannot listen on loopback")?;
         let url = format!("http://{}", calls.local_addr()?);
         let command = launch.command(&url, assignment.attempt)?;

@@ -109,6 +109,20 @@ impl Files {
         let _ = self.connections.subscribe().wait_for(|count| *count > 0).await;
     }
 
+    /// The saved paths that are gone or hold something else now, as far as that can be told.
+    pub async fn compare(&self) -> Vec<String> {
+        let mut attached = self.attached.lock().await;
+        let Some(Attached { link, .. }) = &mut *attached else { return Vec::new() };
+        let answer = async {
+            link.send(Frame::Compare, &[]).await?;
+            Ok::<_, io::Error>(serde_json::from_slice(&receive(link).await?.1)?)
+        };
+        answer.await.unwrap_or_else(|_| {
+            *attached = None;
+            Vec::new()
+        })
+    }
+
     /// Waits through restarts of the workspace's process.
     pub async fn save(&self, writer: &Writer) -> Result<Save<'_>, CallError> {
         let mut connections = self.connections.subscribe();

@@ -15,6 +15,7 @@ mod files;
 pub(crate) mod fuzz;
 mod http;
 mod limits;
+mod redone;
 mod renewal;
 mod replays;
 mod saving;

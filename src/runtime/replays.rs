@@ -41,7 +41,7 @@ pub fn note_field(note: Option<&String>) -> String {
 }
 
 /// Only steps that `begin` would replay for the same input, at any time until their key is begun with another.
-fn page(history: &History, after: &str) -> Vec<(ValueId, String, Id)> {
+fn page(history: &History, after: &str, except: Option<&str>) -> Vec<(ValueId, String, Id)> {
     let Some(after) = history.steps.get(after).map(|step| step.result) else { return Vec::new() };
     let mut found: Vec<_> = (history.steps.iter())
         .filter(|(_, step)| step.result > after && step.max_age_ms.is_none())
@@ -51,7 +51,7 @@ fn page(history: &History, after: &str) -> Vec<(ValueId, String, Id)> {
     let mut size = 0;
     (found.into_iter())
         .filter(|(_, key, _)| history.effects.get(key).is_none() && !history.stale.contains(*key))
-        .filter(|(_, key, _)| !history.failures.has_key(key))
+        .filter(|(_, key, _)| !history.failures.has_key(key) && Some(*key) != except)
         .filter(|(result, ..)| history.len_of(*result) <= LARGEST_RESULT)
         .take(MOST_ITEMS)
         .take_while(|(result, ..)| {
@@ -64,8 +64,9 @@ fn page(history: &History, after: &str) -> Vec<(ValueId, String, Id)> {
 
 impl Session {
     pub async fn steps_after(&self, Following { after }: Following) -> Result<Reply, CallError> {
+        let except = self.redone.awaited_step();
         let (page, size) = self.writer.look(|history| {
-            let page = page(history, &after);
+            let page = page(history, &after, except.as_deref());
             let sizes = page.iter().map(|(result, key, _)| history.len_of(*result) + key.len() + AROUND_ITEM);
             let size: usize = sizes.sum();
             (page, size)

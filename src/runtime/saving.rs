@@ -77,6 +77,7 @@ impl Session {
         subject: String,
         plan: impl Fn(&History) -> (Vec<Entry>, T) + Send + Sync + 'static,
     ) -> Result<T, CallError> {
+        self.redone.note_new_work();
         let plan = Arc::new(plan);
         loop {
             let save =

@@ -19,6 +19,7 @@ use super::{
     failures::FailureReplay,
     files::Files,
     limits::{Activity, Moment},
+    redone::Redone,
     values::Recent,
     workers::Workers,
 };
@@ -51,6 +52,7 @@ pub struct Session {
     pub(super) failures: FailureReplay,
     pub(super) workers: Workers,
     pub(super) files: Files,
+    pub(super) redone: Redone,
     draining: AtomicBool,
 }
 
@@ -100,6 +102,7 @@ impl Session {
         });
         let session = Self {
             failures: FailureReplay::new(assignment.attempt, writer.is_restart()),
+            redone: writer.look(|history| Redone::new(history, assignment.workspace)),
             writer,
             assignment: Arc::new(assignment),
             input,

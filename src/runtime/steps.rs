@@ -21,7 +21,7 @@ use crate::{
     ambient::Id,
     journal::{
         Caller, EffectKind, FailedCall, Failure, Halt, History, Outcome, Outruns, Record, RecordedStep,
-        RequestKind, ValueId,
+        RequestKind, SavedWith, ValueId,
     },
     text,
 };
@@ -205,7 +205,10 @@ impl Session {
                     .decide_saving(self.intent_saves(&ask.key), format!("step/{}", ask.key), plan)
                     .await?
                 {
-                    Begun::Replay(result) => self.replay(result).await?,
+                    Begun::Replay(result) => {
+                        self.note_replayed(|| SavedWith::Step(ask.key.clone())).await;
+                        self.replay(result).await?
+                    }
                     Begun::ReplayText(result) => replay(Bytes::copy_from_slice(result.as_bytes())),
                     Begun::Failed(id) => vec![
                         self.writer
@@ -214,6 +217,7 @@ impl Session {
                     ],
                     Begun::Go(purpose, idempotency_key) => {
                         self.activity.step_begun(ask.run);
+                        self.redone.note_new_work();
                         self.failures.note_begun(ask.run, self.writer.look(|history| history.head.slot));
                         let action = if matches!(purpose, Purpose::Probe(_)) { "reconcile" } else { "run" };
                         let replayable = matches!(purpose, Purpose::Plain { max_age_ms: None });

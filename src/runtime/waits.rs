@@ -16,7 +16,7 @@ use super::{
 use crate::{
     ambient::Id,
     api::DecisionAction,
-    journal::{Decision, Entry, History, Record, Request, RequestKind},
+    journal::{Decision, Entry, History, Record, Request, RequestKind, SavedWith},
 };
 
 /// A sleep up to this long costs less than a new pod.
@@ -148,6 +148,7 @@ impl Session {
         let sensitive = request.sensitive;
         let (ask, moment) = (request.check()?, self.moment());
         self.note_sensitive(sensitive).await?;
+        self.note_replayed(|| SavedWith::Wait(ask.key.clone())).await;
         let subject = format!("wait/{}", ask.key);
         let plan = move |history: &History| plan(history, &ask, &moment);
         match self.decide_saving(self.wait_saves(), subject, plan).await? {

@@ -4,7 +4,7 @@
 //! them. The other side sends `Fetch` for each `Bundle` that it needs, and then `Ready`, with whether
 //! to save a baseline. From there the runtime sends `Save`, and gets any number of `Bundle`s followed
 //! by `Failed`, by `Ready` if nothing has changed, or by `Released` and `Changes`, which it answers
-//! with `Kept` or `Failed`.
+//! with `Kept` or `Failed`. It may also send `Compare`, and gets `Ready` with a list of paths.
 
 use std::io::{self, Read, Write};
 
@@ -26,6 +26,7 @@ pub enum Frame {
     Released,
     Kept,
     Failed,
+    Compare,
 }
 
 pub(super) fn too_large() -> String {

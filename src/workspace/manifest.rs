@@ -82,6 +82,22 @@ impl Manifest {
         (held == chunks).then_some(first)
     }
 
+    /// The files that `changes` deletes or gives another content, for a person to read.
+    pub fn altered_by(&self, changes: &Changes) -> Vec<String> {
+        let is_altered = |(path, node): &(&String, &Option<Node>)| match (self.nodes.get(*path), node) {
+            (Some(Node::File { chunks, .. }), node) => {
+                node.as_ref().is_none_or(|node| node.chunks() != chunks)
+            }
+            _ => false,
+        };
+        changes
+            .entries
+            .iter()
+            .filter(is_altered)
+            .map(|(path, _)| from_text(path).display().to_string())
+            .collect()
+    }
+
     /// By how much `changes` changes the use of each chunk.
     fn uses(&self, changes: &Changes) -> HashMap<Id, isize> {
         let mut uses = HashMap::new();

@@ -95,7 +95,17 @@ impl Workspace {
         let clean_since = restored.filter(|_| self.seed.is_some()).unwrap_or(UNIX_EPOCH);
         let mut picture = Picture::new(Writeback::new(&self.root, clean_since));
         loop {
-            link::expect(&mut link, Frame::Save)?;
+            match link::receive(&mut link)?.0 {
+                Frame::Save => {}
+                Frame::Compare => {
+                    // What stands in the way of this is reported by the next save.
+                    let saved = self.save(&mut picture, &manifest, &mut io::sink(), snapshots);
+                    let altered = saved.map(|(changes, _)| manifest.altered_by(&changes)).unwrap_or_default();
+                    link::send(&mut link, Frame::Ready, &[&serde_json::to_vec(&altered)?])?;
+                    continue;
+                }
+                other => return Err(link::unexpected(other)),
+            }
             let (changes, unused) = match self.save(&mut picture, &manifest, &mut link, snapshots) {
                 Ok(saved) => saved,
                 Err(error) => {
@@ -121,7 +131,7 @@ impl Workspace {
         &self,
         picture: &mut Picture,
         manifest: &Manifest,
-        link: &mut UnixStream,
+        link: &mut dyn io::Write,
         snapshots: &Snapshots,
     ) -> io::Result<(Changes, Vec<Id>)> {
         let scratch = self.restored.with_file_name("mirrors");

@@ -134,3 +134,37 @@ def test_hard_links_stay_one_file(local, seed, workspace):
         "copy": apart,
         "doomed": apart,
     }
+
+
+WRITES = """
+    import os, pathlib
+    import agentrun_client as agentrun
+
+    draft = pathlib.Path(os.environ["AGENTRUN_WORKSPACE"], "draft")
+    {before}
+    for turn in range(10):
+        agentrun.call(f"edit/{{turn}}", draft.write_text, f"edit {{turn}}")
+    {after}
+    agentrun.approval("publish")
+    draft.write_text("new work")
+    agentrun.call("publish", int)
+"""
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "is_redone"),
+    [
+        ("draft.write_text('outline')", "", True),
+        ("draft.unlink(missing_ok=True)", "", True),
+        ("", "draft.open('a').write('signed')", True),
+        ("draft.with_name('same').write_text('each time')", "draft.write_text('final')", False),
+    ],
+)
+def test_an_edit_that_a_resume_makes_again_is_warned_of(local, seed, before, after, is_redone):
+    agent, options = WRITES.format(before=before, after=after), ("--workspace", seed, "--no-wait")
+    assert "has run again" not in local.run(agent, *options).stderr
+    local.decide("approve")
+    ended = local.run(agent, *options)
+    expect(ended, 0)
+    assert ('restored workspace, and has changed "draft".' in ended.stderr) == is_redone
+    assert ended.stderr.count("has run again") == is_redone
