@@ -16,8 +16,8 @@ from .._errors import Permanent, Stop
 from ._callbacks import EffectKeeper
 from ._course import Course, Options, Source, compiled, describe
 from ._exits import exits_as_failures, leave_when_terminated
-from ._hooks import supervisor_of
 from ._invocations import Invocation, invocations
+from ._loop_hooks import supervisor_of
 from ._plain import default_outputs
 
 # How long a new call waits for the concurrent calls of earlier attempts to be made again.

@@ -1,0 +1,96 @@
+"""The hooks that schedule a `@task` and hand its result to the caller, which `_hooks` installs."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any
+
+from langchain_core.runnables.config import var_child_runnable_config
+from langgraph._internal._future import chain_future
+
+from ._internals import has_result
+from ._loop_hooks import state_of
+
+
+class _Numbered:
+    """Schedules a `@task` under a given number, instead of the next one."""
+
+    def __init__(self, schedule: Any, number: int) -> None:
+        self.schedule, self.number = schedule, number
+
+    def __call__(self, task: Any, _: int, call: Any) -> Any:
+        return self.schedule(task, self.number, call)
+
+
+def call(original: Callable[..., Any], task: Any, function: Any, given: Any, **options: Any) -> Any:
+    schedule = options["schedule_task"]
+    # A task passes its own on to the tasks that it calls.
+    schedule = schedule.schedule if isinstance(schedule, _Numbered) else schedule
+    if (state := state_of(loop := getattr(schedule, "__self__", None))) is None:
+        return original(task, function, given, **options)
+    calls, config = state.supervisor.calls, var_child_runnable_config.get() or task().config
+    made, function, task_id, finished = calls.task(loop, state.loaded.tasks, task(), config, function, given)
+    # Not the task's own future, whose caller might go on before its error has been noted.
+    outer: Any = asyncio.Future() if "loop" in options and isinstance(made.flow, asyncio.Task) else Future()
+    if error := calls.caught.replay(made):
+        outer.set_exception(error)
+        return outer
+    if calls.caught.was_cancelled(made) and isinstance(outer, asyncio.Future):
+        return chain_future(asyncio.ensure_future(calls.caught.await_cancellation(made)), outer)
+    if finished is None:
+        state.running[task_id] = made
+    inner = original(
+        task, function, given, **options | {"schedule_task": _Numbered(schedule, made.slot.number)}
+    )
+
+    def note_failure(_: object) -> None:
+        if not inner.cancelled():
+            calls.caught.failed(made, inner.exception())
+
+    def note_cancellation(_: object) -> None:
+        if outer.cancelled() and isinstance(outer, asyncio.Future):
+            calls.caught.failed(made, asyncio.CancelledError())
+
+    inner.add_done_callback(note_failure)
+    outer.add_done_callback(note_cancellation)
+    if finished and isinstance(outer, asyncio.Future) and outer.get_loop() is options["loop"]:
+        state.turns.add(finished, inner, outer)
+    else:
+        results = state.supervisor.saver.results
+        inner.add_done_callback(lambda _: _hand_over(inner, outer, results.get(task_id)))
+    outer.add_done_callback(lambda _: outer.cancelled() and inner.cancel())
+    return outer
+
+
+def _hand_over(inner: Any, outer: Any, saved: Future[None] | None) -> None:
+    """Gives a task's result to its caller only once it is saved.
+
+    Otherwise a crash could keep an effect that followed from the result, and lose the result itself.
+    """
+    if saved is None:
+        chain_future(inner, outer)
+    else:
+        saved.add_done_callback(lambda done: _chain(done if done.exception() else inner, outer))
+
+
+def _chain(source: Any, outer: Any) -> None:
+    """From any thread."""
+    if not isinstance(source, asyncio.Future):
+        chain_future(source, outer)
+    elif not source.get_loop().is_closed():
+        source.get_loop().call_soon_threadsafe(chain_future, source, outer)
+
+
+def put_writes(original: Callable[..., Any], loop: Any, task_id: str, writes: Any, **options: Any) -> Any:
+    state = state_of(loop)
+    is_saved = loop.checkpointer is not None and loop.durability != "exit"
+    if state and is_saved and has_result(writes):
+        if made := state.running.pop(task_id, None):
+            made.slot.finished = time.time_ns()
+            state.supervisor.saver.attach(made.entry())
+        saved: Future[None] = Future()
+        # So that a caller that is cancelled cannot cancel it.
+        saved.set_running_or_notify_cancel()
+        state.supervisor.saver.results.setdefault(task_id, saved)
+    return original(loop, task_id, writes, **options)
