@@ -69,7 +69,7 @@ def _outline(value: Any, depth: int, into_objects: bool, without: Collection[str
     if scalar := scalar_of(kind):
         return _hashed(scalar.write(value))
     if inspect.isfunction(value):
-        return [value.__qualname__, _outline(list(_captured(value)), min(depth - 1, 3), into_objects)]
+        return [value.__qualname__, _outline(_captured(value), min(depth - 1, 3), into_objects)]
     if kind.__module__ == "numpy":
         return inner(value.tolist() if hasattr(value, "tolist") else str(value))
     # A model or a tool of LangChain's is a Pydantic model too, but is no data.
@@ -81,13 +81,17 @@ def _outline(value: Any, depth: int, into_objects: bool, without: Collection[str
     return [kind.__name__, _outline(held, min(depth - 1, 2), True)] if into_objects else kind.__name__
 
 
-def _captured(function: Any) -> Iterator[Any]:
-    yield from function.__defaults__ or ()
-    for cell in function.__closure__ or ():
-        try:
-            yield cell.cell_contents
-        except ValueError:
-            continue
+def _closure(function: Any) -> dict[str, Any]:
+    """The captured variables that have a value."""
+    found = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with contextlib.suppress(ValueError):
+            found[name] = cell.cell_contents
+    return found
+
+
+def _captured(function: Any) -> list[Any]:
+    return [*(function.__defaults__ or ()), *_closure(function).values()]
 
 
 def variables(runnable: Any) -> dict[str, Any]:
@@ -95,9 +99,7 @@ def variables(runnable: Any) -> dict[str, Any]:
     if (function := _function(runnable)) is None:
         return {}
     found: dict[str, Any] = {"*defaults": function.__defaults__, **(function.__kwdefaults__ or {})}
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        with contextlib.suppress(ValueError):
-            found[name] = cell.cell_contents
+    found |= _closure(function)
     for holder in (runnable, getattr(runnable, "func", None), getattr(runnable, "afunc", None)):
         if isinstance(holder, partial):
             found |= {"*arguments": holder.args, **holder.keywords}
