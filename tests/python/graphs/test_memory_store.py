@@ -2,6 +2,7 @@
 
 import uuid
 
+import pytest
 from langgraph.config import get_store
 from langgraph.store.base import PutOp
 from langgraph.store.memory import InMemoryStore
@@ -121,3 +122,36 @@ def test_the_program_sees_each_calls_changes_when_it_did_before(local):
 def test_an_item_that_cannot_be_stored_is_named(local):
     graph = chain(a=lambda _: get_store().put(SPACE, "odd", {"it": object()})).compile(store=InMemoryStore())
     assert "the item 'odd'" in escalation(local, lambda: run(graph))
+
+
+READS = {"get": lambda memory: memory.get(SPACE, "a"), "search": lambda memory: memory.search(SPACE[:1])}
+
+
+@pytest.mark.parametrize("read", READS)
+def test_reading_what_an_unsaved_store_has_lost_escalates_once(local, read):
+    memory = InMemoryStore()
+    graph = chain(
+        put=lambda _: memory.put(SPACE, "a", {}),
+        crash=crash("once"),
+        read=lambda _: {"log": [bool(READS[read](memory))]},
+    )
+    assert "compile(store=" in escalation(local, lambda: run(graph))
+    local.decide("retry")
+    assert drive(local, lambda: run(graph)).outputs == {"log": [False]}
+
+
+def test_an_unsaved_store_stops_nothing_if_no_lost_item_is_read(local):
+    memory = InMemoryStore()
+
+    def scratch(_):
+        own = InMemoryStore()
+        own.search(SPACE)
+        own.put(SPACE, "scratch", {})
+
+    def again(state):
+        found = memory.get(SPACE, "again")
+        memory.put(SPACE, "again", {})
+        return crash("once")(state) or {"log": [found]}
+
+    graph = chain(put=lambda _: memory.put(SPACE, "unread", {}), a=scratch, again=again, b=scratch)
+    assert drive(local, lambda: run(graph)).outputs == {"log": [None]}

@@ -264,3 +264,17 @@ def test_the_task_that_won_a_race_wins_it_again(local, how):
     assert drive(local, lambda: run(race, {})).outputs == {
         "result": [0.1] if how == "wait" else [0.1, 0.6, 1.0]
     }
+
+
+def test_a_new_call_does_not_take_the_record_of_one_that_differs_in_a_captured_list(local):
+    async def one(name):
+        is_late = (name == "a") == (attempt() > 1)
+        await asyncio.sleep(1.5 if is_late else 0)
+        result = await ainvoke(made_for([name]), {})
+        return crash() or result["log"]
+
+    async def main():
+        return await asyncio.gather(one("a"), one("b"))
+
+    assert drive(local, lambda: agentrun.run(main)).outputs == [[["a"]], [["b"]]]
+    assert len(local.lines("ran")) == 2

@@ -3,6 +3,7 @@
 Run again, the call might succeed, and the caller would take a second branch after the first. An
 error is saved only once the caller goes on: saved at once, each failing attempt would count as progress.
 A call that a timeout or a rival cancelled is treated alike: it waits to be cancelled again.
+So is a sync task whose caller stopped waiting for it.
 """
 
 import asyncio
@@ -25,6 +26,7 @@ from ._encoding import dump, load, reading
 from ._inner_calls import Slot
 from ._internals import TASK_ID
 from ._run_saver import RunSaver
+from ._subgraph_order import SubgraphOrder
 
 # Forgetting an error is a write, and so progress. No budget would end a run that did it for ever.
 _MOST_FORGOTTEN = 5
@@ -46,6 +48,15 @@ class Made:
     began: float = field(default_factory=time.monotonic)
     # If it was cancelled, how many seconds a later attempt should wait for that to happen again.
     cancelled_within: float | None = None
+    # This attempt's count for `Slot.waits`, and whether one of those waits ran out of time.
+    waits: int = 0
+    has_timed_out: bool = False
+    # That of its node's subgraphs, if it is one of several that may run at once.
+    order: SubgraphOrder | None = None
+
+    def pauses(self) -> Iterator[float]:
+        """The seconds that a subgraph must sleep, so that those which finished before it do so again."""
+        return self.order.pauses(self.slot.number) if self.order else iter(())
 
 
 def flow() -> object:
@@ -62,6 +73,9 @@ class Caught:
         # By the id of the task that made them: the failed calls whose error is not saved, and those whose is.
         self._open: dict[str, list[Made]] = {}
         self._saved: dict[str, list[Made]] = {}
+        # Likewise, by their numbers: the tasks whose count of waits is not saved, and those that timed out.
+        self._waited: dict[str, dict[int, Made]] = {}
+        self._timed_out: dict[str, dict[int, Made]] = {}
 
     def replay(self, made: Made) -> BaseException | None:
         """Returns the error to raise in place of making the call, if there is one."""
@@ -108,10 +122,28 @@ class Caught:
             self._open.setdefault(made.task, []).append(made)
         attempt.observers.add(self)
 
+    def waited(self, made: Made, *, timed_out: bool) -> None:
+        """A sync caller has begun or ended a wait, and the task has not finished."""
+        with self._lock:
+            made.waits += 1
+            if timed_out:
+                made.has_timed_out = True
+                self._timed_out.setdefault(made.task, {})[made.slot.number] = made
+            if made.waits <= made.slot.waits:
+                return
+            self._waited.setdefault(made.task, {})[made.slot.number] = made
+            # A timeout counts only once the caller goes on, since it may as well end the caller.
+            if not made.has_timed_out:
+                made.slot.waits = made.waits
+        current().observers.add(self)
+        if made.waits == 1:
+            self._saver.attach(made.entry())
+
     def keep_cancellations(self, config: RunnableConfig) -> None:
-        """The task is about to ask something, so it has gone past the calls that it cancelled."""
+        """The task is about to ask something, so it has gone past the calls that it cancelled or left."""
         task_id = config["configurable"][TASK_ID]
-        if any(it.cancelled_within is not None for it in self._open.get(task_id, ())):
+        has_cancelled = any(it.cancelled_within is not None for it in self._open.get(task_id, ()))
+        if has_cancelled or self._waited.get(task_id):
             self.went_on(task_id, only=flow())
 
     def going_on(self) -> None:
@@ -138,7 +170,7 @@ class Caught:
         return error
 
     def has_unsaved(self, task_id: str) -> bool:
-        return bool(self._open.get(task_id))
+        return bool(self._open.get(task_id) or self._waited.get(task_id))
 
     def went_on(self, task_id: str | None = None, only: object = None) -> None:
         """Saves the errors of a task's calls, or of every task's. `only` limits it to one flow's."""
@@ -154,6 +186,10 @@ class Caught:
                     else:
                         made.slot.cancelled_within = made.cancelled_within
                     self._saved.setdefault(caller, []).append(made)
+                    puts |= made.entry()
+            for caller in list(self._waited) if task_id is None else [task_id]:
+                for made in self._waited.pop(caller, {}).values():
+                    made.slot.waits = made.waits
                     puts |= made.entry()
         if puts:
             self._saver.save_now(lambda: puts)
@@ -175,8 +211,8 @@ class Caught:
 
     def forget(self, task_id: str) -> None:
         """The task has finished."""
-        self._open.pop(task_id, None)
-        self._saved.pop(task_id, None)
+        for calls in (self._open, self._saved, self._waited, self._timed_out):
+            calls.pop(task_id, None)
 
     def ended(self, task_id: str, error: BaseException) -> None:
         if puts := self._forgetting(task_id, error):
@@ -187,6 +223,13 @@ class Caught:
         puts: dict[str, bytes] = {}
         with self._lock:
             self._open.pop(task_id, None)
+            self._waited.pop(task_id, None)
+            is_timeout = any(isinstance(it, TimeoutError) for it in _causes(error))
+            for made in self._timed_out.pop(task_id, {}).values():
+                if is_timeout and made.slot.waits > 1 and made.slot.forgotten < _MOST_FORGOTTEN:
+                    made.slot.waits = 0
+                    made.slot.forgotten += 1
+                    puts |= made.entry()
             for made in self._saved.pop(task_id, []):
                 if self.was_cancelled(made):
                     is_cause = any(isinstance(it, asyncio.CancelledError) for it in _causes(error))

@@ -18,10 +18,12 @@ from .._errors import Permanent, Unavailable
 from .._sync import info
 from . import _hooks as hooks
 from . import _identity as identity
+from . import _internals as internals
 from . import _waits as waits
 from ._breakpoints import Graph
 from ._callbacks import Meter
 from ._caught import PROGRAM, Made
+from ._context_log import ContextLog
 from ._invocations import Call, Invocation, invocations
 from ._memory_store import StoreLog
 from ._questions import Questions
@@ -98,8 +100,12 @@ class Course:
         self._has_begun = self._await_clock()
         self.graph = graph.copy({"checkpointer": self.saver})
         self._questions = Questions(self.saver, self._notes, options.get("on_interrupt"))
+        # Built once, so that the graph keeps one object when it goes on after an answer.
+        self.context = internals.coerced_context(graph, options.get("context"))
+        configurable = merge_configs(graph.config, config).get("configurable", {})
+        changes = ContextLog(self.saver, record.number, self.context, configurable)
         self._supervisor = Supervisor(
-            graph, self.saver, record, self._questions, options.get("renamed") or {}
+            graph, self.saver, record, self._questions, options.get("renamed") or {}, changes
         )
         if record.input is None and not record.asking:
             record.asking = self._questions.adopt()
@@ -111,6 +117,9 @@ class Course:
         stores = (getattr(found, "store", None) for found in graphs)
         if memory := next((it for it in stores if isinstance(it, InMemoryStore)), None):
             self._supervisor.store = StoreLog(memory, self.saver, record)
+
+    def restore_context(self) -> None:
+        self._supervisor.context.restore()
 
     def replay_error(self) -> None:
         """Raises what this call raised in an earlier attempt, if the program went past that."""
@@ -131,6 +140,7 @@ class Course:
         self._supervisor.calls.caught.went_on()
 
     def close(self) -> None:
+        self._supervisor.context.close()
         if self._supervisor.store:
             self._supervisor.store.close()
 

@@ -12,13 +12,14 @@ from typing import Any
 import langgraph.types
 from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.pregel import _runner as scheduler
-from langgraph.pregel._loop import AsyncPregelLoop, PregelLoop
+from langgraph.pregel._loop import AsyncPregelLoop, PregelLoop, SyncPregelLoop
 from langgraph.store.memory import InMemoryStore
 
 from .._errors import Permanent
 from . import _loop_hooks as loop_hooks
 from . import _memory_store as memory_store
 from . import _task_hooks as task_hooks
+from . import _unsaved_stores as unsaved_stores
 from ._loop_hooks import supervisor_of
 
 _installing = threading.Lock()
@@ -60,6 +61,7 @@ class _NothingToSave:
 
 _HOOKS: list[tuple[Any, str, Callable[..., Any]]] = [
     (PregelLoop, "__init__", loop_hooks.init),
+    (SyncPregelLoop, "__enter__", loop_hooks.enter),
     (AsyncPregelLoop, "__aenter__", loop_hooks.aenter),
     (PregelLoop, "_put_checkpoint", loop_hooks.put_checkpoint),
     (PregelLoop, "put_writes", task_hooks.put_writes),
@@ -70,6 +72,9 @@ _HOOKS: list[tuple[Any, str, Callable[..., Any]]] = [
     (PregelLoop, "_suppress_interrupt", loop_hooks.leave),
     (scheduler, "_call", task_hooks.call),
     (scheduler, "_acall", task_hooks.call),
+    (scheduler, "run_with_retry", task_hooks.run),
+    (scheduler, "arun_with_retry", task_hooks.run),
+    (InMemoryStore, "__init__", unsaved_stores.init),
     (InMemoryStore, "batch", memory_store.batch),
     (InMemoryStore, "abatch", memory_store.abatch),
 ]

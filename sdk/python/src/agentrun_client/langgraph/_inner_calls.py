@@ -44,8 +44,10 @@ class Slot:
     # task's captured constants or a graph's own config and context, and `captured` of all captured data.
     settings: str = ""
     captured: str = ""
-    # When a task returned, in nanoseconds.
+    # When a task ended or a concurrent subgraph returned, in nanoseconds.
     finished: int | None = None
+    # The beginnings and ends of a sync caller's waits that came before the task's result.
+    waits: int = 0
 
     def is_surely(self, call: "Slot") -> bool:
         return (self.settings, self.captured) == (call.settings, call.captured)
@@ -110,6 +112,10 @@ class InnerCalls:
                 self._saver.attach(self.entry(kind, caller, slot))
             taken[slot.number] = call
             return slot
+
+    def known(self, kind: Kind, caller: Caller) -> list[Slot]:
+        with self._lock:
+            return list(self._table(kind, caller).slots)
 
     def _find(self, kind: Kind, caller: Caller, call: Slot, table: _Table) -> Slot | None:
         taken = table.taken[caller.execution]

@@ -9,7 +9,9 @@ from langchain_core.runnables import RunnableConfig
 from langgraph._internal import _constants as constants
 from langgraph._internal._config import patch_configurable
 from langgraph.checkpoint.serde.types import ERROR, INTERRUPT, RESUME
+from langgraph.pregel import Pregel
 from langgraph.pregel._algo import _xxhash_str, task_path_str
+from langgraph.pregel.main import _coerce_context
 from langgraph.types import PregelExecutableTask
 
 PULL, PUSH = constants.PULL, constants.PUSH
@@ -41,6 +43,25 @@ def current_task(config: RunnableConfig) -> PregelExecutableTask | None:
     return task
 
 
+def subgraph_of(task: PregelExecutableTask) -> Pregel[Any, Any, Any, Any] | None:
+    """The graph that is itself the task's node, if there is one."""
+    first = getattr(task.proc, "steps", [None])[0]
+    return first if isinstance(first, Pregel) else None
+
+
+def is_saved_subgraph(task: PregelExecutableTask) -> bool:
+    return (graph := subgraph_of(task)) is not None and graph.checkpointer is not False
+
+
+def context_of(config: RunnableConfig) -> Any:
+    return getattr(config["configurable"].get(constants.CONFIG_KEY_RUNTIME), "context", None)
+
+
+def coerced_context(graph: Pregel[Any, Any, Any, Any], context: Any) -> Any:
+    """The object that nodes get. LangGraph builds it from a dict if the graph's schema is a class."""
+    return _coerce_context(graph.context_schema, context)
+
+
 def own_settings(task: PregelExecutableTask, config: RunnableConfig) -> dict[str, Any]:
     """The `configurable` and the context that a task gave a subgraph, without what that has inherited."""
     outer, inner = task.config["configurable"], config["configurable"]
@@ -49,9 +70,7 @@ def own_settings(task: PregelExecutableTask, config: RunnableConfig) -> dict[str
         for key, held in inner.items()
         if not key.startswith(("__", "checkpoint_", "thread_id")) and held is not outer.get(key)
     }
-    inherited, context = (
-        getattr(it.get(constants.CONFIG_KEY_RUNTIME), "context", None) for it in (outer, inner)
-    )
+    inherited, context = context_of(task.config), context_of(config)
     return {"configurable": own, "context": None if context is inherited else context}
 
 

@@ -98,21 +98,32 @@ class Invocations:
         self._outdated = {""}
         # The only record, if a call took it that may not have made it.
         self._presumed: Invocation | None = None
+        # The records that a concurrent call took although its nodes have captured other data.
+        self._guessed: set[int] = set()
 
     @property
     def notes(self) -> Notes:
         assert self._notes, "the first claim makes them"
         return self._notes
 
-    def claim(self, call: Call, *, can_wait: bool) -> Invocation | None:
+    def claim(self, call: Call, *, is_concurrent: bool, can_wait: bool) -> Invocation | None:
         """None while it is too early to say: a concurrent call may yet claim what this one resembles."""
         with self._lock:
             self._existing.add(call.graph)
             given, call = call, call._replace(thread=self._aliases.get(call.thread, call.thread))
             free = [it for it in self._all if it.number not in self._claimed]
             same = [it for it in free if self._is_same(it, call)]
-            if can_wait:
-                same = self._by_captured(same, call)
+            if not same:
+                self._check_guesses(call)
+            if is_concurrent:
+                # Its place in the order says nothing, so it goes by what its nodes have captured.
+                exact = [it for it in same if it.captured == call.captured]
+                same = exact or [it for it in same if not it.doubted]
+                if same and not exact and same[0].number not in self._failed:
+                    # The call that made the record may yet come. Once one has not, no further call waits.
+                    if can_wait and not self._guessed and same[0].captured and call.captured:
+                        return None
+                    self._guessed.add(same[0].number)
             if same:
                 return self._take(same[0], call)
             self._check_earlier_claims(given)
@@ -142,16 +153,11 @@ class Invocations:
                 return self._take(found, call)
             raise self._doubt(doubtful, "this attempt calls the graph with another input or thread_id")
 
-    def _by_captured(self, same: list[Invocation], call: Call) -> list[Invocation]:
-        """Narrows the records down for a concurrent call, whose place in the order says nothing."""
-        if exact := [it for it in same if it.captured == call.captured]:
-            return exact
-        for number, taker in self._claimed.items():
-            record = self._all[number]
-            is_rightful = record.captured == call.captured != taker.captured and self._is_same(record, call)
-            if is_rightful and not same:
+    def _check_guesses(self, call: Call) -> None:
+        """Raises if the call is the one that made a record which another call has taken."""
+        for record in (self._all[number] for number in self._guessed & self._claimed.keys()):
+            if record.captured == call.captured and self._is_same(record, call):
                 raise self._doubt([record], "two concurrent calls differ only in what their nodes captured")
-        return [it for it in same if not it.doubted]
 
     def _is_same(self, record: Invocation, call: Call) -> bool:
         if failed := self._failed.get(record.number):

@@ -23,6 +23,8 @@ QUESTIONS = f"{ROOT}q/"
 INNER_CALLS = f"{ROOT}n/"
 OWN_THREADS = f"{ROOT}t/"
 STORE = f"{ROOT}s/"
+UNSAVED_ITEMS = f"{ROOT}u/"
+CONTEXT = f"{ROOT}x/"
 # Sorts after every character that follows a checkpoint's id in a key.
 LAST = "\U0010ffff"
 

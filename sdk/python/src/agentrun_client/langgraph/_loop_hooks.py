@@ -1,6 +1,7 @@
 """The hooks in the loop of a graph or a subgraph, which `_hooks` installs."""
 
 import asyncio
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -61,16 +62,25 @@ def state_of(loop: Any) -> LoopState | None:
     return getattr(loop, _STATE, None)
 
 
+def enter(original: Callable[..., Any], loop: Any) -> Any:
+    if (state := state_of(loop)) and state.made:
+        for seconds in state.made.pauses():
+            time.sleep(seconds)
+    return original(loop)
+
+
 async def aenter(original: Callable[..., Any], loop: Any) -> Any:
     state = state_of(loop)
     if state is None or state.made is None:
         return await original(loop)
-    caught = state.supervisor.calls.caught
-    await caught.await_cancellation(state.made)
+    calls = state.supervisor.calls
+    await calls.caught.await_cancellation(state.made)
     try:
+        for seconds in state.made.pauses():
+            await asyncio.sleep(seconds)
         return await original(loop)
     except asyncio.CancelledError as cancellation:
-        caught.failed(state.made, cancellation)
+        calls.graph_ended(state.made, cancellation)
         raise
 
 
@@ -111,5 +121,5 @@ def after_tick(original: Callable[..., Any], loop: Any) -> Any:
 
 def leave(original: Callable[..., Any], loop: Any, kind: Any, error: Any, trace: Any) -> Any:
     if (state := state_of(loop)) and state.made:
-        state.supervisor.calls.caught.failed(state.made, error)
+        state.supervisor.calls.graph_ended(state.made, error)
     return original(loop, kind, error, trace)

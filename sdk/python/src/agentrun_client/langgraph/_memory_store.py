@@ -24,12 +24,12 @@ from .._attempt import Attempt, current
 from .._errors import Permanent, UnstorableValue
 from . import _layout as layout
 from . import _store as store
+from . import _unsaved_stores as unsaved_stores
 from ._encoding import dump, fingerprint, load, reading
 from ._internals import CHECKPOINTER
 from ._invocations import Invocation
 from ._run_saver import RunSaver
-
-Address = tuple[tuple[str, ...], str]
+from ._unsaved_stores import Address
 
 # The log of all calls inside steps. A step that replays makes no call that could bring its log back.
 _OF_STEPS = "steps"
@@ -228,7 +228,10 @@ def _prefix(name: str) -> str:
 
 def _note(memory: InMemoryStore, operations: list[Any], results: list[Any]) -> Callable[[], None] | None:
     """Returns the saving that the caller must wait for, if there is any."""
-    if not (active := memory in _tracked and list(_tracked[memory].active)):
+    if memory not in _tracked:
+        unsaved_stores.check(memory, operations)
+        return None
+    if not (active := list(_tracked[memory].active)):
         return None
     given = (var_child_runnable_config.get() or {}).get("configurable", {})
     own = getattr(getattr(given.get(CHECKPOINTER), "supervisor", None), "store", None)

@@ -1,13 +1,13 @@
 """Describes the `@task`s and subgraphs that a node calls, so that each gets its number or its error."""
 
 import functools
+import time
 from collections.abc import Callable
 from itertools import count
 from typing import Any, NamedTuple
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.func import _TaskFunction
-from langgraph.pregel import Pregel
 from langgraph.types import PregelExecutableTask
 
 from .._errors import Permanent
@@ -18,6 +18,7 @@ from ._inner_calls import GRAPH, TASK, Caller, InnerCalls, Kind, Slot
 from ._internals import PUSH, SCRATCHPAD
 from ._renames import Renamed
 from ._run_saver import RunSaver
+from ._subgraph_order import SubgraphOrder
 
 
 class TaskCall(NamedTuple):
@@ -35,11 +36,13 @@ class NodeCalls:
         self.slots, self.caught = InnerCalls(saver, renamed), Caught(saver)
         # The state's keys that LangGraph does not save, such as `remaining_steps`.
         self.unsaved_keys: set[str] = set()
+        # By the id of a task, and by its execution.
+        self._orders: dict[str, dict[object, SubgraphOrder]] = {}
 
     def graph(self, config: RunnableConfig, nodes: Any, given: Any) -> Made | None:
         """None for the top graph, and for a subgraph that is itself a node."""
         task, namespace = internals.current_task(config), config["configurable"].get("checkpoint_ns", "")
-        if task is None or isinstance(getattr(task.proc, "steps", [None])[0], Pregel):
+        if task is None or internals.subgraph_of(task) is not None:
             return None
 
         def namespace_of(number: int) -> str:
@@ -126,11 +129,35 @@ class NodeCalls:
         digests = self._digest(given), self._digest(given, into_objects=True)
         call = Slot(0, name, *digests, self._saver.step_around(), tool)
         call.settings, call.captured = besides
+        order = self._order(kind, caller) if kind.name == GRAPH and not in_sequence else None
         slot = self.slots.place(kind, caller, call)
         # A call that only replays, such as the undoing of a failed one, takes no new branch.
         if self.caught.has_unsaved(task.id) and not (slot.error or kind.has_progress(slot)):
             self.caught.went_on(task.id, only=flow())
-        return Made(task.id, slot, functools.partial(self.slots.entry, kind, caller, slot), flow())
+        entry = functools.partial(self.slots.entry, kind, caller, slot)
+        return Made(task.id, slot, entry, flow(), order=order)
+
+    def _order(self, kind: Kind, caller: Caller) -> SubgraphOrder:
+        orders = self._orders.setdefault(caller.task, {})
+        return orders.get(caller.execution) or orders.setdefault(
+            caller.execution, SubgraphOrder(self.slots.known(kind, caller))
+        )
+
+    def graph_ended(self, made: Made, error: BaseException | None) -> None:
+        self.caught.failed(made, error)
+        if made.order is None:
+            return
+        is_first = made.order.returned(made.slot.number)
+        if error is None and made.slot.finished is None:
+            made.slot.finished = time.time_ns()
+            # The node may act on the first before the graph saves anything else.
+            (self._saver.send_soon if is_first else self._saver.attach)(made.entry())
+
+    def forget(self, task_id: str) -> None:
+        """The task has finished."""
+        self.slots.forget(task_id)
+        self.caught.forget(task_id)
+        self._orders.pop(task_id, None)
 
 
 def _task_name(function: Any) -> str:

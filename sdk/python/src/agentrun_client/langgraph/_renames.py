@@ -6,7 +6,7 @@ of its work, or lose a part of its state, and succeed.
 
 import dataclasses
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, MutableSequence
 from typing import Any
 
 from langgraph.checkpoint.base import Checkpoint
@@ -40,6 +40,29 @@ def unusual_triggers(nodes: Mapping[str, Any]) -> dict[str, list[str]]:
         for name, node in nodes.items()
         if list(node.triggers) != usual.get(name, [STARTS + name])
     }
+
+
+def reroute(
+    writes: MutableSequence[tuple[str, Any]], nodes: Mapping[str, Any], former: set[str], renamed: Renamed
+) -> None:
+    """Maps the old names in the routes that a task has just chosen, perhaps from a name in the state.
+
+    LangGraph ignores a route to an unknown name. That is right only if it was none of the `former` nodes.
+    """
+    for index, (channel, value) in enumerate(list(writes)):
+        is_send = channel == TASKS and isinstance(value, Send)
+        if not (is_send or channel.startswith(STARTS)):
+            continue
+        old = value.node if is_send else channel.removeprefix(STARTS)
+        if old in nodes:
+            continue
+        if (new := renamed.get(old, old)) is None:
+            continue
+        if new in nodes:
+            moved = (TASKS, Send(new, value.arg, timeout=value.timeout)) if is_send else (STARTS + new, value)
+            writes[index] = moved
+        elif old in former:
+            raise renamed_error("node", old)
 
 
 class Migration:

@@ -30,6 +30,8 @@ from ._store import Mark
 
 # In a checkpoint's metadata: the triggers of the nodes whose names do not give them.
 TRIGGERS = "agentrun_triggers"
+# How the name of the checkpoint that holds the graph's input begins.
+_INPUT = "input"
 
 Writes = Sequence[tuple[str, Any]]
 
@@ -111,8 +113,10 @@ class RunSaver(AgentRunSaver):
         mark: Mark | None = None,
     ) -> Future[bool]:
         with self._sending:
-            # Only the top graph's checkpoints have a mark, and no task is under way at those.
-            with_it = self.companions(*(task or (None, ()))) if task or mark else {}
+            # Only the top graph's checkpoints have a mark. No task is under way at those, except that
+            # LangGraph starts an entrypoint without waiting for the input's.
+            is_between_steps = mark is not None and not mark.step.startswith(_INPUT)
+            with_it = self.companions(*(task or (None, ()))) if task or is_between_steps else {}
             # A failed task has nothing to save, and must not seem to have made progress.
             if puts or with_it:
                 puts = {**self._attached, **with_it, **puts}
@@ -169,7 +173,7 @@ class RunSaver(AgentRunSaver):
             return None
         updated = checkpoint.get("updated_channels") or ()
         nodes = ", ".join(name.removeprefix(STARTS) for name in updated if name.startswith(STARTS))
-        step = "input" if metadata.get("source") == "input" else f"step {metadata.get('step')}"
+        step = _INPUT if metadata.get("source") == "input" else f"step {metadata.get('step')}"
         step += f", before {nodes}" if nodes else ""
         printable = "".join(filter(str.isprintable, step[:120]))
         return Mark(printable, {"checkpoint_id": checkpoint["id"]})

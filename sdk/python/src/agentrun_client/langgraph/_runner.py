@@ -16,7 +16,7 @@ from .._errors import Permanent, Stop
 from ._callbacks import EffectKeeper
 from ._course import Course, Options, Source, compiled, describe
 from ._exits import exits_as_failures, leave_when_terminated
-from ._invocations import Invocation, invocations
+from ._invocations import Call, Invocation, invocations
 from ._loop_hooks import supervisor_of
 from ._plain import default_outputs
 
@@ -65,10 +65,10 @@ async def _ainvoke(
     if _is_in_node(options):
         return await graph.ainvoke(input, config, context=context)
     call = describe(graph, input, config, options, is_last)
-    deadline = _deadline(len(asyncio.all_tasks()) > 1 and not is_last)
-    known = await asyncio.to_thread(invocations)
+    claim = _claimer(call, has_other_tasks=len(asyncio.all_tasks()) > 1 and not is_last)
+    await asyncio.to_thread(invocations)
     # On the loop, so that calls which are made together are matched in their order.
-    while not (record := known.claim(call, can_wait=time.monotonic() < deadline)):  # noqa: ASYNC110
+    while not (record := claim()):  # noqa: ASYNC110
         await asyncio.sleep(_LOOK_AGAIN)
     with _held(record):
         course = await asyncio.to_thread(Course, graph, record, config, options)
@@ -82,7 +82,7 @@ async def _ainvoke(
             given = await asyncio.to_thread(course.begin, input, update)
             while True:
                 output = await course.graph.ainvoke(
-                    given, config, context=context, durability="sync", version="v2"
+                    given, config, context=course.context, durability="sync", version="v2"
                 )
                 if await asyncio.to_thread(course.is_finished, output):
                     return output.value
@@ -97,8 +97,8 @@ def invoke(
     if _is_in_node(options):
         return graph.invoke(input, config, context=context)
     call = describe(graph, input, config, options, is_last=False)
-    deadline = _deadline(False)
-    while not (record := invocations().claim(call, can_wait=time.monotonic() < deadline)):
+    claim = _claimer(call, has_other_tasks=False)
+    while not (record := claim()):
         time.sleep(_LOOK_AGAIN)
     with _held(record), _guarded(course := Course(graph, record, config, options)):
         config, update = course.config(), None
@@ -106,7 +106,9 @@ def invoke(
             update = RunnableLambda(shorten).invoke(state.values, config)
         given = course.begin(input, update)
         while True:
-            output = course.graph.invoke(given, config, context=context, durability="sync", version="v2")
+            output = course.graph.invoke(
+                given, config, context=course.context, durability="sync", version="v2"
+            )
             if course.is_finished(output):
                 return output.value
             given = course.resume()
@@ -121,9 +123,13 @@ def _is_in_node(options: Options) -> bool:
     return True
 
 
-def _deadline(has_other_tasks: bool) -> float:
+def _claimer(call: Call, *, has_other_tasks: bool) -> Callable[[], Invocation | None]:
+    """A function that tries to find the call's record, and gives None while it is too early to say."""
     is_concurrent = has_other_tasks or threading.current_thread() is not threading.main_thread()
-    return time.monotonic() + (_PATIENCE_SECONDS if is_concurrent else 0)
+    deadline = time.monotonic() + (_PATIENCE_SECONDS if is_concurrent else 0)
+    return lambda: invocations().claim(
+        call, is_concurrent=is_concurrent, can_wait=time.monotonic() < deadline
+    )
 
 
 @contextlib.contextmanager
@@ -139,6 +145,7 @@ def _held(record: Invocation) -> Iterator[None]:
 def _guarded(course: Course) -> Iterator[None]:
     leave_when_terminated()
     try:
+        course.restore_context()
         course.replay_error()
         with _true_cause(course), exits_as_failures(course.saver.fail):
             yield

@@ -1,5 +1,6 @@
 """What the runner does inside LangGraph's loops, for one call of a graph and all its subgraphs."""
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,14 +19,16 @@ from . import _internals as internals
 from . import _resuming as resuming
 from ._breakpoints import Graph
 from ._caught import Made
-from ._internals import SCRATCHPAD, TASK_ID
+from ._context_log import ContextLog
+from ._internals import CONTROL, HANDLED, SCRATCHPAD, TASK_ID
 from ._invocations import Invocation
 from ._memory_store import StoreLog
 from ._node_calls import NodeCalls
 from ._questions import Asker, Questions
-from ._renames import Migration, Renamed, unusual_triggers
+from ._renames import Migration, Renamed, reroute, unusual_triggers
 from ._run_saver import Loaded, RunSaver
 from ._turns import Turns
+from ._unsaved_stores import UnsavedStores
 
 
 @dataclass
@@ -49,12 +52,19 @@ class LoopState:
 
 class Supervisor:
     def __init__(
-        self, graph: Graph, saver: RunSaver, record: Invocation, questions: Questions, renamed: Renamed
+        self,
+        graph: Graph,
+        saver: RunSaver,
+        record: Invocation,
+        questions: Questions,
+        renamed: Renamed,
+        context: ContextLog,
     ) -> None:
         self._graph, self.saver, self._record, self._renamed = graph, saver, record, renamed
         self._questions = questions
         self.calls = NodeCalls(saver, renamed, may_lack_records=record.input is None)
         self.store: StoreLog | None = None
+        self.context, self.unsaved_stores = context, UnsavedStores(saver, record.number)
         # The top graph's latest loop, and the breakpoints that it has met.
         self.root: Any = None
         self.paused: dict[str, dict[str, list[str]]] = {}
@@ -72,9 +82,12 @@ class Supervisor:
         channels = {channel for channel, _ in writes}
         if task_id and channels.isdisjoint((ERROR, INTERRUPT)) and channels:
             self._questions.forget(task_id)
-            self.calls.slots.forget(task_id)
-            self.calls.caught.forget(task_id)
-        return self.store.take(task_id) if self.store and (channels or not task_id) else {}
+            self.calls.forget(task_id)
+        puts = self.store.take(task_id) if self.store and (channels or not task_id) else {}
+        # A task whose error a handler took does not run again either.
+        if not task_id or HANDLED in channels or not channels.issubset(CONTROL):
+            puts |= self.context.take(task_id) | self.unsaved_stores.take(task_id)
+        return puts
 
     def entered(self, loop: Any, made: Made | None) -> LoopState:
         namespace = loop.config["configurable"].get("checkpoint_ns", "")
@@ -142,6 +155,13 @@ class Supervisor:
         state.ran = [name if name in loop.nodes else self._renamed.get(name) or name for name in ran]
         if breakpoints.reached(loop, state.ran):
             raise GraphInterrupt()
+
+    def check_routes(self, loop: Any, writes: Any) -> None:
+        """Fits a task's new writes to the nodes that the graph has now."""
+        former = {*loop.checkpoint["versions_seen"], *(() if loop.is_nested else self._record.nodes)}
+        # LangGraph would swallow an error here. The saver raises it in place of saving the writes.
+        with contextlib.suppress(Permanent), self.saver.failing():
+            reroute(writes, loop.nodes, former, self._renamed)
 
     def stopped_at_breakpoint(self, loop: Any, state: LoopState) -> None:
         where = breakpoints.reached(loop, state.ran)

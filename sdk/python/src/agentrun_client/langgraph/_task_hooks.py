@@ -1,4 +1,4 @@
-"""The hooks that schedule a `@task` and hand its result to the caller, which `_hooks` installs."""
+"""The hooks that run a task, and hand the result of a `@task` to its caller, which `_hooks` installs."""
 
 import asyncio
 import time
@@ -10,7 +10,8 @@ from langchain_core.runnables.config import var_child_runnable_config
 from langgraph._internal._future import chain_future
 
 from ._internals import has_result
-from ._loop_hooks import state_of
+from ._loop_hooks import state_of, supervisor_of
+from ._sync_futures import TaskFuture
 
 
 class _Numbered:
@@ -32,10 +33,17 @@ def call(original: Callable[..., Any], task: Any, function: Any, given: Any, **o
     calls, config = state.supervisor.calls, var_child_runnable_config.get() or task().config
     made, function, task_id, finished = calls.task(loop, state.loaded.tasks, task(), config, function, given)
     # Not the task's own future, whose caller might go on before its error has been noted.
-    outer: Any = asyncio.Future() if "loop" in options and isinstance(made.flow, asyncio.Task) else Future()
-    if error := calls.caught.replay(made):
+    outer: Any
+    returned: Any
+    error = calls.caught.replay(made)
+    if "loop" in options and isinstance(made.flow, asyncio.Task):
+        outer = returned = asyncio.Future[Any]()
+    else:
+        returned = TaskFuture(made, calls.caught, is_replayed=bool(error or finished))
+        outer = returned.source
+    if error:
         outer.set_exception(error)
-        return outer
+        return returned
     if calls.caught.was_cancelled(made) and isinstance(outer, asyncio.Future):
         return chain_future(asyncio.ensure_future(calls.caught.await_cancellation(made)), outer)
     if finished is None:
@@ -45,7 +53,8 @@ def call(original: Callable[..., Any], task: Any, function: Any, given: Any, **o
     )
 
     def note_failure(_: object) -> None:
-        if not inner.cancelled():
+        if not inner.cancelled() and inner.exception():
+            made.slot.finished = time.time_ns()
             calls.caught.failed(made, inner.exception())
 
     def note_cancellation(_: object) -> None:
@@ -60,7 +69,7 @@ def call(original: Callable[..., Any], task: Any, function: Any, given: Any, **o
         results = state.supervisor.saver.results
         inner.add_done_callback(lambda _: _hand_over(inner, outer, results.get(task_id)))
     outer.add_done_callback(lambda _: outer.cancelled() and inner.cancel())
-    return outer
+    return returned
 
 
 def _hand_over(inner: Any, outer: Any, saved: Future[None] | None) -> None:
@@ -82,8 +91,15 @@ def _chain(source: Any, outer: Any) -> None:
         source.get_loop().call_soon_threadsafe(chain_future, source, outer)
 
 
+def run(original: Callable[..., Any], task: Any, *arguments: Any, **options: Any) -> Any:
+    if supervisor := supervisor_of(task.config):
+        supervisor.context.task_started(task)
+    return original(task, *arguments, **options)
+
+
 def put_writes(original: Callable[..., Any], loop: Any, task_id: str, writes: Any, **options: Any) -> Any:
-    state = state_of(loop)
+    if state := state_of(loop):
+        state.supervisor.check_routes(loop, writes)
     is_saved = loop.checkpointer is not None and loop.durability != "exit"
     if state and is_saved and has_result(writes):
         if made := state.running.pop(task_id, None):
