@@ -4,7 +4,7 @@ import shutil
 
 from support.local import ROOT
 
-from .agents import WAITING, expect
+from .agents import ESCALATED, WAITING, expect
 
 SAMPLE = ROOT / "tests/samples/local-v1-replays"
 
@@ -28,3 +28,15 @@ def test_the_stored_sample_with_hard_links_and_a_methods_note_resumes(local):
     expect(local.run(agent, *options), WAITING)
     local.decide("approve")
     assert local.run(agent, *options).outputs == {"linked_in": "1", "same_file": True, "twin": "refused"}
+
+
+def test_the_stored_sample_with_a_graphs_context_and_an_unsaved_store_resumes(local):
+    sample = ROOT / "tests/samples/local-v1-context"
+    store = shutil.copytree(sample / "store", local.directory / "stored")
+    agent = (sample / "agent.py").read_text()
+    options = ("--store", store, "--input", '{"seen":[]}', "--no-wait")
+    expect(local.run(agent, *options), WAITING)
+    local.decide("approve")
+    expect(local.run(agent, *options), ESCALATED, "compile(store=")
+    local.decide("retry")
+    assert local.run(agent, *options).outputs == {"seen": ["timed out", "1", "1"]}

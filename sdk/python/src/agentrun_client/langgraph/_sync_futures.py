@@ -24,8 +24,8 @@ class TaskFuture(Future[Any]):
     def __init__(self, made: Made, caught: Caught, *, is_replayed: bool) -> None:
         super().__init__()
         self._made, self._caught, self.is_replayed = made, caught, is_replayed
-        # `concurrent.futures` announces a wait only by adding itself to this list.
-        self._waiters = _Waiters(self)
+        # `concurrent.futures` announces a wait only by taking this lock, and adding itself to this list.
+        self._condition, self._waiters = _Looks(self), _Waiters(self)
         self._recorded, self._releasing = made.slot.waits, threading.Lock()
         self.rank = (made.slot.finished or math.inf) if is_replayed else math.inf
         self.source: Future[Any] = Future()
@@ -73,6 +73,25 @@ class TaskFuture(Future[Any]):
             self.count_wait(timed_out=True)
             self.release_if_due()
             raise
+
+
+class _Looks(threading.Condition):
+    """A future's lock. Only `wait` and `as_completed` call `release` on it; all else uses `with`."""
+
+    def __init__(self, future: TaskFuture) -> None:
+        super().__init__()
+        self._future = future
+        # Condition has set the lock's own method on the instance.
+        self._unlock = vars(self).pop("release")
+
+    def release(self) -> None:
+        has_ended_at_once = not self._future._waiters
+        self._unlock()
+        # Another future was finished already, so this wait has both begun and ended.
+        if has_ended_at_once:
+            self._future.count_wait()
+            self._future.count_wait()
+            self._future.release_if_due()
 
 
 class _Waiters(list[Any]):
