@@ -1124,6 +1124,13 @@ components:
           type: array
           maxItems: 1000
           items: {$ref: "#/components/schemas/TryId"}
+        revisits:
+          description: |
+            The keys of effects, outside any step, that began after a failure in `retry`. An attempt that leaves one
+            out shows that it was a compensation, and its `complete` escalates the run.
+          type: array
+          maxItems: 64
+          items: {$ref: "#/components/schemas/Name"}
     EmptyReply:
       description: An object with no fields.
       type: object

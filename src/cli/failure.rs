@@ -12,7 +12,8 @@ use serde_json::value::RawValue;
 
 use super::{
     client::{Client, print},
-    output, streams,
+    input::Consumed,
+    output,
 };
 use crate::runtime::LARGEST_ERROR;
 
@@ -22,11 +23,12 @@ const HEARTBEAT_EVERY: Duration = Duration::from_secs(1);
 const CONNECT_WITHIN: Duration = Duration::from_secs(5);
 
 /// The `error` of a failed command. An output that is too large is left out, and so cannot be replayed.
-pub fn encode(stdout: Option<&[u8]>, stderr: Option<&[u8]>, read_input: bool) -> String {
+pub fn encode(stdout: Option<&[u8]>, stderr: Option<&[u8]>, consumed: &Consumed) -> String {
     let encode =
         |bytes: Option<&[u8]>| output::encode(bytes.filter(|bytes| bytes.len() < LARGEST_ERROR)?).ok();
     let error = (encode(stdout).zip(encode(stderr))).map(|(stdout, stderr)| {
-        format!(r#"{{"output":{stdout},"stderr":{stderr},"readInput":{read_input}}}"#)
+        let part = consumed.read_bytes.map(|len| format!(r#","readBytes":{len}"#)).unwrap_or_default();
+        format!(r#"{{"output":{stdout},"stderr":{stderr},"readInput":{}{part}}}"#, consumed.read_input)
     });
     error.filter(|error| error.len() <= LARGEST_ERROR).unwrap_or_else(|| "{}".into())
 }
@@ -49,7 +51,9 @@ struct Stored<'a> {
     output: Option<&'a RawValue>,
     #[serde(borrow)]
     stderr: Option<&'a RawValue>,
-    read_input: Option<bool>,
+    #[serde(default)]
+    read_input: bool,
+    read_bytes: Option<u64>,
     killed_within: Option<u32>,
 }
 
@@ -70,9 +74,7 @@ impl Failed<'_> {
         }
         // The script may be reading standard error, so nothing is added to it.
         let _ = std::io::stderr().write_all(&stored.stderr.map(output::decode).unwrap_or_default());
-        if stored.read_input == Some(true) {
-            streams::skip_input()?;
-        }
+        Consumed { read_input: stored.read_input, read_bytes: stored.read_bytes, piped: None }.repeat()?;
         print(&stored.output.map(output::decode).unwrap_or_default())?;
         Ok(Some(ExitCode::from(self.exit_code.filter(|code| *code != 0).unwrap_or(1))))
     }

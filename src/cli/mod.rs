@@ -4,6 +4,7 @@ mod capture;
 pub(crate) mod client;
 mod failure;
 mod files;
+mod input;
 mod local;
 mod output;
 mod pre_stop;

@@ -15,6 +15,7 @@ use super::{
     capture::{self, Exited},
     client::{Client, Usage, json, print, unless_stopped},
     failure::{self, Failed, Watch},
+    input::{Consumed, Input},
     output, streams,
 };
 use crate::ambient::Id;
@@ -92,9 +93,8 @@ struct Note {
     attempt: String,
     /// A digest of the command line.
     command: String,
-    /// The command has read standard input to its end.
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    read_input: bool,
+    #[serde(flatten)]
+    consumed: Consumed,
     /// Where the output went in the file of the workspace that it was appended to.
     #[serde(skip_serializing_if = "Option::is_none")]
     appended_at: Option<u64>,
@@ -105,7 +105,7 @@ struct Note {
 struct Ran {
     stdout: Option<Vec<u8>>,
     stderr: Option<Vec<u8>>,
-    read_input: bool,
+    consumed: Consumed,
     /// The output as JSON, if `code` is 0.
     result: String,
     code: i32,
@@ -132,11 +132,10 @@ impl Ran {
     }
 }
 
-fn execute(mut command: Command, begun: &Begun) -> anyhow::Result<Ran> {
+fn execute(mut command: Command, input: &Input, begun: &Begun) -> anyhow::Result<Ran> {
     command.env("AGENTRUN_IDEMPOTENCY_KEY", &begun.idempotency_key).env(ENCLOSING_STEP, &begun.id);
-    command.stdout(Stdio::piped()).stderr(Stdio::piped());
-    let expects_input = streams::expects_input();
-    let child = match command.spawn() {
+    command.stdin(input.stdio()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = match command.spawn() {
         Ok(child) => child,
         Err(error) => {
             let why = format!("cannot run {}: {error}", command.get_program().display());
@@ -144,9 +143,10 @@ fn execute(mut command: Command, begun: &Begun) -> anyhow::Result<Ran> {
             return Ok(Ran::failure(code, why, false));
         }
     };
+    input.pass_on(child.stdin.take());
     let Exited { status, stdout, stderr } =
         capture::until_exit(child).context("cannot read the command's output")?;
-    let read_input = expects_input && streams::input_has_ended();
+    let consumed = input.consumed();
     let code = status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1);
     // A script that reads both outputs as one must get the same from a replay.
     let errors = if streams::outputs_are_merged() { stderr.as_deref() } else { Some(&[][..]) };
@@ -168,7 +168,7 @@ fn execute(mut command: Command, begun: &Begun) -> anyhow::Result<Ran> {
     };
     let why = status.to_string();
     Ok(match result {
-        Ok(result) => Ran { stdout, stderr, read_input, result, code, why, started: true, own_code: true },
+        Ok(result) => Ran { stdout, stderr, consumed, result, code, why, started: true, own_code: true },
         Err(why) => Ran::failure(1, format!("the step is not recorded: {why}"), true),
     })
 }
@@ -202,9 +202,9 @@ impl Step {
                         None => request["cannotReplay"] = failed.id.into(),
                     }
                 }
-                "replay" => return self.replay(&begun).map(|()| ExitCode::SUCCESS),
+                "replay" => return self.replay(&client, &begun).map(|()| ExitCode::SUCCESS),
                 "run" => {
-                    let ran = execute(self.command()?, &begun)?;
+                    let ran = execute(self.command()?, &Input::inspect(), &begun)?;
                     let not_applied = !ran.started || ran.exited_with(&self.not_applied_code);
                     if self.report(&client, (&begun, watch), &ran, not_applied)? {
                         return Ok(ExitCode::SUCCESS);
@@ -215,8 +215,8 @@ impl Step {
                 }
                 "reconcile" => {
                     let mut probe = Command::new("sh");
-                    probe.arg("-c").arg(self.probe.as_deref().unwrap_or("exit 2")).stdin(Stdio::null());
-                    let ran = execute(probe, &begun)?;
+                    probe.arg("-c").arg(self.probe.as_deref().unwrap_or("exit 2"));
+                    let ran = execute(probe, &Input::Absent, &begun)?;
                     if self.report(
                         &client,
                         (&begun, watch),
@@ -245,7 +245,7 @@ impl Step {
         Note { attempt, command: Id::digest(&words).short(8), ..Note::default() }
     }
 
-    fn replay(&self, begun: &Begun) -> anyhow::Result<()> {
+    fn replay(&self, client: &Client, begun: &Begun) -> anyhow::Result<()> {
         let then: Note =
             begun.note.and_then(|note| serde_json::from_str(note.get()).ok()).unwrap_or_default();
         let now = self.note();
@@ -257,18 +257,34 @@ impl Step {
                 self.key
             );
         }
-        if then.read_input {
-            streams::skip_input()?;
+        if then.consumed.repeat()? && then.attempt != now.attempt {
+            self.stop_if_cut_off(client)?;
         }
         let output = output::decode(begun.result.unwrap_or(RawValue::NULL));
         let is_there = |offset| then.attempt != now.attempt && streams::is_appended_at(offset, &output);
         if then.appended_at.is_some_and(is_there) { Ok(()) } else { print(&output) }
     }
 
+    /// For an input that has grown. After a failed attempt, its writer has most likely failed halfway.
+    fn stop_if_cut_off(&self, client: &Client) -> anyhow::Result<()> {
+        let run: serde_json::Value = serde_json::from_slice(&client.get("/v1/run?state=false")?)?;
+        if !matches!(run["resume"]["reason"].as_str(), Some("Error" | "Transient")) {
+            return Ok(());
+        }
+        let message = format!(
+            "the step {:?} was recorded for only the start of what is now piped into it, as when the pipe's writer \
+             fails halfway. To run it on the whole, give it another key, or put its input in --input. A retry \
+             keeps the recorded result",
+            self.key
+        );
+        client.post_with("/v1/fail", &json!({"class": "permanent", "message": message}), &[])?;
+        anyhow::bail!(message)
+    }
+
     fn command(&self) -> anyhow::Result<Command> {
         let (program, arguments) = self.command.split_first().context("there is no command")?;
         let mut command = Command::new(program);
-        command.args(arguments).stdin(Stdio::inherit());
+        command.args(arguments);
         Ok(command)
     }
 
@@ -292,13 +308,14 @@ impl Step {
                 "exitCode": is_command.then_some(ran.code),
             });
             let error = is_command
-                .then(|| failure::encode(ran.stdout.as_deref(), ran.stderr.as_deref(), ran.read_input));
+                .then(|| failure::encode(ran.stdout.as_deref(), ran.stderr.as_deref(), &ran.consumed));
             let error = error.as_deref().map(|error| ("error", error));
             let reply = client.post_with("/v1/steps/fail", &about, error.as_slice())?;
             watch.release();
             return unless_stopped(reply).map(|_| false);
         }
-        let note = Note { read_input: ran.read_input, appended_at: streams::append_offset(), ..self.note() };
+        let note =
+            Note { consumed: ran.consumed.clone(), appended_at: streams::append_offset(), ..self.note() };
         let about = json!({"token": begun.token, "usage": self.usage.totals(), "note": note});
         let reply = client.post_with("/v1/steps/complete", &about, &[("result", &ran.result)])?;
         watch.release();

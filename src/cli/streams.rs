@@ -1,44 +1,15 @@
-//! What a step's command has done to the script's standard streams, which a replay must do as well.
+//! Where a step's outputs go, as far as a replay must know to leave them as the command did.
 
 use std::{
     fs::{self, File},
-    io::{self, stderr, stdin, stdout},
-    os::unix::{fs::FileExt, process::parent_id},
+    io::{stderr, stdout},
+    os::unix::fs::FileExt,
     path::PathBuf,
 };
 
-use rustix::{
-    event::{PollFd, PollFlags, Timespec, poll},
-    fs::{FileType, OFlags, fcntl_getfl, fstat},
-    io::ioctl_fionread,
-};
+use rustix::fs::{FileType, OFlags, fcntl_getfl, fstat};
 
 use crate::handoff::WORKSPACE_VARIABLE;
-
-/// Whether standard input has bytes now, or is a pipe for this command alone, as in `slow | agentrun step ...`.
-///
-/// A script's own input may end while a command runs that never reads it.
-pub fn expects_input() -> bool {
-    let parents = fs::read_link(format!("/proc/{}/fd/0", parent_id()));
-    let is_own =
-        fs::read_link("/proc/self/fd/0").is_ok_and(|own| parents.is_ok_and(|parents| own != parents));
-    has_input() || (is_own && !input_has_ended())
-}
-
-fn has_input() -> bool {
-    ioctl_fionread(stdin()).is_ok_and(|waiting| waiting > 0)
-}
-
-pub fn input_has_ended() -> bool {
-    let input = stdin();
-    let ready = poll(&mut [PollFd::new(&input, PollFlags::IN)], Some(&Timespec::default()));
-    ready.is_ok_and(|ready| ready > 0) && !has_input()
-}
-
-/// Left unread, the input would go to the script's next command, or break the pipe of its writer.
-pub fn skip_input() -> io::Result<()> {
-    io::copy(&mut stdin(), &mut io::sink()).map(drop)
-}
 
 /// Whether both outputs go into one pipe, as in `$(agentrun step ... 2>&1)`.
 pub fn outputs_are_merged() -> bool {

@@ -174,6 +174,9 @@ pub struct Failures {
     latest: Option<ValueId>,
     work: Work,
     current: Current,
+    /// The keys of effects that came after a failure which ended its attempt, each with that step's key.
+    /// A later attempt that does not come by one shows that it was a compensation.
+    pub revisits: BTreeMap<String, String>,
     last_attempt_failed: bool,
     /// A person has sent a Retry, and no attempt has made progress since.
     retried: bool,
@@ -317,7 +320,10 @@ impl Failures {
                 RequestKind::UnknownEffect | RequestKind::DivergedEffect => {}
             },
             Record::Stop(_) => self.current.stopped = true,
-            Record::Verdict(verdict) => self.current.verdict = Some(verdict.clone()),
+            Record::Verdict(verdict) => {
+                self.note_revisits(verdict, effects);
+                self.current.verdict = Some(verdict.clone());
+            }
             Record::Decided(decision) => self.decide(decision),
             Record::Claim { ending: Some(ending), .. } if ending.attempt == attempt => self.end(ending),
             _ => {}
@@ -359,6 +365,20 @@ impl Failures {
                 }
             }
         }
+    }
+
+    fn note_revisits(&mut self, verdict: &Verdict, effects: &Effects) {
+        let Verdict::Fail { retry, revisits, .. } = verdict else { return };
+        if retry.is_empty() {
+            // It is the runtime's own verdict, which has told a person of these.
+            return self.revisits.retain(|key, _| !revisits.contains(key));
+        }
+        let causes = retry.iter().filter_map(|id| self.get(self.keys.get(id)?, *id));
+        let mut undoing = causes.filter(|it| self.work.first_effect.is_some_and(|first| first < it.record));
+        let Some(step) = undoing.next().map(|it| it.key.clone()) else { return };
+        drop(undoing);
+        let has_happened = |key: &&String| effects.get(key).is_some_and(|it| !it.results.is_empty());
+        self.revisits.extend(revisits.iter().filter(has_happened).map(|key| (key.clone(), step.clone())));
     }
 
     fn succeed(&mut self, key: &str, input: Id, closes: Option<Id>) {
@@ -412,6 +432,7 @@ impl Failures {
 
     /// Plain steps after the point run again, whatever came of them. Effects stay as they went.
     pub(super) fn rewind(&mut self, point: ValueId) {
+        self.revisits.clear();
         self.forget(|it, sequel| it.record > point && !(it.is_effect && sequel == Sequel::Effect));
     }
 
@@ -429,6 +450,8 @@ impl Failures {
         // A sleep before the agent gave up was a pause between tries.
         let harmless = if failed { Sequel::Sleep } else { Sequel::Nothing };
         self.forget(|it, sequel| {
+            // With no error to replay it would be skipped, and later attempts' work must not seem to follow it.
+            let harmless = if it.has_error { harmless } else { Sequel::Sleep };
             (sequel <= harmless && !it.upheld) || (it.interrupted && sequel < Sequel::Effect)
         });
         let has_failed = failed || matches!(verdict, Some(Verdict::Fail { .. }));

@@ -56,6 +56,10 @@ impl Journal {
             let has_run = head.progress.steps > 0
                 || ledger.bound.is_some()
                 || ledger.past.iter().any(|past| past.bound.is_some());
+            if has_run {
+                // Whatever has deleted the journal's beginning has deleted its input too.
+                self.read_slot(ledger.first).await?;
+            }
             return Ok(has_run.then_some(Value::Null));
         };
         let input = serde_json::from_slice(&self.read_blob(head.id, blob).await?);

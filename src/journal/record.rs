@@ -171,6 +171,10 @@ pub enum Verdict {
         /// The same, for those that the agent first answered with an effect.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         compensated: Vec<Id>,
+        /// The keys of effects that began after those in `retry` had failed, and that a retry must come by.
+        /// Without `retry`, those that it has not come by.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        revisits: Vec<String>,
     },
 }
 

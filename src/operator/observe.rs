@@ -207,7 +207,7 @@ impl<'a> Pass<'a> {
     }
 }
 
-fn pending(decision: &Guarded<AgentRunDecision>) -> Option<&AgentRunDecision> {
+pub(super) fn pending(decision: &Guarded<AgentRunDecision>) -> Option<&AgentRunDecision> {
     match decision {
         Guarded::Readable(decision) if decision.is_pending() => Some(decision),
         _ => None,

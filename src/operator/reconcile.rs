@@ -12,7 +12,7 @@ use tracing::Instrument;
 
 use super::{
     Context,
-    observe::Pass,
+    observe::{Pass, pending},
     pacing, publish,
     retries::{LONGEST, backoff, retry_delay},
     store_health,
@@ -95,7 +95,10 @@ async fn drive(mut pass: Pass<'_>) -> Result<Requeue, ApiError> {
                 pass.remember_head();
                 let (failures, uid) = (&pass.context.failures, pass.run.owner_id());
                 let wake = if matches!(pass.seen.journal, JournalState::Unavailable(_)) {
-                    wake.map(|_| jittered(retry_delay(&pass.run, failures.add(uid), Timestamp::now())))
+                    let has_decisions = !pass.seen.decisions.is_empty();
+                    wake.map(|_| {
+                        jittered(retry_delay(&pass.run, has_decisions, failures.add(uid), Timestamp::now()))
+                    })
                 } else {
                     failures.clear(uid);
                     wake
@@ -122,7 +125,10 @@ pub fn after_error(run: Arc<WatchedRun>, error: &ApiError, context: Arc<Context>
     context.metrics.errors.add(&[("kind", "AgentRun")], 1.0);
     tracing::warn!(namespace = run.namespace(), name = run.name_any(), %error, "the pass failed, and will be tried again");
     Requeue::requeue(jittered(match &*run {
-        Guarded::Readable(run) => retry_delay(run, earlier, Timestamp::now()),
+        Guarded::Readable(run) => {
+            let decisions = context.caches.decisions.group(run.home(), &run.name_any());
+            retry_delay(run, decisions.iter().any(|it| pending(it).is_some()), earlier, Timestamp::now())
+        }
         Guarded::Unreadable { .. } => backoff(earlier, LONGEST),
     }))
 }

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use crate::api::{AgentRun, Phase};
 
 const FIRST: Duration = Duration::from_secs(2);
-/// For a run whose attempt may have to be taken over, or which is being deleted.
+/// For a run whose attempt may have to be taken over, which has a decision to apply, or which is being deleted.
 const LONGEST_IF_URGENT: Duration = Duration::from_secs(5);
 pub const LONGEST: Duration = Duration::from_secs(30);
 
@@ -35,9 +35,10 @@ pub fn backoff(earlier_failures: u32, longest: Duration) -> Duration {
 }
 
 /// How long to wait after a failed pass. It is never past a time at which the run is due for one.
-pub fn retry_delay(run: &AgentRun, earlier_failures: u32, now: Timestamp) -> Duration {
+pub fn retry_delay(run: &AgentRun, has_decisions: bool, earlier_failures: u32, now: Timestamp) -> Duration {
     let status = run.status.as_ref();
-    let is_urgent = run.metadata.deletion_timestamp.is_some()
+    let is_urgent = has_decisions
+        || run.metadata.deletion_timestamp.is_some()
         || status
             .is_some_and(|status| status.phase == Some(Phase::Running) || status.starting_since.is_some());
     let longest = match status.and_then(|status| status.phase) {
@@ -63,7 +64,7 @@ mod tests {
         let run = json!({"metadata": metadata, "spec": spec, "status": {"phase": phase}});
         let (run, failures) = (serde_json::from_value(run).unwrap(), Failures::default());
         let now = Timestamp::from_second(100).unwrap();
-        (0..6).map(|_| retry_delay(&run, failures.add("uid"), now).as_secs()).collect()
+        (0..6).map(|_| retry_delay(&run, false, failures.add("uid"), now).as_secs()).collect()
     }
 
     #[test]
@@ -73,6 +74,8 @@ mod tests {
         assert_eq!(delays(json!({"startTimeout": "40s"}), "Pending"), [2, 4, 8, 10, 10, 10]);
         assert_eq!(delays(json!({"budget": {"deadline": "107s"}}), "Waiting"), [2, 4, 7, 7, 7, 7]);
         assert_eq!(delays(json!({"budget": {"deadline": "1s"}}), "Escalated"), [2, 4, 8, 16, 30, 30]);
+        let run = serde_json::from_value(json!({"metadata": {}, "spec": {}})).unwrap();
+        assert_eq!(retry_delay(&run, true, 9, Timestamp::UNIX_EPOCH), LONGEST_IF_URGENT);
         assert_eq!(backoff(u32::MAX, LONGEST), LONGEST);
     }
 }

@@ -59,9 +59,17 @@ impl Situation<'_> {
 
     /// The same with its duration, once it cannot be the stale report of an outage that is over.
     pub(super) fn lasting_pod_blockage(self, pod: &PodView) -> Option<(Notice, Duration)> {
-        let least = RUNTIME_RECOVERS_WITHIN + pod.lease_duration / 3;
+        let least = report_clears_within(pod);
         let lasted = self.duration_of(Blockage::PodCannotUseStore);
         self.pod_blockage(pod).filter(|_| lasted >= least).map(|notice| (notice, lasted))
+    }
+
+    /// Whether to look at the store afresh: when a pod's blockage begins, and until it ends the attempt from
+    /// so early on that an outage in between, which the store's status does not show yet, would be noticed.
+    pub(super) fn must_confirm_blockage(self, pod: &PodView) -> bool {
+        let blockage = Blockage::PodCannotUseStore;
+        blockage.since(self.status).is_none()
+            || self.duration_of(blockage) + report_clears_within(pod) >= self.limit_for_agent()
     }
 
     /// Ends an attempt whose agent is running and whose runtime cannot record that its time is up.
@@ -236,6 +244,10 @@ impl Situation<'_> {
             (!matches!(self.seen.journal, JournalState::Unread) || self.seen.store.is_ok()).then_some(POLL);
         self.park(View { blockage: Some(Blockage::JournalInaccessible), ..view }, wake)
     }
+}
+
+fn report_clears_within(pod: &PodView) -> Duration {
+    RUNTIME_RECOVERS_WITHIN + pod.lease_duration / 3
 }
 
 fn held_up(reason: EndReason, how_long: &str, obstacle: &Notice) -> Cause {

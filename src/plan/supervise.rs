@@ -202,7 +202,7 @@ impl Situation<'_> {
         }
         let own_blockage = self.pod_blockage(pod);
         let blockage = own_blockage.is_some().then_some(Blockage::PodCannotUseStore);
-        if !self.seen.live && blockage.is_some_and(|blockage| blockage.since(self.status).is_none()) {
+        if !self.seen.live && blockage.is_some() && self.must_confirm_blockage(pod) {
             // The store may be down for the operator too.
             return Action::Observe;
         }

@@ -119,6 +119,17 @@ impl FailureReplay {
         self.state.lock().began.remove(&run)
     }
 
+    /// The effects that an agent which began from its top has left out, each with the step that had failed.
+    pub fn not_revisited(&self, history: &History) -> Vec<(String, String)> {
+        let state = self.state.lock();
+        if self.restarted || state.resumed_from.is_some() {
+            return Vec::new();
+        }
+        let left_out =
+            history.failures.revisits.iter().filter(|(key, _)| !state.effects_called.contains(*key));
+        left_out.map(|(key, step)| (key.clone(), step.clone())).collect()
+    }
+
     /// Whether this call should first give parallel work the time to come by its failure's fallback.
     pub fn awaits_fallback(&self, history: &History, ask: &Ask) -> bool {
         let state = self.state.lock();

@@ -6,7 +6,7 @@ use serde_json::{Value, json, value::RawValue};
 use super::{
     canonical,
     capped::List,
-    error::CallError,
+    error::{CallError, check_name},
     limits::is_over,
     saving::Saving,
     session::{LONGEST_MESSAGE, Reply, Session, duration, reply},
@@ -21,6 +21,7 @@ use crate::{
 const LARGEST_OUTPUTS: usize = 64 << 10;
 const DEEPEST_OUTPUTS: usize = 32;
 const MOST_CAUSES: usize = 1000;
+const MOST_REVISITS: usize = 64;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -38,6 +39,7 @@ pub struct Fail {
     retry_after: Option<Box<RawValue>>,
     retry: Option<List<Id>>,
     compensated: Option<List<Id>>,
+    revisits: Option<List<String>>,
 }
 
 impl Session {
@@ -55,6 +57,7 @@ impl Session {
                 CallError::BadRequest(format!("outputs cannot be shown in a status: {error}"))
             })?;
         }
+        self.refuse_if_compensated().await?;
         self.conclude(Verdict::Complete { outputs: call.outputs.map(|outputs| outputs.get().to_owned()) })
             .await
     }
@@ -67,14 +70,45 @@ impl Session {
                 "retry and compensated have too many ids; the limit is {MOST_CAUSES} together"
             )));
         }
+        let revisits = call.revisits.unwrap_or_default().0;
+        if revisits.len() > MOST_REVISITS {
+            return Err(CallError::TooLarge(format!(
+                "revisits has too many keys; the limit is {MOST_REVISITS}"
+            )));
+        } else if retry.is_empty() && !revisits.is_empty() {
+            return Err(CallError::BadRequest("revisits needs retry".into()));
+        }
+        revisits.iter().try_for_each(|key| check_name("a key in revisits", key))?;
         self.conclude(Verdict::Fail {
             class: call.class,
             message: text::head(&call.message, LONGEST_MESSAGE),
             retry_after_ms,
             retry,
             compensated,
+            revisits,
         })
         .await
+    }
+
+    /// An effect that the agent makes only if a step fails may have undone one that has been replayed since.
+    async fn refuse_if_compensated(&self) -> Result<(), CallError> {
+        let left_out = self.writer.look(|history| self.failures.not_revisited(history));
+        let Some((effect, step)) = left_out.first() else { return Ok(()) };
+        let message = format!(
+            "the effect {effect:?} was made after {step:?} had failed, and not when that was tried again. If it \
+             was a compensation, this attempt has taken for done what it undid. Check that; a retry then \
+             completes the run. To avoid this, raise Final after a compensation"
+        );
+        self.conclude(Verdict::Fail {
+            class: FailureClass::Permanent,
+            message: message.clone(),
+            retry_after_ms: None,
+            retry: Vec::new(),
+            compensated: Vec::new(),
+            revisits: left_out.iter().map(|(effect, _)| effect.clone()).collect(),
+        })
+        .await?;
+        Err(CallError::Stopped(text::printable(&message)))
     }
 
     /// A failed attempt saves nothing, as the next begins from its last record.

@@ -175,6 +175,8 @@ impl Agent {
                     link.site.provider.lock().require_paid(&self.world, self.pod.journal, &key);
                     return Ok(());
                 }
+                // A person has upheld an earlier try's failure, and the loop goes on as it did then.
+                "failed" => continue,
                 "reconcile" => {
                     self.world.count(Event::Probed);
                     let look = move |link: &Link| {

@@ -35,7 +35,7 @@ const LARGE_ENOUGH: u64 = 1_000;
 
 /// Each once found a fault. A change to the simulation or to the product's requests gives a seed
 /// another history, so each of those faults also has a test of its own.
-const PAST_FINDS: &[u64] = &[173, 198, 357, 794, 822, 2091, 17798, 56420, 95465];
+const PAST_FINDS: &[u64] = &[173, 198, 357, 774, 794, 822, 2091, 8321, 14290, 16590, 17798, 56420, 95465];
 
 fn setting(name: &str) -> Option<u64> {
     let text = std::env::var(name).ok()?;

@@ -163,7 +163,10 @@ impl Desk {
     pub fn delay_after_failure(&self, run: &AgentRun) -> Duration {
         let world = &self.link.site.world;
         let now = Clock(world.clone(), self.link.process.machine.clone()).now();
-        retry_delay(run, self.failures.fetch_add(1, Relaxed), now) * world.dice.between(70, 100) as u32 / 100
+        let has_decisions = self.caches.lock().decisions.iter().any(|it| it.is_pending());
+        retry_delay(run, has_decisions, self.failures.fetch_add(1, Relaxed), now)
+            * world.dice.between(70, 100) as u32
+            / 100
     }
 
     fn count_stale_caches(&self) {

@@ -86,6 +86,20 @@ async fn a_pod_that_gets_the_store_back_in_time_goes_on() {
 }
 
 #[tokio::test]
+async fn an_outage_that_the_stores_status_has_missed_is_not_held_against_the_pod() {
+    let mut world = World::running(json!({"startTimeout": "40s"})).await;
+    world.pod_blockage = refused();
+    world.wait(20 * SECOND).await;
+    world.journal_denial = refused();
+    world.wait(15 * SECOND).await;
+    world.journal_denial = None;
+    world.wait(10 * SECOND).await;
+    world.pod_blockage = None;
+    world.tick(SECOND).await;
+    assert_eq!((&*world.shown(), &world.created[..]), ("Running AgentRunning", &[1][..]));
+}
+
+#[tokio::test]
 async fn an_outage_that_the_stores_status_shows_pauses_every_limit_but_the_deadline() {
     let limits = json!({"startTimeout": "1m", "progressTimeout": "1m", "budget": {"activeTime": "1m"}});
     let mut world = World::running(limits).await;

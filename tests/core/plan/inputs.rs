@@ -1,6 +1,6 @@
 //! A journal's work and result are never passed off as those of another input.
 
-use agentrun::{api::Phase, handoff::Notice};
+use agentrun::{api::Phase, handoff::Notice, store::Store};
 use serde_json::{Value, json};
 
 use super::world::{MINUTE, World};
@@ -158,4 +158,16 @@ async fn a_journal_with_no_work_in_it_takes_any_input() {
     world.until_running(1).await;
     recreate(&mut world, "owner-2", json!("mended")).await;
     assert_eq!((&*world.shown(), &world.created[..]), ("Running AgentRunning", &[1, 2][..]));
+}
+
+#[tokio::test]
+async fn a_finished_run_whose_older_objects_have_expired_stays_finished_through_an_edit() {
+    let mut world = finished(json!({"order": 1})).await;
+    let is_old = |key: &String| key.contains("/blobs/") || key.ends_with("/000000000001");
+    for key in world.store.objects().into_keys().filter(is_old) {
+        world.store.delete(&key).await.unwrap();
+    }
+    world.edit(json!({"suspend": true}));
+    world.wait(MINUTE).await;
+    assert_has_the_result(&world);
 }

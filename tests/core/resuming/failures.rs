@@ -213,3 +213,14 @@ async fn a_retry_that_a_person_says_has_happened_is_replayed_after_its_failure()
     assert_eq!(resumed.ask(&card).await["action"], "failed");
     assert_eq!(resumed.ask(&card).await, replay(json!(5)));
 }
+
+#[tokio::test]
+async fn work_that_a_later_attempt_repeats_does_not_count_as_following_a_failure() {
+    let (scene, pay) = (Scene::new().await, effect("pay", "idempotent"));
+    let agent = scene.agent().await;
+    fail(&agent, &pay, json!({"outcome": "unknown"})).await;
+    assert_eq!(agent.ask(&pay).await["action"], "run");
+    let agent = scene.next().await;
+    agent.post("/v1/values", json!({"puts": [{"key": "progress", "value": 1}]})).await.ok();
+    assert_eq!(agent.ask(&pay).await["action"], "run");
+}

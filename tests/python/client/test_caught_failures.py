@@ -552,14 +552,64 @@ LAZY_IMPORT = """
 """
 
 
-def test_a_retried_failure_whose_class_only_the_step_imports_keeps_its_rounds(local):
-    assert run(local, LAZY_IMPORT.format(is_retried="error.section == 'busy'", otherwise=None)).outputs == 2
+@pytest.mark.parametrize(
+    "is_retried", ["error.section == 'busy'", "isinstance(error, __import__('configparser').Error)"]
+)
+def test_a_retried_failure_whose_class_only_the_step_imports_keeps_its_rounds(local, is_retried):
+    assert run(local, LAZY_IMPORT.format(is_retried=is_retried, otherwise=None)).outputs == 2
 
 
-@pytest.mark.parametrize("otherwise", ["None", "do('fallback')"])
+@pytest.mark.parametrize("otherwise", ["None", "do('fallback')", "error.of_the_real_class"])
 def test_an_agent_that_tells_such_a_failure_from_the_real_one_is_stopped(local, otherwise):
-    is_retried = "isinstance(error, __import__('configparser').Error)"
+    is_retried = "type(error) is __import__('configparser').NoSectionError"
     ended = run(local, LAZY_IMPORT.format(is_retried=is_retried, otherwise=otherwise))
     assert_diverged(local, ended, '"fetch"')
     assert "Import configparser:NoSectionError outside the step" in ended.stderr
     assert local.lines("log") == []
+
+
+def test_a_timeout_is_met_again_under_anyio_which_cancels_every_await(local):
+    body = """
+        import anyio
+
+        @agentrun.step
+        async def quote(number):
+            await anyio.sleep(600 if ATTEMPT == 1 else 0)
+            return "cheap"
+
+        async def choose(number):
+            with anyio.move_on_after(0.3):
+                return await quote(number)
+            return "usual"
+
+        async def main():
+            chosen = [await choose(number) for number in range(5)]
+            do("buy")
+            die_once()
+            return chosen
+    """
+    assert run(local, body).outputs == ["usual"] * 5
+
+
+def test_what_a_failed_step_did_to_its_arguments_and_its_instance_is_replayed(local):
+    body = """
+        class Bot:
+            tries = 0
+
+            @agentrun.step
+            def ask(self, messages):
+                self.tries += 1
+                messages.append("question")
+                if len(messages) == 1:
+                    raise ValueError("busy")
+
+        def main():
+            bot, messages = Bot(), []
+            try:
+                bot.ask(messages)
+            except ValueError:
+                bot.ask(messages)
+            die_once()
+            return [bot.tries, messages]
+    """
+    assert run(local, body).outputs == [2, ["question"] * 2]

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import sqlite3
 import threading
+import uuid
 from pathlib import Path
 
 import pytest
@@ -189,13 +190,27 @@ class Planner:
         return self.name
 
 
-def test_another_instance_is_refused_after_a_checkpoint_too_but_one_that_has_changed_is_not(local):
-    first, second = Planner("first"), Planner("second")
+@pytest.mark.parametrize("names", [("first", "second"), (1, 2)])
+def test_another_instance_is_refused_after_a_checkpoint_too_but_one_that_has_changed_is_not(local, names):
+    first, second = map(Planner, names)
     with local.attempt():
-        agentrun.checkpoint("planned", first.plan())
+        agentrun.checkpoint("planned", agentrun.state() or first.plan())
     with local.attempt():
-        assert agentrun.state() == "first"
+        assert agentrun.state() == names[0]
         with pytest.raises(agentrun.Permanent, match="differ in their instance"):
             second.plan()
-        first = Planner("first, with what it has restored")
-        assert first.plan() == "first"
+        first = Planner(names[0])
+        first.history, first.session = ["restored"], uuid.uuid4().hex
+        assert first.plan() == names[0]
+
+
+@pytest.mark.parametrize(
+    "plan", [lambda name: Planner(name).plan(), lambda name: agentrun.call("plan", lambda: name)]
+)
+def test_a_namesake_is_refused_though_the_first_no_longer_exists(local, plan):
+    with local.attempt():
+        agentrun.checkpoint("planned", agentrun.state() or plan("writer"))
+    with local.attempt():
+        assert agentrun.state() == "writer"
+        with pytest.raises(agentrun.Permanent, match="would share one result"):
+            plan("critic")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from .test_caught_failures import assert_diverged, run
+from .test_caught_failures import ESCALATED, assert_diverged, run
 
 ON_A_REUSED_THREAD = """
     def main():
@@ -26,10 +26,47 @@ IN_A_TASK = """
 """
 
 
-@pytest.mark.parametrize("body", [ON_A_REUSED_THREAD, IN_A_TASK], ids=["thread", "task"])
-def test_a_compensation_by_whoever_started_the_step_is_put_to_a_person(local, body):
+WHEN_CANCELLED = """
+    async def flight():
+        do("flight")
+        try:
+            await asyncio.Event().wait()
+        except asyncio.CancelledError:
+            await asyncio.to_thread(do, "cancel")
+            raise
+
+    async def main():
+        async with asyncio.TaskGroup() as group:
+            group.create_task(flight())
+            group.create_task(agentrun.aio.call("hotel", flaky, "hotel"))
+"""
+
+
+@pytest.mark.parametrize(
+    "body", [ON_A_REUSED_THREAD, IN_A_TASK, WHEN_CANCELLED], ids=["thread", "task", "cancelled"]
+)
+def test_a_compensation_by_whoever_can_know_of_the_failure_is_put_to_a_person(local, body):
     assert_diverged(local, run(local, body), '"hotel"')
     assert local.lines("log") == ["flight", "hotel", "cancel"]
+
+
+def test_a_compensation_by_a_worker_stops_the_run_once_a_retry_has_left_it_out(local):
+    body = """
+        from multiprocessing.pool import ThreadPool
+
+        def main():
+            with ThreadPool(2) as pool:
+                pool.apply(do, ["flight"])
+                try:
+                    return pool.apply(agentrun.call, ["hotel", flaky, "hotel"])
+                except ValueError:
+                    pool.apply(do, ["cancel"])
+                    raise
+    """
+    assert run(local, body).code == ESCALATED
+    assert '"do/cancel" was made after "hotel" had failed' in local.status()["message"]
+    local.decide("retry")
+    assert (run(local, body).outputs, local.lines("log")) == ("hotel", ["flight", "hotel", "cancel", "hotel"])
 
 
 NESTED_POOL = """

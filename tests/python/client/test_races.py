@@ -138,3 +138,38 @@ def test_a_loop_that_tries_more_often_than_before_its_fallback_is_put_to_a_perso
     assert local.lines("log") == ["wallet"]
     local.decide("resolve", "card", decision)
     assert run(local, body).outputs == paid
+
+
+def test_workers_on_a_queue_fill_the_same_batches_again(local):
+    agent = """
+        import asyncio, os, random
+        import agentrun_client as agentrun
+
+        @agentrun.step
+        async def work(job):
+            await asyncio.sleep(random.random() / 20)
+            return job
+
+        @agentrun.effect("send/{number}")
+        async def send(number, batch):
+            pass
+
+        async def main():
+            jobs, done = iter(range(48)), asyncio.Queue()
+
+            async def worker():
+                for job in jobs:
+                    done.put_nowait(await work(job))
+
+            async def sink():
+                for number in range(12):
+                    await send(number, [await done.get() for _ in range(4)])
+
+            await asyncio.gather(sink(), *(worker() for _ in range(4)))
+            if os.environ["AGENTRUN_ATTEMPT"] == "1":
+                os.kill(os.getpid(), 9)
+            return os.environ["AGENTRUN_ATTEMPT"]
+
+        agentrun.run(main)
+    """
+    assert local.run(agent, "--no-wait").outputs == "2"

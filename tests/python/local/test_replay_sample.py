@@ -40,3 +40,14 @@ def test_the_stored_sample_with_a_graphs_context_and_an_unsaved_store_resumes(lo
     expect(local.run(agent, *options), ESCALATED, "compile(store=")
     local.decide("retry")
     assert local.run(agent, *options).outputs == {"seen": ["timed out", "1", "1"]}
+
+
+def test_the_stored_sample_with_read_input_and_an_effect_to_revisit_resumes(local):
+    sample = ROOT / "tests/samples/local-v1-inputs"
+    store = shutil.copytree(sample / "store", local.directory / "stored")
+    agent, options = (sample / "agent.py").read_text(), ("--store", store, "--no-wait")
+    expect(local.run(agent, *options), ESCALATED, '"count" was recorded for only the start')
+    local.decide("retry")
+    expect(local.run(agent, *options), ESCALATED, '"cancel" was made after "hotel" had failed')
+    local.decide("retry")
+    assert local.run(agent, *options).outputs == ["alice", "1"]

@@ -1,5 +1,13 @@
 """A replayed command leaves the script's input and files as the command itself did."""
 
+import sys
+
+import pytest
+
+from .agents import ESCALATED
+
+# Returns when the pipe on standard input has no writer left, and reads nothing.
+AWAIT_WRITER = f"{sys.executable} -c 'import select; p = select.poll(); p.register(0, 0); p.poll()'"
 DIE_ONCE = '[ "$AGENTRUN_ATTEMPT" != 1 ] || kill -9 $$'
 
 
@@ -37,3 +45,30 @@ def test_a_writer_that_is_slower_than_the_step_gets_no_broken_pipe_from_a_replay
     count = f"set -eo pipefail; {writer} | agentrun step count -- sh -c 'touch begun; wc -l' >>log"
     assert run(local, f"{count}; {DIE_ONCE}").code == 0
     assert local.lines("log") == ["100000"] * 2
+
+
+@pytest.mark.parametrize("feed", ["{} <list", "cat list | {}"])
+@pytest.mark.parametrize("code", [0, 3])
+def test_input_that_the_command_read_in_part_is_skipped_in_part(local, feed, code):
+    (local.directory / "list").write_text("name\nalice\nbob\n")
+    loop = f"""{{
+        [ ! -p /dev/stdin ] || {AWAIT_WRITER}
+        agentrun step header -- sh -c 'read -r _; exit {code}'
+        while read -r x; do agentrun step "$x" -- sh -c 'echo $0 >>log' "$x" </dev/null; done
+    }}"""
+    assert run(local, f"{feed.format(loop)}; {DIE_ONCE}").code == 0
+    assert local.lines("log") == ["alice", "bob"]
+
+
+def test_a_step_that_was_fed_by_a_writer_which_failed_halfway_stops_the_run(local):
+    writer = """agentrun step list -- sh -c 'echo alice; [ $AGENTRUN_ATTEMPT != 1 ] || exit 7; echo bob'"""
+    script = f"set -eo pipefail; {writer} | agentrun step count -- wc -l >>log"
+    assert run(local, script).code == ESCALATED
+    assert '"count" was recorded for only the start' in local.status()["message"]
+    local.decide("retry")
+    assert (run(local, script).code, local.lines("log")) == (0, ["1", "1"])
+
+
+def test_another_input_alone_stops_nothing(local):
+    script = 'echo $AGENTRUN_ATTEMPT | agentrun step first -- cat >>log; [ "$AGENTRUN_ATTEMPT" != 1 ]'
+    assert (run(local, script).code, local.lines("log")) == (0, ["1", "1"])

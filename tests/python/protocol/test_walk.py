@@ -154,7 +154,8 @@ def caught(runtime):
         runtime, "run", key="wallet", effect="once", answers=[declined["id"]], follows=[declined["id"]]
     )
     runtime.call("completeStep", {"token": wallet})
-    runtime.call("failAttempt", {"class": "transient", "retry": [down["id"]], "compensated": []})
+    causes = {"retry": [down["id"]], "compensated": [], "revisits": ["wallet"]}
+    runtime.call("failAttempt", {"class": "transient", **causes})
     runtime.next_attempt()
 
     runtime.call("completeStep", {"token": begin(runtime, "run", key="fetch")})

@@ -15,13 +15,15 @@ from typing import Any, NoReturn, Protocol
 
 from . import _exit, _flows, _hard_exits
 from ._ahead import Ahead
+from ._attributes import Attributes
 from ._captured import Held, Snapshot
 from ._causes import Causes
 from ._changes import Arguments
 from ._errors import NotInRun, Stop
 from ._http import Reply
+from ._marks import Marks
 from ._order import Order, Turn
-from ._transport import Asyncio, Blocking, Transport, finish
+from ._transport import Asyncio, Blocking, Transport, finish, uncancelled
 from ._watch import Watch
 
 # How long the runtime lets steps go on after a stop.
@@ -52,6 +54,8 @@ class Work:
         self.probing = False
         self.replayed = False
         self.arguments = Arguments({})
+        self.attributes: Attributes | None = None
+        self.has_run = False
         self.watch = Watch()
         self._usage: dict[str, float] | None = None
         self._lock = threading.Lock()
@@ -71,6 +75,14 @@ class Work:
             _enclosing.reset(self._reset)
         if self.is_effect and self.attempt.after_effect:
             self.attempt.after_effect()
+
+    def with_changes(self, result: bytes, local_to: str | None = None) -> bytes:
+        """The result, with what the step has done to its arguments and its instance."""
+        around = set(enclosing())
+        others = self.attempt.under_way.copy() - around
+        beside = [work.arguments for work in others if work.thread != self.thread]
+        result = self.arguments.record(result, beside, local_to)
+        return self.attributes.record(result, local_to) if self.attributes else result
 
     def collect_usage(self) -> None:
         self._usage = {}
@@ -143,7 +155,7 @@ class Attempt:
         self.under_way: set[Work] = set()
         self.effects: dict[str, Work] = {}
         self.ahead = Ahead()
-        self.causes = Causes()
+        self.causes = Causes(lambda: place() != (None, None))
         self.order = Order()
         # The try of `agentrun step` that started this process.
         self.parent_step = os.environ.get("AGENTRUN_STEP") or None
@@ -154,9 +166,9 @@ class Attempt:
         # Whose result each key and input has, and which key has taken over each former one.
         self.owners: dict[tuple[str, int], Snapshot] = {}
         self.heirs: dict[str, str] = {}
-        self.has_read_checkpoint = False
-        # The marks of a recorded instance and of a calling one, where the first is no other live instance's.
-        self.no_twins: set[tuple[str, str | None]] = set()
+        self.marks = Marks()
+        # The attributes whose change a replay could not repeat.
+        self.warned_of: set[str] = set()
         # For each plain step's key, a hash of its latest input and how many calls in a row have had that.
         self.repeats: dict[str, tuple[int, int]] = {}
         # What the functions that were given to `call` have captured, by the variable's name.
@@ -203,7 +215,8 @@ class Link:
     async def last_word(self, request: bytes) -> Any:
         """A call by a caller that is being cancelled or interrupted: one short try, and no error."""
         try:
-            return (await self.transport.send_once(request, _LAST_WORD_WITHIN)).json()
+            sending = self.transport.send_once(request, _LAST_WORD_WITHIN)
+            return (await (sending if self.transport.blocks else uncancelled(sending))).json()
         except Exception:
             return {}
 

@@ -10,6 +10,7 @@ from typing import Any, NoReturn, SupportsFloat
 
 from . import _failures
 from ._attempt import Link, Work, enclosing, place
+from ._causes import ids_in
 from ._classify import classify
 from ._decode import decode, readable_state
 from ._encode import OUTPUTS, SUBJECT, encode
@@ -67,9 +68,12 @@ async def info(link: Link) -> Info:
 
 async def state(link: Link, default: Any) -> Any:
     last = (await link.call(request("GET", "/v1/run")))["checkpoint"]
+    marks = link.attempt.marks
+    marks.latest = last["number"] if last else 0
+    marks.resumed_from = marks.latest if marks.resumed_from is None else marks.resumed_from
     if last is None:
         return default
-    link.attempt.order.main_repeats_itself, link.attempt.has_read_checkpoint = False, True
+    link.attempt.order.main_repeats_itself = False
     hint = Any if default is None else type(default)
     return decode(last["state"], hint, f"the checkpoint {last['step']!r}", "state")
 
@@ -86,6 +90,7 @@ async def checkpoint(link: Link, step: str, state: object) -> int:
         # A step that is under way may finish.
         if reply.get("action") == "stop" and not in_step:
             await link.stop(None)
+    link.attempt.marks.latest = int(reply["number"])
     return int(reply["number"])
 
 
@@ -101,7 +106,7 @@ async def _wait(link: Link, requests: dict[str, bytes]) -> dict[str, Any]:
     """Makes every request before it stops for any."""
     replies = {}
     if requests and link.attempt.causes.flows.in_main():
-        link.attempt.order.enter(next(iter(requests)), place(), is_main=True)
+        link.attempt.order.enter(next(iter(requests)), place(), link.attempt.causes.flows.main)
     with Work(link, ", ".join(requests)):
         for key, asking in requests.items():
             try:
@@ -162,6 +167,7 @@ async def complete(link: Link, outputs: object) -> None:
 async def report(link: Link, error: BaseException) -> None:
     for observer in link.attempt.observers.copy():
         observer.failing(error)
+    _failures.insist_on_retries(link.attempt, ids_in(error, implied=True))
     failure = classify(error)
     fields = {"class": failure.failure_class, "message": describe(failure), **link.attempt.causes.name(error)}
     try:

@@ -9,7 +9,6 @@ from __future__ import annotations
 import contextlib
 import dis
 import functools
-import gc
 import hashlib
 import re
 import sys
@@ -46,6 +45,9 @@ _MUTATORS = frozenset(
 )
 # A rotated credential must not make a step run again.
 CREDENTIAL = re.compile(r"api_?key|token$|secret|password", re.IGNORECASE)
+# Text that looks like a path, a random id, a port or a time.
+_OF_ONE_PROCESS = re.compile(r"^/|(?=[a-f]*\d)[\da-f]{8}|\d{4}", re.IGNORECASE)
+_LONGEST_NAME = 1000
 # Objects from these modules coordinate work, and have no say in its result.
 _NEUTRAL = ("_thread", "threading", "asyncio", "_asyncio", "concurrent", "logging", "ssl", "weakref")
 
@@ -60,6 +62,8 @@ class Held:
     digest: str
     # Gives the object itself while it lives, unless it is plain data, which goes by its content alone.
     original: Callable[[], object] | None
+    # A digest of what names it in every attempt, or nothing.
+    label: str = ""
 
     def is_same_as(self, other: Held) -> bool:
         if self.digest and self.digest == other.digest:
@@ -73,21 +77,6 @@ Snapshot = dict[str, Held]
 
 def first_difference(one: Snapshot, other: Snapshot) -> str | None:
     return next((name for name in one if name in other and not one[name].is_same_as(other[name])), None)
-
-
-def mark_of(snapshot: Snapshot) -> str | None:
-    """What is recorded of a method's instance."""
-    return snapshot["self"].digest[:8] or None if "self" in snapshot else None
-
-
-def belongs_to_twin(mark: str, snapshot: Snapshot) -> bool:
-    """Whether the mark is that of another instance that is alive. An instance may also just have changed."""
-    held = snapshot.get("self")
-    instance = held and held.original and held.original()
-    if instance is None or mark == mark_of(snapshot):
-        return False
-    twins = (it for it in gc.get_objects() if type(it) is type(instance) and it is not instance)
-    return any(_hold(twin).digest.startswith(mark) for twin in twins)
 
 
 def captured_names(function: Any) -> set[str]:
@@ -114,7 +103,7 @@ class Captures:
             if self._in_key and data and not (is_changed or is_constant or CREDENTIAL.search(short)):
                 keyed[name] = data
             elif not (is_constant or (is_changed and isinstance(value, int | float))):
-                compared[name] = _hold(value)
+                compared[name] = hold(value)
         if self._in_key and "<locals>" in getattr(self._function, "__qualname__", ""):
             compared["code"] = Held(_code(self._function), None)
         return (_digest(keyed) if keyed else ""), compared
@@ -130,7 +119,7 @@ class Captures:
             return self._read[1]
         known = self._instances.get(id(instance))
         if not known or known[0]() is not instance:
-            known = self._instances[id(instance)] = (_reference(instance), _hold(instance))
+            known = self._instances[id(instance)] = (_reference(instance), hold(instance))
         return {**self._read[1], "self": known[1]}
 
 
@@ -147,10 +136,10 @@ def of_call(function: Callable[..., Any], latest: dict[str, Held]) -> Snapshot:
             continue
         known = latest.get(name)
         if not (known and known.original and known.original() is value):
-            known = latest[name] = _hold(value)
+            known = latest[name] = hold(value)
         # Data is told apart by its digest, and need not be kept alive for the whole attempt.
         is_data = isinstance(value, str | bytes | list | tuple | dict)
-        snapshot[name] = Held(known.digest, None) if is_data and known.digest else known
+        snapshot[name] = Held(known.digest, None, known.label) if is_data and known.digest else known
     return snapshot
 
 
@@ -265,11 +254,29 @@ def _reference(value: object) -> Callable[[], object]:
         return lambda: value
 
 
-def _hold(value: object) -> Held:
+def hold(value: object) -> Held:
     outline = _outline(value, 0)
     # With nothing to go by, only the very same object is the same.
     is_blank = outline == _classes.name_of(type(value)) and not _is_neutral(value)
-    return Held("" if is_blank else _digest(outline), _reference(value))
+    return Held("" if is_blank else _digest(outline), _reference(value), _label(value))
+
+
+def _label(value: object) -> str:
+    """A number or a text is its own name. An object goes by its texts, as its numbers may be counters."""
+    names: dict[str, object] = {}
+    if type(value) is int:
+        return hex(value)[:20]
+    if type(value) is str:
+        names = {"": value}
+    elif not _is_neutral(value):
+        with contextlib.suppress(Exception):
+            names = {name: held for name, held in _attributes(value).items() if type(held) is str}
+    lasting = {
+        name: str(held)[:_LONGEST_NAME].encode(errors="replace").decode()
+        for name, held in names.items()
+        if not (CREDENTIAL.search(name) or _OF_ONE_PROCESS.search(str(held)[:_LONGEST_NAME]))
+    }
+    return _digest(lasting)[:8] if lasting else ""
 
 
 def _is_neutral(value: object) -> bool:

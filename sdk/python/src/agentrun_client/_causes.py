@@ -85,9 +85,9 @@ def ids_in(error: BaseException | None, *, implied: bool = False) -> list[str]:
 
 
 class Causes:
-    def __init__(self) -> None:
+    def __init__(self, is_inside: Callable[[], bool]) -> None:
         self.failures: list[Failed] = []
-        self.flows = Flows(self.failures.__len__)
+        self.flows = Flows(self.failures.__len__, is_inside)
         # Whether a step has been run and recorded, and not only replayed.
         self.made_progress = False
         self._lock = threading.RLock()
@@ -96,6 +96,8 @@ class Causes:
         self._unpassed: dict[Failed, None] = {}
         # The failures up to this one have all been answered.
         self._all_answered = 0
+        # The keys of effects outside any step, each with how many failures came before it, if any did.
+        self._effects: dict[str, int] = {}
 
     def inner_ids(self, error: BaseException, began: int) -> list[str]:
         """The failures within a step that `error` stands for, and that no effect has answered."""
@@ -150,7 +152,11 @@ class Causes:
         answered = []
         if is_effect:
             flow, open_ones = self.flows.current(), self.failures[self._all_answered :]
-            earlier = [it for it in open_ones if not it.answered and it.may_be_known_to(flow)]
+            # A task that is cancelled has heard of its neighbour's failure.
+            knows_all = self.flows.is_unwinding()
+            earlier = [it for it in open_ones if not it.answered and (knows_all or it.may_be_known_to(flow))]
+            if not self.flows.is_inside():
+                self._effects.setdefault(key, len(self.failures))
             candidates = dict.fromkeys([*own, *handled, *earlier])
             answered = [it for it in candidates if it.key != key and not it.answered]
 
@@ -178,7 +184,14 @@ class Causes:
         beside = [it.id for it in self.failures[first:] if _went_down_with(it, causes)]
         retry = [it for it in dict.fromkeys([*ids, *beside]) if it not in compensated]
         compensated = compensated[:_MOST_NAMED]
-        return {"retry": retry[: _MOST_NAMED - len(compensated)] or None, "compensated": compensated or None}
+        # One of these may be a compensation all the same, by a worker that a queue has told of the failure.
+        since = min((it.serial for it in causes), default=len(self.failures))
+        revisits = [key for key, count in self._effects.copy().items() if count > since and not compensated]
+        return {
+            "retry": retry[: _MOST_NAMED - len(compensated)] or None,
+            "compensated": compensated or None,
+            "revisits": revisits[:_MOST_ANSWERS] or None,
+        }
 
     def _likely_causes(self, error: BaseException) -> list[str]:
         """For an error that was raised while a failure was handled, or that quotes one.

@@ -74,10 +74,10 @@ def _is_same(one: list[Any], other: list[Any]) -> bool:
 class Arguments:
     """Those of one run of a step, as they were when it was called."""
 
-    def __init__(self, given: dict[str, Any]) -> None:
-        self._before = list(_holders(given[name] for name in sorted(given)))
+    def __init__(self, given: dict[str, Any], most_holders: int | None = None) -> None:
+        self._before = list(itertools.islice(_holders(given[name] for name in sorted(given)), most_holders))
         self._places = {id(holder): place for place, (holder, _) in enumerate(self._before)}
-        self._is_shared = False
+        self.is_shared = False
         # A streamed answer suspends its step thousands of times, so only the outer holders are watched then.
         outer = list(given.values())
         for value in outer:
@@ -93,7 +93,7 @@ class Arguments:
         self._check([parts for _, parts in self._watched])
 
     def _check(self, expected: list[list[Any]]) -> None:
-        self._is_shared = self._is_shared or not all(map(_is_same, expected, self._now()))
+        self.is_shared = self.is_shared or not all(map(_is_same, expected, self._now()))
 
     def watch(self, awaitable: Awaitable[Any]) -> Awaitable[Any]:
         """The same, but it notices what other tasks change while it is suspended."""
@@ -119,23 +119,38 @@ class Arguments:
                 resume, given = work.throw, error
             self._check(left)
 
-    def record(self, result: bytes, beside: Iterable[Arguments], local_to: str) -> bytes:
-        """The result, with the changes if there are any. `beside` are those of steps on other threads."""
+    def outline(self) -> str:
+        """Their shape, and the first holder's numbers and texts."""
+        first = self._before[0][1] if self._before else []
+        sizes = [(type(holder).__name__, len(parts)) for holder, parts in self._before]
+        return repr([[part if type(part) in _ATOMS else ... for part in first], sizes])
+
+    def changes(self) -> list[Any]:
         changes = []
         for place, (holder, before) in enumerate(self._before):
             now = _parts(holder) or []
             if _is_same(before, now) or self._places[id(holder)] != place:
                 continue
-            self._is_shared = self._is_shared or any(id(holder) in it._places for it in beside)
             # A growing list is not stored whole each time.
             kept = len(before) if isinstance(holder, list) and _is_same(before, now[: len(before)]) else 0
             # A holder that has only moved stays the same object, as the caller may have it too.
             parts = [self._places.get(id(part), [part]) for part in now[kept:]]
             changes.append([place, kept, parts])
-        if not changes:
+        return changes
+
+    def apply(self, changes: list[Any]) -> None:
+        holders = [holder for holder, _ in self._before]
+        for place, kept, parts in changes:
+            _fill(holders[place], kept, [holders[it] if isinstance(it, int) else it[0] for it in parts])
+
+    def record(self, result: bytes, beside: list[Arguments], local_to: str | None) -> bytes:
+        """The result, with the changes if there are any. `beside` are those of steps on other threads."""
+        if not (changes := self.changes()):
             return result
+        changed = [id(self._before[place][0]) for place, _, _ in changes]
+        self.is_shared = self.is_shared or any(it in other._places for other in beside for it in changed)
         try:
-            if self._is_shared:
+            if self.is_shared:
                 raise UnstorableValue(_SHARED)
             stored = round_trip(changes, Any, "the change", "changes", local_to)[0]
             if len(stored) + len(result) > STORED.largest:
@@ -163,9 +178,7 @@ def repeat(recorded: Any, given: dict[str, Any] | None, sent: bytes, key: str) -
             f"an argument of the step {key!r} changed while it ran, and a replay cannot repeat that: "
             f"{changes}. Pass a copy and return what is new, under another key to run the step again"
         )
-    holders = [holder for holder, _ in Arguments(given)._before]
-    for place, kept, parts in changes:
-        _fill(holders[place], kept, [holders[it] if isinstance(it, int) else it[0] for it in parts])
+    Arguments(given).apply(changes)
     return recorded["value"]
 
 

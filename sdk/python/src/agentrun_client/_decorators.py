@@ -103,7 +103,8 @@ class _Definition:
         step = Step(key, encoded, self.function, args, kwargs, self.hint, options, self.probe)
         step.given = self.naming.counted(arguments)
         captures = self.naming.captures
-        step.holds = captures.snapshot(self.naming.instance(arguments))
+        instance = self.naming.instance(arguments)
+        step.holds, step.instance = captures.snapshot(instance), instance
         if captures.suffix:
             step.key, step.former_key = check_key(f"{key}/{captures.suffix}"), key
         return step

@@ -47,6 +47,9 @@ def record(work: Work, error: BaseException) -> tuple[dict[str, Any], dict[str, 
         note = work.turn and attempt.order.end(work.turn)
         more = in_order({"inner": inner[:64], **({"note": note} if note else {})}).encode()
         stored = b'{"python":%s,%s' % (stored, more[1:])
+    if stored and work.has_run and (changes := work.with_changes(b"null")) != b"null":
+        stored = b'{"changes":%s,%s' % (changes, stored[1:])
+        stored = stored if len(stored) <= _stored_errors.LARGEST else None
     code = error.code if isinstance(error, SystemExit) else None
     fields = {
         "interrupted": bool(attempt.closing or (cancelled and attempt.stopped)) or None,
@@ -55,7 +58,13 @@ def record(work: Work, error: BaseException) -> tuple[dict[str, Any], dict[str, 
     return fields, {"error": stored or b"{}"}
 
 
-async def replay(link: Link, work: Work, failed: Any, begin_with: Callable[..., bytes]) -> None:
+async def replay(
+    link: Link,
+    work: Work,
+    failed: Any,
+    begin_with: Callable[..., bytes],
+    repeat_changes: Callable[[Any], object],
+) -> None:
     """Raises the failure that `begin` has answered with. Returns if it cannot be made again."""
 
     async def escalate(through: Link) -> NoReturn:
@@ -84,6 +93,7 @@ async def replay(link: Link, work: Work, failed: Any, begin_with: Callable[..., 
         return
     error = StepFailed(failed["message"]) if error is None else error
     await link.attempt.order.hold(link, stored.get("note"))
+    repeat_changes(stored.get("changes"))
     ids = [failed["id"], *stored.get("inner", ())]
     link.attempt.causes.note_failure(error, ids, work.key, work.failures_before, replayed=True)
     raise Carried(error) if isinstance(error, StopIteration) else error

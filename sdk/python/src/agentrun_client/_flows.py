@@ -31,6 +31,9 @@ class Flow:
     parent: Flow | None
     # How many steps had failed when it was started.
     born: int
+    # Whether it was started within a step or a graph's task, and by one that was being cancelled.
+    is_inside: bool = False
+    is_unwinding: bool = False
 
     def line(self) -> Iterator[Flow]:
         """Itself, and then its ancestors."""
@@ -41,8 +44,8 @@ class Flow:
 
 
 class Flows:
-    def __init__(self, count_failures: Callable[[], int]) -> None:
-        self._count_failures = count_failures
+    def __init__(self, count_failures: Callable[[], int], is_inside: Callable[[], bool]) -> None:
+        self._count_failures, self._is_inside = count_failures, is_inside
         # The main thread and the task that runs `main` are one flow.
         self.main = Flow(None, 0)
         self._known: weakref.WeakKeyDictionary[object, Flow] = weakref.WeakKeyDictionary()
@@ -64,7 +67,18 @@ class Flows:
     def note_started(self, runner: object) -> None:
         # A subclass's hash may need attributes that are not set yet.
         with contextlib.suppress(TypeError, AttributeError):
-            self._known.setdefault(runner, Flow(self.current(), self._count_failures()))
+            parent = self.current()
+            flow = Flow(parent, self._count_failures(), parent.is_inside or self._is_inside())
+            flow.is_unwinding = parent.is_unwinding or _is_cancelled()
+            self._known.setdefault(runner, flow)
+
+    def is_inside(self) -> bool:
+        """Whether the caller works for a step or a graph's task, which a later attempt may skip."""
+        return self._is_inside() or self.current().is_inside
+
+    def is_unwinding(self) -> bool:
+        """Whether the caller cleans up after a cancellation."""
+        return _is_cancelled() or self.current().is_unwinding
 
     def adopt_all(self) -> None:
         """Those whose start was not seen, as under another event loop, count as the main flow's."""
@@ -117,6 +131,10 @@ def task_or_thread() -> Any:
         return (asyncio and asyncio.current_task()) or threading.current_thread()
     except RuntimeError:
         return threading.current_thread()
+
+
+def _is_cancelled() -> bool:
+    return type(sys.exc_info()[1]).__name__ == "CancelledError"
 
 
 def _tasks() -> set[object]:

@@ -17,13 +17,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
+from ._flows import Flow, pool_job
 from ._http import request
 
 if TYPE_CHECKING:
     from ._attempt import Link
 
 # `unheld` is for a step that has returned, or that is really running and so must not be waited for.
-Event = tuple[Literal["called", "unheld", "returned"], str]
+# A step's caller has `moved on` once it has dealt with the result: its job is done, or it calls another step.
+Event = tuple[Literal["called", "unheld", "returned", "moved on"], str]
 
 # How much longer than the first time a replayed step waits for a timeout.
 LEEWAY = 5.0
@@ -34,6 +36,8 @@ HEARTBEAT_EVERY = 1.0
 # a step that replays. After a few of those the wait is short.
 _CALLED_WITHIN, _CALLED_SOON, _MOST_MISSES = 1.0, 0.05, 3
 _RETURNS_WITHIN = 30.0
+# How long a thread may take to move on, when its step has run and when it has been replayed.
+_MOVES_ON_WITHIN, _MOVES_ON_AGAIN_WITHIN = 0.02, 0.05
 # The first few steps to end get a head start each, in which the program can see that they have.
 _LEADERS, _THREADS_HEAD_START, _TASKS_HEAD_START = 8, 0.01, 0.001
 # The runtime's limit.
@@ -47,23 +51,31 @@ class Turn:
     key: str
     # The step and the graph's task around it. Only steps from one place can be in a race.
     place: tuple[str | None, str | None]
-    is_main: bool
+    flow: Flow
     began: float
     # How many steps have ended before it, each while the next was running. None until it has ended.
     rank: int | None = None
     ended: float = 0.0
+    # Whether others were running when it ended.
+    had_company: bool = False
+
+    @property
+    def is_main(self) -> bool:
+        return self.flow.parent is None
 
 
 class Order:
     def __init__(self) -> None:
         self._began = time.monotonic()
         self._lock = threading.RLock()
-        self._happened: set[Event] = set()
+        self._happened: dict[Event, float] = {}
+        # Has the key of the last step that each thread has called.
+        self._thread = threading.local()
         self._waiting: dict[Event, list[Callable[[], object]]] = {}
         self._running: set[Turn] = set()
         self._last_ended: dict[tuple[str | None, str | None], Turn] = {}
         self._last_main: Turn | None = None
-        self._misses = 0
+        self._misses = self._replays = 0
         # False once the main flow may skip what it did before, as when it goes on from a checkpoint.
         self.main_repeats_itself = True
 
@@ -72,9 +84,11 @@ class Order:
         now = time.monotonic()
         return round(min(now - self._began, now - since + _LONGEST_TIMEOUT), 3)
 
-    def enter(self, key: str, place: tuple[str | None, str | None], *, is_main: bool) -> Turn:
-        turn = Turn(key, place, is_main, time.monotonic())
-        if not is_main:
+    def enter(self, key: str, place: tuple[str | None, str | None], flow: Flow) -> Turn:
+        turn = Turn(key, place, flow, time.monotonic())
+        if not turn.is_main:
+            if last := vars(self._thread).pop("key", None):
+                self._announce(("moved on", last))
             self._running.add(turn)
         elif place == (None, None):
             self._last_main = turn
@@ -84,10 +98,17 @@ class Order:
     def runs(self, turn: Turn) -> None:
         self._announce(("unheld", turn.key))
 
-    def leave(self, turn: Turn) -> None:
+    def leave(self, turn: Turn, *, blocks: bool) -> None:
         self.end(turn)
-        self._announce(("unheld", turn.key))
+        if blocks and not turn.is_main:
+            self._thread.key = turn.key
+            if when_done := getattr(pool_job(), "add_done_callback", None):
+                when_done(lambda _: self._announce(("moved on", turn.key)))
+        elif not turn.is_main:
+            # A task goes on before any other can.
+            self._announce(("moved on", turn.key))
         self._announce(("returned", turn.key))
+        self._announce(("unheld", turn.key))
 
     def rivals(self, turn: Turn) -> dict[str, Any] | None:
         """The `outruns` of an effect: the steps that the main flow has not waited for."""
@@ -105,15 +126,20 @@ class Order:
             if turn.rank is not None:
                 return None
             before, main = self._last_ended.get(turn.place), self._last_main
-            turn.rank, turn.ended, self._last_ended[turn.place] = 0, time.monotonic(), turn
+            turn.rank, turn.ended = 0, time.monotonic()
+            if turn.is_main:
+                return None
             self._running.discard(turn)
+            self._last_ended[turn.place], turn.had_company = turn, bool(self._running)
         note: dict[str, Any] = {}
-        if turn.is_main:
-            return None
-        if before and before.ended > turn.began and before.key != turn.key:
-            turn.rank = (before.rank or 0) + 1
-            lead = min(turn.ended - before.ended, _THREADS_HEAD_START) if turn.rank <= _LEADERS else 0
-            note["follows"] = {"key": before.key, "by": round(lead, 4)}
+        if before and before.flow is not turn.flow and before.key != turn.key:
+            if before.ended > turn.began:
+                turn.rank = (before.rank or 0) + 1
+            # One that began later may be called sooner in a replay, where earlier steps take no time.
+            if turn.rank or before.rank or before.had_company:
+                is_leader = 0 < turn.rank <= _LEADERS
+                lead = min(turn.ended - before.ended, _THREADS_HEAD_START) if is_leader else 0
+                note["follows"] = {"key": before.key, "by": round(lead, 4)}
         if main and main.began > turn.began and main.place == turn.place and main.key != turn.key:
             note["outrunBy"] = {"key": main.key, "within": self.longest_timeout(turn.began)}
         return note or None
@@ -122,19 +148,29 @@ class Order:
         """For a step that has just been recorded, whose reply may have overtaken an earlier one's."""
         if note and "follows" in note:
             await self._until(link, ("returned", note["follows"]["key"]), LEEWAY)
+            await self._let_move_on(link, note["follows"]["key"], _MOVES_ON_WITHIN)
+
+    async def _let_move_on(self, link: Link, key: str, patience: float) -> None:
+        if (left := self._happened.get(("returned", key), 0) + patience - time.monotonic()) > 0:
+            await self._until(link, ("moved on", key), left)
 
     async def hold(self, link: Link, note: object) -> None:
         """For a replay. Another client's note means nothing here, and the main flow races nobody."""
+        self._replays += 1
         if not isinstance(note, dict) or link.attempt.causes.flows.in_main():
             return
         if (main := note.get("outrunBy")) and self.main_repeats_itself:
             await self._let_main_pass(link, main["key"], main["within"] + LEEWAY)
         if before := note.get("follows"):
             patience = _CALLED_WITHIN if self._misses < _MOST_MISSES else _CALLED_SOON
-            if not await self._until(link, ("called", before["key"]), patience):
-                self._misses += 1
-                return
+            replays = self._replays
+            while not await self._until(link, ("called", before["key"]), patience):
+                # A slow step waits for all the quick ones that ran beside it.
+                if replays == (replays := self._replays):
+                    self._misses += 1
+                    return
             await self._until(link, ("unheld", before["key"]), _RETURNS_WITHIN)
+            await self._let_move_on(link, before["key"], _MOVES_ON_AGAIN_WITHIN)
             if lead := before["by"]:
                 await link.transport.sleep(lead if link.transport.blocks else _TASKS_HEAD_START)
 
@@ -153,7 +189,7 @@ class Order:
 
     def _announce(self, event: Event) -> None:
         with self._lock:
-            self._happened.add(event)
+            self._happened[event] = time.monotonic()
             waiting = self._waiting.pop(event, ())
         for wake in waiting:
             wake()

@@ -6,14 +6,13 @@ import contextlib
 import inspect
 import re
 import sys
-import threading
 import typing
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import quote
 
-from . import _captured, _changes, _classes, _exit, _failures
+from . import _attributes, _captured, _changes, _classes, _exit, _failures, _marks
 from ._attempt import Link, Work, enclosing, place
 from ._captured import Snapshot
 from ._classify import classify
@@ -63,6 +62,9 @@ class Step:
     has_result: bool = False
     # The arguments that `input` was made from.
     given: dict[str, Any] = field(default_factory=dict)
+    # A method's instance, if it is no input, and whether this process has made the same call before.
+    instance: object = None
+    is_repeat: bool = False
 
     @property
     def owner(self) -> str:
@@ -72,7 +74,7 @@ class Step:
 async def perform(link: Link, step: Step) -> Any:
     if "effect" not in step.options and any(outer.probing for outer in enclosing()):
         # A recorded "not found" would answer every later probe too, and have the effect repeated.
-        return (await _execute(link, step, _changes.Arguments({}), probing=False))[1]
+        return (await _execute(link, step, Work(link, step.key), probing=False))[1]
     attempt = link.attempt
     step.background, went_on = attempt.causes.before_step(step.key, is_effect="effect" in step.options)
     if attempt.retries_due:
@@ -82,10 +84,11 @@ async def perform(link: Link, step: Step) -> Any:
     if step.former_key and attempt.heirs.setdefault(step.former_key, step.key) != step.key:
         step.former_key = None
     claim = (step.key, hash(step.input)) if step.holds else None
+    step.is_repeat = claim in attempt.owners
     first = attempt.owners.setdefault(claim, step.holds) if claim else step.holds
     if first is not step.holds and (name := _captured.first_difference(first, step.holds)):
         raise _clash(step, name)
-    turn = attempt.order.enter(step.key, place(), is_main=attempt.causes.flows.in_main())
+    turn = attempt.order.enter(step.key, place(), attempt.causes.flows.current())
     if "effect" in step.options:
         step.background = {**step.background, "outruns": attempt.order.rivals(turn)}
     try:
@@ -99,7 +102,7 @@ async def perform(link: Link, step: Step) -> Any:
             went_on()
         raise
     finally:
-        attempt.order.leave(turn)
+        attempt.order.leave(turn, blocks=link.transport.blocks)
     went_on()
     _mention_repeats(link, step)
     return result
@@ -156,22 +159,26 @@ async def _replay_or_run(link: Link, step: Step, turn: Turn) -> Any:
 
 
 async def _replayed(link: Link, step: Step, recorded: Any, *, has_run: bool = False) -> Any:
-    """A step that has run, and lost to another run of itself, has already changed its arguments."""
     attempt, note = link.attempt, recorded.get("note")
-    # An agent that goes on from a checkpoint has skipped the call that this one would have clashed with.
-    if step.holds and attempt.has_read_checkpoint and isinstance(note, dict) and "self" in note:
-        pair = note["self"], _captured.mark_of(step.holds)
-        if pair not in attempt.no_twins and _captured.belongs_to_twin(note["self"], step.holds):
-            raise _clash(step, "self")
-        attempt.no_twins.add(pair)
+    if step.holds and (name := attempt.marks.difference(note, step.holds)):
+        raise _clash(step, name)
     await attempt.order.hold(link, note)
-    result = _changes.repeat(recorded["result"], None if has_run else step.given, step.input, step.key)
+    result = _repeat_changes(link, step, recorded["result"], has_run=has_run)
     return decode(result, step.hint, step.owner, "result")
+
+
+def _repeat_changes(link: Link, step: Step, recorded: Any, *, has_run: bool = False) -> Any:
+    """Returns the bare result. A step that has run, and lost to another run of itself, has made them."""
+    recorded, of_instance = _attributes.unwrap(recorded)
+    result = _changes.repeat(recorded, None if has_run else step.given, step.input, step.key)
+    if of_instance and step.instance is not None and not (has_run or step.is_repeat):
+        _attributes.repeat(of_instance, step.instance, step.key, link.attempt.warned_of)
+    return result
 
 
 async def _until_settled(link: Link, step: Step, work: Work, turn: Turn) -> Any:
     declined: dict[str, str] = {}
-    has_run, work.arguments = False, _changes.Arguments(step.given)
+    work.arguments = _changes.Arguments(step.given)
     while True:
         begun, declined = await _begin(link, step, work, declined), {}
         if begun["action"] == "run" and step.former_key and not link.attempt.is_first:
@@ -179,14 +186,20 @@ async def _until_settled(link: Link, step: Step, work: Work, turn: Turn) -> Any:
         action = begun["action"]
         if action == "failed":
             work.replayed = True
-            await _failures.replay(link, work, begun, lambda **more: _begin_request(step, work, more))
+            await _failures.replay(
+                link,
+                work,
+                begun,
+                lambda **more: _begin_request(step, work, more),
+                lambda changes: _repeat_changes(link, step, changes),
+            )
             work.replayed, declined = False, {"cannotReplay": begun["id"]}
             continue
         if action == "replay":
             work.replayed = True
             if not step.options:
                 await link.attempt.ahead.refill(lambda: _recorded_after(link, step.key))
-            return await _replayed(link, step, begun, has_run=has_run)
+            return await _replayed(link, step, begun, has_run=work.has_run)
         link.attempt.ahead.drop()
         if action == "stop":
             await link.stop(begun.get("message"))
@@ -203,8 +216,8 @@ async def _until_settled(link: Link, step: Step, work: Work, turn: Turn) -> Any:
         try:
             link.attempt.going_on()
             link.attempt.order.runs(turn)
-            has_run = True
-            encoded, result = await _execute(link, step, work.arguments, probing)
+            work.has_run = True
+            encoded, result = await _execute(link, step, work, probing)
             step.has_result = True
             # It was unfinished when an earlier attempt went on to an effect, and must not end sooner now.
             if "outrunBy" in begun:
@@ -300,11 +313,12 @@ async def _begin(link: Link, step: Step, work: Work, more: dict[str, str]) -> An
         raise
 
 
-async def _execute(link: Link, step: Step, arguments: _changes.Arguments, probing: bool) -> tuple[bytes, Any]:
+async def _execute(link: Link, step: Step, work: Work, probing: bool) -> tuple[bytes, Any]:
     function = step.probe if probing and step.probe else step.function
-    arguments.start()
+    work.arguments.start()
+    work.attributes = None if step.instance is None else _attributes.Attributes(step.instance)
     try:
-        value = await _call(link, step, function, arguments, probing)
+        value = await _call(link, step, function, work, probing)
     except BaseException as error:
         _refuse_to_pass(link, step, error)
         raise
@@ -312,15 +326,10 @@ async def _execute(link: Link, step: Step, arguments: _changes.Arguments, probin
         raise ValueError(f"the probe returned {value}; it must return the result or raise NotApplied")
     local_to = f"{_classes.module_of(function)}:{getattr(function, '__qualname__', '')}"
     encoded, result = round_trip(value, step.hint, step.owner, "result", local_to)
-    thread, around = threading.get_ident(), set(enclosing())
-    others = link.attempt.under_way.copy() - around
-    beside = [work.arguments for work in others if work.thread != thread]
-    return arguments.record(encoded, beside, local_to), result
+    return work.with_changes(encoded, local_to), result
 
 
-async def _call(
-    link: Link, step: Step, function: Callable[..., Any], arguments: _changes.Arguments, probing: bool
-) -> Any:
+async def _call(link: Link, step: Step, function: Callable[..., Any], work: Work, probing: bool) -> Any:
     if probing and not link.transport.blocks and not is_async(function):
         import asyncio
 
@@ -332,7 +341,7 @@ async def _call(
             raise Carried(error) from None
     if type(value) not in (str, dict, list) and inspect.isawaitable(value):
         if not link.transport.blocks:
-            value = await arguments.watch(value)
+            value = await work.arguments.watch(work.attributes.watch(value) if work.attributes else value)
         elif probing:
             value = _await_elsewhere(value)
         else:
@@ -390,8 +399,8 @@ async def _complete(link: Link, step: Step, work: Work, token: str, result: byte
     # An older runtime gives no id, and takes no note.
     if work.id:
         note = order.end(work.turn) if work.turn else None
-        if mark := _captured.mark_of(step.holds):
-            note = {**(note or {}), "self": mark}
+        if step.holds and (mark := link.attempt.marks.make(step.holds)):
+            note = {**(note or {}), _marks.FIELD: mark}
     try:
         reply = await _report(link, "/v1/steps/complete", {"token": token, "note": note}, work, result=result)
         await order.keep_place(link, note)

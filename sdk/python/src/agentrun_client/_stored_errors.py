@@ -22,7 +22,7 @@ from ._json import in_order, loads
 from ._stand_ins import Headers, probing, stand_in
 
 # The runtime's limit.
-_LARGEST = 1 << 20
+LARGEST = 1 << 20
 _DEEPEST = 8
 _MOST_PARTS = 2000
 _LONGEST_REPR = 200
@@ -49,7 +49,7 @@ def store(error: BaseException) -> bytes | None:
             text = in_order(_Writer(str(error)).error(error, 0)).encode()
     except Exception:
         return None
-    return text if len(text) <= _LARGEST else None
+    return text if len(text) <= LARGEST else None
 
 
 def rebuild(stored: Any, diverge: Callable[[str], NoReturn], *, exact: bool = True) -> BaseException:
@@ -224,7 +224,15 @@ def _error_class(name: str) -> type[BaseException] | None:
 
 
 def _lookalike(stored: Any) -> type[BaseException]:
-    """A class with the stored one's name and message, under the nearest of its bases that is defined."""
+    """A class with the stored one's name and message, under the nearest of its bases that is defined.
+
+    Once a handler has imported the real class, `isinstance` finds that through `__class__`.
+    """
     module, _, name = stored["error"][0].partition(":")
     base = next(filter(None, map(_error_class, stored["error"])), Exception)
-    return type(name.rpartition(".")[2], (base,), {"__module__": module, "__str__": lambda _: stored["text"]})
+    members = {
+        "__module__": module,
+        "__str__": lambda _: stored["text"],
+        "__class__": property(lambda error: _error_class(stored["error"][0]) or type(error)),
+    }
+    return type(name.rpartition(".")[2], (base,), members)

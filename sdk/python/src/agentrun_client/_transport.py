@@ -148,6 +148,17 @@ class Asyncio(Transport):
             timer.cancel()
 
 
+async def uncancelled(work: Coroutine[Any, Any, T]) -> T:
+    """For a caller that raises its cancellation afterwards. Until then, anyio cancels all its awaits."""
+    import asyncio
+
+    task = asyncio.ensure_future(work)
+    while not task.done():
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.wait([task])
+    return task.result()
+
+
 def _hang_up(connection: socket.socket) -> None:
     with contextlib.suppress(OSError):
         connection.shutdown(socket.SHUT_RDWR)

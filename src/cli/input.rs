@@ -1,0 +1,181 @@
+//! A step's standard input. A replay must take as much of it as the command did: left unread, it would go
+//! to the script's next command, or break the pipe of its writer.
+
+use std::{
+    fs::{self, File},
+    io::{self, Read, Seek, Write, stdin},
+    os::{fd::AsFd, unix::process::parent_id},
+    process::{ChildStdin, Stdio},
+    sync::{Arc, OnceLock},
+};
+
+use rustix::{
+    event::{PollFd, PollFlags, Timespec, poll},
+    io::ioctl_fionread,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::ambient::Id;
+
+/// What a command has read. Part of the stored format.
+#[derive(Clone, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Consumed {
+    /// All of it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub read_input: bool,
+    /// Or just so much.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub read_bytes: Option<u64>,
+    /// The length and the digest of what came through a pipe of its own.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub piped: Option<(u64, Id)>,
+}
+
+/// Standard input just before a command starts.
+pub enum Input {
+    /// As in `list | agentrun step ...`. Nobody else reads it, so it is passed through this process.
+    OwnPipe(Arc<OnceLock<(u64, Id)>>),
+    /// The script's. It may end while a command runs that never reads it, so it counts only if it had bytes.
+    Shared {
+        had_bytes: bool,
+        mark: Option<Mark>,
+    },
+    Absent,
+}
+
+#[derive(Clone, Copy)]
+pub enum Mark {
+    Offset(u64),
+    /// What is left in a pipe whose writer has ended.
+    Left(u64),
+}
+
+impl Input {
+    pub fn inspect() -> Self {
+        if is_own_pipe() {
+            return Self::OwnPipe(Arc::default());
+        }
+        Self::Shared { had_bytes: waiting() > 0, mark: Mark::now() }
+    }
+
+    pub fn stdio(&self) -> Stdio {
+        match self {
+            Self::OwnPipe(_) => Stdio::piped(),
+            Self::Shared { .. } => Stdio::inherit(),
+            Self::Absent => Stdio::null(),
+        }
+    }
+
+    pub fn pass_on(&self, to: Option<ChildStdin>) {
+        let (Self::OwnPipe(whole), Some(to)) = (self, to) else { return };
+        let (whole, mut to) = (whole.clone(), Digesting::new(to));
+        // `to` is closed only after this is set, so a command that has read it all cannot exit before.
+        std::thread::spawn(move || {
+            if let Ok(len) = io::copy(&mut stdin(), &mut to) {
+                let _ = whole.set((len, to.digest()));
+            }
+        });
+    }
+
+    /// For a command that has exited.
+    pub fn consumed(&self) -> Consumed {
+        match self {
+            Self::OwnPipe(whole) => {
+                Consumed { read_input: whole.get().is_some(), read_bytes: None, piped: whole.get().copied() }
+            }
+            Self::Shared { had_bytes: true, .. } if has_ended() => {
+                Consumed { read_input: true, ..Consumed::default() }
+            }
+            Self::Shared { mark, .. } => {
+                let taken = match (*mark, Mark::now()) {
+                    (Some(Mark::Offset(before)), Some(Mark::Offset(now))) => now.saturating_sub(before),
+                    (Some(Mark::Left(before)), Some(Mark::Left(now))) => before.saturating_sub(now),
+                    _ => 0,
+                };
+                Consumed { read_bytes: Some(taken).filter(|taken| *taken > 0), ..Consumed::default() }
+            }
+            Self::Absent => Consumed::default(),
+        }
+    }
+}
+
+impl Mark {
+    fn now() -> Option<Self> {
+        let offset = unbuffered().and_then(|mut input| input.stream_position()).ok();
+        offset.map(Self::Offset).or_else(|| events().contains(PollFlags::HUP).then(|| Self::Left(waiting())))
+    }
+}
+
+impl Consumed {
+    /// Takes the same from the input. Returns whether that goes on where the command's was cut off.
+    pub fn repeat(&self) -> io::Result<bool> {
+        if let Some(len) = self.read_bytes {
+            return io::copy(&mut unbuffered()?.take(len), &mut io::sink()).map(|_| false);
+        } else if !self.read_input {
+            return Ok(false);
+        }
+        let (len, digest) = self.piped.unzip();
+        let mut start = Digesting::new(io::sink());
+        io::copy(&mut stdin().take(len.unwrap_or(0)), &mut start)?;
+        let rest = io::copy(&mut stdin(), &mut io::sink())?;
+        Ok(rest > 0 && Some(start.digest()) == digest)
+    }
+}
+
+struct Digesting<W> {
+    to: W,
+    hasher: blake3::Hasher,
+}
+
+impl<W> Digesting<W> {
+    fn new(to: W) -> Self {
+        Self { to, hasher: blake3::Hasher::new() }
+    }
+
+    fn digest(&self) -> Id {
+        Id::digest(&[self.hasher.finalize().as_bytes()])
+    }
+}
+
+impl<W: Write> Write for Digesting<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let len = self.to.write(bytes)?;
+        self.hasher.update(&bytes[..len]);
+        Ok(len)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.to.flush()
+    }
+}
+
+/// Whether it is a pipe that the parent does not have open. That takes Linux's /proc to tell.
+fn is_own_pipe() -> bool {
+    let (Ok(own), Ok(parents)) =
+        (fs::read_link("/proc/self/fd/0"), fs::read_dir(format!("/proc/{}/fd", parent_id())))
+    else {
+        return false;
+    };
+    own.to_string_lossy().starts_with("pipe:")
+        && parents.flatten().filter_map(|open| fs::read_link(open.path()).ok()).all(|open| open != own)
+}
+
+/// `stdin()` reads ahead.
+fn unbuffered() -> io::Result<File> {
+    stdin().as_fd().try_clone_to_owned().map(File::from)
+}
+
+fn waiting() -> u64 {
+    ioctl_fionread(stdin()).unwrap_or(0)
+}
+
+fn events() -> PollFlags {
+    let input = stdin();
+    let mut polled = [PollFd::new(&input, PollFlags::IN)];
+    poll(&mut polled, Some(&Timespec::default())).map_or(PollFlags::empty(), |_| polled[0].revents())
+}
+
+fn has_ended() -> bool {
+    !events().is_empty() && waiting() == 0
+}
