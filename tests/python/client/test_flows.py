@@ -55,12 +55,12 @@ def test_a_compensation_by_a_worker_stops_the_run_once_a_retry_has_left_it_out(l
         from multiprocessing.pool import ThreadPool
 
         def main():
-            with ThreadPool(2) as pool:
+            with ThreadPool(1) as pool, ThreadPool(1) as undoer:
                 pool.apply(do, ["flight"])
                 try:
                     return pool.apply(agentrun.call, ["hotel", flaky, "hotel"])
                 except ValueError:
-                    pool.apply(do, ["cancel"])
+                    undoer.apply(do, ["cancel"])
                     raise
     """
     assert run(local, body).code == ESCALATED

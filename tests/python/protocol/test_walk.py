@@ -165,6 +165,7 @@ def caught(runtime):
     begin(runtime, "stop", **card, diverged=failed["id"])
     runtime.next_attempt("resolve", "card", "--applied")
     assert runtime.call("beginStep", card)["upheld"]
+    begin(runtime, "replay", key="wallet", effect="once")
 
 
 def completion(runtime):

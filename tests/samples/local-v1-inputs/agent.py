@@ -21,12 +21,12 @@ def book(name):
 
 def main():
     read = subprocess.check_output(SCRIPT, shell=True, text=True).split()
-    with ThreadPool(1) as pool:
+    with ThreadPool(1) as pool, ThreadPool(1) as undoer:
         pool.apply(book, ["flight"])
         try:
             pool.apply(book, ["hotel"])
         except agentrun.NotApplied:
-            pool.apply(book, ["cancel"])
+            undoer.apply(book, ["cancel"])
             raise
     return read
 
