@@ -842,6 +842,9 @@ components:
       properties:
         action: {type: string, enum: [replay]}
         note: {description: "The note that came with the result, if any did."}
+        afterFailure:
+          type: boolean
+          description: It has a note, and was recorded after a failure with an `exitCode` whose step runs again.
         result: {description: "The result as it was sent, byte for byte."}
     RunStep:
       description: Do the work, then call `completeStep` or `failStep`.

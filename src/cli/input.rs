@@ -107,19 +107,31 @@ impl Mark {
     }
 }
 
+/// How a replay's input compares with the command's, as far as that is known.
+#[derive(PartialEq)]
+pub enum Piped {
+    Same,
+    Longer,
+    Other,
+}
+
 impl Consumed {
-    /// Takes the same from the input. Returns whether that goes on where the command's was cut off.
-    pub fn repeat(&self) -> io::Result<bool> {
+    /// Takes the same from the input.
+    pub fn repeat(&self) -> io::Result<Piped> {
         if let Some(len) = self.read_bytes {
-            return io::copy(&mut unbuffered()?.take(len), &mut io::sink()).map(|_| false);
+            return io::copy(&mut unbuffered()?.take(len), &mut io::sink()).map(|_| Piped::Same);
         } else if !self.read_input {
-            return Ok(false);
+            return Ok(Piped::Same);
         }
         let (len, digest) = self.piped.unzip();
         let mut start = Digesting::new(io::sink());
         io::copy(&mut stdin().take(len.unwrap_or(0)), &mut start)?;
         let rest = io::copy(&mut stdin(), &mut io::sink())?;
-        Ok(rest > 0 && Some(start.digest()) == digest)
+        Ok(match digest {
+            Some(digest) if digest != start.digest() => Piped::Other,
+            Some(_) if rest > 0 => Piped::Longer,
+            _ => Piped::Same,
+        })
     }
 }
 

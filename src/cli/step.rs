@@ -15,7 +15,7 @@ use super::{
     capture::{self, Exited},
     client::{Client, Usage, json, print, unless_stopped},
     failure::{self, Failed, Watch},
-    input::{Consumed, Input},
+    input::{Consumed, Input, Piped},
     output, streams,
 };
 use crate::ambient::Id;
@@ -84,6 +84,8 @@ struct Begun<'a> {
     #[serde(default)]
     id: String,
     watch_port: Option<u16>,
+    #[serde(default)]
+    after_failure: bool,
 }
 
 /// What is recorded beside a result. Part of the stored format.
@@ -257,7 +259,9 @@ impl Step {
                 self.key
             );
         }
-        if then.consumed.repeat()? && then.attempt != now.attempt {
+        let piped = then.consumed.repeat()?;
+        let is_suspect = piped == Piped::Longer || (piped == Piped::Other && begun.after_failure);
+        if is_suspect && then.attempt != now.attempt {
             self.stop_if_cut_off(client)?;
         }
         let output = output::decode(begun.result.unwrap_or(RawValue::NULL));
@@ -265,14 +269,14 @@ impl Step {
         if then.appended_at.is_some_and(is_there) { Ok(()) } else { print(&output) }
     }
 
-    /// For an input that has grown. After a failed attempt, its writer has most likely failed halfway.
+    /// For an input that differs. After a failed attempt, its writer has most likely failed halfway.
     fn stop_if_cut_off(&self, client: &Client) -> anyhow::Result<()> {
         let run: serde_json::Value = serde_json::from_slice(&client.get("/v1/run?state=false")?)?;
         if !matches!(run["resume"]["reason"].as_str(), Some("Error" | "Transient")) {
             return Ok(());
         }
         let message = format!(
-            "the step {:?} was recorded for only the start of what is now piped into it, as when the pipe's writer \
+            "the step {:?} was recorded for another input than is now piped into it, as when the pipe's writer \
              fails halfway. To run it on the whole, give it another key, or put its input in --input. A retry \
              keeps the recorded result",
             self.key

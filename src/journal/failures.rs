@@ -5,7 +5,10 @@
 //! after having paid by wallet. But a failure that ended its attempt must be tried again. This index
 //! tells the two apart, from the records alone. `docs/failures.md` states the rules for users.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::{
+    collections::{BTreeMap, HashMap, HashSet},
+    ops::Range,
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -177,6 +180,8 @@ pub struct Failures {
     /// The keys of effects that came after a failure which ended its attempt, each with that step's key.
     /// A later attempt that does not come by one shows that it was a compensation.
     pub revisits: BTreeMap<String, String>,
+    /// From each failure of a command that is to run again, to the end of its attempt.
+    after_retried_commands: Vec<Range<ValueId>>,
     last_attempt_failed: bool,
     /// A person has sent a Retry, and no attempt has made progress since.
     retried: bool,
@@ -209,6 +214,17 @@ impl Failures {
 
     pub fn sequel(&self, failure: &Failure) -> Sequel {
         self.work.after(failure)
+    }
+
+    /// A failure that the stopping of this attempt may have caused, and whose step the next would run again.
+    pub fn cut_short(&self, attempt: Attempt) -> Option<&Failure> {
+        let is_open = |it: &&Failure| it.attempt == attempt && it.interrupted && !it.overcome;
+        self.all().filter(is_open).filter(|it| self.sequel(it) < Sequel::Effect).min_by_key(|it| it.record)
+    }
+
+    /// Whether this was recorded after a command of its attempt had failed, which has been dropped to run again.
+    pub fn is_after_retried_command(&self, record: ValueId) -> bool {
+        self.after_retried_commands.iter().any(|range| range.contains(&record))
     }
 
     /// Whether a step has failed within the try with this id.
@@ -325,7 +341,14 @@ impl Failures {
                 self.current.verdict = Some(verdict.clone());
             }
             Record::Decided(decision) => self.decide(decision),
-            Record::Claim { ending: Some(ending), .. } if ending.attempt == attempt => self.end(ending),
+            Record::Claim { ending: Some(ending), .. } if ending.attempt == attempt => {
+                let commands = self.all().filter(|it| it.attempt == attempt && it.exit_code.is_some());
+                let commands: Vec<_> = commands.map(|it| (it.key.clone(), it.id, it.record)).collect();
+                self.end(ending);
+                let dropped = commands.iter().filter(|(key, id, _)| self.get(key, *id).is_none());
+                let first = dropped.map(|(.., record)| *record).min();
+                self.after_retried_commands.extend(first.map(|first| first..at));
+            }
             _ => {}
         }
     }

@@ -10,7 +10,7 @@ use kube::{
 };
 use serde_json::json;
 
-use super::{identity, lease_object, observe::Pass, pod, publish};
+use super::{files_container, identity, lease_object, observe::Pass, pod, publish};
 use crate::{
     access::API_UNAVAILABLE,
     api::{
@@ -209,6 +209,11 @@ impl Pass<'_> {
             Ok(pod) => {
                 tracing::info!(pod = name, "created the pod");
                 self.note_pod(&pod).await;
+                let workspace = self.run.spec.workspace.as_ref();
+                for note in workspace.map(|it| files_container::overlaps(&pod, it)).unwrap_or_default() {
+                    let event = Event::new(true, "WorkspaceOverlap", &note);
+                    publish::event(self.context, &self.run.object_ref(&()), event).await;
+                }
             }
             Err(error) if error.code() == Some(409) => {
                 let named = ListParams::default().fields(&format!("metadata.name={name}"));

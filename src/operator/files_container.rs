@@ -1,6 +1,9 @@
 //! Adds the container that saves and restores a workspace, and reads how its last save went.
 
+use std::path::Path;
+
 use k8s_openapi::api::core::v1::{Container, Pod, PodSpec, VolumeMount};
+use kube::ResourceExt;
 use serde_json::json;
 
 use super::{
@@ -8,7 +11,7 @@ use super::{
     settings::Runtime,
 };
 use crate::{
-    api::Workspace,
+    api::{Workspace, names::AGENT_ANNOTATION},
     handoff,
     journal::{Cause, EndReason},
     workspace::Exclusions,
@@ -91,6 +94,34 @@ pub fn add(
     // Last, so that what is saved replaces what the template's init containers have put there.
     spec.init_containers.get_or_insert_default().push(container);
     Ok(())
+}
+
+/// Says for each volume that overlaps the workspace what becomes of its files. Either layout may be meant.
+pub fn overlaps(pod: &Pod, workspace: &Workspace) -> Vec<String> {
+    let (Some(spec), Ok(excluded)) = (&pod.spec, Exclusions::new(&workspace.exclude)) else {
+        return Vec::new();
+    };
+    let agent = spec.containers.iter().filter(|it| Some(&it.name) == pod.annotations().get(AGENT_ANNOTATION));
+    let mounts: Vec<_> = agent.flat_map(|agent| agent.volume_mounts.iter().flatten()).collect();
+    let (root, is_added) = (Path::new(&workspace.path), mounts.iter().any(|mount| mount.name == VOLUME));
+    let explain = |mount: &&VolumeMount| {
+        let (name, path) = (&mount.name, Path::new(&mount.mount_path));
+        let mut volumes = spec.volumes.iter().flatten().filter(|volume| volume.name == *name);
+        let ends_with_pod = volumes.any(|volume| volume.empty_dir.is_some() || volume.ephemeral.is_some());
+        match path.strip_prefix(root) {
+            _ if path == root => None,
+            Ok(inside) if ends_with_pod && !inside.ancestors().any(|it| excluded.cover(it)) => Some(format!(
+                "the volume {name} is mounted inside the workspace, at {path:?}. Its files are not saved, and each \
+                 attempt starts without them. Remove the mount to have them saved, or add it to spec.workspace.exclude"
+            )),
+            Err(_) if is_added && root.starts_with(path) => Some(format!(
+                "the workspace hides what the volume {name} has at {root:?}. To use those files, mount the volume at \
+                 exactly that path too, with a subPath"
+            )),
+            _ => None,
+        }
+    };
+    mounts.iter().filter_map(explain).collect()
 }
 
 fn is_init(program: &str) -> bool {

@@ -102,7 +102,12 @@ pub fn input_digest(input: Option<&RawValue>) -> Result<Id, CallError> {
 }
 
 pub fn replay_reply(result: Bytes, note: Option<&String>) -> Reply {
-    vec![format!(r#"{{"action":"replay",{}"result":"#, replays::note_field(note)).into(), result, "}".into()]
+    replay_with(result, &replays::note_field(note))
+}
+
+/// Each of `fields` ends in a comma.
+fn replay_with(result: Bytes, fields: &str) -> Reply {
+    vec![format!(r#"{{"action":"replay",{fields}"result":"#).into(), result, "}".into()]
 }
 
 impl Begin<'_> {
@@ -256,8 +261,14 @@ impl Session {
     }
 
     async fn replay(&self, result: ValueId) -> Result<Reply, Halt> {
-        let note = self.writer.look(|history| history.notes.get(&result).cloned());
-        Ok(replay_reply(self.writer.read(result).await?, note.as_ref()))
+        let fields = self.writer.look(|history| {
+            let (note, is_after) =
+                (history.notes.get(&result), history.failures.is_after_retried_command(result));
+            // Only a client that keeps notes can tell whether the result depends on that command.
+            replays::note_field(note)
+                + if is_after && note.is_some() { r#""afterFailure":true,"# } else { "" }
+        });
+        Ok(replay_with(self.writer.read(result).await?, &fields))
     }
 
     /// Of two runs of one step at the same time, the first to complete is the one that is replayed.

@@ -57,6 +57,7 @@ impl Session {
                 CallError::BadRequest(format!("outputs cannot be shown in a status: {error}"))
             })?;
         }
+        self.refuse_if_cut_short()?;
         self.refuse_if_compensated().await?;
         self.conclude(Verdict::Complete { outputs: call.outputs.map(|outputs| outputs.get().to_owned()) })
             .await
@@ -88,6 +89,19 @@ impl Session {
             revisits,
         })
         .await
+    }
+
+    /// An agent that is being stopped may take that for its step's own failure, and finish on a fallback.
+    fn refuse_if_cut_short(&self) -> Result<(), CallError> {
+        let step = self.writer.look(|history| {
+            let is_open = self.is_draining() && history.head.ledger.verdict.is_none();
+            Some(history.failures.cut_short(self.assignment.attempt).filter(|_| is_open)?.key.clone())
+        });
+        step.map_or(Ok(()), |step| {
+            Err(CallError::Stopped(format!(
+                "the step {step:?} failed while this attempt was being stopped, so the next will run it again"
+            )))
+        })
     }
 
     /// An effect that the agent makes only if a step fails may have undone one that has been replayed since.

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Agent, Command, World, assert_mentions, cluster::client};
+use crate::support::{Agent, Command, Kind, World, assert_mentions, cluster::client};
 
 #[test]
 fn a_file_is_saved_and_restored_without_being_held_in_memory() {
@@ -87,4 +87,23 @@ fn a_writer_that_never_rests_is_paused_and_its_files_agree_after_a_crash() {
     let run = world.submit(&Agent::new(script).spec(json!({"workspace": {"path": "/repo"}})));
     let status = run.succeeded();
     assert!(matches!(status["outputs"]["apart"].as_i64(), Some(0 | 1)), "{}", status["outputs"]);
+}
+
+#[test]
+fn a_volume_inside_or_above_the_workspace_is_warned_of() {
+    let world = World::shared();
+    let mounts = ["/data", "/data/repo/out", "/data/repo/cache"]
+        .map(|path| json!({"name": path.rsplit('/').next(), "mountPath": path}));
+    let volumes = mounts.each_ref().map(|mount| json!({"name": mount["name"], "emptyDir": {}}));
+    let agent =
+        Agent::new("true").container(json!({"volumeMounts": mounts})).pod(json!({"volumes": volumes}));
+    let run = world.submit(&agent.spec(json!({"workspace": {"path": "/data/repo", "exclude": ["cache"]}})));
+    run.succeeded();
+    let events = world.list(Kind::Event, "").unwrap();
+    let warnings = events
+        .iter()
+        .filter(|it| it["reason"] == "WorkspaceOverlap" && it["involvedObject"]["name"] == run.name);
+    let said = warnings.map(|event| event["message"].to_string()).collect::<String>();
+    assert_mentions(&said, &["hides what the volume data has", "the volume out is mounted inside"]);
+    assert!(!said.contains("cache"), "{said}");
 }

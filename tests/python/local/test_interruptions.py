@@ -113,3 +113,18 @@ def test_a_waiting_run_outlasts_an_upgrade_of_the_binary(local, monkeypatch):
     installed.symlink_to(shutil.which(original))
     local.decide("approve")
     expect(started.wait(), 0)
+
+
+def test_a_fallback_that_only_the_interruption_led_to_does_not_complete_the_run(local):
+    best = (
+        "[ $AGENTRUN_ATTEMPT != 1 ] || { echo $$ >>hanging; until [ -e told ]; do sleep 0.02; done; exit 9; }"
+    )
+    agent = sh(f"""
+        (trap 'touch told; exit' TERM; touch listening; while :; do sleep 0.02 || true; done) &
+        trap '' TERM; until [ -e listening ]; do sleep 0.02; done
+        agentrun complete $(agentrun step best -- sh -c '{best}; echo 1' || agentrun step cheap -- echo 2)
+    """)
+    expect(
+        hanging(local, agent, *NO_BUDGET).kill(signal.SIGTERM), 143, "while this attempt was being stopped"
+    )
+    assert local.run(agent, *NO_BUDGET).outputs == 1

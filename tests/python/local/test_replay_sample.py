@@ -46,7 +46,7 @@ def test_the_stored_sample_with_read_input_and_an_effect_to_revisit_resumes(loca
     sample = ROOT / "tests/samples/local-v1-inputs"
     store = shutil.copytree(sample / "store", local.directory / "stored")
     agent, options = (sample / "agent.py").read_text(), ("--store", store, "--no-wait")
-    expect(local.run(agent, *options), ESCALATED, '"count" was recorded for only the start')
+    expect(local.run(agent, *options), ESCALATED, '"count" was recorded for another input')
     local.decide("retry")
     expect(local.run(agent, *options), ESCALATED, '"cancel" was made after "hotel" had failed')
     local.decide("retry")

@@ -60,11 +60,12 @@ def test_input_that_the_command_read_in_part_is_skipped_in_part(local, feed, cod
     assert local.lines("log") == ["alice", "bob"]
 
 
-def test_a_step_that_was_fed_by_a_writer_which_failed_halfway_stops_the_run(local):
+@pytest.mark.parametrize("between", ["", "sort -r |"])
+def test_a_step_that_was_fed_by_a_writer_which_failed_halfway_stops_the_run(local, between):
     writer = """agentrun step list -- sh -c 'echo alice; [ $AGENTRUN_ATTEMPT != 1 ] || exit 7; echo bob'"""
-    script = f"set -eo pipefail; {writer} | agentrun step count -- wc -l >>log"
+    script = f"set -eo pipefail; {writer} | {between} agentrun step count -- wc -l >>log"
     assert run(local, script).code == ESCALATED
-    assert '"count" was recorded for only the start' in local.status()["message"]
+    assert '"count" was recorded for another input' in local.status()["message"]
     local.decide("retry")
     assert (run(local, script).code, local.lines("log")) == (0, ["1", "1"])
 

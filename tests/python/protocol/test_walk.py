@@ -149,11 +149,11 @@ def caught(runtime):
     declined, down = runtime.call("beginStep", card), runtime.call("beginStep", {"key": "fetch"})
     failure = {"outcome": "notApplied", "error": {"code": 51}, "exitCode": 7, "interrupted": False}
     runtime.call("failStep", {"token": declined["token"], **failure})
-    runtime.call("failStep", {"token": down["token"], "error": {}})
+    runtime.call("failStep", {"token": down["token"], "error": {}, "exitCode": 2})
     wallet = begin(
         runtime, "run", key="wallet", effect="once", answers=[declined["id"]], follows=[declined["id"]]
     )
-    runtime.call("completeStep", {"token": wallet})
+    runtime.call("completeStep", {"token": wallet, "note": {}})
     causes = {"retry": [down["id"]], "compensated": [], "revisits": ["wallet"]}
     runtime.call("failAttempt", {"class": "transient", **causes})
     runtime.next_attempt()
