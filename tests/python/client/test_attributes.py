@@ -82,11 +82,25 @@ def test_a_change_that_another_task_may_have_made_is_warned_of_and_not_repeated(
     assert "self.history changed while the step" in capsys.readouterr().err
 
 
+def test_a_growing_dict_is_not_stored_whole_each_time():
+    bot = Bot()
+    bot.pages = {"first": "old text", "second": "replaced", "third": "old text"}
+    attributes = _attributes.Attributes(bot)
+    bot.pages.update(fourth="new", second="newer")
+    recorded = attributes.record(b"null", None)
+    assert b"old text" not in recorded
+
+    again = Bot()
+    again.pages = {"first": "old text", "second": "replaced", "third": "old text"}
+    _attributes.repeat(_attributes.unwrap(json.loads(recorded))[1], again, "fetch", set())
+    assert list(again.pages.items()) == list(bot.pages.items())
+
+
 def record():
     bot = Bot()
     attributes = _attributes.Attributes(bot)
     bot.change("a")
-    bot.headers["Accept"] = "text/plain"
+    bot.headers["Authorization"] = "hunter2, rotated"
     return attributes.record(b"2", None)
 
 

@@ -18,13 +18,13 @@ from ._captured import CREDENTIAL
 from ._changes import Arguments
 from ._decode import decode, round_trip
 from ._encode import EXACT, TAG
-from ._errors import UnstorableValue
+from ._errors import UnreadableValue, UnstorableValue
 from ._json import in_order, loads
 
 _FIELD = "self"
 # In each attribute, so that a large one does not slow every step.
 _MOST_HOLDERS = 1000
-_LARGEST = 16 << 20
+_LARGEST = 1 << 20
 # A whole JSON string, such as a field's name.
 _NAMES_A_CREDENTIAL = re.compile(
     rb'"[\w-]{0,40}(api[_-]?key|token|secret|password|authorization)"[\]:]', re.I
@@ -116,9 +116,12 @@ def repeat(entries: dict[str, Any], instance: object, key: str, warned_of: set[s
     for name, (before, after, changes) in entries.items():
         attribute = _Attribute(held, name)
         if changes is not None and _look(attribute) == before:
-            attribute.content.apply(decode(changes, Any, f"what the step {key!r} did to self.{name}", name))
-            held.update({name: attribute.box[0]}) if attribute.box else held.pop(name, None)
-        elif _look(attribute) != after and name not in warned_of:
+            # A class in it may be one that only the step imports.
+            with contextlib.suppress(UnreadableValue):
+                attribute.content.apply(decode(changes, Any, "", ""))
+                held.update({name: attribute.box[0]}) if attribute.box else held.pop(name, None)
+                continue
+        if _look(attribute) != after and name not in warned_of:
             warned_of.add(name)
             print(
                 f"agentrun: warning: self.{name} changed while the step {key!r} ran, and its replay cannot "

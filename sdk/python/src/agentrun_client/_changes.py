@@ -71,6 +71,18 @@ def _is_same(one: list[Any], other: list[Any]) -> bool:
     return len(one) == len(other) and all(map(operator.is_, one, other))
 
 
+def _difference(holder: object, before: list[Any], now: list[Any]) -> tuple[int, list[Any]]:
+    """How many parts stay, and those to add. A growing list or dict is not stored whole each time."""
+    if isinstance(holder, list) and _is_same(before, now[: len(before)]):
+        return len(before), now[len(before) :]
+    if isinstance(holder, dict) and _is_same(before[::2], now[: len(before) : 2]):
+        changed = (
+            at for at in range(0, len(now), 2) if at >= len(before) or now[at + 1] is not before[at + 1]
+        )
+        return len(before), [part for at in changed for part in now[at : at + 2]]
+    return 0, now
+
+
 class Arguments:
     """Those of one run of a step, as they were when it was called."""
 
@@ -131,10 +143,9 @@ class Arguments:
             now = _parts(holder) or []
             if _is_same(before, now) or self._places[id(holder)] != place:
                 continue
-            # A growing list is not stored whole each time.
-            kept = len(before) if isinstance(holder, list) and _is_same(before, now[: len(before)]) else 0
+            kept, new = _difference(holder, before, now)
             # A holder that has only moved stays the same object, as the caller may have it too.
-            parts = [self._places.get(id(part), [part]) for part in now[kept:]]
+            parts = [self._places.get(id(part), [part]) for part in new]
             changes.append([place, kept, parts])
         return changes
 
@@ -193,8 +204,10 @@ def _fill(holder: Any, kept: int, parts: list[Any]) -> None:
         holder.clear()
         holder.extend(parts)
     elif isinstance(holder, dict):
-        holder.clear()
-        holder.update(dict(pairs))
+        if not kept:
+            holder.clear()
+        for name, value in pairs:
+            holder[name] = value
     else:
         for name, value in pairs:
             if _classes.family(type(holder)) == "model" and getattr(holder, name, None) != value:
