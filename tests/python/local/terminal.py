@@ -15,7 +15,9 @@ class Terminal:
         self._unread = 0
         self._printed = b""
         streams = dict.fromkeys(["stdin", "stdout", "stderr"], theirs)
-        self.process = subprocess.Popen(["setsid", "--ctty", *command], **streams, **options)
+        # The tests may be running under nohup, which no program at a terminal is.
+        in_session = ["env", "--default-signal=HUP", "setsid", "--ctty", *command]
+        self.process = subprocess.Popen(in_session, **streams, **options)
         os.close(theirs)
 
     @property

@@ -121,7 +121,8 @@ def repeat(entries: dict[str, Any], instance: object, key: str, warned_of: set[s
                 attribute.content.apply(decode(changes, Any, "", ""))
                 held.update({name: attribute.box[0]}) if attribute.box else held.pop(name, None)
                 continue
-        if _look(attribute) != after and name not in warned_of:
+        # A replaced scalar leaves the outline as it was, which then cannot show that the change is there.
+        if (before == after or _look(attribute) != after) and name not in warned_of:
             warned_of.add(name)
             print(
                 f"agentrun: warning: self.{name} changed while the step {key!r} ran, and its replay cannot "
