@@ -1,45 +1,82 @@
-//! Runs long agent workflows on Kubernetes to their end. `docs/architecture.md` tells how.
+//! Runs long agent workflows on Kubernetes to their end.
 //!
-//! | Module | Job |
-//! |---|---|
-//! | [`api`] | The custom resources |
-//! | [`store`] | Object storage with create-if-absent |
-//! | [`journal`] | A run's append-only log in a store |
-//! | [`plan`] | Pure: from a run and what was observed to the next action and status |
-//! | [`enact`] | Carries out those of its actions that write the journal |
-//! | [`lease`] | Holding and timing Leases |
-//! | [`operator`] | Observes the cluster for `plan`, and carries out its actions |
-//! | [`runtime`] | The sidecar: serves the agent and writes the journal |
-//! | [`local`] | `plan` and `runtime` over a child process, with no cluster |
-//! | [`workspace`] | Saves and restores an agent's files, as the agent's user |
-//! | [`handoff`] | What the operator and the runtime tell each other; neither imports the other |
-//! | [`cli`] | The command line, and the verbs that agents call |
-//! | [`plugin`] | `kubectl agentrun`, and the server of its web view |
+//! [`api`] is the library to build on. It has the custom resources, with which a Rust program creates,
+//! watches and answers runs through `kube`. The other modules are the internals of `agentrun` and
+//! `kubectl agentrun`, and are public only for the project's own programs and tests.
 
-mod access;
-pub mod ambient;
-mod answer;
-pub mod api;
-mod blocking;
-mod buffer;
+// The modules are in layers, from the top. Each imports only from the layers below it, which
+// `hack/check-layers` enforces by reading this file. CONTRIBUTING.md has a map.
+
+// Layer: programs.
+#[doc(hidden)]
 pub mod cli;
-pub mod enact;
-#[cfg(any(test, feature = "fuzz"))]
-pub mod fuzz;
-pub mod handoff;
-pub mod journal;
-mod json_text;
-mod k8s;
-pub mod latency;
-pub mod lease;
-pub mod local;
-mod manifest;
-pub mod operator;
-pub mod plan;
+#[cfg(feature = "cluster")]
+#[doc(hidden)]
 pub mod plugin;
-mod process;
+
+// Layer: drivers, which run the services in a cluster, in a pod or on one machine.
+#[doc(hidden)]
+pub mod local;
+#[cfg(feature = "cluster")]
+#[doc(hidden)]
+pub mod operator;
+#[cfg(feature = "cluster")]
+#[doc(hidden)]
+pub mod sidecar;
+
+// Layer: services.
+#[doc(hidden)]
+pub mod reconcile;
+#[doc(hidden)]
 pub mod runtime;
-pub mod store;
-mod text;
-mod turns;
+
+// Layer: views of Kubernetes objects.
+#[cfg(feature = "cluster")]
+#[doc(hidden)]
+pub mod pod;
+
+// Layer: decisions, made with no client and no clock.
+#[doc(hidden)]
+pub mod plan;
+
+// Layer: contracts between processes.
+#[doc(hidden)]
+pub mod handoff;
+#[cfg(feature = "cluster")]
+#[doc(hidden)]
+pub mod lease;
+#[doc(hidden)]
+pub mod protocol;
+mod user_input;
+
+// Layer: access to the API server.
+#[cfg(feature = "cluster")]
+#[doc(hidden)]
+pub mod k8s;
+
+// Layer: stored data.
+#[doc(hidden)]
+pub mod journal;
+#[doc(hidden)]
 pub mod workspace;
+
+// Layer: object storage.
+#[doc(hidden)]
+pub mod store;
+
+// Layer: resources.
+pub mod api;
+
+// Layer: utilities.
+#[doc(hidden)]
+pub mod util;
+
+// Outside the layers: the paths of earlier releases, and the fuzz targets.
+mod deprecated;
+#[cfg(any(test, feature = "fuzz"))]
+#[doc(hidden)]
+#[path = "../fuzz/targets/mod.rs"]
+pub mod fuzz;
+
+#[doc(hidden)]
+pub use deprecated::root::*;

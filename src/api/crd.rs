@@ -5,7 +5,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
-use super::{AgentRun, AgentRunDecision, CheckpointStore};
+use super::{AgentRun, AgentRunDecision, CheckpointStore, Reason};
 
 /// Each CRD's file name and YAML.
 pub fn manifests() -> anyhow::Result<Vec<(String, String)>> {
@@ -24,7 +24,8 @@ fn manifest(crd: CustomResourceDefinition) -> anyhow::Result<(String, String)> {
         status["default"] = json!({"observedGeneration": -1});
     } else {
         let message = "it is taken up once the run exists and its journal can be read";
-        status["default"] = json!({"phase": "Pending", "reason": "AwaitingRun", "message": message});
+        status["default"] =
+            json!({"phase": "Pending", "reason": Reason::AwaitingRun.as_str(), "message": message});
     }
     let yaml = serde_saphyr::to_string(&crd)?;
     Ok((file, format!("# Generated from src/api by `make generate`.\n{yaml}")))

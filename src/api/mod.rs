@@ -3,7 +3,6 @@
 // Clippy takes printer columns of the same type for one attribute written twice.
 #![allow(clippy::duplicated_attributes)]
 
-mod answer;
 mod crd;
 mod decision;
 mod duration;
@@ -11,6 +10,8 @@ mod guard;
 mod json;
 pub mod names;
 mod notification;
+mod reason;
+mod request;
 mod run;
 mod status;
 mod store;
@@ -23,11 +24,15 @@ pub use duration::{DurationText, format_duration, parse_duration};
 pub use guard::Guarded;
 pub use json::Json;
 pub use notification::*;
+pub use reason::{Notice, Reason};
+pub use request::PendingRequest;
 pub use run::*;
 pub use status::*;
 pub use store::*;
 pub use template::{Template, quote_quantities};
 pub use validate::read_spec;
+
+pub use crate::deprecated::api::*;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

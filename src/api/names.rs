@@ -3,7 +3,7 @@
 use kube::ResourceExt;
 
 use super::AgentRun;
-use crate::ambient::Id;
+use crate::util::ambient::Id;
 
 /// The run's name, on everything that the operator makes for it.
 pub const RUN_LABEL: &str = "agentrun.dev/run";
@@ -25,6 +25,12 @@ fn hash(text: &str, bytes: usize) -> String {
     Id::digest(&[text.as_bytes()]).short(bytes)
 }
 
+/// An object's finalizers, with ours added or removed.
+pub fn finalizers(metadata: &kube::core::ObjectMeta, with_ours: bool) -> Vec<String> {
+    let others = metadata.finalizers.iter().flatten().filter(|name| *name != FINALIZER).cloned();
+    others.chain(with_ours.then(|| FINALIZER.into())).collect()
+}
+
 /// The start of a name, fit to have `-something` added.
 pub fn stem(name: &str, limit: usize) -> &str {
     name[..name.floor_char_boundary(limit)].trim_end_matches(['-', '.'])
@@ -35,7 +41,8 @@ impl AgentRun {
         self.metadata.uid.as_deref().unwrap_or_default()
     }
 
-    pub fn home(&self) -> &str {
+    /// The namespace. `namespace` is taken by kube's `ResourceExt`, which gives an `Option`.
+    pub fn namespace_name(&self) -> &str {
         self.metadata.namespace.as_deref().unwrap_or_default()
     }
 
@@ -87,7 +94,7 @@ impl AgentRun {
     }
 
     /// A digest of what an attempt's pod is made from.
-    pub fn recipe(&self) -> Id {
+    pub fn pod_spec_hash(&self) -> Id {
         let input = self.spec.input.as_ref().map_or("", |input| input.text());
         let agent = self.spec.agent_container.as_deref().unwrap_or_default();
         let workspace = serde_json::to_vec(&self.spec.workspace).unwrap_or_default();

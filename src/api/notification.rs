@@ -12,7 +12,7 @@ pub struct Notification {
     /// The same in every delivery.
     pub id: String,
     /// What happened.
-    pub event: Occasion,
+    pub event: NotificationEvent,
     /// When.
     pub time: Time,
     /// The run's reason at that time.
@@ -32,7 +32,7 @@ pub struct Notification {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "camelCase")]
 #[strum(serialize_all = "camelCase")]
-pub enum Occasion {
+pub enum NotificationEvent {
     ApprovalRequested,
     Escalated,
     Succeeded,

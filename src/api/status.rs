@@ -7,12 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Json, Notification};
-
-/// The reason of a run that waits for a place.
-pub const QUEUED: &str = "Queued";
-/// The reason of a run whose journal holds the work of another input.
-pub const INPUT_CONFLICT: &str = "InputConflict";
+use super::{DecisionAction, Json, Notification, PendingRequest, Reason};
 
 /// Where the run stands.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -117,8 +112,17 @@ impl AgentRunStatus {
         message.split_once("\nLast output:").map_or(message, |(summary, _)| summary)
     }
 
+    /// `None` if there is no reason yet, or a later release has written it.
+    pub fn known_reason(&self) -> Option<Reason> {
+        Reason::parse(self.reason.as_deref()?)
+    }
+
+    pub fn has_reason(&self, reason: Reason) -> bool {
+        self.reason.as_deref() == Some(reason.as_str())
+    }
+
     pub fn is_input_conflict(&self) -> bool {
-        self.reason.as_deref() == Some(INPUT_CONFLICT)
+        self.has_reason(Reason::InputConflict)
     }
 
     /// When the run came to be as it is.
@@ -184,22 +188,6 @@ pub struct Spent {
     /// The counters that the agent has reported.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub usage: BTreeMap<String, f64>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct PendingRequest {
-    /// What an AgentRunDecision gives as its request.
-    pub id: String,
-    /// approval, signal, sleep, unknownEffect or divergedEffect.
-    pub kind: String,
-    /// The wait's or the effect's key.
-    pub key: String,
-    /// The start of what is to be approved, or of the effect's input, unless that is sensitive.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub subject: Option<String>,
-    /// When the sleep ends, or the wait times out.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub until: Option<Time>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -278,5 +266,34 @@ pub fn condition(
         message: message.into(),
         observed_generation: Some(generation),
         last_transition_time: since.map_or_else(|| status_time(now), |old| old.last_transition_time.clone()),
+    }
+}
+
+impl AgentRunStatus {
+    /// The `request` of a decision. `named` is a pending request's key or id, and may be left out
+    /// if the action fits only one.
+    pub fn request_for(&self, action: DecisionAction, named: Option<&str>) -> Result<String, String> {
+        use DecisionAction::*;
+        let token = || self.decision_token.clone().ok_or("the run has no status yet".to_owned());
+        let fitting: Vec<_> = self.pending.iter().filter(|request| request.is_answered_by(action)).collect();
+        let is_meant = |request: &&&PendingRequest| named.is_none_or(|name| request.is_named(name));
+        let meant: Vec<_> = fitting.iter().filter(is_meant).collect();
+        let keys = fitting.iter().map(|request| format!("{:?}", request.key)).collect::<Vec<_>>().join(", ");
+        let what = match action {
+            Retry | Rewind | Cancel => return token(),
+            Signal if meant.is_empty() && named.is_some() => return token(),
+            Signal => "signal",
+            Approve | Reject => "approval",
+            MarkApplied | MarkNotApplied => "effect in doubt",
+        };
+        match (&meant[..], named) {
+            ([only], _) => Ok(only.id.clone()),
+            ([], _) if fitting.is_empty() => {
+                let phase = self.phase.map_or("new".into(), |phase| format!("{phase:?}"));
+                Err(format!("the run is {phase}, and has no pending {what}"))
+            }
+            ([], Some(named)) => Err(format!("the run has no pending {what} {named:?}; it has {keys}")),
+            _ => Err(format!("the run has more than one pending {what}; name one of {keys}")),
+        }
     }
 }

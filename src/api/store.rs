@@ -5,7 +5,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::LocalRef;
+use super::{LocalRef, Reason};
 
 /// Where journals are kept.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -129,7 +129,7 @@ impl CheckpointStore {
         {
             Some(ready) if ready.status == "True" => Ok(()),
             Some(ready) => Err((&ready.reason, &ready.message)),
-            None => Err(("Starting", "it is being probed")),
+            None => Err((Reason::Starting.as_str(), "it is being probed")),
         }
     }
 }

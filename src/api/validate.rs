@@ -1,10 +1,12 @@
 //! Reads a spec that no API server has checked, by the schema that one would use.
 
-use regex_lite::Regex;
+use std::sync::Arc;
+
+use cel::extractors::This;
 use schemars::generate::SchemaSettings;
 use serde_json::Value;
 
-use super::{AgentRunSpec, parse_duration};
+use super::AgentRunSpec;
 
 /// The spec, or the path and cause of what is wrong with it.
 pub fn read_spec(mut spec: Value) -> Result<AgentRunSpec, String> {
@@ -62,26 +64,23 @@ fn check(value: &mut Value, schema: &Value, path: &str) -> Result<(), String> {
     }
 }
 
+/// Checks a string against its schema's CEL rules.
 fn obeys_rules(text: &str, schema: &Value, path: &str) -> Result<(), String> {
     for rule in schema["x-kubernetes-validations"].as_array().into_iter().flatten() {
-        if holds(rule["rule"].as_str().unwrap_or_default(), text) == Some(false) {
+        if evaluate(rule["rule"].as_str().unwrap_or_default(), text) == Some(cel::Value::Bool(false)) {
             return Err(format!("{path}: {text:?} {}", rule["message"].as_str().unwrap_or_default()));
         }
     }
     Ok(())
 }
 
-/// Judges the two forms of CEL rule that the schema has for text: a shortest duration, and patterns
-/// joined by `&&`. `None` for any other.
-fn holds(rule: &str, text: &str) -> Option<bool> {
-    if let Some((_, least)) = rule.split_once(">= duration('") {
-        return Some(parse_duration(text).ok()? >= parse_duration(least.split_once("')")?.0).ok()?);
-    }
-    let mut all_hold = true;
-    for term in rule.split(" && ") {
-        let pattern = term.trim_start_matches('!').strip_prefix("self.matches('")?.strip_suffix("')")?;
-        let pattern = Regex::new(pattern).ok().filter(|_| !pattern.contains('\''))?;
-        all_hold &= pattern.is_match(text) != term.starts_with('!');
-    }
-    Some(all_hold)
+/// `None` for a rule about an object, whose place a string has taken. The Rust types refuse that.
+fn evaluate(rule: &str, text: &str) -> Option<cel::Value> {
+    let mut context = cel::Context::default();
+    context.add_variable_from_value("self", text);
+    // Kubernetes has this from CEL's optional string library.
+    context.add_function("replace", |This(text): This<Arc<String>>, old: Arc<String>, new: Arc<String>| {
+        text.replace(&*old, &new)
+    });
+    cel::Program::compile(rule).ok()?.execute(&context).ok()
 }

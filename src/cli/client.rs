@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 use ureq::SendBody;
 
-use crate::{manifest::read_within, runtime::LARGEST_BODY, text};
+use crate::{runtime::LARGEST_BODY, user_input::manifest::read_within, util::text};
 
 /// A call waits for as long as the store is down. After this long it is sent again, with the same key.
 const RESEND_AFTER: Duration = Duration::from_secs(600);

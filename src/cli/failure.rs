@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::{
@@ -24,11 +24,19 @@ const CONNECT_WITHIN: Duration = Duration::from_secs(5);
 
 /// The `error` of a failed command. An output that is too large is left out, and so cannot be replayed.
 pub fn encode(stdout: Option<&[u8]>, stderr: Option<&[u8]>, consumed: &Consumed) -> String {
-    let encode =
-        |bytes: Option<&[u8]>| output::encode(bytes.filter(|bytes| bytes.len() < LARGEST_ERROR)?).ok();
-    let error = (encode(stdout).zip(encode(stderr))).map(|(stdout, stderr)| {
-        let part = consumed.read_bytes.map(|len| format!(r#","readBytes":{len}"#)).unwrap_or_default();
-        format!(r#"{{"output":{stdout},"stderr":{stderr},"readInput":{}{part}}}"#, consumed.read_input)
+    let encode = |bytes: Option<&[u8]>| {
+        RawValue::from_string(output::encode(bytes.filter(|bytes| bytes.len() < LARGEST_ERROR)?).ok()?).ok()
+    };
+    let error = encode(stdout).zip(encode(stderr)).and_then(|(stdout, stderr)| {
+        let Consumed { read_input, read_bytes, .. } = *consumed;
+        let stored = Stored {
+            output: Some(&stdout),
+            stderr: Some(&stderr),
+            read_input,
+            read_bytes,
+            killed_within: None,
+        };
+        serde_json::to_string(&stored).ok()
     });
     error.filter(|error| error.len() <= LARGEST_ERROR).unwrap_or_else(|| "{}".into())
 }
@@ -44,7 +52,8 @@ pub struct Failed<'a> {
     upheld: bool,
 }
 
-#[derive(Default, Deserialize)]
+/// The `error` of a failed step, as this verb and the runtime write it.
+#[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Stored<'a> {
     #[serde(borrow)]
@@ -53,7 +62,9 @@ struct Stored<'a> {
     stderr: Option<&'a RawValue>,
     #[serde(default)]
     read_input: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
     read_bytes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     killed_within: Option<u32>,
 }
 

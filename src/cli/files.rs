@@ -6,7 +6,8 @@ use clap::Args;
 
 use super::{client::Client, supervise::ask_for_pause};
 use crate::{
-    handoff, process,
+    handoff,
+    util::process,
     workspace::{Exclusions, Snapshots, Workspace},
 };
 

@@ -15,7 +15,7 @@ use rustix::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::ambient::Id;
+use crate::util::ambient::Id;
 
 /// What a command has read. Part of the stored format.
 #[derive(Clone, Default, Serialize, Deserialize)]

@@ -7,10 +7,12 @@ use clap::{Args, Subcommand};
 use serde_json::Value;
 
 use crate::{
-    answer::{Answer, Choice, Finding},
     api::DecisionAction,
-    local::{self, Folder, Options, Replay, Wish},
-    manifest::{json_argument, pair_argument},
+    local::{self, Folder, LocalRunRequest, Options, Replay},
+    user_input::{
+        decision::{Answer, Choice, EffectOutcomeArgs},
+        manifest::{json_argument, pair_argument},
+    },
 };
 
 const EXIT_CODES: &str = "Exit codes: 0 Succeeded; 1 Failed, Cancelled or an error; 2 wrong usage; 3 Escalated; \
@@ -77,9 +79,9 @@ pub struct AgentArgs {
 }
 
 impl AgentArgs {
-    pub fn with(self, command: Vec<String>, run_id: Option<String>) -> Wish {
+    pub fn with(self, command: Vec<String>, run_id: Option<String>) -> LocalRunRequest {
         let Self { file, input, set, env, workspace } = self;
-        Wish { file, command, run_id, input, set, env, workspace }
+        LocalRunRequest { file, command, run_id, input, set, env, workspace }
     }
 }
 
@@ -113,7 +115,7 @@ enum Verb {
         #[command(flatten)]
         answer: Answer,
         #[command(flatten)]
-        finding: Finding,
+        finding: EffectOutcomeArgs,
     },
     /// Refill the budgets of an escalated run
     Retry,
@@ -130,14 +132,14 @@ impl Local {
 
     async fn dispatch(self) -> anyhow::Result<ExitCode> {
         let Self { verb, run_id, dir, agent, store, no_wait, fresh, replay, from, step, command } = self;
-        let wish = agent.with(command, run_id);
+        let requested = agent.with(command, run_id);
         let Some(verb) = verb else {
             return match replay {
-                Some(folder) => local::replay(wish, Replay { folder, from, step }).await,
-                None => local::run(wish, Options { dir, store, no_wait, fresh }).await,
+                Some(folder) => local::replay(requested, Replay { folder, from, step }).await,
+                None => local::run(requested, Options { dir, store, no_wait, fresh }).await,
             };
         };
-        let run_id = if wish.file.is_some() { Some(wish.run_id()?) } else { wish.run_id };
+        let run_id = if requested.file.is_some() { Some(requested.run_id()?) } else { requested.run_id };
         let folder = Folder::find(dir, run_id.as_deref())?;
         let choice = match verb {
             Verb::Status { json, show_sensitive } => return status(&folder, json, show_sensitive).await,
@@ -159,7 +161,7 @@ async fn status(folder: &Folder, json: bool, show_sensitive: bool) -> anyhow::Re
     let mut text = Vec::new();
     if json {
         let status = folder.load()?.context("the run is gone")?.run.status.unwrap_or_default();
-        writeln!(text, "{}", crate::text::printable_json(&serde_json::to_string_pretty(&status)?))?;
+        writeln!(text, "{}", crate::util::text::printable_json(&serde_json::to_string_pretty(&status)?))?;
     } else {
         local::describe(&mut text, folder, show_sensitive).await?;
     }

@@ -3,15 +3,19 @@
 mod capture;
 pub(crate) mod client;
 mod failure;
+#[cfg(feature = "cluster")]
 mod files;
 mod input;
 mod local;
 mod output;
+#[cfg(feature = "cluster")]
 mod pre_stop;
 mod rehearse;
+#[cfg(feature = "cluster")]
 mod services;
 mod step;
 mod streams;
+#[cfg(feature = "cluster")]
 mod supervise;
 mod values;
 mod verbs;
@@ -53,20 +57,27 @@ enum Command {
     #[command(subcommand)]
     Value(values::Value),
     /// Run the operator
+    #[cfg(feature = "cluster")]
     Operator(Box<services::Operator>),
     /// Run the sidecar; the operator starts this in each pod
+    #[cfg(feature = "cluster")]
     Runtime(services::Runtime),
     /// Save and restore a workspace; the operator starts this in each pod that has one
+    #[cfg(feature = "cluster")]
     Files(files::Files),
     /// Note that the agent is being stopped; the operator makes this its preStop hook
+    #[cfg(feature = "cluster")]
     PreStop(pre_stop::PreStop),
     /// Run an agent that has a workspace; the operator puts this before its command
+    #[cfg(feature = "cluster")]
     Supervise(supervise::Supervise),
     /// Copy standard input to standard output; `step` starts this for what its command leaves running
     #[command(hide = true)]
     Drain,
     /// Write the CustomResourceDefinitions to a folder
     Crds { folder: PathBuf },
+    /// Print the OpenAPI description of the agent protocol
+    Openapi,
 }
 
 pub fn main() -> ExitCode {
@@ -83,16 +94,24 @@ pub fn main() -> ExitCode {
         Command::Verb(verb) => verb.run(),
         Command::Wait(wait) => wait.run(),
         Command::Value(value) => value.run(),
+        #[cfg(feature = "cluster")]
         Command::PreStop(hook) => hook.run(),
+        #[cfg(feature = "cluster")]
         Command::Files(files) => return files.run(),
+        #[cfg(feature = "cluster")]
         Command::Operator(operator) => return operator.run(),
+        #[cfg(feature = "cluster")]
         Command::Runtime(runtime) => return runtime.run(),
+        #[cfg(feature = "cluster")]
         Command::Supervise(supervise) => supervise.run(),
+        Command::Openapi => crate::protocol::openapi()
+            .and_then(|yaml| client::print(yaml.as_bytes()))
+            .map(|_| ExitCode::SUCCESS),
         Command::Drain => capture::drain(),
         Command::Crds { folder } => write_crds(folder),
     };
     result.unwrap_or_else(|error| {
-        eprintln!("agentrun: {}", crate::text::printable(&format!("{error:#}")));
+        eprintln!("agentrun: {}", crate::util::text::printable(&format!("{error:#}")));
         match error {
             _ if error.is::<client::Stop>() => ExitCode::from(STOP),
             _ if answers && !error.is::<client::NotFound>() => ExitCode::from(NO_ANSWER),

@@ -1,12 +1,12 @@
 //! A command's output as a step's result: a string or, where that cannot hold it, `{"base64": ...}`.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, collections::BTreeMap};
 
-use base64::{Engine, prelude::BASE64_STANDARD};
+use base64::{display::Base64Display, prelude::BASE64_STANDARD};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::{json_text, runtime::LARGEST_BODY};
+use crate::{runtime::LARGEST_BODY, util::json_string};
 
 /// The largest body, less room for the call's other fields.
 const LARGEST_RESULT: usize = LARGEST_BODY - (64 << 10);
@@ -25,7 +25,7 @@ pub fn over_limit() -> String {
 /// The size is known before anything is built. An error says why the output cannot be recorded.
 pub fn encode(output: &[u8]) -> Result<String, String> {
     let as_base64 = output.len().div_ceil(3) * 4 + r#"{"base64":""}"#.len();
-    let as_text = str::from_utf8(output).ok().map(|text| (text, json_text::quoted_len(text)));
+    let as_text = str::from_utf8(output).ok().map(|text| (text, json_string::quoted_len(text)));
     if let Some((text, len @ ..=LARGEST_RESULT)) = as_text {
         let mut json = Vec::with_capacity(len);
         serde_json::to_writer(&mut json, text).map_err(|error| error.to_string())?;
@@ -35,11 +35,12 @@ pub fn encode(output: &[u8]) -> Result<String, String> {
         let least = as_text.map_or(as_base64, |(_, len)| len.min(as_base64));
         return Err(format!("{} as JSON, which takes {least} bytes. Write it to a file", over_limit()));
     }
-    let mut json = String::with_capacity(as_base64);
-    json.push_str(r#"{"base64":""#);
-    BASE64_STANDARD.encode_string(output, &mut json);
-    json.push_str(r#""}"#);
-    Ok(json)
+    let mut json = Vec::with_capacity(as_base64);
+    // Formatted straight into the result, with no copy of its own.
+    let base64 = Base64Display::new(output, &BASE64_STANDARD);
+    serde_json::to_writer(&mut json, &BTreeMap::from([("base64", format_args!("{base64}"))]))
+        .map_err(|error| error.to_string())?;
+    String::from_utf8(json).map_err(|error| error.to_string())
 }
 
 /// A result that something else has recorded is given as the JSON that it is.
@@ -48,10 +49,10 @@ pub fn decode(result: &RawValue) -> Cow<'_, [u8]> {
     let mut bytes = Vec::with_capacity(json.len());
     let decoded = if json.starts_with('{') {
         serde_json::from_str(json).ok().and_then(|Binary { base64 }| {
-            json_text::unquote_base64(base64.get(), |part| bytes.extend_from_slice(part))
+            json_string::unquote_base64(base64.get(), |part| bytes.extend_from_slice(part))
         })
     } else {
-        json_text::unquote(json, |text| {
+        json_string::unquote(json, |text| {
             bytes.extend_from_slice(text.as_bytes());
             Some(())
         })

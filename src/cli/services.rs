@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use clap::Args;
 
-use crate::{handoff::SidecarConfig, journal::Pod, operator, process, runtime};
+use crate::{handoff::SidecarConfig, journal::Pod, operator, sidecar, util::process};
 
 #[derive(Args)]
 pub struct Operator {
@@ -45,10 +45,7 @@ impl Operator {
 
 impl Runtime {
     pub fn run(self) -> ExitCode {
-        serve(
-            1,
-            runtime::sidecar::run(*self.config, Pod { name: self.pod, uid: self.pod_uid, node: self.node }),
-        )
+        serve(1, sidecar::run(*self.config, Pod { name: self.pod, uid: self.pod_uid, node: self.node }))
     }
 }
 

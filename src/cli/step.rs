@@ -18,7 +18,7 @@ use super::{
     input::{Consumed, Input, Piped},
     output, streams,
 };
-use crate::ambient::Id;
+use crate::util::ambient::Id;
 
 /// What `step` exits with when an observation that it uses is too old: EX_DATAERR.
 const STALE: u8 = 65;

@@ -11,7 +11,7 @@ use super::{
     format::{self, Header},
     layout, load,
 };
-use crate::ambient::Id;
+use crate::util::ambient::Id;
 
 const PARALLEL_REQUESTS: usize = 16;
 /// Each takes megabytes.

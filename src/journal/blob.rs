@@ -6,7 +6,7 @@ use super::{
     Damage, Journal, Result,
     format::{self, Header, Kind},
 };
-use crate::{ambient::Id, blocking::off_thread};
+use crate::util::{ambient::Id, blocking::off_thread};
 
 impl Journal {
     /// An id must never be used for other content.

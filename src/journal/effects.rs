@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc};
 use jiff::Timestamp;
 
 use super::{Decision, Intent, Record, RequestKind, ValueId};
-use crate::{ambient::Id, api::DecisionAction};
+use crate::{api::DecisionAction, util::ambient::Id};
 
 #[derive(Clone, Debug)]
 pub struct Effect {

@@ -9,10 +9,12 @@ use super::{
     Damage, compression,
     keyring::{KeyId, Keyring, Unsealable},
 };
-use crate::{ambient::Id, store::MAX_OBJECT};
+use crate::{store::MAX_OBJECT, util::ambient::Id};
 
-/// The format that this release writes, and the newest that it reads.
-pub const VERSION: u16 = 1;
+/// The newest format that this release reads. Each object is stamped with the oldest that can read it.
+pub const VERSION: u16 = 2;
+/// The format that every release reads.
+pub const FIRST_VERSION: u16 = 1;
 
 const MAGIC: &[u8; 4] = b"AGRJ";
 pub const HEADER_LEN: usize = 72;
@@ -35,6 +37,8 @@ pub enum Kind {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Header {
+    /// The oldest format that can read the object.
+    pub version: u16,
     pub kind: Kind,
     pub journal: Id,
     /// A slot's number, a pack's first slot, or a takeover marker's attempt.
@@ -50,12 +54,21 @@ pub struct Header {
 
 impl Header {
     pub fn new(kind: Kind, journal: Id, number: u64, write: Id) -> Self {
-        Self { kind, journal, number, write, previous: Id::default(), ledger: 0, key: None }
+        Self {
+            version: FIRST_VERSION,
+            kind,
+            journal,
+            number,
+            write,
+            previous: Id::default(),
+            ledger: 0,
+            key: None,
+        }
     }
 
     pub fn put(&self, out: &mut Vec<u8>) {
         out.put_slice(MAGIC);
-        out.put_u16(VERSION);
+        out.put_u16(self.version);
         out.put_u8(self.kind as u8);
         out.put_u8(0);
         out.put_slice(&self.journal.0);
@@ -83,6 +96,7 @@ impl Header {
         };
         let id = |rest: &mut &[u8]| Id(rest.get_u128().to_be_bytes());
         Ok(Self {
+            version,
             kind,
             journal: id(&mut rest),
             number: rest.get_u64(),
@@ -94,7 +108,7 @@ impl Header {
     }
 }
 
-pub(super) fn checksum(bytes: &[u8]) -> [u8; CHECKSUM_LEN] {
+pub(crate) fn checksum(bytes: &[u8]) -> [u8; CHECKSUM_LEN] {
     let mut sum = [0; CHECKSUM_LEN];
     blake3::Hasher::new().update(bytes).finalize_xof().fill(&mut sum);
     sum

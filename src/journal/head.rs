@@ -6,14 +6,15 @@ use jiff::Timestamp;
 
 use super::{
     Attempt, Damage, Entry, Journal, Ledger, Progress, Record, Result, SlotNumber,
+    body::Body,
     format::{self, Header, Kind},
     layout,
-    slot::{Body, Slot},
+    slot::Slot,
 };
 use crate::{
-    ambient::Id,
     api::JournalStatus,
     store::{Creation, ErrorKind, StoreError},
+    util::ambient::Id,
 };
 
 /// What is known about a journal from outside the store. One that contradicts it is damaged.
@@ -199,9 +200,16 @@ impl Journal {
     }
 
     /// Tries once to put `record` in the slot after `head`. After an error it may be there, now or later.
+    /// A record that is newer than [`Ledger::writable_version`] is refused.
     pub async fn append(&self, head: &Head, record: Record) -> Result<Commit> {
         let write = self.ambient.random_id();
         let mut draft = head.draft(vec![record.into()], write, self.ambient.now())?;
+        let (needed, readable) = (draft.header.version, head.ledger.writable_version());
+        if needed > readable {
+            let why =
+                format_args!("would need format {needed}, and the running attempt reads only {readable}");
+            return Err(Damage::incompatible(&self.keys.slot(draft.number()), why).into());
+        }
         // A runtime that is running may not have a key that is newer than itself.
         draft.header.key = head.key.filter(|_| head.ledger.bound.is_some());
         let slot = self.write_slot(draft).await?;
@@ -250,7 +258,7 @@ pub(super) fn truncated(root: &str, last: SlotNumber, seen: SlotNumber) -> Damag
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{ambient::System, store::MemoryStore};
+    use crate::{store::MemoryStore, util::ambient::System};
 
     #[test]
     fn a_slot_cannot_move_the_beginning_of_its_journal() {

@@ -15,7 +15,7 @@ use super::{
     unsaved::UnsavedFailures,
     value::Values,
 };
-use crate::ambient::Id;
+use crate::util::ambient::Id;
 
 /// Slots for each write to the spool.
 const SPOOLED_AT_ONCE: usize = 32;
@@ -162,6 +162,12 @@ impl History {
         let mut inline = start + (FRAME_PREFIX_LEN + slot.inline_at) as u64;
         for (position, record) in (0..).zip(&slot.body.records) {
             let id = ValueId(slot.number(), position);
+            if let Record::Unknown(skipped) = record {
+                let after = inline.checked_add(skipped.inline as u64).filter(|after| *after <= end);
+                inline =
+                    after.ok_or_else(|| Damage::corrupt(key, "has fewer bytes than its records claim"))?;
+                continue;
+            }
             if let Some(stored) = record.value() {
                 let len = self.values.add(id, stored, inline).filter(|len| inline + *len as u64 <= end);
                 inline += len.ok_or_else(|| {
@@ -268,7 +274,7 @@ impl History {
 
     /// Blobs that nothing needs from the oldest kept checkpoint on. Nothing can come to need them
     /// again, so it does not matter how late, or by whom, they are deleted. Each is given once.
-    pub(super) fn take_dead_blobs(&mut self) -> Vec<Id> {
+    pub(crate) fn take_dead_blobs(&mut self) -> Vec<Id> {
         let pruning = self.head.progress.kept_from > 0 && self.values.has_blobs();
         let Some(point) = self.checkpoints.first().map(|oldest| oldest.state).filter(|_| pruning) else {
             return Vec::new();

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use serde_json::Value;
 
 use super::{Damage, Head, Journal, Result};
-use crate::{ambient::Id, api::AgentRun};
+use crate::{api::AgentRun, util::ambient::Id};
 
 /// How many generations of each owner are looked for. An edit, a suspension included, makes a new one.
 const MOST_GENERATIONS: i64 = 16_384;

@@ -8,7 +8,7 @@ use chacha20poly1305::{
     aead::{Aead, Payload},
 };
 
-use crate::text;
+use crate::util::text;
 
 /// The entry of the Secret that names the key to write with.
 const ACTIVE: &str = "active";
@@ -23,7 +23,7 @@ pub struct Keyring {
     active: KeyId,
 }
 
-pub(super) enum Unsealable {
+pub(crate) enum Unsealable {
     NoSuchKey(KeyId),
     Forged,
 }
@@ -60,7 +60,7 @@ impl Keyring {
     }
 
     /// The key's id, a random nonce, and the ciphertext. `wanted` is used if it is here.
-    pub(super) fn seal(&self, wanted: Option<KeyId>, header: &[u8], content: &[u8]) -> Option<Vec<u8>> {
+    pub(crate) fn seal(&self, wanted: Option<KeyId>, header: &[u8], content: &[u8]) -> Option<Vec<u8>> {
         let id = wanted.filter(|id| self.keys.contains_key(id)).unwrap_or(self.active);
         let nonce: [u8; NONCE_LEN] = rand::random();
         let cipher = XChaCha20Poly1305::new(self.keys.get(&id)?.into());
@@ -68,7 +68,7 @@ impl Keyring {
         Some([&id[..], &nonce, &sealed].concat())
     }
 
-    pub(super) fn unseal(&self, header: &[u8], sealed: &[u8]) -> Result<(KeyId, Vec<u8>), Unsealable> {
+    pub(crate) fn unseal(&self, header: &[u8], sealed: &[u8]) -> Result<(KeyId, Vec<u8>), Unsealable> {
         let (id, rest) = sealed.split_first_chunk().ok_or(Unsealable::Forged)?;
         let (nonce, ciphertext) = rest.split_first_chunk::<NONCE_LEN>().ok_or(Unsealable::Forged)?;
         let cipher = XChaCha20Poly1305::new(self.keys.get(id).ok_or(Unsealable::NoSuchKey(*id))?.into());

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use super::{Attempt, SlotNumber};
-use crate::ambient::Id;
+use crate::util::ambient::Id;
 
 /// Slots are spread over folders so that two short listings find the last, in any order.
 const SLOTS_PER_FOLDER: u64 = 256;

@@ -7,8 +7,9 @@ use serde::{Deserialize, Serialize};
 use super::{
     Attempt, Charge, Decision, Ending, Next, Pod, Progress, Record, Request, RequestKind, SlotNumber, Stop,
     Verdict,
+    format::{FIRST_VERSION, VERSION},
 };
-use crate::{ambient::Id, api::DecisionAction};
+use crate::{api::DecisionAction, util::ambient::Id};
 
 const PAST_ATTEMPTS: usize = 10;
 const FORMER_OWNERS: usize = 64;
@@ -78,6 +79,13 @@ pub struct Binding {
     /// The checkpoint, and the count of steps, that the attempt began with.
     pub resumed_from: Option<u64>,
     pub steps: u64,
+    /// The newest format that the attempt's runtime reads. The first release does not say.
+    #[serde(default = "first_version")]
+    pub reads: u16,
+}
+
+fn first_version() -> u16 {
+    FIRST_VERSION
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -114,6 +122,11 @@ impl Ledger {
 
     pub fn last(&self) -> Option<&PastAttempt> {
         self.past.last()
+    }
+
+    /// The newest format that anyone else may write while the current attempt goes on.
+    pub fn writable_version(&self) -> u16 {
+        self.bound.as_ref().map_or(VERSION, |bound| bound.reads)
     }
 
     /// Whether the run has a result, which nothing changes any more.
@@ -167,8 +180,15 @@ impl Ledger {
                 }
             }
             Record::Bind(pod) => {
+                // Only a runtime writes this record, so the format is the one that this process reads.
                 let resumed_from = progress.checkpoint.as_ref().map(|checkpoint| checkpoint.number);
-                self.bound = Some(Binding { pod: pod.clone(), at, resumed_from, steps: progress.steps });
+                self.bound = Some(Binding {
+                    pod: pod.clone(),
+                    at,
+                    resumed_from,
+                    steps: progress.steps,
+                    reads: VERSION,
+                });
                 self.answered = false;
                 self.wake(at);
             }

@@ -12,7 +12,7 @@ use super::{
     pack::Packs,
     slot::Slot,
 };
-use crate::ambient::Id;
+use crate::util::ambient::Id;
 
 const PARALLEL_READS: usize = 16;
 
@@ -123,7 +123,7 @@ fn cover(slots: RangeInclusive<u64>, packs: &Packs) -> impl Iterator<Item = Rang
         .take_while(move |part| *part.end() <= last)
 }
 
-pub(super) fn unpack(
+pub(crate) fn unpack(
     key: &str,
     slots: &RangeInclusive<u64>,
     object: &[u8],

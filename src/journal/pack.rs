@@ -4,13 +4,15 @@
 
 use std::{collections::HashSet, ops::RangeInclusive};
 
+use bytes::Bytes;
 use parking_lot::Mutex;
 
 use super::{
     History, Journal, Result,
     format::{self, Header, Kind},
+    slot,
 };
-use crate::blocking::off_thread;
+use crate::util::blocking::off_thread;
 
 /// How many slots a pack holds, longest first. A long pack replaces the short ones within it, so one is
 /// written for every `SHORTEST` slots.
@@ -78,7 +80,12 @@ impl Packer {
         let object = off_thread(len, move || {
             let mut frames = vec![0; len];
             spool.read(part.start, &mut frames)?;
-            format::encode(&header, &frames, keyring.as_deref())
+            let frames = Bytes::from(frames);
+            format::encode(
+                &Header { version: slot::newest_version(frames.clone()), ..header },
+                &frames,
+                keyring.as_deref(),
+            )
         });
         journal.store.put(&journal.keys.pack(id, &slots), object.await??).await?;
         self.replaced.extend(self.packs.extract_if(|pack| encloses(&slots, pack)));

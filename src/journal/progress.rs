@@ -6,11 +6,8 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Record, RequestKind};
-use crate::{ambient::Id, api::DecisionAction};
-
-/// Counters by name.
-pub type Usage = BTreeMap<String, f64>;
+use super::{Record, RequestKind, Usage};
+use crate::{api::DecisionAction, util::ambient::Id};
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()

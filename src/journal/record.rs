@@ -1,23 +1,15 @@
 //! What a journal says happened. These types are the stored format: fields may be added with a
 //! default, and nothing may be renamed or given another meaning.
 
-use std::fmt;
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Decision, FailedCall, Intent, Request, SlotNumber, Stop, Stored, Usage};
-use crate::ambient::Id;
+use super::{Attempt, Decision, FailedCall, Intent, Request, SlotNumber, Stop, Stored};
+use crate::util::ambient::Id;
 
-/// The number of an attempt, from 1. Each has at most one pod.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Attempt(pub u32);
-
-impl fmt::Display for Attempt {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
+/// Counters by name.
+pub type Usage = BTreeMap<String, f64>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
@@ -132,9 +124,45 @@ pub enum Record {
     Verdict(Verdict),
     /// The journal is deleted. Another may begin in the next slot.
     Tombstone,
+    /// A record in format 2 that this release cannot read. It keeps its place, since values are named by that.
+    #[serde(skip)]
+    Unknown(Box<UnknownRecord>),
+}
+
+/// A record as format 2 frames it. A reader needs nothing but these fields to step over it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct UnknownRecord {
+    pub kind: String,
+    /// Its share of the slot's inline bytes.
+    pub inline: usize,
+    /// Whether a reader that cannot read the body may go on without it.
+    pub skippable: bool,
+    #[serde(default, skip_serializing_if = "serde_json::Value::is_null")]
+    pub body: serde_json::Value,
 }
 
 impl Record {
+    /// The oldest format that can hold it. A new kind, or a new value of an enum in one, needs format 2.
+    pub fn version(&self) -> u16 {
+        match self {
+            Self::Unknown(_) => 2,
+            _ => 1,
+        }
+    }
+
+    /// Whether a release that cannot read it may go on without it. Every kind of format 1 is needed.
+    pub fn is_skippable(&self) -> bool {
+        matches!(self, Self::Unknown(unknown) if unknown.skippable)
+    }
+
+    /// Its share of its slot's inline bytes.
+    pub fn inline_len(&self) -> usize {
+        match self {
+            Self::Unknown(unknown) => unknown.inline,
+            known => known.value().map_or(0, Stored::inline_len),
+        }
+    }
+
     pub fn value(&self) -> Option<&Stored> {
         match self {
             Self::Checkpoint { state, .. } => Some(state),
@@ -178,7 +206,12 @@ pub enum Verdict {
     },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// - `transient` charges a failure, and retries after `retryAfter` or the backoff.
+/// - `rateLimited` and `unavailable` charge a deferral, and retry after `retryAfter` or the backoff.
+/// - `contextOverflow` charges a deferral, and retries at once.
+/// - `permission` and `permanent` escalate the run.
+/// - `final` ends the run as `Failed`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum FailureClass {
     Transient,
@@ -225,7 +258,7 @@ pub struct Cause {
 
 impl Cause {
     pub fn new(reason: EndReason, message: impl AsRef<str>) -> Self {
-        Self { reason, message: crate::text::head(message.as_ref(), 1024), exit_code: None, node: None }
+        Self { reason, message: crate::util::text::head(message.as_ref(), 1024), exit_code: None, node: None }
     }
 }
 

@@ -3,9 +3,8 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Caller;
-use super::{Attempt, SlotNumber};
-use crate::{ambient::Id, api::DecisionAction};
+use super::{Attempt, Caller, SlotNumber};
+use crate::{api::DecisionAction, util::ambient::Id};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "camelCase")]
@@ -118,7 +117,12 @@ pub struct Stop {
     pub idle: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// Makes the step an effect, and decides what follows an unknown outcome.
+///
+/// - `idempotent`: it runs again with the same idempotency key.
+/// - `reconcile`: the agent is asked to find out whether it happened.
+/// - `once`: the run escalates.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub enum EffectKind {
     Idempotent,

@@ -1,32 +1,12 @@
 //! One commit: its records as JSON, then the inline bytes of their values.
 
-use std::fmt;
-
 use bytes::{Buf, BufMut, Bytes};
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
 use super::{
-    Damage, Ledger, Progress, Record,
+    Damage, Ledger, Record, SlotNumber,
+    body::Body,
     format::{self, HEADER_LEN, Header, Kind},
 };
-
-/// The place of a commit in the journal, from 1 and without gaps.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct SlotNumber(pub u64);
-
-impl SlotNumber {
-    pub fn next(self) -> Self {
-        Self(self.0.saturating_add(1))
-    }
-}
-
-impl fmt::Display for SlotNumber {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
 
 /// A record to write, with the inline bytes of its value if it has one.
 #[derive(Clone, Debug)]
@@ -57,16 +37,6 @@ impl From<Record> for Entry {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Body {
-    #[serde(with = "jiff::fmt::serde::timestamp::millisecond::required")]
-    pub at: Timestamp,
-    pub records: Vec<Record>,
-    pub progress: Progress,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub ledger: Option<Ledger>,
-}
-
 #[derive(Clone, Debug)]
 pub struct Slot {
     pub header: Header,
@@ -82,7 +52,7 @@ pub const FRAME_PREFIX_LEN: usize = HEADER_LEN + 4;
 
 impl Slot {
     pub fn new(header: Header, body: Body, inline: &[Bytes]) -> std::io::Result<Self> {
-        let json = serde_json::to_vec(&body)?;
+        let (header, json) = (Header { version: body.version(), ..header }, body.encode()?);
         let mut content = Vec::with_capacity(4 + json.len() + inline.iter().map(Bytes::len).sum::<usize>());
         content.put_u32(json.len() as u32);
         content.extend(json);
@@ -113,8 +83,7 @@ impl Slot {
             return Err(Damage::corrupt(key, format_args!("does not hold slot {number}")));
         }
         let json = take_sized(&mut content.clone()).ok_or_else(|| Damage::corrupt(key, "is cut short"))?;
-        let body: Body = serde_json::from_slice(&json)
-            .map_err(|error| Damage::corrupt(key, format_args!("has unreadable records: {error}")))?;
+        let body = Body::decode(key, header.version, &json)?;
         if let Some(Ledger { first, .. }) = &body.ledger
             && !(1..=number.0).contains(&first.0)
         {
@@ -143,6 +112,16 @@ impl Slot {
         let content = take_sized(frames).ok_or_else(|| Damage::corrupt(key, "is cut short"))?;
         Self::parse(key, number, header, content)
     }
+}
+
+/// The newest format among the slots in a pack's content, which is the format of the pack.
+pub fn newest_version(mut frames: Bytes) -> u16 {
+    let versions = std::iter::from_fn(|| {
+        let header = Header::read("", &frames).ok()?;
+        frames.advance(HEADER_LEN);
+        take_sized(&mut frames).map(|_| header.version)
+    });
+    versions.max().unwrap_or(format::FIRST_VERSION)
 }
 
 fn take_sized(bytes: &mut Bytes) -> Option<Bytes> {

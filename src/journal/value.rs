@@ -7,14 +7,13 @@ use std::{
 
 use bytes::{Bytes, BytesMut};
 use futures::{StreamExt, TryStreamExt, stream};
-use serde::{Deserialize, Serialize};
 
 use super::{
-    Damage, Entry, Journal, Record, Result, SlotNumber,
-    delta::{self, Shared},
+    Damage, Entry, Journal, Record, Result, ValueId, delta,
     spool::Spool,
+    stored::{BLOB_LEN, Stored},
 };
-use crate::{
+use crate::util::{
     ambient::Id,
     blocking::{heavy, off_thread},
     buffer::Buffer,
@@ -22,80 +21,13 @@ use crate::{
 
 /// New bytes up to this many go in the slot itself.
 const MOST_INLINE: usize = 512 << 10;
-/// More than that are cut into blobs of this size.
-const BLOB_LEN: usize = 4 << 20;
 const PARALLEL_BLOBS: usize = 4;
 /// Pieces that begin within the same so many bytes of the spool are read together.
 const SPOOL_WINDOW: u64 = 64 << 10;
-/// Above what the protocol accepts; bounds what a reader allocates.
-const LONGEST: usize = 1 << 30;
 /// In memory at once. Versions that each repeat the last can cut a value into a piece for every byte.
 const MOST_PIECES: usize = 1 << 20;
 /// In a chain of versions. Each can add two pieces, which a read follows through all later versions.
 const MOST_CHAINED_RANGES: usize = 1 << 18;
-
-/// A value is named by the slot and the position of the record that holds it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct ValueId(pub SlotNumber, pub u32);
-
-/// How a value is put together. The bytes that `shared` does not cover are, in order, those of
-/// `blobs` or, if there are none, the record's share of the slot's inline bytes.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Stored {
-    pub len: usize,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    base: Option<ValueId>,
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    shared: Vec<Shared>,
-    /// Each but the last holds `BLOB_LEN` bytes.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(super) blobs: Vec<Id>,
-}
-
-/// A run of a value's bytes with one source.
-struct Segment {
-    at: usize,
-    len: usize,
-    /// Where it is in the base value if it is shared, or else among the new bytes.
-    from: usize,
-    shared: bool,
-}
-
-impl Stored {
-    /// At least the length of its JSON.
-    pub(super) fn size(&self) -> usize {
-        128 + 36 * (self.shared.len() + self.blobs.len())
-    }
-
-    fn new_len(&self) -> usize {
-        self.len - self.shared.iter().map(|range| range.len).sum::<usize>()
-    }
-
-    fn segments(&self) -> Vec<Segment> {
-        let mut segments = Vec::with_capacity(2 * self.shared.len() + 1);
-        let (mut at, mut new) = (0, 0);
-        for range in self.shared.iter().chain([&Shared { at: self.len, from: 0, len: 0 }]) {
-            segments.push(Segment { at, len: range.at - at, from: new, shared: false });
-            segments.push(Segment { at: range.at, len: range.len, from: range.from, shared: true });
-            new += range.at - at;
-            at = range.at + range.len;
-        }
-        segments.retain(|segment| segment.len > 0);
-        segments
-    }
-
-    fn is_sound(&self, base_len: usize) -> bool {
-        let fits = |start: usize, len, limit| start.checked_add(len).filter(|end| *end <= limit);
-        let ordered = self.shared.iter().try_fold(0, |end, range| {
-            fits(range.from, range.len, base_len)?;
-            fits(range.at, range.len, self.len).filter(|_| range.at >= end)
-        });
-        self.len <= LONGEST
-            && ordered.is_some()
-            && (self.blobs.is_empty() || self.blobs.len() == self.new_len().div_ceil(BLOB_LEN))
-    }
-}
 
 /// A value whose blobs are in the store, ready to be named by a record.
 #[derive(Clone, Debug)]
@@ -181,7 +113,7 @@ impl Values {
         chain.ranges += stored.shared.len();
         self.all.insert(id, Located { stored: stored.clone(), offset, chain });
         self.with_blobs.extend((!stored.blobs.is_empty()).then_some(id));
-        Some(if stored.blobs.is_empty() { stored.new_len() } else { 0 })
+        Some(stored.inline_len())
     }
 
     pub fn len_of(&self, id: ValueId) -> usize {

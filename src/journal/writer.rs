@@ -22,7 +22,7 @@ use super::{
     pack::Packer,
     value::Base,
 };
-use crate::latency::Latencies;
+use crate::util::latency::Latencies;
 
 /// A slot takes no further commit once it holds about this many bytes.
 const FULL_SLOT: usize = 2 << 20;
@@ -106,7 +106,7 @@ struct Shared {
     latencies: Mutex<Latencies>,
 }
 
-/// The journal's store should be [`Patient`](crate::store::Patient): an error from it halts the writer.
+/// The journal's store should be [`RetryingStore`](crate::store::RetryingStore): an error from it halts the writer.
 pub struct Writer {
     shared: Arc<Shared>,
     proposals: mpsc::UnboundedSender<Box<dyn Proposal>>,

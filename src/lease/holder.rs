@@ -8,8 +8,8 @@ use kube::{Api, api::PostParams};
 
 use super::holder_of;
 use crate::{
-    ambient::Ambient,
     k8s::{ApiError, call_within, unless},
+    util::ambient::Ambient,
 };
 
 /// All that a holder asks of the API server.

@@ -7,7 +7,7 @@ use k8s_openapi::{api::coordination::v1::Lease, apimachinery::pkg::apis::meta::v
 use kube::{Api, api::PostParams};
 use tokio::{sync::watch, time::Instant};
 
-use super::{Sight, Stopwatches, heartbeat_of, holder_of};
+use super::{ApiConnectivity, Stopwatches, heartbeat_of, holder_of};
 use crate::k8s::{ApiError, call_within, unless};
 
 pub const LEADER_LEASE: &str = "agentrun-operator";
@@ -22,15 +22,20 @@ pub struct Election {
     api: Api<Lease>,
     identity: String,
     /// Each round doubles as the check that the API server is in sight.
-    sight: Arc<Sight>,
+    connectivity: Arc<ApiConnectivity>,
     leading: watch::Sender<bool>,
     stopwatch: Stopwatches,
     renewed: Option<Instant>,
 }
 
 impl Election {
-    pub fn new(api: Api<Lease>, identity: String, sight: Arc<Sight>, leading: watch::Sender<bool>) -> Self {
-        Self { api, identity, sight, leading, stopwatch: Stopwatches::default(), renewed: None }
+    pub fn new(
+        api: Api<Lease>,
+        identity: String,
+        connectivity: Arc<ApiConnectivity>,
+        leading: watch::Sender<bool>,
+    ) -> Self {
+        Self { api, identity, connectivity, leading, stopwatch: Stopwatches::default(), renewed: None }
     }
 
     /// Stands for election until dropped. Losing is no reason to exit: the caches stay warm.
@@ -40,11 +45,11 @@ impl Election {
             match self.round().await {
                 // Only a whole round counts: an API server that takes no writes takes no renewals.
                 Ok(()) => {
-                    self.sight.contact();
+                    self.connectivity.contact();
                     failing = false;
                 }
                 Err(error) => {
-                    self.sight.lose();
+                    self.connectivity.lose();
                     if !std::mem::replace(&mut failing, true) {
                         tracing::warn!(%error, "lost sight of the API server; no Lease expires until it is back");
                     }
@@ -61,7 +66,7 @@ impl Election {
     async fn round(&mut self) -> Result<(), ApiError> {
         let began = Instant::now();
         let lease = call_within(DEADLINE, self.api.get_opt(LEADER_LEASE)).await?.unwrap_or_default();
-        let silence = self.stopwatch.unchanged_for(LEADER_LEASE, heartbeat_of(&lease), &self.sight);
+        let silence = self.stopwatch.unchanged_for(LEADER_LEASE, heartbeat_of(&lease), &self.connectivity);
         let due = match holder_of(&lease) {
             Some(holder) if holder == self.identity => {
                 self.renewed.is_none_or(|at| at.elapsed() >= RENEW_EVERY)

@@ -11,7 +11,9 @@ mod timing;
 pub use holder::{Holder, Leases, Renewal};
 use k8s_openapi::api::coordination::v1::Lease;
 pub use leader::{Election, LEADER_LEASE};
-pub use timing::{Sight, Stopwatches};
+pub use timing::{ApiConnectivity, Stopwatches};
+
+pub use crate::deprecated::lease::*;
 
 pub fn holder_of(lease: &Lease) -> Option<&str> {
     lease.spec.as_ref()?.holder_identity.as_deref().filter(|holder| !holder.is_empty())

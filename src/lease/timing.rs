@@ -14,7 +14,7 @@ const LONGEST_LAPSE: Duration = Duration::from_secs(5);
 /// A clock that runs while the API server is answering. While it is not, nobody can renew, so no
 /// silence counts. A lapse stops the clock, and an outage also sets every stopwatch back to zero.
 #[derive(Default)]
-pub struct Sight(Mutex<Contacts>);
+pub struct ApiConnectivity(Mutex<Contacts>);
 
 #[derive(Clone, Copy, Default)]
 struct Contacts {
@@ -42,7 +42,7 @@ impl Contacts {
     }
 }
 
-impl Sight {
+impl ApiConnectivity {
     pub fn contact(&self) {
         let mut contacts = self.0.lock();
         let reading = contacts.now();
@@ -60,14 +60,14 @@ impl Sight {
     }
 }
 
-/// For each key, its state and the reading of the [`Sight`] when that was last seen to change.
+/// For each key, its state and the reading of the [`ApiConnectivity`] when that was last seen to change.
 #[derive(Default)]
 pub struct Stopwatches(Mutex<HashMap<String, (String, Duration)>>);
 
 impl Stopwatches {
     /// Notes the state of `key`, and returns how long it has been the same while in sight.
-    pub fn unchanged_for(&self, key: &str, state: String, sight: &Sight) -> Duration {
-        let (mut watches, contacts) = (self.0.lock(), *sight.0.lock());
+    pub fn unchanged_for(&self, key: &str, state: String, connectivity: &ApiConnectivity) -> Duration {
+        let (mut watches, contacts) = (self.0.lock(), *connectivity.0.lock());
         let changed = match watches.get(key) {
             Some((known, changed)) if *known == state => *changed,
             _ => {
@@ -88,52 +88,52 @@ impl Stopwatches {
 mod tests {
     use super::*;
 
-    async fn pass(seconds: u64, sight: Option<&Sight>) {
+    async fn pass(seconds: u64, connectivity: Option<&ApiConnectivity>) {
         for _ in 0..seconds {
             tokio::time::advance(Duration::from_secs(1)).await;
-            sight.inspect(|sight| sight.contact());
+            connectivity.inspect(|connectivity| connectivity.contact());
         }
     }
 
     #[tokio::test(start_paused = true)]
     async fn silence_counts_from_the_last_change_and_from_zero_after_an_outage() {
-        let (sight, watches) = (Sight::default(), Stopwatches::default());
-        let silence = |state: &str| watches.unchanged_for("lease", state.into(), &sight).as_secs();
-        sight.contact();
+        let (connectivity, watches) = (ApiConnectivity::default(), Stopwatches::default());
+        let silence = |state: &str| watches.unchanged_for("lease", state.into(), &connectivity).as_secs();
+        connectivity.contact();
         silence("a");
-        pass(4, Some(&sight)).await;
+        pass(4, Some(&connectivity)).await;
         assert_eq!((silence("a"), silence("b")), (4, 0));
 
-        sight.lose();
-        pass(2, Some(&sight)).await;
+        connectivity.lose();
+        pass(2, Some(&connectivity)).await;
         assert_eq!(silence("b"), 1);
 
         // Paused ourselves, we saw no error either.
         pass(60, None).await;
         assert_eq!(silence("b"), 0);
-        pass(3, Some(&sight)).await;
+        pass(3, Some(&connectivity)).await;
         assert_eq!(silence("b"), 2);
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_failed_call_now_and_then_stops_the_clock_and_does_not_set_it_back() {
-        let (sight, watches) = (Sight::default(), Stopwatches::default());
-        let silence = || watches.unchanged_for("lease", "same".into(), &sight).as_secs();
-        sight.contact();
+        let (connectivity, watches) = (ApiConnectivity::default(), Stopwatches::default());
+        let silence = || watches.unchanged_for("lease", "same".into(), &connectivity).as_secs();
+        connectivity.contact();
         silence();
         // A call is refused at once, or times out.
         for (counted, call_takes) in [(4, 0), (8, 2), (12, 0)] {
-            pass(4, Some(&sight)).await;
+            pass(4, Some(&connectivity)).await;
             pass(1 + call_takes, None).await;
-            sight.lose();
+            connectivity.lose();
             assert_eq!(silence(), counted);
-            pass(1, Some(&sight)).await;
-            assert_eq!((silence(), sight.since().unwrap().elapsed().as_secs()), (counted, counted));
+            pass(1, Some(&connectivity)).await;
+            assert_eq!((silence(), connectivity.since().unwrap().elapsed().as_secs()), (counted, counted));
         }
 
-        sight.lose();
+        connectivity.lose();
         pass(6, None).await;
-        pass(2, Some(&sight)).await;
+        pass(2, Some(&connectivity)).await;
         assert_eq!(silence(), 1, "an outage sets it back");
     }
 }

@@ -4,11 +4,10 @@ use std::{fs, io, net::Ipv4Addr, os::unix::fs::PermissionsExt, path::Path, sync:
 
 use anyhow::Context;
 use axum::{
-    Router,
     extract::Request,
-    http::{StatusCode, header},
+    http::header,
     middleware::{self, Next},
-    response::{IntoResponse, Response},
+    response::Response,
 };
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -18,17 +17,18 @@ use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 use super::{
     Folder,
     child::{Group, Output},
+    interceptor::{Interceptor, refuse},
     launch::{Launch, LocalWorkspace},
-    narration::say,
+    report::say,
 };
 use crate::{
-    ambient::{Ambient, System},
     api::AgentRun,
     handoff::{Assignment, Report},
     journal::{Cause, EndReason, Halt, Journal, Pod},
     plan::{AgentState, PodView},
     runtime::{self, Session},
-    store::Patient,
+    store::RetryingStore,
+    util::ambient::{Ambient, System},
     workspace::{Exclusions, Snapshots, Workspace, pause::Processes},
 };
 
@@ -37,14 +37,11 @@ const SIGNAL_SPREADS_WITHIN: Duration = Duration::from_millis(50);
 /// How often to look in the store for a takeover from another folder or machine.
 const MARKER_EVERY: Duration = Duration::from_secs(1);
 
-/// Puts a layer between the agent and its runtime.
-pub type Interceptor = Arc<dyn Fn(Router) -> Router + Send + Sync>;
-
-pub struct Setting {
+pub struct AttemptConfig {
     pub folder: Folder,
     pub lock: fs::File,
     pub launch: Arc<Launch>,
-    pub store: Arc<Patient>,
+    pub store: Arc<RetryingStore>,
     /// On that store, and on one that does not wait out outages.
     pub journals: (Journal, Journal),
     pub assignment: Assignment,
@@ -61,7 +58,7 @@ pub struct Attempt {
 }
 
 struct Shared {
-    setting: Setting,
+    config: AttemptConfig,
     state: Mutex<State>,
     stop: CancellationToken,
     /// The agent's, while it runs.
@@ -78,20 +75,20 @@ struct State {
 }
 
 impl Attempt {
-    pub fn start(setting: Setting, run: &AgentRun) -> Self {
-        let attempt = setting.assignment.attempt;
+    pub fn start(config: AttemptConfig, run: &AgentRun) -> Self {
+        let attempt = config.assignment.attempt;
         let view = PodView {
             name: run.pod_name(attempt.0),
             uid: System.random_id().to_string(),
             attempt,
-            recipe: Some(run.recipe()),
+            recipe: Some(run.pod_spec_hash()),
             node: Some(rustix::system::uname().nodename().to_string_lossy().into_owned()),
             active: true,
             ..PodView::default()
         };
         let state = Mutex::new(State { view, ..State::default() });
         let shared =
-            Arc::new(Shared { setting, state, stop: CancellationToken::new(), processes: Arc::default() });
+            Arc::new(Shared { config, state, stop: CancellationToken::new(), processes: Arc::default() });
         Self { task: AbortOnDropHandle::new(tokio::spawn(shared.clone().run())), shared }
     }
 
@@ -100,10 +97,10 @@ impl Attempt {
     }
 
     pub fn report(&self) -> Report {
-        let (state, setting) = (self.shared.state.lock(), &self.shared.setting);
+        let (state, config) = (self.shared.state.lock(), &self.shared.config);
         Report {
-            attempt: setting.assignment.attempt,
-            blocked: setting.store.outage().map(Into::into),
+            attempt: config.assignment.attempt,
+            blocked: config.store.outage().map(Into::into),
             damage: match &state.halt {
                 Some(Halt::Damaged(damage)) => Some(damage.clone()),
                 _ => None,
@@ -157,7 +154,7 @@ impl Attempt {
 impl Shared {
     fn change(&self, change: impl FnOnce(&mut State)) {
         change(&mut self.state.lock());
-        self.setting.news.notify_one();
+        self.config.news.notify_one();
     }
 
     /// An agent that has exited by itself is judged by that.
@@ -185,7 +182,7 @@ impl Shared {
     }
 
     async fn serve(&self) -> anyhow::Result<()> {
-        let Setting { launch, assignment, lock, output, .. } = &self.setting;
+        let AttemptConfig { launch, assignment, lock, output, .. } = &self.config;
         let Some(Some(session)) = self.stop.run_until_cancelled(self.open()).await.transpose()? else {
             return Ok(());
         };
@@ -200,7 +197,7 @@ impl Shared {
             fs::create_dir_all(directory).with_context(|| format!("cannot make {}", directory.display()))?;
         }
         let mut app = runtime::router(session.clone());
-        if let Some(intercept) = &self.setting.interceptor {
+        if let Some(intercept) = &self.config.interceptor {
             app = intercept(app);
         }
         let app = app.layer(middleware::from_fn(refuse_browsers));
@@ -264,7 +261,7 @@ impl Shared {
 
     /// `None` if the journal does not let the attempt begin.
     async fn open(&self) -> anyhow::Result<Option<Arc<Session>>> {
-        let Setting { folder, launch, journals, assignment, .. } = &self.setting;
+        let AttemptConfig { folder, launch, journals, assignment, .. } = &self.config;
         let PodView { name, uid, node, .. } = self.state.lock().view.clone();
         let pod = Pod { name, uid, node: node.unwrap_or_default() };
         let session = match Session::open(journals.0.clone(), assignment.clone(), pod, &folder.path()).await {
@@ -293,7 +290,7 @@ impl Shared {
     }
 
     async fn takeover(&self) -> Halt {
-        let Setting { journals: (_, journal), assignment, .. } = &self.setting;
+        let AttemptConfig { journals: (_, journal), assignment, .. } = &self.config;
         loop {
             tokio::time::sleep(MARKER_EVERY).await;
             if let Ok(true) = journal.takeover_is_marked(assignment.journal.id, assignment.attempt).await {
@@ -311,9 +308,7 @@ async fn refuse_browsers(request: Request, next: Next) -> Response {
     if is_loopback && !headers.contains_key(header::ORIGIN) {
         return next.run(request).await;
     }
-    let message = "local mode takes no call with an Origin header, or for a host other than 127.0.0.1";
-    let error = serde_json::json!({"error": {"code": "badRequest", "message": message}});
-    (StatusCode::BAD_REQUEST, axum::Json(error)).into_response()
+    refuse("local mode takes no call with an Origin header, or for a host other than 127.0.0.1")
 }
 
 fn link_binary(binary: &Path, bin: &Path) -> io::Result<()> {

@@ -24,7 +24,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     journal::{Cause, EndReason},
-    text,
+    util::text,
     workspace::pause::Processes,
 };
 

@@ -1,6 +1,6 @@
 //! Observes a local run for the decision function, and carries out its actions.
 
-use std::{sync::Arc, time::Duration};
+use std::{ops::ControlFlow, sync::Arc, time::Duration};
 
 use anyhow::bail;
 use jiff::Timestamp;
@@ -10,21 +10,23 @@ use tokio::{sync::Notify, time::Instant};
 
 use super::{
     Folder,
-    attempt::{Attempt, Interceptor, Setting},
+    attempt::{Attempt, AttemptConfig},
     child::Output,
-    folder::{Lock, Saved},
+    folder::{Lock, SavedRun},
+    interceptor::Interceptor,
     launch::Launch,
-    narration,
+    report,
 };
 use crate::{
-    ambient::{Ambient, System},
-    api::{AgentRunStatus, names::FINALIZER},
-    enact,
-    handoff::{Assignment, Notice},
+    api::{AgentRun, AgentRunStatus, Reason, names::FINALIZER},
     journal::{Cause, EndReason, Head, Journal},
-    plan::{self, Action, Audience, Finding, JournalState, LeaseState, LeaseView, Observed},
-    store::{Patient, Store},
-    text,
+    plan::{Action, Audience, Finding, JournalState, LeaseState, LeaseView, Observed},
+    reconcile::{Executor, Outcome, journal_actions, run_until_rest},
+    store::{RetryingStore, Store},
+    util::{
+        ambient::{Ambient, System},
+        text,
+    },
 };
 
 /// How often the status follows an agent's progress.
@@ -42,7 +44,7 @@ pub struct Environment {
 
 pub struct Driver {
     pub folder: Folder,
-    pub saved: Saved,
+    pub saved: SavedRun,
     pub journal: Journal,
     pub output: Arc<Mutex<Output>>,
     /// Told when there is something new to decide about.
@@ -63,10 +65,10 @@ impl Driver {
     pub async fn open(
         folder: &Folder,
         lock: Arc<Lock>,
-        saved: Saved,
+        saved: SavedRun,
         launch: Option<Arc<Launch>>,
     ) -> anyhow::Result<Self> {
-        let store = saved.store.open(folder).await?;
+        let store = saved.store.open(folder.own_store()).await?;
         let environment = Environment { store, clock: Arc::new(System), interceptor: None, quiet: false };
         Self::open_in(environment, folder, lock, saved, launch).await
     }
@@ -75,7 +77,7 @@ impl Driver {
         environment: Environment,
         folder: &Folder,
         lock: Arc<Lock>,
-        saved: Saved,
+        saved: SavedRun,
         launch: Option<Arc<Launch>>,
     ) -> anyhow::Result<Self> {
         let Environment { store, clock, quiet, .. } = environment.clone();
@@ -146,11 +148,10 @@ impl Driver {
         self.look(false);
         self.seen.decisions_outrun = 0;
         loop {
-            match plan::decide(&self.saved.run, &self.seen, self.environment.clock.now()) {
-                Action::Rest(status, wake) => return self.save(*status).map(|()| wake),
-                action => self.apply(action).await?,
+            // No other run is waiting for its turn, so an unfinished pass goes straight on.
+            if let Outcome::Rest(wake) = run_until_rest(self).await? {
+                return Ok(wake);
             }
-            self.seen.lease = LeaseState::Own(self.lease.clone());
         }
     }
 
@@ -166,24 +167,16 @@ impl Driver {
         self.lease.renewed_at = Some(Timestamp::now());
         self.seen.lease = LeaseState::Own(self.lease.clone());
         self.seen.decisions = self.folder.decisions().into_iter().filter(|it| it.is_pending()).collect();
-        let idle = || Notice::new("NotRunning", "run the same `agentrun local` command again to go on");
+        let idle = || Reason::NotRunning.notice("run the same `agentrun local` command again to go on");
         self.seen.store = self.launch.as_ref().map(drop).ok_or_else(idle);
         (self.seen.live, self.seen.output) = (afresh, None);
     }
 
     async fn read_journal(&mut self) {
-        self.seen.journal = self.journal.head(self.seen.known(&self.saved.run)).await.into();
-        enact::compare_input(&self.saved.run, &self.journal, &mut self.seen).await;
+        journal_actions::read(&self.saved.run, &self.journal, &mut self.seen).await;
     }
 
-    fn head(&self) -> Option<Head> {
-        match &self.seen.journal {
-            JournalState::Read(head) => Some(head.clone()),
-            _ => None,
-        }
-    }
-
-    async fn apply(&mut self, action: Action) -> anyhow::Result<()> {
+    async fn carry_out(&mut self, action: Action) -> anyhow::Result<()> {
         let metadata = &mut self.saved.run.metadata;
         match action {
             Action::Observe => {
@@ -200,10 +193,10 @@ impl Driver {
                 self.lease = LeaseView { holder, takeover, report: None, ..self.lease.clone() };
             }
             Action::Begin { .. } | Action::Append { .. } => {
-                enact::on_journal(action, &self.saved.run, &self.journal, &mut self.seen).await;
+                journal_actions::on_journal(action, &self.saved.run, &self.journal, &mut self.seen).await;
             }
             Action::Purge => {
-                enact::on_journal(action, &self.saved.run, &self.journal, &mut self.seen).await;
+                journal_actions::on_journal(action, &self.saved.run, &self.journal, &mut self.seen).await;
                 // Nobody is there to try again later, so the person is told.
                 match &self.seen.journal {
                     JournalState::Unavailable(notice) => bail!("{}", notice.message),
@@ -235,7 +228,7 @@ impl Driver {
         let old = self.status();
         if old != status {
             if !self.environment.quiet {
-                narration::tell_change(&old, &status);
+                report::tell_change(&old, &status);
             }
             self.saved.run.status = Some(status);
             self.folder.save(&self.saved)?;
@@ -244,19 +237,14 @@ impl Driver {
     }
 
     async fn start_attempt(&mut self) -> anyhow::Result<()> {
-        let (Some(head), Some(launch)) = (self.head(), self.launch.clone()) else { return Ok(()) };
-        let run = &self.saved.run;
-        let assignment = match Assignment::prepare(run, &self.journal, &head).await {
-            Ok(assignment) => assignment,
-            Err(error) => {
-                self.seen.journal = Err(error).into();
-                return Ok(());
-            }
+        let (run, Some(launch)) = (&self.saved.run, self.launch.clone()) else { return Ok(()) };
+        let Some(assignment) = journal_actions::assign(run, &self.journal, &mut self.seen).await else {
+            return Ok(());
         };
         let Environment { store, clock, interceptor, .. } = self.environment.clone();
-        let store = Arc::new(Patient::new(store));
+        let store = Arc::new(RetryingStore::new(store));
         self.output.lock().tail.clear();
-        let setting = Setting {
+        let config = AttemptConfig {
             folder: self.folder.clone(),
             lock: self.lock.0.try_clone()?,
             launch,
@@ -267,8 +255,22 @@ impl Driver {
             news: self.news.clone(),
             interceptor,
         };
-        self.seen.pods = vec![self.attempt.insert(Attempt::start(setting, run)).view()];
+        self.seen.pods = vec![self.attempt.insert(Attempt::start(config, run)).view()];
         Ok(())
+    }
+}
+
+impl Executor for Driver {
+    type Error = anyhow::Error;
+
+    fn state(&self) -> (&AgentRun, &Observed, Timestamp) {
+        (&self.saved.run, &self.seen, self.environment.clock.now())
+    }
+
+    async fn apply(&mut self, action: Action) -> anyhow::Result<ControlFlow<()>> {
+        self.carry_out(action).await?;
+        self.seen.lease = LeaseState::Own(self.lease.clone());
+        Ok(ControlFlow::Continue(()))
     }
 }
 

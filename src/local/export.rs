@@ -8,7 +8,10 @@ use std::{
 
 use anyhow::{Context, ensure};
 
-use crate::{ambient::System, api::AgentRun, journal::Journal, manifest::read_text, store::DirectoryStore};
+use crate::{
+    api::AgentRun, journal::Journal, store::DirectoryStore, user_input::manifest::read_text,
+    util::ambient::System,
+};
 
 /// The AgentRun. It is written last, so an export that was cut short has none.
 const OBJECT: &str = "run.json";
@@ -30,13 +33,16 @@ impl Export {
         // They become paths.
         let is_label =
             |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
-        ensure!(is_label(run.home()) && is_label(run.run_id()), "{OBJECT} has no valid namespace and run id");
+        ensure!(
+            is_label(run.namespace_name()) && is_label(run.run_id()),
+            "{OBJECT} has no valid namespace and run id"
+        );
         Ok(Self { folder: folder.to_owned(), run })
     }
 
     pub fn journal(&self) -> Journal {
         let store = Arc::new(DirectoryStore::new(self.folder.join(STORE)));
-        Journal::new(store, Arc::new(System), "", self.run.home(), self.run.run_id())
+        Journal::new(store, Arc::new(System), "", self.run.namespace_name(), self.run.run_id())
     }
 
     pub fn finish(&self) -> anyhow::Result<()> {

@@ -11,10 +11,10 @@ use anyhow::{Context, bail, ensure};
 use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 
-use super::place::Place;
+use super::store_location::StoreLocation;
 use crate::{
     api::{AgentRun, AgentRunDecision},
-    text,
+    util::text,
     workspace::NO_SEED,
 };
 
@@ -23,14 +23,14 @@ const VERSION: u32 = 1;
 
 /// The content of `run.json`. Later releases must read it.
 #[derive(Serialize, Deserialize)]
-pub struct Saved {
+pub struct SavedRun {
     version: u32,
-    pub store: Place,
+    pub store: StoreLocation,
     pub run: AgentRun,
 }
 
-impl Saved {
-    pub fn new(store: Place, run: AgentRun) -> Self {
+impl SavedRun {
+    pub fn new(store: StoreLocation, run: AgentRun) -> Self {
         Self { version: VERSION, store, run }
     }
 }
@@ -142,7 +142,7 @@ impl Folder {
         fs::read_to_string(path).ok()
     }
 
-    pub fn load(&self) -> anyhow::Result<Option<Saved>> {
+    pub fn load(&self) -> anyhow::Result<Option<SavedRun>> {
         let path = self.path().join("run.json");
         let read = || {
             let json = match fs::read(&path) {
@@ -159,7 +159,7 @@ impl Folder {
         })
     }
 
-    pub fn save(&self, saved: &Saved) -> anyhow::Result<()> {
+    pub fn save(&self, saved: &SavedRun) -> anyhow::Result<()> {
         replace(&self.path().join("run.json"), saved)
     }
 

@@ -13,7 +13,7 @@ use k8s_openapi::api::core::v1::{Container, EnvVar, PodSpec};
 use regex_lite::{Captures, Regex};
 use tokio::process::Command;
 
-use super::{Folder, Wish};
+use super::{Folder, LocalRunRequest};
 use crate::{
     api::AgentRun,
     handoff::{BIN_FOLDER, WORKSPACE_VARIABLE},
@@ -47,13 +47,14 @@ pub struct LocalWorkspace {
 }
 
 impl Launch {
-    pub fn new(wish: &Wish, run: &AgentRun, folder: &Folder) -> anyhow::Result<Self> {
+    pub fn new(requested: &LocalRunRequest, run: &AgentRun, folder: &Folder) -> anyhow::Result<Self> {
         let pod = run.spec.own_template().map_err(|why| anyhow!(why))?.spec.unwrap_or_default();
         let wanted = run.spec.agent_container.as_ref();
         let agent = pod.containers.iter().find(|container| wanted.is_none_or(|name| *name == container.name));
         let agent = agent.context("spec.agentContainer names none of the template's containers")?.clone();
         ensure!(
-            !wish.command.is_empty() || agent.command.as_ref().is_some_and(|command| !command.is_empty()),
+            !requested.command.is_empty()
+                || agent.command.as_ref().is_some_and(|command| !command.is_empty()),
             "the container {} has no command, and local mode cannot run its image; give one after --",
             agent.name
         );
@@ -63,19 +64,20 @@ impl Launch {
         if let Some(asked) = &run.spec.workspace {
             Exclusions::new(&asked.exclude).context("spec.workspace.exclude")?;
             let path = asked.path.trim_end_matches('/');
-            if let Some(seed) = &wish.workspace {
+            if let Some(seed) = &requested.workspace {
                 ensure!(seed.is_dir(), "--workspace {} is not a folder", seed.display());
                 ensure!(!folder.is_home_of(seed), "--workspace {} may not be within --dir", seed.display());
             }
-            workspace = Some(LocalWorkspace { seed: wish.workspace.clone(), exclude: asked.exclude.clone() });
+            workspace =
+                Some(LocalWorkspace { seed: requested.workspace.clone(), exclude: asked.exclude.clone() });
             moved.push((path.to_owned(), here(folder.workspace())));
         }
         let grace = pod.termination_grace_period_seconds.unwrap_or(GRACE_SECONDS).clamp(0, 86_400);
         Ok(Self {
-            ignored: ignored(&pod, &agent, wish),
+            ignored: ignored(&pod, &agent, requested),
             agent,
-            command: wish.command.clone(),
-            overrides: wish.env.iter().cloned().collect(),
+            command: requested.command.clone(),
+            overrides: requested.env.iter().cloned().collect(),
             moved,
             folder: folder.clone(),
             binary: std::env::current_exe().context("cannot find the agentrun binary")?,
@@ -175,7 +177,7 @@ impl Launch {
     }
 
     /// Replaces `$(NAME)` and `$$` as a kubelet does, in text whose paths have been moved.
-    pub(super) fn translate(&self, text: &str, env: &BTreeMap<String, String>) -> anyhow::Result<String> {
+    pub(crate) fn translate(&self, text: &str, env: &BTreeMap<String, String>) -> anyhow::Result<String> {
         let expand = |found: &Captures| match found.get(1) {
             Some(name) => env.get(name.as_str()).cloned().unwrap_or_else(|| found[0].to_owned()),
             None => "$".into(),
@@ -210,7 +212,7 @@ fn is_program(path: &Path) -> bool {
     path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
 }
 
-fn ignored(pod: &PodSpec, agent: &Container, wish: &Wish) -> Vec<String> {
+fn ignored(pod: &PodSpec, agent: &Container, requested: &LocalRunRequest) -> Vec<String> {
     let others =
         pod.init_containers.iter().flatten().chain(&pod.containers).filter(|it| it.name != agent.name);
     let required = agent.env_from.iter().flatten().flat_map(|source| {
@@ -225,7 +227,7 @@ fn ignored(pod: &PodSpec, agent: &Container, wish: &Wish) -> Vec<String> {
         let source = variable.value_from.as_ref();
         source.is_some_and(|it| it.secret_key_ref.is_none() && it.config_map_key_ref.is_none())
             && std::env::var_os(&variable.name).is_none()
-            && wish.env.iter().all(|(name, _)| *name != variable.name)
+            && requested.env.iter().all(|(name, _)| *name != variable.name)
     };
     let variables = agent.env.iter().flatten().filter(is_missing);
     (others.map(|container| format!("the container {}", container.name)))

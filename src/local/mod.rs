@@ -6,30 +6,32 @@
 //! | The Lease | A lock on that folder. The journal still fences whoever has another folder |
 //! | A pod | A process group, and a runtime in this process |
 
-mod asking;
 mod attempt;
 mod child;
-mod deciding;
+mod command;
+mod decision;
 mod driver;
 mod export;
 mod folder;
-#[cfg(any(test, feature = "fuzz"))]
-pub(crate) mod fuzz;
-mod launch;
-
-mod narration;
-mod place;
-mod prompt;
+mod interceptor;
+pub(crate) mod launch;
+pub(crate) mod prompt;
+mod questions;
 pub mod rehearse;
 mod replay;
-mod running;
-mod script;
-mod wish;
+mod replay_server;
+mod report;
+mod request;
+#[cfg_attr(not(feature = "cluster"), path = "no_s3.rs")]
+mod s3;
+pub(crate) mod store_location;
 
-pub use deciding::decide;
+pub use command::{Options, run};
+pub use decision::decide;
 pub use export::Export;
 pub use folder::Folder;
-pub use narration::describe;
 pub use replay::{Replay, replay};
-pub use running::{Options, run};
-pub use wish::Wish;
+pub use report::describe;
+pub use request::LocalRunRequest;
+
+pub use crate::deprecated::local::*;

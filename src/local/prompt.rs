@@ -7,12 +7,12 @@ use rustix::{
     termios::{QueueSelector, tcflush, tcgetpgrp},
 };
 
-use super::narration::show_question;
+use super::report::show_question;
 use crate::{
-    answer::Choice,
     api::{DecisionAction, PendingRequest},
     journal::Question,
-    text,
+    user_input::decision::Choice,
+    util::text,
 };
 
 /// A job in the background would be stopped for reading.
@@ -83,7 +83,7 @@ impl Prompt {
 }
 
 /// There is no default: an empty line decides nothing.
-pub(super) fn understand(request: &PendingRequest, line: &str) -> Option<Choice> {
+pub(crate) fn understand(request: &PendingRequest, line: &str) -> Option<Choice> {
     use DecisionAction::*;
     let (word, rest) = line.split_once(' ').unwrap_or((line, ""));
     let (action, value) = match (request.kind.as_str(), word.to_lowercase().as_str()) {

@@ -11,12 +11,12 @@ use anyhow::{Context, bail, ensure};
 use tokio::sync::Notify;
 
 use super::{
-    Export, Folder, Wish,
-    attempt::{Attempt, Setting},
+    Export, Folder, LocalRunRequest,
+    attempt::{Attempt, AttemptConfig},
     launch::Launch,
-    narration::say,
-    place::Place,
-    script::Script,
+    replay_server::ReplayServer,
+    report::say,
+    store_location::StoreLocation,
 };
 use crate::{
     api::{AgentRun, Budget, DecisionAction},
@@ -25,9 +25,8 @@ use crate::{
         Cause, Decision, EndReason, Ending, Head, History, Journal, Next, Record, SlotNumber, Verdict,
     },
     plan::AgentState,
-    process,
-    store::Patient,
-    text,
+    store::RetryingStore,
+    util::{process, text},
 };
 
 const DIVERGED: u8 = 3;
@@ -39,7 +38,7 @@ pub struct Replay {
     pub step: bool,
 }
 
-pub async fn replay(wish: Wish, options: Replay) -> anyhow::Result<ExitCode> {
+pub async fn replay(requested: LocalRunRequest, options: Replay) -> anyhow::Result<ExitCode> {
     let interrupted = process::termination()?;
     let export = Export::open(&options.folder)?;
     let known = export
@@ -54,11 +53,11 @@ pub async fn replay(wish: Wish, options: Replay) -> anyhow::Result<ExitCode> {
     let mut run = export.run.clone();
     // What it had spent must not stop it now.
     (run.spec.budget, run.spec.progress_timeout) = (Budget::default(), None);
-    run.spec.input = wish.input.clone().map(Into::into).or(run.spec.input);
+    run.spec.input = requested.input.clone().map(Into::into).or(run.spec.input);
     run.spec.template = Some(serde_json::from_value(template_of(&export.run))?);
     run.spec.agent_container = None;
     let folder = Folder::new(Some(scratch.path().into()), run.run_id())?;
-    let launch = Arc::new(Launch::new(&wish, &run, &folder)?);
+    let launch = Arc::new(Launch::new(&requested, &run, &folder)?);
     launch.check()?;
     folder.create()?;
     let lock = folder.try_lock()?.context("the scratch folder is in use")?;
@@ -67,8 +66,8 @@ pub async fn replay(wish: Wish, options: Replay) -> anyhow::Result<ExitCode> {
     let is_all_in_steps =
         history.files.is_empty() && history.keyed.range(Unbounded, Unbounded).next().is_none();
     let from = options.from.or(is_all_in_steps.then_some(0));
-    let store = Arc::new(Patient::new(Place::Own.open(&folder).await?));
-    let copy = Place::Own.journal(store.clone(), &run);
+    let store = Arc::new(RetryingStore::new(StoreLocation::Own.open(folder.own_store()).await?));
+    let copy = StoreLocation::Own.journal(store.clone(), &run);
     let head = set_stage(&export.journal(), &history, &copy, from).await?;
     say(&match from {
         Some(0) => "replaying from the beginning".into(),
@@ -76,11 +75,11 @@ pub async fn replay(wish: Wish, options: Replay) -> anyhow::Result<ExitCode> {
         None => "replaying from where the run would resume, as it has values or a workspace; --from chooses a checkpoint".into(),
     });
 
-    let script = Arc::new(Script::new(export.journal(), history, options.step)?);
+    let script = Arc::new(ReplayServer::new(export.journal(), history, options.step)?);
     let (news, output) = (Arc::new(Notify::new()), Arc::<parking_lot::Mutex<_>>::default());
     let assignment =
         Assignment { owner: head.ledger.owner.clone(), ..Assignment::prepare(&run, &copy, &head).await? };
-    let setting = Setting {
+    let config = AttemptConfig {
         folder,
         lock: lock.0,
         launch,
@@ -91,7 +90,7 @@ pub async fn replay(wish: Wish, options: Replay) -> anyhow::Result<ExitCode> {
         news: news.clone(),
         interceptor: Some(script.clone().interceptor()),
     };
-    let attempt = Attempt::start(setting, &run);
+    let attempt = Attempt::start(config, &run);
     let ended = async {
         while attempt.view().active {
             news.notified().await;
@@ -114,7 +113,7 @@ fn template_of(run: &AgentRun) -> serde_json::Value {
         run.spec.own_template().ok().and_then(|own| own.spec).map(|pod| pod.containers).unwrap_or_default();
     let is_agent = |name: &String| run.spec.agent_container.as_ref().is_none_or(|agent| agent == name);
     let directory = containers.into_iter().find(|it| is_agent(&it.name)).and_then(|it| it.working_dir);
-    let mut template = super::wish::bare_template();
+    let mut template = super::request::bare_template();
     template["spec"]["containers"][0]["workingDir"] = directory.filter(|it| !it.contains("..")).into();
     template
 }
@@ -175,7 +174,12 @@ async fn set_stage(
     Ok(head)
 }
 
-fn conclude(script: &Script, attempt: &Attempt, head: &Head, mid_line: bool) -> anyhow::Result<ExitCode> {
+fn conclude(
+    script: &ReplayServer,
+    attempt: &Attempt,
+    head: &Head,
+    mid_line: bool,
+) -> anyhow::Result<ExitCode> {
     let (view, tally) = (attempt.view(), &script.tally);
     let AgentState::Exited(exit) = view.agent else {
         bail!(view.interruption.map_or("the agent did not start".into(), |cause| cause.message));

@@ -19,49 +19,24 @@ use kube::{
     api::{DeleteParams, PostParams},
 };
 
-use super::observe::Pass;
+use super::context::Context;
 use crate::{
-    api::{
-        AgentRun,
-        names::{NAME_ANNOTATION, RUN_LABEL, UID_ANNOTATION},
-    },
-    handoff::Notice,
-    k8s::{ApiError, call, unless},
+    api::{AgentRun, Notice, Reason},
+    k8s::{ApiError, belonging_to, belongs_to, call, unless},
 };
 
 const TOKEN_POLL: Duration = Duration::from_millis(50);
 const TOKEN_POLLS: usize = 10;
 
-/// The metadata of an object that is made for a run and goes with it.
-pub fn belonging_to(run: &AgentRun, name: String) -> ObjectMeta {
-    ObjectMeta {
-        name: Some(name),
-        labels: Some([(RUN_LABEL.into(), run.label())].into()),
-        annotations: Some(
-            [(NAME_ANNOTATION.into(), run.name_any()), (UID_ANNOTATION.into(), run.owner_id().into())].into(),
-        ),
-        owner_references: run.controller_owner_ref(&()).map(|mut owner| {
-            // The finalizer does the waiting, and this would take the right to update finalizers.
-            owner.block_owner_deletion = None;
-            vec![owner]
-        }),
-        ..ObjectMeta::default()
-    }
-}
-
-pub fn belongs_to(run: &AgentRun, object: &impl Resource) -> bool {
-    object.annotations().get(UID_ANNOTATION).is_some_and(|uid| uid == run.owner_id())
-}
-
 fn taken(kind: &str, name: &str) -> Notice {
-    Notice::new("NameTaken", format!("the {kind} {name} was not made for this run; delete it"))
+    Reason::NameTaken.notice(format!("the {kind} {name} was not made for this run; delete it"))
 }
 
 /// The inner error names an object that is in the way.
-pub async fn ensure(pass: &Pass<'_>) -> Result<Result<(), Notice>, ApiError> {
-    let (run, name, params) = (&pass.run, pass.run.identity_name(), PostParams::default());
+pub async fn issue_token(context: &Context, run: &AgentRun) -> Result<Result<(), Notice>, ApiError> {
+    let (namespace, name, params) = (run.namespace_name(), run.identity_name(), PostParams::default());
     let metadata = belonging_to(run, name.clone());
-    let accounts = pass.api::<ServiceAccount>();
+    let accounts = context.api::<ServiceAccount>(namespace);
     let account = match call(accounts.get_opt(&name)).await? {
         Some(account) if belongs_to(run, &account) => account,
         Some(_) => return Ok(Err(taken("ServiceAccount", &name))),
@@ -100,10 +75,10 @@ pub async fn ensure(pass: &Pass<'_>) -> Result<Result<(), Notice>, ApiError> {
     let secret =
         Secret { metadata, type_: Some("kubernetes.io/service-account-token".into()), ..Secret::default() };
 
-    let secrets = pass.api::<Secret>();
+    let secrets = context.api::<Secret>(namespace);
     let rights = async {
-        unless(&[409], call(pass.api::<Role>().create(&params, &role)).await)?;
-        unless(&[409], call(pass.api::<RoleBinding>().create(&params, &binding)).await)
+        unless(&[409], call(context.api::<Role>(namespace).create(&params, &role)).await)?;
+        unless(&[409], call(context.api::<RoleBinding>(namespace).create(&params, &binding)).await)
     };
     // The kubelet would wait for the token too, but with a backoff that costs up to a second.
     let token = async {
@@ -122,9 +97,9 @@ pub async fn ensure(pass: &Pass<'_>) -> Result<Result<(), Notice>, ApiError> {
 }
 
 /// The account owns the rest.
-pub async fn revoke(pass: &Pass<'_>) -> Result<(), ApiError> {
-    let (accounts, name) = (pass.api::<ServiceAccount>(), pass.run.identity_name());
-    if call(accounts.get_opt(&name)).await?.is_some_and(|account| belongs_to(&pass.run, &account)) {
+pub async fn revoke_token(context: &Context, run: &AgentRun) -> Result<(), ApiError> {
+    let (accounts, name) = (context.api::<ServiceAccount>(run.namespace_name()), run.identity_name());
+    if call(accounts.get_opt(&name)).await?.is_some_and(|account| belongs_to(run, &account)) {
         unless(&[404], call(accounts.delete(&name, &DeleteParams::background())).await)?;
     }
     Ok(())

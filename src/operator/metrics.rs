@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
     fmt,
-    sync::{Arc, Weak, atomic::AtomicU64},
+    sync::{Arc, atomic::AtomicU64},
     time::Duration,
 };
 
@@ -16,13 +16,13 @@ use prometheus_client::{
     registry::Registry,
 };
 use strum::VariantNames;
-use tokio::time::Instant;
+use tokio::{sync::watch, time::Instant};
 
-use super::{Context, Settings};
+use super::{caches::Caches, settings::Settings};
 use crate::{
-    api::{AgentRunStatus, Guarded, Phase},
-    journal::{EndReason, Escalation},
-    latency::{self, Latencies},
+    api::{AgentRunStatus, Guarded, Phase, Reason},
+    journal::EndReason,
+    util::latency::{self, Latencies},
 };
 
 /// Agents choose the names of counters. These always have a series, and so do the first few others.
@@ -60,7 +60,7 @@ pub struct Metrics {
     pub errors: Counters,
     pub notifications: Counters,
     pub passes: Histogram,
-    pub commits: Mutex<Latencies>,
+    pub commits: Arc<Mutex<Latencies>>,
     recoveries: Histogram,
     counter_names: Mutex<HashSet<String>>,
     /// By UID, the last sign of life of runs that have been disrupted and are not running again yet.
@@ -68,7 +68,7 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    pub fn new(context: Weak<Context>, settings: &Settings) -> Self {
+    pub fn new(settings: &Settings, caches: Arc<Caches>, leading: watch::Receiver<bool>) -> Self {
         let mut registry = Registry::with_prefix("agentrun");
         let mut counters = |name: &str, help: &str, counters: Counters| {
             registry.register(name, help, counters.0.clone());
@@ -79,8 +79,11 @@ impl Metrics {
             "Attempts that have ended",
             Counters::with("reason", EndReason::VARIANTS),
         );
-        let escalations =
-            counters("escalations", "Escalations", Counters::with("reason", Escalation::VARIANTS));
+        let escalations = counters(
+            "escalations",
+            "Escalations",
+            Counters::with("reason", &Reason::ESCALATIONS.map(Reason::as_str)),
+        );
         let finished = Counters::with("phase", &["Succeeded", "Failed", "Cancelled"]);
         let finished = counters("runs_finished", "Runs that have reached a final phase", finished);
         let usage =
@@ -97,7 +100,14 @@ impl Metrics {
         registry.register("reconcile_seconds", "How long a pass over a run takes", passes.clone());
         let help = "From a disrupted attempt's last sign of life to the next running agent";
         registry.register("recovery_seconds", help, recoveries.clone());
-        registry.register_collector(Box::new(Census(context)));
+        let commits = Arc::<Mutex<Latencies>>::default();
+        let endpoints = settings.notifications.endpoints.iter().map(|it| it.name.clone()).collect();
+        registry.register_collector(Box::new(StateCollector {
+            caches,
+            leading,
+            endpoints,
+            commits: commits.clone(),
+        }));
         Self {
             registry,
             attempts,
@@ -107,7 +117,7 @@ impl Metrics {
             errors,
             notifications,
             passes,
-            commits: Mutex::default(),
+            commits,
             recoveries,
             counter_names: Mutex::new(USUAL_COUNTERS.map(String::from).into()),
             down_since: Mutex::default(),
@@ -140,7 +150,8 @@ impl Metrics {
         let reason = new.reason.as_deref().unwrap_or_default();
         match new.phase {
             Some(Phase::Running)
-                if reason == "AgentRunning" && (old.phase, old.attempt) != (new.phase, new.attempt) =>
+                if new.has_reason(Reason::AgentRunning)
+                    && (old.phase, old.attempt) != (new.phase, new.attempt) =>
             {
                 self.forget(uid).inspect(|since| self.recoveries.observe(since.elapsed().as_secs_f64()));
             }
@@ -184,8 +195,19 @@ impl Metrics {
 }
 
 /// What is counted at each scrape. A standby gives no figures for runs, so that sums are right.
-#[derive(Debug)]
-struct Census(Weak<Context>);
+struct StateCollector {
+    caches: Arc<Caches>,
+    leading: watch::Receiver<bool>,
+    /// The names of the notification endpoints.
+    endpoints: Vec<String>,
+    commits: Arc<Mutex<Latencies>>,
+}
+
+impl fmt::Debug for StateCollector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("StateCollector").finish_non_exhaustive()
+    }
+}
 
 fn gauge(
     encoder: &mut DescriptorEncoder,
@@ -199,39 +221,39 @@ fn gauge(
     })
 }
 
-impl Collector for Census {
+impl Collector for StateCollector {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
-        let Some(context) = self.0.upgrade() else { return Ok(()) };
-        let leads = context.is_leading();
+        let leads = *self.leading.borrow();
         let tally = |label, zeros: &mut dyn Iterator<Item = &str>| -> BTreeMap<Labels, i64> {
             zeros.filter(|_| leads).map(|value| (vec![(label, value.to_owned())], 0)).collect()
         };
         let mut runs = BTreeMap::new();
         let mut stores = tally("ready", &mut ["true", "false"].into_iter());
-        let mut owed =
-            tally("endpoint", &mut context.settings.notifications.endpoints.iter().map(|it| &*it.name));
+        let mut owed = tally("endpoint", &mut self.endpoints.iter().map(String::as_str));
         let (now, mut oldest) = (Timestamp::now(), 0);
-        let cached: Vec<Arc<_>> = if leads { context.caches.runs.state() } else { Vec::new() };
+        let cached: Vec<Arc<_>> = if leads { self.caches.runs.state() } else { Vec::new() };
         for run in &cached {
             let status = match &**run {
                 Guarded::Readable(run) => run.status.as_ref(),
                 Guarded::Unreadable { .. } => None,
             };
             let phase = status.and_then(|status| status.phase).unwrap_or(Phase::Pending);
-            let reason =
-                status.map_or(Some("InvalidSpec"), |status| status.reason.as_deref()).unwrap_or("New");
+            let reason = status
+                .map_or(Some(Reason::InvalidSpec.as_str()), |status| status.reason.as_deref())
+                .unwrap_or(Reason::New.as_str());
             *runs.entry(vec![("phase", format!("{phase:?}")), ("reason", reason.to_owned())]).or_default() +=
                 1;
             for endpoint in status.iter().flat_map(|it| &it.notifications).flat_map(|it| &it.endpoints) {
                 owed.entry(vec![("endpoint", endpoint.clone())]).and_modify(|count| *count += 1);
             }
-            if let Some(since) =
-                status.filter(|_| reason == "AwaitingApproval").and_then(AgentRunStatus::since)
+            if let Some(since) = status
+                .filter(|status| status.has_reason(Reason::AwaitingApproval))
+                .and_then(AgentRunStatus::since)
             {
                 oldest = oldest.max(now.duration_since(since).as_secs());
             }
         }
-        for store in context.caches.stores.state().iter().filter(|_| leads) {
+        for store in self.caches.stores.state().iter().filter(|_| leads) {
             *stores.entry(vec![("ready", store.readiness().is_ok().to_string())]).or_default() += 1;
         }
         gauge(&mut encoder, ("leader", "1 on the replica that leads."), [(vec![], leads.into())])?;
@@ -241,7 +263,7 @@ impl Collector for Census {
         let help = "How long the run that has waited longest for an approval has waited.";
         gauge(&mut encoder, ("oldest_approval_seconds", help), leads.then_some((vec![], oldest)))?;
 
-        let commits = context.metrics.commits.lock().clone();
+        let commits = self.commits.lock().clone();
         let buckets: Vec<_> = latency::BOUNDS.into_iter().chain([f64::MAX]).zip(commits.counts).collect();
         let count = commits.counts.iter().fold(0, |sum: u64, count| sum.saturating_add(*count));
         let help = "How long the store takes for one of a runtime's commits.";

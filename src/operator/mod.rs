@@ -1,39 +1,27 @@
-//! The operator: observes the cluster and the stores for [`crate::plan`], and carries out its actions.
+//! The operator: watches the cluster, and runs [`crate::reconcile`] for each run that needs it.
 
-mod apply;
+mod api_server;
 mod cache;
-mod files_container;
-
-#[cfg(any(test, feature = "fuzz"))]
-pub(crate) mod fuzz;
+mod caches;
+mod context;
 mod identity;
-pub mod lease_object;
-mod line;
 mod metrics;
-mod notify;
-mod observe;
+mod namespace_watch;
+pub(crate) mod notify;
 mod pacing;
-mod pod;
-pub mod pod_view;
 mod publish;
-mod queue;
-mod reconcile;
-mod retries;
-mod scope;
+pub(crate) mod queue_leases;
+mod queue_order;
+mod run_controller;
 mod settings;
 mod slow_start;
-mod stop_hook;
-mod store_health;
+pub(crate) mod store_clients;
+mod store_controller;
 mod store_schedule;
-mod stores;
-mod suspects;
 mod template;
 mod watches;
 
-use std::{
-    sync::{Arc, Weak},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use anyhow::Context as _;
 use axum::{
@@ -42,21 +30,17 @@ use axum::{
     http::{StatusCode, header::CONTENT_TYPE},
     routing::get,
 };
-use futures::channel::mpsc::{UnboundedSender, unbounded};
-use kube::{Api, Client, runtime::reflector::ObjectRef};
-pub use pod::{LEASE_DURATION_ANNOTATION, RECIPE_ANNOTATION, RUNTIME_CONTAINER};
-pub use reconcile::{MOST_ACTIONS, SOON};
-pub use retries::retry_delay;
-pub use settings::Settings;
+use futures::channel::mpsc::unbounded;
+use kube::Api;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use crate::{
-    api::CheckpointStore,
-    k8s,
-    lease::{Election, Sight, Stopwatches},
-    process,
-};
+use self::{caches::Caches, context::Context};
+use crate::{k8s, lease::Election, reconcile::Memory, util::process};
+
+pub use settings::Settings;
+
+pub use crate::deprecated::operator::*;
 
 /// How long passes that are under way may go on after SIGTERM. Cutting one short is safe.
 const DRAIN: Duration = Duration::from_secs(5);
@@ -69,73 +53,34 @@ pub struct Options {
     pub health_port: u16,
 }
 
-struct Context {
-    this: Weak<Self>,
-    client: Client,
-    /// The operator's own.
-    namespace: String,
-    settings: Settings,
-    identity: String,
-    leading: watch::Receiver<bool>,
-    caches: watches::Caches,
-    stores: stores::Stores,
-    store_schedule: store_schedule::Schedule,
-    store_wakes: UnboundedSender<ObjectRef<CheckpointStore>>,
-    failures: retries::Failures,
-    heads: observe::Heads,
-    pacing: pacing::Pacing,
-    sight: Arc<Sight>,
-    stopwatches: Stopwatches,
-    suspects: suspects::Suspects,
-    queues: line::Queues,
-    notifier: notify::Notifier,
-    metrics: metrics::Metrics,
-    wakes: UnboundedSender<ObjectRef<watches::WatchedRun>>,
-}
-
-impl Context {
-    fn is_leading(&self) -> bool {
-        *self.leading.borrow()
-    }
-
-    /// Calls for a pass over a run.
-    fn wake(&self, namespace: &str, name: &str) {
-        let _ = self.wakes.unbounded_send(ObjectRef::new(name).within(namespace));
-    }
-}
-
 pub async fn run(options: Options) -> anyhow::Result<()> {
     let termination = process::termination()?;
     let client = k8s::client(kube::Config::infer().await.context("no way to reach a cluster")?)?;
     let listener = process::listen(options.health_port).await?;
 
-    let sight = Arc::new(Sight::default());
+    let memory = Memory::default();
     let (leader, leading) = watch::channel(false);
     let leases = Api::namespaced(client.clone(), &options.namespace);
-    let mut election = Election::new(leases, options.identity.clone(), sight.clone(), leader);
-    let (caches, writers) = watches::Caches::new();
+    let mut election = Election::new(leases, options.identity.clone(), memory.connectivity.clone(), leader);
+    let (caches, writers) = Caches::new();
     let ((wakes, woken), (store_wakes, woken_stores)) = (unbounded(), unbounded());
     let context = Arc::new_cyclic(|this| Context {
         this: this.clone(),
-        namespace: options.namespace,
-        queues: line::Queues::default(),
-        notifier: notify::Notifier::new(&options.settings.notifications),
-        metrics: metrics::Metrics::new(this.clone(), &options.settings),
-        wakes,
-        identity: options.identity,
         client,
+        namespace: options.namespace,
+        identity: options.identity,
+        deliveries: notify::deliveries::Deliveries::new(&options.settings.notifications),
+        metrics: metrics::Metrics::new(&options.settings, caches.clone(), leading.clone()),
         settings: options.settings,
         leading,
         caches,
-        stores: stores::Stores::default(),
-        store_schedule: store_schedule::Schedule::default(),
+        memory,
+        stores: Default::default(),
+        store_schedule: Default::default(),
+        pacing: Default::default(),
+        queues: Default::default(),
+        wakes,
         store_wakes,
-        failures: retries::Failures::default(),
-        heads: observe::Heads::default(),
-        pacing: pacing::Pacing::default(),
-        sight,
-        stopwatches: Stopwatches::default(),
-        suspects: suspects::Suspects::default(),
     });
 
     // Neither looks at the API server: a restart would not cure its outage. A standby is ready too.

@@ -18,12 +18,12 @@ use tokio::sync::Notify;
 use crate::{
     api::{AgentRun, Phase},
     plan::Observed,
-    turns::Turns,
+    util::limiter::ConcurrencyLimiter,
 };
 
 /// Runs wait in a line for each store first, so that one store's backlog or outage delays no other's.
 const EACH_STORE: (usize, Duration) = (16, Duration::from_secs(5));
-static ALL_STORES: Turns = Turns::new(64, Duration::from_secs(1));
+static ALL_STORES: ConcurrencyLimiter = ConcurrencyLimiter::new(64, Duration::from_secs(1));
 
 /// A namespace and a name.
 type Name = (String, String);
@@ -31,7 +31,7 @@ type Name = (String, String);
 #[derive(Default)]
 pub struct Pacing {
     /// The stores whose runs have passes under way.
-    lines: Mutex<HashMap<Name, Weak<Turns>>>,
+    lines: Mutex<HashMap<Name, Weak<ConcurrencyLimiter>>>,
     /// The runs that have a `Ticket`.
     waiting: Mutex<HashMap<Name, Arc<Notify>>>,
 }
@@ -45,7 +45,7 @@ pub struct Ticket<'a> {
 }
 
 fn name_of(run: &AgentRun) -> Name {
-    (run.home().to_owned(), run.name_any())
+    (run.namespace_name().to_owned(), run.name_any())
 }
 
 impl Ticket<'_> {
@@ -82,11 +82,11 @@ impl Pacing {
         }
     }
 
-    fn line_of(&self, run: &AgentRun) -> Arc<Turns> {
+    fn line_of(&self, run: &AgentRun) -> Arc<ConcurrencyLimiter> {
         let (mut lines, store) =
-            (self.lines.lock(), (run.home().to_owned(), run.spec.store_ref.name.clone()));
+            (self.lines.lock(), (run.namespace_name().to_owned(), run.spec.store_ref.name.clone()));
         lines.get(&store).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let line = Arc::new(Turns::new(EACH_STORE.0, EACH_STORE.1));
+            let line = Arc::new(ConcurrencyLimiter::new(EACH_STORE.0, EACH_STORE.1));
             lines.retain(|_, line| line.strong_count() > 0);
             lines.insert(store, Arc::downgrade(&line));
             line

@@ -1,4 +1,4 @@
-//! Tells people: statuses, and the Events that follow from them.
+//! Writes statuses and Events.
 
 use jiff::Timestamp;
 use k8s_openapi::{
@@ -13,49 +13,15 @@ use kube::{
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::json;
 
-use super::{Context, observe::Pass, watches::WatchedRun};
+use super::{caches::WatchedRun, context::Context};
 use crate::{
-    api::{AgentRunDecision, AgentRunDecisionStatus, AgentRunStatus, DecisionPhase, Guarded, names::stem},
+    api::{
+        AgentRunDecision, AgentRunDecisionStatus, DecisionPhase, Guarded, Reason,
+        names::{finalizers, stem},
+    },
     k8s::{ApiError, call, unless},
-    plan::{self, Event},
+    plan::Event,
 };
-
-impl Pass<'_> {
-    pub async fn settle(&mut self, uid: &str, status: AgentRunDecisionStatus) -> Result<(), ApiError> {
-        let settled: Vec<_> =
-            self.seen.decisions.extract_if(.., |decision| decision.uid().as_deref() == Some(uid)).collect();
-        for decision in settled {
-            unless(&[404], replace_status(self.context, &decision, &status).await)?;
-            let refused = status.phase == DecisionPhase::Refused;
-            let note = format!("{}: {}", decision.name_any(), status.message);
-            let reason = if refused { "DecisionRefused" } else { "DecisionApplied" };
-            event(self.context, &self.run.object_ref(&()), Event::new(refused, reason, &note)).await;
-        }
-        Ok(())
-    }
-
-    /// Writes nothing if nothing has changed, and no Event for a status that was not stored.
-    pub async fn save(&mut self, mut status: AgentRunStatus) -> Result<(), ApiError> {
-        let old = self.run.status.clone().unwrap_or_default();
-        self.update_notifications(&old, &mut status);
-        if old == status {
-            self.deliver_notifications();
-            return Ok(());
-        }
-        self.run = replace_status(self.context, &self.run, &status).await?;
-        self.deliver_notifications();
-        self.context.metrics.note_change(self.run.owner_id(), &old, &status);
-        // Ahead of the watch, so that no later run slips past one that has just joined the queue.
-        self.context
-            .queues
-            .note(self.run.owner_id(), Some(&self.run))
-            .inspect(|line| self.context.call_next(line));
-        for new in plan::events(&old, &status) {
-            event(self.context, &self.run.object_ref(&()), new).await;
-        }
-        Ok(())
-    }
-}
 
 /// Fails if the object has changed. The request holds no spec, so it cannot write one.
 pub async fn replace_status<K>(context: &Context, object: &K, status: &impl Serialize) -> Result<K, ApiError>
@@ -76,6 +42,13 @@ where
         body.to_string().into_bytes(),
     );
     call(async { context.client.request(request.map_err(kube::Error::BuildRequest)?).await }).await
+}
+
+/// A patch that sets an object's finalizers, and fails if the object has changed.
+pub fn finalizer_patch(metadata: &ObjectMeta, finalizers: Vec<String>) -> Patch<serde_json::Value> {
+    Patch::Merge(
+        json!({"metadata": {"resourceVersion": metadata.resource_version, "finalizers": finalizers}}),
+    )
 }
 
 /// Events are for people, and the status says the same, so one that fails is only logged.
@@ -106,15 +79,15 @@ pub async fn event(context: &Context, about: &ObjectReference, event: Event) {
 
 /// Says why a run is not being looked after. Its phase and its record of the journal stay as they are.
 pub async fn unreadable(context: &Context, metadata: &ObjectMeta, why: &str) -> Result<(), ApiError> {
-    let (reason, message) = ("InvalidSpec", format!("the operator cannot read this object: {why}"));
-    let patch = Patch::Merge(json!({"status": {"reason": reason, "message": message}}));
+    let (reason, message) = (Reason::InvalidSpec, format!("the operator cannot read this object: {why}"));
+    let patch = Patch::Merge(json!({"status": {"reason": reason.as_str(), "message": message}}));
     let runs = Api::<WatchedRun>::namespaced(
         context.client.clone(),
         metadata.namespace.as_deref().unwrap_or_default(),
     );
     if metadata.deletion_timestamp.is_some() {
         // Its pod goes with it, and its journal stays.
-        let release = super::apply::finalizer_patch(metadata, false);
+        let release = finalizer_patch(metadata, finalizers(metadata, false));
         return call(runs.patch(
             metadata.name.as_deref().unwrap_or_default(),
             &PatchParams::default(),
@@ -130,7 +103,7 @@ pub async fn unreadable(context: &Context, metadata: &ObjectMeta, why: &str) -> 
     ))
     .await?;
     if patched.meta().resource_version != metadata.resource_version {
-        event(context, &patched.object_ref(&()), Event::new(true, reason, &message)).await;
+        event(context, &patched.object_ref(&()), Event::warning(reason, &message)).await;
     }
     Ok(())
 }
@@ -138,8 +111,11 @@ pub async fn unreadable(context: &Context, metadata: &ObjectMeta, why: &str) -> 
 /// Writing the same status again changes nothing, so every replica may.
 pub async fn unreadable_decision(context: std::sync::Arc<Context>, metadata: ObjectMeta, why: String) {
     let message = format!("the operator cannot read this object: {why}");
-    let status =
-        AgentRunDecisionStatus { phase: DecisionPhase::Refused, reason: "InvalidSpec".into(), message };
+    let status = AgentRunDecisionStatus {
+        phase: DecisionPhase::Refused,
+        reason: Reason::InvalidSpec.to_string(),
+        message,
+    };
     let decision = Guarded::<AgentRunDecision>::Unreadable { metadata, why };
     if let Err(error) = unless(&[404, 409], replace_status(&context, &decision, &status).await) {
         tracing::warn!(%error, "cannot refuse an unreadable decision");

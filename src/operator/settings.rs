@@ -1,15 +1,17 @@
 //! What the chart tells the operator.
 
-use k8s_openapi::api::core::v1::{LocalObjectReference, ResourceRequirements};
 use serde::Deserialize;
 
-use super::notify::Notifications;
-use crate::api::{S3Spec, quote_quantities};
+use super::notify::endpoint::Notifications;
+use crate::{
+    api::{S3Spec, quote_quantities},
+    pod::RuntimeSettings,
+};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Settings {
-    pub runtime: Runtime,
+    pub runtime: RuntimeSettings,
     #[serde(default)]
     pub workload_identity: WorkloadIdentity,
     /// Those that are served; all if it is empty.
@@ -17,17 +19,6 @@ pub struct Settings {
     pub namespaces: Vec<String>,
     #[serde(default)]
     pub notifications: Notifications,
-}
-
-/// The container that is added to each pod.
-#[derive(Clone, Debug, Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct Runtime {
-    pub image: String,
-    pub image_pull_policy: Option<String>,
-    pub resources: Option<ResourceRequirements>,
-    #[serde(default)]
-    pub image_pull_secrets: Vec<LocalObjectReference>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -6,8 +6,13 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{ConfigMap, Node, Pod, Secret, Volume};
 use kube::{Api, ResourceExt};
 
-use super::{Context, pod::RUNTIME_CONTAINER};
-use crate::{handoff::Notice, k8s::call, plan::PodView};
+use super::context::Context;
+use crate::{
+    api::{Notice, Reason},
+    k8s::call,
+    plan::PodView,
+    pod::RUNTIME_CONTAINER,
+};
 
 /// An ordinary start is over by the first of these, and a busy node's by the second.
 const LOOK_AT_VOLUMES_AFTER: Duration = Duration::from_secs(4);
@@ -28,7 +33,7 @@ pub async fn look_into(context: &Context, pod: &Pod, view: &mut PodView, bound_f
         // By the node's clock, which is good enough for a hint.
         let started = running.and_then(|running| running.started_at.as_ref());
         let overdue = started.is_some_and(|started| started.0 < Timestamp::now() - FIRST_RENEWAL_BY);
-        view.obstacle = view.obstacle.take().or(overdue.then(|| Notice::new("ApiUnreachable", message)));
+        view.obstacle = view.obstacle.take().or(overdue.then(|| Reason::ApiUnreachable.notice(message)));
     }
 }
 
@@ -56,10 +61,8 @@ async fn missing_source(context: &Context, pod: &Pod) -> Option<Notice> {
     let (client, namespace) = (&context.client, pod.namespace()?);
     for volume in pod.spec.as_ref()?.volumes.as_ref()? {
         let missing = |kind, name| {
-            Notice::new(
-                "ContainerConfigError",
-                format!("the {kind} {name} of the volume {} does not exist", volume.name),
-            )
+            Reason::ContainerConfigError
+                .notice(format!("the {kind} {name} of the volume {} does not exist", volume.name))
         };
         let (secrets, maps) = needed_by(volume);
         for name in secrets {

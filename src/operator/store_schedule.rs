@@ -7,8 +7,7 @@ use kube::ResourceExt;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::retries::backoff;
-use crate::api::CheckpointStore;
+use crate::{api::CheckpointStore, reconcile::backoff};
 
 const WHILE_READY: Duration = Duration::from_secs(30);
 /// The least time between two probes that runs ask for.

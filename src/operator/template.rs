@@ -4,23 +4,26 @@ use k8s_openapi::api::core::v1::{
     LocalObjectReference, PodSpec, PodTemplate, PodTemplateSpec, ServiceAccount,
 };
 
-use super::observe::Pass;
+use super::context::Context;
 use crate::{
-    handoff::Notice,
+    api::{AgentRun, Notice, Reason},
     k8s::{ApiError, call},
 };
 
-impl Pass<'_> {
+impl Context {
     /// The inner error is something for a person to put right.
-    pub async fn template(&self) -> Result<Result<PodTemplateSpec, Notice>, ApiError> {
-        let invalid = |why| Notice::new("InvalidSpec", why);
-        let mut template = match &self.run.spec.template_ref {
-            None => self.run.spec.own_template().map_err(invalid),
+    pub async fn pod_template(&self, run: &AgentRun) -> Result<Result<PodTemplateSpec, Notice>, ApiError> {
+        let invalid = |why| Reason::InvalidSpec.notice(why);
+        let mut template = match &run.spec.template_ref {
+            None => run.spec.own_template().map_err(invalid),
             Some(reference) => {
                 let name = &reference.name;
-                match call(self.api::<PodTemplate>().get_opt(name)).await?.and_then(|found| found.template) {
+                match call(self.api::<PodTemplate>(run.namespace_name()).get_opt(name))
+                    .await?
+                    .and_then(|found| found.template)
+                {
                     None => {
-                        Err(Notice::new("TemplateNotFound", format!("the PodTemplate {name} does not exist")))
+                        Err(Reason::TemplateNotFound.notice(format!("the PodTemplate {name} does not exist")))
                     }
                     Some(template) => match template.spec.as_ref().and_then(forbidden) {
                         Some(what) => Err(invalid(format!("the PodTemplate {name} {what}"))),
@@ -30,13 +33,13 @@ impl Pass<'_> {
             }
         };
         if let Ok(PodTemplateSpec { spec: Some(spec), .. }) = &mut template {
-            self.add_pull_secrets(spec).await?;
+            self.add_pull_secrets(run, spec).await?;
         }
         Ok(template)
     }
 
-    async fn add_pull_secrets(&self, spec: &mut PodSpec) -> Result<(), ApiError> {
-        let ours = &self.context.settings.runtime.image_pull_secrets;
+    async fn add_pull_secrets(&self, run: &AgentRun, spec: &mut PodSpec) -> Result<(), ApiError> {
+        let ours = &self.settings.runtime.image_pull_secrets;
         if ours.is_empty() {
             return Ok(());
         }
@@ -44,7 +47,7 @@ impl Pass<'_> {
         if secrets.is_empty() {
             // Kubernetes gives a pod its account's secrets only if it has none of its own.
             let name = spec.service_account_name.as_deref().unwrap_or("default");
-            let account = call(self.api::<ServiceAccount>().get_opt(name)).await?;
+            let account = call(self.api::<ServiceAccount>(run.namespace_name()).get_opt(name)).await?;
             *secrets = account.and_then(|account| account.image_pull_secrets).unwrap_or_default();
         }
         let missing: Vec<LocalObjectReference> =

@@ -8,83 +8,33 @@ use kube::{
     Resource, ResourceExt,
     runtime::{
         Controller, WatchStreamExt,
-        reflector::{self, ObjectRef, Store, store::Writer},
+        reflector::ObjectRef,
         watcher::{self, Event},
     },
 };
-
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Context,
-    cache::{Cache, Change},
-    lease_object, queue, reconcile,
-    scope::{self, Watchable},
-    store_health,
+    cache::Change,
+    caches::{WatchedRun, Writers},
+    context::Context,
+    namespace_watch::{self, Watchable},
+    queue_leases, run_controller, store_controller,
 };
 use crate::{
     api::{
         AgentRun, AgentRunDecision, CheckpointStore, Guarded,
-        names::{LEASE_LABEL, NAME_ANNOTATION, QUEUE_LABEL, RUN_LABEL},
+        names::{NAME_ANNOTATION, QUEUE_LABEL, RUN_LABEL},
     },
     lease::{heartbeat_of, holder_of},
+    reconcile::run_lease,
 };
-
-pub type WatchedRun = Guarded<AgentRun>;
-
-pub struct Caches {
-    pub runs: Store<WatchedRun>,
-    pub stores: Store<CheckpointStore>,
-    /// By the name of their Lease.
-    pub pods: Cache<Pod>,
-    pub leases: Cache<Lease>,
-    /// A namespace's are one group.
-    pub queues: Cache<Lease>,
-    /// By the name of their run.
-    pub decisions: Cache<Guarded<AgentRunDecision>>,
-}
-
-pub struct Writers(Writer<WatchedRun>, Writer<CheckpointStore>);
-
-impl Caches {
-    pub fn new() -> (Self, Writers) {
-        let ((runs, run_writer), (stores, store_writer)) = (reflector::store(), reflector::store());
-        let pods = Cache::new(|pod: &Pod| pod.labels().get(LEASE_LABEL).cloned().unwrap_or_default());
-        let decisions = Cache::new(|decision| match decision {
-            Guarded::<AgentRunDecision>::Readable(decision) => decision.spec.run_ref.name.clone(),
-            Guarded::Unreadable { .. } => String::new(),
-        });
-        (
-            Self {
-                runs,
-                stores,
-                pods,
-                decisions,
-                leases: Cache::new(Lease::name_any),
-                queues: Cache::new(|_| String::new()),
-            },
-            Writers(run_writer, store_writer),
-        )
-    }
-
-    pub async fn filled(&self) {
-        // These fail only once the watches have ended, and then the process does too.
-        let _ = (self.runs.wait_until_ready().await, self.stores.wait_until_ready().await);
-        for filled in [&self.pods.filled, &self.leases.filled, &self.queues.filled, &self.decisions.filled] {
-            let _ = filled.subscribe().wait_for(|filled| *filled).await;
-        }
-    }
-
-    pub fn are_filled(&self) -> bool {
-        futures::FutureExt::now_or_never(self.filled()).is_some()
-    }
-}
 
 fn watch<K: Watchable>(
     context: &Context,
     config: watcher::Config,
 ) -> impl Stream<Item = Event<K>> + Send + use<K> {
-    scope::watch(&context.client, &context.settings.namespaces, config)
+    namespace_watch::watch(&context.client, &context.settings.namespaces, config)
 }
 
 fn run_of<K: Resource>(change: &Change<K>) -> Option<ObjectRef<WatchedRun>> {
@@ -100,7 +50,7 @@ fn pod_changes(context: Arc<Context>) -> impl Stream<Item = ObjectRef<WatchedRun
             .filter(|change| change.new.is_none())
             .filter_map(|change| change.old.as_ref()?.uid())
         {
-            context.stopwatches.forget(&gone);
+            context.memory.stopwatches.forget(&gone);
         }
         stream::iter(changes.iter().filter_map(run_of).collect::<Vec<_>>())
     })
@@ -112,14 +62,15 @@ fn lease_changes(context: Arc<Context>) -> impl Stream<Item = ObjectRef<WatchedR
         let mut runs = Vec::new();
         for change in context.caches.leases.apply(event) {
             match (&change.old, &change.new) {
-                (_, Some(new)) => drop(context.stopwatches.unchanged_for(
+                (_, Some(new)) => drop(context.memory.stopwatches.unchanged_for(
                     &new.uid().unwrap_or_default(),
                     heartbeat_of(new),
-                    &context.sight,
+                    &context.memory.connectivity,
                 )),
-                (old, None) => {
-                    context.stopwatches.forget(&old.as_ref().and_then(|old| old.uid()).unwrap_or_default())
-                }
+                (old, None) => context
+                    .memory
+                    .stopwatches
+                    .forget(&old.as_ref().and_then(|old| old.uid()).unwrap_or_default()),
             }
             count_commits(&context, &change);
             let news =
@@ -134,7 +85,7 @@ fn lease_changes(context: Arc<Context>) -> impl Stream<Item = ObjectRef<WatchedR
 
 /// A report that was there before the watch began has been counted by an earlier leader.
 fn count_commits(context: &Context, change: &Change<Lease>) {
-    let report = |lease: &Arc<Lease>| lease_object::view(lease, Default::default()).report;
+    let report = |lease: &Arc<Lease>| run_lease::view(lease, Default::default()).report;
     if let (Some(old), Some(new), true) =
         (&change.old, change.new.as_ref().and_then(report), context.is_leading())
     {
@@ -151,9 +102,10 @@ fn queue_changes(context: Arc<Context>) -> impl Stream<Item = ObjectRef<WatchedR
             let namespace = lease.namespace().unwrap_or_default();
             context.call_next(&(namespace.clone(), lease.name_any()));
             // A new holder may have come to rest before the cache knew of its place.
-            let before = queue::holders(old.as_deref());
-            let added =
-                queue::holders(new.as_deref()).into_iter().filter(|(uid, _)| !before.contains_key(uid));
+            let before = queue_leases::holders(old.as_deref());
+            let added = queue_leases::holders(new.as_deref())
+                .into_iter()
+                .filter(|(uid, _)| !before.contains_key(uid));
             runs.extend(added.map(|(_, name)| ObjectRef::new(&name).within(&namespace)));
         }
         stream::iter(runs)
@@ -191,8 +143,7 @@ fn note_run(context: &Context, event: &Event<WatchedRun>) {
 }
 
 fn forget_run(context: &Context, uid: &str) {
-    context.heads.set(uid, None);
-    context.failures.clear(uid);
+    context.memory.forget_run(uid);
     context.metrics.forget(uid);
     context.queues.note(uid, None).inspect(|line| context.call_next(line));
 }
@@ -225,8 +176,7 @@ fn elections(context: Arc<Context>) -> impl Stream<Item = ()> + Send + Sync {
     stream::unfold((context.leading.clone(), context), |(mut leading, context)| async move {
         while leading.changed().await.is_ok() {
             if *leading.borrow_and_update() {
-                // Another leader may have written to any journal.
-                context.heads.clear();
+                context.memory.forget_journals();
                 return Some(((), (leading, context)));
             }
         }
@@ -272,7 +222,7 @@ pub async fn run(
         .reconcile_on(woken_stores)
         .reconcile_all_on(elections(context.clone()))
         .graceful_shutdown_on(stop.clone().cancelled_owned())
-        .run(store_health::reconcile, store_health::after_error, context.clone());
+        .run(store_controller::reconcile, store_controller::after_error, context.clone());
 
     let runs =
         watch::<WatchedRun>(&context, watcher::Config::default()).map(Ok).reflect(run_writer).inspect({
@@ -288,6 +238,6 @@ pub async fn run(
         .reconcile_on(woken)
         .reconcile_all_on(elections(context.clone()))
         .graceful_shutdown_on(stop.cancelled_owned())
-        .run(reconcile::reconcile, reconcile::after_error, context);
+        .run(run_controller::reconcile, run_controller::after_error, context);
     tokio::join!(stores.for_each(|_| ready(())), runs.for_each(|_| ready(())));
 }

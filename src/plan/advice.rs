@@ -1,23 +1,16 @@
 //! What to tell a person to do, in the terms of where the run is.
 
-use super::Situation;
+use super::{Audience, context::PlanContext};
 use crate::{
     journal::{Escalation, Request, RequestKind},
-    text,
+    util::text,
 };
 
-/// Who reads the status.
-#[derive(Clone, Debug)]
-pub enum Audience {
-    Cluster,
-    /// With the flags that make a command of `agentrun local` mean this run.
-    Local(String),
-}
-
-impl Situation<'_> {
+impl PlanContext<'_> {
     /// With the plugin's `verb` and `words`, or as an object with these `actions` and this `request`.
     fn on_a_cluster(self, (verb, words): (&str, &str), actions: &str, request: &str) -> String {
-        let (namespace, name) = (self.run.home(), self.run.metadata.name.as_deref().unwrap_or_default());
+        let (namespace, name) =
+            (self.run.namespace_name(), self.run.metadata.name.as_deref().unwrap_or_default());
         let command = format!("kubectl agentrun -n {namespace} {verb} {name} {words}");
         format!(
             "run `{}`, or create an AgentRunDecision with the action {actions} and the request {request}",
@@ -58,7 +51,8 @@ impl Situation<'_> {
     }
 
     pub(super) fn how_to_raise(self, budget: &str, to: u32) -> String {
-        let (namespace, name) = (self.run.home(), self.run.metadata.name.as_deref().unwrap_or_default());
+        let (namespace, name) =
+            (self.run.namespace_name(), self.run.metadata.name.as_deref().unwrap_or_default());
         match self.seen.audience {
             Audience::Cluster => format!(
                 "send a Retry decision or raise it: kubectl -n {namespace} patch agentrun {name} --type merge \

@@ -6,10 +6,14 @@
 
 use std::time::Duration;
 
-use super::{Action, Audience, Finding, JournalState, POLL, PodView, Situation, View, elapsed};
+use super::{
+    Action, Audience, Finding, JournalState, PodView,
+    context::{POLL, PlanContext},
+    observed::elapsed,
+    view::{Blockage, View, is_escalated_in_status},
+};
 use crate::{
-    api::{AgentRunStatus, Phase, format_duration, parse_duration},
-    handoff::Notice,
+    api::{Notice, Phase, format_duration, parse_duration},
     journal::{Cause, EndReason, Escalation, Head},
 };
 
@@ -18,35 +22,8 @@ const OUTAGE_SHOWS_WITHIN: Duration = Duration::from_secs(30);
 /// After an outage, a runtime's last request may take this long to fail and be sent again.
 const RUNTIME_RECOVERS_WITHIN: Duration = Duration::from_secs(12);
 
-/// The type of the condition that times an obstacle.
-#[derive(Clone, Copy, PartialEq, strum::IntoStaticStr)]
-pub(super) enum Blockage {
-    /// The operator can use the store, and the run's pod cannot.
-    PodCannotUseStore,
-    /// The operator cannot read or write the journal, or get the Lease that goes with it.
-    JournalInaccessible,
-}
-
-impl Blockage {
-    pub fn since(self, status: &AgentRunStatus) -> Option<jiff::Timestamp> {
-        let shown = status.conditions.iter().find(|shown| shown.type_ == <&str>::from(self))?;
-        Some(shown.last_transition_time.0)
-    }
-}
-
-/// Whether the run is held up by something that its store's status does not show.
-pub fn is_blocked(status: &AgentRunStatus) -> bool {
-    let blockages = [Blockage::PodCannotUseStore, Blockage::JournalInaccessible];
-    status.phase != Some(Phase::Escalated) && blockages.iter().any(|it| it.since(status).is_some())
-}
-
-/// Whether the run has an escalation that its journal does not know of.
-pub(super) fn is_escalated_in_status(status: &AgentRunStatus) -> bool {
-    status.phase == Some(Phase::Escalated) && Blockage::JournalInaccessible.since(status).is_some()
-}
-
 /// The pod's side: the operator has read the journal.
-impl Situation<'_> {
+impl PlanContext<'_> {
     /// Why the pod's requests to the store fail, unless the store's status shows an outage.
     pub(super) fn pod_blockage(self, pod: &PodView) -> Option<Notice> {
         let Notice { reason, message } = self.report_of(pod.attempt)?.blocked.as_ref()?;
@@ -54,7 +31,10 @@ impl Situation<'_> {
             Audience::Cluster => "the CheckpointStore is Ready, but the run's pod cannot use it",
             Audience::Local(_) => "the store can be read, but the run cannot use it",
         };
-        self.seen.store.is_ok().then(|| Notice::new(reason, format!("{who}: {message}")))
+        self.seen
+            .store
+            .is_ok()
+            .then(|| Notice { reason: reason.clone(), message: format!("{who}: {message}") })
     }
 
     /// The same with its duration, once it cannot be the stale report of an outage that is over.
@@ -109,7 +89,7 @@ impl Situation<'_> {
 }
 
 /// The operator's side: it cannot use the journal.
-impl Situation<'_> {
+impl PlanContext<'_> {
     pub(super) fn without_store(self, notice: &Notice) -> Action {
         match self.working_pod() {
             Some(pod) if self.is_held_up(pod) => {

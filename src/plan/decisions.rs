@@ -1,18 +1,15 @@
 //! Whether a person's decision applies. One that does is journalled before anything follows from it.
 
-use super::{Action, Finding, JournalState, LeaseState, Situation, View};
+use super::{Action, Finding, JournalState, LeaseState, context::PlanContext, view::View};
 use crate::{
-    ambient::Id,
     api::{
         AgentRunDecision, AgentRunDecisionSpec, AgentRunDecisionStatus, CancelledBy, DecisionAction,
-        DecisionPhase, Phase,
+        DecisionPhase, Notice, Phase, Reason,
     },
-    handoff::Notice,
     journal::{
-        Cause, Decision, EndReason, Escalation, Head, RECENT_SIGNALS, Record, Request, RequestKind, Verdict,
-        reference,
+        Cause, Decision, EndReason, Head, RECENT_SIGNALS, Record, Request, RequestKind, Verdict, reference,
     },
-    text,
+    util::{ambient::Id, text},
 };
 
 const LARGEST_VALUE: usize = 256 << 10;
@@ -36,7 +33,7 @@ fn confirm(decision: &AgentRunDecision) -> Action {
     settle(
         decision,
         DecisionPhase::Applied,
-        Notice::new("Applied", format!("{} by {}", decision.spec.action, decision.spec.by)),
+        Reason::Applied.notice(format!("{} by {}", decision.spec.action, decision.spec.by)),
     )
 }
 
@@ -45,7 +42,7 @@ fn refuse(decision: &AgentRunDecision, why: Notice) -> Action {
 }
 
 fn finished() -> Notice {
-    Notice::new("RunFinished", "the run has finished, and takes no more decisions")
+    Reason::RunFinished.notice("the run has finished, and takes no more decisions")
 }
 
 fn unknown_request(decision: &AgentRunDecision) -> Notice {
@@ -54,10 +51,10 @@ fn unknown_request(decision: &AgentRunDecision) -> Notice {
          its subject has changed, or it belongs to another run",
         decision.spec.request
     );
-    Notice::new("UnknownRequest", message)
+    Reason::UnknownRequest.notice(message)
 }
 
-impl Situation<'_> {
+impl PlanContext<'_> {
     /// It covers the object's UID, so that no decision outlives the object that it was made for.
     pub(super) fn token(self, decisions: u64) -> String {
         reference(Id::digest(&[self.run.owner_id().as_bytes(), &decisions.to_be_bytes()]))
@@ -82,9 +79,10 @@ impl Situation<'_> {
         match (action, self.seen.decisions.iter().find(|decision| self.is_applied(decision))) {
             (Action::Rest(status, _), Some(_)) if *status != *self.status => Action::Save(status),
             (Action::Rest(..), Some(decision)) => confirm(decision),
-            (Action::Rest(status, wake), None) if !self.seen.decisions.is_empty() => {
-                Action::Rest(status, Some(wake.map_or(super::POLL, |wake| wake.min(super::POLL))))
-            }
+            (Action::Rest(status, wake), None) if !self.seen.decisions.is_empty() => Action::Rest(
+                status,
+                Some(wake.map_or(super::context::POLL, |wake| wake.min(super::context::POLL))),
+            ),
             (action, _) => action,
         }
     }
@@ -103,7 +101,7 @@ impl Situation<'_> {
     fn take_up(self, decision: &AgentRunDecision) -> Option<Action> {
         let names_token = self.status.decision_token.as_ref() == Some(&decision.spec.request);
         let (action, own) = (decision.spec.action, matches!(self.seen.lease, LeaseState::Own(_)));
-        let superseded = self.status.reason == Some(Escalation::Superseded.to_string());
+        let superseded = self.status.has_reason(Reason::Superseded);
         match &self.seen.journal {
             JournalState::Unread => Some(Action::Observe),
             _ if self.status.phase.is_some_and(Phase::is_final) => {
@@ -158,10 +156,10 @@ impl Situation<'_> {
             // The token may have moved on because this very decision has acted.
             JournalState::Unavailable(_) if self.status.journal.is_some() => None,
             JournalState::Damaged(damage) => {
-                Some(refuse(decision, Notice::new("JournalUnreadable", &damage.message)))
+                Some(refuse(decision, Reason::JournalUnreadable.notice(&damage.message)))
             }
             JournalState::Absent if self.run.spec.resume_only && action != DecisionAction::Cancel => {
-                Some(refuse(decision, Notice::new("JournalUnreadable", "the run has no journal to resume")))
+                Some(refuse(decision, Reason::JournalUnreadable.notice("the run has no journal to resume")))
             }
             // Until the journal is read, nothing shows that a request which the status lacks is not pending.
             _ if action == DecisionAction::Cancel
@@ -284,12 +282,10 @@ impl Situation<'_> {
             return Err(finished());
         }
         if spec.value.as_ref().is_some_and(|value| value.text().len() > LARGEST_VALUE) {
-            return Err(Notice::new(
-                "TooLarge",
-                format!("spec.value is over the limit of {} KiB", LARGEST_VALUE >> 10),
-            ));
+            return Err(Reason::TooLarge
+                .notice(format!("spec.value is over the limit of {} KiB", LARGEST_VALUE >> 10)));
         }
-        let wrong = |message: String| Err(Notice::new("WrongAction", message));
+        let wrong = |message: String| Err(Reason::WrongAction.notice(message));
         if let Some(request) = ledger.pending.iter().find(|request| request.id == spec.request) {
             return match (request.kind, spec.action) {
                 (RequestKind::Approval, Approve | Reject) => Ok(Some(request)),
@@ -305,21 +301,22 @@ impl Situation<'_> {
         }
         match (spec.action, &spec.key, spec.checkpoint) {
             (Signal, Some(key), _) if ledger.was_signalled(key) => {
-                Err(Notice::new("AlreadySignalled", format!("the signal {key:?} has been sent already")))
+                Err(Reason::AlreadySignalled.notice(format!("the signal {key:?} has been sent already")))
             }
             // Its wait may have come in the meantime.
             (Signal, Some(key), _) => {
                 Ok(ledger.pending.iter().find(|request| request.clashes_with(RequestKind::Signal, key)))
             }
-            (Rewind, _, Some(number)) if !ledger.can_rewind_to(number, &head.progress) => Err(Notice::new(
-                "NoSuchCheckpoint",
-                format!("checkpoint {number} was never written, or has been pruned or rewound over"),
-            )),
+            (Rewind, _, Some(number)) if !ledger.can_rewind_to(number, &head.progress) => {
+                Err(Reason::NoSuchCheckpoint.notice(format!(
+                    "checkpoint {number} was never written, or has been pruned or rewound over"
+                )))
+            }
             (Retry, ..)
                 if self.status.phase != Some(Phase::Escalated)
-                    && self.status.reason.as_deref() != Some("Backoff") =>
+                    && !self.status.has_reason(Reason::Backoff) =>
             {
-                Err(Notice::new("NotEscalated", "Retry is for a run that is escalated, or backing off"))
+                Err(Reason::NotEscalated.notice("Retry is for a run that is escalated, or backing off"))
             }
             (Retry | Rewind | Cancel, ..) => Ok(None),
             (Signal, ..) => wrong("a Signal needs an id from status.pending, or else spec.key".into()),

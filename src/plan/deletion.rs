@@ -4,14 +4,18 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Action, Finding, JournalState, POLL, Situation, elapsed};
+use super::{
+    Action, Finding, JournalState,
+    context::{POLL, PlanContext},
+    observed::elapsed,
+};
 use crate::{api::OnDelete, journal::Record};
 
 /// How long a store that cannot be used may hold up a deletion. Deleting a namespace can take the
 /// store's Secret first, and must still finish.
 const PATIENCE: Duration = Duration::from_secs(60);
 
-impl Situation<'_> {
+impl PlanContext<'_> {
     pub(super) fn delete(self, deleted: Timestamp) -> Action {
         let wait = |wake| Action::Rest(Box::new(self.status.clone()), wake);
         if !self.has_finalizer() {

@@ -1,29 +1,12 @@
 //! The Events that a change of status calls for.
 
-use super::status::USAGE_UNREPORTED;
 use crate::{
-    api::{AgentRunStatus, Phase, QUEUED},
-    text,
+    api::{AgentRunStatus, Phase, Reason},
+    util::text,
 };
 
 /// The API server's limit.
 const LONGEST_NOTE: usize = 1024;
-
-/// The reasons for which nobody needs to look at a run.
-const ORDINARY: [&str; 12] = [
-    QUEUED,
-    "AwaitingApproval",
-    "AwaitingSignal",
-    "Sleeping",
-    "Cancelled",
-    "Starting",
-    "AgentRunning",
-    "Backoff",
-    "Terminating",
-    "Suspending",
-    "Suspended",
-    "Completed",
-];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Event {
@@ -33,6 +16,15 @@ pub struct Event {
 }
 
 impl Event {
+    pub fn normal(reason: Reason, note: &str) -> Self {
+        Self::new(false, reason.as_str(), note)
+    }
+
+    pub fn warning(reason: Reason, note: &str) -> Self {
+        Self::new(true, reason.as_str(), note)
+    }
+
+    /// For a reason that is taken from a status.
     pub fn new(warning: bool, reason: &str, note: &str) -> Self {
         Self { warning, reason: reason.to_owned(), note: text::head(&text::printable(note), LONGEST_NOTE) }
     }
@@ -56,7 +48,7 @@ pub fn events(old: &AgentRunStatus, new: &AgentRunStatus) -> Vec<Event> {
         && (old.phase, &old.reason, old.attempt) != (new.phase, &new.reason, new.attempt)
     {
         events.push(Event::new(
-            !ORDINARY.contains(&reason.as_str()),
+            !new.known_reason().is_some_and(|reason| Reason::ORDINARY.contains(&reason)),
             reason,
             new.message.as_deref().unwrap_or_default(),
         ));
@@ -65,11 +57,11 @@ pub fn events(old: &AgentRunStatus, new: &AgentRunStatus) -> Vec<Event> {
         status
             .conditions
             .iter()
-            .find(|condition| condition.type_ == USAGE_UNREPORTED)
+            .find(|condition| condition.type_ == Reason::UsageUnreported.as_str())
             .map(|condition| condition.message.clone())
     };
     if let (None, Some(message)) = (unreported(old), unreported(new)) {
-        events.push(Event::new(true, USAGE_UNREPORTED, &message));
+        events.push(Event::warning(Reason::UsageUnreported, &message));
     }
     events
 }

@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use super::{Situation, View, elapsed};
+use super::{context::PlanContext, observed::elapsed, view::View};
 use crate::{
-    ambient::Id,
-    api::{Backoff, Phase, format_duration},
-    handoff::Notice,
+    api::{Backoff, Phase, Reason, format_duration},
     journal::{Charge, EndReason, Escalation, Head, Next, PastAttempt},
+    util::ambient::Id,
 };
 
 pub(super) enum Gate {
@@ -19,7 +18,7 @@ pub(super) enum Gate {
     Later(View, Option<Duration>),
 }
 
-impl Situation<'_> {
+impl PlanContext<'_> {
     pub(super) fn gate(self, head: &Head) -> Gate {
         if let Some(cancelled) = &head.ledger.cancelled {
             return Gate::Finished(View::cancelled(&cancelled.by));
@@ -37,21 +36,24 @@ impl Situation<'_> {
             Next::Succeed { .. } => {
                 return Gate::Finished(View::new(
                     Phase::Succeeded,
-                    Notice::new("Completed", &last.ending.cause.message),
+                    Reason::Completed.notice(&last.ending.cause.message),
                 ));
             }
             Next::Fail => {
-                let reason =
-                    if last.ending.cause.reason == EndReason::Final { "AgentFailed" } else { "FailureRule" };
+                let reason = if last.ending.cause.reason == EndReason::Final {
+                    Reason::AgentFailed
+                } else {
+                    Reason::FailureRule
+                };
                 return Gate::Finished(View::new(
                     Phase::Failed,
-                    Notice::new(reason, story(head, last, "The run is over.")),
+                    reason.notice(story(head, last, "The run is over.")),
                 ));
             }
             _ if self.run.spec.suspend => return Gate::Suspended(View::suspended()),
             _ if let Some(gate) = self.effect_in_doubt(head) => return gate,
             Next::Escalate { reason, spec }
-                if !head.ledger.overruled && *spec == self.spec_digest(*reason, self.run.recipe()) =>
+                if !head.ledger.overruled && *spec == self.spec_digest(*reason, self.run.pod_spec_hash()) =>
             {
                 return escalated(*reason, self.remedy(*reason));
             }
@@ -73,7 +75,7 @@ impl Situation<'_> {
             None => Gate::Open,
             Some(left) => {
                 let advice = format!("The next attempt follows after {}.", format_duration(wait));
-                let view = View::new(Phase::Recovering, Notice::new("Backoff", story(head, last, &advice)));
+                let view = View::new(Phase::Recovering, Reason::Backoff.notice(story(head, last, &advice)));
                 Gate::Later(View { next_attempt_at: last.at.checked_add(wait).ok(), ..view }, Some(left))
             }
         }

@@ -1,9 +1,12 @@
 //! A journal's work and result belong to the input that they came from, and are not passed off as another's.
 
-use super::{Action, Audience, JournalState, PodView, SLOW_POLL, Situation, View};
+use super::{
+    Action, Audience, JournalState, PodView,
+    context::{PlanContext, SLOW_POLL},
+    view::View,
+};
 use crate::{
-    api::{AgentRun, INPUT_CONFLICT, Phase},
-    handoff::Notice,
+    api::{AgentRun, Notice, Phase, Reason},
     journal::Head,
 };
 
@@ -23,7 +26,7 @@ pub fn input_matters(run: &AgentRun, head: &Head) -> bool {
     ledger.is_finished() || ledger.verdict.is_some() || has_work || has_requests
 }
 
-impl Situation<'_> {
+impl PlanContext<'_> {
     /// The journal is left as it is, so that the input that it has still gets its result.
     pub(super) fn input_conflict(self, head: &Head) -> Action {
         let mut status = self.status_of(View::new(Phase::Escalated, self.conflict_notice(head)));
@@ -52,7 +55,7 @@ impl Situation<'_> {
                 self.how_to_retry()
             )
         };
-        Notice::new(INPUT_CONFLICT, message)
+        Reason::InputConflict.notice(message)
     }
 
     /// The chart's admission policy refuses an edit of a finished run's input. Without that policy,

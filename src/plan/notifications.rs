@@ -4,9 +4,10 @@
 use jiff::Timestamp;
 
 use crate::{
-    ambient::Id,
-    api::{AgentRun, AgentRunStatus, Notification, Occasion, PendingRequest, Phase, status_time},
-    text,
+    api::{
+        AgentRun, AgentRunStatus, Notification, NotificationEvent, PendingRequest, Phase, Reason, status_time,
+    },
+    util::{ambient::Id, text},
 };
 
 const LONGEST_MESSAGE: usize = 1024;
@@ -20,27 +21,29 @@ pub fn notifications(
 ) -> Vec<Notification> {
     let reason = new.reason.clone().unwrap_or_default();
     let message = new.summary();
-    let notification =
-        |event: Occasion, which: &str, message: &str, request: Option<&PendingRequest>| Notification {
-            id: Id::digest(&[run.owner_id().as_bytes(), event.to_string().as_bytes(), which.as_bytes()])
-                .to_string(),
-            event,
-            time: status_time(now),
-            reason: if event == Occasion::ApprovalRequested {
-                "AwaitingApproval".into()
-            } else {
-                reason.clone()
-            },
-            message: text::head(message, LONGEST_MESSAGE),
-            attempt: new.attempt,
-            request: request.cloned(),
-            endpoints: Vec::new(),
-        };
+    let notification = |event: NotificationEvent,
+                        which: &str,
+                        message: &str,
+                        request: Option<&PendingRequest>| Notification {
+        id: Id::digest(&[run.owner_id().as_bytes(), event.to_string().as_bytes(), which.as_bytes()])
+            .to_string(),
+        event,
+        time: status_time(now),
+        reason: if event == NotificationEvent::ApprovalRequested {
+            Reason::AwaitingApproval.to_string()
+        } else {
+            reason.clone()
+        },
+        message: text::head(message, LONGEST_MESSAGE),
+        attempt: new.attempt,
+        request: request.cloned(),
+        endpoints: Vec::new(),
+    };
     let is_new = |request: &&PendingRequest| old.pending.iter().all(|old| old.id != request.id);
     let asked = new.pending.iter().filter(|request| request.kind == "approval").filter(is_new);
     let asked = asked.map(|request| {
         let message = format!("the run waits for the approval {:?}", request.key);
-        notification(Occasion::ApprovalRequested, &request.id, &message, Some(request))
+        notification(NotificationEvent::ApprovalRequested, &request.id, &message, Some(request))
     });
 
     // A decision can lead from one escalation straight to another of the same reason.
@@ -51,12 +54,12 @@ pub fn notifications(
         Some(Phase::Escalated) if which(old) != which(new) => {
             // It may be left and entered again with no attempt between, so the object's version counts too.
             let which = format!("{}{:?}", which(new), run.metadata.resource_version);
-            Some(notification(Occasion::Escalated, &which, message, cause_of(new)))
+            Some(notification(NotificationEvent::Escalated, &which, message, cause_of(new)))
         }
         _ if old.phase == new.phase => None,
-        Some(Phase::Succeeded) => Some(notification(Occasion::Succeeded, "", message, None)),
-        Some(Phase::Failed) => Some(notification(Occasion::Failed, "", message, None)),
-        Some(Phase::Cancelled) => Some(notification(Occasion::Cancelled, "", message, None)),
+        Some(Phase::Succeeded) => Some(notification(NotificationEvent::Succeeded, "", message, None)),
+        Some(Phase::Failed) => Some(notification(NotificationEvent::Failed, "", message, None)),
+        Some(Phase::Cancelled) => Some(notification(NotificationEvent::Cancelled, "", message, None)),
         _ => None,
     };
     asked.chain(changed).collect()
@@ -64,10 +67,10 @@ pub fn notifications(
 
 /// The request that an escalation is about.
 fn cause_of(status: &AgentRunStatus) -> Option<&PendingRequest> {
-    let kinds: &[&str] = match status.reason.as_deref()? {
-        "EffectOutcomeUnknown" => &["unknownEffect"],
-        "ReplayDiverged" => &["divergedEffect"],
-        "ApprovalTimedOut" => &["approval", "signal"],
+    let kinds: &[&str] = match status.known_reason()? {
+        Reason::EffectOutcomeUnknown => &["unknownEffect"],
+        Reason::ReplayDiverged => &["divergedEffect"],
+        Reason::ApprovalTimedOut => &["approval", "signal"],
         _ => return None,
     };
     let fitting = status.pending.iter().filter(|request| kinds.contains(&request.kind.as_str()));

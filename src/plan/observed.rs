@@ -5,12 +5,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Action, Audience};
 use crate::{
-    ambient::Id,
-    api::AgentRun,
-    handoff::{Notice, Report},
+    api::{AgentRun, Notice, Reason},
+    handoff::Report,
     journal::{self, Attempt, Cause, Damage, DamageKind, EndReason, Head, Known},
+    util::ambient::Id,
 };
 
 /// How long past its grace period a deleted pod is believed to be running still. After that its
@@ -22,7 +21,7 @@ pub struct Observed {
     /// False if this comes from caches.
     pub live: bool,
     pub audience: Audience,
-    /// How long the operator has been running, and has had the API server in sight.
+    /// How long the operator has been connected to the API server without an outage.
     pub in_sight_for: Duration,
     /// Whether the CheckpointStore is Ready.
     pub store: Result<(), Notice>,
@@ -35,7 +34,7 @@ pub struct Observed {
     pub strangers: Vec<PodView>,
     /// The decisions for this run that are still Pending, oldest first.
     pub decisions: Vec<crate::api::AgentRunDecision>,
-    pub place: Place,
+    pub place: QueuePosition,
 
     // The results of actions in this pass that leave no other trace.
     /// Why the pod or a Lease could not be created.
@@ -63,7 +62,7 @@ impl Observed {
             pods: Vec::new(),
             strangers: Vec::new(),
             decisions: Vec::new(),
-            place: Place::default(),
+            place: QueuePosition::default(),
             refusal: None,
             taken_pod_name: None,
             output: None,
@@ -101,7 +100,7 @@ impl From<journal::Result<Option<Head>>> for JournalState {
             Ok(head) => head.map_or(Self::Absent, Self::Read),
             Err(journal::Error::Damaged(damage)) => Self::Damaged(damage),
             Err(journal::Error::Store(error)) => Self::Unavailable(error.into()),
-            Err(other) => Self::Unavailable(Notice::new("StoreUnavailable", other.to_string())),
+            Err(other) => Self::Unavailable(Reason::StoreUnavailable.notice(other.to_string())),
         }
     }
 }
@@ -122,7 +121,7 @@ pub enum LeaseState {
 
 /// Where a run stands with spec.concurrency.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Place {
+pub struct QueuePosition {
     pub held: bool,
     /// Under a key that it has had.
     pub held_elsewhere: bool,
@@ -221,11 +220,20 @@ impl AgentState {
 }
 
 impl PodView {
-    pub(super) fn deletion(&self) -> Action {
-        Action::DeletePod { name: self.name.clone(), uid: self.uid.clone() }
-    }
-
     pub(super) fn may_be_running(&self, now: Timestamp) -> bool {
-        self.active && self.deleting.is_none_or(|deadline| super::elapsed(deadline, now) < DELETION_SLACK)
+        self.active && self.deleting.is_none_or(|deadline| elapsed(deadline, now) < DELETION_SLACK)
     }
+}
+
+/// Who reads the status.
+#[derive(Clone, Debug)]
+pub enum Audience {
+    Cluster,
+    /// With the flags that make a command of `agentrun local` mean this run.
+    Local(String),
+}
+
+/// Zero if `to` is earlier.
+pub(super) fn elapsed(from: Timestamp, to: Timestamp) -> Duration {
+    Duration::try_from(to.duration_since(from)).unwrap_or_default()
 }

@@ -1,12 +1,16 @@
 //! A journal that the run cannot simply drive: one that is absent, damaged, or another object's.
 
-use super::{Action, Finding, POLL, PodView, SLOW_POLL, Situation, View};
+use super::{
+    Action, Finding, PodView,
+    context::{POLL, PlanContext, SLOW_POLL},
+    view::View,
+};
 use crate::{
-    handoff::Notice,
+    api::Reason,
     journal::{Cause, Damage, EndReason, Escalation, Head},
 };
 
-impl Situation<'_> {
+impl PlanContext<'_> {
     pub(super) fn nothing_to_resume(self) -> Action {
         let message = format!(
             "spec.resumeOnly is true, and the runId {} has no journal. Create the run again with the right \
@@ -47,7 +51,7 @@ impl Situation<'_> {
         if let Some(pod) = self.running_stranger() {
             let message =
                 format!("the pod {} of an earlier AgentRun with this runId is still running", pod.name);
-            return self.rest(self.waiting(Notice::new("RunIdInUse", message)), Some(POLL));
+            return self.rest(self.waiting(Reason::RunIdInUse.notice(message)), Some(POLL));
         }
         self.take_journal(head)
     }

@@ -1,13 +1,17 @@
 //! spec.concurrency: a run takes a place before its pod is made, and gives it up once no agent of it can be running.
 
-use super::{Action, AgentState, POLL, PodView, Situation, View, is_blocked};
+use super::{
+    Action, AgentState, PodView,
+    context::{POLL, PlanContext},
+    is_blocked,
+    view::View,
+};
 use crate::{
-    api::{AgentRunStatus, Phase, QUEUED},
-    handoff::Notice,
+    api::{AgentRunStatus, Phase, Reason},
     journal::EndReason,
 };
 
-impl Situation<'_> {
+impl PlanContext<'_> {
     /// What must come before the next pod, if anything.
     pub(super) fn queue(self) -> Option<Action> {
         let place = self.seen.place;
@@ -29,18 +33,18 @@ impl Situation<'_> {
         let (key, limit) = (&concurrency.key, concurrency.limit);
         let message = format!("the run waits for its turn: {limit} at a time may run under the key {key:?}");
         let wake = place.may_change_unseen.then_some(POLL);
-        Some(self.rest(View::new(Phase::Pending, Notice::new(QUEUED, message)), wake))
+        Some(self.rest(View::new(Phase::Pending, Reason::Queued.notice(message)), wake))
     }
 
     /// A place is for one agent, and the last one may be in its grace period.
     fn outwait_agent(self) -> Action {
-        let notice = Notice::new("Terminating", "the last attempt's agent has not stopped yet");
+        let notice = Reason::Terminating.notice("the last attempt's agent has not stopped yet");
         self.rest(self.waiting(notice), Some(POLL))
     }
 
     /// Whether the run is in a queue and can only stay there, so that its journal need not be read.
     pub(super) fn stays_queued(self) -> bool {
-        self.status.reason.as_deref() == Some(QUEUED)
+        self.status.has_reason(Reason::Queued)
             && self.is_unedited()
             && !(self.seen.place.free || self.seen.place.held || self.seen.place.held_elsewhere)
             && self.run.deadline().is_none_or(|deadline| self.now < deadline)
@@ -62,9 +66,8 @@ impl Situation<'_> {
             Action::RemoveFinalizer { .. } | Action::DeleteRun => self.status,
             _ => return action,
         };
-        let is_starting = status.starting_since.is_some()
-            || is_blocked(status)
-            || status.reason.as_deref() == Some("Terminating");
+        let is_starting =
+            status.starting_since.is_some() || is_blocked(status) || status.has_reason(Reason::Terminating);
         let keeps = is_starting && place.held && self.run.metadata.deletion_timestamp.is_none();
         match (self.has_an_agent(status), action) {
             (false, _) if !keeps => Action::GiveUpPlaces,

@@ -4,17 +4,21 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Action, Finding, POLL, SLOW_POLL, Situation, View, blocked::is_escalated_in_status, elapsed};
+use super::{
+    Action, Finding,
+    context::{POLL, PlanContext, SLOW_POLL},
+    observed::elapsed,
+    view::{View, is_escalated_in_status},
+};
 use crate::{
-    api::{format_duration, parse_duration},
-    handoff::Notice,
-    journal::{Cause, EndReason, Escalation, Head},
+    api::{Notice, Reason, format_duration, parse_duration},
+    journal::{Cause, EndReason, Head},
 };
 
 /// How long a pod is given to start after an outage, at the least.
 pub(super) const CHANCE: Duration = Duration::from_secs(120);
 
-impl Situation<'_> {
+impl PlanContext<'_> {
     pub(super) fn start(self, head: &Head) -> Action {
         if self.must_not_queue_again(head) {
             return self.rest(View::unchanged(self.status), None);
@@ -35,14 +39,14 @@ impl Situation<'_> {
         let pod = self.run.pod_name(attempt.0);
         if self.seen.taken_pod_name.as_ref() == Some(&pod) {
             // The next attempt has another name.
-            let taken = Notice::new("NameTaken", format!("a pod that is not this run's has the name {pod}"));
+            let taken = Reason::NameTaken.notice(format!("a pod that is not this run's has the name {pod}"));
             let replaced = || Cause::new(EndReason::Replaced, &taken.message);
             let cause = self.start_timeout(head, &taken).unwrap_or_else(replaced);
             return self.take_over(head, Finding::new(attempt, cause));
         }
         // Were the journal lost before the status knew of it, the run would start again unnoticed.
         let status = self
-            .status_of(self.starting(head, Notice::new("Starting", format!("the pod {pod} is starting"))));
+            .status_of(self.starting(head, Reason::Starting.notice(format!("the pod {pod} is starting"))));
         if status.journal != self.status.journal || status.attempt != self.status.attempt {
             return Action::Save(status);
         }
@@ -57,7 +61,7 @@ impl Situation<'_> {
     fn must_not_queue_again(self, head: &Head) -> bool {
         self.run.spec.concurrency.is_some()
             && is_escalated_in_status(self.status)
-            && self.status.reason == Some(Escalation::StartFailed.to_string())
+            && self.status.has_reason(Reason::StartFailed)
             && self.status.decision_token == Some(self.token(head.ledger.decisions))
             && self.is_unedited()
     }

@@ -3,73 +3,21 @@
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 
-use super::{
-    AgentState, JournalState, Situation,
-    blocked::{Blockage, is_escalated_in_status},
-};
+use super::{AgentState, JournalState, context::PlanContext, view::View};
 use crate::{
     api::{
-        AgentRunStatus, AttemptStatus, CheckpointStatus, JournalStatus, PendingRequest, Phase, Spent,
-        condition, format_duration, status_time,
+        AgentRunStatus, AttemptStatus, CheckpointStatus, JournalStatus, Notice, PendingRequest, Phase,
+        Reason, Spent, condition, format_duration, status_time,
     },
-    handoff::Notice,
-    journal::{Attempt, EndReason, Escalation, Head, Next, PastAttempt, Progress, RequestKind, SlotNumber},
-    text,
+    journal::{Attempt, EndReason, Head, Next, PastAttempt, Progress, RequestKind, SlotNumber},
+    util::text,
 };
 
 const LONGEST_MESSAGE: usize = 4096;
 const ATTEMPTS_SHOWN: usize = 10;
-pub(super) const USAGE_UNREPORTED: &str = "UsageUnreported";
 const STEPS_BEFORE_WARNING: u64 = 3;
 
-/// The part of a status that is a judgement.
-pub(super) struct View {
-    pub phase: Phase,
-    pub notice: Notice,
-    pub next_attempt_at: Option<Timestamp>,
-    pub starting_since: Option<Timestamp>,
-    pub start_time_used: Option<std::time::Duration>,
-    /// Why the current attempt is being stopped.
-    pub stopping: Option<EndReason>,
-    pub blockage: Option<Blockage>,
-}
-
-impl View {
-    pub fn new(phase: Phase, notice: Notice) -> Self {
-        Self {
-            phase,
-            notice,
-            next_attempt_at: None,
-            starting_since: None,
-            start_time_used: None,
-            stopping: None,
-            blockage: None,
-        }
-    }
-
-    pub fn unchanged(status: &AgentRunStatus) -> Self {
-        let notice = Notice::new(
-            status.reason.clone().unwrap_or_default(),
-            status.message.clone().unwrap_or_default(),
-        );
-        let blockage = is_escalated_in_status(status).then_some(Blockage::JournalInaccessible);
-        Self { blockage, ..Self::new(status.phase.unwrap_or(Phase::Pending), notice) }
-    }
-
-    pub fn suspended() -> Self {
-        Self::new(Phase::Suspended, Notice::new("Suspended", "spec.suspend is true; clear it to go on"))
-    }
-
-    pub fn cancelled(by: &str) -> Self {
-        Self::new(Phase::Cancelled, Notice::new("Cancelled", format!("{by} cancelled the run")))
-    }
-
-    pub fn escalated(reason: Escalation, message: String) -> Self {
-        Self::new(Phase::Escalated, Notice::new(reason, message))
-    }
-}
-
-impl Situation<'_> {
+impl PlanContext<'_> {
     pub(super) fn own_head(&self) -> Option<&Head> {
         match &self.seen.journal {
             JournalState::Read(head) if head.ledger.owner == self.run.owner_id() && !head.ledger.deleted => {
@@ -159,7 +107,11 @@ impl Situation<'_> {
             .chain(self.own_head().map(|head| &head.progress))
             .map(|progress| progress.steps)
             .max();
-        let warned = self.status.conditions.iter().any(|condition| condition.type_ == USAGE_UNREPORTED);
+        let warned = self
+            .status
+            .conditions
+            .iter()
+            .any(|condition| condition.type_ == Reason::UsageUnreported.as_str());
         if !silent.is_empty()
             && (warned || steps >= Some(STEPS_BEFORE_WARNING) || status.phase == Some(Phase::Succeeded))
         {
@@ -167,9 +119,9 @@ impl Situation<'_> {
                 format!("spec.budget.usage limits {}, which the agent has not reported", silent.join(", "));
             status.conditions.push(condition(
                 &self.status.conditions,
-                USAGE_UNREPORTED,
+                Reason::UsageUnreported.as_str(),
                 true,
-                (USAGE_UNREPORTED, &message),
+                (Reason::UsageUnreported.as_str(), &message),
                 generation,
                 self.now,
             ));

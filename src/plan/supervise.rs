@@ -4,10 +4,14 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::{Action, AgentState, Finding, PodView, Situation, View, blocked::Blockage, stopped_by_kubelet};
+use super::{
+    Action, AgentState, Finding, PodView,
+    context::PlanContext,
+    stopped_by_kubelet,
+    view::{Blockage, View},
+};
 use crate::{
-    api::{Phase, format_duration},
-    handoff::Notice,
+    api::{Notice, Phase, Reason, format_duration},
     journal::{Attempt, Cause, EndReason, Head},
 };
 
@@ -15,7 +19,7 @@ use crate::{
 const LEAST_PICKUP_WAIT: Duration = Duration::from_secs(5);
 const SOONEST_WAKE: Duration = Duration::from_millis(100);
 
-impl Situation<'_> {
+impl PlanContext<'_> {
     pub(super) fn find_ending(self, head: &Head, pod: Option<&PodView>) -> Option<Finding> {
         let attempt = head.ledger.attempt;
         let taken = self.lease().and_then(|lease| lease.takeover.as_ref());
@@ -51,7 +55,7 @@ impl Situation<'_> {
 
     pub(super) fn active_ms_since(self, attempt: Attempt, began: Option<Timestamp>) -> u64 {
         let end = self.pod_of(attempt).and_then(|pod| pod.exited_at).or_else(|| self.lease()?.renewed_at);
-        let ran = began.zip(end).map(|(began, end)| super::elapsed(began, end)).unwrap_or_default();
+        let ran = began.zip(end).map(|(began, end)| super::observed::elapsed(began, end)).unwrap_or_default();
         (ran.as_millis() as u64).saturating_sub(self.report_of(attempt).map_or(0, |report| report.paused_ms))
     }
 
@@ -59,7 +63,8 @@ impl Situation<'_> {
     fn hung_for(self, pod: &PodView) -> Option<Duration> {
         let timeout = self.run.spec.progress_timeout.as_ref()?.get();
         let AgentState::Running { since: Some(since) } = pod.agent else { return None };
-        (self.report_of(pod.attempt)?.hung && super::elapsed(since, self.lease()?.renewed_at?) >= timeout)
+        (self.report_of(pod.attempt)?.hung
+            && super::observed::elapsed(since, self.lease()?.renewed_at?) >= timeout)
             .then_some(timeout)
     }
 
@@ -123,7 +128,7 @@ impl Situation<'_> {
 
     fn start_ending(self, head: &Head, pod: &PodView) -> Option<Cause> {
         let node = pod.node.as_deref().unwrap_or_default();
-        if pod.recipe.is_some_and(|recipe| recipe != self.run.recipe()) {
+        if pod.recipe.is_some_and(|recipe| recipe != self.run.pod_spec_hash()) {
             Some(Cause::new(EndReason::Replaced, "the spec was edited before the agent started"))
         } else if pod
             .ignored_for
@@ -141,7 +146,7 @@ impl Situation<'_> {
                 head.ledger.bound.is_none() && self.runtime_has_begun(head) && pod.obstacle.is_none();
             let obstacle = match is_opening {
                 true => {
-                    Notice::new("Starting", "its runtime is still waiting for the store to open the journal")
+                    Reason::Starting.notice("its runtime is still waiting for the store to open the journal")
                 }
                 false => self.obstacle(pod),
             };
@@ -156,7 +161,7 @@ impl Situation<'_> {
     fn obstacle(self, pod: &PodView) -> Notice {
         pod.obstacle
             .clone()
-            .unwrap_or_else(|| Notice::new("Starting", format!("the pod {} is starting", pod.name)))
+            .unwrap_or_else(|| Reason::Starting.notice(format!("the pod {} is starting", pod.name)))
     }
 
     /// Why the status says that this attempt is being stopped. It outlasts the pod.
@@ -178,10 +183,10 @@ impl Situation<'_> {
     }
 
     pub(super) fn stopping(self, reason: EndReason) -> View {
-        let word = if reason == EndReason::Suspended { "Suspending" } else { "Terminating" };
+        let word = if reason == EndReason::Suspended { Reason::Suspending } else { Reason::Terminating };
         let phase =
             self.status.phase.filter(|phase| *phase == Phase::Running).unwrap_or(self.waiting_phase());
-        let notice = Notice::new(word, "the agent has its pod's grace period in which to stop");
+        let notice = word.notice("the agent has its pod's grace period in which to stop");
         View { stopping: Some(reason), ..View::new(phase, notice) }
     }
 
@@ -209,7 +214,7 @@ impl Situation<'_> {
         if pod.agent.is_running() {
             let node = pod.node.as_deref().unwrap_or_default();
             let running =
-                || Notice::new("AgentRunning", format!("attempt {} is running on node {node}", pod.attempt));
+                || Reason::AgentRunning.notice(format!("attempt {} is running on node {node}", pod.attempt));
             let notice = own_blockage.or(blocked).unwrap_or_else(running);
             return self.rest(View { blockage, ..View::new(Phase::Running, notice) }, Some(expiry));
         }
@@ -220,7 +225,11 @@ impl Situation<'_> {
         };
         self.rest(
             view,
-            Some(if self.runtime_has_begun(head) { expiry.min(super::POLL) } else { super::POLL }),
+            Some(if self.runtime_has_begun(head) {
+                expiry.min(super::context::POLL)
+            } else {
+                super::context::POLL
+            }),
         )
     }
 }

@@ -7,12 +7,12 @@ use clap::Subcommand;
 use k8s_openapi::api::core::v1::PodTemplate;
 
 use super::{
-    Exit, Outcome,
     cluster::{Cluster, run_name},
+    exit::{Exit, Outcome},
     output::{self, Data},
     reader::{Bucket, Reader},
 };
-use crate::{api::Template, k8s::call, local::Export, text};
+use crate::{api::Template, k8s::call, local::Export, util::text};
 
 #[derive(Subcommand)]
 pub enum Verb {
@@ -75,7 +75,7 @@ async fn export(cluster: &Cluster, name: &str, folder: PathBuf) -> Outcome {
     run.metadata.managed_fields = None;
     // So that the export says what ran, if the person may read it.
     if let Some(reference) = &run.spec.template_ref
-        && let Ok(found) = call(cluster.api::<PodTemplate>(run.home()).get(&reference.name)).await
+        && let Ok(found) = call(cluster.api::<PodTemplate>(run.namespace_name()).get(&reference.name)).await
     {
         (run.spec.template, run.spec.template_ref) =
             (Some(Template(serde_json::to_value(found.template)?.into())), None);

@@ -3,53 +3,27 @@
 use std::{process::ExitCode, time::Duration};
 
 use anyhow::{anyhow, ensure};
-use clap::{ArgGroup, Args, ValueEnum};
+use clap::{ArgGroup, Args};
 use futures::{StreamExt, stream};
 use kube::ResourceExt;
 use serde::Serialize;
 use tokio::time::MissedTickBehavior;
 
 use super::{
-    Outcome,
     cluster::{Cluster, Selection, run_name, status_of},
-    deciding, output,
-    verbs::{Waiting, verdict},
+    decision::{self, verdict},
+    exit::Outcome,
+    flags::{DryRun, Waiting},
+    output,
+    retry_advice::{retry_cannot_help, retry_takes_a_journal},
 };
 use crate::{
-    answer::Choice,
-    api::{AgentRun, DecisionAction, Phase},
+    api::{AgentRun, DecisionAction, Phase, Reason},
+    user_input::decision::Choice,
 };
 
 /// Decisions that may be waited for at once.
 const MOST_UNDER_WAY: usize = 64;
-
-#[derive(Args)]
-pub struct DryRun {
-    /// Change nothing; with `server`, have the API server check the request
-    #[arg(long, value_name = "WHERE", num_args = 0..=1, require_equals = true, default_missing_value = "client")]
-    dry_run: Option<Dry>,
-}
-
-#[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Dry {
-    Client,
-    Server,
-    None,
-}
-
-impl DryRun {
-    pub fn is_set(&self) -> bool {
-        self.dry_run.is_some_and(|dry| dry != Dry::None)
-    }
-
-    pub fn is_local(&self) -> bool {
-        self.dry_run == Some(Dry::Client)
-    }
-
-    pub fn suffix(&self) -> &str {
-        if self.is_set() { " (dry run)" } else { "" }
-    }
-}
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("which").required(true).multiple(true).args(["names", "all", "selector", "reason", "phase"]))]
@@ -75,7 +49,7 @@ pub struct Bulk {
 }
 
 /// The time between two runs.
-pub(super) fn period(rate: &str) -> Result<Duration, String> {
+pub(crate) fn period(rate: &str) -> Result<Duration, String> {
     let (count, unit) = rate.split_once('/').unwrap_or((rate, "s"));
     let time = crate::api::parse_duration(&if unit.starts_with(char::is_alphabetic) {
         format!("1{unit}")
@@ -90,16 +64,6 @@ pub(super) fn period(rate: &str) -> Result<Duration, String> {
     period
         .filter(|period| sensible.contains(period))
         .ok_or("it must be a number above 0, such as 5 or 30/m".into())
-}
-
-/// A Retry is applied to these too, and leaves them as they are.
-pub fn retry_cannot_help(reason: &str) -> bool {
-    matches!(reason, "EffectOutcomeUnknown" | "ReplayDiverged" | "ResourceBudgetExhausted")
-}
-
-/// Whether a Retry would take another run's journal, which a person must ask for by name.
-pub fn retry_takes_a_journal(reason: &str) -> bool {
-    matches!(reason, "Superseded" | crate::api::INPUT_CONFLICT)
 }
 
 #[derive(Serialize)]
@@ -197,7 +161,7 @@ impl Bulk {
                 }
                 (_, phase) => {
                     phase == Some(Phase::Escalated)
-                        || (reason == "Backoff" && !self.selection.reason.is_empty())
+                        || (status_of(run).has_reason(Reason::Backoff) && !self.selection.reason.is_empty())
                 }
             }
         });
@@ -215,16 +179,23 @@ impl Bulk {
             if self.dry.is_local() {
                 return anyhow::Ok((would, None));
             }
-            let sent = deciding::send(cluster, run, spec, self.dry.is_set()).await?;
+            let sent = decision::send(cluster, run, spec, self.dry.is_set()).await?;
             if self.dry.is_set() {
                 return Ok((would, None));
             }
             let (told, exit) =
-                verdict(&deciding::outcome(cluster, sent, self.waiting.timeout).await?, self.waiting.timeout);
+                verdict(&decision::outcome(cluster, sent, self.waiting.timeout).await?, self.waiting.timeout);
             Ok((told, exit.map(ExitCode::from)))
         };
         let (result, exit) =
             decided.await.unwrap_or_else(|error| (format!("{error:#}"), Some(ExitCode::FAILURE)));
-        Done { namespace: run.home().into(), name: run.name_any(), reason, ok: exit.is_none(), result, exit }
+        Done {
+            namespace: run.namespace_name().into(),
+            name: run.name_any(),
+            reason,
+            ok: exit.is_none(),
+            result,
+            exit,
+        }
     }
 }

@@ -21,7 +21,7 @@ use serde::de::DeserializeOwned;
 use crate::{
     api::{AgentRun, AgentRunStatus, Guarded, Phase},
     k8s::{self, ApiError, call},
-    text,
+    util::text,
 };
 
 const PAGE: u32 = 500;

@@ -1,31 +1,39 @@
 //! Completion, through kubectl's own or on its own.
 
-use std::{process::ExitCode, time::Duration};
+use std::{
+    ffi::OsString,
+    process::ExitCode,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
-use clap::{Args, CommandFactory, ValueEnum};
-use clap_complete::Shell;
+use clap::{Args, Command, FromArgMatches, ValueEnum};
+use clap_complete::{
+    Shell,
+    engine::{self, ArgValueCandidates},
+};
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{Api, ResourceExt, config::Kubeconfig};
 
 use super::{
-    Cli, Outcome,
     cluster::{Cluster, Connection, Selection, list_all},
+    exit::Outcome,
     output,
 };
 
 /// What kubectl's completion of plugins calls, with the words so far.
 pub const VERB: &str = "__complete";
-const PATIENCE: Duration = Duration::from_secs(3);
+const LOOKUP_DEADLINE: Duration = Duration::from_secs(3);
 
 #[derive(Args)]
 pub struct Completion {
     /// With `kubectl`, save it on PATH as the executable kubectl_complete-agentrun. The others are for the command kubectl-agentrun
     #[arg(default_value = "kubectl")]
-    shell: For,
+    shell: Target,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum For {
+enum Target {
     Kubectl,
     Bash,
     Zsh,
@@ -33,105 +41,95 @@ enum For {
 }
 
 impl Completion {
-    pub fn run(self) -> Outcome {
+    pub fn run(self, mut root: Command) -> Outcome {
         let mut script = Vec::new();
         let shell = match self.shell {
-            For::Kubectl => {
+            Target::Kubectl => {
                 return output::line(&format!("#!/bin/sh\nexec kubectl-agentrun {VERB} \"$@\""))
                     .map(|()| ExitCode::SUCCESS);
             }
-            For::Bash => Shell::Bash,
-            For::Zsh => Shell::Zsh,
-            For::Fish => Shell::Fish,
+            Target::Bash => Shell::Bash,
+            Target::Zsh => Shell::Zsh,
+            Target::Fish => Shell::Fish,
         };
-        clap_complete::generate(shell, &mut Cli::command(), "kubectl-agentrun", &mut script);
+        clap_complete::generate(shell, &mut root, "kubectl-agentrun", &mut script);
         output::print(&String::from_utf8_lossy(&script)).map(|()| ExitCode::SUCCESS)
     }
 }
 
-pub(super) fn all_commands() -> clap::Command {
-    let mut root = Cli::command();
-    root.build();
-    root
+/// Where the candidates for an argument come from, if clap cannot know them.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Lookup {
+    Runs,
+    Namespaces,
+    Contexts,
+    /// The shell completes these itself.
+    Files,
 }
 
-/// The verb that the words name, any option that lacks its value, how many other words there are,
-/// and which cluster they choose.
-pub(super) fn understand<'a>(
-    root: &'a clap::Command,
-    before: &[String],
-) -> (&'a clap::Command, Option<&'a clap::Arg>, usize, Connection) {
-    let (mut command, mut option, mut positionals, mut flags) =
-        (root, None::<&clap::Arg>, 0, Connection::default());
-    for word in before {
-        let (name, attached) =
-            word.split_once('=').map_or((word.as_str(), None), |(name, value)| (name, Some(value)));
-        let is_named = |arg: &&clap::Arg| {
-            arg.get_long().is_some_and(|long| name == format!("--{long}"))
-                || arg.get_short().is_some_and(|short| name == format!("-{short}"))
-        };
-        let (arg, value) = match (option.take(), command.get_arguments().find(is_named), attached) {
-            (Some(arg), ..) => (arg, word.as_str()),
-            (_, Some(arg), Some(value)) => (arg, value),
-            (_, Some(arg), None) => {
-                option =
-                    Some(arg).filter(|arg| arg.get_action().takes_values() && !arg.is_require_equals_set());
-                continue;
-            }
-            _ => {
-                match command.find_subcommand(word) {
-                    Some(verb) => command = verb,
-                    None => positionals += 1,
-                }
-                continue;
-            }
-        };
-        match arg.get_id().as_str() {
-            "namespace" => flags.namespace = Some(value.into()),
-            "context" => flags.context = Some(value.into()),
-            "kubeconfig" => flags.kubeconfig = Some(value.into()),
-            _ => {}
-        }
-    }
-    (command, option, positionals, flags)
+/// What can follow the words of a command line, whose last is being typed.
+pub struct Candidates {
+    /// Verbs with their descriptions, flags, or the values of an enum.
+    pub known: Vec<String>,
+    pub lookup: Option<Lookup>,
+    /// The cluster that the words choose.
+    pub connection: Connection,
 }
 
-/// Prints the candidates for the last word, and Cobra's directive: 4 offers no files, and 0 does.
-pub async fn complete(words: &[String]) -> Outcome {
-    let (current, before) = words.split_last().map_or(("", words), |(last, before)| (last.as_str(), before));
-    let root = all_commands();
-    let (command, option, positionals, flags) = understand(&root, before);
-    let arg = option.or_else(|| {
-        command
-            .get_positionals()
-            .nth(positionals)
-            .or(command.get_positionals().find(|it| it.get_id() == "names"))
+/// Makes each argument that needs a lookup note that in `wanted`, if it is the one being completed.
+fn note_lookups(command: Command, wanted: &Arc<OnceLock<Lookup>>) -> Command {
+    let names_a_new_run = command.get_name() == "submit";
+    let command = command.mut_args(|arg| {
+        let lookup = match arg.get_id().as_str() {
+            "name" | "names" if !names_a_new_run => Lookup::Runs,
+            "namespace" => Lookup::Namespaces,
+            "context" => Lookup::Contexts,
+            "file" | "folder" | "kubeconfig" => Lookup::Files,
+            _ => return arg,
+        };
+        let wanted = wanted.clone();
+        arg.add(ArgValueCandidates::new(move || {
+            wanted.get_or_init(|| lookup);
+            Vec::new()
+        }))
     });
-    let candidates: Vec<String> = match arg.map(|arg| (arg, arg.get_id().as_str())) {
-        _ if option.is_none() && current.starts_with('-') => {
-            command.get_arguments().filter_map(|arg| Some(format!("--{}", arg.get_long()?))).collect()
+    command.mut_subcommands(|verb| note_lookups(verb, wanted))
+}
+
+pub fn candidates(root: Command, before: &[String], current: &str) -> Candidates {
+    let typed = || ["kubectl-agentrun"].into_iter().chain(before.iter().map(String::as_str));
+    let matches = root.clone().ignore_errors(true).try_get_matches_from(typed());
+    let connection = matches.and_then(|matches| Connection::from_arg_matches(&matches)).unwrap_or_default();
+
+    let (wanted, is_flag) = (Arc::default(), current.starts_with('-'));
+    let words = typed().chain([current]).map(OsString::from).collect();
+    let found = engine::complete(&mut note_lookups(root, &wanted), words, before.len() + 1, None);
+    let known = found.unwrap_or_default().into_iter().filter_map(|candidate| {
+        let word = candidate.get_value().to_str().filter(|word| word.starts_with('-') == is_flag)?;
+        let help = candidate.get_help().filter(|_| !is_flag).map(|help| format!("\t{help}"));
+        Some(format!("{word}{}", help.unwrap_or_default()))
+    });
+    Candidates { known: known.collect(), lookup: wanted.get().copied().filter(|_| !is_flag), connection }
+}
+
+/// Prints the candidates for the last word, and then Cobra's directive: 4 offers no files, and 0 does.
+pub async fn complete(root: Command, words: &[String]) -> Outcome {
+    let (current, before) = words.split_last().map_or(("", words), |(last, before)| (last.as_str(), before));
+    let Candidates { known, lookup, connection } = candidates(root, before, current);
+    let look_up = async {
+        match lookup? {
+            Lookup::Runs => run_names(&connection).await,
+            Lookup::Namespaces => namespaces(&connection).await,
+            Lookup::Contexts => {
+                Some(Kubeconfig::read().ok()?.contexts.into_iter().map(|it| it.name).collect())
+            }
+            Lookup::Files => None,
         }
-        Some((_, "name" | "names")) if command.get_name() != "submit" => {
-            tokio::time::timeout(PATIENCE, run_names(&flags)).await.ok().flatten().unwrap_or_default()
-        }
-        Some((_, "namespace")) => {
-            tokio::time::timeout(PATIENCE, namespaces(&flags)).await.ok().flatten().unwrap_or_default()
-        }
-        Some((_, "context")) => {
-            Kubeconfig::read().into_iter().flat_map(|file| file.contexts).map(|it| it.name).collect()
-        }
-        Some((_, "file" | "folder" | "kubeconfig")) => return output::line(":0").map(|()| ExitCode::SUCCESS),
-        Some((arg, _)) => arg.get_possible_values().iter().map(|value| value.get_name().to_owned()).collect(),
-        None => command
-            .get_subcommands()
-            .map(|verb| format!("{}\t{}", verb.get_name(), verb.get_about().unwrap_or_default()))
-            .collect(),
     };
-    candidates
-        .iter()
-        .filter(|candidate| candidate.starts_with(current))
-        .try_for_each(|it| output::line(it))?;
-    output::line(":4").map(|()| ExitCode::SUCCESS)
+    let found = tokio::time::timeout(LOOKUP_DEADLINE, look_up).await.ok().flatten().unwrap_or_default();
+    let found = found.iter().filter(|name| name.starts_with(current));
+    known.iter().chain(found).try_for_each(|candidate| output::line(candidate))?;
+    output::line(if lookup == Some(Lookup::Files) { ":0" } else { ":4" }).map(|()| ExitCode::SUCCESS)
 }
 
 async fn namespaces(flags: &Connection) -> Option<Vec<String>> {

@@ -7,14 +7,14 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 
 use super::{
-    Outcome,
-    bulk::retry_cannot_help,
     cluster::{Cluster, run_name, status_of},
+    exit::Outcome,
     output::{self, Colour, Data, cell, indent, paint},
+    retry_advice::retry_cannot_help,
 };
 use crate::{
-    api::{AgentRun, INPUT_CONFLICT, Phase, format_duration},
-    text,
+    api::{AgentRun, Phase, Reason, format_duration},
+    util::{pretty_json, text},
 };
 
 #[derive(Args)]
@@ -54,7 +54,7 @@ fn describe(run: &AgentRun, next: &[String]) -> Result<String, std::fmt::Error> 
     });
     let facts = [
         ("Name", Some(run.name_any())),
-        ("Namespace", Some(run.home().to_owned())),
+        ("Namespace", Some(run.namespace_name().to_owned())),
         ("Run id", Some(run.run_id().to_owned())),
         ("Created", run.metadata.creation_timestamp.as_ref().map(when)),
         (
@@ -62,7 +62,7 @@ fn describe(run: &AgentRun, next: &[String]) -> Result<String, std::fmt::Error> 
             Some(format!(
                 "{} ({}){since}",
                 paint(Colour::of(phase), &format!("{phase:?}")),
-                cell(status.reason.as_deref().unwrap_or("New"), 64)
+                cell(status.reason.as_deref().unwrap_or(Reason::New.as_str()), 64)
             )),
         ),
         ("Last step", status.step.as_ref().map(|step| cell(step, 512))),
@@ -140,7 +140,7 @@ fn describe(run: &AgentRun, next: &[String]) -> Result<String, std::fmt::Error> 
         .map(|owed| format!("  {} to {}\n", owed.event, owed.endpoints.join(", ")));
     section("Notifications not delivered yet", owed.collect())?;
     let outputs =
-        status.outputs.as_ref().map(|outputs| text::printable_json(&text::indent_json(outputs.text())));
+        status.outputs.as_ref().map(|outputs| text::printable_json(&pretty_json::indent(outputs.text())));
     section("Outputs", indent(&outputs.unwrap_or_default(), 2))?;
     section("Next", indent(&next.join("\n"), 2))?;
     Ok(out)
@@ -149,7 +149,7 @@ fn describe(run: &AgentRun, next: &[String]) -> Result<String, std::fmt::Error> 
 /// The most likely first.
 pub fn next_commands(cluster: &Cluster, run: &AgentRun) -> Vec<String> {
     let (status, name) = (status_of(run), run.name_any());
-    let plugin = cluster.command(Some(run.home()));
+    let plugin = cluster.command(Some(run.namespace_name()));
     let verb = |verb: &str, rest: &str| format!("{plugin} {verb} {name} {rest}").trim_end().to_owned();
     let kubectl = plugin.replacen(" agentrun", "", 1);
     let mut next = Vec::new();
@@ -166,12 +166,16 @@ pub fn next_commands(cluster: &Cluster, run: &AgentRun) -> Vec<String> {
     let edit = format!("{kubectl} edit agentrun {name}");
     next.extend(match status.phase {
         None => vec![format!("{plugin} doctor")],
-        Some(Phase::Escalated) => match reason {
-            "ResourceBudgetExhausted" | "CheckpointIncompatible" => vec![edit, verb("cancel", "")],
-            "CheckpointMissing" | "CheckpointCorrupt" => vec![verb("verify", ""), verb("cancel", "")],
-            "StartFailed" => vec![edit, verb("retry", "")],
-            INPUT_CONFLICT => vec![edit, format!("{kubectl} delete agentrun {name}")],
-            "Superseded" => vec![verb("history", ""), verb("retry", "")],
+        Some(Phase::Escalated) => match status.known_reason() {
+            Some(Reason::ResourceBudgetExhausted | Reason::CheckpointIncompatible) => {
+                vec![edit, verb("cancel", "")]
+            }
+            Some(Reason::CheckpointMissing | Reason::CheckpointCorrupt) => {
+                vec![verb("verify", ""), verb("cancel", "")]
+            }
+            Some(Reason::StartFailed) => vec![edit, verb("retry", "")],
+            Some(Reason::InputConflict) => vec![edit, format!("{kubectl} delete agentrun {name}")],
+            Some(Reason::Superseded) => vec![verb("history", ""), verb("retry", "")],
             _ if retry_cannot_help(reason) => vec![verb("history", "")],
             _ => vec![verb("retry", ""), verb("logs", ""), verb("history", "")],
         },

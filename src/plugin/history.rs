@@ -7,8 +7,8 @@ use clap::{Args, Subcommand};
 use serde_json::json;
 
 use super::{
-    Outcome,
     cluster::{Cluster, run_name, status_of},
+    exit::Outcome,
     output::{self, Colour, Data, cell, paint},
     reader::Reader,
     timeline::{Entry, Kind},
@@ -20,7 +20,7 @@ pub enum Verb {
     /// List every step, effect, attempt and decision, with times and usage
     History {
         #[command(flatten)]
-        of: Of,
+        of: RunArgs,
         /// Only the last ones
         #[arg(long, value_name = "COUNT")]
         tail: Option<usize>,
@@ -30,7 +30,7 @@ pub enum Verb {
     /// Print the state at a checkpoint
     State {
         #[command(flatten)]
-        of: Of,
+        of: RunArgs,
         /// The checkpoint's number [default: the one that the run would resume from]
         #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
         at: Option<u64>,
@@ -40,7 +40,7 @@ pub enum Verb {
     /// Show how the state changed between two checkpoints; 0 is the beginning
     Diff {
         #[command(flatten)]
-        of: Of,
+        of: RunArgs,
         #[arg(value_name = "N")]
         from: u64,
         #[arg(value_name = "M")]
@@ -49,7 +49,7 @@ pub enum Verb {
     /// Print the whole text of what a run asks
     Request {
         #[command(flatten)]
-        of: Of,
+        of: RunArgs,
         /// One request's key or id
         key: Option<String>,
         #[arg(short, long)]
@@ -58,7 +58,7 @@ pub enum Verb {
 }
 
 #[derive(Args)]
-pub struct Of {
+pub struct RunArgs {
     #[arg(value_parser = run_name)]
     name: String,
     /// Also show what is marked as sensitive

@@ -7,14 +7,14 @@ use kube::ResourceExt;
 use serde_json::json;
 
 use super::{
-    Outcome,
-    bulk::{retry_cannot_help, retry_takes_a_journal},
     cluster::{Cluster, Selection, run_name, status_of},
+    exit::Outcome,
     output::{self, Colour, Data, Row, cell},
+    retry_advice::{retry_cannot_help, retry_takes_a_journal},
 };
 use crate::{
-    api::{AgentRun, Phase},
-    text,
+    api::{AgentRun, Phase, Reason},
+    util::text,
 };
 
 #[derive(Args)]
@@ -77,7 +77,9 @@ impl List {
         for (run, status) in runs.iter().map(|run| (run, status_of(run))) {
             let (reason, escalated) =
                 (status.reason.as_deref().unwrap_or_default(), status.phase == Some(Phase::Escalated));
-            if escalated || matches!(reason, "AwaitingApproval" | "AwaitingSignal") {
+            if escalated
+                || matches!(Reason::parse(reason), Some(Reason::AwaitingApproval | Reason::AwaitingSignal))
+            {
                 causes.entry((!escalated, reason)).or_default().push(run);
             }
         }
@@ -88,7 +90,11 @@ impl List {
             let needs_a_look = *waits || retry_cannot_help(reason) || retry_takes_a_journal(reason);
             let next = match (needs_a_look || !self.names.is_empty(), all_namespaces) {
                 (true, _) => {
-                    format!("{} describe {}", cluster.command(Some(runs[0].home())), runs[0].name_any())
+                    format!(
+                        "{} describe {}",
+                        cluster.command(Some(runs[0].namespace_name())),
+                        runs[0].name_any()
+                    )
                 }
                 (_, true) => format!("{} retry -A --reason {reason}{labels}", cluster.command(None)),
                 _ => format!("{} retry --reason {reason}{labels}", cluster.command(Some(&cluster.namespace))),
@@ -125,7 +131,7 @@ impl Layout {
             text.clone().unwrap_or_default()
         });
         let all = [
-            run.home().to_owned(),
+            run.namespace_name().to_owned(),
             run.name_any(),
             format!("{phase:?}"),
             cell(&text(&status.reason), 64),

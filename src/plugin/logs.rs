@@ -9,8 +9,8 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::{ResourceExt, api::LogParams};
 
 use super::{
-    Outcome,
     cluster::{Cluster, run_name, status_of},
+    exit::Outcome,
     output,
     reader::Reader,
     timeline::{Entry, Kind},
@@ -19,7 +19,7 @@ use super::{
 use crate::{
     api::{AgentRun, names::AGENT_ANNOTATION},
     k8s::{ApiError, call},
-    text,
+    util::text,
 };
 
 /// A longer line is printed in parts.
@@ -136,7 +136,7 @@ impl Logs {
         run: &AgentRun,
         attempt: u32,
     ) -> anyhow::Result<Result<bool, ApiError>> {
-        let (pods, name) = (cluster.api::<Pod>(run.home()), run.pod_name(attempt));
+        let (pods, name) = (cluster.api::<Pod>(run.namespace_name()), run.pod_name(attempt));
         let opened = async {
             let container = call(pods.get(&name)).await?.annotations().get(AGENT_ANNOTATION).cloned();
             let params = LogParams {

@@ -1,51 +1,37 @@
 //! `kubectl agentrun`. It acts with the rights of the person who runs it, and has none of its own.
 
 mod archive;
-mod bulk;
-mod cluster;
-mod completion;
-mod creating;
-mod deciding;
+pub(crate) mod bulk;
+pub(crate) mod cluster;
+pub(crate) mod completion;
+mod decision;
 mod describe;
 mod doctor;
-#[cfg(any(test, feature = "fuzz"))]
-pub(crate) mod fuzz;
+mod exit;
+mod flags;
 mod history;
 mod list;
 mod logs;
 mod output;
 mod reader;
+mod retry_advice;
+mod submission;
 mod submit;
 mod timeline;
-mod tunnel;
+pub(crate) mod tunnel;
 mod ui;
 mod verbs;
 mod watch;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
-use self::cluster::{Cluster, Connection};
-use crate::text;
-
-/// Beside 0 for success, 1 for an error and 2 for wrong usage.
-#[derive(Clone, Copy)]
-enum Exit {
-    Escalated = 3,
-    TimedOut = 4,
-    Failed = 5,
-    Refused = 6,
-    Unhealthy = 7,
-}
-
-impl From<Exit> for ExitCode {
-    fn from(exit: Exit) -> Self {
-        Self::from(exit as u8)
-    }
-}
-
-type Outcome = anyhow::Result<ExitCode>;
+use self::{
+    cluster::{Cluster, Connection},
+    exit::Outcome,
+};
+use crate::util::text;
 
 const EXIT_CODES: &str = "Exit codes: 1 an error; 2 wrong usage; 3 the run is Escalated; 4 the wait timed out; \
                           5 the run Failed or was Cancelled; 6 a decision was refused; 7 verify or doctor found a problem.";
@@ -55,7 +41,7 @@ const EXIT_CODES: &str = "Exit codes: 1 an error; 2 wrong usage; 3 the run is Es
 #[command(name = "kubectl-agentrun", bin_name = "kubectl agentrun", version, after_help = EXIT_CODES)]
 // As in kubectl, the last of a repeated flag counts.
 #[command(args_override_self = true)]
-struct Cli {
+pub(crate) struct Cli {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
@@ -97,7 +83,7 @@ pub fn main() -> ExitCode {
         result
     });
     result.unwrap_or_else(|error| {
-        if error.is::<output::Unread>() {
+        if error.is::<output::StdoutClosed>() {
             return ExitCode::SUCCESS;
         }
         output::note(&format!("error: {}", text::printable(&format!("{error:#}"))));
@@ -108,12 +94,12 @@ pub fn main() -> ExitCode {
 async fn dispatch() -> Outcome {
     let words: Vec<String> = std::env::args_os().skip(1).map(|word| word.to_string_lossy().into()).collect();
     if let Some((completion::VERB, words)) = words.split_first().map(|(first, rest)| (first.as_str(), rest)) {
-        return completion::complete(words).await;
+        return completion::complete(Cli::command(), words).await;
     }
     let Cli { command, connection } = Cli::parse();
     let connect = || Cluster::connect(&connection);
     match command {
-        Command::Completion(completion) => completion.run(),
+        Command::Completion(completion) => completion.run(Cli::command()),
         Command::Submit(submit) => submit.run(&connect().await?).await,
         Command::List(list) => list.run(&connect().await?).await,
         Command::Describe(describe) => describe.run(&connect().await?).await,

@@ -9,22 +9,23 @@ use std::{
 use clap::ValueEnum;
 use jiff::{Timestamp, tz::TimeZone};
 use serde::Serialize;
+use tabwriter::TabWriter;
 
 use crate::{
     api::{Phase, format_duration},
     journal::Usage,
-    text,
+    util::text,
 };
 
 /// Standard output has no reader any more, as after `| head`.
 #[derive(Debug, thiserror::Error)]
 #[error("standard output is closed")]
-pub struct Unread;
+pub struct StdoutClosed;
 
 pub fn print(text: &str) -> anyhow::Result<()> {
     let mut out = stdout().lock();
     match out.write_all(text::spell_out_invisible(text).as_bytes()).and_then(|()| out.flush()) {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Err(Unread.into()),
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Err(StdoutClosed.into()),
         written => Ok(written?),
     }
 }
@@ -99,19 +100,16 @@ pub type Row = (Vec<String>, Option<(usize, Colour)>);
 
 /// Columns as kubectl sets them.
 pub fn table(rows: &[Row]) -> String {
-    let mut widths = vec![0; rows.iter().map(|(cells, _)| cells.len()).max().unwrap_or_default()];
-    for (width, cell) in rows.iter().flat_map(|(cells, _)| cells.iter().enumerate()) {
-        widths[width] = widths[width].max(cell.chars().count());
-    }
-    let mut text = String::new();
+    let mut columns = TabWriter::new(Vec::new()).minwidth(0).padding(3).ansi(true);
     for (cells, colour) in rows {
-        let padded = cells.iter().zip(&widths).enumerate().map(|(column, (cell, width))| {
-            let colour = colour.filter(|(painted, _)| *painted == column).map(|(_, colour)| colour);
-            paint(colour, cell) + &" ".repeat(width + 3 - cell.chars().count())
+        let painted = cells.iter().enumerate().map(|(column, cell)| {
+            paint(colour.filter(|(painted, _)| *painted == column).map(|(_, colour)| colour), cell)
         });
-        text.extend([padded.collect::<String>().trim_end(), "\n"]);
+        // Writing to memory cannot fail.
+        let _ = writeln!(columns, "{}", painted.collect::<Vec<_>>().join("\t"));
     }
-    text
+    let table = columns.into_inner().unwrap_or_default();
+    String::from_utf8_lossy(&table).lines().flat_map(|line| [line.trim_end(), "\n"]).collect()
 }
 
 pub fn heading(names: &[&str]) -> Row {

@@ -13,14 +13,11 @@ use super::{
     tunnel::Tunnel,
 };
 use crate::{
-    access::{self, FORBIDDEN},
-    ambient::System,
-    api::{AgentRun, CheckpointStore, PendingRequest},
-    handoff::Notice,
+    api::{AgentRun, CheckpointStore, Notice, PendingRequest, Reason},
     journal::{History, Journal, Keyring, Known, Record, ValueId},
-    k8s::call,
+    k8s::{call, secrets},
     store::{Keys, S3Access, S3Store},
-    text,
+    util::{ambient::System, pretty_json, text},
 };
 
 const STORE_DEADLINE: Duration = Duration::from_secs(10);
@@ -49,16 +46,18 @@ impl Bucket {
         let (keys, refusal) =
             match s3.credentials_secret_ref.as_ref().filter(|_| !cluster.flags.own_credentials) {
                 None => (Keys::Ambient, None),
-                Some(secret) => match access::keys(client, &namespace, secret).await {
-                    Err(notice) if notice.reason == FORBIDDEN => (Keys::Ambient, Some(notice.message)),
+                Some(secret) => match secrets::keys(client, &namespace, secret).await {
+                    Err(notice) if notice.known_reason() == Some(Reason::Forbidden) => {
+                        (Keys::Ambient, Some(notice.message))
+                    }
                     keys => (keys.map_err(error)?, None),
                 },
             };
         let explained = |error: anyhow::Error| explain(refusal.as_deref(), error);
-        let keyring = access::keyring(client, &namespace, &store.spec).await.map_err(error);
+        let keyring = secrets::keyring(client, &namespace, &store.spec).await.map_err(error);
         let keyring = keyring.context("the journal is encrypted")?;
         let access =
-            S3Access { keys, ca_bundle: access::ca_bundle(client, &namespace, &s3).await.map_err(error)? };
+            S3Access { keys, ca_bundle: secrets::ca_bundle(client, &namespace, &s3).await.map_err(error)? };
         let tunnel = match (&cluster.flags.s3_endpoint, &s3.endpoint) {
             (None, Some(endpoint)) => Tunnel::open(cluster, &namespace, endpoint).await.map_err(explained)?,
             _ => None,
@@ -87,10 +86,18 @@ impl Bucket {
             .journal
             .as_ref()
             .with_context(|| format!("the run {} has no journal yet", run.name_any()))?;
-        let bucket =
-            Self::open(cluster, &call(cluster.api(run.home()).get(&run.spec.store_ref.name)).await?).await?;
-        let journal =
-            Journal::new(bucket.store.clone(), Arc::new(System), &bucket.prefix, run.home(), run.run_id());
+        let bucket = Self::open(
+            cluster,
+            &call(cluster.api(run.namespace_name()).get(&run.spec.store_ref.name)).await?,
+        )
+        .await?;
+        let journal = Journal::new(
+            bucket.store.clone(),
+            Arc::new(System),
+            &bucket.prefix,
+            run.namespace_name(),
+            run.run_id(),
+        );
         let journal = journal.encrypted(bucket.keyring.clone());
         Ok((bucket, journal, shown.into()))
     }
@@ -190,7 +197,7 @@ impl Reader {
             })?,
         };
         let state = self.journal.read(&self.history, value).await?;
-        Ok(text::printable_json(&text::indent_json(&String::from_utf8_lossy(&state))) + "\n")
+        Ok(text::printable_json(&pretty_json::indent(&String::from_utf8_lossy(&state))) + "\n")
     }
 
     /// A checkpoint that has been rewound over.

@@ -8,17 +8,17 @@ use kube::{Resource, ResourceExt};
 use serde_json::{Value, json};
 
 use super::{
-    Outcome,
-    bulk::DryRun,
     cluster::{Cluster, run_name, status_of},
-    creating::Submission,
+    exit::Outcome,
+    flags::DryRun,
     output::{self, Data},
-    watch::{self, Story},
+    submission::Submission,
+    watch::{self, ProgressPrinter},
 };
 use crate::{
     api::{AgentRun, parse_duration},
-    manifest::{self, json_argument, pair_argument},
-    text,
+    user_input::manifest::{self, json_argument, pair_argument},
+    util::text,
 };
 
 #[derive(Args)]
@@ -87,7 +87,7 @@ impl Submit {
             return Ok(ExitCode::SUCCESS);
         }
         output::note(&told);
-        let mut story = Story::default();
+        let mut story = ProgressPrinter::default();
         let tell = |run: &AgentRun| {
             story.news(run).iter().for_each(|news| output::note(news));
             Ok(())

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use crate::{
     journal::{self, History, Record, Usage, Verdict},
-    text,
+    util::text,
 };
 
 #[derive(Clone, Copy, Default, PartialEq, Serialize, strum::Display)]

@@ -25,7 +25,7 @@ pub struct Tunnel {
 }
 
 /// The Service that a pod in `namespace` would reach at `host`, and whether nothing else could be meant.
-pub(super) fn service_at<'a>(host: &'a str, namespace: &'a str) -> Option<(&'a str, &'a str, bool)> {
+pub(crate) fn service_at<'a>(host: &'a str, namespace: &'a str) -> Option<(&'a str, &'a str, bool)> {
     match host.trim_end_matches('.').split('.').collect::<Vec<_>>()[..] {
         _ if host.starts_with('[') || host == "localhost" => None,
         [name] => Some((name, namespace, true)),

@@ -3,42 +3,40 @@
 use std::{
     io::{BufRead, IsTerminal, Write},
     process::ExitCode,
-    time::Duration,
 };
 
 use anyhow::{anyhow, bail};
 use clap::{Args, Subcommand};
-use kube::ResourceExt;
 
 use super::{
-    Exit, Outcome,
-    bulk::{Bulk, DryRun},
+    bulk::Bulk,
     cluster::{Cluster, run_name, status_of},
-    deciding, history,
-    output::{self, Data},
+    decision::{self, verdict},
+    exit::Outcome,
+    flags::{DryRun, Waiting},
+    history, output,
     reader::Reader,
     watch,
 };
 use crate::{
-    answer::{Answer, Choice, Finding},
-    api::{AgentRun, AgentRunDecision, DecisionAction, DecisionPhase, Phase, parse_duration},
-    text,
+    api::{AgentRun, DecisionAction, Phase},
+    user_input::decision::{Answer, Choice, EffectOutcomeArgs},
 };
 
 #[derive(Subcommand)]
 pub enum Verb {
     /// Approve what a run asks
-    Approve(Answering),
+    Approve(AnswerArgs),
     /// Reject what a run asks
-    Reject(Answering),
+    Reject(AnswerArgs),
     /// Send a signal, also before the run waits for it
-    Signal(Answering),
+    Signal(AnswerArgs),
     /// Say whether an effect in doubt has happened
     Resolve {
         #[command(flatten)]
-        answering: Answering,
+        answering: AnswerArgs,
         #[command(flatten)]
-        finding: Finding,
+        finding: EffectOutcomeArgs,
     },
     /// Refill the budgets of escalated runs
     Retry(Bulk),
@@ -53,16 +51,6 @@ pub enum Verb {
 }
 
 #[derive(Args)]
-pub struct Waiting {
-    /// How long to wait for the operator; with 0s, not at all
-    #[arg(long, value_name = "DURATION", value_parser = parse_duration, default_value = "60s")]
-    pub timeout: Duration,
-    /// Print the result as data
-    #[arg(short, long)]
-    pub output: Option<Data>,
-}
-
-#[derive(Args)]
 pub struct Target {
     #[arg(value_parser = run_name)]
     name: String,
@@ -71,7 +59,7 @@ pub struct Target {
 }
 
 #[derive(Args)]
-pub struct Answering {
+pub struct AnswerArgs {
     #[command(flatten)]
     target: Target,
     #[command(flatten)]
@@ -100,7 +88,7 @@ pub struct Rewind {
 
 impl Verb {
     pub async fn run(self, cluster: &Cluster) -> Outcome {
-        let (Answering { target, answer }, action) = match self {
+        let (AnswerArgs { target, answer }, action) = match self {
             Self::Approve(answering) => (answering, DecisionAction::Approve),
             Self::Reject(answering) => (answering, DecisionAction::Reject),
             Self::Signal(answering) => (answering, DecisionAction::Signal),
@@ -120,7 +108,7 @@ impl Target {
         let spec = choice.spec(run, cluster.user().await?).map_err(|why| anyhow!("{}: {why}", self.name))?;
         let answered = status_of(run).pending.iter().find(|request| request.id == spec.request);
         let early = spec.key.clone();
-        let sent = deciding::send(cluster, run, spec, false).await?;
+        let sent = decision::send(cluster, run, spec, false).await?;
         if let Some(key) = early {
             output::note(&format!(
                 "The run does not wait for {key:?} now. The signal is kept until it does."
@@ -130,7 +118,7 @@ impl Target {
             let subject = request.subject.as_ref().map(|subject| format!(": {}", output::cell(subject, 256)));
             output::note(&format!("{} {:?}{}", request.kind, request.key, subject.unwrap_or_default()));
         }
-        let decision = deciding::outcome(cluster, sent, self.waiting.timeout).await?;
+        let decision = decision::outcome(cluster, sent, self.waiting.timeout).await?;
         let (told, exit) = verdict(&decision, self.waiting.timeout);
         match (self.waiting.output, exit) {
             (Some(format), _) => format.print(&decision)?,
@@ -141,7 +129,7 @@ impl Target {
     }
 
     async fn suspend(&self, cluster: &Cluster, suspend: bool) -> Outcome {
-        let patched = deciding::suspend(cluster, &cluster.run(&self.name).await?, suspend).await?;
+        let patched = decision::suspend(cluster, &cluster.run(&self.name).await?, suspend).await?;
         let done = |run: &AgentRun| {
             let rests = |phase: Phase| phase.is_final() || (phase == Phase::Suspended) == suspend;
             self.waiting.timeout.is_zero()
@@ -158,28 +146,6 @@ impl Target {
             Ok(ExitCode::SUCCESS)
         };
         watch::within(Some(self.waiting.timeout), wait).await
-    }
-}
-
-/// What came of a decision, in words, and the exit code if that is not a success.
-pub fn verdict(decision: &AgentRunDecision, timeout: Duration) -> (String, Option<Exit>) {
-    let (status, action) = (deciding::status(decision), decision.spec.action);
-    match status.phase {
-        DecisionPhase::Applied => (format!("{action} applied"), None),
-        DecisionPhase::Refused => (
-            format!("{action} refused as {}: {}", status.reason, text::printable(&status.message)),
-            Some(Exit::Refused),
-        ),
-        DecisionPhase::Pending if timeout.is_zero() => {
-            (format!("{action} sent as {}", decision.name_any()), None)
-        }
-        DecisionPhase::Pending => {
-            let told = format!(
-                "{action} is still pending as {}, and acts when the operator can take it up",
-                decision.name_any()
-            );
-            (told, Some(Exit::TimedOut))
-        }
     }
 }
 

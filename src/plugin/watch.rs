@@ -9,15 +9,16 @@ use jiff::Timestamp;
 use kube::{ResourceExt, runtime::watcher::Event};
 
 use super::{
-    Exit, Outcome,
     cluster::{Cluster, Selection, explain, run_name, status_of},
     describe::next_commands,
+    exit::{Exit, Outcome},
     list::Layout,
     output::{self, Data, cell},
 };
 use crate::{
     api::{AgentRun, AgentRunStatus, Guarded, Phase, format_duration, parse_duration},
-    plan, text,
+    plan,
+    util::text,
 };
 
 #[derive(Args)]
@@ -42,7 +43,7 @@ impl Watch {
         let Some(name) = &self.name else {
             return within(self.timeout, self.many(cluster, print)).await;
         };
-        let mut story = Story::default();
+        let mut story = ProgressPrinter::default();
         let tell = |run: &AgentRun| match self.output {
             Some(format) => print(run, format),
             None => story.news(run).iter().try_for_each(|news| output::line(news)),
@@ -136,7 +137,7 @@ pub async fn until(
     done: impl Fn(&AgentRun) -> bool,
     mut tell: impl FnMut(&AgentRun) -> anyhow::Result<()>,
 ) -> anyhow::Result<AgentRun> {
-    let cluster = Cluster { namespace: run.home().to_owned(), ..cluster.clone() };
+    let cluster = Cluster { namespace: run.namespace_name().to_owned(), ..cluster.clone() };
     let mut events = pin!(patiently(&cluster, &Selection::default(), run.metadata.name.as_deref()));
     let mut listed = false;
     while let Some(event) = events.try_next().await? {
@@ -193,9 +194,9 @@ pub async fn within(timeout: Option<Duration>, wait: impl Future<Output = Outcom
 
 /// Turns the states of one run into lines about what has changed.
 #[derive(Default)]
-pub struct Story(AgentRunStatus);
+pub struct ProgressPrinter(AgentRunStatus);
 
-impl Story {
+impl ProgressPrinter {
     pub fn news(&mut self, run: &AgentRun) -> Vec<String> {
         let (new, mut lines) = (status_of(run), Vec::new());
         let old = std::mem::replace(&mut self.0, new.clone());

@@ -5,13 +5,13 @@ use std::{sync::Arc, time::Duration};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::limits::{Moment, is_over};
+use super::limits::{CallContext, is_over};
 use crate::{
-    ambient::Id,
     journal::{
         Caller, Effect, EffectKind, Entry, History, Intent, Outcome, Outruns, Record, RecordedStep, Request,
         RequestKind, ValueId,
     },
+    util::ambient::Id,
 };
 
 /// Each slot lists them.
@@ -19,7 +19,7 @@ const MOST_UNRESOLVED: usize = 256;
 
 /// A `begin`, checked.
 #[derive(Clone)]
-pub struct Ask {
+pub struct StepCall {
     pub key: String,
     pub input: Id,
     /// The start of the input, for a person; absent if it is sensitive.
@@ -39,7 +39,7 @@ pub struct Ask {
     pub declined: Option<(Id, bool)>,
 }
 
-impl Ask {
+impl StepCall {
     /// The same for every try of this step from this place.
     pub fn call_id(&self) -> Id {
         self.call_id_from(self.caller)
@@ -62,7 +62,7 @@ pub enum Purpose {
     Probe(Id),
 }
 
-pub enum Begun {
+pub enum BeginDecision {
     Replay(ValueId),
     ReplayText(Arc<str>),
     /// With the id of the failure to replay.
@@ -76,83 +76,88 @@ pub enum Begun {
     Refused(String),
 }
 
-pub type Planned = (Vec<Entry>, Begun);
+pub type Planned = (Vec<Entry>, BeginDecision);
 
-pub fn plan(history: &History, ask: &Ask, moment: &Moment) -> Planned {
-    if let Some(effect) = history.effects.get(&ask.key) {
-        return again(history, ask, effect, moment);
+pub fn plan(history: &History, call: &StepCall, context: &CallContext) -> Planned {
+    if let Some(effect) = history.effects.get(&call.key) {
+        return again(history, call, effect, context);
     }
-    let recorded = history.steps.get(&ask.key).filter(|step| step.input == ask.input);
+    let recorded = history.steps.get(&call.key).filter(|step| step.input == call.input);
     // Once an effect has been refused for its age, no other effect holds it in place.
     let expired = |step| {
-        history.stale.contains(&ask.key)
-            || (ask.max_age.is_some_and(|age| is_older(step, age, moment)) && !history.effects.pins(&ask.key))
+        history.stale.contains(&call.key)
+            || (call.max_age.is_some_and(|age| is_older(step, age, context))
+                && !history.effects.pins(&call.key))
     };
-    let plain = Purpose::Plain { max_age_ms: ask.max_age.map(|age| age.as_millis() as u64) };
-    let go = Begun::Go(plain, idempotency_key(history, ask, 0));
-    match (recorded, ask.effect) {
+    let plain = Purpose::Plain { max_age_ms: call.max_age.map(|age| age.as_millis() as u64) };
+    let go = BeginDecision::Go(plain, idempotency_key(history, call, 0));
+    match (recorded, call.effect) {
         // A resent call gets its first reply, even once that has been acted on.
-        (Some(step), _) if step.run == ask.run => (vec![], go),
-        (Some(step), _) if !expired(step) => (vec![], Begun::Replay(step.result)),
-        (_, Some(kind)) => intend(history, ask, kind, None, moment),
-        (_, None) => held(history, moment).unwrap_or((vec![], go)),
+        (Some(step), _) if step.run == call.run => (vec![], go),
+        (Some(step), _) if !expired(step) => (vec![], BeginDecision::Replay(step.result)),
+        (_, Some(kind)) => intend(history, call, kind, None, context),
+        (_, None) => held(history, context).unwrap_or((vec![], go)),
     }
 }
 
-fn is_older(step: &RecordedStep, age: Duration, moment: &Moment) -> bool {
-    moment.since(step.at) > age
+fn is_older(step: &RecordedStep, age: Duration, context: &CallContext) -> bool {
+    context.since(step.at) > age
 }
 
-fn idempotency_key(history: &History, ask: &Ask, generation: u32) -> Id {
-    let key = Id::digest(&[&history.head.id.0, ask.key.as_bytes(), &ask.input.0]);
+fn idempotency_key(history: &History, call: &StepCall, generation: u32) -> Id {
+    let key = Id::digest(&[&history.head.id.0, call.key.as_bytes(), &call.input.0]);
     if generation == 0 { key } else { Id::digest(&[&key.0, &generation.to_be_bytes()]) }
 }
 
 /// Why no new work may begin.
-fn held(history: &History, moment: &Moment) -> Option<Planned> {
+fn held(history: &History, context: &CallContext) -> Option<Planned> {
     if is_over(history) {
-        return Some((vec![], Begun::Stop));
+        return Some((vec![], BeginDecision::Stop));
     }
-    let spent = moment.spent(history, &history.head.progress.usage)?;
-    Some((moment.stop(history, spent).into_iter().collect(), Begun::Stop))
+    let spent = context.spent(history, &history.head.progress.usage)?;
+    Some((context.stop(history, spent).into_iter().collect(), BeginDecision::Stop))
 }
 
 /// `begin` on a key that has been an effect before.
-fn again(history: &History, ask: &Ask, effect: &Effect, moment: &Moment) -> Planned {
+fn again(history: &History, call: &StepCall, effect: &Effect, context: &CallContext) -> Planned {
     let intent = &effect.intent;
-    let same = intent.input == ask.input;
+    let same = intent.input == call.input;
     // A step that no longer says that it is an effect has been one all the same.
-    let kind = ask.effect.unwrap_or(EffectKind::Once);
-    let recorded = effect.results.iter().find(|(input, _)| *input == ask.input).map(|(_, result)| result);
-    let may_begin = same || effect.results.is_empty() || effect.allowed == Some(ask.input);
+    let kind = call.effect.unwrap_or(EffectKind::Once);
+    let recorded = effect.results.iter().find(|(input, _)| *input == call.input).map(|(_, result)| result);
+    let may_begin = same || effect.results.is_empty() || effect.allowed == Some(call.input);
     match recorded.unwrap_or(&effect.outcome) {
-        _ if intent.run == ask.run => (vec![], Begun::Go(Purpose::Effect, intent.idempotency_key)),
-        Outcome::Applied(result) if recorded.is_some() => (vec![], Begun::Replay(*result)),
-        Outcome::Marked(result) if recorded.is_some() => (vec![], Begun::ReplayText(result.clone())),
+        _ if intent.run == call.run => (vec![], BeginDecision::Go(Purpose::Effect, intent.idempotency_key)),
+        Outcome::Applied(result) if recorded.is_some() => (vec![], BeginDecision::Replay(*result)),
+        Outcome::Marked(result) if recorded.is_some() => (vec![], BeginDecision::ReplayText(result.clone())),
         Outcome::Applied(_) | Outcome::Marked(_) | Outcome::NotApplied if may_begin => {
-            intend(history, ask, kind, Some(effect), moment)
+            intend(history, call, kind, Some(effect), context)
         }
-        Outcome::Applied(_) | Outcome::Marked(_) | Outcome::NotApplied => {
-            escalate(history, RequestKind::DivergedEffect, (&ask.key, ask.input, ask.excerpt.clone()), moment)
-        }
+        Outcome::Applied(_) | Outcome::Marked(_) | Outcome::NotApplied => escalate(
+            history,
+            RequestKind::DivergedEffect,
+            (&call.key, call.input, call.excerpt.clone()),
+            context,
+        ),
         Outcome::Unknown { since, .. } => {
-            let remembered = ask.idempotent_for.is_none_or(|limit| moment.since(effect.first_tried) < limit);
-            match (kind, ask.timeout) {
+            let remembered =
+                call.idempotent_for.is_none_or(|limit| context.since(effect.first_tried) < limit);
+            match (kind, call.timeout) {
                 // The first try must have sent the key too.
                 (EffectKind::Idempotent, _) if same && intent.kind == kind && remembered => {
-                    intend(history, ask, kind, Some(effect), moment)
+                    intend(history, call, kind, Some(effect), context)
                 }
                 (EffectKind::Reconcile, Some(timeout)) if same => {
-                    held(history, moment).unwrap_or_else(|| match since.checked_add(timeout) {
-                        Ok(over) if over > moment.now => (vec![], Begun::NotBefore(over)),
-                        _ => (vec![], Begun::Go(Purpose::Probe(intent.run), intent.idempotency_key)),
+                    held(history, context).unwrap_or_else(|| match since.checked_add(timeout) {
+                        Ok(over) if over > context.now => (vec![], BeginDecision::NotBefore(over)),
+                        _ => (vec![], BeginDecision::Go(Purpose::Probe(intent.run), intent.idempotency_key)),
                     })
                 }
                 _ => escalate(
                     history,
                     RequestKind::UnknownEffect,
-                    (&ask.key, intent.input, ask.excerpt.clone().filter(|_| same)),
-                    moment,
+                    (&call.key, intent.input, call.excerpt.clone().filter(|_| same)),
+                    context,
                 ),
             }
         }
@@ -161,55 +166,58 @@ fn again(history: &History, ask: &Ask, effect: &Effect, moment: &Moment) -> Plan
 
 fn intend(
     history: &History,
-    ask: &Ask,
+    call: &StepCall,
     kind: EffectKind,
     earlier: Option<&Effect>,
-    moment: &Moment,
+    context: &CallContext,
 ) -> Planned {
-    if let Some(held) = held(history, moment) {
+    if let Some(held) = held(history, context) {
         return held;
     }
-    if let Some(unknown) = ask.uses.iter().find(|key| history.steps.get(key).is_none()) {
-        return (vec![], Begun::Refused(format!("uses names {unknown:?}, which is no recorded step")));
+    if let Some(unknown) = call.uses.iter().find(|key| history.steps.get(key).is_none()) {
+        return (
+            vec![],
+            BeginDecision::Refused(format!("uses names {unknown:?}, which is no recorded step")),
+        );
     }
     // An effect that may have happened is repeated as it was, however old its grounds.
     let repeats = earlier.is_some_and(Effect::is_unknown);
     let is_stale = |key: &&String| {
         let step = history.steps.get(key);
         step.is_some_and(|step| {
-            step.max_age_ms.is_some_and(|age| is_older(step, Duration::from_millis(age), moment))
+            step.max_age_ms.is_some_and(|age| is_older(step, Duration::from_millis(age), context))
         })
     };
-    let stale: Vec<String> = ask.uses.iter().filter(is_stale).cloned().collect();
+    let stale: Vec<String> = call.uses.iter().filter(is_stale).cloned().collect();
     if !repeats && !stale.is_empty() {
         let news = stale.iter().any(|key| !history.stale.contains(key));
         return (
             news.then(|| Record::Stale(stale.clone()).into()).into_iter().collect(),
-            Begun::Stale(stale),
+            BeginDecision::Stale(stale),
         );
     }
     if !repeats && history.head.progress.unresolved.len() >= MOST_UNRESOLVED {
         return (
             vec![],
-            Begun::Refused(format!(
+            BeginDecision::Refused(format!(
                 "too many effects are unresolved; the limit is {MOST_UNRESOLVED} at once"
             )),
         );
     }
-    let idempotency_key = idempotency_key(history, ask, earlier.map_or(0, |earlier| earlier.generation));
+    let idempotency_key = idempotency_key(history, call, earlier.map_or(0, |earlier| earlier.generation));
     let intent = Intent {
-        key: ask.key.clone(),
+        key: call.key.clone(),
         kind,
-        input: ask.input,
-        run: ask.run,
+        input: call.input,
+        run: call.run,
         idempotency_key,
-        uses: ask.uses.clone(),
-        answers: ask.answers.clone(),
-        follows: ask.follows.clone(),
-        caller: ask.caller,
-        outruns: ask.outruns.clone(),
+        uses: call.uses.clone(),
+        answers: call.answers.clone(),
+        follows: call.follows.clone(),
+        caller: call.caller,
+        outruns: call.outruns.clone(),
     };
-    (vec![Record::Intent(intent).into()], Begun::Go(Purpose::Effect, idempotency_key))
+    (vec![Record::Intent(intent).into()], BeginDecision::Go(Purpose::Effect, idempotency_key))
 }
 
 /// Asks a person about an effect, and stops the attempt.
@@ -217,7 +225,7 @@ pub fn escalate(
     history: &History,
     kind: RequestKind,
     (key, input, subject): (&str, Id, Option<String>),
-    moment: &Moment,
+    context: &CallContext,
 ) -> Planned {
     let head = &history.head;
     let asked = head
@@ -227,12 +235,12 @@ pub fn escalate(
         .any(|request| (request.kind, &*request.key, request.about) == (kind, key, input));
     let request = Request {
         subject,
-        ..Request::new(head.id, head.slot.next(), (kind, key, input), head.ledger.attempt, moment.now)
+        ..Request::new(head.id, head.slot.next(), (kind, key, input), head.ledger.attempt, context.now)
     };
-    let ask = Record::Asked { request: Box::new(request), subject: None, details: None };
-    let stop = moment.stop(history, format!("a person must decide about the effect {key:?}"));
+    let record = Record::Asked { request: Box::new(request), subject: None, details: None };
+    let stop = context.stop(history, format!("a person must decide about the effect {key:?}"));
     (
-        (!asked && head.ledger.verdict.is_none()).then(|| ask.into()).into_iter().chain(stop).collect(),
-        Begun::Stop,
+        (!asked && head.ledger.verdict.is_none()).then(|| record.into()).into_iter().chain(stop).collect(),
+        BeginDecision::Stop,
     )
 }

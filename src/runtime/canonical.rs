@@ -5,15 +5,20 @@ use std::collections::BTreeMap;
 
 use serde_json::value::RawValue;
 
-use super::error::CallError;
-use crate::ambient::Id;
+use crate::{protocol::CallError, util::ambient::Id};
 
 /// A list takes up to sixteen times its own size to digest.
 const LARGEST: usize = 8 << 20;
+pub const DEEPEST_INPUT: usize = 128;
+
+/// The digest by which a step's input is recognised. An absent input is `null`.
+pub fn input_digest(input: Option<&str>) -> Result<Id, CallError> {
+    digest("input", input.unwrap_or("null"), DEEPEST_INPUT)
+}
 
 /// Digests are stored with steps, so a change here would run every recorded step again.
-pub fn digest(field: &str, json: &RawValue, deepest: usize) -> Result<Id, CallError> {
-    let size = json.get().len();
+pub fn digest(field: &str, json: &str, deepest: usize) -> Result<Id, CallError> {
+    let size = json.len();
     if size > LARGEST {
         return Err(CallError::TooLarge(format!(
             "{field} has {size} bytes; the limit is {} MiB. Send a digest of it",
@@ -23,25 +28,24 @@ pub fn digest(field: &str, json: &RawValue, deepest: usize) -> Result<Id, CallEr
     let too_deep =
         || CallError::TooLarge(format!("{field} is nested too deeply; the limit is {deepest} levels"));
     // Each level reads all that is inside it again.
-    crate::blocking::heavy(size * 16, || walk(json, deepest)).ok_or_else(too_deep)
+    crate::util::blocking::heavy(size * 16, || walk(json, deepest)).ok_or_else(too_deep)
 }
 
-fn walk(json: &RawValue, levels: usize) -> Option<Id> {
-    let text = json.get();
+fn walk(text: &str, levels: usize) -> Option<Id> {
     let mut parts = Vec::new();
     // What does not decode, such as half a surrogate pair, counts as it is written.
     let kind: &[u8] = match text.as_bytes().first() {
         Some(b'{') if let Ok(fields) = serde_json::from_str::<BTreeMap<String, &RawValue>>(text) => {
             let levels = levels.checked_sub(1)?;
             for (name, value) in fields {
-                parts.extend(Id::digest(&[name.as_bytes(), &walk(value, levels)?.0]).0);
+                parts.extend(Id::digest(&[name.as_bytes(), &walk(value.get(), levels)?.0]).0);
             }
             b"object"
         }
         Some(b'[') if let Ok(items) = serde_json::from_str::<Vec<&RawValue>>(text) => {
             let levels = levels.checked_sub(1)?;
             for item in items {
-                parts.extend(walk(item, levels)?.0);
+                parts.extend(walk(item.get(), levels)?.0);
             }
             b"array"
         }
@@ -59,7 +63,7 @@ mod tests {
     use super::*;
 
     fn of(json: &str) -> Id {
-        digest("input", serde_json::from_str(json).unwrap(), 8).unwrap()
+        digest("input", json.trim(), 8).unwrap()
     }
 
     #[test]

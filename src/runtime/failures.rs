@@ -2,19 +2,18 @@
 
 use std::collections::{HashMap, HashSet};
 
-use bytes::Bytes;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
 
 use super::{
-    begin::{Ask, Begun, Planned},
-    limits::Moment,
+    begin::{BeginDecision, Planned, StepCall},
+    excerpt::LONGEST_EXCERPT,
+    limits::CallContext,
 };
 use crate::{
-    ambient::Id,
     journal::{Attempt, Failure, History, Record, Request, RequestKind, Sequel, SlotNumber, ValueId},
-    text,
+    protocol::{RawJson, ReplayedFailure},
+    util::{ambient::Id, text},
 };
 
 /// How often a failure that a person has upheld is given to a loop that does not give up.
@@ -22,20 +21,20 @@ const MOST_EXTRA_TRIES: u32 = 10_000;
 
 /// What the recorded failures mean for one `begin`.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Precedent {
+pub enum FailureHandling {
     None,
     /// The agent is given the failure with this id.
     Replay(Id),
     /// A plain step runs again in the hope that it fails again. If it does not, a person decides.
-    Repeat(Id, Doubt),
-    Escalate(Id, Doubt),
+    Repeat(Id, ReplayObstacle),
+    Escalate(Id, ReplayObstacle),
     /// An earlier process of this runtime may have handed the failure out already.
     PlaceLost,
 }
 
 /// Why a failure cannot just be replayed.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub enum Doubt {
+pub enum ReplayObstacle {
     NotRebuilt,
     BeforeCheckpoint,
     EndsAttempts,
@@ -43,7 +42,7 @@ pub enum Doubt {
     MoreTries,
 }
 
-impl Doubt {
+impl ReplayObstacle {
     fn explain(self) -> &'static str {
         match self {
             Self::NotRebuilt => "its error cannot be rebuilt for the resumed agent",
@@ -68,7 +67,7 @@ struct Cursor {
     /// The calls beyond the recorded ones, made in place of the fallback.
     extra_tries: u32,
     /// By the id of the `begin`, so that one that is sent again gets the same.
-    given: HashMap<Id, (Precedent, u32)>,
+    given: HashMap<Id, (FailureHandling, u32)>,
 }
 
 #[derive(Default)]
@@ -84,13 +83,18 @@ struct State {
 
 impl State {
     /// The call's last failure, if this attempt has replayed it and has not come by its fallback since.
-    fn before_fallback<'a>(&self, history: &'a History, ask: &Ask, attempt: Attempt) -> Option<&'a Failure> {
-        let last = history.failures.of(&ask.key, ask.input, ask.caller).last()?;
+    fn before_fallback<'a>(
+        &self,
+        history: &'a History,
+        call: &StepCall,
+        attempt: Attempt,
+    ) -> Option<&'a Failure> {
+        let last = history.failures.of(&call.key, call.input, call.caller).last()?;
         let was_replayed = last.attempt < attempt
-            && self.cursors.get(&ask.call_id())?.passed == Some(last.record)
+            && self.cursors.get(&call.call_id())?.passed == Some(last.record)
             && Some(last.record) > self.resumed_from;
         let is_skipped = !self.effects_called.contains(last.fallback.as_ref()?);
-        (was_replayed && is_skipped && !last.overcome && ask.declined.is_none()).then_some(last)
+        (was_replayed && is_skipped && !last.overcome && call.declined.is_none()).then_some(last)
     }
 }
 
@@ -131,190 +135,197 @@ impl FailureReplay {
     }
 
     /// Whether this call should first give parallel work the time to come by its failure's fallback.
-    pub fn awaits_fallback(&self, history: &History, ask: &Ask) -> bool {
+    pub fn awaits_fallback(&self, history: &History, call: &StepCall) -> bool {
         let state = self.state.lock();
-        state.before_fallback(history, ask, self.attempt).is_some()
-            && (state.cursors.get(&ask.call_id()))
-                .is_some_and(|it| it.extra_tries == 0 && !it.given.contains_key(&ask.run))
+        state.before_fallback(history, call, self.attempt).is_some()
+            && (state.cursors.get(&call.call_id()))
+                .is_some_and(|it| it.extra_tries == 0 && !it.given.contains_key(&call.run))
     }
 
     /// Moves on by one call. Also returns how often an observation had been called before.
-    pub fn next(&self, history: &History, ask: &Ask) -> (Precedent, u32) {
+    pub fn next(&self, history: &History, call: &StepCall) -> (FailureHandling, u32) {
         let state = &mut *self.state.lock();
-        if ask.effect.is_some() {
-            state.effects_called.insert(ask.key.clone());
+        if call.effect.is_some() {
+            state.effects_called.insert(call.key.clone());
         }
-        if !history.failures.has_key(&ask.key) && ask.max_age.is_none() {
-            return (Precedent::None, 0);
+        if !history.failures.has_key(&call.key) && call.max_age.is_none() {
+            return (FailureHandling::None, 0);
         }
-        let given_up_on = state.before_fallback(history, ask, self.attempt);
+        let given_up_on = state.before_fallback(history, call, self.attempt);
         let State { cursors, resumed_from, .. } = state;
         let is_ahead = |it: &&Failure| {
-            let passed = cursors.get(&ask.call_id_from(it.caller)).and_then(|cursor| cursor.passed);
-            it.attempt < self.attempt && it.caller != ask.caller && passed < Some(it.record)
+            let passed = cursors.get(&call.call_id_from(it.caller)).and_then(|cursor| cursor.passed);
+            it.attempt < self.attempt && it.caller != call.caller && passed < Some(it.record)
         };
-        let elsewhere = history.failures.open(&ask.key, ask.input, ask.caller.task).find(is_ahead);
-        let cursor = cursors.entry(ask.call_id()).or_default();
-        if let Some(given) = cursor.given.get(&ask.run) {
+        let elsewhere = history.failures.open(&call.key, call.input, call.caller.task).find(is_ahead);
+        let cursor = cursors.entry(call.call_id()).or_default();
+        if let Some(given) = cursor.given.get(&call.run) {
             return *given;
         }
         let position = cursor.calls;
-        let precedent = match ask.declined {
-            Some((id, too_late)) => match history.failures.get(&ask.key, id) {
-                Some(_) if too_late => Precedent::Escalate(id, Doubt::NotRebuilt),
-                Some(failure) => without_error(history, ask, failure, Sequel::Sleep)
-                    .unwrap_or_else(|| self.choose(history, ask, cursor, *resumed_from)),
-                None => Precedent::None,
+        let handling = match call.declined {
+            Some((id, too_late)) => match history.failures.get(&call.key, id) {
+                Some(_) if too_late => FailureHandling::Escalate(id, ReplayObstacle::NotRebuilt),
+                Some(failure) => without_error(history, call, failure, Sequel::Sleep)
+                    .unwrap_or_else(|| self.choose(history, call, cursor, *resumed_from)),
+                None => FailureHandling::None,
             },
             None => {
-                cursor.calls += u32::from(ask.max_age.is_some());
-                self.choose(history, ask, cursor, *resumed_from)
+                cursor.calls += u32::from(call.max_age.is_some());
+                self.choose(history, call, cursor, *resumed_from)
             }
         };
-        let precedent = match (precedent, elsewhere) {
-            (Precedent::None, _) if let Some(failure) = given_up_on => {
+        let handling = match (handling, elsewhere) {
+            (FailureHandling::None, _) if let Some(failure) = given_up_on => {
                 cursor.extra_tries += 1;
                 if failure.upheld && cursor.extra_tries <= MOST_EXTRA_TRIES {
-                    Precedent::Replay(failure.id)
+                    FailureHandling::Replay(failure.id)
                 } else {
-                    repeat_or_escalate(history, ask, failure, Doubt::MoreTries)
+                    repeat_or_escalate(history, call, failure, ReplayObstacle::MoreTries)
                 }
             }
-            (Precedent::None, Some(failure)) if failure.upheld => Precedent::Replay(failure.id),
-            (Precedent::None, Some(failure)) => repeat_or_escalate(history, ask, failure, Doubt::OtherCaller),
-            _ => precedent,
+            (FailureHandling::None, Some(failure)) if failure.upheld => FailureHandling::Replay(failure.id),
+            (FailureHandling::None, Some(failure)) => {
+                repeat_or_escalate(history, call, failure, ReplayObstacle::OtherCaller)
+            }
+            _ => handling,
         };
-        if precedent != Precedent::None || ask.max_age.is_some() {
-            cursor.given.insert(ask.run, (precedent, position));
+        if handling != FailureHandling::None || call.max_age.is_some() {
+            cursor.given.insert(call.run, (handling, position));
         }
-        (precedent, position)
+        (handling, position)
     }
 
     fn choose(
         &self,
         history: &History,
-        ask: &Ask,
+        call: &StepCall,
         cursor: &mut Cursor,
         resumed_from: Option<ValueId>,
-    ) -> Precedent {
+    ) -> FailureHandling {
         let passed = cursor.passed;
-        let earlier = history.failures.of(&ask.key, ask.input, ask.caller);
+        let earlier = history.failures.of(&call.key, call.input, call.caller);
         let left: Vec<&Failure> =
             earlier.filter(|it| it.attempt < self.attempt && Some(it.record) > passed).collect();
         if self.restarted && left.iter().any(|it| it.has_error || it.upheld) {
-            return Precedent::PlaceLost;
+            return FailureHandling::PlaceLost;
         }
         for (index, failure) in left.iter().enumerate() {
             let is_behind = Some(failure.record) < resumed_from && !failure.upheld;
-            if !is_behind && ask.max_age.is_some() && cursor.calls <= failure.position {
+            if !is_behind && call.max_age.is_some() && cursor.calls <= failure.position {
                 break;
             }
             cursor.passed = Some(failure.record);
-            let precedent = if is_behind {
+            let handling = if is_behind {
                 // An agent that goes on from its checkpoint is making a new try. But one that read it and
                 // began from the top is not, which matters if the failure led to other work.
                 // Clients that record no errors have always had such a call run, so only an effect stops them.
                 let led_to_work = (failure.has_error && failure.before_checkpoint >= Some(Sequel::Step))
                     || history.failures.sequel(failure) == Sequel::Effect;
                 (index + 1 == left.len() && led_to_work && !failure.overcome)
-                    .then(|| repeat_or_escalate(history, ask, failure, Doubt::BeforeCheckpoint))
+                    .then(|| repeat_or_escalate(history, call, failure, ReplayObstacle::BeforeCheckpoint))
             } else if failure.disputed {
-                Some(Precedent::Escalate(failure.id, Doubt::EndsAttempts))
+                Some(FailureHandling::Escalate(failure.id, ReplayObstacle::EndsAttempts))
             } else if failure.has_error || failure.upheld {
-                Some(Precedent::Replay(failure.id))
+                Some(FailureHandling::Replay(failure.id))
             } else {
-                without_error(history, ask, failure, Sequel::State)
+                without_error(history, call, failure, Sequel::State)
             };
-            if let Some(precedent) = precedent {
-                return precedent;
+            if let Some(handling) = handling {
+                return handling;
             }
         }
-        Precedent::None
+        FailureHandling::None
     }
 }
 
 /// For a failure that the agent cannot be given. It is skipped if it was one round of a retry loop.
-fn without_error(history: &History, ask: &Ask, failure: &Failure, between: Sequel) -> Option<Precedent> {
+fn without_error(
+    history: &History,
+    call: &StepCall,
+    failure: &Failure,
+    between: Sequel,
+) -> Option<FailureHandling> {
     (!failure.was_retried(between) && history.failures.sequel(failure) > Sequel::Sleep)
-        .then(|| repeat_or_escalate(history, ask, failure, Doubt::NotRebuilt))
+        .then(|| repeat_or_escalate(history, call, failure, ReplayObstacle::NotRebuilt))
 }
 
-fn repeat_or_escalate(history: &History, ask: &Ask, failure: &Failure, doubt: Doubt) -> Precedent {
-    let is_effect = ask.effect.is_some() || history.effects.get(&ask.key).is_some();
-    if is_effect { Precedent::Escalate(failure.id, doubt) } else { Precedent::Repeat(failure.id, doubt) }
+fn repeat_or_escalate(
+    history: &History,
+    call: &StepCall,
+    failure: &Failure,
+    obstacle: ReplayObstacle,
+) -> FailureHandling {
+    let is_effect = call.effect.is_some() || history.effects.get(&call.key).is_some();
+    if is_effect {
+        FailureHandling::Escalate(failure.id, obstacle)
+    } else {
+        FailureHandling::Repeat(failure.id, obstacle)
+    }
 }
 
 /// What `begin` answers, given what it would without the precedent.
 pub fn overrule(
     history: &History,
     key: &str,
-    precedent: Precedent,
+    handling: FailureHandling,
     planned: Planned,
-    moment: &Moment,
+    context: &CallContext,
 ) -> Planned {
-    match (precedent, &planned.1) {
-        (Precedent::PlaceLost, _) => {
+    match (handling, &planned.1) {
+        (FailureHandling::PlaceLost, _) => {
             let why = format!(
                 "its runtime has restarted, and cannot tell which failures of {key:?} it has replayed"
             );
-            (moment.stop(history, why).into_iter().collect(), Begun::Stop)
+            (context.stop(history, why).into_iter().collect(), BeginDecision::Stop)
         }
-        (Precedent::Replay(id), _) => (vec![], Begun::Failed(id)),
-        (Precedent::None, _)
-        | (_, Begun::Stop | Begun::Refused(_))
-        | (Precedent::Repeat(..), Begun::Go(..)) => planned,
-        (Precedent::Repeat(id, doubt) | Precedent::Escalate(id, doubt), _) => {
-            escalate(history, key, id, doubt, moment)
+        (FailureHandling::Replay(id), _) => (vec![], BeginDecision::Failed(id)),
+        (FailureHandling::None, _)
+        | (_, BeginDecision::Stop | BeginDecision::Refused(_))
+        | (FailureHandling::Repeat(..), BeginDecision::Go(..)) => planned,
+        (FailureHandling::Repeat(id, obstacle) | FailureHandling::Escalate(id, obstacle), _) => {
+            escalate(history, key, id, obstacle, context)
         }
     }
 }
 
-/// The reply to a `begin` whose failure is replayed.
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Failed<'a> {
-    action: &'static str,
-    id: Id,
-    attempt: u32,
-    message: &'a str,
-    exit_code: Option<i32>,
-    error: Option<Box<RawValue>>,
-    upheld: bool,
-    retried: bool,
-}
-
-pub fn reply(history: &History, key: &str, id: Id) -> crate::journal::Result<Bytes> {
+/// The recorded failure `id` of the step `key`, as the agent is given it again.
+pub fn replayed_failure(history: &History, key: &str, id: Id) -> crate::journal::Result<ReplayedFailure> {
     let failure = history.failures.get(key, id);
     let failure = failure.ok_or_else(|| std::io::Error::other(format!("a failure of {key:?} is gone")))?;
-    let failed = Failed {
-        action: "failed",
+    Ok(ReplayedFailure {
         id,
         attempt: failure.attempt.0,
-        message: &failure.message,
+        message: failure.message.clone(),
         exit_code: failure.exit_code,
-        error: history.error_at(failure.record)?.and_then(|error| RawValue::from_string(error).ok()),
+        error: history.error_at(failure.record)?.and_then(|error| RawJson::parse(&error)).unwrap_or_default(),
         upheld: failure.upheld,
         retried: failure.was_retried(Sequel::Sleep),
-    };
-    Ok(serde_json::to_vec(&failed).map_err(std::io::Error::from)?.into())
+    })
 }
 
 /// Asks a person whether the failure stands, and stops the attempt.
-pub fn escalate(history: &History, key: &str, id: Id, doubt: Doubt, moment: &Moment) -> Planned {
+pub fn escalate(
+    history: &History,
+    key: &str,
+    id: Id,
+    obstacle: ReplayObstacle,
+    context: &CallContext,
+) -> Planned {
     let (head, kind) = (&history.head, RequestKind::DivergedEffect);
     let message = history.failures.get(key, id).map(|failure| &failure.message);
     let request = Request {
         subject: (message.filter(|message| !message.is_empty() && !head.progress.sensitive))
-            .map(|message| text::printable(&text::head(message, super::session::LONGEST_EXCERPT))),
-        failure: Some(doubt.explain().into()),
-        ..Request::new(head.id, head.slot.next(), (kind, key, id), head.ledger.attempt, moment.now)
+            .map(|message| text::printable(&text::head(message, LONGEST_EXCERPT))),
+        failure: Some(obstacle.explain().into()),
+        ..Request::new(head.id, head.slot.next(), (kind, key, id), head.ledger.attempt, context.now)
     };
     let is_asked = head.ledger.pending.iter().any(|it| it.clashes_with(kind, key) && it.about == id);
-    let ask = Record::Asked { request: Box::new(request), subject: None, details: None };
-    let stop = moment.stop(history, format!("a person must decide about the failure of the step {key:?}"));
+    let record = Record::Asked { request: Box::new(request), subject: None, details: None };
+    let stop = context.stop(history, format!("a person must decide about the failure of the step {key:?}"));
     (
-        (!is_asked && head.ledger.verdict.is_none()).then(|| ask.into()).into_iter().chain(stop).collect(),
-        Begun::Stop,
+        (!is_asked && head.ledger.verdict.is_none()).then(|| record.into()).into_iter().chain(stop).collect(),
+        BeginDecision::Stop,
     )
 }
 

@@ -9,11 +9,10 @@ use tokio::{
     sync::{Mutex, MutexGuard, watch},
 };
 
-use super::error::CallError;
 use crate::{
-    ambient::Id,
     journal::{Entry, Halt, History, Record, Writer},
-    text,
+    protocol::CallError,
+    util::{ambient::Id, text},
     workspace::link::{self, Frame, Link},
 };
 
@@ -44,14 +43,14 @@ pub struct Save<'a> {
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum Trouble {
+pub enum WorkspaceError {
     #[error(transparent)]
     Link(#[from] io::Error),
     #[error(transparent)]
     Call(#[from] CallError),
 }
 
-impl From<Halt> for Trouble {
+impl From<Halt> for WorkspaceError {
     fn from(halt: Halt) -> Self {
         Self::Call(halt.into())
     }
@@ -63,7 +62,7 @@ async fn receive(link: &mut Link) -> io::Result<(Frame, Vec<u8>)> {
 
 impl Files {
     /// Tells a new connection what is saved, and serves its restore.
-    pub async fn attach(&self, stream: UnixStream, writer: &Writer) -> Result<(), Trouble> {
+    pub async fn attach(&self, stream: UnixStream, writer: &Writer) -> Result<(), WorkspaceError> {
         let mut attached = self.attached.lock().await;
         *attached = None;
         let (mut link, _reading) = (Link(stream), writer.defer_pruning());
@@ -132,8 +131,10 @@ impl Files {
             if let Some(Attached { link, saves }) = &mut *attached {
                 match collect(link, writer).await {
                     Ok(entries) => return Ok(Save { entries, after: *saves, attached }),
-                    Err(Trouble::Call(error)) => return Err(error),
-                    Err(Trouble::Link(error)) => tracing::warn!(%error, "lost the workspace's process"),
+                    Err(WorkspaceError::Call(error)) => return Err(error),
+                    Err(WorkspaceError::Link(error)) => {
+                        tracing::warn!(%error, "lost the workspace's process")
+                    }
                 }
             }
             *attached = None;
@@ -144,7 +145,7 @@ impl Files {
     }
 }
 
-async fn collect(link: &mut Link, writer: &Writer) -> Result<Vec<Entry>, Trouble> {
+async fn collect(link: &mut Link, writer: &Writer) -> Result<Vec<Entry>, WorkspaceError> {
     link.send(Frame::Save, &[]).await?;
     let (mut entries, mut released, mut inline) = (Vec::new(), Vec::new(), 0);
     loop {

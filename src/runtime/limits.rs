@@ -6,14 +6,11 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::{
-    capped,
-    error::{CallError, check_name},
-};
 use crate::{
-    ambient::Id,
     handoff::Assignment,
     journal::{Entry, History, Record, RequestKind, Stop, Usage},
+    protocol::{CallError, MOST_ITEMS_KEPT, check_name},
+    util::ambient::Id,
 };
 
 /// How long an agent may take to exit after its last word, or after a stop and its last step.
@@ -27,14 +24,14 @@ const LARGEST_AMOUNT: f64 = 1e15;
 
 /// The attempt and its clocks at one call, for plans, which cannot see the session.
 #[derive(Clone)]
-pub struct Moment {
+pub struct CallContext {
     pub assignment: std::sync::Arc<Assignment>,
     pub now: Timestamp,
     /// How long outages of the store have held the attempt up.
     pub paused: Duration,
 }
 
-impl Moment {
+impl CallContext {
     pub fn since(&self, then: Timestamp) -> Duration {
         Duration::try_from(self.now.duration_since(then)).unwrap_or_default()
     }
@@ -73,7 +70,7 @@ impl Moment {
     fn stop_record(&self, history: &History, message: String, idle: bool) -> Option<Entry> {
         let active_ms = self.own_active_time(history).as_millis() as u64;
         // Clients print it, and it may quote a key.
-        let message = crate::text::printable(&message);
+        let message = crate::util::text::printable(&message);
         (!is_over(history)).then(|| Record::Stop(Stop { message, active_ms, idle }).into())
     }
 }
@@ -95,7 +92,7 @@ pub fn usage_entry(history: &History, usage: Usage) -> Result<Option<Entry>, Cal
     }
     let known = &history.head.progress.usage;
     let new = usage.keys().filter(|counter| !known.contains_key(*counter)).count();
-    if usage.len() >= capped::KEPT || (new > 0 && known.len() + new > MOST_COUNTERS) {
+    if usage.len() >= MOST_ITEMS_KEPT || (new > 0 && known.len() + new > MOST_COUNTERS) {
         return Err(CallError::TooLarge(format!(
             "usage has too many counters; the limit is {MOST_COUNTERS} in a run"
         )));

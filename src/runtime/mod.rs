@@ -1,34 +1,25 @@
-//! The runtime: serves the agent's protocol and writes the journal, for one attempt.
+//! The runtime: answers an agent's calls and writes the journal, for one attempt.
 //!
-//! [`Session`] is the protocol's meaning and [`router`] its HTTP form; neither knows Kubernetes.
-//! [`sidecar`] runs them in a pod.
+//! [`Session`] is the core. It takes and returns the types of [`crate::protocol`], and knows neither HTTP
+//! nor Kubernetes. [`router`] is its HTTP front end.
 
 mod begin;
-mod bulk;
-mod canonical;
-mod capped;
-mod checkpoints;
-mod error;
+pub(crate) mod canonical;
+mod excerpt;
 mod failures;
 mod files;
-#[cfg(any(test, feature = "fuzz"))]
-pub(crate) mod fuzz;
-mod http;
+pub(crate) mod http;
 mod limits;
-mod redone;
-mod renewal;
-mod replays;
-mod saving;
+mod recent_values;
+mod repeated_edits;
 mod session;
-pub mod sidecar;
-mod steps;
-mod token;
-mod values;
-mod verdict;
-mod waits;
+pub(crate) mod token;
 mod workers;
 
-pub(crate) use failures::reply as failed_reply;
+pub(crate) use canonical::input_digest;
+pub(crate) use failures::replayed_failure;
 pub use http::{LARGEST_BODY, router, serve};
-pub use session::Session;
-pub(crate) use steps::{LARGEST_ERROR, input_digest, replay_reply};
+pub(crate) use session::LARGEST_ERROR;
+pub use session::{Session, ValueChanges};
+
+pub use crate::deprecated::runtime::*;

@@ -7,14 +7,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{
-    begin::{Ask, Purpose},
-    error::{CallError, check_name},
-    failures::{Doubt, Precedent},
-    session::Session,
+    begin::{Purpose, StepCall},
+    failures::{FailureHandling, ReplayObstacle},
 };
 use crate::{
-    ambient::Id,
-    journal::{Caller, History},
+    journal::{Attempt, Caller, History},
+    protocol::{CallError, check_name},
+    util::ambient::Id,
 };
 
 /// A step under way. Beginning a plain one writes nothing, so its token holds all there is to know,
@@ -39,44 +38,45 @@ pub struct Try {
     pub round: u32,
     pub position: u32,
     /// Set if it runs in place of the recorded failure with this `id`.
-    pub repeats: Option<Doubt>,
+    pub repeats: Option<ReplayObstacle>,
 }
 
 impl Try {
-    pub fn new(history: &History, ask: &Ask, (precedent, position): (Precedent, u32)) -> Self {
+    pub fn new(history: &History, call: &StepCall, (handling, position): (FailureHandling, u32)) -> Self {
         let taken: HashSet<u32> = history
             .failures
-            .of(&ask.key, ask.input, ask.caller)
-            .filter(|it| it.run != ask.run)
+            .of(&call.key, call.input, call.caller)
+            .filter(|it| it.run != call.run)
             .map(|it| it.round)
             .collect();
         let round = (0..u32::MAX).find(|round| !taken.contains(round)).unwrap_or_default();
-        let (id, repeats) = match precedent {
-            Precedent::Repeat(id, doubt) => (id, Some(doubt)),
-            _ => (Id::digest(&[&ask.call_id().0, &round.to_be_bytes()]), None),
+        let (id, repeats) = match handling {
+            FailureHandling::Repeat(id, obstacle) => (id, Some(obstacle)),
+            _ => (Id::digest(&[&call.call_id().0, &round.to_be_bytes()]), None),
         };
-        Self { id, caller: ask.caller, round, position, repeats }
+        Self { id, caller: call.caller, round, position, repeats }
     }
 }
 
-impl Session {
-    /// Catches a token that was mangled, or kept from another attempt. It is no secret.
-    pub(super) fn check_of(&self, body: &str) -> String {
-        Id::digest(&[
-            &self.assignment.journal.id.0,
-            &self.assignment.attempt.0.to_be_bytes(),
-            body.as_bytes(),
-        ])
-        .short(4)
+/// Turns tokens into text and back, with a checksum that catches one which was mangled or kept from another
+/// attempt. The checksum is no secret.
+pub struct TokenCodec {
+    pub journal: Id,
+    pub attempt: Attempt,
+}
+
+impl TokenCodec {
+    pub fn checksum(&self, body: &str) -> String {
+        Id::digest(&[&self.journal.0, &self.attempt.0.to_be_bytes(), body.as_bytes()]).short(4)
     }
 
-    pub(super) fn seal(&self, token: &Token) -> String {
+    pub fn encode(&self, token: &Token) -> String {
         let body = BASE64.encode(json!(token).to_string());
-        format!("{}.{body}", self.check_of(&body))
+        format!("{}.{body}", self.checksum(&body))
     }
 
-    pub(super) fn unseal(&self, text: &str) -> Result<Token, CallError> {
-        let body = text.split_once('.').filter(|(check, body)| self.check_of(body) == *check);
+    pub fn decode(&self, text: &str) -> Result<Token, CallError> {
+        let body = text.split_once('.').filter(|(checksum, body)| self.checksum(body) == *checksum);
         let token = body.and_then(|(_, body)| serde_json::from_slice(&BASE64.decode(body).ok()?).ok());
         token.filter(|token: &Token| check_name("key", &token.key).is_ok()).ok_or_else(|| {
             CallError::BadRequest("token is not one that /v1/steps/begin gave in this attempt".into())

@@ -12,9 +12,6 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use serde_json::{json, value::to_raw_value};
-
-use super::{limits::is_over, session::Session, steps::FailStep};
 
 const MOST_WORKERS: usize = 4096;
 /// More than any token takes.
@@ -29,10 +26,10 @@ struct Worker {
 }
 
 /// A step whose worker has died.
-struct Killed {
-    token: String,
+pub struct Killed {
+    pub token: String,
     /// How long a later attempt should expect to wait for the same kill.
-    within: Duration,
+    pub within: Duration,
 }
 
 #[derive(Default)]
@@ -47,7 +44,7 @@ pub struct Workers {
     attempt_began: Instant,
     state: Mutex<State>,
     /// Held while deaths are recorded, so that no other call gets ahead of them.
-    recording: tokio::sync::Mutex<()>,
+    pub recording: tokio::sync::Mutex<()>,
 }
 
 impl Workers {
@@ -70,6 +67,12 @@ impl Workers {
         Ok(listener.local_addr()?.port())
     }
 
+    /// The steps whose workers have died since this was last called.
+    pub fn take_killed(&self) -> Vec<Killed> {
+        self.poll();
+        std::mem::take(&mut self.state.lock().killed)
+    }
+
     /// Takes in new workers and notes the dead ones. It never waits.
     pub fn poll(&self) {
         let State { listener: Some(listener), alive, killed } = &mut *self.state.lock() else { return };
@@ -90,25 +93,5 @@ impl Workers {
             }
             false
         });
-    }
-}
-
-impl Session {
-    /// Comes before each call with which an agent can go on to other work.
-    pub(super) async fn fail_steps_of_dead_workers(&self) {
-        let _recording = self.workers.recording.lock().await;
-        self.workers.poll();
-        let killed = std::mem::take(&mut self.workers.state.lock().killed);
-        for Killed { token, within } in killed {
-            let failure = FailStep {
-                token,
-                message: "the process that ran the step was killed".into(),
-                error: to_raw_value(&json!({"killedWithin": within.as_secs() + 1})).ok(),
-                interrupted: Some(self.writer.look(is_over)),
-                ..FailStep::default()
-            };
-            // Either the token is none, or the attempt has halted, which the next call finds for itself.
-            let _ = self.fail_step(failure).await;
-        }
     }
 }

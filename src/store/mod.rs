@@ -2,18 +2,24 @@
 
 mod directory;
 mod memory;
-mod patient;
 mod probe;
+mod retrying;
+#[cfg(feature = "cluster")]
 mod s3;
 
 pub use directory::DirectoryStore;
 pub use memory::MemoryStore;
-pub use patient::Patient;
 pub use probe::{probe, sweep_probes};
+pub use retrying::RetryingStore;
+#[cfg(feature = "cluster")]
 pub use s3::{Keys, S3Access, S3Store};
+
+pub use crate::deprecated::store::*;
 
 use async_trait::async_trait;
 use bytes::Bytes;
+
+use crate::api::{Notice, Reason};
 
 /// No object that the journal writes is this large. A read stops here, so that a foreign object
 /// under one of our keys fails its checksum instead of filling the memory.
@@ -37,6 +43,23 @@ pub enum ErrorKind {
     ConditionalWritesBroken,
 }
 
+impl ErrorKind {
+    fn reason(self) -> Reason {
+        match self {
+            Self::Unavailable => Reason::StoreUnavailable,
+            Self::AccessDenied => Reason::AccessDenied,
+            Self::BucketNotFound => Reason::BucketNotFound,
+            Self::ConditionalWritesBroken => Reason::ConditionalWritesBroken,
+        }
+    }
+}
+
+impl From<StoreError> for Notice {
+    fn from(error: StoreError) -> Self {
+        error.kind.reason().notice(error.message)
+    }
+}
+
 impl StoreError {
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self { kind, message: message.into() }
@@ -44,12 +67,7 @@ impl StoreError {
 
     /// The word for it in a status.
     pub fn reason(&self) -> &'static str {
-        match self.kind {
-            ErrorKind::Unavailable => "StoreUnavailable",
-            ErrorKind::AccessDenied => "AccessDenied",
-            ErrorKind::BucketNotFound => "BucketNotFound",
-            ErrorKind::ConditionalWritesBroken => "ConditionalWritesBroken",
-        }
+        self.kind.reason().as_str()
     }
 }
 
@@ -84,7 +102,7 @@ pub trait Store: Send + Sync {
     /// `/`, and it may be empty.
     async fn list(&self, folder: &str) -> Result<Vec<String>>;
 
-    /// How long requests have been kept waiting by outages, in all. Only [`Patient`] waits.
+    /// How long requests have been kept waiting by outages, in all. Only [`RetryingStore`] waits.
     fn paused(&self) -> std::time::Duration {
         std::time::Duration::ZERO
     }

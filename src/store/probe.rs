@@ -6,7 +6,7 @@ use futures::future::join_all;
 use jiff::{SignedDuration, Timestamp};
 
 use super::{Creation, ErrorKind, Result, Store, StoreError};
-use crate::ambient::Id;
+use crate::util::ambient::Id;
 
 /// Many small races, since SeaweedFS keeps the first loser of a race waiting for 2 s and each
 /// further one for longer, soon past a request's deadline.

@@ -12,12 +12,16 @@ use aws_sdk_s3::{
     types::{BucketLocationConstraint, CreateBucketConfiguration},
 };
 use bytes::{Bytes, BytesMut};
-pub use client::{Keys, S3Access};
 use futures::future::join_all;
 use gate::Gate;
 
 use super::{Creation, ErrorKind, MAX_OBJECT, Result, Store, StoreError};
-use crate::{api::S3Spec, blocking::heavy_polls, text};
+use crate::{
+    api::S3Spec,
+    util::{blocking::heavy_polls, text},
+};
+
+pub use client::{Keys, S3Access};
 
 /// The slowest upload that is given time to finish, in bytes a second.
 const SLOWEST_UPLOAD: u64 = 256 << 10;

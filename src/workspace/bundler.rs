@@ -10,9 +10,9 @@ use fastcdc::v2020::StreamCDC;
 
 use super::{
     link::{self, Frame},
-    manifest::{Changes, Manifest, Node, Place},
+    manifest::{Changes, ChunkLocation, Manifest, Node},
 };
-use crate::ambient::{Ambient, Id, System};
+use crate::util::ambient::{Ambient, Id, System};
 
 /// One blob.
 const BUNDLE_LEN: usize = 4 << 20;
@@ -20,7 +20,7 @@ const BUNDLE_LEN: usize = 4 << 20;
 pub struct Bundler<'a> {
     manifest: &'a Manifest,
     link: &'a mut dyn Write,
-    new: HashMap<Id, Place>,
+    new: HashMap<Id, ChunkLocation>,
     bundle: (Id, Vec<u8>),
     /// How long sending has taken, which includes any outage of the store.
     pub sending: Duration,
@@ -32,7 +32,7 @@ impl<'a> Bundler<'a> {
         Self { manifest, link, new: HashMap::new(), bundle, sending: Duration::ZERO }
     }
 
-    pub fn place(&self, chunk: &Id) -> Option<Place> {
+    pub fn place(&self, chunk: &Id) -> Option<ChunkLocation> {
         self.manifest.place(chunk).or_else(|| self.new.get(chunk).copied())
     }
 
@@ -53,7 +53,7 @@ impl<'a> Bundler<'a> {
     pub fn matches(&self, mut file: impl Read, chunks: &[Id]) -> io::Result<bool> {
         let mut bytes = Vec::new();
         for chunk in chunks {
-            bytes.resize(self.place(chunk).map_or(0, |Place(.., len)| len), 0);
+            bytes.resize(self.place(chunk).map_or(0, |ChunkLocation(.., len)| len), 0);
             match file.read_exact(&mut bytes) {
                 Ok(()) if Id::digest(&[&bytes]) == *chunk => {}
                 Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => return Err(error),
@@ -70,7 +70,7 @@ impl<'a> Bundler<'a> {
                 self.flush()?;
             }
             let (id, bundle) = &mut self.bundle;
-            self.new.insert(digest, Place(*id, bundle.len(), bytes.len()));
+            self.new.insert(digest, ChunkLocation(*id, bundle.len(), bytes.len()));
             bundle.extend_from_slice(bytes);
         }
         Ok(digest)
@@ -94,8 +94,9 @@ impl<'a> Bundler<'a> {
         self.flush()?;
         let used = changes.entries.values().flatten().flat_map(Node::chunks);
         changes.chunks = used.filter_map(|chunk| Some((*chunk, *self.new.get(chunk)?))).collect();
-        let bundles =
-            |chunks: &HashMap<Id, Place>| chunks.values().map(|place| place.0).collect::<HashSet<_>>();
+        let bundles = |chunks: &HashMap<Id, ChunkLocation>| {
+            chunks.values().map(|place| place.0).collect::<HashSet<_>>()
+        };
         Ok(bundles(&self.new).difference(&bundles(&changes.chunks)).copied().collect())
     }
 }

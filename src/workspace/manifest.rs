@@ -8,7 +8,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 
-use crate::ambient::Id;
+use crate::util::ambient::Id;
 
 /// A name is any bytes, and JSON holds only text, so each byte is written as the character of that number.
 pub fn to_text(name: &OsStr) -> String {
@@ -50,14 +50,14 @@ impl Node {
 
 /// Where a chunk is: its bundle, its offset there, and its length.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Place(pub Id, pub usize, pub usize);
+pub struct ChunkLocation(pub Id, pub usize, pub usize);
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Changes {
     /// By path from the workspace's root. `None` is a deletion.
     pub entries: BTreeMap<String, Option<Node>>,
     /// The chunks that the workspace did not have before.
-    pub chunks: HashMap<Id, Place>,
+    pub chunks: HashMap<Id, ChunkLocation>,
 }
 
 #[derive(Default)]
@@ -65,13 +65,13 @@ pub struct Manifest {
     /// A folder comes before what is in it.
     pub nodes: BTreeMap<String, Node>,
     /// Each with how often files use it.
-    chunks: HashMap<Id, (Place, isize)>,
+    chunks: HashMap<Id, (ChunkLocation, isize)>,
     /// How many of those each bundle holds.
     bundles: HashMap<Id, usize>,
 }
 
 impl Manifest {
-    pub fn place(&self, chunk: &Id) -> Option<Place> {
+    pub fn place(&self, chunk: &Id) -> Option<ChunkLocation> {
         self.chunks.get(chunk).map(|(place, _)| *place)
     }
 
@@ -115,7 +115,7 @@ impl Manifest {
     pub fn released_by(&self, changes: &Changes) -> Vec<Id> {
         let mut lost: BTreeMap<Id, usize> = BTreeMap::new();
         for (chunk, change) in self.uses(changes) {
-            if let Some((Place(bundle, ..), _)) =
+            if let Some((ChunkLocation(bundle, ..), _)) =
                 self.chunks.get(&chunk).filter(|(_, uses)| uses + change == 0)
             {
                 *lost.entry(*bundle).or_default() += 1;

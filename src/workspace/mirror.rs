@@ -30,7 +30,7 @@ impl Mirror {
 
     pub fn open(&self) -> io::Result<File> {
         let file = File::options().read(true).write(true).create(true).truncate(false).open(&self.path);
-        file.map_err(super::at(&self.path))
+        file.map_err(super::path_error::at(&self.path))
     }
 
     /// Cuts the copy short, or adds what `source` has beyond its end.

@@ -6,60 +6,31 @@
 
 mod bundler;
 mod exclusions;
-#[cfg(any(test, feature = "fuzz"))]
-pub(crate) mod fuzz;
 pub mod link;
-mod manifest;
+pub(crate) mod manifest;
 mod mirror;
+mod path_error;
 pub(crate) mod pause;
-mod restore;
+pub(crate) mod restore;
 mod scan;
+mod settings;
 mod snapshot;
 mod stamp;
 
-use std::{
-    io,
-    os::unix::net::UnixStream,
-    path::{Path, PathBuf},
-    time::{Duration, UNIX_EPOCH},
-};
+use std::{io, os::unix::net::UnixStream, time::UNIX_EPOCH};
 
 use bundler::Bundler;
-pub use exclusions::Exclusions;
 use link::Frame;
 use manifest::{Changes, Manifest};
-pub use pause::Paused;
 use scan::{Picture, Scan};
 use stamp::Writeback;
 
-use crate::ambient::Id;
+use self::path_error::at;
+use crate::util::ambient::Id;
 
-/// A folder with this file in it is left out of a seed. Local mode keeps its workspaces in such a
-/// folder, which may well be inside the seed.
-pub const NO_SEED: &str = ".agentrun-folder";
-
-pub struct Workspace {
-    pub root: PathBuf,
-    pub exclusions: Exclusions,
-    /// What a workspace that has never been saved starts as a copy of, if that exists.
-    pub seed: Option<PathBuf>,
-    /// Made once the files are restored. From then on they are the agent's, and are only read.
-    pub restored: PathBuf,
-}
-
-/// How a save deals with files that are being written.
-pub struct Snapshots {
-    /// Pauses the agent, if that can be done.
-    pub pause: Box<dyn Fn() -> Option<Paused> + Send>,
-    /// How long to try for a moment in which the files can be read as one.
-    pub patience: Duration,
-}
-
-impl Default for Snapshots {
-    fn default() -> Self {
-        Self { pause: Box::new(|| None), patience: Duration::from_secs(30) }
-    }
-}
+pub use exclusions::Exclusions;
+pub use pause::Paused;
+pub use settings::{NO_SEED, Snapshots, Workspace};
 
 impl Workspace {
     /// Serves one connection to the runtime, until it ends, for an agent that cannot be paused.
@@ -150,11 +121,6 @@ fn offer(link: &mut impl io::Write, released: &[u8], changes: &[u8]) -> io::Resu
     }
     link::send(link, Frame::Released, &[released])?;
     link::send(link, Frame::Changes, &[changes]).map(|()| true)
-}
-
-/// Adds the path to an error.
-fn at(path: &Path) -> impl Fn(io::Error) -> io::Error {
-    move |error| io::Error::new(error.kind(), format!("{}: {error}", path.display()))
 }
 
 #[cfg(test)]

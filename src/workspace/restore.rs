@@ -14,11 +14,12 @@ use std::{
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps};
 
 use super::{
-    NO_SEED, Workspace, at,
+    NO_SEED, Workspace,
     link::{self, Frame},
-    manifest::{Manifest, Node, Place, from_text},
+    manifest::{ChunkLocation, Manifest, Node, from_text},
+    path_error::at,
 };
-use crate::ambient::Id;
+use crate::util::ambient::Id;
 
 pub fn restore(workspace: &Workspace, manifest: &Manifest, link: &mut UnixStream) -> io::Result<()> {
     clear(workspace, Path::new(""))?;
@@ -33,7 +34,7 @@ pub fn restore(workspace: &Workspace, manifest: &Manifest, link: &mut UnixStream
     }
 
     // Each bundle is fetched once, and its chunks go straight to their places.
-    let mut wanted: BTreeMap<Id, Vec<(&Path, u64, Place)>> = BTreeMap::new();
+    let mut wanted: BTreeMap<Id, Vec<(&Path, u64, ChunkLocation)>> = BTreeMap::new();
     let mut hard_links = Vec::new();
     for (path, node) in &nodes {
         if let Some(original) = manifest.original_of(node) {
@@ -55,7 +56,7 @@ pub fn restore(workspace: &Workspace, manifest: &Manifest, link: &mut UnixStream
     for (bundle, chunks) in wanted {
         link::send(link, Frame::Fetch, &[&bundle.0])?;
         let bundle = link::expect(link, Frame::Bundle)?;
-        for (path, offset, Place(_, from, len)) in chunks {
+        for (path, offset, ChunkLocation(_, from, len)) in chunks {
             let bytes =
                 bundle.get(from..).and_then(|rest| rest.get(..len)).ok_or_else(|| incomplete(path))?;
             File::options()

@@ -15,13 +15,14 @@ use rustix::{
 };
 
 use super::{
-    Workspace, at,
+    Workspace,
     bundler::Bundler,
     manifest::{Changes, Manifest, Node, from_text, to_text},
     mirror::{Comparison, Mirror},
+    path_error::at,
     stamp::{Stamp, Writeback},
 };
-use crate::ambient::Id;
+use crate::util::ambient::Id;
 
 /// A path from the workspace's root, as a manifest writes it. The root's own is empty.
 pub type Name = Rc<str>;

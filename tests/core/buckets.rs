@@ -6,9 +6,9 @@
 use std::{process::Stdio, sync::Arc};
 
 use agentrun::{
-    ambient::{Ambient, System},
     journal::{Attempt, Halt, SlotNumber},
     store::{ErrorKind, S3Store, Store, probe},
+    util::ambient::{Ambient, System},
 };
 use futures::future::join_all;
 use tokio::{

@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use agentrun::runtime::sidecar::Sidecar;
+use agentrun::sidecar::Sidecar;
 use axum::{
     Router,
     body::{Body, to_bytes},

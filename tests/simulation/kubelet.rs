@@ -3,21 +3,16 @@
 use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use agentrun::{
-    ambient::Ambient,
-    api::{
-        AgentRun, S3Spec,
-        names::{AGENT_ANNOTATION, ATTEMPT_LABEL, LEASE_LABEL, UID_ANNOTATION},
-        status_time,
-    },
-    handoff::{Assignment, HALTED_EXIT_CODE, LIVENESS_PATH, SidecarConfig},
+    api::status_time,
+    handoff::{HALTED_EXIT_CODE, SidecarConfig},
     journal,
-    operator::{LEASE_DURATION_ANNOTATION, RECIPE_ANNOTATION, RUNTIME_CONTAINER},
-    runtime::sidecar::{Links, Sidecar},
+    pod::RUNTIME_CONTAINER,
+    sidecar::{Links, Sidecar},
+    util::ambient::Ambient,
 };
 use k8s_openapi::{
     api::core::v1::{
-        Container, ContainerState, ContainerStateRunning, ContainerStateTerminated, ContainerStatus,
-        HTTPGetAction, Pod, PodSpec, PodStatus, Probe,
+        ContainerState, ContainerStateRunning, ContainerStateTerminated, ContainerStatus, Pod, PodStatus,
     },
     apimachinery::pkg::apis::meta::v1::Time,
 };
@@ -32,7 +27,7 @@ use crate::{
     machine::{Machine, Process, Tenant},
     network::Link,
     tally::Event,
-    world::{Clock, NAMESPACE, PREFIX, Site, say},
+    world::{Clock, Site, say},
 };
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -44,6 +39,8 @@ struct Kubelet {
     name: String,
     tenant: Arc<Tenant>,
     config: SidecarConfig,
+    /// Of the agent's liveness probe.
+    failure_threshold: i32,
     port: Port,
     /// The runtime's and the agent's, as they are on the node. The API server hears of them later.
     containers: Mutex<[ContainerStatus; 2]>,
@@ -53,54 +50,33 @@ struct Kubelet {
 const RUNTIME: usize = 0;
 const AGENT: usize = 1;
 
-/// The scheduler picks any node, a dead one too.
-pub fn create_pod(link: &Link, run: &AgentRun, assignment: &Assignment) -> Reply<Arc<Pod>> {
-    let (site, name) = (&link.site, run.pod_name(assignment.attempt.0));
-    let (node, lease_duration_ms) =
-        (site.world.dice.pick(&site.nodes), run.spec.lease_duration.get().as_millis() as u64);
+/// What the operator has told the pod's runtime.
+fn config_of(pod: &Pod) -> SidecarConfig {
+    let runtime = &pod.spec.as_ref().unwrap().init_containers.as_ref().unwrap()[0];
+    let variable = runtime.env.iter().flatten().find(|variable| variable.name == "AGENTRUN_SIDECAR");
+    serde_json::from_str(variable.unwrap().value.as_ref().unwrap()).unwrap()
+}
+
+/// Stores the pod and binds it. The scheduler picks any node, a dead one too.
+pub fn create_pod(link: &Link, wanted: &Pod) -> Reply<Arc<Pod>> {
+    let (site, name, config) = (&link.site, wanted.name_any(), config_of(wanted));
+    let (node, assignment) = (site.world.dice.pick(&site.nodes), &config.assignment);
     let pod = site.cluster.write(Kind::Pods, |objects, version| {
         if objects.pods.contains_key(&name) {
             return Err(CONFLICT);
         }
-        let mut pod = Pod::default();
-        (pod.metadata.name, pod.metadata.uid) =
-            (Some(name.clone()), Some(format!("pod-{}.{version}", assignment.attempt)));
-        let labels = [(ATTEMPT_LABEL, assignment.attempt.to_string()), (LEASE_LABEL, run.lease_name())];
-        pod.labels_mut().extend(labels.map(|(name, value)| (name.to_owned(), value)));
-        let annotations = [
-            (UID_ANNOTATION, run.owner_id().to_owned()),
-            (AGENT_ANNOTATION, "agent".to_owned()),
-            (RECIPE_ANNOTATION, run.recipe().to_string()),
-            (LEASE_DURATION_ANNOTATION, lease_duration_ms.to_string()),
-        ];
-        pod.annotations_mut().extend(annotations.map(|(name, value)| (name.to_owned(), value)));
-        let sidecar = Container {
-            name: RUNTIME_CONTAINER.into(),
-            restart_policy: Some("Always".into()),
-            ..Container::default()
-        };
-        let probe = Probe {
-            failure_threshold: Some(failure_threshold(lease_duration_ms) as i32),
-            period_seconds: Some(1),
-            http_get: Some(HTTPGetAction { path: Some(LIVENESS_PATH.into()), ..HTTPGetAction::default() }),
-            ..Probe::default()
-        };
-        pod.spec = Some(PodSpec {
-            containers: vec![Container {
-                name: "agent".into(),
-                liveness_probe: Some(probe),
-                ..Container::default()
-            }],
-            termination_grace_period_seconds: Some(GRACE.as_secs() as i64),
-            node_name: Some(node.name.clone()),
-            init_containers: Some(vec![sidecar]),
-            ..PodSpec::default()
-        });
-        if objects.run.as_ref().is_none_or(|present| present.owner_id() != run.owner_id()) {
+        let mut pod = wanted.clone();
+        pod.metadata.uid = Some(format!("pod-{}.{version}", assignment.attempt));
+        let spec = pod.spec.as_mut().unwrap();
+        spec.termination_grace_period_seconds = Some(GRACE.as_secs() as i64);
+        spec.node_name = Some(node.name.clone());
+        if objects.run.as_ref().is_none_or(|present| present.owner_id() != assignment.owner) {
             site.collect_garbage();
         }
         Ok(objects.pods.entry(name.clone()).or_insert(Arc::new(pod)).clone())
     })?;
+    let liveness = pod.spec.as_ref().unwrap().containers[0].liveness_probe.as_ref().unwrap();
+    let failure_threshold = liveness.failure_threshold.unwrap();
     let tenant = Arc::new(Tenant {
         uid: pod.uid().unwrap(),
         owner: assignment.owner.clone(),
@@ -110,14 +86,6 @@ pub fn create_pod(link: &Link, run: &AgentRun, assignment: &Assignment) -> Reply
         agent_paused: Default::default(),
     });
     say!(site.world, "api", "{} is bound to {}", tenant.uid, node.name);
-    let config = SidecarConfig {
-        assignment: assignment.clone(),
-        namespace: NAMESPACE.into(),
-        lease: run.lease_name(),
-        lease_duration_ms,
-        s3: S3Spec { prefix: Some(PREFIX.into()), ..S3Spec::default() },
-        encrypted: site.world.keyring.is_some(),
-    };
     let containers =
         [RUNTIME_CONTAINER, "agent"].map(|name| ContainerStatus { name: name.into(), ..Default::default() });
     let (site, containers) = (site.clone(), Mutex::new(containers));
@@ -128,6 +96,7 @@ pub fn create_pod(link: &Link, run: &AgentRun, assignment: &Assignment) -> Reply
             name,
             tenant,
             config,
+            failure_threshold,
             port: Port::default(),
             containers,
             changed: Notify::new(),
@@ -135,10 +104,6 @@ pub fn create_pod(link: &Link, run: &AgentRun, assignment: &Assignment) -> Reply
         .tend(),
     );
     Ok(pod)
-}
-
-fn failure_threshold(lease_duration_ms: u64) -> u64 {
-    (lease_duration_ms / 1000).clamp(5, 15)
 }
 
 fn exit_of(container: &ContainerStatus) -> Option<&ContainerStateTerminated> {
@@ -213,6 +178,7 @@ impl Kubelet {
                 pod.filter(|pod| pod.metadata.uid.as_ref() == Some(&self.tenant.uid)).ok_or(NOT_FOUND)?;
             Arc::make_mut(pod).status = Some(PodStatus {
                 phase: Some(phase.into()),
+                start_time: self.time(),
                 init_container_statuses: Some(vec![runtime]),
                 container_statuses: Some(vec![agent]),
                 ..PodStatus::default()
@@ -318,7 +284,7 @@ impl Kubelet {
 
     async fn liveness_probe_fails(&self) {
         let mut failures = 0;
-        while failures < failure_threshold(self.config.lease_duration_ms) {
+        while failures < self.failure_threshold {
             sleep(SECOND).await;
             let passes = self.port.lock().as_ref().is_some_and(|runtime| runtime.sidecar.agent_may_run());
             failures = if passes { 0 } else { failures + 1 };

@@ -2,7 +2,7 @@
 
 use std::{fmt, pin::pin, sync::Arc, time::Duration};
 
-use agentrun::ambient::Id;
+use agentrun::util::ambient::Id;
 use jiff::SignedDuration;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};

@@ -4,6 +4,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod agent;
+mod api_client;
 mod batch;
 mod bucket;
 mod client;
@@ -17,7 +18,6 @@ mod network;
 mod obstacle;
 mod operator;
 mod oracle;
-mod pass;
 mod person;
 mod program;
 mod provider;

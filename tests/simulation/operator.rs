@@ -1,20 +1,18 @@
-//! An operator's process: its watches and caches, and what calls for a pass. It follows
-//! `src/operator/{watches,reconcile}.rs`, and times Leases with the product's own code.
+//! An operator's process: its watches and caches, and what calls for a pass. The pass itself
+//! is the product's.
 
 use std::{
     sync::{
         Arc,
-        atomic::{AtomicBool, AtomicU32, Ordering::Relaxed},
+        atomic::{AtomicBool, Ordering::Relaxed},
     },
     time::Duration,
 };
 
 use agentrun::{
-    ambient::Ambient,
     api::AgentRun,
-    journal::Head,
-    lease::{Sight, Stopwatches, heartbeat_of, holder_of},
-    operator::{SOON, retry_delay},
+    lease::{heartbeat_of, holder_of},
+    reconcile::{Cluster, Memory, Pass},
 };
 use kube::ResourceExt;
 use parking_lot::Mutex;
@@ -25,12 +23,12 @@ use tokio::{
 };
 
 use crate::{
+    api_client::ApiClient,
     cluster::{Kind, Objects},
     machine::{Machine, Process, Until},
-    network::{Link, Trouble},
-    pass::Pass,
+    network::Link,
     tally::Event,
-    world::{Clock, Site, World, say},
+    world::{Site, World, say},
 };
 
 /// The period of the leader election, whose rounds also keep the API server in sight.
@@ -46,13 +44,8 @@ pub struct Replica {
 /// What one process knows of one run.
 pub struct Desk {
     pub link: Link,
-    pub sight: Arc<Sight>,
-    pub stopwatches: Arc<Stopwatches>,
+    memory: Arc<Memory>,
     pub caches: Mutex<Objects>,
-    /// With the UID of its run.
-    pub head: Mutex<Option<(String, Head)>>,
-    /// How many passes in a row have failed.
-    pub failures: AtomicU32,
     leading: AtomicBool,
     wake: Notify,
 }
@@ -67,16 +60,13 @@ pub async fn keep_running(world: Arc<World>, replica: Arc<Replica>, sites: Vec<A
 }
 
 async fn live(world: &World, replica: &Replica, process: &Process, sites: &[Arc<Site>]) {
-    let (sight, stopwatches) = (Arc::<Sight>::default(), Arc::<Stopwatches>::default());
+    let memory = Arc::<Memory>::default();
     let mut desks = Vec::new();
     for site in sites {
         let desk = Arc::new(Desk {
             link: Link { site: site.clone(), process: process.clone() },
-            sight: sight.clone(),
-            stopwatches: stopwatches.clone(),
+            memory: memory.clone(),
             caches: Mutex::new(site.cluster.objects.lock().clone()),
-            head: Mutex::default(),
-            failures: AtomicU32::new(0),
             leading: AtomicBool::new(false),
             wake: Notify::new(),
         });
@@ -89,14 +79,14 @@ async fn live(world: &World, replica: &Replica, process: &Process, sites: &[Arc<
     }
     loop {
         if process.machine.sees_api(world) {
-            sight.contact()
+            memory.connectivity.contact()
         } else {
-            sight.lose()
+            memory.connectivity.lose()
         }
         let leads = replica.leads.holds();
         for desk in desks.iter().filter(|desk| !desk.leading.swap(leads, Relaxed) && leads) {
             say!(world, process, "leads");
-            *desk.head.lock() = None;
+            memory.forget_journals();
             desk.wake.notify_one();
         }
         sleep(ROUND).await;
@@ -129,7 +119,11 @@ impl Desk {
         match kind {
             Kind::Lease => {
                 for lease in new.leases.values() {
-                    self.stopwatches.unchanged_for(&lease.uid().unwrap(), heartbeat_of(lease), &self.sight);
+                    self.memory.stopwatches.unchanged_for(
+                        &lease.uid().unwrap(),
+                        heartbeat_of(lease),
+                        &self.memory.connectivity,
+                    );
                 }
                 let [old, new] = [old, new].map(|objects| {
                     objects.leases.values().map(|lease| (holder_of(lease), lease.annotations()))
@@ -151,22 +145,15 @@ impl Desk {
             let run = self.caches.lock().run.clone();
             let Some(run) = run.filter(|_| self.leading.load(Relaxed)) else { continue };
             self.count_stale_caches();
-            let wait = match Pass::from_caches(self, run.clone()).drive().await {
-                Ok(wake) => wake,
-                Err(Trouble::Refused(404 | 409)) => Some(SOON),
-                Err(_) => Some(self.delay_after_failure(&run)),
-            };
+            let client = || ApiClient::new(&self.link, &self.caches, &self.memory);
+            let passed = Pass::from_caches(client(), AgentRun::clone(&run)).await.run().await;
+            let wait = passed.unwrap_or_else(|error| {
+                let has_decisions = self.caches.lock().decisions.iter().any(|it| it.is_pending());
+                let retry = self.memory.after_error(run.owner_id(), error.code());
+                Some(retry.delay(&run, has_decisions, client().now()).mul_f64(client().jitter()))
+            });
             due = wait.map(|wait| Instant::now() + wait);
         }
-    }
-
-    pub fn delay_after_failure(&self, run: &AgentRun) -> Duration {
-        let world = &self.link.site.world;
-        let now = Clock(world.clone(), self.link.process.machine.clone()).now();
-        let has_decisions = self.caches.lock().decisions.iter().any(|it| it.is_pending());
-        retry_delay(run, has_decisions, self.failures.fetch_add(1, Relaxed), now)
-            * world.dice.between(70, 100) as u32
-            / 100
     }
 
     fn count_stale_caches(&self) {

@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use agentrun::{ambient::Id, journal::EffectKind};
+use agentrun::{journal::EffectKind, util::ambient::Id};
 use tokio::time::Instant;
 
 use crate::{

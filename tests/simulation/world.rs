@@ -3,9 +3,9 @@
 use std::{fmt, sync::Arc, time::Duration};
 
 use agentrun::{
-    ambient::{Ambient, Id},
     journal::{Journal, Keyring},
     store::{MemoryStore, Store},
+    util::ambient::{Ambient, Id},
 };
 use jiff::Timestamp;
 use parking_lot::Mutex;

@@ -1,7 +1,8 @@
 //! Words that several kinds of difference share.
 
-use super::WORKSPACE_LABEL;
-use crate::text;
+/// What the names of the workspace's files start with.
+pub const WORKSPACE_LABEL: &str = "$AGENTRUN_WORKSPACE";
+use crate::util::text;
 
 pub const INTO_A_STEP: &str = "Read clocks, random numbers and anything else that varies inside a step, and use \
                                its result. A replayed step changes no variable, so return what later code needs.";

@@ -7,10 +7,9 @@ use globset::{Glob, GlobMatcher};
 use serde_json::Value;
 
 use crate::{
-    answer::Choice,
     api::{DecisionAction, PendingRequest},
-    manifest::json_argument,
-    text,
+    user_input::{decision::Choice, manifest::json_argument},
+    util::text,
 };
 
 /// `KEY` or `KEY=JSON`, where the key may be a glob.

@@ -18,13 +18,11 @@ use super::{
     trace::{Call, EffectState, Event, Kind, Reply, Trace},
 };
 use crate::{
-    ambient::Id,
     api::parse_duration,
-    local::{
-        attempt::Interceptor,
-        script::{refuse, reply},
-    },
-    runtime, text,
+    local::interceptor::{Interceptor, refuse, replay, reply},
+    protocol::StepPage,
+    runtime,
+    util::{ambient::Id, text},
 };
 
 /// A larger input is compared by its digest, and not shown.
@@ -68,7 +66,7 @@ impl CallRecorder {
     async fn listen(State(recorder): State<Arc<Self>>, request: Request, next: Next) -> Response {
         match (request.method(), request.uri().path()) {
             // A step that the client took from a page would seem not to have been asked for.
-            (&Method::GET, "/v1/steps") => reply(r#"{"items":[]}"#),
+            (&Method::GET, "/v1/steps") => reply(StepPage { items: Vec::new() }),
             (&Method::POST, "/v1/steps/begin" | "/v1/steps/complete" | "/v1/steps/fail" | "/v1/waits") => {
                 recorder.relay(request, next).await.unwrap_or_else(refuse)
             }
@@ -79,8 +77,8 @@ impl CallRecorder {
     async fn relay(&self, request: Request, next: Next) -> anyhow::Result<Response> {
         let (parts, body) = request.into_parts();
         let (path, body) = (parts.uri.path().to_owned(), to_bytes(body, runtime::LARGEST_BODY).await?);
-        let json = text::as_utf8(&body).unwrap_or_default();
-        let call: Fields = serde_json::from_slice(&json).unwrap_or_default();
+        let json = text::decode(&body).unwrap_or_default();
+        let call: Fields = serde_json::from_str(&json).unwrap_or_default();
         // These come first, since the agent may be killed before there is a reply.
         match &*path {
             "/v1/steps/begin" => self.skip_timeout(&call),
@@ -99,7 +97,7 @@ impl CallRecorder {
         // A decision's value is limited in size, and loses the order of its keys. This result is whole.
         let is_replay = answer.action.as_deref() == Some("replay");
         Ok(match self.trace.lock().marked.get(key).filter(|_| is_replay) {
-            Some(result) => reply(format!(r#"{{"action":"replay","result":{result}}}"#)),
+            Some(result) => replay(result.to_string(), None),
             None => Response::from_parts(parts, body.into()),
         })
     }
@@ -152,7 +150,7 @@ impl CallRecorder {
         let json = input.unwrap_or(RawValue::NULL).get();
         let may_show = call.sensitive != Some(true) && json.len() <= LARGEST_SHOWN;
         let shown = may_show.then(|| serde_json::from_str(json).ok()).flatten();
-        let input = runtime::input_digest(input)?;
+        let input = runtime::input_digest(Some(json))?;
 
         let mut trace = self.trace.lock();
         if !trace.date_is_recorded && trace.dated.is_none() && (mentions_today(key) || mentions_today(json)) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::{Timestamp, tz::TimeZone};
 use parking_lot::Mutex;
 
-use crate::ambient::{Ambient, Id, System};
+use crate::util::ambient::{Ambient, Id, System};
 
 /// The wall clock, plus all the waiting that has been skipped. The journal and the plan go by it,
 /// so observations age and deadlines pass as they would have. The agent's own clock stays real.

@@ -14,10 +14,10 @@ use super::{
     trace::{EffectState, Event, Finish, Trace},
 };
 use crate::{
-    ambient::Ambient,
     api::DecisionAction,
     journal::{Journal, Next, Record, RequestKind, SlotNumber, Verdict},
     store::{Creation, Result, Store},
+    util::ambient::Ambient,
 };
 
 /// The runtime waits out a sleep up to this long itself, and does not stop the attempt.
@@ -134,7 +134,7 @@ impl KillingStore {
                     }
                 }
                 Record::Checkpoint { .. } | Record::Put { .. } | Record::Delete { .. } => {
-                    trace.events.push(Event::Saved);
+                    trace.events.push(Event::SavedRun);
                 }
                 Record::Asked { request, .. } if request.kind == RequestKind::Sleep => {
                     let left = request.until.map(|until| until.duration_since(self.clock.now()));

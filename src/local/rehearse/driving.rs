@@ -13,15 +13,16 @@ use super::{
     trace::{EffectState, Kind},
 };
 use crate::{
-    answer::Choice,
-    api::{AgentRunStatus, DecisionAction, PendingRequest, Phase, format_duration},
+    api::{AgentRunStatus, DecisionAction, PendingRequest, Phase, Reason, format_duration},
     local::{
-        Folder, asking, deciding,
+        Folder,
+        command::{self, TICK},
+        decision,
         driver::{Driver, Environment},
         launch::Launch,
-        narration,
-        running::{self, TICK},
+        questions, report,
     },
+    user_input::decision::Choice,
 };
 
 pub struct RunDriver<'a> {
@@ -46,7 +47,7 @@ impl RunDriver<'_> {
         let mut late = std::pin::pin!(tokio::time::sleep(timeout));
         loop {
             // The agent's process group holds the lock too, for as long as it lives.
-            let lock = Arc::new(running::lock(folder).await?);
+            let lock = Arc::new(command::lock(folder).await?);
             let saved = folder.load()?.context("the run's record is gone")?;
             let mut driver =
                 Driver::open_in(environment.clone(), folder, lock, saved, Some(launch.clone())).await?;
@@ -71,7 +72,7 @@ impl RunDriver<'_> {
             let wake = driver.pass().await?;
             driver.fault.take().map_or(Ok(()), Err)?;
             for decision in std::mem::take(&mut sent) {
-                match deciding::outcome(&decision, &driver.folder) {
+                match decision::outcome(&decision, &driver.folder) {
                     Some(outcome) => drop(outcome.context("an answer from a flag")?),
                     None => sent.push(decision),
                 }
@@ -85,16 +86,16 @@ impl RunDriver<'_> {
                 continue;
             }
             let asked =
-                status.pending.iter().filter(|it| asking::needs_an_answer(&status) && it.needs_a_person());
+                status.pending.iter().filter(|it| questions::needs_an_answer(&status) && it.needs_a_person());
             let asked: Vec<_> = asked.collect();
-            let is_diverged = status.reason.as_deref() == Some("ReplayDiverged");
+            let is_diverged = status.has_reason(Reason::ReplayDiverged);
             if asked.iter().any(|request| request.kind == "approval") && self.asks_without_end() {
                 return Ok(Err("each answer leads to another approval with the same key".into()));
             }
             for request in asked.iter().filter(|_| !is_diverged) {
                 if let Some(choice) = self.choose(request) {
                     let choice = Choice { request: Some(request.id.clone()), ..choice };
-                    sent.push(deciding::send(choice, &driver.saved.run, &driver.folder)?);
+                    sent.push(decision::send(choice, &driver.saved.run, &driver.folder)?);
                 }
             }
             match (status.phase, asked.first()) {
@@ -149,5 +150,5 @@ impl RunDriver<'_> {
 
 /// The status's message, with the agent's last lines.
 fn explain(status: &AgentRunStatus) -> String {
-    format!("it ended as {}: {}", narration::headline(status), status.message.as_deref().unwrap_or_default())
+    format!("it ended as {}: {}", report::headline(status), status.message.as_deref().unwrap_or_default())
 }

@@ -15,8 +15,8 @@ use std::{
 use rustix::fs::{Mode, OFlags};
 
 use crate::{
-    ambient::Id,
-    manifest::read_within,
+    user_input::manifest::read_within,
+    util::ambient::Id,
     workspace::{Exclusions, NO_SEED},
 };
 

@@ -4,7 +4,7 @@ use std::{fmt, str::FromStr};
 
 use anyhow::ensure;
 
-use crate::ambient::Id;
+use crate::util::ambient::Id;
 
 /// Commits count from 1, over all of a run's attempts, and without the one that completes it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

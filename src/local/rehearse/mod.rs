@@ -20,16 +20,15 @@ mod facts;
 mod files;
 mod json;
 mod kill;
+mod options;
 mod report;
 mod resumes;
 mod run;
 mod trace;
 
-use std::{collections::BTreeSet, path::PathBuf, process::ExitCode, time::Duration};
+use std::{collections::BTreeSet, process::ExitCode, time::Duration};
 
-pub use answers::{Answer, Answers};
 use anyhow::{anyhow, ensure};
-pub use kill::{Kill, Selection};
 use tokio::time::Instant;
 
 use self::{
@@ -38,34 +37,19 @@ use self::{
     run::{Outcome, Runner},
     trace::{Kind, Trace},
 };
-use super::{Wish, narration::say};
-use crate::{process, text};
+use super::{LocalRunRequest, report::say};
+use crate::util::{process, text};
+
+pub use answers::{Answer, Answers};
+pub use kill::{Kill, Selection};
+pub use options::Options;
 
 const DIFFERENT: u8 = 3;
-/// What the names of the workspace's files start with.
-const WORKSPACE_LABEL: &str = "$AGENTRUN_WORKSPACE";
 /// How often a difference between runs must show again, beside a new run with no kill, before it is
 /// believed. A branch on the toss of a coin passes for a fault about once in a thousand trials.
 const CONFIRMATIONS: usize = 4;
 /// The same, once the rehearsal has failed anyway.
 const LATER_CONFIRMATIONS: usize = 2;
-
-pub struct Options {
-    /// Where to keep the runs. Without it they are removed.
-    pub dir: Option<PathBuf>,
-    pub store: Option<String>,
-    pub answers: Answers,
-    pub selection: Selection,
-    pub reset: Option<String>,
-    pub timeout: Option<Duration>,
-    pub max_attempts: u32,
-    pub verbose: bool,
-    pub watch: Vec<PathBuf>,
-    /// Shell text that prints a line for each thing that a service has done.
-    pub ledger: Option<String>,
-    pub ignored_files: Vec<String>,
-    pub ignored_outputs: Vec<String>,
-}
 
 struct Rehearsal {
     runner: Runner,
@@ -78,12 +62,12 @@ struct Rehearsal {
     guessed: BTreeSet<String>,
 }
 
-pub async fn rehearse(wish: Wish, options: Options) -> anyhow::Result<ExitCode> {
+pub async fn rehearse(requested: LocalRunRequest, options: Options) -> anyhow::Result<ExitCode> {
     let interrupted = process::termination()?;
-    let runner = Runner::new(wish, options)?;
+    let runner = Runner::new(requested, options)?;
     say("warning: a rehearsal runs the agent many times, and its effects really happen each time");
     if runner.options.dir.is_some() {
-        say(&format!("the runs are kept in {}", runner.home().display()));
+        say(&format!("the runs are kept in {}", runner.runs_folder().display()));
     }
     tokio::select! {
         code = async { Rehearsal::begin(runner).await?.try_kills().await } => code,

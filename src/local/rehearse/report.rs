@@ -3,7 +3,7 @@
 use std::{collections::BTreeSet, io::Write};
 
 use super::{kill::Kill, trace::Kind};
-use crate::text;
+use crate::util::text;
 
 /// Further ones are only counted.
 const MOST_TOLD: usize = 50;

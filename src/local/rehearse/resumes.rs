@@ -12,7 +12,7 @@ use super::{
     report::{Difference, Topic},
     trace::{Call, Event, Finish, Kind, Reply, Trace},
 };
-use crate::ambient::Id;
+use crate::util::ambient::Id;
 
 /// What the first run asked for, by which a name that varies is told from one that was not reached before.
 type FirstRun<'a> = Option<HashMap<&'a str, HashSet<Id>>>;
@@ -95,7 +95,7 @@ impl<'a> Checker<'a> {
                 }
                 self.unsaved.push(call);
             }
-            Event::Saved => self.unsaved.clear(),
+            Event::SavedRun => self.unsaved.clear(),
             Event::Killed(kill) => {
                 self.killed_at_end = *kill == Kill::End;
                 // It may not have come to what it owes yet.
@@ -247,7 +247,7 @@ fn other_input(old: &Call, new: &Call) -> Option<Difference> {
 fn starts_over(trace: &Trace) -> Option<Difference> {
     let kill = trace.events.iter().position(|event| matches!(event, Event::Killed(Kill::End)))?;
     let (before, after) = trace.events.split_at(kill);
-    let saves = |events: &[Event]| events.iter().filter(|event| matches!(event, Event::Saved)).count();
+    let saves = |events: &[Event]| events.iter().filter(|event| matches!(event, Event::SavedRun)).count();
     let has_steps = before.iter().any(|event| matches!(event, Event::Recorded(_)));
     (!has_steps && saves(before) > 1 && saves(after) >= saves(before)).then(|| Difference {
         topic: Topic(Kind::Run, "saves".into()),

@@ -17,7 +17,8 @@ use tempfile::TempDir;
 use tokio::{process::Command, sync::Notify};
 
 use super::{
-    Options, WORKSPACE_LABEL,
+    Options,
+    advice::WORKSPACE_LABEL,
     commits::KillingStore,
     driving::RunDriver,
     facts::Facts,
@@ -26,11 +27,11 @@ use super::{
     trace::Trace,
 };
 use crate::{
-    ambient::{Ambient, System},
     api::{AgentRun, names::stem, status_time},
     journal::Attempt,
-    local::{self, Folder, Wish, attempt, launch::Launch, running},
-    manifest::read_within,
+    local::{self, Folder, LocalRunRequest, attempt, command, launch::Launch},
+    user_input::manifest::read_within,
+    util::ambient::{Ambient, System},
     workspace::Exclusions,
 };
 
@@ -48,7 +49,7 @@ pub struct Outcome {
 
 /// Makes the runs. They have a folder and ids of their own, so no real run is ever opened.
 pub struct Runner {
-    wish: Wish,
+    requested: LocalRunRequest,
     pub options: Options,
     template: AgentRun,
     home: TempDir,
@@ -59,9 +60,9 @@ pub struct Runner {
 }
 
 impl Runner {
-    pub fn new(mut wish: Wish, options: Options) -> anyhow::Result<Self> {
-        let name = wish.run_id.get_or_insert_with(|| "rehearsal".into()).clone();
-        let template = wish.object()?;
+    pub fn new(mut requested: LocalRunRequest, options: Options) -> anyhow::Result<Self> {
+        let name = requested.run_id.get_or_insert_with(|| "rehearsal".into()).clone();
+        let template = requested.object()?;
         let mut home = tempfile::Builder::new();
         home.prefix("rehearsal-").permissions(PermissionsExt::from_mode(0o700));
         let home = match &options.dir {
@@ -73,7 +74,7 @@ impl Runner {
         };
         let home = home.context("cannot make a folder for the runs")?;
         let id_prefix = format!("{}-{}", stem(&name, 40), System.random_id().short(4));
-        Ok(Self { wish, options, template, home, id_prefix, runs: 0, foreign_files: BTreeSet::new() })
+        Ok(Self { requested, options, template, home, id_prefix, runs: 0, foreign_files: BTreeSet::new() })
     }
 
     /// The JSON text of the run's input.
@@ -81,7 +82,7 @@ impl Runner {
         self.template.spec.input.as_ref().map_or("null", |input| input.text())
     }
 
-    pub fn home(&self) -> &Path {
+    pub fn runs_folder(&self) -> &Path {
         self.home.path()
     }
 
@@ -92,8 +93,8 @@ impl Runner {
         let mut run = self.template.clone();
         (run.spec.run_id, run.metadata.name) = (Some(run_id.clone()), Some(run_id.clone()));
         run.metadata.uid = Some(System.random_id().to_string());
-        let folder = Folder::new(Some(self.home().into()), &run_id)?;
-        let launch = Arc::new(Launch::new(&self.wish, &run, &folder)?);
+        let folder = Folder::new(Some(self.runs_folder().into()), &run_id)?;
+        let launch = Arc::new(Launch::new(&self.requested, &run, &folder)?);
         launch.check()?;
         folder.create()?;
         self.reset().await?;
@@ -102,8 +103,8 @@ impl Runner {
         let watch = Arc::new(Watch::begin(self.roots(&launch, &folder)?));
         let local =
             local::Options { dir: None, store: self.options.store.clone(), no_wait: true, fresh: false };
-        let saved = running::prepare(&folder, &Arc::new(running::lock(&folder).await?), run, &local).await?;
-        let inner = saved.store.open(&folder).await?;
+        let saved = command::prepare(&folder, &Arc::new(command::lock(&folder).await?), run, &local).await?;
+        let inner = saved.store.open(folder.own_store()).await?;
         let trace = Arc::<Mutex<Trace>>::default();
         let store = Arc::new(KillingStore {
             journal: saved.store.journal(inner.clone(), &saved.run),
@@ -149,7 +150,7 @@ impl Runner {
 
     async fn ledger_lines(&self) -> anyhow::Result<Option<i64>> {
         let Some(text) = &self.options.ledger else { return Ok(None) };
-        let mut output = tempfile::tempfile_in(self.home())?;
+        let mut output = tempfile::tempfile_in(self.runs_folder())?;
         self.shell("--ledger", text, output.try_clone()?.into()).await?;
         output.rewind()?;
         let output = read_within(output, LARGEST_LEDGER).context("the output of --ledger")?;

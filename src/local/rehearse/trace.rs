@@ -6,7 +6,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{files::Changes, kill::Kill};
-use crate::ambient::Id;
+use crate::util::ambient::Id;
 
 /// What a call, a fact or a difference is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
@@ -53,7 +53,7 @@ pub enum Event {
     /// The result of a step or an effect is durable.
     Recorded(String),
     /// A checkpoint or a value is durable. The agent may go on from there, and skip the steps before it.
-    Saved,
+    SavedRun,
     Killed(Kill),
 }
 
@@ -112,7 +112,7 @@ impl Trace {
     pub fn records_anything(&self) -> bool {
         self.events.iter().any(|event| match event {
             Event::Called(call) => matches!(call.kind, Kind::Approval | Kind::Signal | Kind::Sleep),
-            other => matches!(other, Event::Recorded(_) | Event::Saved),
+            other => matches!(other, Event::Recorded(_) | Event::SavedRun),
         })
     }
 

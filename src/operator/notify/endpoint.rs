@@ -5,15 +5,15 @@ use std::time::Duration;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use hmac::{Hmac, KeyInit, Mac};
 use jiff::Timestamp;
+use kube::Client;
 use rustls_pki_types::{CertificateDer, pem::PemObject};
 use serde::Deserialize;
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
 use crate::{
-    access,
-    api::{DurationText, Occasion},
-    operator::Context,
-    text,
+    api::{DurationText, NotificationEvent},
+    k8s::secrets,
+    util::text,
 };
 
 const DEADLINE: Duration = Duration::from_secs(10);
@@ -44,7 +44,7 @@ pub struct Endpoint {
     pub format: Format,
     /// Empty lists mean all.
     #[serde(default)]
-    events: Vec<Occasion>,
+    events: Vec<NotificationEvent>,
     #[serde(default)]
     namespaces: Vec<String>,
     ca_bundle: Option<String>,
@@ -69,10 +69,9 @@ pub enum Format {
 
 impl SecretKey {
     /// Read for each try, so that a rotation needs no restart.
-    async fn read(&self, context: &Context) -> Result<String, String> {
+    async fn read(&self, client: &Client, namespace: &str) -> Result<String, String> {
         let Self { name, key } = self;
-        let entries =
-            access::secret(&context.client, &context.namespace, name).await.map_err(|it| it.message)?;
+        let entries = secrets::secret(client, namespace, name).await.map_err(|it| it.message)?;
         entries
             .get(key)
             .and_then(|value| text::secret(value))
@@ -81,7 +80,7 @@ impl SecretKey {
 }
 
 /// As the Standard Webhooks specification has it.
-pub(in crate::operator) fn signature(secret: &str, signed: &str) -> Result<String, String> {
+pub(crate) fn signature(secret: &str, signed: &str) -> Result<String, String> {
     let key = match secret.strip_prefix("whsec_") {
         Some(encoded) => BASE64_STANDARD
             .decode(encoded)
@@ -93,15 +92,21 @@ pub(in crate::operator) fn signature(secret: &str, signed: &str) -> Result<Strin
 }
 
 impl Endpoint {
-    pub fn wants(&self, namespace: &str, event: Occasion) -> bool {
+    pub fn wants(&self, namespace: &str, event: NotificationEvent) -> bool {
         (self.events.is_empty() || self.events.contains(&event))
             && (self.namespaces.is_empty() || self.namespaces.iter().any(|listed| listed == namespace))
     }
 
-    /// The error never quotes the URL, which is often a credential.
-    pub(super) async fn post(&self, context: &Context, id: &str, body: String) -> Result<(), String> {
+    /// Secrets are read from `namespace`. The error never quotes the URL, which is often a credential.
+    pub(super) async fn post(
+        &self,
+        client: &Client,
+        namespace: &str,
+        id: &str,
+        body: String,
+    ) -> Result<(), String> {
         let url = match &self.url_secret_ref {
-            Some(secret) => secret.read(context).await?,
+            Some(secret) => secret.read(client, namespace).await?,
             None => self.url.clone().unwrap_or_default(),
         };
         let is_http = |url: &ureq::http::Uri| {
@@ -117,7 +122,8 @@ impl Endpoint {
         let mut request = self.agent()?.post(url).content_type(format!("{json}; charset=utf-8"));
         request = request.header("webhook-id", id).header("webhook-timestamp", &time);
         if let Some(secret) = &self.signing_secret_ref {
-            let signature = signature(&secret.read(context).await?, &format!("{id}.{time}.{body}"))?;
+            let signature =
+                signature(&secret.read(client, namespace).await?, &format!("{id}.{time}.{body}"))?;
             request = request.header("webhook-signature", signature);
         }
         let sent = tokio::task::spawn_blocking(move || request.send(body).map(|reply| reply.status()));

@@ -4,28 +4,31 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::endpoint::Format;
-use crate::api::{AgentRun, Notification, Occasion};
+use crate::api::{AgentRun, Notification, NotificationEvent};
 
 #[derive(Clone)]
-pub struct About {
+pub struct RunIdentity {
     pub namespace: String,
     pub name: String,
     pub uid: String,
     run_id: String,
 }
 
-impl About {
+impl RunIdentity {
     pub fn of(run: &AgentRun) -> Self {
-        let (namespace, uid, run_id) = (run.home().into(), run.owner_id().into(), run.run_id().into());
+        let (namespace, uid, run_id) =
+            (run.namespace_name().into(), run.owner_id().into(), run.run_id().into());
         Self { namespace, name: run.name_any(), uid, run_id }
     }
 }
 
-pub fn body(format: Format, cluster: &str, about: &About, owed: &Notification) -> Value {
-    let About { namespace, name, uid, run_id } = about;
+pub fn body(format: Format, cluster: &str, about: &RunIdentity, owed: &Notification) -> Value {
+    let RunIdentity { namespace, name, uid, run_id } = about;
     let command = match (owed.event, &owed.request) {
-        (Occasion::ApprovalRequested, Some(request)) => Some(format!("approve {name} {}", request.id)),
-        (Occasion::Escalated | Occasion::Failed, _) => Some(format!("describe {name}")),
+        (NotificationEvent::ApprovalRequested, Some(request)) => {
+            Some(format!("approve {name} {}", request.id))
+        }
+        (NotificationEvent::Escalated | NotificationEvent::Failed, _) => Some(format!("describe {name}")),
         _ => None,
     };
     let command = command.map(|command| format!("kubectl agentrun -n {namespace} {command}"));
@@ -50,11 +53,11 @@ pub fn body(format: Format, cluster: &str, about: &About, owed: &Notification) -
     })
 }
 
-fn slack(cluster: &str, about: &About, owed: &Notification, command: Option<String>) -> Value {
+fn slack(cluster: &str, about: &RunIdentity, owed: &Notification, command: Option<String>) -> Value {
     let what = match owed.event {
-        Occasion::ApprovalRequested => "needs an approval".into(),
-        Occasion::Escalated => format!("is escalated ({})", owed.reason),
-        Occasion::Cancelled => "was cancelled".into(),
+        NotificationEvent::ApprovalRequested => "needs an approval".into(),
+        NotificationEvent::Escalated => format!("is escalated ({})", owed.reason),
+        NotificationEvent::Cancelled => "was cancelled".into(),
         finished => format!("has {finished}"),
     };
     let cluster = if cluster.is_empty() { String::new() } else { format!(" on {cluster}") };

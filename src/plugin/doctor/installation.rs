@@ -12,7 +12,7 @@ use kube::{
 };
 use serde_json::json;
 
-use super::{Check, Level, check, unchecked};
+use super::finding::{Check, Level, check, unchecked};
 use crate::{
     k8s::{ApiError, call},
     lease::{LEADER_LEASE, heartbeat_of, holder_of},

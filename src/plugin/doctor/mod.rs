@@ -1,21 +1,24 @@
 //! `doctor`. What the person may not look at is reported as unknown, and is no fault.
 
+mod finding;
 mod installation;
 mod stores;
 
 use std::process::ExitCode;
 
 use clap::Args;
-use serde::Serialize;
 use serde_json::json;
 
-use self::installation::{operators, policy, resources, rights, unseen_runs, version};
+use self::{
+    finding::{Check, Level, unchecked},
+    installation::{operators, policy, resources, rights, unseen_runs, version},
+};
 use super::{
-    Exit, Outcome,
     cluster::Cluster,
+    exit::{Exit, Outcome},
     output::{self, Colour, Data, paint},
 };
-use crate::{k8s::ApiError, text};
+use crate::util::text;
 
 #[derive(Args)]
 pub struct Doctor {
@@ -24,33 +27,6 @@ pub struct Doctor {
     store: Option<String>,
     #[arg(short, long)]
     output: Option<Data>,
-}
-
-#[derive(Clone, Copy, PartialEq, Serialize, strum::Display)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-enum Level {
-    Ok,
-    Unknown,
-    Warning,
-    Problem,
-}
-
-#[derive(Serialize)]
-struct Check {
-    subject: String,
-    result: Level,
-    message: String,
-    #[serde(skip_serializing_if = "String::is_empty")]
-    fix: String,
-}
-
-fn check(subject: &str, result: Level, message: impl ToString, fix: &str) -> Check {
-    Check { subject: subject.into(), result, message: message.to_string(), fix: fix.into() }
-}
-
-fn unchecked(subject: &str, error: ApiError) -> Check {
-    check(subject, if error.code() == Some(403) { Level::Unknown } else { Level::Problem }, error, "")
 }
 
 impl Doctor {

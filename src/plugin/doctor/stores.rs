@@ -4,16 +4,16 @@ use std::time::Duration;
 
 use kube::{ResourceExt, api::ListParams};
 
-use super::{Check, Level, check, unchecked};
+use super::finding::{Check, Level, check, unchecked};
 use crate::{
-    ambient::{Ambient, System},
-    api::CheckpointStore,
+    api::{CheckpointStore, Reason},
     journal::probe_folder,
     plugin::{
         cluster::{Cluster, list_all},
         reader::Bucket,
     },
     store::{self, ErrorKind},
+    util::ambient::{Ambient, System},
 };
 
 const PROBE_DEADLINE: Duration = Duration::from_secs(30);
@@ -40,18 +40,22 @@ fn readiness(store: &CheckpointStore) -> Check {
     let Err(notice) = store.readiness() else {
         return check(&subject, Level::Ok, "the operator's probe has passed", "");
     };
-    let fix = match notice.0 {
-        "Starting" => "if it stays so, see that an operator serves this namespace",
-        "SecretNotFound" | "SecretInvalid" => "create or correct that Secret, in the store's namespace",
-        "CaBundleNotFound" => "create that ConfigMap, or correct spec.s3.caBundleRef",
-        "IdentityNotAllowed" => {
+    let fix = match Reason::parse(notice.0) {
+        Some(Reason::Starting) => "if it stays so, see that an operator serves this namespace",
+        Some(Reason::SecretNotFound | Reason::SecretInvalid) => {
+            "create or correct that Secret, in the store's namespace"
+        }
+        Some(Reason::CaBundleNotFound) => "create that ConfigMap, or correct spec.s3.caBundleRef",
+        Some(Reason::IdentityNotAllowed) => {
             "set spec.s3.credentialsSecretRef, or add the store to the chart value workloadIdentity.allow"
         }
-        "BucketNotFound" => "create the bucket, or set spec.s3.createBucket",
-        "AccessDenied" => {
+        Some(Reason::BucketNotFound) => "create the bucket, or set spec.s3.createBucket",
+        Some(Reason::AccessDenied) => {
             "correct the keys, or allow s3:GetObject, PutObject, DeleteObject and ListBucket under the prefix"
         }
-        "ConditionalWritesBroken" => "use a server that honours If-None-Match: *, or upgrade this one",
+        Some(Reason::ConditionalWritesBroken) => {
+            "use a server that honours If-None-Match: *, or upgrade this one"
+        }
         _ => {
             "see that the operator can reach spec.s3.endpoint, and that the region and the CA bundle are right"
         }

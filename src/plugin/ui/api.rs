@@ -13,13 +13,13 @@ use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Server;
+use super::server::Server;
 use crate::{
     api::{AgentRun, AgentRunDecisionSpec, AgentRunDecisionStatus, DecisionAction, LocalRef},
     k8s::ApiError,
     plugin::{
         cluster::{run_name, status_of},
-        deciding,
+        decision,
         reader::{Reader, Sensitive},
         timeline::Entry,
     },
@@ -58,12 +58,8 @@ fn bad(why: impl ToString) -> Problem {
     Problem(StatusCode::BAD_REQUEST, why.to_string())
 }
 
-/// The journal that was read last, since one page asks several things of it.
-#[derive(Default)]
-pub struct Readers(tokio::sync::Mutex<Option<(Option<String>, Arc<Reader>)>>);
-
 /// A call about one run.
-struct About {
+struct RunPath {
     server: Arc<Server>,
     run: AgentRun,
     checkpoints: (u64, u64),
@@ -87,7 +83,7 @@ struct Options {
     after: Option<u64>,
 }
 
-impl FromRequestParts<Arc<Server>> for About {
+impl FromRequestParts<Arc<Server>> for RunPath {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, server: &Arc<Server>) -> Result<Self, Problem> {
@@ -106,7 +102,7 @@ impl FromRequestParts<Arc<Server>> for About {
     }
 }
 
-impl About {
+impl RunPath {
     /// As new as the run's status, at least.
     async fn reader(&self) -> Result<Arc<Reader>, Problem> {
         let mut last = self.server.readers.0.lock().await;
@@ -127,7 +123,7 @@ impl About {
 
 pub(super) fn router() -> Router<Arc<Server>> {
     let run = Router::new()
-        .route("/", get(async |about: About| Json(about.run)))
+        .route("/", get(async |about: RunPath| Json(about.run)))
         .route("/history", get(history))
         .route("/state/{n}", get(state))
         .route("/diff/{n}/{m}", get(diff))
@@ -155,7 +151,7 @@ struct Timeline {
     entries: Vec<Entry>,
 }
 
-async fn history(about: About) -> Reply<Timeline> {
+async fn history(about: RunPath) -> Reply<Timeline> {
     let reader = about.reader().await?;
     Ok(Json(Timeline { sensitive: reader.is_sensitive(), entries: reader.timeline(about.reveal)? }))
 }
@@ -166,22 +162,22 @@ fn shortened(text: String) -> Reply {
     ))
 }
 
-async fn state(about: About) -> Reply {
+async fn state(about: RunPath) -> Reply {
     shortened(about.reader().await?.state(about.checkpoints.0, about.reveal).await?)
 }
 
-async fn diff(about: About) -> Reply {
+async fn diff(about: RunPath) -> Reply {
     shortened(about.reader().await?.diff(about.checkpoints.0, about.checkpoints.1, about.reveal).await?)
 }
 
-async fn requests(about: About) -> Reply {
+async fn requests(about: RunPath) -> Reply {
     let reader = about.reader().await?;
     let asked = status_of(&about.run).pending.iter().map(|request| reader.asked(request, about.reveal));
     Ok(Json(json!({"requests": asked.collect::<Result<Vec<_>, _>>()?})))
 }
 
 /// Read afresh: a running agent's effects may be ahead of its status.
-async fn rewind(about: About) -> Reply {
+async fn rewind(about: RunPath) -> Reply {
     let reader = Reader::open(&about.server.cluster, &about.run).await?;
     Ok(Json(json!({"effects": reader.effects_since(about.checkpoints.0).map_err(bad)?})))
 }
@@ -199,15 +195,15 @@ struct Decided {
 }
 
 async fn decide(
-    About { server, run, .. }: About,
+    RunPath { server, run, .. }: RunPath,
     body: Result<Json<Decided>, JsonRejection>,
 ) -> Reply<AgentRunDecisionStatus> {
     let Json(Decided { action, request, value, comment, checkpoint, key }) = body.map_err(bad)?;
     let (run_ref, by, value) =
         (LocalRef { name: run.name_any() }, server.user.clone(), value.map(Into::into));
     let spec = AgentRunDecisionSpec { run_ref, action, request, by, comment, value, checkpoint, key };
-    let sent = deciding::send(&server.cluster, &run, spec, false).await?;
-    Ok(Json(deciding::status(&deciding::outcome(&server.cluster, sent, DECISION_WAIT).await?)))
+    let sent = decision::send(&server.cluster, &run, spec, false).await?;
+    Ok(Json(decision::status(&decision::outcome(&server.cluster, sent, DECISION_WAIT).await?)))
 }
 
 #[derive(Deserialize)]
@@ -216,7 +212,7 @@ struct Suspension {
     suspend: bool,
 }
 
-async fn suspend(about: About, body: Result<Json<Suspension>, JsonRejection>) -> Reply {
-    deciding::suspend(&about.server.cluster, &about.run, body.map_err(bad)?.suspend).await?;
+async fn suspend(about: RunPath, body: Result<Json<Suspension>, JsonRejection>) -> Reply {
+    decision::suspend(&about.server.cluster, &about.run, body.map_err(bad)?.suspend).await?;
     Ok(Json(json!({})))
 }

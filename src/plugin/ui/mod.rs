@@ -5,6 +5,7 @@
 
 mod api;
 mod runs;
+mod server;
 
 use std::{
     net::Ipv4Addr,
@@ -25,13 +26,13 @@ use clap::Args;
 use rust_embed::Embed;
 use tokio::net::TcpListener;
 
-use self::{api::Problem, runs::Runs};
+use self::{api::Problem, runs::Runs, server::Server};
 use super::{
-    Outcome,
     cluster::{Cluster, Selection},
+    exit::Outcome,
     output,
 };
-use crate::{
+use crate::util::{
     ambient::{Ambient, System},
     process,
 };
@@ -58,15 +59,6 @@ pub struct Ui {
     /// Only print the address
     #[arg(long)]
     no_open: bool,
-}
-
-struct Server {
-    cluster: Cluster,
-    all_namespaces: bool,
-    user: String,
-    token: String,
-    runs: Runs,
-    readers: api::Readers,
 }
 
 impl Ui {

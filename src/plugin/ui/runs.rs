@@ -37,7 +37,7 @@ fn row(run: &AgentRun) -> Value {
     let status = status_of(run);
     let ending = status.attempts.iter().rfind(|attempt| attempt.reason.is_some());
     json!({
-        "namespace": run.home(), "name": run.name_any(), "uid": run.uid(), "labels": run.labels(),
+        "namespace": run.namespace_name(), "name": run.name_any(), "uid": run.uid(), "labels": run.labels(),
         "created": run.creation_timestamp(), "since": status.since(), "suspend": run.spec.suspend,
         "phase": status.phase, "reason": status.reason, "message": status.message, "step": status.step,
         "attempt": status.attempt, "usage": status.spent.as_ref().map(|spent| &spent.usage),

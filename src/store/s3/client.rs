@@ -21,7 +21,7 @@ use rustls_pki_types::{CertificateDer, pem::PemObject};
 use crate::{
     api::S3Spec,
     store::{ErrorKind, Result, StoreError},
-    text,
+    util::text,
 };
 
 /// How long keys that were read from files are used before the files are read again.
@@ -82,7 +82,7 @@ impl ProvideCredentials for FolderKeys {
 
 /// The SDK panics on a bad certificate at its first request, so each is tried here.
 fn trust_store(bundle: Vec<u8>) -> Result<TrustStore> {
-    let bundle = text::as_utf8(&bundle).unwrap_or_default().into_owned();
+    let bundle = text::decode(&bundle).unwrap_or_default().into_owned().into_bytes();
     let mut roots = rustls::RootCertStore::empty();
     let sound =
         CertificateDer::pem_slice_iter(&bundle).all(|der| der.is_ok_and(|der| roots.add(der).is_ok()));

@@ -1,9 +1,9 @@
 //! A commit happens once, whatever becomes of its request.
 
 use agentrun::{
-    ambient::{Ambient, System},
     journal::{Commit, Head, SlotNumber},
     store::{Creation, Store},
+    util::ambient::{Ambient, System},
 };
 use bytes::Bytes;
 use futures::future::{join_all, maybe_done};

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use agentrun::store::Patient;
+use agentrun::store::RetryingStore;
 use serde_json::json;
 
 use crate::support::{
@@ -38,7 +38,7 @@ async fn packs_that_cannot_be_written_or_deleted_pause_no_clock() {
 async fn blobs_that_cannot_be_pruned_pause_no_clock_and_go_once_they_can() {
     let run = Run::new().await;
     let spy = run.spy();
-    let store = Arc::new(Patient::new(spy.clone()));
+    let store = Arc::new(RetryingStore::new(spy.clone()));
     let pruning = merged(json!(assignment(OWNER, 1, run.known, None)), json!({"keepCheckpoints": 1}));
     let agent = Agent::of(session(journal(store.clone()), from_json(pruning), "pod").await.unwrap()).await;
     spy.deny(Some(Verb::Delete));

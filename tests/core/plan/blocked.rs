@@ -1,8 +1,8 @@
 //! Runs that cannot use their store: which time limits hold, and which an outage pauses.
 
 use agentrun::{
-    api::{Phase, status_time},
-    handoff::{Notice, Report},
+    api::{Notice, Phase, Reason, status_time},
+    handoff::Report,
     journal::{Attempt, EndReason},
 };
 use serde_json::{Value, json};
@@ -11,7 +11,7 @@ use super::world::{MINUTE, SECOND, World};
 use crate::support::{assert_mentions, scene::merged};
 
 fn refused() -> Option<Notice> {
-    Some(Notice::new("StoreUnavailable", "connection refused"))
+    Some(Reason::StoreUnavailable.notice("connection refused"))
 }
 
 fn queued(spec: Value) -> Value {
@@ -153,7 +153,7 @@ async fn the_deadline_holds_for_a_pod_that_does_not_start_and_can_be_raised() {
     let mut world = with_deadline(World::new(queued(json!({}))));
     world.starts_pods = false;
     world.pass().await;
-    world.pod().view.obstacle = Some(Notice::new("Unschedulable", "no node has a GPU"));
+    world.pod().view.obstacle = Some(Reason::Unschedulable.notice("no node has a GPU"));
     world.wait(6 * MINUTE).await;
     assert_escalated(&world, "ResourceBudgetExhausted", "no node has a GPU");
 
@@ -177,7 +177,7 @@ async fn a_run_that_finished_in_time_succeeds_after_an_outage_that_outlasts_its_
 #[tokio::test]
 async fn a_journal_that_nobody_may_use_on_a_ready_store_escalates_in_the_status() {
     let mut world = World::running(queued(json!({"startTimeout": "5m"}))).await;
-    let denied = Some(Notice::new("AccessDenied", "the credentials may not read"));
+    let denied = Some(Reason::AccessDenied.notice("the credentials may not read"));
     (world.journal_denial, world.pod_blockage) = (denied.clone(), denied);
     world.wait(4 * MINUTE).await;
     assert_eq!(world.shown(), "Running AccessDenied");

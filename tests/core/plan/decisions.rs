@@ -1,6 +1,6 @@
 //! Decisions that race with an agent, or with an outage.
 
-use agentrun::{api::Phase, handoff::Notice};
+use agentrun::api::{Phase, Reason};
 use serde_json::{Value, json};
 
 use super::world::{MINUTE, World};
@@ -50,7 +50,7 @@ async fn unconfirmed(spec: Value, decision: Value, until: impl Fn(&World) -> boo
 async fn a_cancel_that_has_acted_is_not_refused_while_the_store_is_down() {
     let cancelled = |world: &World| world.phase() == Some(Phase::Cancelled);
     let mut world = unconfirmed(json!({}), json!({"action": "Cancel"}), cancelled).await;
-    world.store_outage = Some(Notice::new("StoreUnavailable", "connection refused"));
+    world.store_outage = Some(Reason::StoreUnavailable.notice("connection refused"));
     world.decide(json!({"action": "Retry"}));
     world.wait(MINUTE).await;
     assert_eq!(world.verdicts(), ["", "RunFinished"]);
@@ -74,7 +74,7 @@ async fn a_decision_that_has_acted_is_confirmed_before_its_journal_is_deleted() 
 async fn a_cancel_that_has_moved_the_token_on_is_not_refused_for_that_while_the_store_is_down() {
     let mut world = unconfirmed(json!({}), json!({"action": "Cancel"}), |_| true).await;
     world.run.status.as_mut().unwrap().decision_token = Some("the next token".into());
-    world.store_outage = Some(Notice::new("StoreUnavailable", "connection refused"));
+    world.store_outage = Some(Reason::StoreUnavailable.notice("connection refused"));
     world.wait(MINUTE).await;
     world.store_outage = None;
     world.wait(MINUTE).await;

@@ -1,6 +1,9 @@
 //! A journal's work and result are never passed off as those of another input.
 
-use agentrun::{api::Phase, handoff::Notice, store::Store};
+use agentrun::{
+    api::{Phase, Reason},
+    store::Store,
+};
 use serde_json::{Value, json};
 
 use super::world::{MINUTE, World};
@@ -110,7 +113,7 @@ async fn an_edit_that_no_attempt_has_run_with_does_not_get_the_result() {
 #[tokio::test]
 async fn an_edit_of_a_finished_run_is_not_marked_as_seen_until_the_journal_can_be_read() {
     let mut world = finished(json!(1)).await;
-    world.store_outage = Some(Notice::new("StoreUnavailable", "connection refused"));
+    world.store_outage = Some(Reason::StoreUnavailable.notice("connection refused"));
     world.edit(json!({"startTimeout": "1m"}));
     assert!(world.pass().await.is_some());
     assert_eq!(world.status().observed_generation, 1);

@@ -1,12 +1,12 @@
-//! Observes the world and applies actions to it, as `src/operator` does with a cluster.
+//! Runs the reconcile loop on the world, which holds the views of pods and Leases and not the objects.
 
-use std::time::Duration;
+use std::{convert::Infallible, ops::ControlFlow, time::Duration};
 
 use agentrun::{
     api::{AgentRun, names::FINALIZER},
-    enact,
     journal::Head,
-    plan::{Action, JournalState, LeaseState, LeaseView, Observed, decide},
+    plan::{Action, JournalState, LeaseState, LeaseView, Observed},
+    reconcile::{Executor, Outcome, journal_actions, run_until_rest},
 };
 use jiff::Timestamp;
 
@@ -14,7 +14,6 @@ use super::world::{SECOND, World};
 use crate::support::run::{assignment, commit_step};
 
 pub const OUTPUT: &str = "Traceback: the last lines";
-const MOST_ACTIONS: usize = 32;
 
 #[derive(Default)]
 pub struct Operator {
@@ -37,35 +36,63 @@ fn head_in(seen: &Observed) -> Head {
     head.clone()
 }
 
+struct Pass<'a> {
+    world: &'a mut World,
+    seen: Observed,
+}
+
+impl Executor for Pass<'_> {
+    type Error = Infallible;
+
+    fn state(&self) -> (&AgentRun, &Observed, Timestamp) {
+        (&self.world.run, &self.seen, self.world.now())
+    }
+
+    async fn apply(&mut self, action: Action) -> Result<ControlFlow<()>, Infallible> {
+        let Self { world, seen } = self;
+        let made =
+            Decision { run: world.run.clone(), seen: seen.clone(), now: world.now(), action: action.clone() };
+        world.operator.decisions.push(made);
+        world.apply(action, seen).await;
+        world.look_at_cluster(seen);
+        Ok(if world.dies_now() || world.run_is_gone {
+            ControlFlow::Break(())
+        } else {
+            ControlFlow::Continue(())
+        })
+    }
+}
+
 impl World {
     /// Decides and acts until told to rest, and returns how soon it asks to be woken.
     pub async fn pass(&mut self) -> Option<Duration> {
         let cached = self.operator.cached_head.clone().map_or(JournalState::Unread, JournalState::Read);
         let store = self.store_outage.clone().map_or(Ok(()), Err);
         let mut seen = Observed::new(false, store, cached, LeaseState::Free);
-        for _ in 0..MOST_ACTIONS {
-            if self.run_is_gone {
-                return None;
-            }
-            self.look_at_cluster(&mut seen);
-            let (run, now) = (self.run.clone(), self.now());
-            let action = decide(&run, &seen, now);
-            self.operator.decisions.push(Decision { run, seen: seen.clone(), now, action: action.clone() });
-            self.apply(action.clone(), &mut seen).await;
-            if self.dies_now() {
-                return None;
-            }
-            if let Action::Rest(_, wake) = action {
+        if self.run_is_gone {
+            return None;
+        }
+        self.look_at_cluster(&mut seen);
+        let mut pass = Pass { world: self, seen };
+        let (Ok(outcome), Pass { seen, .. }) = (run_until_rest(&mut pass).await, pass);
+        match outcome {
+            Outcome::Gone => None,
+            Outcome::Rest(wake) => {
                 self.operator.cached_head = match seen.journal {
                     JournalState::Read(head) => Some(head),
                     _ => None,
                 }
                 .filter(|head| seen.pods.iter().any(|pod| pod.attempt == head.ledger.attempt));
-                return wake;
+                wake
+            }
+            Outcome::Unfinished => {
+                let last = &self.operator.decisions[self.operator.decisions.len() - 4..];
+                panic!(
+                    "the pass does not end: {:#?}",
+                    last.iter().map(|made| &made.action).collect::<Vec<_>>()
+                );
             }
         }
-        let last = &self.operator.decisions[self.operator.decisions.len() - 4..];
-        panic!("the pass does not end: {:#?}", last.iter().map(|made| &made.action).collect::<Vec<_>>());
     }
 
     fn dies_now(&mut self) -> bool {
@@ -100,11 +127,13 @@ impl World {
         match action {
             Action::Observe => {
                 seen.live = true;
-                seen.journal = match self.store_outage.as_ref().or(self.journal_denial.as_ref()) {
-                    Some(notice) => JournalState::Unavailable(notice.clone()),
-                    None => JournalState::from(self.journal().head(seen.known(&self.run)).await),
-                };
-                enact::compare_input(&self.run, &self.journal(), seen).await;
+                match self.store_outage.as_ref().or(self.journal_denial.as_ref()) {
+                    Some(notice) => {
+                        (seen.journal, seen.input_differs) =
+                            (JournalState::Unavailable(notice.clone()), false)
+                    }
+                    None => journal_actions::read(&self.run, &self.journal(), seen).await,
+                }
             }
             Action::Save(status) | Action::Rest(status, _) => self.run.status = Some(*status),
             Action::AddFinalizer => self.run.metadata.finalizers = Some(vec![FINALIZER.into()]),
@@ -125,7 +154,7 @@ impl World {
                     self.agent_is_busy =
                         !is_marked && commit_step(&self.agent().session, &key, "1").await.is_ok();
                 }
-                enact::on_journal(action, &self.run, &self.journal(), seen).await;
+                journal_actions::on_journal(action, &self.run, &self.journal(), seen).await;
             }
             Action::ReadOutput { .. } => seen.output = Some(OUTPUT.into()),
             Action::CreatePod if self.pod_refusal.is_some() => seen.refusal = self.pod_refusal.clone(),

@@ -1,6 +1,9 @@
 //! Runs whose journal is another's, damaged or out of reach.
 
-use agentrun::{api::Phase, handoff::Notice, store::Store};
+use agentrun::{
+    api::{Phase, Reason},
+    store::Store,
+};
 use serde_json::json;
 
 use super::world::{MINUTE, World};
@@ -76,7 +79,7 @@ async fn a_lost_journal_escalates_and_is_never_begun_again() {
 #[tokio::test]
 async fn an_outage_of_the_store_stops_no_agent() {
     let mut world = World::running(json!({})).await;
-    world.store_outage = Some(Notice::new("StoreUnavailable", "connection refused"));
+    world.store_outage = Some(Reason::StoreUnavailable.notice("connection refused"));
     world.operator.dies_after = Some(1);
     world.wait(60 * MINUTE).await;
     assert_eq!(world.shown(), "Running StoreUnavailable");
@@ -88,7 +91,7 @@ async fn an_outage_of_the_store_stops_no_agent() {
 #[tokio::test]
 async fn a_store_that_is_down_holds_up_a_deletion_only_for_a_while() {
     let mut world = World::running(json!({"retention": {"onDelete": "Delete"}})).await;
-    world.store_outage = Some(Notice::new("StoreUnavailable", "connection refused"));
+    world.store_outage = Some(Reason::StoreUnavailable.notice("connection refused"));
     world.delete_run();
     world.operator.dies_after = Some(1);
     world.wait(MINUTE / 2).await;

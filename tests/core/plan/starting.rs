@@ -1,7 +1,8 @@
 //! Attempts whose agent has not started yet.
 
 use agentrun::{
-    handoff::{Notice, Report},
+    api::{Notice, Reason},
+    handoff::Report,
     journal::{Attempt, EndReason},
     plan::Action,
 };
@@ -11,7 +12,7 @@ use super::world::{MINUTE, SECOND, World};
 use crate::support::assert_mentions;
 
 fn outage() -> Notice {
-    Notice::new("StoreUnavailable", "connection refused")
+    Reason::StoreUnavailable.notice("connection refused")
 }
 
 /// The first pod exists, and its image is being pulled.
@@ -19,7 +20,8 @@ async fn pulling() -> World {
     let mut world = World::new(json!({"startTimeout": "10m"}));
     world.starts_pods = false;
     world.pass().await;
-    world.pod().view.obstacle = Some(Notice::new("Pulling", "the image is large"));
+    world.pod().view.obstacle =
+        Some(Notice { reason: "Pulling".into(), message: "the image is large".into() });
     world
 }
 
@@ -119,7 +121,7 @@ async fn no_run_starts_on_a_store_that_is_not_ready() {
 #[tokio::test]
 async fn a_refused_pod_is_explained_and_tried_again() {
     let mut world = World::new(json!({}));
-    world.pod_refusal = Some(Notice::new("QuotaExceeded", "exceeded quota: pods"));
+    world.pod_refusal = Some(Reason::QuotaExceeded.notice("exceeded quota: pods"));
     assert!(world.pass().await.is_some());
     assert_eq!(world.shown(), "Pending QuotaExceeded");
     world.pod_refusal = None;

@@ -3,12 +3,12 @@
 use std::{sync::Arc, time::Duration};
 
 use agentrun::{
-    ambient::{Ambient, Id, System},
-    api::{AgentRun, AgentRunDecision, AgentRunStatus, Phase},
-    handoff::{Assignment, Notice, Report},
+    api::{AgentRun, AgentRunDecision, AgentRunStatus, Notice, Phase},
+    handoff::{Assignment, Report},
     journal::{Cause, EndReason, Halt, Head, Journal},
-    plan::{AgentState, LeaseView, Place, PodView},
+    plan::{AgentState, LeaseView, PodView, QueuePosition},
     store::MemoryStore,
+    util::ambient::{Ambient, Id, System},
 };
 use jiff::Timestamp;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -66,7 +66,7 @@ pub struct World {
     /// The agent gets in before each of the operator's writes, until a takeover is marked.
     pub agent_is_busy: bool,
     /// Under the run's concurrency key, if it has one.
-    pub place: Place,
+    pub place: QueuePosition,
     /// The attempt of every pod that was ever created.
     pub created: Vec<u32>,
     pub operator: Operator,
@@ -109,7 +109,7 @@ impl World {
             starts_pods: true,
             decisions: Vec::new(),
             agent_is_busy: false,
-            place: Place { free: true, ..Place::default() },
+            place: QueuePosition { free: true, ..QueuePosition::default() },
             created: Vec::new(),
             operator: Operator::default(),
             agents: Vec::new(),
@@ -221,7 +221,7 @@ impl World {
             uid: name.clone(),
             name,
             attempt,
-            recipe: Some(self.run.recipe()),
+            recipe: Some(self.run.pod_spec_hash()),
             lease_duration: self.run.spec.lease_duration.get(),
             node: Some("node-a".into()),
             active: true,

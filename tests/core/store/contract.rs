@@ -1,8 +1,8 @@
 //! What every store must do. Each case works in a folder of its own.
 
 use agentrun::{
-    ambient::{Ambient, System},
     store::{Creation, DirectoryStore, MemoryStore, Store, probe},
+    util::ambient::{Ambient, System},
 };
 use bytes::Bytes;
 use futures::{StreamExt, future::join_all, stream};

@@ -3,8 +3,8 @@
 use std::{collections::HashSet, sync::Arc};
 
 use agentrun::{
-    ambient::Id,
     store::{Creation, ErrorKind, MemoryStore, Result, Store, StoreError, probe},
+    util::ambient::Id,
 };
 use async_trait::async_trait;
 use bytes::Bytes;

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use agentrun::{
-    ambient::Id,
     store::{ErrorKind, Keys, S3Access, S3Store, Store, probe},
+    util::ambient::Id,
 };
 use serde_json::json;
 use tokio::sync::OnceCell;

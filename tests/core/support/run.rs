@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use agentrun::{
-    ambient::{Ambient, Id, System},
     handoff::Assignment,
     journal::{Commit, Halt, Head, Journal, Known, Record, SlotNumber, ValueId},
     runtime::Session,
-    store::{MemoryStore, Patient, Store},
+    store::{MemoryStore, RetryingStore, Store},
+    util::ambient::{Ambient, Id, System},
 };
 use bytes::Bytes;
 use serde::de::DeserializeOwned;
@@ -146,7 +146,7 @@ impl<S: Store + 'static> Run<S> {
     /// A session that waits out the spy's faults, as the sidecar's does.
     pub async fn open_spied(&self, attempt: u32) -> (Session, Arc<Spy>) {
         let spy = self.spy();
-        let patient = Arc::new(Patient::new(spy.clone()));
+        let patient = Arc::new(RetryingStore::new(spy.clone()));
         (self.open_as(patient, attempt, &format!("pod-{attempt}")).await.unwrap(), spy)
     }
 

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use agentrun::{
-    ambient::{Ambient, Id, System},
     journal::{Halt, Head, Journal, Keyring, Known, Record, Request, SlotNumber},
     runtime::Session,
     store::{MemoryStore, Store},
+    util::ambient::{Ambient, Id, System},
 };
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;

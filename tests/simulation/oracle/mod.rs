@@ -11,10 +11,10 @@ use std::{
 };
 
 use agentrun::{
-    ambient::{Id, System},
     api::DecisionAction,
     journal::{EffectKind, Journal, SlotNumber, Written},
     store::MemoryStore,
+    util::ambient::{Id, System},
 };
 use tokio::time::Instant;
 

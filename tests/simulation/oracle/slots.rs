@@ -1,9 +1,9 @@
 //! What may be in the next slot, given all those before it.
 
 use agentrun::{
-    ambient::Id,
     api::DecisionAction,
     journal::{Charge, Decision, EffectKind, EndReason, Ending, FailureClass, Record, RequestKind, Verdict},
+    util::ambient::Id,
 };
 use bytes::Bytes;
 

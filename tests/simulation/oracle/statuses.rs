@@ -3,9 +3,9 @@
 use std::{sync::Arc, time::Duration};
 
 use agentrun::{
-    ambient::Id,
     api::{AgentRun, AgentRunDecision, AgentRunStatus, DecisionAction, DecisionPhase, OnDelete, Phase},
     journal::Known,
+    util::ambient::Id,
 };
 use tokio::time::Instant;
 

@@ -1,0 +1,348 @@
+//! Every reason that a status, a condition, an Event or a metric can have.
+//!
+//! A resource holds its reason as text, since a later release may write one that this one does not know.
+//! `tests/core/reasons.rs` checks the manual, the web view, the chart and the Python client against this list.
+
+use serde::{Deserialize, Serialize};
+
+/// Why something is as it is, in one word.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    strum::Display,
+    strum::EnumString,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+)]
+#[non_exhaustive]
+pub enum Reason {
+    // Ordinary.
+    /// The pod is being created or started, or the store is being probed.
+    Starting,
+    /// The agent is at work.
+    AgentRunning,
+    /// The run waits for a place under its concurrency key.
+    Queued,
+    /// The run waits before its next attempt.
+    Backoff,
+    /// The agent is in its grace period, because its pod is being deleted.
+    Terminating,
+    /// The agent is in its grace period, because of `spec.suspend`.
+    Suspending,
+    /// `spec.suspend` is true.
+    Suspended,
+    /// The agent has asked for an approval.
+    AwaitingApproval,
+    /// The agent waits for a signal.
+    AwaitingSignal,
+    /// The agent sleeps, with no pod.
+    Sleeping,
+    /// The agent has finished its work.
+    Completed,
+    /// A person has cancelled the run.
+    Cancelled,
+
+    // Failures.
+    /// The agent reported a failure of the class `final`.
+    AgentFailed,
+    /// The agent's exit code matched a rule with the action `Fail`.
+    FailureRule,
+
+    // Obstacles.
+    /// The CheckpointStore does not exist.
+    StoreNotFound,
+    /// A Secret that the store names does not exist.
+    SecretNotFound,
+    /// A Secret that the store names lacks a usable entry.
+    SecretInvalid,
+    /// The store's CA bundle does not exist.
+    CaBundleNotFound,
+    /// The store has no credentials, and may not use the operator's identity.
+    IdentityNotAllowed,
+    /// The bucket does not exist.
+    BucketNotFound,
+    /// The bucket refuses the credentials.
+    AccessDenied,
+    /// The bucket does not answer.
+    StoreUnavailable,
+    /// The bucket does not honour `If-None-Match: *`.
+    ConditionalWritesBroken,
+    /// A request to the API server has failed.
+    ApiUnavailable,
+    /// The API server forbids reading the store's Secret or ConfigMap.
+    Forbidden,
+    /// Another AgentRun has the same `runId`.
+    RunIdInUse,
+    /// The PodTemplate does not exist.
+    TemplateNotFound,
+    /// The runtime cannot reach the API server.
+    ApiUnreachable,
+    /// Someone else's Lease has the name of the run's.
+    LeaseConflict,
+    /// Someone else's object has a name that the run needs.
+    NameTaken,
+    /// A ResourceQuota has no room for the pod.
+    QuotaExceeded,
+    /// Admission has refused the pod.
+    PodRefused,
+    /// The object cannot be read, or no pod can be made from it.
+    InvalidSpec,
+    /// No node can take the pod.
+    Unschedulable,
+    /// An image cannot be pulled.
+    ImagePullFailed,
+    /// A container cannot be started as it is configured.
+    ContainerConfigError,
+    /// One of the operator's own containers keeps crashing.
+    RuntimeCrashing,
+
+    // Escalations.
+    /// `budget.failures` is spent.
+    FailureBudgetExhausted,
+    /// `budget.disruptions` is spent.
+    DisruptionBudgetExhausted,
+    /// `budget.deferrals` is spent.
+    DeferralBudgetExhausted,
+    /// A budget of time or usage is spent.
+    ResourceBudgetExhausted,
+    /// The agent has failed in a way that a retry would not cure.
+    PermanentFailure,
+    /// The agent lacks a permission.
+    PermissionMissing,
+    /// No agent started within `startTimeout`.
+    StartFailed,
+    /// The agent finished without a required output.
+    OutputsMissing,
+    /// An approval or a signal did not come in time.
+    ApprovalTimedOut,
+    /// An effect may or may not have happened.
+    EffectOutcomeUnknown,
+    /// The resumed agent does not do what the journal recorded.
+    ReplayDiverged,
+    /// The journal, or its end, is gone.
+    CheckpointMissing,
+    /// An object of the journal is damaged.
+    CheckpointCorrupt,
+    /// The journal needs another release, key or state version.
+    CheckpointIncompatible,
+    /// The journal holds the work of another input.
+    InputConflict,
+    /// Another AgentRun has adopted the journal.
+    Superseded,
+
+    // Decisions.
+    /// The operator has not taken it up yet.
+    AwaitingRun,
+    /// It is in the journal.
+    Applied,
+    /// The run takes no more decisions.
+    RunFinished,
+    /// Its request is not pending.
+    UnknownRequest,
+    /// Its action does not answer that request.
+    WrongAction,
+    /// A signal with that key has been sent before.
+    AlreadySignalled,
+    /// The checkpoint cannot be rewound to.
+    NoSuchCheckpoint,
+    /// The run needs no Retry.
+    NotEscalated,
+    /// Its value is over the limit.
+    TooLarge,
+    /// There is no journal to record it in.
+    JournalUnreadable,
+
+    // Events.
+    /// The store has passed its probe.
+    Probed,
+    /// A decision was applied.
+    DecisionApplied,
+    /// A decision was refused.
+    DecisionRefused,
+    /// A deleted run's journal could not be removed.
+    JournalLeftBehind,
+    /// A counter has a budget, and the agent does not report it.
+    UsageUnreported,
+    /// A volume is mounted inside or above the workspace.
+    WorkspaceOverlap,
+    /// An endpoint has not taken a notification.
+    NotificationFailed,
+    /// A notification has been given up on.
+    NotificationDropped,
+
+    // How an attempt ended, where no reason above says it.
+    /// The agent exited with an error.
+    Error,
+    /// The agent ran out of memory.
+    OOMKilled,
+    /// The agent reported a failure of the class `transient`.
+    Transient,
+    /// The agent reported a failure of the class `rateLimited`.
+    RateLimited,
+    /// The agent reported a failure of the class `unavailable`.
+    Unavailable,
+    /// The agent reported a failure of the class `contextOverflow`.
+    ContextOverflow,
+    /// The agent reported a failure of the class `permission`.
+    Permission,
+    /// The agent reported a failure of the class `permanent`.
+    Permanent,
+    /// The agent reported a failure of the class `final`.
+    Final,
+    /// The Lease went unrenewed, or the node restarted.
+    NodeLost,
+    /// The pod was deleted.
+    PodDeleted,
+    /// The pod was evicted or preempted.
+    Evicted,
+    /// The runtime crashed, or had the agent stopped.
+    RuntimeStopped,
+    /// No kubelet took the pod.
+    NotPickedUp,
+    /// The pod was replaced before its agent started.
+    Replaced,
+    /// The runtime found damage in the journal.
+    JournalDamaged,
+    /// The AgentRun was deleted.
+    RunDeleted,
+    /// Another AgentRun took over the journal.
+    Adopted,
+    /// The agent was told to stop, for a wait or a budget.
+    Stopped,
+    /// The agent made no call for `progressTimeout`.
+    Hung,
+    /// A person rewound the run.
+    Rewound,
+
+    // Never stored in a cluster.
+    /// Shown for a run that has no status yet.
+    New,
+    /// In local mode, no `agentrun local` is driving the run.
+    NotRunning,
+}
+
+impl Reason {
+    /// The reasons of a run at which nobody needs to look. Their Events are Normal, and all others Warnings.
+    pub const ORDINARY: [Self; 12] = [
+        Self::Starting,
+        Self::AgentRunning,
+        Self::Queued,
+        Self::Backoff,
+        Self::Terminating,
+        Self::Suspending,
+        Self::Suspended,
+        Self::AwaitingApproval,
+        Self::AwaitingSignal,
+        Self::Sleeping,
+        Self::Completed,
+        Self::Cancelled,
+    ];
+
+    /// Why a run is `Failed`.
+    pub const FAILURES: [Self; 2] = [Self::AgentFailed, Self::FailureRule];
+
+    /// What keeps an attempt from starting or from going on. The run continues by itself once that is removed.
+    pub const OBSTACLES: [Self; 23] = [
+        Self::StoreNotFound,
+        Self::SecretNotFound,
+        Self::SecretInvalid,
+        Self::CaBundleNotFound,
+        Self::IdentityNotAllowed,
+        Self::BucketNotFound,
+        Self::AccessDenied,
+        Self::StoreUnavailable,
+        Self::ConditionalWritesBroken,
+        Self::ApiUnavailable,
+        Self::Forbidden,
+        Self::RunIdInUse,
+        Self::TemplateNotFound,
+        Self::ApiUnreachable,
+        Self::LeaseConflict,
+        Self::NameTaken,
+        Self::QuotaExceeded,
+        Self::PodRefused,
+        Self::InvalidSpec,
+        Self::Unschedulable,
+        Self::ImagePullFailed,
+        Self::ContainerConfigError,
+        Self::RuntimeCrashing,
+    ];
+
+    /// Why a run is `Escalated`, and needs a person.
+    pub const ESCALATIONS: [Self; 16] = [
+        Self::FailureBudgetExhausted,
+        Self::DisruptionBudgetExhausted,
+        Self::DeferralBudgetExhausted,
+        Self::ResourceBudgetExhausted,
+        Self::PermanentFailure,
+        Self::PermissionMissing,
+        Self::StartFailed,
+        Self::OutputsMissing,
+        Self::ApprovalTimedOut,
+        Self::EffectOutcomeUnknown,
+        Self::ReplayDiverged,
+        Self::CheckpointMissing,
+        Self::CheckpointCorrupt,
+        Self::CheckpointIncompatible,
+        Self::InputConflict,
+        Self::Superseded,
+    ];
+
+    /// The reasons in an AgentRunDecision's status.
+    pub const DECISIONS: [Self; 10] = [
+        Self::AwaitingRun,
+        Self::Applied,
+        Self::RunFinished,
+        Self::UnknownRequest,
+        Self::WrongAction,
+        Self::AlreadySignalled,
+        Self::NoSuchCheckpoint,
+        Self::NotEscalated,
+        Self::TooLarge,
+        Self::JournalUnreadable,
+    ];
+
+    /// The reasons of Events and conditions that are never a run's `status.reason`.
+    pub const EVENTS: [Self; 8] = [
+        Self::Probed,
+        Self::DecisionApplied,
+        Self::DecisionRefused,
+        Self::JournalLeftBehind,
+        Self::UsageUnreported,
+        Self::WorkspaceOverlap,
+        Self::NotificationFailed,
+        Self::NotificationDropped,
+    ];
+
+    /// `None` for a word that this release does not know.
+    pub fn parse(text: &str) -> Option<Self> {
+        text.parse().ok()
+    }
+
+    pub fn as_str(self) -> &'static str {
+        self.into()
+    }
+
+    /// This reason, with a sentence that names the cause.
+    pub fn notice(self, message: impl Into<String>) -> Notice {
+        Notice { reason: self.to_string(), message: message.into() }
+    }
+}
+
+/// Something that a person should see in a status: a reason, and a sentence that names the cause.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Notice {
+    /// A [`Reason`], of this release or of another.
+    pub reason: String,
+    pub message: String,
+}
+
+impl Notice {
+    pub fn known_reason(&self) -> Option<Reason> {
+        Reason::parse(&self.reason)
+    }
+}

@@ -1,0 +1,149 @@
+//! What the operator and the runtime tell each other. Pods outlive an upgrade of the operator, so
+//! a field added here needs a default.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    api::{AgentRun, Budget, S3Spec},
+    journal::{self, Attempt, Damage, Head, Journal, Known, Progress, SlotNumber},
+    util::{ambient::Id, latency::Latencies},
+};
+
+pub use crate::deprecated::handoff::*;
+
+/// The agent's protocol, on loopback, and the kubelet's probes, on the pod's address.
+pub const AGENT_PORT: u16 = 7420;
+pub const PROBE_PORT: u16 = 7421;
+/// On that port, the liveness probe that the operator gives the agent.
+pub const LIVENESS_PATH: &str = "/agent-may-run";
+/// On that port, with the journal's id after it: where the agent's preStop hook tells the runtime.
+pub const AGENT_STOPPED_PATH: &str = "/agent-stopped";
+/// What that hook adds to the agent's termination message.
+pub const STOPPED_MARK: &str = "agentrun: stopped by the kubelet";
+/// The variable that gives that hook the pod's address, if the template's own hook is an httpGet.
+pub const POD_IP_VARIABLE: &str = "AGENTRUN_POD_IP";
+
+/// The variable that tells an agent where its workspace is.
+pub const WORKSPACE_VARIABLE: &str = "AGENTRUN_WORKSPACE";
+
+/// Shared with the agent, which cannot write to it.
+pub const BIN_FOLDER: &str = "/agentrun/bin";
+/// These are mounted in the runtime alone.
+pub const SCRATCH_FOLDER: &str = "/agentrun/scratch";
+pub const TOKEN_FOLDER: &str = "/agentrun/token";
+pub const KEYS_FOLDER: &str = "/agentrun/keys";
+pub const CA_FOLDER: &str = "/agentrun/ca";
+pub const CA_FILE: &str = "ca.crt";
+pub const KEYRING_FOLDER: &str = "/agentrun/keyring";
+/// Shared by the runtime and the container that reads and writes the workspace.
+pub const LINK_FOLDER: &str = "/agentrun/link";
+pub const LINK_SOCKET: &str = "/agentrun/link/socket";
+
+/// The runtime exits with this code before it has its agent stopped for a reason that the operator
+/// may not know. That puts the fact in the pod's status ahead of the agent's exit, with no need to
+/// reach anyone.
+pub const HALTED_EXIT_CODE: u8 = 76;
+
+/// The annotation of the Lease that holds a [`Report`].
+pub const REPORT_ANNOTATION: &str = "agentrun.dev/report";
+
+/// What one attempt is to do.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Assignment {
+    pub run_id: String,
+    /// The UID of the AgentRun.
+    pub owner: String,
+    pub attempt: Attempt,
+    pub journal: Known,
+    /// That slot was the last, and no process of this attempt has opened the journal since.
+    #[serde(default)]
+    pub at_end: bool,
+    /// The blob that holds `spec.input`, which may be too large for a pod's environment.
+    pub input: Option<Id>,
+    pub budget: Budget,
+    /// When budget.deadline is reached.
+    #[serde(default)]
+    pub deadline: Option<jiff::Timestamp>,
+    #[serde(default)]
+    pub progress_timeout_ms: Option<u64>,
+    #[serde(default)]
+    pub state_version: String,
+    #[serde(default)]
+    pub keep_checkpoints: Option<u32>,
+    /// Whether each commit saves a workspace.
+    #[serde(default)]
+    pub workspace: bool,
+    /// Whether the run may go on after `complete`, for want of an output.
+    #[serde(default)]
+    pub requires_outputs: bool,
+}
+
+impl Assignment {
+    /// For the journal's current attempt. The run's input is stored for it to read.
+    pub async fn prepare(run: &AgentRun, journal: &Journal, head: &Head) -> journal::Result<Self> {
+        let input = journal.write_input(head, run).await?;
+        Ok(Self {
+            run_id: run.run_id().to_owned(),
+            owner: run.owner_id().to_owned(),
+            attempt: head.ledger.attempt,
+            journal: head.known(),
+            at_end: true,
+            input,
+            budget: run.spec.budget.clone(),
+            deadline: run.deadline(),
+            progress_timeout_ms: run
+                .spec
+                .progress_timeout
+                .as_ref()
+                .map(|limit| limit.get().as_millis() as u64),
+            state_version: run.spec.state_version.clone().unwrap_or_default(),
+            keep_checkpoints: run.spec.retention.keep_checkpoints,
+            workspace: run.spec.workspace.is_some(),
+            requires_outputs: run.spec.outputs.as_ref().is_some_and(|outputs| !outputs.required.is_empty()),
+        })
+    }
+}
+
+/// The runtime's settings in a pod.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SidecarConfig {
+    pub assignment: Assignment,
+    pub namespace: String,
+    pub lease: String,
+    pub lease_duration_ms: u64,
+    pub s3: S3Spec,
+    #[serde(default)]
+    pub encrypted: bool,
+}
+
+/// What the runtime says with each renewal.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Report {
+    pub attempt: Attempt,
+    /// The highest slot that it knows of.
+    pub slot: SlotNumber,
+    /// Absent until the journal is open.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub progress: Option<Progress>,
+    /// Why calls are waiting for the store.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub blocked: Option<crate::api::Notice>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub damage: Option<Damage>,
+    /// How long outages of the store have held the attempt up, in whole seconds.
+    pub paused_ms: u64,
+    /// The agent has made no call for spec.progressTimeout.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub hung: bool,
+    /// The agent has had its last word or been stopped, and has not exited.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub lingering: bool,
+    /// The kubelet has begun to stop the agent.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub agent_stopped: bool,
+    #[serde(skip_serializing_if = "Latencies::is_empty")]
+    pub commits: Latencies,
+}

@@ -1,0 +1,87 @@
+//! What a journal says, slot by slot, for a person to read.
+
+use jiff::Timestamp;
+
+use super::{History, Journal, Record, Result, SlotNumber, ValueId, slot::Slot};
+use crate::util::ambient::Id;
+
+/// The records of one slot.
+pub struct Written {
+    pub slot: SlotNumber,
+    pub at: Timestamp,
+    pub records: Vec<Record>,
+}
+
+/// The whole of what an agent asked, as JSON text.
+#[derive(Clone, Debug, Default)]
+pub struct Question {
+    pub subject: Option<String>,
+    pub details: Option<String>,
+    /// Whether it must stay out of sight until someone asks for it.
+    pub sensitive: bool,
+}
+
+impl From<Slot> for Written {
+    fn from(slot: Slot) -> Self {
+        Self { slot: slot.number(), at: slot.body.at, records: slot.body.records }
+    }
+}
+
+impl Journal {
+    /// What the object of one slot says, and the id of the journal that it belongs to.
+    pub fn recount(&self, number: SlotNumber, object: &[u8]) -> Result<(Id, Written)> {
+        let slot = Slot::decode(&self.keys.slot(number), number, object, self.keyring.as_deref())?;
+        Ok((slot.header.journal, slot.into()))
+    }
+}
+
+impl History {
+    pub(super) fn slot(&self, number: SlotNumber) -> Result<Slot> {
+        let range = self.spooled(number.0, number.0).unwrap_or_default();
+        let mut frame = vec![0; (range.end - range.start) as usize];
+        self.spool.read(range.start, &mut frame)?;
+        Ok(Slot::take_frame("in the scratch file", number, &mut frame.into())?)
+    }
+
+    /// Every slot, oldest first, including those that a rewind has set aside.
+    pub fn written(&self) -> impl DoubleEndedIterator<Item = Result<Written>> {
+        (self.first().0..=self.head.slot.0).map(|number| self.slot(SlotNumber(number)).map(Written::from))
+    }
+
+    /// The error of the `stepFailed` record at this place, as JSON text.
+    pub fn error_at(&self, ValueId(slot, position): ValueId) -> Result<Option<String>> {
+        Ok(match self.slot(slot)?.body.records.into_iter().nth(position as usize) {
+            Some(Record::StepFailed { call: Some(call), .. }) => call.error,
+            _ => None,
+        })
+    }
+
+    /// The request with this id, as it was last asked.
+    pub fn question(&self, id: &str) -> Result<Option<Question>> {
+        for written in self.written().rev() {
+            for record in written?.records.into_iter().rev() {
+                if let Record::Asked { request, subject, details } = record
+                    && request.id == id
+                {
+                    // A sensitive request has no excerpt. Neither has one with no subject, so ask the run.
+                    let sensitive = request.subject.is_none() && self.head.progress.sensitive;
+                    return Ok(Some(Question { subject, details, sensitive }));
+                }
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl Question {
+    /// The parts that it has, each with its name, as text that is safe to print.
+    pub fn parts(&self) -> impl Iterator<Item = (&'static str, String)> {
+        [("subject", &self.subject), ("details", &self.details)].into_iter().filter_map(|(name, json)| {
+            let json = json.as_deref()?;
+            let text = serde_json::from_str::<String>(json).unwrap_or_else(|_| {
+                if json.len() > 80 { crate::util::pretty_json::indent(json) } else { json.into() }
+            });
+            Some((name, crate::util::text::printable(&text)))
+        })
+    }
+}

@@ -1,0 +1,264 @@
+//! One `agentrun local`: from taking the run's lock to the exit code.
+
+use std::{io::Write, process::ExitCode, sync::Arc, time::Duration};
+
+use anyhow::{Context, bail, ensure};
+use jiff::Timestamp;
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    time::Instant,
+};
+
+use super::{
+    Folder, LocalRunRequest,
+    driver::Driver,
+    folder::{Lock, SavedRun},
+    launch::Launch,
+    questions::{self, Asking},
+    report::{self, say},
+    store_location::StoreLocation,
+};
+use crate::{
+    api::{AgentRun, AgentRunStatus, OnDelete, Phase, names::FINALIZER, status_time},
+    journal::{Journal, probe_folder},
+    plan::JournalState,
+    store,
+    util::ambient::{Ambient, System},
+};
+
+const ESCALATED: u8 = 3;
+const WAITING: u8 = 4;
+/// How often to look for a decision or a typed answer.
+pub(super) const TICK: Duration = Duration::from_millis(100);
+/// A decision's command, or what is left of a killed driver, has the lock for less than this.
+const LOCK_WAIT: Duration = Duration::from_secs(3);
+
+pub struct Options {
+    pub dir: Option<std::path::PathBuf>,
+    pub store: Option<String>,
+    pub no_wait: bool,
+    pub fresh: bool,
+}
+
+pub async fn run(requested: LocalRunRequest, options: Options) -> anyhow::Result<ExitCode> {
+    let wanted = requested.object()?;
+    let folder = Folder::new(options.dir.clone(), wanted.run_id())?;
+    let launch = Arc::new(Launch::new(&requested, &wanted, &folder)?);
+    launch.check()?;
+    folder.create()?;
+    let lock = Arc::new(lock(&folder).await?);
+    let saved = prepare(&folder, &lock, wanted, &options).await?;
+
+    let was = saved.run.status.as_ref().and_then(|status| status.phase);
+    if !was.is_some_and(Phase::is_final) {
+        introduce(&folder, &launch, was.is_some());
+    }
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let mut signalled = async || {
+        tokio::select! {
+            _ = terminate.recv() => 128 + 15,
+            _ = interrupt.recv() => 128 + 2,
+        }
+    };
+    let mut driver = Driver::open(&folder, lock, saved, Some(launch)).await?;
+    let attempt_before = driver.status().attempt;
+    let interrupted = tokio::select! {
+        // The signal comes first, since it may also be what has ended the agent.
+        biased;
+        code = signalled() => Some(code),
+        ended = drive(&mut driver, options.no_wait) => ended.map(|()| None)?,
+    };
+    if let Some(code) = interrupted {
+        if driver.is_busy() {
+            say("stopping the agent; a second Ctrl-C kills it");
+        }
+        driver.interrupt();
+        tokio::select! {
+            ended = drive(&mut driver, true) => ended?,
+            _ = signalled() => {}
+        }
+        if !driver.status().phase.is_some_and(Phase::is_final) {
+            say("interrupted; run the same command again to resume");
+            return Ok(ExitCode::from(code));
+        }
+    }
+    if let Some(fault) = driver.fault.take() {
+        return Err(fault);
+    }
+    let status = driver.status();
+    if status.phase.is_some_and(Phase::is_final) && status.attempt == attempt_before && was == status.phase {
+        say(&format!("the run {} had already finished; --fresh starts it again", folder.run_id));
+    }
+    let mid_line = driver.output.lock().mid_line;
+    conclude(&status, status.attempt == attempt_before, mid_line)
+}
+
+pub(super) async fn lock(folder: &Folder) -> anyhow::Result<Lock> {
+    let deadline = Instant::now() + LOCK_WAIT;
+    loop {
+        if let Some(lock) = folder.try_lock()? {
+            return Ok(lock);
+        }
+        if Instant::now() > deadline {
+            let process = folder.holder().unwrap_or_default();
+            bail!("the run {} is already running, in process {process}", folder.run_id);
+        }
+        tokio::time::sleep(TICK / 10).await;
+    }
+}
+
+/// Does what `kubectl apply` would, after a `kubectl delete` if the run is to start afresh.
+pub(super) async fn prepare(
+    folder: &Folder,
+    lock: &Arc<Lock>,
+    wanted: AgentRun,
+    options: &Options,
+) -> anyhow::Result<SavedRun> {
+    let mut earlier = folder.load()?;
+    let store = match (&options.store, &earlier) {
+        (Some(text), _) => StoreLocation::parse(text, folder.own_store()).await?,
+        (None, Some(earlier)) => earlier.store.clone(),
+        (None, None) => StoreLocation::Own,
+    };
+    // A deletion that was cut short is finished first.
+    if let Some(old) = earlier.take_if(|it| options.fresh || it.run.metadata.deletion_timestamp.is_some()) {
+        delete(folder, lock, old).await?;
+    }
+    let saved = match earlier {
+        Some(mut saved) => {
+            ensure!(
+                saved.store.is_same_as(&store),
+                "the run {} keeps its journal in {}; leave out --store, or choose another --run-id",
+                folder.run_id,
+                saved.store
+            );
+            let status = saved.run.status.clone().unwrap_or_default();
+            let input = serde_json::to_value(&saved.run.spec.input)?;
+            if !wanted.spec.has_input(&input) && !status.is_input_conflict() {
+                ensure!(
+                    !status.phase.is_some_and(Phase::is_final),
+                    "InputConflict: the run {} has finished with another input. To run this input, give \
+                     another --run-id, or --fresh",
+                    folder.run_id
+                );
+                say("the input has changed, and what the run has recorded stays; --fresh starts it again");
+            }
+            if saved.run.spec != wanted.spec {
+                saved.run.spec = wanted.spec;
+                *saved.run.metadata.generation.get_or_insert(0) += 1;
+            }
+            SavedRun::new(store, saved.run)
+        }
+        None => {
+            let opened = store.open(folder.own_store()).await?;
+            if store != StoreLocation::Own {
+                let scratch = probe_folder(store.prefix(), wanted.namespace_name());
+                match store::probe(&*opened, &scratch, System.random_id()).await {
+                    Err(error) if error.kind == store::ErrorKind::BucketNotFound => {
+                        bail!("the bucket of {store} does not exist; create it first")
+                    }
+                    other => other.with_context(|| format!("--store {store}"))?,
+                }
+            }
+            if options.fresh {
+                ensure_gone(&store.journal(opened, &wanted), &store, folder).await?;
+            }
+            SavedRun::new(store, wanted)
+        }
+    };
+    folder.save(&saved).map(|()| saved)
+}
+
+async fn delete(folder: &Folder, lock: &Arc<Lock>, mut saved: SavedRun) -> anyhow::Result<()> {
+    saved.run.spec.retention.on_delete = OnDelete::Delete;
+    saved.run.metadata.deletion_timestamp = Some(status_time(Timestamp::now()));
+    saved.run.metadata.finalizers = Some(vec![FINALIZER.into()]);
+    let mut driver = Driver::open(folder, lock.clone(), saved, None).await?;
+    folder.save(&driver.saved)?;
+    driver.pass().await?;
+    ensure!(
+        !driver.is_blocked(),
+        "cannot delete the run's journal, as {} is unavailable",
+        driver.saved.store
+    );
+    if let Err(refusal) = ensure_gone(&driver.journal, &driver.saved.store, folder).await {
+        // The record is all that shows a journal to be cut short, or to have been taken over.
+        driver.saved.run.metadata.deletion_timestamp = None;
+        folder.save(&driver.saved)?;
+        return Err(refusal);
+    }
+    folder.forget()
+}
+
+async fn ensure_gone(journal: &Journal, store: &StoreLocation, folder: &Folder) -> anyhow::Result<()> {
+    match JournalState::from(journal.head(None).await) {
+        JournalState::Absent => Ok(()),
+        JournalState::Read(head) if head.ledger.deleted => Ok(()),
+        JournalState::Unavailable(notice) => bail!("{}", notice.message),
+        _ => bail!(
+            "{store} has a journal of {} that is damaged or was written from elsewhere, which --fresh does \
+             not delete; choose another --run-id",
+            folder.run_id
+        ),
+    }
+}
+
+fn introduce(folder: &Folder, launch: &Launch, resumes: bool) {
+    say(&format!("{} the run {}", if resumes { "resuming" } else { "starting" }, folder.run_id));
+    if !launch.ignored.is_empty() {
+        say(&format!("only a cluster can give it {}", launch.ignored.join(", ")));
+    }
+    if launch.workspace.is_some() {
+        say(&format!("its workspace, $AGENTRUN_WORKSPACE, is {}", folder.workspace().display()));
+        if !launch.starts_in_workspace() {
+            say("the agent starts outside it, so relative paths lead to your own files");
+        }
+    }
+}
+
+/// Returns when the run has gone as far as it can without a person, or one is not to be waited for.
+async fn drive(driver: &mut Driver, no_wait: bool) -> anyhow::Result<()> {
+    let mut asking = Asking::new(!no_wait);
+    loop {
+        let wake = driver.pass().await?;
+        let status = driver.status();
+        if !driver.is_busy() {
+            if !driver.starts_attempts() {
+                return Ok(());
+            }
+            asking.go_on(driver, &status).await?;
+            let goes_on = match status.phase {
+                Some(Phase::Waiting) => !(no_wait && questions::needs_an_answer(&status)),
+                Some(Phase::Escalated) => asking.is_under_way(),
+                Some(Phase::Suspended) => false,
+                phase => !phase.is_some_and(Phase::is_final),
+            };
+            if !goes_on {
+                return Ok(());
+            }
+        }
+        let wake = if driver.is_blocked() { wake } else { wake.map(|wake| wake.min(TICK)) };
+        let _ = tokio::time::timeout(wake.unwrap_or(TICK), driver.news.notified()).await;
+    }
+}
+
+fn conclude(status: &AgentRunStatus, unchanged: bool, mid_line: bool) -> anyhow::Result<ExitCode> {
+    if unchanged || status.phase != Some(Phase::Waiting) {
+        report::tell_rest(status, unchanged);
+    }
+    if let Some(outputs) = &status.outputs {
+        let outputs = crate::util::text::printable_json(outputs.text());
+        match writeln!(std::io::stdout(), "{}{outputs}", if mid_line { "\n" } else { "" }) {
+            Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
+                bail!("cannot print the outputs: {error}")
+            }
+            _ => {}
+        }
+    }
+    Ok(match status.phase {
+        Some(Phase::Succeeded) => ExitCode::SUCCESS,
+        Some(Phase::Escalated) => ExitCode::from(ESCALATED),
+        Some(Phase::Waiting | Phase::Suspended) => ExitCode::from(WAITING),
+        _ => ExitCode::FAILURE,
+    })
+}

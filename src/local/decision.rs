@@ -1,0 +1,98 @@
+//! A person's decision about a local run.
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::{Context, anyhow, bail};
+use jiff::Timestamp;
+use tokio::time::Instant;
+
+use super::{Folder, driver::Driver, report::say};
+use crate::{
+    api::{AgentRun, AgentRunDecision, DecisionAction, DecisionPhase, Phase, Reason},
+    user_input::decision::Choice,
+    util::ambient::{Ambient, System},
+};
+
+const LOOK_EVERY: Duration = Duration::from_millis(25);
+/// Beyond the agent's default grace period, which a Cancel may have to wait for.
+const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Leaves the decision for whoever drives the run.
+pub(super) fn send(choice: Choice, run: &AgentRun, folder: &Folder) -> anyhow::Result<AgentRunDecision> {
+    let user = ["USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
+    let by = user.unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()));
+    let spec = choice.spec(run, by).map_err(|why| anyhow!(why))?;
+    // Names sort by age.
+    let uid = System.random_id();
+    let mut decision =
+        AgentRunDecision::new(&format!("{:017}-{}", Timestamp::now().as_microsecond(), uid.short(4)), spec);
+    decision.metadata.uid = Some(uid.to_string());
+    folder.save_decision(&decision).map(|()| decision)
+}
+
+/// What came of a decision, once it is settled. It is then removed.
+pub(super) fn outcome(sent: &AgentRunDecision, folder: &Folder) -> Option<anyhow::Result<String>> {
+    let stored = folder.decisions().into_iter().find(|decision| decision.metadata.uid == sent.metadata.uid);
+    let Some(stored) = stored else { return Some(Err(anyhow!("the run was started afresh"))) };
+    let status = stored.status.filter(|status| status.phase != DecisionPhase::Pending)?;
+    folder.remove_decision(sent);
+    Some(match status.phase {
+        DecisionPhase::Applied => Ok(format!("applied: {}", status.message)),
+        _ => Err(Refusal { reason: status.reason, message: status.message }.into()),
+    })
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("refused as {reason}: {message}")]
+struct Refusal {
+    reason: String,
+    message: String,
+}
+
+/// A run that has lost its journal to another refuses every token in the same words.
+fn is_outdated(error: &anyhow::Error, run: &AgentRun) -> bool {
+    error.downcast_ref::<Refusal>().is_some_and(|refusal| refusal.reason == Reason::UnknownRequest.as_str())
+        && !run.status.as_ref().is_some_and(|status| status.has_reason(Reason::Superseded))
+}
+
+/// Returns once the decision is applied. If nobody drives the run, this does, and starts no agent.
+pub async fn decide(folder: &Folder, choice: Choice) -> anyhow::Result<()> {
+    let load = || folder.load()?.context("the run is gone");
+    let (mut sent, mut driver) = (None::<AgentRunDecision>, None::<Driver>);
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        if driver.is_none()
+            && let Some(lock) = folder.try_lock()?
+        {
+            driver = Some(Driver::open(folder, Arc::new(lock), load()?, None).await?);
+        }
+        // Also before choosing the request, since a killed driver leaves a status that is behind.
+        if let Some(driver) = &mut driver {
+            driver.pass().await?;
+        }
+        let Some(decision) = sent.clone() else {
+            sent = Some(send(choice.clone(), &load()?.run, folder)?);
+            continue;
+        };
+        // These mean the same whatever has been decided meanwhile, which changes the token that they name.
+        let may_repeat = decision.spec.key.is_some() || decision.spec.action == DecisionAction::Cancel;
+        match outcome(&decision, folder) {
+            Some(Err(error)) if may_repeat && is_outdated(&error, &load()?.run) => sent = None,
+            Some(settled) => {
+                say(&settled?);
+                if let Some(key) = &decision.spec.key {
+                    say(&format!("the run was not waiting for the signal {key:?}, and keeps it for later"));
+                }
+                if driver.as_ref().is_some_and(|it| !it.status().phase.is_some_and(Phase::is_final)) {
+                    say("nothing drives the run; run its `agentrun local` command again to go on");
+                }
+                return Ok(());
+            }
+            None => {}
+        }
+        if Instant::now() > deadline {
+            bail!("the decision has not been taken up in {}s; it stays pending", PATIENCE.as_secs());
+        }
+        tokio::time::sleep(LOOK_EVERY).await;
+    }
+}

@@ -1,0 +1,76 @@
+//! Shows what a local run asks, and takes the answer if there is a terminal.
+
+use super::{
+    decision,
+    driver::Driver,
+    prompt::{self, Prompt, Reply},
+    report::{self, say},
+};
+use crate::api::{AgentRunDecision, AgentRunStatus, Reason};
+
+/// Whether the answer to a pending request is what would move the run on.
+pub fn needs_an_answer(status: &AgentRunStatus) -> bool {
+    matches!(
+        status.known_reason(),
+        Some(
+            Reason::AwaitingApproval
+                | Reason::AwaitingSignal
+                | Reason::ApprovalTimedOut
+                | Reason::EffectOutcomeUnknown
+                | Reason::ReplayDiverged
+        )
+    )
+}
+
+#[derive(Default)]
+pub struct Asking {
+    terminal: bool,
+    /// The ids of the requests that were last shown.
+    shown: Vec<String>,
+    /// Whether that was at the terminal, which a job in the background gets only with `fg`.
+    prompted: bool,
+    prompt: Option<Prompt>,
+    sent: Option<AgentRunDecision>,
+}
+
+impl Asking {
+    pub fn new(terminal: bool) -> Self {
+        Self { terminal, ..Self::default() }
+    }
+
+    pub fn is_under_way(&self) -> bool {
+        self.prompt.is_some() || self.sent.is_some()
+    }
+
+    pub async fn go_on(&mut self, driver: &Driver, status: &AgentRunStatus) -> anyhow::Result<()> {
+        let asks = needs_an_answer(status);
+        if let Some(outcome) = self.sent.as_ref().and_then(|sent| decision::outcome(sent, &driver.folder)) {
+            (self.sent, self.shown) = (None, Vec::new());
+            outcome.inspect_err(|refusal| say(&refusal.to_string())).ok();
+        }
+        let ids: Vec<_> = status.pending.iter().filter(|_| asks).map(|request| request.id.clone()).collect();
+        let at_terminal = self.terminal && prompt::is_possible();
+        if ids != self.shown || (at_terminal && !self.prompted) {
+            (self.shown, self.prompted, self.prompt) = (ids, at_terminal, None);
+            let mut questions = report::questions(&driver.journal, &driver.folder, status).await;
+            questions.retain(|_| asks);
+            // An effect in doubt holds up everything else.
+            questions.sort_by_key(|(request, _)| !request.kind.ends_with("Effect"));
+            for (request, question) in questions.iter().take(if at_terminal { 1 } else { usize::MAX }) {
+                say(&format!("pending {} {:?}", request.kind, request.key));
+                report::show_question(&mut std::io::stderr(), question, false);
+            }
+            let first = questions.into_iter().next().filter(|_| at_terminal);
+            self.prompt = first.map(|(request, question)| Prompt::ask(request, question));
+        }
+        match self.prompt.as_mut().map(Prompt::reply) {
+            Some(Reply::Chosen(choice)) => {
+                (self.prompt, self.sent) =
+                    (None, Some(decision::send(choice, &driver.saved.run, &driver.folder)?));
+            }
+            Some(Reply::Gone) => (self.prompt, self.terminal) = (None, false),
+            Some(Reply::NoneYet) | None => {}
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,124 @@
+//! Tells the person how a local run is doing.
+
+use std::io::Write;
+
+use anyhow::Context;
+
+use super::Folder;
+use crate::{
+    api::{AgentRunStatus, PendingRequest, Phase, Reason},
+    journal::{Journal, Known, Question},
+    plan,
+    util::text,
+};
+
+/// What the agent's own output, or another line, shows well enough.
+const UNTOLD: [Reason; 4] = [Reason::Starting, Reason::AgentRunning, Reason::Stopped, Reason::NotRunning];
+
+/// Standard output is the agent's.
+pub fn say(message: &str) {
+    let _ = writeln!(std::io::stderr(), "agentrun: {}", text::printable(message));
+}
+
+/// A phase at which `agentrun local` exits is left to [`tell_rest`].
+pub fn tell_change(old: &AgentRunStatus, new: &AgentRunStatus) {
+    let rests = new.phase.is_some_and(|phase| phase.is_final() || phase == Phase::Escalated);
+    let backs_off = new.has_reason(Reason::Backoff);
+    for event in
+        plan::events(old, new).iter().filter(|event| UNTOLD.iter().all(|it| it.as_str() != event.reason))
+    {
+        let is_current = Some(&event.reason) == new.reason.as_ref();
+        if !rests && (is_current || !backs_off) {
+            say(event.note.lines().next().unwrap_or_default());
+        }
+    }
+    let begun = new.attempts.last().filter(|it| it.number > 1 && it.ended_at.is_none());
+    if let Some(attempt) = begun.filter(|_| old.attempt != new.attempt) {
+        let after = new.step.as_ref().map(|step| format!(", resuming after {step:?}"));
+        say(&format!("attempt {}{}", attempt.number, after.unwrap_or_default()));
+    }
+}
+
+/// The agent's last lines are left out if the person has just seen them.
+pub fn tell_rest(status: &AgentRunStatus, with_output: bool) {
+    let message = status.message.as_deref().filter(|_| with_output).unwrap_or(status.summary());
+    say(&format!("{}: {message}", headline(status)));
+}
+
+pub fn headline(status: &AgentRunStatus) -> String {
+    let phase = format!("{:?}", status.phase.unwrap_or(Phase::Pending));
+    match status.reason.as_deref().filter(|reason| *reason != phase && !status.has_reason(Reason::Completed))
+    {
+        Some(reason) => format!("{phase} ({reason})"),
+        None => phase,
+    }
+}
+
+/// The whole of each request, or its start if the journal cannot be read.
+pub async fn questions(
+    journal: &Journal,
+    folder: &Folder,
+    status: &AgentRunStatus,
+) -> Vec<(PendingRequest, Question)> {
+    let asked: Vec<_> = status.pending.iter().filter(|request| request.needs_a_person()).collect();
+    let history = match &status.journal {
+        Some(shown) if !asked.is_empty() => journal.load(Known::from(shown), &folder.path()).await.ok(),
+        _ => None,
+    };
+    let whole = |request: &PendingRequest| {
+        let found = history.as_ref().and_then(|history| history.question(&request.id).ok()?);
+        let excerpt = request.subject.as_ref().map(|subject| serde_json::json!(subject).to_string());
+        let question = found.filter(|it| it.subject.is_some() || it.details.is_some());
+        question.unwrap_or(Question { subject: excerpt, ..Question::default() })
+    };
+    asked.into_iter().map(|request| (request.clone(), whole(request))).collect()
+}
+
+pub fn show_question(out: &mut impl Write, question: &Question, reveal: bool) {
+    for (name, text) in question.parts() {
+        let text = if question.sensitive && !reveal { "(sensitive)".into() } else { text };
+        let _ = writeln!(out, "  {name}: {}", text.replace('\n', "\n    "));
+    }
+}
+
+/// Writes the status of a run for a person.
+pub async fn describe(out: &mut impl Write, folder: &Folder, reveal: bool) -> anyhow::Result<()> {
+    let mut description = Vec::new();
+    let written = write_description(&mut description, folder, reveal).await;
+    out.write_all(text::printable(&String::from_utf8_lossy(&description)).as_bytes())?;
+    written
+}
+
+async fn write_description(out: &mut impl Write, folder: &Folder, reveal: bool) -> anyhow::Result<()> {
+    let saved = folder.load()?.context("the run is gone")?;
+    let status = saved.run.status.clone().unwrap_or_default();
+    writeln!(out, "{}: {}", folder.run_id, headline(&status))?;
+    writeln!(out, "{}", status.message.as_deref().unwrap_or_default())?;
+    if !status.phase.is_some_and(Phase::is_final) {
+        match folder.holder() {
+            Some(process) => writeln!(out, "Process {process} drives it.")?,
+            None => writeln!(out, "Nothing drives it. Run its `agentrun local` command again to go on.")?,
+        }
+    }
+    if let Some(step) = &status.step {
+        writeln!(out, "Last step: {step}")?;
+    }
+    if let Some(checkpoint) = &status.last_checkpoint {
+        writeln!(out, "Last checkpoint: {} ({})", checkpoint.number, checkpoint.step)?;
+    }
+    for (counter, amount) in status.spent.iter().flat_map(|spent| &spent.usage) {
+        writeln!(out, "Used: {amount} {counter}")?;
+    }
+    for attempt in status.attempts.iter().filter(|attempt| attempt.ended_at.is_some()) {
+        writeln!(out, "Attempt {}: {}", attempt.number, attempt.message.as_deref().unwrap_or_default())?;
+    }
+    let journal = saved.store.journal(saved.store.open(folder.own_store()).await?, &saved.run);
+    for (request, question) in questions(&journal, folder, &status).await {
+        writeln!(out, "Pending {} {:?}", request.kind, request.key)?;
+        show_question(out, &question, reveal);
+    }
+    if let Some(outputs) = &status.outputs {
+        writeln!(out, "Outputs: {}", text::printable_json(outputs.text()))?;
+    }
+    Ok(())
+}

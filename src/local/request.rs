@@ -1,0 +1,140 @@
+//! Makes an AgentRun from the command line.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, anyhow, ensure};
+use jiff::Timestamp;
+use kube::core::ObjectMeta;
+use serde_json::{Value, json};
+
+use crate::{
+    api::{AgentRun, names::stem, read_spec, status_time},
+    user_input::manifest,
+    util::ambient::{Ambient, Id, System},
+};
+
+/// The endings by which an argument is taken for the script that names a run.
+const SCRIPTS: [&str; 8] = [".py", ".sh", ".js", ".mjs", ".ts", ".rb", ".pl", ".jar"];
+
+/// What the person has asked to run.
+pub struct LocalRunRequest {
+    pub file: Option<PathBuf>,
+    /// In place of the manifest's.
+    pub command: Vec<String>,
+    pub run_id: Option<String>,
+    pub input: Option<Value>,
+    pub set: Vec<(String, String)>,
+    pub env: Vec<(String, String)>,
+    pub workspace: Option<PathBuf>,
+}
+
+impl LocalRunRequest {
+    pub fn run_id(&self) -> anyhow::Result<String> {
+        Ok(self.object()?.run_id().to_owned())
+    }
+
+    /// A new object, as if it had just been applied.
+    pub(super) fn object(&self) -> anyhow::Result<AgentRun> {
+        let given = match &self.file {
+            Some(file) => with_template(&manifest::Objects::read(file)?, !self.command.is_empty())?,
+            // Whoever watches a terminal should not wait as long as a cluster's runs do.
+            None => json!({"spec": {
+                "template": bare_template(),
+                "backoff": {"initial": "1s", "max": "30s"},
+            }}),
+        };
+        let mut spec = given["spec"].as_object().context("the AgentRun has no spec")?.clone();
+        spec.extend(self.input.clone().map(|input| ("input".into(), input)));
+        if self.workspace.is_some() && spec.get("workspace").is_none_or(Value::is_null) {
+            spec.insert("workspace".into(), json!({"path": "/workspace"}));
+        }
+        let mut spec = Value::Object(spec);
+        for (path, value) in &self.set {
+            manifest::set(&mut spec, path, value)?;
+        }
+        if let Some(run_id) = &self.run_id {
+            spec["runId"] = run_id.as_str().into();
+        } else if spec["runId"].is_null() {
+            let metadata = &given["metadata"];
+            let name = metadata["name"].as_str().or(metadata["generateName"].as_str());
+            // A derived id does not cover the manifest, so two of them would be one run.
+            ensure!(
+                name.is_some() || self.file.is_none(),
+                "the AgentRun has no metadata.name; give --run-id"
+            );
+            spec["runId"] = name.map_or_else(|| self.derived_id(&spec["input"]), id_from_name).into();
+        }
+        let mut spec = read_spec(spec).map_err(|why| match &self.file {
+            Some(file) => anyhow!("{}: {why}", file.display()),
+            None => anyhow!(why),
+        })?;
+        // The record is the only way back to a finished run's outputs.
+        spec.ttl_after_finished = None;
+        // Local runs know nothing of each other.
+        spec.concurrency = None;
+        if let Some(own) = spec.template.as_mut().filter(|_| !self.command.is_empty()) {
+            // Like an edit of the template, another command answers an escalation.
+            let mut template = own.0.value()?;
+            template["metadata"] = json!({"annotations": {"agentrun.dev/command": self.command.join(" ")}});
+            own.0 = template.into();
+        }
+        let namespace = given["metadata"]["namespace"].as_str().map_or("default".into(), id_from_name);
+        let metadata = ObjectMeta {
+            name: spec.run_id.clone(),
+            namespace: Some(namespace),
+            uid: Some(System.random_id().to_string()),
+            generation: Some(1),
+            creation_timestamp: Some(status_time(Timestamp::now())),
+            ..ObjectMeta::default()
+        };
+        Ok(AgentRun { metadata, spec, status: None })
+    }
+
+    /// The same command with the same input in the same directory is the same run. Nothing here may
+    /// depend on which files exist, or an agent that makes one would start again from nothing.
+    fn derived_id(&self, input: &Value) -> String {
+        let directory = std::env::current_dir().unwrap_or_default();
+        let what = json!([self.command, input, directory.to_string_lossy()]).to_string();
+        let is_script = |word: &str| {
+            !word.contains(char::is_whitespace) && SCRIPTS.iter().any(|ending| word.ends_with(*ending))
+        };
+        let script = self.command.iter().find(|word| is_script(word.as_str()));
+        let program = script.or(self.command.first()).map(PathBuf::from).unwrap_or_default();
+        with_digest(&program.file_stem().unwrap_or_default().to_string_lossy(), &what)
+    }
+}
+
+/// The file's AgentRun, with the PodTemplate that it refers to put in its place.
+fn with_template(objects: &manifest::Objects, has_command: bool) -> anyhow::Result<Value> {
+    let mut run = objects.run()?;
+    if let Some(name) =
+        run["spec"]["templateRef"]["name"].as_str().filter(|_| run["spec"]["template"].is_null())
+    {
+        let found = objects.named("PodTemplate", name).map(|object| object["template"].clone());
+        let missing =
+            || format!("the PodTemplate {name} is not in the file; add it, or give a command after --");
+        run["spec"]["template"] = found.or_else(|| has_command.then(bare_template)).with_context(missing)?;
+        run["spec"]["templateRef"] = Value::Null;
+    }
+    Ok(run)
+}
+
+/// For an agent that is only a command.
+pub(super) fn bare_template() -> Value {
+    json!({"spec": {"containers": [{"name": "agent", "image": "local"}]}})
+}
+
+/// An object's name may have dots, and be longer than a run id.
+fn id_from_name(name: &str) -> String {
+    if label(name, 63) == name && !name.is_empty() { name.to_owned() } else { with_digest(name, name) }
+}
+
+fn with_digest(name: &str, digested: &str) -> String {
+    let name = Some(label(name, 40)).filter(|name| !name.is_empty()).unwrap_or("run".into());
+    format!("{name}-{}", Id::digest(&[digested.as_bytes()]).short(4))
+}
+
+fn label(name: &str, limit: usize) -> String {
+    let name = name.to_ascii_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+    stem(name.trim_start_matches('-'), limit).to_owned()
+}

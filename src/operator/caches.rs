@@ -1,0 +1,79 @@
+//! The operator's copies of the objects that it watches.
+
+use std::sync::Arc;
+
+use k8s_openapi::api::{coordination::v1::Lease, core::v1::Pod};
+use kube::{
+    ResourceExt,
+    runtime::reflector::{self, ObjectRef, Store, store::Writer},
+};
+
+use super::cache::Cache;
+use crate::api::{AgentRun, AgentRunDecision, CheckpointStore, Guarded, names::LEASE_LABEL};
+
+pub type WatchedRun = Guarded<AgentRun>;
+
+pub struct Caches {
+    pub runs: Store<WatchedRun>,
+    pub stores: Store<CheckpointStore>,
+    /// By the name of their Lease.
+    pub pods: Cache<Pod>,
+    pub leases: Cache<Lease>,
+    /// A namespace's are one group.
+    pub queues: Cache<Lease>,
+    /// By the name of their run.
+    pub decisions: Cache<Guarded<AgentRunDecision>>,
+}
+
+pub struct Writers(pub Writer<WatchedRun>, pub Writer<CheckpointStore>);
+
+impl Caches {
+    pub fn new() -> (Arc<Self>, Writers) {
+        let ((runs, run_writer), (stores, store_writer)) = (reflector::store(), reflector::store());
+        let pods = Cache::new(|pod: &Pod| pod.labels().get(LEASE_LABEL).cloned().unwrap_or_default());
+        let decisions = Cache::new(|decision| match decision {
+            Guarded::<AgentRunDecision>::Readable(decision) => decision.spec.run_ref.name.clone(),
+            Guarded::Unreadable { .. } => String::new(),
+        });
+        (
+            Arc::new(Self {
+                runs,
+                stores,
+                pods,
+                decisions,
+                leases: Cache::new(Lease::name_any),
+                queues: Cache::new(|_| String::new()),
+            }),
+            Writers(run_writer, store_writer),
+        )
+    }
+
+    /// Whether there is a run with this name and UID.
+    pub fn has_run(&self, namespace: &str, name: &str, uid: &str) -> bool {
+        self.runs
+            .get(&ObjectRef::new(name).within(namespace))
+            .is_some_and(|run| run.uid().as_deref() == Some(uid))
+    }
+
+    /// The decisions about a run that have no final status yet.
+    pub fn pending_decisions(&self, run: &AgentRun) -> Vec<AgentRunDecision> {
+        let all = self.decisions.group(run.namespace_name(), &run.name_any());
+        let pending = all.iter().filter_map(|decision| match &**decision {
+            Guarded::Readable(decision) if decision.is_pending() => Some(decision.clone()),
+            _ => None,
+        });
+        pending.collect()
+    }
+
+    pub async fn filled(&self) {
+        // These fail only once the watches have ended, and then the process does too.
+        let _ = (self.runs.wait_until_ready().await, self.stores.wait_until_ready().await);
+        for filled in [&self.pods.filled, &self.leases.filled, &self.queues.filled, &self.decisions.filled] {
+            let _ = filled.subscribe().wait_for(|filled| *filled).await;
+        }
+    }
+
+    pub fn are_filled(&self) -> bool {
+        futures::FutureExt::now_or_never(self.filled()).is_some()
+    }
+}

@@ -1,0 +1,140 @@
+//! The places of spec.concurrency.
+//!
+//! One Lease for each key lists who holds them. It is changed by compare-and-swap, so the limit
+//! holds whatever the caches say and however many operators think that they lead. Whose turn it is
+//! comes from [`super::queue_order`].
+
+use k8s_openapi::api::coordination::v1::Lease;
+use kube::{
+    Resource, ResourceExt,
+    api::{DeleteParams, PostParams, Preconditions},
+};
+
+use super::{caches::WatchedRun, context::Context, queue_order::Holders};
+use crate::{
+    api::{AgentRun, Notice, names::QUEUE_LABEL},
+    k8s::{ApiError, call, unless},
+    plan::QueuePosition,
+    reconcile::refusal,
+};
+
+const HOLDERS: &str = "agentrun.dev/holders";
+
+pub fn holders(lease: Option<&Lease>) -> Holders {
+    let json = lease.and_then(|lease| lease.annotations().get(HOLDERS));
+    json.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
+}
+
+impl Context {
+    /// Without those that were deleted with no chance to give their place up.
+    fn living_holders(&self, namespace: &str, lease: Option<&Lease>) -> Holders {
+        let mut holders = holders(lease);
+        holders.retain(|uid, name| self.caches.has_run(namespace, name, uid));
+        holders
+    }
+
+    /// A finished run has left its line and has no finalizer, so it can go while a Lease still lists it.
+    pub(super) fn call_next_after(&self, gone: &WatchedRun) {
+        let (namespace, uid) = (gone.namespace().unwrap_or_default(), gone.uid().unwrap_or_default());
+        for lease in self.caches.queues.group(&namespace, "").iter().filter(|lease| lists(lease, &uid)) {
+            self.call_next(&(namespace.clone(), lease.name_any()));
+        }
+    }
+
+    pub(super) fn call_next_everywhere(&self) {
+        self.queues.names().iter().for_each(|line| self.call_next(line));
+    }
+
+    /// Has a pass made over the runs whose turn it is.
+    pub(super) fn call_next(&self, line: &(String, String)) {
+        let lease =
+            self.caches.queues.group(&line.0, "").into_iter().find(|lease| lease.name_any() == line.1);
+        for name in self.queues.next(line, &self.living_holders(&line.0, lease.as_deref())) {
+            self.wake(&line.0, &name);
+        }
+    }
+
+    /// `own` is the Lease of the run's key, if it has been read afresh.
+    pub fn queue_position(&self, run: &AgentRun, own: Option<Option<Lease>>) -> QueuePosition {
+        let cached = self.caches.queues.group(run.namespace_name(), "");
+        let is_own = |lease: &Lease| lease.metadata.name == run.queue_name();
+        let own =
+            own.unwrap_or_else(|| cached.iter().find(|lease| is_own(lease)).map(|lease| (**lease).clone()));
+        let mut others = cached.iter().filter(|lease| !is_own(lease));
+        QueuePosition {
+            held_elsewhere: others.any(|lease| lists(lease, run.owner_id())),
+            ..self.queues.place_of(run, &self.living_holders(run.namespace_name(), own.as_ref()))
+        }
+    }
+
+    /// The `Notice` says why the API server refused the write.
+    pub async fn take_place(&self, run: &AgentRun) -> Result<(QueuePosition, Option<Notice>), ApiError> {
+        let Some(name) = run.queue_name() else { return Ok(Default::default()) };
+        let lease = call(self.api::<Lease>(run.namespace_name()).get_opt(&name)).await?;
+        let mut holders = holders(lease.as_ref());
+        for (uid, name) in
+            holders.clone().iter().filter(|(uid, name)| !self.caches.has_run(run.namespace_name(), name, uid))
+        {
+            // The cache may only be behind.
+            let run = call(self.api::<WatchedRun>(run.namespace_name()).get_opt(name)).await?;
+            if run.is_none_or(|run| run.meta().uid.as_ref() != Some(uid)) {
+                holders.remove(uid);
+            }
+        }
+        let (mut place, mut refused) = (self.queues.place_of(run, &holders), None);
+        if place.free && !place.held {
+            holders.insert(run.owner_id().to_owned(), run.name_any());
+            match self.write_holders(run, &name, lease, &holders).await {
+                Ok(()) => place.held = true,
+                Err(error) => refused = Some(refusal(&error).ok_or(error)?),
+            }
+        }
+        Ok((QueuePosition { may_change_unseen: true, ..place }, refused))
+    }
+
+    pub async fn give_up_places(&self, run: &AgentRun) -> Result<(), ApiError> {
+        let cached = self.caches.queues.group(run.namespace_name(), "");
+        let listed = cached.iter().filter(|lease| lists(lease, run.owner_id())).map(|lease| lease.name_any());
+        for name in listed.chain(run.queue_name()).collect::<std::collections::BTreeSet<_>>() {
+            let lease = call(self.api::<Lease>(run.namespace_name()).get_opt(&name)).await?;
+            let mut holders = holders(lease.as_ref());
+            if holders.remove(run.owner_id()).is_some() {
+                self.write_holders(run, &name, lease, &holders).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn write_holders(
+        &self,
+        run: &AgentRun,
+        name: &str,
+        read: Option<Lease>,
+        holders: &Holders,
+    ) -> Result<(), ApiError> {
+        let (leases, params, exists) =
+            (self.api::<Lease>(run.namespace_name()), PostParams::default(), read.is_some());
+        let mut lease = read.unwrap_or_default();
+        if holders.is_empty() {
+            let preconditions =
+                Some(Preconditions { uid: lease.uid(), resource_version: lease.resource_version() });
+            let params = DeleteParams { preconditions, ..DeleteParams::default() };
+            return unless(&[404], call(leases.delete(name, &params)).await).map(drop);
+        }
+        // One that has the name and not the label is in no cache, so its places would never be given up.
+        if !lease.labels().contains_key(QUEUE_LABEL) {
+            let key = run.spec.concurrency.as_ref().map(|concurrency| concurrency.key.clone());
+            lease.metadata.name = Some(name.to_owned());
+            lease.labels_mut().insert(QUEUE_LABEL.into(), key.unwrap_or_default());
+        }
+        lease.annotations_mut().insert(HOLDERS.into(), serde_json::json!(holders).to_string());
+        match exists {
+            true => call(leases.replace(name, &params, &lease)).await.map(drop),
+            false => call(leases.create(&params, &lease)).await.map(drop),
+        }
+    }
+}
+
+fn lists(lease: &Lease, uid: &str) -> bool {
+    lease.annotations().get(HOLDERS).is_some_and(|holders| holders.contains(uid))
+}

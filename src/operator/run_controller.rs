@@ -1,0 +1,98 @@
+//! The controller of AgentRuns: when a pass over a run begins, and when the next is due.
+
+use std::{sync::Arc, time::Duration};
+
+use jiff::Timestamp;
+use kube::{
+    ResourceExt,
+    runtime::{controller::Action as Requeue, reflector::ObjectRef},
+};
+use tokio::time::Instant;
+use tracing::Instrument;
+
+use super::{
+    api_server::{ApiServer, jitter},
+    caches::WatchedRun,
+    context::Context,
+    pacing, publish,
+};
+use crate::{
+    api::{AgentRun, Guarded},
+    k8s::ApiError,
+    plan::{Action, decide},
+    reconcile::{Executor, LONGEST_RETRY_DELAY, Pass, Retry, SOON, backoff},
+};
+
+/// The controller's timer panics on a wait of more than about two years.
+const LATEST: Duration = Duration::from_secs(86_400);
+
+pub async fn reconcile(run: Arc<WatchedRun>, context: Arc<Context>) -> Result<Requeue, ApiError> {
+    if !context.is_leading() {
+        return Ok(Requeue::await_change());
+    }
+    let span = tracing::info_span!("run", namespace = run.namespace(), run = run.name_any());
+    match &*run {
+        Guarded::Readable(run) => pace(run, &context).instrument(span).await,
+        Guarded::Unreadable { metadata, why } => {
+            Box::pin(publish::unreadable(&context, metadata, why)).instrument(span).await?;
+            Ok(Requeue::await_change())
+        }
+    }
+}
+
+/// There may be one of these for every run at once, so all that is large in it is boxed.
+async fn pace(run: &AgentRun, context: &Context) -> Result<Requeue, ApiError> {
+    let ticket = context.pacing.ticket(run);
+    let at_once = async {
+        let pass = begin_pass(context, run).await;
+        let (_, seen, now) = pass.state();
+        let has_nothing_to_do = || matches!(decide(run, seen, now), Action::Rest(status, _) if Some(&*status) == run.status.as_ref());
+        match pacing::is_urgent(run, seen) || has_nothing_to_do() {
+            true => Some(timed(context, run, pass).await),
+            false => None,
+        }
+    };
+    if let Some(next) = Box::pin(at_once).await {
+        return next;
+    }
+    let since = Instant::now();
+    let later = || async {
+        context.queues.extend_head_start(run.owner_id(), since.elapsed());
+        let latest = context.caches.runs.get(&ObjectRef::new(&run.name_any()).within(run.namespace_name()));
+        match latest.as_deref() {
+            Some(Guarded::Readable(run)) if context.is_leading() => {
+                timed(context, run, begin_pass(context, run).await).await
+            }
+            _ => Ok(Requeue::await_change()),
+        }
+    };
+    ticket.in_turn(later).await.unwrap_or_else(|| Ok(Requeue::requeue(Duration::ZERO)))
+}
+
+async fn begin_pass<'a>(context: &'a Context, run: &AgentRun) -> Pass<ApiServer<'a>> {
+    Pass::from_caches(ApiServer::new(context, run), run.clone()).await
+}
+
+async fn timed(context: &Context, run: &AgentRun, pass: Pass<ApiServer<'_>>) -> Result<Requeue, ApiError> {
+    let (uid, began) = (run.owner_id(), Instant::now());
+    context.queues.set_arriving(uid, run.status.as_ref().is_none_or(|status| status.attempt.is_none()));
+    let wake = pass.run().await;
+    // A pass that has lost a compare-and-swap is repeated at once, so its run is still on its way to the queue.
+    context.queues.set_arriving(uid, wake.is_err());
+    context.metrics.passes.observe(began.elapsed().as_secs_f64());
+    Ok(wake?.map_or_else(Requeue::await_change, |wake| Requeue::requeue(wake.min(LATEST))))
+}
+
+pub fn after_error(run: Arc<WatchedRun>, error: &ApiError, context: Arc<Context>) -> Requeue {
+    let retry = context.memory.after_error(&run.uid().unwrap_or_default(), error.code());
+    let Retry::Backoff { earlier_failures } = retry else { return Requeue::requeue(SOON) };
+    context.metrics.errors.add(&[("kind", "AgentRun")], 1.0);
+    tracing::warn!(namespace = run.namespace(), name = run.name_any(), %error, "the pass failed, and will be tried again");
+    let delay = match &*run {
+        Guarded::Readable(run) => {
+            retry.delay(run, !context.caches.pending_decisions(run).is_empty(), Timestamp::now())
+        }
+        Guarded::Unreadable { .. } => backoff(earlier_failures, LONGEST_RETRY_DELAY),
+    };
+    Requeue::requeue(delay.mul_f64(jitter()))
+}

@@ -1,0 +1,149 @@
+//! Keeps each CheckpointStore's Ready condition true to its bucket.
+
+use std::{
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
+
+use jiff::Timestamp;
+use kube::{
+    Resource, ResourceExt,
+    runtime::{controller::Action as Requeue, reflector::ObjectRef},
+};
+
+use super::{context::Context, publish};
+use crate::{
+    api::{CheckpointStore, CheckpointStoreStatus, Notice, Reason, condition},
+    journal::probe_folder,
+    k8s::ApiError,
+    plan::Event,
+    store::{ErrorKind, Store, StoreError, probe, sweep_probes},
+    util::ambient::Id,
+};
+
+/// The longest waits between checks of a store that fails. The further a check gets, the more
+/// requests it costs: one, a few, or some sixty.
+const AFTER_FAILED_LISTING: Duration = Duration::from_secs(10);
+const AFTER_FAILED_PROBE: Duration = Duration::from_secs(30);
+const AFTER_BROKEN_FENCING: Duration = Duration::from_secs(60);
+/// Some servers keep the losers of a race waiting for a long time.
+const PROBE_DEADLINE: Duration = Duration::from_secs(30);
+
+pub fn not_found(name: &str) -> Notice {
+    Reason::StoreNotFound.notice(format!("the CheckpointStore {name} does not exist"))
+}
+
+/// Whether runs may start on the store `name`.
+pub fn readiness(name: &str, store: Option<&CheckpointStore>) -> Result<(), Notice> {
+    let store = store.ok_or_else(|| not_found(name))?;
+    store.readiness().map_err(|(reason, why)| Notice {
+        reason: reason.into(),
+        message: format!("the CheckpointStore {name} is not ready: {why}"),
+    })
+}
+
+pub async fn reconcile(store: Arc<CheckpointStore>, context: Arc<Context>) -> Result<Requeue, ApiError> {
+    if !context.is_leading() {
+        return Ok(Requeue::await_change());
+    }
+    if let Some(left) = context.store_schedule.time_left(&store) {
+        return Ok(Requeue::requeue(left));
+    }
+    let (longest_wait, mut notice) = match check(&context, &store).await {
+        Ok(()) => (None, Reason::Probed.notice("conditional writes hold, also when they race")),
+        Err(Fault(notice, _))
+            if matches!(notice.known_reason(), Some(Reason::ApiUnavailable | Reason::Forbidden)) =>
+        {
+            return Err(ApiError::Failed(notice.message));
+        }
+        Err(Fault(notice, longest_wait)) => (Some(longest_wait), notice),
+    };
+    let ready = longest_wait.is_none();
+    let old = store.status.clone().unwrap_or_default();
+    let generation = store.metadata.generation.unwrap_or_default();
+    // An error may quote the probe's key, which is another each time.
+    if let Some(shown) = old
+        .conditions
+        .iter()
+        .find(|shown| shown.reason == notice.reason && old.observed_generation == generation)
+    {
+        notice.message = shown.message.clone();
+    }
+    let condition = condition(
+        &old.conditions,
+        "Ready",
+        ready,
+        (&notice.reason, &notice.message),
+        generation,
+        Timestamp::now(),
+    );
+    let status = CheckpointStoreStatus { observed_generation: generation, conditions: vec![condition] };
+    if status != old {
+        publish::replace_status(&context, &*store, &status).await?;
+        if old.conditions.iter().all(|old| old.reason != notice.reason) {
+            publish::event(
+                &context,
+                &store.object_ref(&()),
+                Event::new(!ready, &notice.reason, &notice.message),
+            )
+            .await;
+        }
+    }
+    Ok(Requeue::requeue(match longest_wait {
+        Some(longest) => context.store_schedule.failed(&store, longest),
+        None => context.store_schedule.passed(&store),
+    }))
+}
+
+/// Why a store is not Ready, and the longest wait before it is checked again.
+struct Fault(Notice, Duration);
+
+/// The whole probe for new settings or keys and after any fault; otherwise one listing.
+async fn check(context: &Context, store: &CheckpointStore) -> Result<(), Fault> {
+    let early = |notice| Fault(notice, AFTER_FAILED_LISTING);
+    let opened = context.stores.open(&context.client, &context.settings, store).await.map_err(early)?;
+    let folder = probe_folder(store.spec.s3.bare_prefix(), &store.namespace().unwrap_or_default());
+    let was_probed = opened.probed.swap(false, Ordering::Relaxed);
+    let listed = match opened.bucket.list(&folder).await {
+        Err(error) if error.kind == ErrorKind::BucketNotFound && store.spec.s3.create_bucket => {
+            opened.bucket.create_bucket().await.map(|()| Vec::new())
+        }
+        listed => listed,
+    };
+    let listed = listed.map_err(|error| early(error.into()))?;
+    // The same in every process, so that each probe knows what its predecessors left behind.
+    let nonce = Id::digest(&[store.uid().unwrap_or_default().as_bytes()]);
+    if was_probed && !context.store_schedule.is_doubted(store) {
+        if let Err(error) = in_time(sweep_probes(&*opened.bucket, &folder, &listed, nonce)).await {
+            tracing::warn!(name = store.name_any(), %error, "cannot delete what an earlier probe left");
+        }
+    } else {
+        in_time(probe(&*opened.bucket, &folder, nonce)).await.map_err(|error| match error.kind {
+            ErrorKind::ConditionalWritesBroken => Fault(error.into(), AFTER_BROKEN_FENCING),
+            _ => Fault(error.into(), AFTER_FAILED_PROBE),
+        })?;
+    }
+    opened.probed.store(true, Ordering::Relaxed);
+    Ok(())
+}
+
+async fn in_time(requests: impl Future<Output = Result<(), StoreError>>) -> Result<(), StoreError> {
+    tokio::time::timeout(PROBE_DEADLINE, requests).await.map_err(|_| {
+        StoreError::new(ErrorKind::Unavailable, format!("the probe did not finish in {PROBE_DEADLINE:?}"))
+    })?
+}
+
+/// A run cannot use the store. If the fault is the store's, its status should say so soon.
+pub fn request_probe(context: &Context, store: &CheckpointStore) {
+    if context.store_schedule.doubt(store) {
+        let _ = context.store_wakes.unbounded_send(ObjectRef::from_obj(store));
+    }
+}
+
+pub fn after_error(store: Arc<CheckpointStore>, error: &ApiError, context: Arc<Context>) -> Requeue {
+    if error.code() != Some(409) {
+        context.metrics.errors.add(&[("kind", "CheckpointStore")], 1.0);
+        tracing::warn!(namespace = store.namespace(), name = store.name_any(), %error, "cannot check the store");
+    }
+    Requeue::requeue(context.store_schedule.failed(&store, AFTER_FAILED_PROBE))
+}

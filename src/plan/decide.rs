@@ -1,0 +1,224 @@
+//! The top of the decision: which policy applies to a run.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::{
+    Action, AgentState, Finding, JournalState, LeaseState, Observed, PodView,
+    context::{POLL, PlanContext},
+    ending,
+    gate::Gate,
+    observed::elapsed,
+    view::{View, is_escalated_in_status},
+};
+use crate::{
+    api::{AgentRun, AgentRunStatus, OnDelete, Phase, Reason},
+    journal::{Damage, DamageKind, EndReason, Head, Record, SlotNumber},
+};
+
+/// Caches lag, so nothing but a status is ever written on their word alone.
+pub fn decide(run: &AgentRun, seen: &Observed, now: Timestamp) -> Action {
+    let unset = AgentRunStatus::default();
+    let context = PlanContext { run, status: run.status.as_ref().unwrap_or(&unset), seen, now };
+    let action = context.keep_deadline(context.decide());
+    match context.confirm_decisions(context.give_up_places(action)) {
+        action @ Action::Rest(..) => action,
+        _ if !seen.live => Action::Observe,
+        action => action,
+    }
+}
+
+impl PlanContext<'_> {
+    pub(super) fn decide(self) -> Action {
+        if let Some(deleted) = &self.run.metadata.deletion_timestamp {
+            return self.delete(deleted.0);
+        }
+        let is_final = self.status.phase.is_some_and(Phase::is_final);
+        // A finished run whose journal stays can be deleted even after the operator is uninstalled.
+        match (
+            self.has_finalizer(),
+            !is_final || self.owes_a_cancel() || self.run.spec.retention.on_delete == OnDelete::Delete,
+        ) {
+            (false, true) => return Action::AddFinalizer,
+            (true, false) => return Action::RemoveFinalizer { warning: None },
+            _ => {}
+        }
+        if let Some(action) = self.take_up_decision() {
+            return action;
+        }
+        if is_final {
+            return self.check_finished_input().unwrap_or_else(|| self.expire());
+        }
+        if self.run.spec.suspend
+            && let Some(action) = self.suspend()
+        {
+            return action;
+        }
+        match &self.seen.lease {
+            LeaseState::Own(_) => self.by_journal(),
+            LeaseState::Free if let Some(refusal) = &self.seen.refusal => {
+                self.wait_for_journal(self.waiting(refusal.clone()))
+            }
+            LeaseState::Free => {
+                Action::SetLease { holder: self.running_pod().map(|pod| pod.name.clone()), takeover: None }
+            }
+            LeaseState::Taken { by } => {
+                let message = format!(
+                    "the AgentRun {by} has the runId {}; this one waits until that one is deleted",
+                    self.run.run_id()
+                );
+                self.park(self.waiting(Reason::RunIdInUse.notice(message)), Some(POLL))
+            }
+            LeaseState::Foreign => {
+                let message =
+                    format!("the Lease {} was not made by this operator; delete it", self.run.lease_name());
+                let wait = || self.wait_for_journal(self.waiting(Reason::LeaseConflict.notice(message)));
+                self.running_pod().map_or_else(wait, PodView::deletion)
+            }
+        }
+    }
+
+    pub(super) fn expire(self) -> Action {
+        if self.owes_a_cancel() && self.running_pod().is_none() {
+            match (&self.seen.journal, self.record_cancel()) {
+                (_, Some(action)) => return action,
+                (JournalState::Unread, _) => return Action::Observe,
+                (JournalState::Unavailable(_), _) => {
+                    return self.rest(View::unchanged(self.status), Some(POLL));
+                }
+                _ => {}
+            }
+        }
+        let ttl = self.run.spec.ttl_after_finished.as_ref().zip(self.status.finished_at.as_ref());
+        match ttl.map(|(ttl, finished)| ttl.get().saturating_sub(elapsed(finished.0, self.now))) {
+            // The end of a delivery calls for another pass.
+            Some(Duration::ZERO) if !self.status.notifications.is_empty() => {
+                self.park(View::unchanged(self.status), None)
+            }
+            // A decision may be waiting for a store that never comes back.
+            Some(Duration::ZERO)
+                if self.seen.decisions.is_empty()
+                    || matches!(self.seen.journal, JournalState::Unavailable(_)) =>
+            {
+                Action::DeleteRun
+            }
+            left => self.park(View::unchanged(self.status), left),
+        }
+    }
+
+    /// Stops the agent gracefully, so that it can finish a step. This needs no store.
+    pub(super) fn suspend(self) -> Option<Action> {
+        if let Some(pod) = self.running_pod().filter(|pod| Some(pod.attempt.0) == self.status.attempt) {
+            // The status must say why first, or the deletion would be charged as a disruption.
+            return Some(match self.noted_stop(pod.attempt) {
+                Some(EndReason::Suspended) => pod.deletion(),
+                _ => Action::Save(self.status_of(self.stopping(EndReason::Suspended))),
+            });
+        }
+        // A decision may have finished the run, and needs a journal to be recorded in.
+        let settled = self.seen.decisions.is_empty()
+            && (self.status.journal.is_none() || self.status.phase == Some(Phase::Suspended));
+        settled.then(|| self.park(View::suspended(), None))
+    }
+
+    pub(super) fn by_journal(self) -> Action {
+        match &self.seen.journal {
+            JournalState::Unread if self.awaits_edit() => self.park(View::unchanged(self.status), None),
+            JournalState::Unread
+                if self.stays_queued()
+                    && let Some(rest) = self.queue() =>
+            {
+                rest
+            }
+            JournalState::Unread => match &self.seen.store {
+                Err(notice) if self.status.journal.is_none() => self.rest(self.waiting(notice.clone()), None),
+                _ => Action::Observe,
+            },
+            JournalState::Unavailable(notice) => self.without_store(notice),
+            JournalState::Damaged(damage) => self.damaged(damage),
+            JournalState::Absent if self.run.spec.resume_only => self.nothing_to_resume(),
+            JournalState::Read(head) if head.ledger.deleted && self.run.spec.resume_only => {
+                self.nothing_to_resume()
+            }
+            JournalState::Absent => Action::Begin { after: SlotNumber(0) },
+            JournalState::Read(head) if head.ledger.deleted && self.status.journal.is_none() => {
+                Action::Begin { after: head.slot }
+            }
+            JournalState::Read(head) if head.ledger.deleted => {
+                self.damaged(&Damage { kind: DamageKind::Missing, message: "the journal was deleted".into() })
+            }
+            JournalState::Read(head) if head.ledger.owner != self.run.owner_id() => self.adopt(head),
+            JournalState::Read(head) if self.seen.input_differs => self.input_conflict(head),
+            JournalState::Read(head) => self.drive(head),
+        }
+    }
+
+    /// Whether nothing but an edit can move the run, so that its journal need not be read.
+    pub(super) fn awaits_edit(self) -> bool {
+        self.status.phase == Some(Phase::Escalated)
+            && !self.status.has_reason(Reason::InvalidSpec)
+            && self.is_unedited()
+            && !is_escalated_in_status(self.status)
+            && !matches!(
+                self.status.known_reason(),
+                Some(Reason::CheckpointMissing | Reason::CheckpointCorrupt | Reason::CheckpointIncompatible)
+            )
+    }
+
+    pub(super) fn drive(self, head: &Head) -> Action {
+        let current = self.pod_of(head.ledger.attempt);
+        if let Some(finding) = self.find_ending(head, current) {
+            return self.take_over(head, finding);
+        }
+        let gate = current.is_none().then(|| self.gate(head));
+        // The last pod of a run that has come to rest stays for `kubectl logs`, if it has stopped.
+        let stays = |pod: &PodView| {
+            matches!(gate, Some(Gate::Finished(_) | Gate::Escalated(_)))
+                && !pod.active
+                && head.ledger.last().is_some_and(|last| last.ending.attempt == pod.attempt)
+        };
+        let mut old = self.seen.pods.iter().filter(|pod| pod.attempt != head.ledger.attempt);
+        if let Some(pod) = old.find(|pod| pod.deleting.is_none() && !stays(pod)) {
+            return pod.deletion();
+        }
+        match (current, gate) {
+            (Some(pod), _) => self.watch_over(head, pod),
+            (_, Some(Gate::Finished(_))) if !self.seen.identity_dropped => Action::DropIdentity,
+            (_, Some(Gate::Finished(view))) => Action::Save(self.status_of(view)),
+            (_, Some(Gate::Escalated(view) | Gate::Suspended(view))) => self.rest(view, None),
+            (_, Some(Gate::Later(view, left))) => self.rest(view, left),
+            (_, Some(Gate::Open) | None) => self.start(head),
+        }
+    }
+
+    /// First the Lease, which makes the decision final and keeps its cause; then the journal.
+    pub(super) fn take_over(self, head: &Head, finding: Finding) -> Action {
+        if self.lease().and_then(|lease| lease.takeover.as_ref()) != Some(&finding) {
+            return Action::SetLease { holder: None, takeover: Some(finding) };
+        }
+        let pod = self.pod_of(finding.attempt);
+        let exited = pod.is_some_and(|pod| matches!(pod.agent, AgentState::Exited(_)));
+        match pod {
+            Some(pod) if self.seen.output.is_none() && ending::wants_output(head, &finding) => {
+                Action::ReadOutput { pod: pod.name.clone() }
+            }
+            _ => self.claim(head, Some(&finding), !exited),
+        }
+    }
+
+    pub(super) fn claim(self, head: &Head, finding: Option<&Finding>, may_be_writing: bool) -> Action {
+        let ending = finding.map(|finding| Box::new(self.judge(head, finding)));
+        let mark = may_be_writing && head.ledger.bound.is_some();
+        Action::Append { record: Record::Claim { owner: self.run.owner_id().to_owned(), ending }, mark }
+    }
+
+    pub(super) fn rest(self, view: View, wake: Option<Duration>) -> Action {
+        Action::Rest(self.status_of(view), wake)
+    }
+
+    /// Rests once no pod is running.
+    pub(super) fn park(self, view: View, wake: Option<Duration>) -> Action {
+        self.running_pod().map_or_else(|| self.rest(view, wake), PodView::deletion)
+    }
+}

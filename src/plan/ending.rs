@@ -1,0 +1,198 @@
+//! What the end of an attempt costs, and what follows from it.
+
+use super::{Finding, context::PlanContext, view::is_escalated_in_status};
+use crate::{
+    api::RuleAction,
+    journal::{
+        Cause, Charge, EndReason, Ending, Escalation, FailureClass, Head, Next, Request, RequestKind, Verdict,
+    },
+    util::ambient::Id,
+};
+
+const RETRY: Next = Next::Retry { after_ms: None };
+
+/// Whether the agent's last lines would help to explain the ending.
+pub(super) fn wants_output(head: &Head, finding: &Finding) -> bool {
+    let reachable = !matches!(finding.cause.reason, EndReason::NodeLost);
+    match head.ledger.verdict {
+        _ if head.progress.sensitive || head.ledger.stop.is_some() => false,
+        Some(Verdict::Complete { .. }) => false,
+        Some(Verdict::Fail { .. }) => reachable,
+        None => is_own_failure(finding.cause.reason),
+    }
+}
+
+fn is_own_failure(reason: EndReason) -> bool {
+    matches!(reason, EndReason::Error | EndReason::OOMKilled | EndReason::Hung)
+}
+
+impl PlanContext<'_> {
+    pub(super) fn judge(self, head: &Head, finding: &Finding) -> Ending {
+        let exited = is_own_failure(finding.cause.reason) || finding.cause.reason == EndReason::Completed;
+        let said = |reason, message: &str| Cause {
+            exit_code: finding.cause.exit_code,
+            node: finding.cause.node.clone(),
+            ..Cause::new(reason, message)
+        };
+        let ledger = &head.ledger;
+        let completed = |outputs: Option<String>, message| match head.progress.unresolved.keys().next() {
+            Some(key) => (
+                said(EndReason::Stopped, &format!("the agent finished with the effect {key:?} unresolved")),
+                (None, Next::Hold),
+            ),
+            None => match self.missing_outputs(outputs.as_deref()) {
+                None => (said(EndReason::Completed, message), (None, Next::Succeed { outputs })),
+                Some(missing) => {
+                    let cause = said(
+                        EndReason::Completed,
+                        &format!("the agent finished without the required outputs {missing}"),
+                    );
+                    (cause, self.escalate(Escalation::OutputsMissing, finding))
+                }
+            },
+        };
+        let (cause, (charge, next)) = match (&ledger.verdict, &ledger.stop) {
+            (Some(Verdict::Complete { outputs }), _) => {
+                completed(outputs.clone(), "the agent completed the run")
+            }
+            // An agent that is being stopped may well report that as a failure, which it is not.
+            (Some(Verdict::Fail { class, message, retry_after_ms, .. }), None)
+                if exited || *class != FailureClass::Transient =>
+            {
+                let (reason, consequence) = self.by_class(finding, *class, *retry_after_ms);
+                let message = if head.progress.sensitive || message.trim().is_empty() {
+                    "the agent reported a failure".into()
+                } else {
+                    format!("the agent reported: {message}")
+                };
+                (said(reason, &message), consequence)
+            }
+            (_, Some(stop)) if finding.damage.is_none() => {
+                (said(EndReason::Stopped, &stop.message), (stop.idle.then_some(Charge::Deferral), Next::Hold))
+            }
+            _ if finding.cause.reason == EndReason::Completed => completed(None, &finding.cause.message),
+            // A termination message may be the end of the agent's output.
+            _ if head.progress.sensitive
+                && finding.cause.reason == EndReason::Error
+                && let Some(code) = finding.cause.exit_code.filter(|code| *code != 0) =>
+            {
+                (
+                    said(EndReason::Error, &format!("the agent failed with exit code {code}")),
+                    self.by_cause(head, finding),
+                )
+            }
+            _ => (finding.cause.clone(), self.by_cause(head, finding)),
+        };
+        let unresolved =
+            head.progress.unresolved.iter().filter(|_| next == Next::Hold && ledger.stop.is_none());
+        let ask = |(key, input): (&String, &Id)| {
+            Request::new(
+                head.id,
+                head.slot.next(),
+                (RequestKind::UnknownEffect, key, *input),
+                finding.attempt,
+                self.now,
+            )
+        };
+        let new_steps = head.progress.steps.saturating_sub(ledger.steps_at_charge);
+        Ending {
+            attempt: finding.attempt,
+            asks: unresolved.map(ask).collect(),
+            output: self.seen.output.clone().filter(|output| !output.is_empty()),
+            // The runtime's own count must stand, or the run would be let through only to be stopped again.
+            active_ms: finding.active_ms.max(ledger.stop.as_ref().map_or(0, |stop| stop.active_ms)),
+            refill: charge.is_some()
+                && self.run.spec.budget.reset_after_steps.is_some_and(|steps| new_steps >= steps.into()),
+            cause,
+            charge,
+            next,
+        }
+    }
+
+    fn missing_outputs(self, outputs: Option<&str>) -> Option<String> {
+        let given: serde_json::Value = serde_json::from_str(outputs.unwrap_or("null")).unwrap_or_default();
+        let required = self.run.spec.outputs.iter().flat_map(|outputs| &outputs.required);
+        let missing: Vec<&str> = required.filter(|name| given[name].is_null()).map(String::as_str).collect();
+        (!missing.is_empty()).then(|| missing.join(", "))
+    }
+
+    fn by_class(
+        self,
+        finding: &Finding,
+        class: FailureClass,
+        after_ms: Option<u64>,
+    ) -> (EndReason, (Option<Charge>, Next)) {
+        let deferred = |after_ms| (Some(Charge::Deferral), Next::Retry { after_ms });
+        match class {
+            FailureClass::Transient => {
+                (EndReason::Transient, (Some(Charge::Failure), Next::Retry { after_ms }))
+            }
+            FailureClass::RateLimited => (EndReason::RateLimited, deferred(after_ms)),
+            FailureClass::Unavailable => (EndReason::Unavailable, deferred(after_ms)),
+            FailureClass::ContextOverflow => (EndReason::ContextOverflow, deferred(Some(0))),
+            FailureClass::Permission => {
+                (EndReason::Permission, self.escalate(Escalation::PermissionMissing, finding))
+            }
+            FailureClass::Permanent => {
+                (EndReason::Permanent, self.escalate(Escalation::PermanentFailure, finding))
+            }
+            FailureClass::Final => (EndReason::Final, (None, Next::Fail)),
+        }
+    }
+
+    fn by_cause(self, head: &Head, finding: &Finding) -> (Option<Charge>, Next) {
+        if let Some(damage) = finding.damage {
+            return self.escalate(damage.into(), finding);
+        }
+        match finding.cause.reason {
+            reason if is_own_failure(reason) => {
+                let mut rules = self.run.spec.failure_rules.iter();
+                let rule = rules
+                    .find(|rule| finding.cause.exit_code.is_some_and(|code| rule.exit_codes.contains(&code)));
+                match rule.map_or(RuleAction::Retry, |rule| rule.action) {
+                    RuleAction::Retry => (Some(Charge::Failure), RETRY),
+                    RuleAction::Escalate => self.escalate(Escalation::PermanentFailure, finding),
+                    RuleAction::Fail => (None, Next::Fail),
+                }
+            }
+            // The status has escalated already, as the journal was out of reach. If this is recorded,
+            // that is over, and to escalate again would undo a Retry or an edit that came meanwhile.
+            EndReason::StartFailed if is_escalated_in_status(self.status) => (None, RETRY),
+            EndReason::StartFailed => self.escalate(Escalation::StartFailed, finding),
+            // Nothing was running to be disrupted. The start timeout bounds these.
+            EndReason::NodeLost | EndReason::PodDeleted | EndReason::RuntimeStopped
+                if head.ledger.bound.is_none() =>
+            {
+                (None, RETRY)
+            }
+            EndReason::NodeLost | EndReason::PodDeleted | EndReason::RuntimeStopped | EndReason::Evicted => {
+                (Some(Charge::Disruption), RETRY)
+            }
+            _ => (None, RETRY),
+        }
+    }
+
+    fn escalate(self, reason: Escalation, finding: &Finding) -> (Option<Charge>, Next) {
+        // An edit that the attempt did not get to run with has not been tried yet.
+        let recipe = finding.recipe.unwrap_or_else(|| self.run.pod_spec_hash());
+        (None, Next::Escalate { reason, spec: self.spec_digest(reason, recipe) })
+    }
+
+    /// A digest of the part of the spec whose edit is taken as an answer to `reason`.
+    pub(super) fn spec_digest(self, reason: Escalation, recipe: Id) -> Id {
+        let spec = &self.run.spec;
+        match reason {
+            // The cure is outside the spec, so any edit says that it has been applied.
+            Escalation::CheckpointMissing
+            | Escalation::CheckpointCorrupt
+            | Escalation::CheckpointIncompatible => Id::digest(&[
+                self.run.owner_id().as_bytes(),
+                &self.run.metadata.generation.unwrap_or_default().to_be_bytes(),
+            ]),
+            _ => {
+                let rules = serde_json::to_vec(&(&spec.failure_rules, &spec.outputs)).unwrap_or_default();
+                Id::digest(&[&recipe.0, &rules, spec.start_timeout.0.as_bytes()])
+            }
+        }
+    }
+}

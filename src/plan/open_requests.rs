@@ -1,0 +1,98 @@
+//! What the journal itself says must happen before another attempt: answers, and a fitting agent.
+
+use super::{context::PlanContext, gate::Gate, observed::elapsed, view::View};
+use crate::{
+    api::{Phase, Reason},
+    journal::{Escalation, Head, Next, Request, RequestKind},
+};
+
+impl PlanContext<'_> {
+    pub(super) fn effect_in_doubt(self, head: &Head) -> Option<Gate> {
+        let request = head.ledger.pending.iter().find(|request| request.kind.is_about_an_effect())?;
+        let (key, decision) = (&request.key, self.how_to_answer(request));
+        Some(Gate::Escalated(match request.kind {
+            _ if let Some(why) = &request.failure => View::escalated(
+                Escalation::ReplayDiverged,
+                format!(
+                    "The step {key:?} failed earlier and the agent went on, but {why}. To let it fail again (applied), or \
+                     else to let it run and perhaps take another branch (not applied), {decision}."
+                ),
+            ),
+            RequestKind::UnknownEffect => View::escalated(
+                Escalation::EffectOutcomeUnknown,
+                format!(
+                    "The effect {key:?} was begun, and whether it happened is unknown. Find out, then {decision}."
+                ),
+            ),
+            _ => View::escalated(
+                Escalation::ReplayDiverged,
+                format!(
+                    "The effect {key:?} has happened, and the agent now asks for it with another input. To keep the \
+                     recorded result, or else to let it happen again with the new input, {decision}."
+                ),
+            ),
+        }))
+    }
+
+    pub(super) fn other_state_version(self, head: &Head) -> Option<Gate> {
+        let (spec, written) = (&self.run.spec, head.ledger.state_version());
+        let wanted = spec.state_version.as_deref().unwrap_or_default();
+        let at_the_beginning = head.progress.steps == 0
+            || (head.progress.checkpoint.is_none() && !head.ledger.rewinds.is_empty());
+        let blank = at_the_beginning && head.ledger.state_versions.is_empty();
+        let fits = blank
+            || written == wanted
+            || spec.compatible_state_versions.iter().any(|listed| listed == written);
+        let message = || {
+            format!(
+                "The journal was written with the state version {written:?}, and spec.stateVersion is {wanted:?}. If the agent can \
+             read it, add {written:?} to spec.compatibleStateVersions; otherwise go back to the earlier agent."
+            )
+        };
+        (!fits).then(|| Gate::Escalated(View::escalated(Escalation::CheckpointIncompatible, message())))
+    }
+
+    /// Any one answer resumes the run, which then asks again for the rest.
+    pub(super) fn unanswered(self, head: &Head) -> Option<Gate> {
+        let ledger = &head.ledger;
+        let last = ledger.last().filter(|last| last.ending.next == Next::Hold && !ledger.answered)?;
+        let asked: Vec<&Request> =
+            ledger.pending.iter().filter(|request| request.attempt == last.ending.attempt).collect();
+        let mut due = asked.iter().filter(|request| request.until.is_some_and(|until| until <= self.now));
+        if due.clone().any(|request| request.kind == RequestKind::Sleep) {
+            return None;
+        }
+        let answer = |request| self.how_to_answer(request);
+        if let Some(late) = due.next() {
+            let message = format!(
+                "The {} {:?} was not answered in time. To answer it, {}. A Retry waits as long again.",
+                late.kind,
+                late.key,
+                answer(late)
+            );
+            return Some(Gate::Escalated(View::escalated(Escalation::ApprovalTimedOut, message)));
+        }
+        let first = asked.iter().min_by_key(|request| {
+            (request.kind == RequestKind::Sleep, request.kind == RequestKind::Signal)
+        })?;
+        let (kind, key) = (first.kind, &first.key);
+        let notice = match (kind, first.until) {
+            (RequestKind::Sleep, Some(until)) => {
+                Reason::Sleeping.notice(format!("the sleep {key:?} ends at {until:.0}"))
+            }
+            (RequestKind::Signal, _) => Reason::AwaitingSignal
+                .notice(format!("the run waits for the signal {key:?}; {}", answer(first))),
+            _ => Reason::AwaitingApproval
+                .notice(format!("the run waits for the approval {key:?}; {}", answer(first))),
+        };
+        let soonest = |sleeps_only: bool| {
+            asked
+                .iter()
+                .filter(|request| !sleeps_only || request.kind == RequestKind::Sleep)
+                .filter_map(|request| request.until)
+                .min()
+        };
+        let view = View { next_attempt_at: soonest(true), ..View::new(Phase::Waiting, notice) };
+        Some(Gate::Later(view, soonest(false).map(|until| elapsed(self.now, until))))
+    }
+}

@@ -1,0 +1,294 @@
+//! Reads a pod's status for the plan. Only the agent's container says how the agent fared: other
+//! containers may run for ever, and the pod's phase is about them all.
+
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::{ContainerStateTerminated, ContainerStatus, Pod, PodStatus};
+use kube::ResourceExt;
+
+use super::{
+    final_save::{after_final_save, last_logged},
+    parts::{LEASE_DURATION_ANNOTATION, POD_SPEC_HASH_ANNOTATION, RUNTIME_CONTAINER},
+};
+use crate::{
+    api::{
+        Notice, Reason,
+        names::{AGENT_ANNOTATION, ATTEMPT_LABEL},
+    },
+    handoff::{HALTED_EXIT_CODE, LIVENESS_PATH, STOPPED_MARK},
+    journal::{Attempt, Cause, EndReason},
+    plan::{AgentState, PodView, stopped_by_kubelet},
+    util::text,
+};
+
+/// What a kubelet may take, beyond the grace period, to act on a failed probe.
+const KILL_DELAY_SECONDS: i64 = 10;
+
+pub fn of(pod: &Pod) -> PodView {
+    let annotation = |name| pod.annotations().get(name).map_or("", String::as_str);
+    let unset = PodStatus::default();
+    let status = pod.status.as_ref().unwrap_or(&unset);
+    let containers = status.container_statuses.as_deref().unwrap_or_default();
+    let inits = status.init_container_statuses.as_deref().unwrap_or_default();
+    let agent = containers.iter().find(|container| container.name == annotation(AGENT_ANNOTATION));
+    let runtime = inits.iter().find(|container| container.name == RUNTIME_CONTAINER);
+    let over = matches!(status.phase.as_deref(), Some("Succeeded" | "Failed"));
+    let deleting = pod.metadata.deletion_timestamp.as_ref().map(|deadline| deadline.0);
+
+    let active = !over
+        && (containers.is_empty() || containers.iter().any(|container| terminated(container).is_none()));
+    let exit = agent.and_then(terminated);
+    // The runtime's exit code will tell whether it had halted, and it is next to be stopped.
+    let awaits_runtime =
+        !active && !over && runtime.zip(exit).is_some_and(|(runtime, exit)| may_have_halted(runtime, exit));
+    let failed_init = inits.iter().filter(|init| over && exit.is_none() && !is_sidecar(pod, &init.name));
+    let failed_init =
+        failed_init.filter_map(|init| Some((init, terminated(init)?))).find(|(_, end)| end.exit_code != 0);
+    let running = agent.and_then(|agent| agent.state.as_ref()?.running.as_ref());
+    let agent_state = match (exit, failed_init, running) {
+        (Some(exit), ..) if awaits_runtime => {
+            AgentState::Running { since: exit.started_at.as_ref().map(|time| time.0) }
+        }
+        (Some(exit), ..) => after_final_save(pod, exit_cause("the agent", exit)).map_or(
+            AgentState::Running { since: exit.started_at.as_ref().map(|time| time.0) },
+            AgentState::Exited,
+        ),
+        (_, Some((init, exit)), _) => {
+            AgentState::Exited(exit_cause(&format!("the init container {}", init.name), exit))
+        }
+        (.., Some(running)) => AgentState::Running { since: running.started_at.as_ref().map(|time| time.0) },
+        _ => AgentState::NotStarted,
+    };
+    let interruption = by_cluster(status, deleting.is_some())
+        .or_else(|| by_runtime(pod, runtime?, exit?).filter(|_| deleting.is_none() && !awaits_runtime))
+        .or_else(|| {
+            let unexplained = over && deleting.is_none() && !matches!(agent_state, AgentState::Exited(_));
+            unexplained.then(|| Cause::new(EndReason::Evicted, "its pod ended without the agent exiting"))
+        });
+
+    PodView {
+        name: pod.name_any(),
+        uid: pod.uid().unwrap_or_default(),
+        attempt: Attempt(
+            pod.labels().get(ATTEMPT_LABEL).and_then(|number| number.parse().ok()).unwrap_or_default(),
+        ),
+        recipe: annotation(POD_SPEC_HASH_ANNOTATION).parse().ok(),
+        lease_duration: Duration::from_millis(
+            annotation(LEASE_DURATION_ANNOTATION).parse().unwrap_or_default(),
+        ),
+        node: pod.spec.as_ref().and_then(|spec| spec.node_name.clone()),
+        active,
+        agent: agent_state,
+        exited_at: exit.and_then(|exit| Some(exit.finished_at.as_ref()?.0)),
+        telling_container: failed_init
+            .map_or(annotation(AGENT_ANNOTATION), |(init, _)| &init.name)
+            .to_owned(),
+        deleting,
+        interruption,
+        obstacle: obstacle(status, inits, agent),
+        ignored_for: None,
+        runtime_down: runtime
+            .and_then(last_crash)
+            .filter(|_| runtime.and_then(restarted_at).is_none())
+            .map(describe_crash),
+        // A kubelet that is back from a restart neither starts such a pod again nor fails it.
+        node_lost: inits.iter().filter_map(terminated).any(was_lost) || lost_its_sandbox(pod, status, inits),
+    }
+}
+
+/// A pod that does not restart gets no second sandbox once it has a container, even one that has
+/// completed or never ran. The kubelet also takes the sandbox down just before it fails a pod.
+fn lost_its_sandbox(pod: &Pod, status: &PodStatus, inits: &[ContainerStatus]) -> bool {
+    let mut conditions = status.conditions.iter().flatten();
+    let has_failed = |init: &ContainerStatus| {
+        !is_sidecar(pod, &init.name) && terminated(init).is_some_and(|end| end.exit_code != 0)
+    };
+    conditions.any(|condition| condition.type_ == "PodReadyToStartContainers" && condition.status == "False")
+        && inits.iter().any(|init| init.container_id.is_some())
+        && status.reason.is_none()
+        && !inits.iter().any(has_failed)
+}
+
+fn terminated(container: &ContainerStatus) -> Option<&ContainerStateTerminated> {
+    container.state.as_ref()?.terminated.as_ref()
+}
+
+/// What a kubelet says of containers that it does not find after its node has restarted.
+fn was_lost(end: &ContainerStateTerminated) -> bool {
+    matches!(end.reason.as_deref(), Some("Unknown" | "ContainerStatusUnknown"))
+}
+
+fn is_sidecar(pod: &Pod, name: &str) -> bool {
+    let mut inits = pod.spec.iter().flat_map(|spec| spec.init_containers.iter().flatten());
+    inits.any(|init| init.name == name && init.restart_policy.as_deref() == Some("Always"))
+}
+
+fn exit_cause(who: &str, exit: &ContainerStateTerminated) -> Cause {
+    let code = exit.exit_code;
+    let cause = match (code, exit.reason.as_deref()) {
+        (0, _) if exit.message.as_ref().is_some_and(|said| said.contains(STOPPED_MARK)) => {
+            stopped_by_kubelet()
+        }
+        (0, _) => Cause::new(EndReason::Completed, format!("{who} exited with exit code 0")),
+        (_, Some("OOMKilled")) => Cause::new(
+            EndReason::OOMKilled,
+            format!("{who} ran out of memory and was killed (OOMKilled, exit code {code})"),
+        ),
+        _ if was_lost(exit) => {
+            return Cause::new(EndReason::NodeLost, "its node lost the agent's container");
+        }
+        _ => {
+            let detail =
+                exit.message.as_deref().map(|message| format!(": {}", text::head(message.trim(), 512)));
+            Cause::new(
+                EndReason::Error,
+                format!("{who} failed with exit code {code}{}", detail.unwrap_or_default()),
+            )
+        }
+    };
+    Cause { exit_code: Some(code), ..cause }
+}
+
+fn by_cluster(status: &PodStatus, deleting: bool) -> Option<Cause> {
+    let mut conditions = status.conditions.iter().flatten();
+    let target =
+        conditions.find(|condition| condition.type_ == "DisruptionTarget" && condition.status == "True");
+    // The condition is stale if the deletion that it announced never came.
+    let target = target.filter(|target| deleting || target.reason.as_deref() == Some("TerminationByKubelet"));
+    let (reason, message) = match target {
+        Some(target) => (target.reason.as_deref()?, target.message.as_deref()),
+        None if status.phase.as_deref() == Some("Failed") => {
+            (status.reason.as_deref()?, status.message.as_deref())
+        }
+        None => return None,
+    };
+    let message = message.unwrap_or_default().trim();
+    // These two are limits that the template itself sets.
+    let own_limit = reason == "DeadlineExceeded"
+        || (target.is_none() && reason == "Evicted" && message.contains("limit"));
+    Some(match own_limit {
+        true => Cause::new(EndReason::Error, format!("its pod went over a limit ({reason}: {message})")),
+        false => Cause::new(EndReason::Evicted, format!("its pod was evicted ({reason}: {message})")),
+    })
+}
+
+fn last_crash(runtime: &ContainerStatus) -> Option<&ContainerStateTerminated> {
+    let earlier = runtime.last_state.as_ref().and_then(|state| state.terminated.as_ref());
+    terminated(runtime).into_iter().chain(earlier).find(|end| end.exit_code != 0)
+}
+
+/// When the runtime came back from its last crash, if it has.
+fn restarted_at(runtime: &ContainerStatus) -> Option<jiff::Timestamp> {
+    let state = runtime.state.as_ref()?;
+    let stopped_cleanly =
+        state.terminated.as_ref().filter(|end| end.exit_code == 0).map(|end| &end.started_at);
+    Some(state.running.as_ref().map(|running| &running.started_at).or(stopped_cleanly)?.as_ref()?.0)
+}
+
+fn describe_crash(crash: &ContainerStateTerminated) -> String {
+    let last_line = &last_logged(crash);
+    if crash.exit_code == i32::from(HALTED_EXIT_CODE) {
+        return format!("the runtime had the agent stopped: {}", text::head(last_line, 512));
+    }
+    let reason = crash.reason.as_deref().unwrap_or("Error");
+    format!("the runtime crashed ({reason}, exit code {}) {}", crash.exit_code, text::head(last_line, 512))
+        .trim_end()
+        .to_owned()
+}
+
+/// When the runtime came back, if that was in the agent's time and the kubelet, as it may after a
+/// partition, has lost the record of how it had ended.
+fn unexplained_restart(
+    runtime: &ContainerStatus,
+    exit: &ContainerStateTerminated,
+) -> Option<jiff::Timestamp> {
+    let is_explained = runtime.last_state.as_ref().is_some_and(|state| state.terminated.is_some());
+    let began = exit.started_at.as_ref()?.0;
+    restarted_at(runtime).filter(|restarted| runtime.restart_count > 0 && !is_explained && *restarted > began)
+}
+
+fn may_have_halted(runtime: &ContainerStatus, exit: &ContainerStateTerminated) -> bool {
+    terminated(runtime).is_none() && unexplained_restart(runtime, exit).is_some()
+}
+
+/// An agent that ends while its runtime is down, or has halted, was stopped or let down by it. All
+/// these times are by the node's clock, which can be set back. In doubt the runtime is blamed: that
+/// costs a replay, and the other mistake is a false success.
+fn by_runtime(pod: &Pod, runtime: &ContainerStatus, exit: &ContainerStateTerminated) -> Option<Cause> {
+    let exited = exit.finished_at.as_ref()?.0;
+    if may_have_halted(runtime, exit) || unexplained_restart(runtime, exit) >= Some(exited) {
+        let why = "the runtime restarted under the agent, and its node no longer says why";
+        return (!was_lost(exit)).then(|| Cause::new(EndReason::RuntimeStopped, why));
+    }
+    // The kubelet stops the runtime last. A node that shuts down without it signals all containers at once.
+    let stopped =
+        terminated(runtime).filter(|end| end.exit_code == 0).and_then(|end| end.finished_at.as_ref());
+    let seems_finished = exit_cause("the agent", exit).reason == EndReason::Completed;
+    if seems_finished && stopped.is_some_and(|stopped| stopped.0 < exited) {
+        let why = "the runtime was stopped before the agent exited, as when its node shuts down";
+        return Some(Cause::new(EndReason::RuntimeStopped, why));
+    }
+    let crash = last_crash(runtime)?;
+    let was_down = restarted_at(runtime).is_none_or(|restarted| {
+        exited <= restarted || was_being_stopped(pod, crash, restarted, exit) == Some(true)
+    });
+    let halted = crash.exit_code == i32::from(HALTED_EXIT_CODE);
+    // When a node restarts, both end at once, and the agent's own status tells of that.
+    (halted || (was_down && !was_lost(exit)))
+        .then(|| Cause::new(EndReason::RuntimeStopped, describe_crash(crash)))
+}
+
+/// Whether the runtime came back too late for the agent's liveness probe, and the agent then ended
+/// within its grace period.
+fn was_being_stopped(
+    pod: &Pod,
+    crash: &ContainerStateTerminated,
+    restarted: jiff::Timestamp,
+    exit: &ContainerStateTerminated,
+) -> Option<bool> {
+    let spec = pod.spec.as_ref()?;
+    let name = pod.annotations().get(AGENT_ANNOTATION)?;
+    let probe = spec.containers.iter().find(|agent| agent.name == *name)?.liveness_probe.as_ref()?;
+    if probe.http_get.as_ref()?.path.as_deref() != Some(LIVENESS_PATH) {
+        return None;
+    }
+    let patience = (i64::from(probe.failure_threshold?) - 1) * i64::from(probe.period_seconds?);
+    let grace = probe.termination_grace_period_seconds.or(spec.termination_grace_period_seconds)?;
+    let [began, exited, crashed] = [&exit.started_at, &exit.finished_at, &crash.finished_at]
+        .map(|time| Some(time.as_ref()?.0.as_second()));
+    let (began, exited, crashed, restarted) = (began?, exited?, crashed?, restarted.as_second());
+    // Each time is cut to a whole second.
+    let was_brief = (0..patience - 1).contains(&(restarted - crashed));
+    let came_before = crashed <= restarted && (restarted..=exited).contains(&began);
+    Some(!was_brief && !came_before && exited - restarted <= grace.saturating_add(KILL_DELAY_SECONDS))
+}
+
+fn obstacle(
+    status: &PodStatus,
+    inits: &[ContainerStatus],
+    agent: Option<&ContainerStatus>,
+) -> Option<Notice> {
+    let mut conditions = status.conditions.iter().flatten();
+    if let Some(unplaced) =
+        conditions.find(|condition| condition.type_ == "PodScheduled" && condition.status == "False")
+    {
+        return Some(Reason::Unschedulable.notice(unplaced.message.clone().unwrap_or_default()));
+    }
+    inits.iter().chain(agent).find_map(|container| {
+        let waiting = container.state.as_ref()?.waiting.as_ref()?;
+        let (name, said) = (&container.name, waiting.message.as_deref().unwrap_or_default());
+        Some(match waiting.reason.as_deref()? {
+            "ContainerCreating" | "PodInitializing" => return None,
+            "CrashLoopBackOff" if name.starts_with(RUNTIME_CONTAINER) => {
+                Reason::RuntimeCrashing.notice(describe_crash(last_crash(container)?))
+            }
+            reason if reason.contains("Image") || reason == "RegistryUnavailable" => Reason::ImagePullFailed
+                .notice(format!("cannot pull the image {} of container {name}: {said}", container.image)),
+            reason => Reason::ContainerConfigError
+                .notice(format!("cannot start the container {name} ({reason}): {said}")),
+        })
+    })
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,23 @@
+//! The agent protocol's requests, replies and errors, as types.
+//!
+//! `docs/openapi.yaml` is generated from them, so their doc comments are written for agents' authors.
+
+mod capped;
+mod error;
+mod fields;
+mod openapi;
+mod raw_json;
+mod run;
+mod steps;
+mod values;
+mod waits;
+
+pub(crate) use capped::KEPT as MOST_ITEMS_KEPT;
+pub use error::{CallError, ErrorBody, check_name};
+pub use fields::{CallDuration, StopAction};
+pub use openapi::openapi;
+pub use raw_json::{Base64, EncodedJson, RawJson};
+pub use run::*;
+pub use steps::*;
+pub use values::*;
+pub use waits::*;

@@ -1,0 +1,100 @@
+//! Everything that a pass over a run needs from a Kubernetes cluster.
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use k8s_openapi::api::{
+    coordination::v1::Lease,
+    core::v1::{Pod, PodTemplateSpec},
+};
+
+use super::memory::Memory;
+use crate::{
+    api::{AgentRun, AgentRunDecision, AgentRunDecisionStatus, AgentRunStatus, CheckpointStoreSpec, Notice},
+    journal::Journal,
+    k8s::ApiError,
+    plan::{Action, Event, Finding, PodView, QueuePosition},
+    pod::RuntimeSettings,
+};
+
+type Result<T> = std::result::Result<T, ApiError>;
+
+/// What the watches' caches hold about one run. Each kind may lag behind the API server, and behind the others.
+pub struct Cached {
+    /// Whether the run's CheckpointStore is Ready.
+    pub store: std::result::Result<(), Notice>,
+    pub lease: Option<Lease>,
+    /// Those under the run's Lease, which may include pods of an earlier object with the same run id.
+    pub pods: Vec<Arc<Pod>>,
+    /// The pending ones, in any order.
+    pub decisions: Vec<AgentRunDecision>,
+    pub queue: QueuePosition,
+}
+
+/// The cluster as one pass over one run sees it.
+///
+/// Each async method sends requests, and a write that fails may have happened all the same. An implementation
+/// decides nothing about the run: it fetches, stores, and reports the API server's answer. An inner `Notice`
+/// is an obstacle for a person to remove.
+#[async_trait]
+pub trait Cluster: Send + Sync {
+    fn now(&self) -> Timestamp;
+    /// A random factor from 0.7 to 1, which spreads the retries of runs that have failed together.
+    fn jitter(&self) -> f64;
+    fn memory(&self) -> &Memory;
+
+    fn cached(&self, run: &AgentRun) -> Cached;
+    /// Whether the caches have an AgentRun with this name and UID.
+    fn has_run(&self, name: &str, uid: &str) -> bool;
+    /// The spec of the run's CheckpointStore if there is one, and the settings of the runtime's container.
+    fn pod_settings(&self) -> Option<(&CheckpointStoreSpec, &RuntimeSettings)>;
+
+    /// `None` also if the object cannot be parsed.
+    async fn get_run(&self, name: &str) -> Result<Option<AgentRun>>;
+    async fn get_decision(&self, name: &str) -> Result<Option<AgentRunDecision>>;
+    async fn get_lease(&self, name: &str) -> Result<Option<Lease>>;
+    async fn get_pod(&self, name: &str) -> Result<Option<Pod>>;
+    /// The pods that are labelled with this Lease's name.
+    async fn list_pods(&self, lease: &str) -> Result<Vec<Pod>>;
+    /// The last lines of a container's log.
+    async fn read_log(&self, pod: &str, container: Option<String>) -> Result<Vec<u8>>;
+    /// Adds to `view` why a pod that its kubelet has had for `bound_for` has not renewed its Lease.
+    async fn diagnose_slow_start(&self, pod: &Pod, view: &mut PodView, bound_for: Duration);
+    async fn open_journal(&self, run: &AgentRun) -> std::result::Result<Journal, Notice>;
+    async fn pod_template(&self, run: &AgentRun) -> Result<std::result::Result<PodTemplateSpec, Notice>>;
+
+    /// Stores the status by compare-and-swap. `None` if it is the same as before, and nothing was written.
+    async fn write_status(&self, run: &AgentRun, status: AgentRunStatus) -> Result<Option<AgentRun>>;
+    /// Replaces the run's finalizers, by compare-and-swap.
+    async fn write_finalizers(&self, run: &AgentRun, finalizers: Vec<String>) -> Result<AgentRun>;
+    async fn delete_run(&self, run: &AgentRun) -> Result<()>;
+    async fn write_decision_status(
+        &self,
+        decision: &AgentRunDecision,
+        status: &AgentRunDecisionStatus,
+    ) -> Result<()>;
+    /// Replaces the Lease by compare-and-swap, or creates it if it has no resource version.
+    async fn write_lease(&self, lease: &Lease) -> Result<Lease>;
+    async fn create_pod(&self, pod: &Pod) -> Result<Pod>;
+    /// Returns the pod if it is still there, in its grace period.
+    async fn delete_pod(&self, name: &str, uid: &str) -> Result<Option<Pod>>;
+    /// Makes sure that the run's runtime has a token for its Lease.
+    async fn issue_token(&self, run: &AgentRun) -> Result<std::result::Result<(), Notice>>;
+    async fn revoke_token(&self, run: &AgentRun) -> Result<()>;
+
+    /// Where the run stands under `spec.concurrency`, read afresh.
+    async fn queue_position(&self, run: &AgentRun) -> Result<QueuePosition>;
+    /// Takes a place if it is the run's turn. The `Notice` says why the API server refused that.
+    async fn take_place(&self, run: &AgentRun) -> Result<(QueuePosition, Option<Notice>)>;
+    async fn give_up_places(&self, run: &AgentRun) -> Result<()>;
+
+    /// An Event that cannot be stored is dropped, since the status says the same.
+    async fn publish(&self, run: &AgentRun, event: Event);
+    /// Called before each action, for tracing.
+    fn on_action(&self, _: &Action) {}
+    /// Called when an attempt's Lease has been taken, after it had gone unrenewed for `silent_for`.
+    fn on_takeover(&self, _: &AgentRun, _: &Finding, _silent_for: Duration) {}
+    /// Called when the run cannot use a store whose status shows no fault.
+    fn on_store_trouble(&self) {}
+}

@@ -1,0 +1,55 @@
+//! The loop, and what it needs from whoever carries out the plan's actions.
+
+use std::{ops::ControlFlow, time::Duration};
+
+use jiff::Timestamp;
+
+use crate::{
+    api::AgentRun,
+    plan::{Action, Observed, decide},
+};
+
+/// The most actions in one pass. A takeover needs about ten. More means a race with a busy writer, which
+/// has been told to stop.
+pub const MOST_ACTIONS: usize = 32;
+
+/// Holds one run with what has been observed of it, and carries out actions on it.
+pub trait Executor {
+    type Error;
+
+    /// The inputs of the next decision: the run, the observations and the time.
+    fn state(&self) -> (&AgentRun, &Observed, Timestamp);
+
+    /// Carries out `action`, and notes its result in the observations. Breaks if the pass cannot go on,
+    /// because the run is gone.
+    fn apply(&mut self, action: Action) -> impl Future<Output = Result<ControlFlow<()>, Self::Error>>;
+}
+
+/// How a pass ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// There is nothing to do until something changes, or for this long.
+    Rest(Option<Duration>),
+    /// There is more to do after [`MOST_ACTIONS`].
+    Unfinished,
+    Gone,
+}
+
+/// One pass over a run. Every action is safe to repeat, so the future may be dropped at any point.
+pub async fn run_until_rest<E: Executor>(executor: &mut E) -> Result<Outcome, E::Error> {
+    for _ in 0..MOST_ACTIONS {
+        let (run, seen, now) = executor.state();
+        let action = decide(run, seen, now);
+        let rest = match &action {
+            Action::Rest(_, wake) => Some(Outcome::Rest(*wake)),
+            _ => None,
+        };
+        // Boxed, since the operator may hold one of these futures for each of thousands of runs.
+        if Box::pin(executor.apply(action)).await?.is_break() {
+            return Ok(Outcome::Gone);
+        } else if let Some(rest) = rest {
+            return Ok(rest);
+        }
+    }
+    Ok(Outcome::Unfinished)
+}

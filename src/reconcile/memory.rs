@@ -1,0 +1,42 @@
+//! What one process of the operator remembers between passes. Losing it costs time, and never correctness.
+
+use std::{collections::HashMap, sync::Arc};
+
+use parking_lot::Mutex;
+
+use super::{
+    retries::{FailureCounts, Retry},
+    suspect_nodes::SuspectNodes,
+};
+use crate::{
+    journal::Head,
+    lease::{ApiConnectivity, Stopwatches},
+};
+
+#[derive(Default)]
+pub struct Memory {
+    pub connectivity: Arc<ApiConnectivity>,
+    /// How long each Lease and each starting pod has gone unchanged, by its UID.
+    pub stopwatches: Stopwatches,
+    /// The journal of each running run as last read, by the run's UID, so that showing progress needs no store.
+    pub(super) heads: Mutex<HashMap<String, Head>>,
+    pub(super) failures: FailureCounts,
+    pub(super) suspect_nodes: SuspectNodes,
+}
+
+impl Memory {
+    pub fn forget_run(&self, uid: &str) {
+        self.heads.lock().remove(uid);
+        self.failures.clear(uid);
+    }
+
+    /// For a replica that has just become the leader: another leader may have written to any journal.
+    pub fn forget_journals(&self) {
+        self.heads.lock().clear();
+    }
+
+    /// Counts a pass that the API server has failed with this HTTP code, and says when to try again.
+    pub fn after_error(&self, uid: &str, code: Option<u16>) -> Retry {
+        self.failures.add_error(uid, code)
+    }
+}

@@ -1,0 +1,138 @@
+//! Gathers the observations that the plan needs, from the caches or afresh.
+
+use std::{borrow::Borrow, ops::ControlFlow};
+
+use k8s_openapi::api::{coordination::v1::Lease, core::v1::Pod};
+use kube::ResourceExt;
+
+use super::{
+    cluster::{Cached, Cluster},
+    journal_actions,
+    pass::Pass,
+    run_lease,
+};
+use crate::{
+    api::{
+        AgentRun,
+        names::{NAME_ANNOTATION, RUN_LABEL, UID_ANNOTATION},
+    },
+    k8s::{ApiError, belongs_to},
+    lease::heartbeat_of,
+    plan::{AgentState, JournalState, LeaseState, Observed},
+    pod,
+};
+
+impl<C: Cluster> Pass<C> {
+    /// Begins with what the caches hold, which is enough for a run that has nothing to do.
+    pub async fn from_caches(cluster: C, run: AgentRun) -> Self {
+        let Cached { store, lease, pods, mut decisions, queue } = cluster.cached(&run);
+        // Timestamps have whole seconds. Within one, a lower resource version came first.
+        decisions.sort_by_cached_key(|decision| {
+            (
+                decision.creation_timestamp(),
+                decision.resource_version().map(|version| (version.len(), version)),
+            )
+        });
+        let memory = cluster.memory();
+        let head = memory.heads.lock().get(run.owner_id()).cloned();
+        let seen = Observed {
+            in_sight_for: memory.connectivity.since().map(|since| since.elapsed()).unwrap_or_default(),
+            decisions,
+            place: queue,
+            ..Observed::new(
+                false,
+                store,
+                head.map_or(JournalState::Unread, JournalState::Read),
+                LeaseState::Free,
+            )
+        };
+        let mut pass = Self { cluster, run, seen, lease: None, journal: None };
+        pass.note_lease(lease);
+        pass.note_pods(&pods).await;
+        pass
+    }
+
+    /// Breaks if the run is gone. The journal is read last: the Lease's compare-and-swap then
+    /// catches whatever has happened since the pods were listed.
+    pub(super) async fn observe_afresh(&mut self) -> Result<ControlFlow<()>, ApiError> {
+        let (name, lease_name) = (self.run.name_any(), self.run.lease_name());
+        let (run, lease) =
+            tokio::try_join!(self.cluster.get_run(&name), self.cluster.get_lease(&lease_name))?;
+        match run {
+            Some(run) if run.owner_id() == self.run.owner_id() => self.run = run,
+            _ => return Ok(ControlFlow::Break(())),
+        }
+        let pods = self.cluster.list_pods(&lease_name).await?;
+        self.note_lease(lease);
+        self.note_pods(&pods).await;
+        self.seen.place = self.cluster.queue_position(&self.run).await?;
+        for cached in std::mem::take(&mut self.seen.decisions) {
+            let decision = self.cluster.get_decision(&cached.name_any()).await?;
+            self.seen.decisions.extend(decision.filter(|it| it.is_pending() && it.uid() == cached.uid()));
+        }
+        self.read_journal().await;
+        self.seen.live = true;
+        Ok(ControlFlow::Continue(()))
+    }
+
+    /// A journal that exists may be needed to end an attempt, so it is read even while its store is not Ready.
+    async fn read_journal(&mut self) {
+        let opened = match (&self.seen.store, self.seen.known(&self.run)) {
+            (Err(not_ready), None) => Err(not_ready.clone()),
+            _ => self.cluster.open_journal(&self.run).await,
+        };
+        match opened {
+            Ok(journal) => {
+                journal_actions::read(&self.run, self.journal.insert(journal), &mut self.seen).await
+            }
+            Err(notice) => {
+                (self.seen.journal, self.seen.input_differs) = (JournalState::Unavailable(notice), false)
+            }
+        }
+    }
+
+    pub(super) fn note_lease(&mut self, lease: Option<Lease>) {
+        self.seen.lease = lease.as_ref().map_or(LeaseState::Free, |lease| self.lease_state(lease));
+        self.lease = lease;
+    }
+
+    fn lease_state(&self, lease: &Lease) -> LeaseState {
+        let (name, uid) = (lease.annotations().get(NAME_ANNOTATION), lease.annotations().get(UID_ANNOTATION));
+        let (Some(name), Some(uid), true) = (name, uid, lease.labels().contains_key(RUN_LABEL)) else {
+            return LeaseState::Foreign;
+        };
+        if uid == self.run.owner_id() {
+            let (memory, key) = (self.cluster.memory(), lease.uid().unwrap_or_default());
+            let silence = memory.stopwatches.unchanged_for(&key, heartbeat_of(lease), &memory.connectivity);
+            LeaseState::Own(run_lease::view(lease, silence))
+        } else if self.cluster.has_run(name, uid) {
+            LeaseState::Taken { by: name.clone() }
+        } else {
+            LeaseState::Free
+        }
+    }
+
+    async fn note_pods(&mut self, pods: &[impl Borrow<Pod>]) {
+        (self.seen.pods, self.seen.strangers) = (Vec::new(), Vec::new());
+        for pod in pods {
+            self.note_pod(pod.borrow()).await;
+        }
+    }
+
+    pub(super) async fn note_pod(&mut self, pod: &Pod) {
+        let (memory, mut view) = (self.cluster.memory(), pod::view::of(pod));
+        if !belongs_to(&self.run, pod) {
+            return self.seen.strangers.push(view);
+        }
+        let is_starting = view.agent == AgentState::NotStarted && view.deleting.is_none();
+        if let Some(node) = view.node.as_ref().filter(|_| is_starting) {
+            let bound_for = memory.stopwatches.unchanged_for(&view.uid, node.clone(), &memory.connectivity);
+            if pod.status.as_ref().is_none_or(|status| status.start_time.is_none()) {
+                view.ignored_for = Some(bound_for);
+            } else if !matches!(&self.seen.lease, LeaseState::Own(lease) if lease.report.is_some()) {
+                self.cluster.diagnose_slow_start(pod, &mut view, bound_for).await;
+            }
+        }
+        self.seen.pods.push(view);
+    }
+}

@@ -1,0 +1,171 @@
+//! Receives a request's body within the runtime's memory, and parses it.
+
+use std::{borrow::Cow, sync::Arc};
+
+use axum::{
+    body::{Body, HttpBody},
+    extract::{FromRequest, Request},
+    http::Method,
+};
+use bytes::Bytes;
+use http_body_util::BodyExt;
+use serde::de::DeserializeOwned;
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use super::field_sizes;
+use crate::{
+    protocol::{CallError, RawJson},
+    runtime::Session,
+    util::{
+        ambient::Id,
+        blocking::{LARGE_JSON, heavy},
+        buffer::Buffer,
+        text,
+    },
+};
+
+/// Room for a state of 256 MiB and what surrounds it.
+pub const LARGEST_BODY: usize = 300 << 20;
+
+/// Bounds the bytes of large bodies in memory together. Further ones wait their turn.
+static ROOM: Semaphore = Semaphore::const_new(LARGEST_BODY);
+
+/// The same for smaller bodies and for the starts of large ones, so that those hold up no others.
+static SHARED_ROOM: Semaphore = Semaphore::const_new(128 << 20);
+
+/// This is no more than a connection's own buffers, and never waits.
+const SMALL_BODY: usize = 64 << 10;
+
+/// How much of an oversized body is read, so that its sender hears the refusal and does not try again.
+const LARGEST_DROPPED: usize = 12 * LARGEST_BODY;
+
+/// A request that has been received whole, by a runtime that may still answer.
+pub struct Call {
+    body: Bytes,
+    /// The Idempotency-Key header, within this attempt.
+    key: Option<Id>,
+    _room: Option<SemaphorePermit<'static>>,
+}
+
+impl FromRequest<Arc<Session>> for Call {
+    type Rejection = CallError;
+
+    async fn from_request(request: Request, session: &Arc<Session>) -> Result<Self, CallError> {
+        let key = request.headers().get("idempotency-key").map(|key| session.call_key(key.as_bytes()));
+        // The body of a PUT is a value's bytes.
+        let is_json = request.method() == Method::POST;
+        let (body, _room) = receive(request.into_body()).await?;
+        let body = if is_json { in_utf8(body, session).await? } else { body };
+        session.ensure_running()?;
+        Ok(Self { body, key, _room })
+    }
+}
+
+impl Call {
+    /// Identifies a call that may be sent again. The same key on another body is another call, which must
+    /// not get this one's reply and be lost.
+    pub fn id(&self) -> Option<Id> {
+        self.key.map(|key| heavy(self.body.len(), || Id::digest(&[&key.0, &self.body])))
+    }
+
+    pub fn take_body(&mut self) -> Bytes {
+        std::mem::take(&mut self.body)
+    }
+
+    /// Parses the body, which from then on is kept only by the slices of it that the result has.
+    pub fn take_json<T: DeserializeOwned>(&mut self) -> Result<T, CallError> {
+        let body = self.take_body();
+        let json = body.trim_ascii_end();
+        let json = if json.is_empty() { b"{}" } else { json };
+        // serde would take an array's items for the fields, in order. A NUL is UTF-16 with no mark.
+        if !json.trim_ascii_start().starts_with(b"{") || json.get(1) == Some(&0) {
+            return Err(no_object());
+        }
+        heavy(json.len(), || field_sizes::check(json))?;
+        let bad = |why: String| {
+            CallError::BadRequest(format!("the body cannot be read: {}", text::head(&why, 600)))
+        };
+        let mut reader = serde_json::Deserializer::from_slice(json);
+        let parse = || RawJson::parse_sharing(&body, || serde_path_to_error::deserialize(&mut reader));
+        let request = heavy(json.len(), parse).map_err(|error| bad(error.to_string()))?;
+        reader.end().map_err(|error| bad(error.to_string()))?;
+        Ok(request)
+    }
+}
+
+/// A client that is still sending misses the refusal, so an oversized body is read and dropped, up to a point.
+async fn receive(mut body: Body) -> Result<(Bytes, Option<SemaphorePermit<'static>>), CallError> {
+    let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
+    let mut kept = (announced <= LARGEST_BODY).then(|| Buffer::with_capacity(announced));
+    let (mut received, mut share, mut room) = (0, None, None);
+    while announced.max(received) <= LARGEST_DROPPED
+        && let Some(frame) = body.frame().await
+    {
+        let frame = frame
+            .map_err(|error| CallError::BadRequest(format!("the body did not arrive whole: {error}")))?;
+        let chunk = frame.into_data().unwrap_or_default();
+        received += chunk.len();
+        kept = kept.filter(|_| received <= LARGEST_BODY);
+        if let Some(kept) = &mut kept {
+            if received >= SMALL_BODY && share.is_none() {
+                let most = if announced > 0 { announced.min(LARGE_JSON) } else { LARGE_JSON };
+                share = SHARED_ROOM.acquire_many(most as u32).await.ok();
+            }
+            if received >= LARGE_JSON && room.is_none() {
+                room =
+                    ROOM.acquire_many(if announced > 0 { announced } else { LARGEST_BODY } as u32).await.ok();
+            }
+            kept.extend_from_slice(&chunk);
+        }
+    }
+    kept.map(|kept| (kept.freeze(), room.or(share))).ok_or_else(too_large)
+}
+
+fn too_large() -> CallError {
+    CallError::TooLarge(format!("the body is over the limit of {} MiB", LARGEST_BODY >> 20))
+}
+
+fn no_object() -> CallError {
+    CallError::BadRequest(format!("the body must be a JSON object in {}", text::ENCODINGS))
+}
+
+/// Decodes a JSON body, within the runtime's bound on memory.
+async fn in_utf8(body: Bytes, session: &Session) -> Result<Bytes, CallError> {
+    let room = match body.as_ref() {
+        // The JSON parser checks the usual body as it reads it.
+        [b'{', ..] => return Ok(body),
+        // UTF-16 is copied, and can grow by half.
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => body.len() / 2 * 3,
+        // Decoding would triple this, with a replacement character for each bad byte.
+        other if str::from_utf8(other).is_err() => return Err(no_object()),
+        _ => 0,
+    };
+    let _for_the_copy = session.writer().reserve(room).await;
+    match heavy(body.len(), || text::decode(&body)).ok_or_else(no_object)? {
+        Cow::Borrowed(json) => Ok(body.slice_ref(json.as_bytes())),
+        Cow::Owned(json) if json.len() > LARGEST_BODY => Err(too_large()),
+        Cow::Owned(json) => Ok(json.into()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn bodies_wait_once_their_room_is_taken_and_small_ones_never_do() {
+        for (len, fitting) in [(1 << 20, 128), (100 << 20, 3)] {
+            let bytes = Bytes::from(vec![0; len]);
+            let arrive = || Box::pin(receive(bytes.clone().into()));
+            let mut held: Vec<_> =
+                (0..fitting).map(|_| arrive().now_or_never().unwrap().unwrap().1).collect();
+            let mut next = arrive();
+            assert!((&mut next).now_or_never().is_none());
+            assert!(receive(vec![0; SMALL_BODY - 1].into()).now_or_never().is_some());
+            held.pop();
+            assert!(next.now_or_never().is_some());
+        }
+    }
+}

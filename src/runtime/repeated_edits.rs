@@ -1,0 +1,72 @@
+//! Warns of edits to the workspace that a resumed agent has made a second time.
+//!
+//! Code outside steps runs again, on the files saved last. By the time the agent replays the call that
+//! those were saved with, it has done nothing new. So whatever differs then is an append that is now there
+//! twice, or an old write that has undone a later step's. It may as well be a log, so nothing is stopped.
+
+use std::sync::OnceLock;
+
+use parking_lot::Mutex;
+
+use super::files::Files;
+use crate::{
+    journal::{History, SavedWith},
+    util::text,
+};
+
+const MOST_NAMED: usize = 5;
+const LONGEST_NAME: usize = 200;
+
+pub struct RepeatedEdits {
+    /// `None` once it has been replayed, or once new work has begun.
+    awaited: Mutex<Option<SavedWith>>,
+    teller: OnceLock<fn(&str)>,
+}
+
+impl RepeatedEdits {
+    pub fn new(history: &History, has_workspace: bool) -> Self {
+        let awaited = history.saved_with.clone().filter(|_| has_workspace && history.has_files_to_restore());
+        Self { awaited: Mutex::new(awaited), teller: OnceLock::new() }
+    }
+
+    /// The step whose replay must take a call of its own.
+    pub fn awaited_step(&self) -> Option<String> {
+        match &*self.awaited.lock() {
+            Some(SavedWith::Step(key)) => Some(key.clone()),
+            _ => None,
+        }
+    }
+
+    pub fn note_new_work(&self) {
+        *self.awaited.lock() = None;
+    }
+
+    /// Without this, warnings go to the log.
+    pub fn warn_with(&self, tell: fn(&str)) {
+        let _ = self.teller.set(tell);
+    }
+
+    /// Compares the workspace with its last save, if `call` is the one that it was saved with.
+    pub async fn note_replayed(&self, files: &Files, call: impl FnOnce() -> SavedWith) {
+        if self.awaited.lock().take_if(|awaited| *awaited == call()).is_none() {
+            return;
+        }
+        let changed = files.compare().await;
+        if changed.is_empty() {
+            return;
+        }
+        let names =
+            changed.iter().take(MOST_NAMED).map(|name| format!("{:?}", text::head(name, LONGEST_NAME)));
+        let more = (changed.len() > MOST_NAMED).then(|| format!("{} more", changed.len() - MOST_NAMED));
+        let message = format!(
+            "warning: code outside steps has run again on the restored workspace, and has changed {}. An append \
+             is now there twice, or a later step's edit is lost. Make such edits inside a step, or add a log to \
+             spec.workspace.exclude",
+            names.chain(more).collect::<Vec<_>>().join(", ")
+        );
+        match self.teller.get() {
+            Some(tell) => tell(&message),
+            None => tracing::warn!("{message}"),
+        }
+    }
+}

@@ -1,0 +1,194 @@
+//! Beginning a step or an effect: the agent is told to run it, or given what was recorded.
+
+use std::time::Duration;
+
+use super::{Session, step_pages};
+use crate::{
+    journal::{Caller, EffectKind, Halt, History, Outruns, SavedWith, ValueId},
+    protocol::{
+        AbandonedSteps, BeginReply, BeginRequest, CallError, OutrunBy, RawJson, ReplayedResult, StartedStep,
+        check_name,
+    },
+    runtime::{
+        begin::{self, BeginDecision, Purpose, StepCall},
+        canonical::input_digest,
+        excerpt::excerpt,
+        failures,
+        token::{Token, Try},
+    },
+    util::ambient::Id,
+};
+
+/// For each list of keys or ids in a `begin`.
+const MOST_LISTED: usize = 64;
+/// How often a call that waits for an effect's timeout looks whether the effect has ended after all.
+const LOOK_AGAIN: Duration = Duration::from_millis(500);
+/// How long parallel work may take to come by an effect that it made before, and how often to look.
+const CATCH_UP: (Duration, Duration) = (Duration::from_secs(10), Duration::from_millis(20));
+
+/// Refuses a request that breaks a rule or a limit. `run` identifies this `begin`, also when it is sent again.
+fn check(request: BeginRequest, run: Id) -> Result<StepCall, CallError> {
+    check_name("key", &request.key)?;
+    let outruns = request.outruns.map(|AbandonedSteps { keys, within }| Box::new(Outruns { keys, within }));
+    let (uses, answers, follows) = (request.uses, request.answers, request.follows);
+    let abandoned = outruns.as_ref().map(|outruns| &outruns.keys[..]).unwrap_or_default();
+    let mistakes = [
+        (
+            request.effect == Some(EffectKind::Reconcile) && request.timeout.is_none(),
+            "an effect of the kind reconcile needs a timeout",
+        ),
+        (
+            request.idempotent_for.is_some() && request.effect != Some(EffectKind::Idempotent),
+            "idempotentFor is for effects of the kind idempotent",
+        ),
+        (
+            request.max_age.is_some() && request.effect.is_some(),
+            "maxAge is for observations, which have no effect",
+        ),
+        (!uses.is_empty() && request.effect.is_none(), "uses is for effects"),
+        (
+            answers.len() + follows.len() + abandoned.len() > 0 && request.effect.is_none(),
+            "answers, follows and outruns are for effects",
+        ),
+    ];
+    if let Some((_, mistake)) = mistakes.into_iter().find(|(made, _)| *made) {
+        return Err(CallError::BadRequest(mistake.into()));
+    }
+    let lists = [
+        ("uses", "keys", uses.len()),
+        ("answers", "ids", answers.len()),
+        ("follows", "ids", follows.len()),
+        ("outruns", "keys", abandoned.len()),
+    ];
+    if let Some((field, items, _)) = lists.into_iter().find(|(.., len)| *len > MOST_LISTED) {
+        return Err(CallError::TooLarge(format!("{field} has too many {items}; the limit is {MOST_LISTED}")));
+    }
+    abandoned.iter().try_for_each(|key| check_name("a key in outruns", key))?;
+    uses.iter().try_for_each(|key| check_name("a key in uses", key))?;
+    request.task.iter().try_for_each(|task| check_name("task", task))?;
+    Ok(StepCall {
+        caller: Caller::new(request.within, request.task.as_deref()),
+        declined: request.diverged.map(|id| (id, true)).or(request.cannot_replay.map(|id| (id, false))),
+        input: input_digest(request.input.as_ref().map(RawJson::text))?,
+        excerpt: request.input.as_ref().filter(|_| request.sensitive != Some(true)).and_then(excerpt),
+        timeout: request.timeout.map(|duration| duration.0),
+        idempotent_for: request.idempotent_for.map(|duration| duration.0),
+        max_age: request.max_age.map(|duration| duration.0),
+        key: request.key,
+        effect: request.effect,
+        run,
+        uses,
+        answers,
+        follows,
+        outruns,
+    })
+}
+
+/// The reply for an effect whose result a person has given.
+fn replay_text(result: &str) -> BeginReply {
+    BeginReply::Replay(ReplayedResult { result: RawJson::stored(result.to_owned()), ..Default::default() })
+}
+
+impl Session {
+    /// `id` is set if the agent may send the same call again.
+    pub async fn begin_step(&self, request: BeginRequest, id: Option<Id>) -> Result<BeginReply, CallError> {
+        let _call = self.enter_new_work().await?;
+        let (sensitive, input) = (request.sensitive, request.input.clone().unwrap_or_default());
+        let (peek, watch) = (request.peek == Some(true), request.watch == Some(true));
+        let call = check(request, id.unwrap_or_else(|| self.writer.journal().ambient().random_id()))?;
+
+        self.note_sensitive(sensitive).await?;
+        if peek {
+            return self.peek(&call).await;
+        }
+        let give_up_at = tokio::time::Instant::now() + CATCH_UP.0;
+        while self.writer.look(|history| self.failures.awaits_fallback(history, &call))
+            && tokio::time::Instant::now() < give_up_at
+        {
+            tokio::time::sleep(CATCH_UP.1).await;
+        }
+        let (handling, this_try) = self.writer.look(|history| {
+            let next = self.failures.next(history, &call);
+            (next.0, Try::new(history, &call, next))
+        });
+        loop {
+            let (asked, context) = (call.clone(), self.context());
+            let plan = move |history: &History| {
+                let planned = begin::plan(history, &asked, &context);
+                failures::overrule(history, &asked.key, handling, planned, &context)
+            };
+            let subject = format!("step/{}", call.key);
+            return Ok(match self.decide_saving(self.intent_saves(&call.key), subject, plan).await? {
+                BeginDecision::Replay(result) => {
+                    self.repeated_edits
+                        .note_replayed(&self.files, || SavedWith::Step(call.key.clone()))
+                        .await;
+                    self.replay(result).await?
+                }
+                BeginDecision::ReplayText(result) => replay_text(&result),
+                BeginDecision::Failed(id) => {
+                    let failure =
+                        self.writer.look(|history| failures::replayed_failure(history, &call.key, id));
+                    BeginReply::Failed(failure.map_err(Halt::from)?)
+                }
+                BeginDecision::Go(purpose, idempotency_key) => {
+                    let is_listed = matches!(purpose, Purpose::Plain { max_age_ms: None });
+                    let sent = is_listed.then(|| step_pages::digest_as_sent(input.text()));
+                    let token =
+                        Token { key: call.key, input: call.input, sent, run: call.run, purpose, this_try };
+                    self.start_step(&token, idempotency_key, watch)
+                }
+                BeginDecision::NotBefore(time) => {
+                    self.sleep_until(time, LOOK_AGAIN).await?;
+                    continue;
+                }
+                BeginDecision::Stale(keys) => BeginReply::Stale { keys },
+                BeginDecision::Stop => BeginReply::Stop(self.stop()),
+                BeginDecision::Refused(why) => return Err(CallError::BadRequest(why)),
+            });
+        }
+    }
+
+    /// Gives a recorded result if there is one, and begins nothing.
+    async fn peek(&self, call: &StepCall) -> Result<BeginReply, CallError> {
+        let context = self.context();
+        Ok(match self.writer.look(|history| begin::plan(history, call, &context).1) {
+            BeginDecision::Replay(result) => self.replay(result).await?,
+            BeginDecision::ReplayText(result) => replay_text(&result),
+            _ => BeginReply::Absent,
+        })
+    }
+
+    async fn replay(&self, result: ValueId) -> Result<BeginReply, Halt> {
+        let (note, is_after_failure) = self.writer.look(|history| {
+            (step_pages::note_on(history, result), history.failures.is_after_retried_command(result))
+        });
+        Ok(BeginReply::Replay(ReplayedResult {
+            // Only a client that keeps notes can tell whether the result depends on the failed command.
+            after_failure: is_after_failure && note.is_some(),
+            note,
+            result: RawJson::stored(self.writer.read(result).await?),
+        }))
+    }
+
+    /// Notes that the step of `token` is under way, and tells the agent to run it or to probe for it.
+    fn start_step(&self, token: &Token, idempotency_key: Id, watch: bool) -> BeginReply {
+        self.activity.step_begun(token.run);
+        self.repeated_edits.note_new_work();
+        self.failures.note_begun(token.run, self.writer.look(|history| history.head.slot));
+        let started = StartedStep {
+            id: token.this_try.id,
+            token: self.tokens.encode(token),
+            idempotency_key,
+            watch_port: watch.then(|| self.workers.port().ok()).flatten(),
+            outrun_by: self.writer.look(|history| {
+                let effect = history.effects.outrunning(&token.key)?;
+                Some(OutrunBy { key: effect.key.clone(), within: effect.outruns.as_ref()?.within })
+            }),
+        };
+        match token.purpose {
+            Purpose::Probe(_) => BeginReply::Reconcile(started),
+            Purpose::Plain { .. } | Purpose::Effect => BeginReply::Run(started),
+        }
+    }
+}

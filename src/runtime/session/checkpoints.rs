@@ -1,0 +1,89 @@
+//! Checkpoints: the agent's whole state, stored as what changed.
+
+use bytes::Bytes;
+
+use super::Session;
+use crate::{
+    journal::{Entry, Halt, History, Record, RecordedCheckpoint},
+    protocol::{CallError, CheckpointReply, CheckpointRequest, check_name},
+    runtime::limits::usage_entry,
+    util::ambient::Id,
+};
+
+impl Session {
+    /// Its state stays in memory, for the next to be compared with.
+    pub(crate) async fn last_checkpoint(&self) -> Result<Option<(RecordedCheckpoint, Bytes)>, Halt> {
+        let Some(checkpoint) = self.writer.look(|history| history.checkpoints.last().cloned()) else {
+            return Ok(None);
+        };
+        let state = self.writer.read_and_keep(checkpoint.state).await?;
+        Ok(Some((checkpoint, state)))
+    }
+
+    /// `call` is set if the agent may send the same call again.
+    pub async fn save_checkpoint(
+        &self,
+        request: CheckpointRequest,
+        call: Option<Id>,
+    ) -> Result<CheckpointReply, CallError> {
+        let _call = self.enter_new_work().await?;
+        let CheckpointRequest { step, state, usage } = request;
+        check_name("step", &step)?;
+        let usage = self.writer.look(|history| usage_entry(history, usage))?;
+        let (reports_usage, keeps) = (usage.is_some(), !state.pins_a_larger_buffer());
+        let (number, _) =
+            self.save(step, (state.into_bytes(), keeps), usage.into_iter().collect(), call).await?;
+        Ok(CheckpointReply { number, action: self.stop_after_save(reports_usage).await? })
+    }
+
+    /// Commits `before` and the checkpoint together. Returns its number, and whether this call wrote it.
+    /// `keeps` is whether the state may stay in memory.
+    pub(super) async fn save(
+        &self,
+        step: String,
+        (state, keeps): (Bytes, bool),
+        before: Vec<Entry>,
+        call: Option<Id>,
+    ) -> Result<(u64, bool), CallError> {
+        let answered = move |history: &History| history.calls.get(&call?).copied();
+        let _turn = self.checkpointing.lock().await;
+        if let Some(number) = self.writer.look(answered) {
+            return Ok((number, false));
+        }
+        let last = self.last_checkpoint().await?;
+        // The old state is let go as soon as it has been compared.
+        last.iter().for_each(|(last, _)| self.writer.forget(last.state));
+        let repeats = last.as_ref().is_some_and(|(last, same)| last.step == step && *same == state);
+        let staged = self
+            .writer
+            .stage(state.clone(), last.map(|(checkpoint, state)| (checkpoint.state, state)))
+            .await?;
+        let keep = self.assignment.keep_checkpoints.map(|keep| keep as usize);
+        let plan = move |history: &History| {
+            if let Some(number) = answered(history) {
+                return (vec![], (number, false));
+            }
+            let number = history.head.ledger.last_number(&history.head.progress).saturating_add(1);
+            let dropped = keep
+                .and_then(|keep| (history.checkpoints.len() + 1).checked_sub(keep))
+                .filter(|dropped| *dropped > 0);
+            let keep_from = dropped.map(|dropped| {
+                Record::KeepFrom(history.checkpoints.get(dropped).map_or(number, |oldest| oldest.number))
+                    .into()
+            });
+            let checkpoint =
+                staged.entry(|state| Record::Checkpoint { number, step: step.clone(), state, call, repeats });
+            (before.iter().cloned().chain(keep_from).chain([checkpoint]).collect(), (number, true))
+        };
+        let (number, wrote) = self.record("checkpoint".into(), plan).await?;
+        if let Some(last) = self
+            .writer
+            .look(|history| history.checkpoints.last().cloned())
+            .filter(|last| keeps && last.number == number)
+        {
+            self.writer.keep(last.state, state);
+        }
+        self.writer.prune();
+        Ok((number, wrote))
+    }
+}

@@ -1,0 +1,193 @@
+//! The end of a step or an effect: recording its result or its failure.
+
+use std::time::Duration;
+
+use serde_json::json;
+
+use super::Session;
+use crate::{
+    journal::{FailedCall, Failure, History, Outcome, Record, RecordedStep, RequestKind},
+    protocol::{
+        CallError, CompleteStepReply, CompleteStepRequest, FailStepReply, FailStepRequest,
+        FailedEffectOutcome, RawJson, StopAction,
+    },
+    runtime::{
+        begin::{self, Purpose},
+        excerpt::LONGEST_MESSAGE,
+        failures::{self, ReplayObstacle},
+        limits::{is_over, usage_entry},
+        token::{Token, Try},
+        workers::Killed,
+    },
+    util::{ambient::Id, text},
+};
+
+const LARGEST_NOTE: usize = 8 << 10;
+pub(crate) const LARGEST_ERROR: usize = 1 << 20;
+
+impl Session {
+    /// Of two runs of one step at the same time, the first to complete is the one that is replayed.
+    pub async fn record_result(&self, request: CompleteStepRequest) -> Result<CompleteStepReply, CallError> {
+        let _call = self.enter()?;
+        let Token { key, input, sent, run, purpose, this_try } = self.tokens.decode(&request.token)?;
+        if request.note.as_ref().is_some_and(|note| note.size() > LARGEST_NOTE) {
+            return Err(CallError::TooLarge(format!("note is over the limit of {} KiB", LARGEST_NOTE >> 10)));
+        }
+        let note = request.note.map(|note| note.text().to_owned());
+        let usage = self.writer.look(|history| usage_entry(history, request.usage))?;
+        let result = request.result.unwrap_or_default().into_bytes();
+        let staged = self.writer.stage(result, None).await?;
+        let (subject, context) = (format!("step/{key}"), self.context());
+        let began = self.failures.note_ended(run);
+        let plan = move |history: &History| {
+            if let Some(first) = history.calls.get(&run) {
+                return (vec![], *first == 1);
+            }
+            if let Some(obstacle) = this_try.repeats {
+                let asks = failures::escalate(history, &key, this_try.id, obstacle, &context).0;
+                return (
+                    usage.iter().cloned().chain([Record::Call(run).into()]).chain(asks).collect(),
+                    false,
+                );
+            }
+            let (key, note) = (key.clone(), note.clone());
+            let began = began.filter(|began| history.failures.has_any_after(*began));
+            let closes = Some(this_try.id).filter(|id| history.failures.has_any_within(*id));
+            let entry = match purpose {
+                Purpose::Plain { max_age_ms } => {
+                    let expired = |step: &RecordedStep| {
+                        max_age_ms.is_some_and(|age| context.since(step.at) > Duration::from_millis(age))
+                    };
+                    let open = history.stale.contains(&key)
+                        || history.steps.get(&key).is_none_or(|step| step.input != input || expired(step));
+                    open.then(|| {
+                        staged.entry(|result| Record::Step {
+                            key,
+                            input,
+                            sent,
+                            run,
+                            result,
+                            max_age_ms,
+                            began,
+                            closes,
+                            note,
+                        })
+                    })
+                }
+                Purpose::Effect | Purpose::Probe(_) => {
+                    let effect = history.effects.get(&key).filter(|effect| effect.intent.input == input);
+                    let open = effect.is_some_and(|effect| {
+                        matches!(effect.outcome, Outcome::Unknown { .. } | Outcome::NotApplied)
+                    });
+                    open.then(|| staged.entry(|result| Record::Applied { key, run, result, closes, note }))
+                }
+            };
+            // What the loser of a race has used is spent all the same.
+            let recorded = entry.is_some();
+            let entry = entry.or_else(|| usage.is_some().then(|| Record::Call(run).into()));
+            (usage.iter().cloned().chain(entry).collect(), recorded)
+        };
+        let recorded = self.record(subject, plan).await?;
+
+        self.activity.step_ended(run);
+        Ok(CompleteStepReply { recorded })
+    }
+
+    pub async fn record_failure(&self, request: FailStepRequest) -> Result<FailStepReply, CallError> {
+        let _call = self.enter()?;
+        let Token { key, input, run, purpose, this_try, .. } = self.tokens.decode(&request.token)?;
+        if request.error.as_ref().is_some_and(|error| error.size() > LARGEST_ERROR) {
+            return Err(CallError::TooLarge(format!(
+                "error is over the limit of {} MiB",
+                LARGEST_ERROR >> 20
+            )));
+        }
+        let usage = self.writer.look(|history| usage_entry(history, request.usage))?;
+        let (message, context) = (text::head(&request.message, LONGEST_MESSAGE), self.context());
+        let call = Id::digest(&[&run.0, b"fail"]);
+        let not_applied = request.outcome == Some(FailedEffectOutcome::NotApplied);
+        // A probe with an error has passed it on to the agent, and may be asked again.
+        let is_probes_answer = matches!(purpose, Purpose::Probe(_)) && request.error.is_none();
+        let stops = is_probes_answer && !not_applied;
+        let is_stopping = self.is_draining() || (request.error.is_none() && self.writer.look(is_over));
+        let Try { id, caller, round, position, repeats, .. } = this_try;
+        let hidden = is_probes_answer || repeats.is_some();
+        let interrupted = request.interrupted.unwrap_or_default() || is_stopping;
+        let error = request.error.filter(|_| !hidden).map(|error| error.text().to_owned());
+        let failed = FailedCall {
+            id,
+            input,
+            caller,
+            round,
+            position,
+            error,
+            exit_code: request.exit_code,
+            interrupted,
+            hidden,
+        };
+        let failed_with = request.exit_code;
+        let may_stop = stops || repeats.is_some();
+        let noted = self.writer.commit(format!("step/{key}"), move |history| {
+            if history.calls.contains_key(&call) {
+                return (vec![], ());
+            }
+            let failed = Record::StepFailed {
+                key: key.clone(),
+                run,
+                message: message.clone(),
+                call: Some(Box::new(failed.clone())),
+            };
+            let mut entries: Vec<_> =
+                usage.iter().cloned().chain([Record::Call(call).into(), failed.into()]).collect();
+            let effect = history.effects.get(&key).filter(|effect| effect.is_unknown());
+            let speaks_for_it = effect.is_some_and(|effect| match purpose {
+                // That a repeat did nothing says nothing of the try before it.
+                Purpose::Effect => effect.intent.run == run && !effect.repeated,
+                Purpose::Probe(intent) => effect.intent.run == intent,
+                Purpose::Plain { .. } => false,
+            });
+            if speaks_for_it && not_applied {
+                entries.push(Record::NotApplied { key: key.clone() }.into());
+            } else if speaks_for_it && stops {
+                entries.extend(
+                    begin::escalate(history, RequestKind::UnknownEffect, (&key, input, None), &context).0,
+                );
+            }
+            let differs = |it: &Failure| {
+                failures::are_of_different_types(&it.message, &message)
+                    || it.exit_code.zip(failed_with).is_some_and(|(before, now)| before != now)
+            };
+            if let Some(obstacle) =
+                repeats.filter(|obstacle| *obstacle == ReplayObstacle::NotRebuilt && !interrupted)
+                && history.failures.get(&key, id).is_some_and(differs)
+            {
+                entries.extend(failures::escalate(history, &key, id, obstacle, &context).0);
+            }
+            (entries, ())
+        });
+        noted.await?;
+        self.failures.note_ended(run);
+        self.activity.step_ended(run);
+        Ok(if may_stop && self.writer.look(is_over) {
+            FailStepReply { action: Some(StopAction::Stop), message: self.stop().message }
+        } else {
+            FailStepReply::default()
+        })
+    }
+
+    /// Records a failure for each step whose process has been killed. See [`crate::runtime::workers`].
+    pub(super) async fn fail_steps_of_dead_workers(&self) {
+        let _recording = self.workers.recording.lock().await;
+        for Killed { token, within } in self.workers.take_killed() {
+            let failure = FailStepRequest {
+                token,
+                message: "the process that ran the step was killed".into(),
+                error: Some(RawJson::stored(json!({"killedWithin": within.as_secs() + 1}).to_string())),
+                interrupted: Some(self.writer.look(is_over)),
+                ..FailStepRequest::default()
+            };
+            // Either the token is not valid, or the attempt has halted, which the next call finds for itself.
+            let _ = self.record_failure(failure).await;
+        }
+    }
+}

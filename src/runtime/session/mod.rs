@@ -1,0 +1,16 @@
+//! The typed core of the runtime. `state` defines [`Session`], and each other file adds a group of calls.
+
+mod begin_step;
+mod checkpoints;
+mod describe;
+mod end_step;
+mod saving;
+mod state;
+mod step_pages;
+mod values;
+mod verdict;
+mod waits;
+
+pub(crate) use end_step::LARGEST_ERROR;
+pub use state::Session;
+pub use values::ValueChanges;

@@ -1,0 +1,125 @@
+//! Which commits save the workspace.
+//!
+//! A resumed agent runs again from its last record, on the files saved last. So a save must hold the
+//! edits of all that is replayed, and should hold none of a step that will run again.
+
+use std::sync::Arc;
+
+use super::Session;
+use crate::{
+    journal::{Entry, History, Record},
+    protocol::{CallError, EmptyReply},
+    runtime::limits::is_over,
+};
+
+/// What a commit that saves the workspace is about.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Saving {
+    /// A step, a checkpoint or values.
+    Work,
+    /// A record that is no work of the agent's own, such as a wait.
+    Files,
+    /// The agent's end. The files count only if the run ends with this attempt, as the agent would
+    /// otherwise make its last edits a second time.
+    FinalFiles,
+}
+
+impl Session {
+    /// Commits the agent's work, with the workspace as it is now and the state version before it.
+    pub(super) async fn record<T: Send + 'static>(
+        &self,
+        subject: String,
+        plan: impl Fn(&History) -> (Vec<Entry>, T) + Send + Sync + 'static,
+    ) -> Result<T, CallError> {
+        self.commit_saving(Saving::Work, subject, plan).await
+    }
+
+    /// Like [`Session::decide`], but what is written takes the workspace along if `saves`.
+    pub(super) async fn decide_saving<T: Send + 'static>(
+        &self,
+        saves: bool,
+        subject: String,
+        plan: impl Fn(&History) -> (Vec<Entry>, T) + Send + Sync + 'static,
+    ) -> Result<T, CallError> {
+        if saves && self.assignment.workspace && !self.writer.look(&plan).0.is_empty() {
+            return self.commit_saving(Saving::Files, subject, plan).await;
+        }
+        Ok(self.decide(subject, plan).await?)
+    }
+
+    /// A step that is under way at a wait either completes, which saves the files, or runs again.
+    pub(super) fn wait_saves(&self) -> bool {
+        let is_between_steps = !self.activity.has_steps_under_way();
+        self.writer.look(|History { unsaved_failures: failures, .. }| {
+            !failures.replayed.is_empty() || (is_between_steps && !failures.any_runs_again)
+        })
+    }
+
+    /// From the intent of the effect `key` on, another step's caught failure is replayed, and so
+    /// does not make its edits again.
+    pub(super) fn intent_saves(&self, key: &str) -> bool {
+        self.writer.look(|history| history.unsaved_failures.replayed.iter().any(|failed| failed != key))
+    }
+
+    /// For an agent that has exited with 0, and has called neither `complete` nor `fail`.
+    pub async fn save_final_files(&self) -> Result<EmptyReply, CallError> {
+        if self.assignment.workspace && !self.writer.look(is_over) {
+            let _call = self.enter_new_work().await?;
+            self.commit_saving(Saving::FinalFiles, "verdict".into(), |_| (vec![], ())).await?;
+        }
+        Ok(EmptyReply {})
+    }
+
+    pub(super) async fn commit_saving<T: Send + 'static>(
+        &self,
+        saving: Saving,
+        subject: String,
+        plan: impl Fn(&History) -> (Vec<Entry>, T) + Send + Sync + 'static,
+    ) -> Result<T, CallError> {
+        self.repeated_edits.note_new_work();
+        let plan = Arc::new(plan);
+        loop {
+            let save =
+                if self.assignment.workspace { Some(self.files.save(&self.writer).await?) } else { None };
+            let after = save.as_ref().map(|save| save.after);
+            let mut files = save.as_ref().map(|save| save.entries.clone()).unwrap_or_default();
+            if saving == Saving::FinalFiles
+                && let Some(last) = files.last_mut()
+                && let Record::Files { changes, .. } = &last.record
+            {
+                let id = self.writer.journal().ambient().random_id();
+                last.record = Record::Bundle { id, data: changes.clone(), final_files: true };
+            }
+            let (plan, assignment) = (plan.clone(), self.assignment.clone());
+            let committed = self.writer.commit(subject.clone(), move |history| {
+                // A save by an earlier process of this attempt has come in late.
+                if after.is_some_and(|after| after != history.files.len()) {
+                    return (vec![], None);
+                }
+                let (mut own, outcome) = plan(history);
+                if let Some(Entry { record: Record::Checkpoint { repeats, .. }, .. }) = own.last_mut() {
+                    *repeats &= files.is_empty();
+                }
+                if saving == Saving::FinalFiles {
+                    return (files.iter().cloned().chain(own).collect(), Some((outcome, false)));
+                } else if own.is_empty() {
+                    return (own, Some((outcome, false)));
+                }
+                let version = &assignment.state_version;
+                let is_work = saving == Saving::Work || !files.is_empty();
+                let version = (is_work && history.head.ledger.state_version() != version)
+                    .then(|| Record::StateVersion(version.clone()).into());
+                (files.iter().cloned().chain(version).chain(own).collect(), Some((outcome, true)))
+            });
+            match (committed.await?, save) {
+                (Some((outcome, kept)), save) => {
+                    if let Some(save) = save {
+                        save.close(kept).await;
+                    }
+                    return Ok(outcome);
+                }
+                (None, save) => save.into_iter().for_each(|save| save.start_over()),
+            }
+        }
+    }
+}

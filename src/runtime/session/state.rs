@@ -1,0 +1,257 @@
+//! The state of a [`Session`], its life from opening to halting, and what all its calls share.
+
+use std::{
+    path::Path,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use bytes::Bytes;
+use jiff::Timestamp;
+
+use crate::{
+    handoff::{Assignment, Report},
+    journal::{Entry, Halt, History, Journal, Outcome, Pod, Record, Usage, Writer},
+    protocol::{CallError, Stop, StopAction},
+    runtime::{
+        failures::FailureReplay,
+        files::Files,
+        limits::{Activity, CallContext, is_over},
+        recent_values::RecentValues,
+        repeated_edits::RepeatedEdits,
+        token::TokenCodec,
+        workers::Workers,
+    },
+    util::ambient::Id,
+};
+
+const WATCH_EVERY: Duration = Duration::from_secs(1);
+
+/// One attempt's side of the agent protocol. Each call of the protocol is a method.
+///
+/// Run a call to its end once it has begun: dropped between a commit and what follows from it, it would
+/// leave the workspace out of step with the journal.
+pub struct Session {
+    pub(super) writer: Writer,
+    pub(super) assignment: Arc<Assignment>,
+    pub(super) input: Bytes,
+    pub(crate) tokens: TokenCodec,
+    /// Checkpoints replace each other, so they take turns, each building on the one before.
+    pub(super) checkpointing: tokio::sync::Mutex<()>,
+    pub(super) recent: tokio::sync::Mutex<RecentValues>,
+    pub(super) activity: Activity,
+    pub(super) failures: FailureReplay,
+    pub(super) workers: Workers,
+    pub(super) files: Files,
+    pub(super) repeated_edits: RepeatedEdits,
+    draining: AtomicBool,
+}
+
+impl Session {
+    /// Reads the journal and binds the attempt to `pod`. Once this returns, the agent may start.
+    pub async fn open(
+        journal: Journal,
+        assignment: Assignment,
+        pod: Pod,
+        scratch: &Path,
+    ) -> Result<Self, Halt> {
+        let input = async {
+            match assignment.input {
+                Some(blob) => Ok(journal.read_blob(assignment.journal.id, blob).await?),
+                None => Ok(Bytes::from_static(b"null")),
+            }
+        };
+        let writer = Writer::open(
+            journal.clone(),
+            (assignment.journal, assignment.at_end),
+            (assignment.owner.clone(), assignment.attempt, pod),
+            scratch,
+        );
+        let (writer, input) = tokio::try_join!(writer, input)?;
+        let under_way = writer.look(|history| {
+            let effects = history.head.progress.unresolved.keys().filter_map(|key| history.effects.get(key));
+            effects
+                .filter(|effect| matches!(effect.outcome, Outcome::Unknown { running: true, .. }))
+                .map(|effect| effect.intent.run)
+                .collect()
+        });
+        let session = Self {
+            failures: FailureReplay::new(assignment.attempt, writer.is_restart()),
+            repeated_edits: writer.look(|history| RepeatedEdits::new(history, assignment.workspace)),
+            tokens: TokenCodec { journal: assignment.journal.id, attempt: assignment.attempt },
+            writer,
+            assignment: Arc::new(assignment),
+            input,
+            checkpointing: Default::default(),
+            recent: Default::default(),
+            workers: Workers::new(),
+            activity: Activity::new(under_way),
+            files: Files::default(),
+            draining: AtomicBool::new(false),
+        };
+        // A damaged checkpoint should stop the run before its agent starts.
+        session.last_checkpoint().await?;
+        Ok(session)
+    }
+
+    pub fn writer(&self) -> &Writer {
+        &self.writer
+    }
+
+    /// Takes a connection from the workspace's process, and returns once that has restored the files.
+    pub async fn attach_workspace(&self, link: tokio::net::UnixStream) -> anyhow::Result<()> {
+        Ok(self.files.attach(link, &self.writer).await?)
+    }
+
+    pub async fn workspace_restored(&self) {
+        self.files.restored().await;
+    }
+
+    /// Runs until the attempt halts. It stops an agent that runs out of time between calls, or makes none.
+    pub async fn watch(&self) -> Halt {
+        loop {
+            self.workers.poll();
+            let context = self.context();
+            let plan = move |history: &History| {
+                let stop =
+                    context.spent(history, &Usage::new()).and_then(|spent| context.stop(history, spent));
+                (stop.into_iter().collect(), ())
+            };
+            if let Err(halt) = self.decide("stop".into(), plan).await {
+                return halt;
+            }
+            self.is_lingering();
+            if let Ok(halt) = tokio::time::timeout(WATCH_EVERY, self.writer.halted()).await {
+                return halt;
+            }
+        }
+    }
+
+    /// Tells the agent that its pod is being terminated.
+    pub fn drain(&self) {
+        self.draining.store(true, Ordering::Relaxed);
+    }
+
+    pub fn is_draining(&self) -> bool {
+        self.draining.load(Ordering::Relaxed)
+    }
+
+    pub fn is_lingering(&self) -> bool {
+        self.writer.look(|history| self.activity.is_lingering(history))
+    }
+
+    pub fn report(&self) -> Report {
+        let (slot, progress) = self.writer.look(|history| (history.head.slot, history.head.progress.clone()));
+        let timeout = self.assignment.progress_timeout_ms.map(Duration::from_millis);
+        Report {
+            attempt: self.assignment.attempt,
+            slot,
+            // A status does not show these, and a Lease has little room.
+            progress: Some(crate::journal::Progress { unresolved: Default::default(), ..progress }),
+            paused_ms: self.writer.journal().paused().as_secs() * 1000,
+            hung: timeout.is_some_and(|timeout| self.activity.is_silent_for(timeout)),
+            lingering: self.is_lingering(),
+            commits: self.writer.latencies(),
+            ..Report::default()
+        }
+    }
+
+    /// Fails once the attempt may no longer write.
+    pub fn ensure_running(&self) -> Result<(), CallError> {
+        self.writer.halt().map_or(Ok(()), |halt| Err(halt.into()))
+    }
+
+    /// While the guard is held, the agent is not taken to be hung, and no value that it may read is pruned.
+    /// Each call holds one. A front end holds another while a request is still arriving.
+    pub fn hold_call(&self) -> impl Send + use<'_> {
+        (self.activity.call(), self.writer.defer_pruning())
+    }
+
+    /// Begins a call that only reads or reports.
+    pub(super) fn enter(&self) -> Result<impl Send + use<'_>, CallError> {
+        self.ensure_running().map(|()| self.hold_call())
+    }
+
+    /// Begins a call with which the agent can go on to other work. A step that was killed must be
+    /// recorded as failed before whatever follows from that.
+    pub(super) async fn enter_new_work(&self) -> Result<impl Send + use<'_>, CallError> {
+        let call = self.enter()?;
+        self.fail_steps_of_dead_workers().await;
+        Ok(call)
+    }
+
+    /// Scopes the key that an agent gives a call which it may send again to this attempt.
+    pub fn call_key(&self, key: &[u8]) -> Id {
+        Id::digest(&[&self.assignment.attempt.0.to_be_bytes(), key])
+    }
+
+    /// Sends warnings for the agent's author to `print`, and not to the log.
+    pub(crate) fn warn_with(&self, print: fn(&str)) {
+        self.repeated_edits.warn_with(print);
+    }
+
+    pub fn has_workspace(&self) -> bool {
+        self.assignment.workspace
+    }
+
+    /// Returns once the agent has completed or failed, or has been told to stop.
+    pub async fn until_over(&self) {
+        self.writer.until(is_over).await;
+    }
+
+    pub(super) fn context(&self) -> CallContext {
+        let journal = self.writer.journal();
+        CallContext {
+            assignment: self.assignment.clone(),
+            now: journal.ambient().now(),
+            paused: journal.paused(),
+        }
+    }
+
+    pub(super) async fn sleep_until(&self, time: Timestamp, at_most: Duration) -> Result<(), Halt> {
+        let left = Duration::try_from(time.duration_since(self.context().now)).unwrap_or_default();
+        tokio::time::timeout(left.min(at_most), self.writer.halted()).await.map_or(Ok(()), Err)
+    }
+
+    /// Like [`Writer::commit`], but a plan with nothing to write does not wait for its turn.
+    pub(super) async fn decide<T: Send + 'static>(
+        &self,
+        subject: String,
+        mut plan: impl FnMut(&History) -> (Vec<Entry>, T) + Send + 'static,
+    ) -> Result<T, Halt> {
+        match self.writer.look(&mut plan) {
+            (entries, outcome) if entries.is_empty() => Ok(outcome),
+            _ => self.writer.commit(subject, plan).await,
+        }
+    }
+
+    /// From the first sensitive call on, the agent's output is not quoted anywhere.
+    pub(super) async fn note_sensitive(&self, sensitive: Option<bool>) -> Result<(), Halt> {
+        let plan = move |history: &History| {
+            let first = sensitive == Some(true) && !history.head.progress.sensitive;
+            (first.then(|| Record::Sensitive.into()).into_iter().collect(), ())
+        };
+        self.decide("sensitive".into(), plan).await
+    }
+
+    /// An agent that only saves its state begins no step at which a budget could stop it. So a save
+    /// that reports usage checks the budget, and its reply says if the attempt has been stopped.
+    pub(super) async fn stop_after_save(&self, reports_usage: bool) -> Result<Option<StopAction>, Halt> {
+        let context = self.context();
+        let plan = move |history: &History| {
+            let spent = context.spent(history, &history.head.progress.usage).filter(|_| reports_usage);
+            let stop = spent.and_then(|spent| context.stop(history, spent));
+            let stopped = stop.is_some() || history.head.ledger.stop.is_some();
+            (stop.into_iter().collect(), stopped.then_some(StopAction::Stop))
+        };
+        self.decide("stop".into(), plan).await
+    }
+
+    /// The order to exit, with its cause.
+    pub(super) fn stop(&self) -> Stop {
+        Stop { message: self.writer.look(|history| Some(history.head.ledger.stop.as_ref()?.message.clone())) }
+    }
+}

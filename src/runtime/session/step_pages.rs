@@ -1,0 +1,65 @@
+//! Recorded steps in pages, so that a client can replay many for one call.
+
+use sha2::{Digest, Sha256};
+
+use super::Session;
+use crate::{
+    journal::{History, ValueId},
+    protocol::{CallError, RawJson, StepPage, StepPageItem, StepsQuery},
+    util::ambient::Id,
+};
+
+const MOST_ITEMS: usize = 1000;
+const FULL_PAGE: usize = 1 << 20;
+/// A larger result is worth a call of its own, and may need the store.
+const LARGEST_RESULT: usize = 256 << 10;
+
+/// The digest of an input that a client can work out too: of its very text, with a hash that every language has.
+pub fn digest_as_sent(input: &str) -> Id {
+    let mut id = Id::default();
+    id.0.copy_from_slice(&crate::util::blocking::heavy(input.len(), || Sha256::digest(input))[..16]);
+    id
+}
+
+/// Only steps that `begin` would replay for the same input, at any time until their key is begun with another.
+fn page(history: &History, after: &str, except: Option<&str>) -> Vec<(ValueId, String, Id)> {
+    let Some(after) = history.steps.get(after).map(|step| step.result) else { return Vec::new() };
+    let mut found: Vec<_> = (history.steps.iter())
+        .filter(|(_, step)| step.result > after && step.max_age_ms.is_none())
+        .filter_map(|(key, step)| Some((step.result, key, step.sent?)))
+        .collect();
+    found.sort_unstable_by_key(|(result, ..)| *result);
+    let mut size = 0;
+    (found.into_iter())
+        .filter(|(_, key, _)| history.effects.get(key).is_none() && !history.stale.contains(*key))
+        .filter(|(_, key, _)| !history.failures.has_key(key) && Some(*key) != except)
+        .filter(|(result, ..)| history.len_of(*result) <= LARGEST_RESULT)
+        .take(MOST_ITEMS)
+        .take_while(|(result, ..)| {
+            size += history.len_of(*result);
+            size <= FULL_PAGE
+        })
+        .map(|(result, key, sent)| (result, key.to_owned(), sent))
+        .collect()
+}
+
+/// The client's note on a recorded result.
+pub fn note_on(history: &History, result: ValueId) -> Option<RawJson> {
+    RawJson::parse(history.notes.get(&result)?)
+}
+
+impl Session {
+    pub async fn list_steps(&self, query: StepsQuery) -> Result<StepPage, CallError> {
+        let _call = self.enter()?;
+        let except = self.repeated_edits.awaited_step();
+        let mut items = Vec::new();
+        for (result, key, sent) in self.writer.look(|history| page(history, &query.after, except.as_deref()))
+        {
+            let note = self.writer.look(|history| note_on(history, result));
+            // A copy, since the writer counts a value against its memory for as long as it is held.
+            let result = RawJson::stored(self.writer.read(result).await?.to_vec());
+            items.push(StepPageItem { key, sent, note, result });
+        }
+        Ok(StepPage { items })
+    }
+}

@@ -1,0 +1,134 @@
+//! The agent's last word in an attempt: `complete` and `fail`.
+
+use serde_json::Value;
+
+use super::{Session, saving::Saving};
+use crate::{
+    journal::{FailureClass, History, Record, Verdict},
+    protocol::{CallError, CompleteRunRequest, EmptyReply, FailAttemptRequest, check_name},
+    runtime::{canonical, excerpt::LONGEST_MESSAGE, limits::is_over},
+    util::text,
+};
+
+/// Outputs go in the run's status.
+const LARGEST_OUTPUTS: usize = 64 << 10;
+const DEEPEST_OUTPUTS: usize = 32;
+const MOST_CAUSES: usize = 1000;
+const MOST_REVISITS: usize = 64;
+
+impl Session {
+    pub async fn complete_run(&self, call: CompleteRunRequest) -> Result<EmptyReply, CallError> {
+        let _call = self.enter_new_work().await?;
+        if let Some(outputs) = &call.outputs {
+            let size = outputs.size();
+            if size > LARGEST_OUTPUTS {
+                let message = format!(
+                    "outputs has {size} bytes; the limit is 64 KiB ({LARGEST_OUTPUTS} bytes). Keep large results elsewhere"
+                );
+                return Err(CallError::TooLarge(message));
+            }
+            canonical::digest("outputs", outputs.text(), DEEPEST_OUTPUTS)?;
+            serde_json::from_str::<Value>(outputs.text()).map_err(|error| {
+                CallError::BadRequest(format!("outputs cannot be shown in a status: {error}"))
+            })?;
+        }
+        self.refuse_if_cut_short()?;
+        self.refuse_if_compensated().await?;
+        self.conclude(Verdict::Complete { outputs: call.outputs.map(|outputs| outputs.text().to_owned()) })
+            .await
+    }
+
+    pub async fn fail_attempt(&self, call: FailAttemptRequest) -> Result<EmptyReply, CallError> {
+        let _call = self.enter_new_work().await?;
+        let retry_after_ms = call.retry_after.map(|after| after.0.as_millis() as u64);
+        let (retry, compensated) = (call.retry, call.compensated);
+        if retry.len() + compensated.len() > MOST_CAUSES {
+            return Err(CallError::TooLarge(format!(
+                "retry and compensated have too many ids; the limit is {MOST_CAUSES} together"
+            )));
+        }
+        let revisits = call.revisits;
+        if revisits.len() > MOST_REVISITS {
+            return Err(CallError::TooLarge(format!(
+                "revisits has too many keys; the limit is {MOST_REVISITS}"
+            )));
+        } else if retry.is_empty() && !revisits.is_empty() {
+            return Err(CallError::BadRequest("revisits needs retry".into()));
+        }
+        revisits.iter().try_for_each(|key| check_name("a key in revisits", key))?;
+        self.conclude(Verdict::Fail {
+            class: call.class,
+            message: text::head(&call.message, LONGEST_MESSAGE),
+            retry_after_ms,
+            retry,
+            compensated,
+            revisits,
+        })
+        .await
+    }
+
+    /// An agent that is being stopped may take that for its step's own failure, and finish on a fallback.
+    fn refuse_if_cut_short(&self) -> Result<(), CallError> {
+        let step = self.writer.look(|history| {
+            let is_open = self.is_draining() && history.head.ledger.verdict.is_none();
+            Some(history.failures.cut_short(self.assignment.attempt).filter(|_| is_open)?.key.clone())
+        });
+        step.map_or(Ok(()), |step| {
+            Err(CallError::Stopped(format!(
+                "the step {step:?} failed while this attempt was being stopped, so the next will run it again"
+            )))
+        })
+    }
+
+    /// An effect that the agent makes only if a step fails may have undone one that has been replayed since.
+    async fn refuse_if_compensated(&self) -> Result<(), CallError> {
+        let left_out = self.writer.look(|history| self.failures.not_revisited(history));
+        let Some((effect, step)) = left_out.first() else { return Ok(()) };
+        let message = format!(
+            "the effect {effect:?} was made after {step:?} had failed, and not when that was tried again. If it \
+             was a compensation, this attempt has taken for done what it undid. Check that; a retry then \
+             completes the run. To avoid this, raise Final after a compensation"
+        );
+        self.conclude(Verdict::Fail {
+            class: FailureClass::Permanent,
+            message: message.clone(),
+            retry_after_ms: None,
+            retry: Vec::new(),
+            compensated: Vec::new(),
+            revisits: left_out.iter().map(|(effect, _)| effect.clone()).collect(),
+        })
+        .await?;
+        Err(CallError::Stopped(text::printable(&message)))
+    }
+
+    /// A failed attempt saves nothing, as the next begins from its last record.
+    fn saving_for(&self, verdict: &Verdict) -> Option<Saving> {
+        let (is_over, is_resolved) =
+            self.writer.look(|history| (is_over(history), history.head.progress.unresolved.is_empty()));
+        let is_sure_to_succeed = is_resolved && !self.assignment.requires_outputs;
+        (matches!(verdict, Verdict::Complete { .. }) && self.assignment.workspace && !is_over)
+            .then_some(if is_sure_to_succeed { Saving::Files } else { Saving::FinalFiles })
+    }
+
+    /// The first verdict stands. The same one again is a resent call.
+    async fn conclude(&self, verdict: Verdict) -> Result<EmptyReply, CallError> {
+        let saving = self.saving_for(&verdict);
+        let plan = move |history: &History| match (&history.head.ledger.verdict, &history.head.ledger.stop) {
+            (Some(first), _) => {
+                (vec![], (*first != verdict).then(|| "has already completed or failed".to_owned()))
+            }
+            (None, Some(stop)) if matches!(verdict, Verdict::Complete { .. }) => {
+                (vec![], Some(format!("was stopped, as {}", stop.message)))
+            }
+            (None, _) => (vec![Record::Verdict(verdict.clone()).into()], None),
+        };
+        let refusal = match saving {
+            Some(saving) => self.commit_saving(saving, "verdict".into(), plan).await?,
+            None => self.writer.commit("verdict".into(), plan).await?,
+        };
+        match refusal {
+            Some(why) => Err(CallError::Stopped(format!("this attempt {why}; the agent should exit"))),
+            None => Ok(EmptyReply {}),
+        }
+    }
+}

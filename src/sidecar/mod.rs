@@ -1,0 +1,422 @@
+//! The runtime as a pod's sidecar: its start, the kubelet's probes, and its end.
+
+mod renewal;
+
+use std::{
+    fs,
+    net::Ipv4Addr,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+    process::ExitCode,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use anyhow::Context;
+use axum::{Router, extract::State, http::StatusCode, routing::get};
+use futures::future::BoxFuture;
+use k8s_openapi::api::coordination::v1::Lease;
+use kube::Api;
+use rustls_pki_types::{CertificateDer, pem::PemObject};
+use tokio::{
+    net::TcpListener,
+    sync::{Notify, watch},
+};
+
+use self::renewal::{LeaseLoss, LeaseRenewer};
+use crate::{
+    handoff::{self, Assignment, Report, SidecarConfig},
+    journal::{Halt, Journal, Keyring, Pod},
+    k8s,
+    lease::{Holder, Leases},
+    protocol::CallError,
+    runtime::{Session, router},
+    store::{Keys, RetryingStore, S3Access, S3Store, Store},
+    util::{
+        ambient::{Ambient, System},
+        process,
+    },
+};
+
+const STORE_DEADLINE: Duration = Duration::from_secs(10);
+/// The startup probe is held this long, to be answered the moment that the journal is open.
+const READY_WAIT: Duration = Duration::from_millis(2500);
+/// Files in the scratch folder, which outlast a restart: the journal has been opened, and why the
+/// runtime has halted.
+const BEGUN_FILE: &str = "begun";
+const HALT_FILE: &str = "halt";
+const CUT_OFF: &str = "its runtime reached neither the API server nor the store for a Lease duration";
+
+#[derive(Clone)]
+enum Stage {
+    Opening,
+    Open(Arc<Session>),
+    Halted(Halt),
+}
+
+/// One process of the runtime. It reaches the world only through its [`Links`] and its scratch folder.
+pub struct Sidecar {
+    stage: watch::Sender<Stage>,
+    /// Something that the operator should hear of before the next renewal.
+    news: Notify,
+    scratch: PathBuf,
+    /// Why an earlier process of the pod halted.
+    noted: Option<Halt>,
+    agent_stopped: AtomicBool,
+}
+
+pub struct Links {
+    pub bucket: Arc<dyn Store>,
+    pub keyring: Option<Arc<Keyring>>,
+    pub leases: Box<dyn Leases>,
+    pub ambient: Arc<dyn Ambient>,
+    /// What else must be done before the agent starts.
+    pub prepared: BoxFuture<'static, anyhow::Result<()>>,
+}
+
+pub async fn run(config: SidecarConfig, pod: Pod) -> anyhow::Result<ExitCode> {
+    let termination = process::termination()?;
+    let sidecar = Arc::new(Sidecar::new(handoff::SCRATCH_FOLDER.into()));
+    let probes = process::listen(handoff::PROBE_PORT).await?;
+    let calls = TcpListener::bind((Ipv4Addr::LOCALHOST, handoff::AGENT_PORT)).await;
+    let calls = calls.with_context(|| format!("cannot listen on port {}", handoff::AGENT_PORT))?;
+    let serve_agent = async { crate::runtime::serve(calls, sidecar.agent_router().await).await };
+    tokio::select! {
+        // The kubelet stops a sidecar last, so no agent is left to serve.
+        () = termination => Ok(sidecar.code_when_stopped().into()),
+        ended = sidecar.live(&config, pod, connect(&config)) => ended.map(ExitCode::from),
+        ended = serve_agent => anyhow::bail!("the agent's server has ended: {ended:?}"),
+        ended = axum::serve(probes, probe_router(sidecar.clone(), &config)).into_future() => anyhow::bail!("the probes' server has ended: {ended:?}"),
+    }
+}
+
+async fn connect(config: &SidecarConfig) -> anyhow::Result<Links> {
+    let installed = tokio::task::spawn_blocking(install_binary);
+    Ok(Links {
+        bucket: Arc::new(S3Store::connect(&config.s3, access(config)?, STORE_DEADLINE).await?),
+        keyring: config.encrypted.then(read_keyring).transpose()?.map(Arc::new),
+        leases: Box::new(Api::<Lease>::namespaced(k8s::client(kube_config()?)?, &config.namespace)),
+        ambient: Arc::new(System),
+        prepared: Box::pin(async { installed.await?.context("cannot install the agentrun binary") }),
+    })
+}
+
+impl Sidecar {
+    pub fn new(scratch: PathBuf) -> Self {
+        let noted =
+            fs::read(scratch.join(HALT_FILE)).ok().and_then(|json| serde_json::from_slice(&json).ok());
+        Self {
+            stage: watch::Sender::new(Stage::Opening),
+            news: Notify::new(),
+            scratch,
+            noted,
+            agent_stopped: AtomicBool::new(false),
+        }
+    }
+
+    /// Returns only if the process is to exit, with this code, and be started again by the kubelet.
+    pub async fn live(
+        &self,
+        config: &SidecarConfig,
+        pod: Pod,
+        links: impl Future<Output = anyhow::Result<Links>>,
+    ) -> anyhow::Result<u8> {
+        match self.attempt(config, pod, links).await? {
+            Some(halt) if self.noted.is_none() => {
+                tracing::error!("{halt}");
+                fs::write(self.scratch.join(HALT_FILE), serde_json::to_vec(&halt)?)
+                    .context("cannot note why the runtime has halted")?;
+                Ok(handoff::HALTED_EXIT_CODE)
+            }
+            _ => std::future::pending().await,
+        }
+    }
+
+    pub fn code_when_stopped(&self) -> u8 {
+        if self.noted.is_some() { handoff::HALTED_EXIT_CODE } else { 0 }
+    }
+
+    /// Runs until the attempt is over. Returns a halt that the operator would not otherwise know of
+    /// when the agent exits. An error ends the process, which the kubelet starts again.
+    async fn attempt(
+        &self,
+        config: &SidecarConfig,
+        pod: Pod,
+        links: impl Future<Output = anyhow::Result<Links>>,
+    ) -> anyhow::Result<Option<Halt>> {
+        let noted = self.noted.clone();
+        if let Some(fenced @ Halt::Fenced(_)) = noted {
+            self.halt(fenced);
+            return Ok(None);
+        }
+        let assignment = &config.assignment;
+        let duration = Duration::from_millis(config.lease_duration_ms);
+        let Links { bucket, keyring, leases, ambient, prepared } = links.await?;
+        let retrying = Arc::new(RetryingStore::new(bucket.clone()));
+        let journal_on = |store: Arc<dyn Store>| {
+            Journal::new(
+                store,
+                ambient.clone(),
+                config.s3.bare_prefix(),
+                &config.namespace,
+                &assignment.run_id,
+            )
+            .encrypted(keyring.clone())
+        };
+        let mut renewer = LeaseRenewer {
+            holder: Holder::new(
+                leases,
+                ambient.clone(),
+                config.lease.clone(),
+                pod.name.clone(),
+                renewal::deadline(duration),
+            ),
+            duration,
+            journal: journal_on(bucket),
+            attempt: (assignment.journal.id, assignment.attempt),
+            adoptable: assignment.run_id != assignment.owner,
+        };
+
+        // A first start waits for the Lease. A restart must not: its agent may be running through
+        // an outage of the API server.
+        let begun = self.scratch.join(BEGUN_FILE);
+        let (renewed, mut has_renewed) = watch::channel(begun.exists());
+        let restarted = begun.exists();
+        let work = async {
+            let _ = has_renewed.wait_for(|renewed| *renewed).await;
+            fs::write(&begun, "").context("cannot write to the scratch folder")?;
+            let opened = match noted.clone() {
+                Some(halt) => Err(halt),
+                None => {
+                    let assignment =
+                        Assignment { at_end: assignment.at_end && !restarted, ..assignment.clone() };
+                    Session::open(journal_on(retrying.clone()), assignment, pod, &self.scratch).await
+                }
+            };
+            prepared.await?;
+            let has_agent = noted.is_none() && (restarted || opened.is_ok());
+            let halt = match opened {
+                Ok(session) => self.serve(Arc::new(session)).await,
+                Err(halt) => halt,
+            };
+            match halt {
+                Halt::Broken(why) => anyhow::bail!("{why}"),
+                Halt::Damaged(_) if !has_agent => {
+                    // The Lease is how the operator hears of it.
+                    self.halt(halt);
+                    self.news.notify_one();
+                    std::future::pending().await
+                }
+                halt => Ok(halt),
+            }
+        };
+        let report = || Report {
+            attempt: assignment.attempt,
+            blocked: retrying.outage().map(Into::into),
+            agent_stopped: self.agent_stopped.load(Relaxed),
+            ..self.report()
+        };
+        let adoptable = renewer.adoptable;
+        let (halt, operator_knows) = tokio::select! {
+            biased;
+            loss = renewer.keep(report, &self.news, || renewed.send_modify(|renewed| *renewed = true)) => match loss {
+                LeaseLoss::Lease => (Halt::Fenced("its Lease has been taken".into()), true),
+                LeaseLoss::Marker => (Halt::Fenced("a takeover has begun".into()), !adoptable),
+                LeaseLoss::CutOff if begun.exists() => (Halt::Fenced(CUT_OFF.into()), false),
+                LeaseLoss::CutOff => anyhow::bail!(CUT_OFF),
+            },
+            halt = work => halt.map(|halt| (halt.clone(), matches!(halt, Halt::Fenced(_)) && !adoptable))?,
+        };
+        if operator_knows || noted.is_some() {
+            self.halt(halt);
+            return Ok(None);
+        }
+        Ok(Some(halt))
+    }
+
+    async fn serve(&self, session: Arc<Session>) -> Halt {
+        tracing::info!(slot = %session.report().slot, "the journal is open");
+        let workspace = match session.has_workspace().then(listen_for_workspace).transpose() {
+            Ok(listener) => listener,
+            Err(error) => return Halt::Broken(format!("cannot listen on {}: {error}", handoff::LINK_SOCKET)),
+        };
+        self.stage.send_replace(Stage::Open(session.clone()));
+        let attach = async {
+            while let Some(listener) = &workspace {
+                let attached = async { session.attach_workspace(listener.accept().await?.0).await };
+                if let Err(error) = attached.await {
+                    tracing::warn!(%error, "the workspace's process has not attached");
+                    tokio::time::sleep(Duration::from_secs(1)).await;
+                }
+            }
+            std::future::pending().await
+        };
+        // Or the metrics would know nothing of an attempt that is shorter than a renewal's period.
+        let last_report = async {
+            session.until_over().await;
+            self.news.notify_one();
+            std::future::pending().await
+        };
+        tokio::select! {
+            biased;
+            halt = session.watch() => halt,
+            never = last_report => never,
+            never = attach => never,
+        }
+    }
+
+    fn halt(&self, halt: Halt) {
+        tracing::warn!(%halt, "refusing all calls, and having the agent stopped");
+        if let Stage::Open(session) = self.stage.send_replace(Stage::Halted(halt.clone())) {
+            session.writer().stop(halt);
+        }
+    }
+
+    fn report(&self) -> Report {
+        match &*self.stage.borrow() {
+            Stage::Open(session) => session.report(),
+            Stage::Halted(Halt::Damaged(damage)) => {
+                Report { damage: Some(damage.clone()), ..Report::default() }
+            }
+            _ => Report::default(),
+        }
+    }
+
+    async fn opened(&self) -> Stage {
+        let mut stages = self.stage.subscribe();
+        stages
+            .wait_for(|stage| !matches!(stage, Stage::Opening))
+            .await
+            .map_or(Stage::Opening, |stage| stage.clone())
+    }
+
+    /// Calls that come while the journal is being opened, after a restart, wait in the listener's queue.
+    pub async fn agent_router(&self) -> Router {
+        match self.opened().await {
+            Stage::Open(session) => router(session),
+            Stage::Halted(halt) => {
+                Router::new().fallback(async move |_: axum::body::Bytes| CallError::from(halt))
+            }
+            Stage::Opening => std::future::pending().await,
+        }
+    }
+
+    /// The startup probe. It is answered once the journal is open, or cannot be.
+    pub async fn is_ready(&self) -> bool {
+        matches!(self.opened().await, Stage::Open(_))
+    }
+
+    /// The agent's liveness probe.
+    pub fn agent_may_run(&self) -> bool {
+        match &*self.stage.borrow() {
+            Stage::Opening => true,
+            Stage::Open(session) => !session.is_lingering(),
+            Stage::Halted(_) => false,
+        }
+    }
+
+    /// The pod is being terminated.
+    pub fn drain(&self) {
+        if let Stage::Open(session) = &*self.stage.borrow() {
+            session.drain();
+        }
+        // A forced deletion is followed at once by a takeover.
+        self.news.notify_one();
+    }
+}
+
+fn probe_router(sidecar: Arc<Sidecar>, config: &SidecarConfig) -> Router {
+    let status = |ok| if ok { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
+    let ready = async move |State(sidecar): State<Arc<Sidecar>>| {
+        status(tokio::time::timeout(READY_WAIT, sidecar.is_ready()).await == Ok(true))
+    };
+    let restored = async move |State(sidecar): State<Arc<Sidecar>>| {
+        let restored = async {
+            let Stage::Open(session) = sidecar.opened().await else { return false };
+            session.workspace_restored().await;
+            true
+        };
+        status(tokio::time::timeout(READY_WAIT, restored).await == Ok(true))
+    };
+    let may_run = async move |State(sidecar): State<Arc<Sidecar>>| status(sidecar.agent_may_run());
+    let drain = async |State(sidecar): State<Arc<Sidecar>>| sidecar.drain();
+    let agent_stopped = async |State(sidecar): State<Arc<Sidecar>>| {
+        sidecar.agent_stopped.store(true, Relaxed);
+        sidecar.drain();
+    };
+    Router::new()
+        .route("/ready", get(ready))
+        .route("/restored", get(restored))
+        .route(handoff::LIVENESS_PATH, get(may_run))
+        // The port is open to the cluster; the journal's id keeps strangers from calling these.
+        .route(&format!("/drain/{}", config.assignment.journal.id), get(drain))
+        .route(
+            &format!("{}/{}", handoff::AGENT_STOPPED_PATH, config.assignment.journal.id),
+            get(agent_stopped),
+        )
+        .with_state(sidecar)
+}
+
+fn access(config: &SidecarConfig) -> anyhow::Result<S3Access> {
+    let keys = config
+        .s3
+        .credentials_secret_ref
+        .as_ref()
+        .map_or(Keys::Ambient, |_| Keys::Folder(handoff::KEYS_FOLDER.into()));
+    let bundle = config
+        .s3
+        .ca_bundle_ref
+        .as_ref()
+        .map(|_| fs::read(Path::new(handoff::CA_FOLDER).join(handoff::CA_FILE)));
+    Ok(S3Access { keys, ca_bundle: bundle.transpose().context("cannot read the CA bundle")? })
+}
+
+fn read_keyring() -> anyhow::Result<Keyring> {
+    let mut entries = std::collections::BTreeMap::new();
+    for entry in fs::read_dir(handoff::KEYRING_FOLDER).context("cannot read the encryption keys")? {
+        let entry = entry?;
+        let name = entry.file_name().to_string_lossy().into_owned();
+        // The kubelet's own links start with two dots, which no key of a Secret may.
+        if !name.starts_with("..") {
+            entries.insert(name, fs::read(entry.path())?);
+        }
+    }
+    Keyring::from_entries(entries).map_err(|why| anyhow::anyhow!("the Secret of spec.encryption {why}"))
+}
+
+fn listen_for_workspace() -> std::io::Result<tokio::net::UnixListener> {
+    // An earlier process may have left it.
+    let _ = fs::remove_file(handoff::LINK_SOCKET);
+    let listener = tokio::net::UnixListener::bind(handoff::LINK_SOCKET)?;
+    fs::set_permissions(handoff::LINK_SOCKET, fs::Permissions::from_mode(0o666)).map(|()| listener)
+}
+
+fn kube_config() -> anyhow::Result<kube::Config> {
+    let variable = |name| {
+        std::env::var(name).with_context(|| format!("{name} is not set: the runtime runs only in a pod"))
+    };
+    let (host, port) = (variable("KUBERNETES_SERVICE_HOST")?, variable("KUBERNETES_SERVICE_PORT")?);
+    let host = if host.contains(':') { format!("[{host}]") } else { host };
+    let folder = Path::new(handoff::TOKEN_FOLDER);
+    let mut config = kube::Config::new(format!("https://{host}:{port}").parse()?);
+    let roots =
+        CertificateDer::pem_file_iter(folder.join("ca.crt")).context("cannot read the cluster's CA")?;
+    config.root_cert = Some(roots.map(|root| root.map(|der| der.to_vec())).collect::<Result<_, _>>()?);
+    config.auth_info.token_file = Some(folder.join("token").display().to_string());
+    Ok(config)
+}
+
+/// Puts this binary where the agent can run it, whatever its user. The agent's mount is read-only.
+fn install_binary() -> std::io::Result<()> {
+    let folder = Path::new(handoff::BIN_FOLDER);
+    let (partial, target) = (folder.join(".partial"), folder.join("agentrun"));
+    if !target.exists() {
+        fs::copy(std::env::current_exe()?, &partial)?;
+        fs::set_permissions(&partial, fs::Permissions::from_mode(0o755))?;
+        fs::rename(partial, target)?;
+    }
+    Ok(())
+}

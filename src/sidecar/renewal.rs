@@ -1,0 +1,98 @@
+//! Keeps an attempt's Lease, and finds out when the attempt has been taken over.
+
+use std::time::Duration;
+
+use kube::ResourceExt;
+use tokio::{sync::Notify, time::Instant};
+
+use crate::{
+    handoff::{REPORT_ANNOTATION, Report},
+    journal::{Attempt, Journal},
+    lease::{Holder, Renewal},
+    util::ambient::Id,
+};
+
+const AFTER_FAILURE: Duration = Duration::from_millis(500);
+
+pub enum LeaseLoss {
+    /// The Lease has another holder.
+    Lease,
+    /// The store has a takeover marker.
+    Marker,
+    /// Neither the API server nor the store has answered for a Lease duration.
+    CutOff,
+}
+
+pub struct LeaseRenewer {
+    pub holder: Holder,
+    pub duration: Duration,
+    /// On a store that does not wait out outages.
+    pub journal: Journal,
+    pub attempt: (Id, Attempt),
+    /// Whether an object in another cluster, which has no say over this Lease, could adopt the journal.
+    pub adoptable: bool,
+}
+
+/// How long one request may take: short enough for several tries within a Lease duration.
+pub fn deadline(duration: Duration) -> Duration {
+    (duration / 6).clamp(Duration::from_secs(1), Duration::from_secs(5))
+}
+
+impl LeaseRenewer {
+    /// Renews each third of the duration, and at once when `news` is notified. `renewed` is called
+    /// after each success. An outage of the API server alone never ends this.
+    pub async fn keep(
+        &mut self,
+        report: impl Fn() -> Report,
+        news: &Notify,
+        renewed: impl Fn(),
+    ) -> LeaseLoss {
+        let (mut last_contact, mut silent_rounds, mut failing) = (Instant::now(), 0, false);
+        loop {
+            let began = Instant::now();
+            let text = serde_json::to_string(&report()).unwrap_or_default();
+            let renewal = self
+                .holder
+                .renew(|lease| drop(lease.annotations_mut().insert(REPORT_ANNOTATION.into(), text.clone())));
+            let held = match renewal.await {
+                Ok(Renewal::Lost) => return LeaseLoss::Lease,
+                Ok(Renewal::Held) => true,
+                Err(error) if failing => {
+                    tracing::debug!(%error, "still cannot renew the Lease");
+                    false
+                }
+                Err(error) => {
+                    tracing::warn!(%error, "cannot renew the Lease; going by the store");
+                    false
+                }
+            };
+            failing = !held;
+            if held {
+                renewed();
+            }
+            let marked = if held && !self.adoptable { None } else { self.takeover_is_marked().await };
+            if marked == Some(true) {
+                return LeaseLoss::Marker;
+            }
+            // More than one round, so that waking from a pause is not taken for being cut off.
+            if held || marked.is_some() {
+                (last_contact, silent_rounds) = (Instant::now(), 0);
+            } else {
+                silent_rounds += 1;
+                if silent_rounds > 1 && last_contact.elapsed() >= self.duration {
+                    return LeaseLoss::CutOff;
+                }
+            }
+            let next = if held { began + self.duration / 3 } else { Instant::now() + AFTER_FAILURE };
+            let _ = tokio::time::timeout_at(next, news.notified()).await;
+        }
+    }
+
+    async fn takeover_is_marked(&self) -> Option<bool> {
+        let (journal, attempt) = self.attempt;
+        tokio::time::timeout(deadline(self.duration), self.journal.takeover_is_marked(journal, attempt))
+            .await
+            .ok()?
+            .ok()
+    }
+}

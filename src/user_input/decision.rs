@@ -1,0 +1,78 @@
+//! A decision as a person gives it, to `kubectl agentrun` or to `agentrun local`.
+
+use clap::Args;
+use kube::ResourceExt;
+use serde_json::Value;
+
+use super::manifest::json_argument;
+use crate::api::{AgentRun, AgentRunDecisionSpec, DecisionAction, LocalRef};
+
+#[derive(Args)]
+pub struct Answer {
+    /// The request's key or id, if there is more than one
+    key: Option<String>,
+    /// What the agent gets
+    #[arg(long, value_name = "JSON|@FILE", value_parser = json_argument, allow_hyphen_values = true)]
+    value: Option<Value>,
+    /// Kept in the journal, and handed to the agent with an answer
+    #[arg(long)]
+    comment: Option<String>,
+}
+
+impl Answer {
+    pub fn to(self, action: DecisionAction) -> Choice {
+        Choice { request: self.key, value: self.value, comment: self.comment, ..Choice::new(action) }
+    }
+}
+
+/// What a person has found out about an effect.
+#[derive(Args)]
+#[group(required = true, multiple = false)]
+pub struct EffectOutcomeArgs {
+    /// It has happened, and --value is its result
+    #[arg(long)]
+    applied: bool,
+    /// It has not, and may be performed
+    #[arg(long)]
+    not_applied: bool,
+}
+
+impl EffectOutcomeArgs {
+    pub fn action(&self) -> DecisionAction {
+        if self.applied { DecisionAction::MarkApplied } else { DecisionAction::MarkNotApplied }
+    }
+}
+
+#[derive(Clone)]
+pub struct Choice {
+    pub action: DecisionAction,
+    /// The key or the id of what it answers.
+    pub request: Option<String>,
+    pub value: Option<Value>,
+    pub comment: Option<String>,
+    pub checkpoint: Option<u64>,
+}
+
+impl Choice {
+    pub fn new(action: DecisionAction) -> Self {
+        Self { action, request: None, value: None, comment: None, checkpoint: None }
+    }
+
+    /// For the request that it means in the run as it is now.
+    pub fn spec(self, run: &AgentRun, by: String) -> Result<AgentRunDecisionSpec, String> {
+        let status = run.status.clone().unwrap_or_default();
+        let request = status.request_for(self.action, self.request.as_deref())?;
+        let is_early =
+            self.action == DecisionAction::Signal && status.decision_token.as_ref() == Some(&request);
+        Ok(AgentRunDecisionSpec {
+            run_ref: LocalRef { name: run.name_any() },
+            action: self.action,
+            request,
+            by,
+            comment: self.comment,
+            value: self.value.map(Into::into),
+            checkpoint: self.checkpoint,
+            key: self.request.filter(|_| is_early),
+        })
+    }
+}

@@ -1,0 +1,12 @@
+//! Small pieces that know nothing of runs: text, time, ids, memory and processes.
+
+pub mod ambient;
+pub mod blocking;
+pub mod buffer;
+pub mod json_string;
+pub mod latency;
+#[cfg(feature = "cluster")]
+pub mod limiter;
+pub mod pretty_json;
+pub mod process;
+pub mod text;
