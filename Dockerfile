@@ -3,9 +3,10 @@ ARG RUNTIME_IMAGE=scratch
 
 FROM ${BUILD_IMAGE} AS build
 WORKDIR /src
-# This includes .cargo/config.toml, which makes the binary static.
 COPY . .
-RUN cargo build --locked --release --bin agentrun \
+# The binary is copied into agents' images, which may have no libc, so it is linked statically.
+# Naming the target keeps that flag away from procedural macros, which cannot be static.
+RUN RUSTFLAGS='-C target-feature=+crt-static' cargo build --locked --release --target host-tuple --bin agentrun \
     && install "target/$(rustc --print host-tuple)/release/agentrun" /agentrun-bin
 
 FROM ${RUNTIME_IMAGE}

@@ -1,11 +1,12 @@
 # shellcheck shell=bash
-# What every script needs: the checkout's location, messages and waiting.
+# What every script needs: the checkout's location, messages, waiting and the toolchains.
+# The demo and the packaging run on macOS too, so this file keeps to bash 3.2 and POSIX tools.
 
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd -P)
 TOOLS_DIR=${AGENTRUN_TOOLS_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/agentrun/tools}
 readonly ROOT TOOLS_DIR
-# shellcheck disable=SC2034 # For the scripts that use Python, or build and load the image.
-readonly VENV=$ROOT/target/venv LOCAL_IMAGE=agentrun.local/agentrun:dev IMAGE_ARCHIVE=$ROOT/target/image/agentrun.tar
+# shellcheck disable=SC2034 # For the scripts that use Python, or build the wheels or the image.
+readonly VENV=$ROOT/target/venv WHEELS=$ROOT/target/dist LOCAL_IMAGE=agentrun.local/agentrun:dev IMAGE_ARCHIVE=$ROOT/target/image/agentrun.tar
 
 # The pinned tools win over the machine's. The sbin folders are missing from some users' PATH.
 [[ $PATH == "$TOOLS_DIR"/* ]] ||
@@ -23,8 +24,48 @@ have() { command -v "$1" >/dev/null; }
 
 # usage: prints the calling script's opening comment, and fails.
 usage() {
-  sed -n '2,/^[^#]/s/^# \?//p' "$0" >&2
+  sed -n '2,/^[^#]/s/^# \{0,1\}//p' "$0" >&2
   exit 2
+}
+
+# link_statically: makes every later cargo command, here and in child processes, build as for a pod.
+# The binary is copied into agents' images, which may have no libc. Tests, linters and benchmarks use
+# the same settings so that the dependencies are compiled once. Programs for people's own machines
+# must not: static glibc cannot look up hosts and users through NSS.
+link_statically() {
+  local triple variable
+  # Without Rust there is nothing to set, and hack/tools tells those who need it.
+  triple=$(rustc --print host-tuple 2>/dev/null) || return 0
+  # Naming the target keeps the flag away from procedural macros, which cannot be static.
+  export CARGO_BUILD_TARGET=$triple
+  [[ $triple == *-linux-* ]] || return 0
+  variable=CARGO_TARGET_$(tr 'a-z.-' 'A-Z__' <<<"$triple")_RUSTFLAGS
+  export "$variable=-C target-feature=+crt-static"
+}
+
+# find_python: prints a Python that the client runs on. The python3 of macOS is too old.
+find_python() {
+  local name
+  for name in python3 python3.{15,14,13,12,11,10} python; do
+    if "$name" -c 'import sys; sys.exit(sys.version_info < (3, 10))' 2>/dev/null; then
+      command -v "$name"
+      return
+    fi
+  done
+  die "Python 3.10 or later is missing"
+}
+
+# cluster_obstacle: prints what the test cluster needs and cannot install, if this machine lacks it.
+cluster_obstacle() {
+  if [[ $(uname -s) != Linux ]]; then
+    echo "Linux"
+  elif [[ $(id -u) != 0 ]]; then
+    echo "root"
+  elif ! unshare --net true 2>/dev/null; then
+    echo "the right to make network namespaces"
+  elif [[ ! -w /sys/fs/cgroup/freezer && ! -w /sys/fs/cgroup/cgroup.subtree_control ]]; then
+    echo "writable cgroups, v1 or v2"
+  fi
 }
 
 # await SECONDS WHAT COMMAND...: repeats COMMAND until it succeeds, and dies at the deadline.
