@@ -2,7 +2,7 @@ PROFILE = release
 
 # The targets share Cargo's lock and the machine's processors.
 .NOTPARALLEL:
-.PHONY: help demo demo-check test test-cluster soak simulate simulate-mutants fuzz install-check lint image generate check-generated dockerfile-check chaos bench
+.PHONY: help try demo demo-check test test-cluster soak simulate simulate-mutants fuzz compat wheel install-check lint image generate check-generated dockerfile-check chaos bench
 
 # Only the command line chooses a cluster or an image: the environment often has such names too.
 given = $(if $(filter command line,$(origin $(1))),$(if $($(1)),$(2) '$($(1))'))
@@ -10,7 +10,10 @@ given = $(if $(filter command line,$(origin $(1))),$(if $($(1)),$(2) '$($(1))'))
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-18s%s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
-demo: ## Watch a run survive its node; on a cluster of yours: CONTEXT=name [IMAGE=repo:tag] [S3_IMAGE=...]
+try: ## Watch a run survive kill -9, in local mode; needs only Rust and Python
+	@hack/try
+
+demo: ## Watch a run survive its node, or `try` where no cluster can start; on a cluster of yours: CONTEXT=name [IMAGE=repo:tag] [S3_IMAGE=...]
 	@hack/demo $(call given,CONTEXT,--context) $(call given,IMAGE,--image) $(call given,S3_IMAGE,--s3-image)
 
 demo-check: ## Run the demo's CONTEXT path against the test cluster
@@ -37,7 +40,13 @@ simulate-mutants: ## Take four safeguards out of the source in turn, and see the
 fuzz: ## Fuzz every parser, for SECONDS=60 each; or only some: ARGS="protocol slots python"
 	@hack/fuzz $(call given,SECONDS,--seconds) $(ARGS)
 
-install-check: ## Install the binaries and the wheel outside the checkout, and run the first example
+compat: ## Check this tree against release 423e92d: upgrade, rollback, its client and its Rust paths
+	@hack/compat
+
+wheel: ## Write the wheels of the programs and of the client to target/dist; PROFILE=dev is quicker
+	@hack/wheel $(PROFILE)
+
+install-check: ## Install the wheels outside the checkout, with no Rust, and run an agent; PROFILE=dev is quicker
 	@hack/install-check $(PROFILE)
 
 lint: ## Run every formatter, linter and type checker, and check-generated
@@ -46,10 +55,10 @@ lint: ## Run every formatter, linter and type checker, and check-generated
 image: ## Write target/image/agentrun.tar; PROFILE=dev packs the debug binary
 	@hack/image $(PROFILE)
 
-generate: ## Generate the CRDs, in crds/ and in the chart
+generate: ## Generate the CRDs, in crds/ and in the chart, and docs/openapi.yaml
 	@hack/generate
 
-check-generated: ## Fail if the CRDs differ from the Rust types
+check-generated: ## Fail if the CRDs or docs/openapi.yaml differ from the Rust types
 	@hack/generate --check
 
 dockerfile-check: ## Build the Dockerfile with buildah, and run the result
