@@ -54,7 +54,7 @@ jobs:
           helm lint --strict charts/agentrun
           helm package charts/agentrun --destination dist
           for crd in crds/*.yaml; do echo ---; cat "$crd"; done >dist/crds.yaml
-      - name: Build the Python wheel
+      - name: Build the client's wheel
         run: python3 -m pip wheel --no-deps --wheel-dir dist ./sdk/python
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
@@ -69,6 +69,7 @@ jobs:
         include:
           - {platform: linux-amd64, runner: ubuntu-24.04}
           - {platform: linux-arm64, runner: ubuntu-24.04-arm}
+          - {platform: darwin-amd64, runner: macos-15-intel}
           - {platform: darwin-arm64, runner: macos-15}
     runs-on: ${{ matrix.runner }}
     timeout-minutes: 60
@@ -78,23 +79,49 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
           persist-credentials: false
-      - name: Build agentrun and kubectl-agentrun
+      - uses: ./.github/actions/rust
+      - name: Build the wheels, install them and run an agent
+        run: make install-check
+      - name: Keep the programs' wheel, and pack the same programs as an archive
+        id: archive
         env:
           ARCHIVE: dist/agentrun-${{ needs.packages.outputs.version }}-${{ matrix.platform }}.tar.gz
         run: |
-          RUSTUP_TOOLCHAIN=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
-          export RUSTUP_TOOLCHAIN
-          rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --no-self-update
-          cargo build --locked --release --bin agentrun --bin kubectl-agentrun
-          built=target/$(rustc --print host-tuple)/release
-          "$built/agentrun" --version
-          "$built/kubectl-agentrun" --help
           mkdir dist
-          tar -czf "$ARCHIVE" -C "$built" agentrun kubectl-agentrun
+          cp target/dist/agentrun_operator-*.whl dist
+          python3 -m zipfile --extract dist/*.whl unpacked
+          chmod 755 unpacked/*.data/scripts/*
+          tar -czf "$ARCHIVE" -C unpacked/*.data/scripts agentrun kubectl-agentrun
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
           name: files-${{ matrix.platform }}
           path: dist
+          if-no-files-found: error
+
+  krew:
+    needs: [packages, programs]
+    runs-on: ubuntu-24.04
+    timeout-minutes: 10
+    permissions:
+      contents: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          persist-credentials: false
+      - uses: actions/download-artifact@3e5f45b2cfb9172054b4087a40e8e0b5a5461e7c # v8.0.1
+        with:
+          pattern: files-*
+          path: dist
+          merge-multiple: true
+      - name: Write the plugin's manifest for krew
+        id: manifest
+        env:
+          VERSION: ${{ needs.packages.outputs.version }}
+        run: python3 packaging/krew.py "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" "$VERSION" dist >agentrun.yaml
+      - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+        with:
+          name: files-krew
+          path: agentrun.yaml
           if-no-files-found: error
 
   images:
@@ -128,7 +155,7 @@ jobs:
           if-no-files-found: error
 
   publish:
-    needs: [packages, programs, images]
+    needs: [packages, programs, krew, images]
     runs-on: ubuntu-24.04
     timeout-minutes: 15
     permissions:
