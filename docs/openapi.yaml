@@ -1,3 +1,4 @@
+# Generated from src/protocol by `make generate`.
 openapi: 3.1.0
 info:
   title: AgentRun agent protocol
@@ -591,556 +592,318 @@ components:
       value: {error: {code: journalDamaged, message: slot 12 does not match its checksum}}
 
   schemas:
-    Name:
-      description: A key or a name, of 1 to 512 bytes with no control characters.
-      type: string
-      minLength: 1
-      maxLength: 512
-      pattern: '^[^\x00-\x1f\x7f-\x9f]+$'
-    Duration:
-      description: Text such as `90s`, `1m30s`, `1.5h` or `7d`, or a number of seconds. At most 100 years.
-      oneOf:
-        - {type: string, minLength: 1}
-        - {type: number, format: double, minimum: 0, maximum: 3153600000}
-      examples: [90s, 1.5]
-    Usage:
-      description: |
-        Amounts to add to the run's counters, in the same commit as the call, so a replay or a resent call
-        adds nothing. A run has at most 32 counters, with names of 1 to 63 bytes and no control characters.
-      type: object
-      maxProperties: 32
-      propertyNames: {minLength: 1, maxLength: 63, pattern: '^[^\x00-\x1f\x7f-\x9f]+$'}
-      additionalProperties: {type: number, format: double, minimum: 0, maximum: 1000000000000000}
-      examples: [{tokens: 1200, costUsd: 0.04}]
-    Token:
-      description: Stands for a step under way. It is opaque, and good for the attempt that got it.
-      type: string
-    EffectKey:
-      description: |
-        The idempotency key to send to the provider. It is the same in every attempt for one journal, key
-        and input.
-      type: string
-      pattern: "^[0-9a-f]{32}$"
-    TryId:
-      description: Names one try of a step, and its failure. It is the same in every attempt.
-      type: string
-      pattern: "^[0-9a-f]{32}$"
-    Bytes:
-      description: Any bytes, up to 300 MiB.
-      type: string
-      format: binary
-    StopAction:
-      description: Present once the attempt is stopped. The write was made all the same; the agent should exit.
-      type: string
-      enum: [stop]
-
-    Run:
-      description: The run as one attempt sees it.
-      type: object
-      required: [runId, attempt, input, checkpoint, resume, budget, draining]
+    AbsentStep:
+      description: The reply to `peek` when there is no result to replay.
       properties:
-        runId: {type: string, description: The journal's name.}
-        attempt: {type: integer, format: int64, minimum: 1, description: This attempt's number.}
-        input: {description: "`spec.input`, which is any JSON, or null."}
-        checkpoint:
-          description: The latest checkpoint, or null.
-          oneOf: [{$ref: "#/components/schemas/Checkpoint"}, {type: "null"}]
-        resume:
-          description: Null unless an earlier attempt has run.
-          oneOf: [{$ref: "#/components/schemas/Resume"}, {type: "null"}]
-        budget: {$ref: "#/components/schemas/Budget"}
-        draining: {$ref: "#/components/schemas/Draining"}
-    Checkpoint:
-      description: A saved state.
-      type: object
-      required: [number, step, state]
-      properties:
-        number: {$ref: "#/components/schemas/CheckpointNumber"}
-        step: {$ref: "#/components/schemas/Name"}
-        state: {description: "The state as it was sent, byte for byte."}
-    CheckpointNumber:
-      description: Counts from 1, and is never used twice, even after a rewind.
-      type: integer
-      format: int64
-      minimum: 1
-    Resume:
-      description: Why there is another attempt.
-      type: object
-      required: [reason, pausedSeconds]
-      properties:
-        reason:
-          description: How the last attempt ended. Later releases may add reasons.
+        action:
+          enum:
+          - absent
           type: string
-          x-extensible-enum:
-            [Completed, Error, OOMKilled, Hung, Stopped, Rewound, Cancelled, Transient, RateLimited, Unavailable,
-             ContextOverflow, Permission, Permanent, Final, Evicted, NodeLost, PodDeleted, RuntimeStopped,
-             NotPickedUp, Replaced, Suspended, StartFailed, JournalDamaged, RunDeleted, Adopted]
-        pausedSeconds: {type: integer, format: int64, minimum: 0, description: How long the run had no agent.}
-    Budget:
-      description: What is left to spend. Time and usage appear only if they are limited.
+      required:
+      - action
       type: object
-      required: [failures, disruptions, deferrals]
-      properties:
-        failures: {type: integer, minimum: 0, description: Retries after the agent's own failures.}
-        disruptions: {type: integer, minimum: 0, description: Retries after lost nodes and evicted or deleted pods.}
-        deferrals: {type: integer, minimum: 0, description: Restarts in a row without progress.}
-        activeSeconds: {type: integer, format: int64, minimum: 0, description: Time with a running agent.}
-        deadlineSeconds: {type: integer, format: int64, minimum: 0, description: Time until the deadline.}
-        usage:
-          description: The rest of each limited counter.
-          type: object
-          additionalProperties: {type: number, format: double, minimum: 0}
-    Draining:
-      description: True once the pod is being terminated. Writes still work during the grace period.
-      type: boolean
-    HeartbeatReply:
-      description: Whether the agent should wind up.
-      type: object
-      required: [draining]
-      properties:
-        draining: {$ref: "#/components/schemas/Draining"}
-
-    CheckpointRequest:
-      description: A state to save.
-      type: object
-      additionalProperties: false
-      required: [step, state]
-      properties:
-        step: {$ref: "#/components/schemas/Name"}
-        state: {description: "Any JSON. It comes back byte for byte, with its key order and big integers."}
-        usage: {$ref: "#/components/schemas/Usage"}
-    CheckpointReply:
-      description: A checkpoint that is in the store.
-      type: object
-      required: [number]
-      properties:
-        number: {$ref: "#/components/schemas/CheckpointNumber"}
-        action: {$ref: "#/components/schemas/StopAction"}
-
-    EffectKind:
-      description: |
-        Makes the step an effect, and decides what follows an unknown outcome.
-
-        - `idempotent`: it runs again with the same idempotency key.
-        - `reconcile`: the agent is asked to find out whether it happened.
-        - `once`: the run escalates.
+    Base64:
+      contentEncoding: base64
+      description: Bytes in standard base64, with padding.
       type: string
-      enum: [idempotent, reconcile, once]
-    BeginRequest:
-      description: A plain step, an effect (with `effect`) or an observation (with `maxAge`).
-      type: object
+    BatchCheckpoint:
       additionalProperties: false
-      required: [key]
+      description: >-
+        A checkpoint in the batch's own commit, after its changes, so that a rewind to
+        it keeps them.
       properties:
-        key: {$ref: "#/components/schemas/Name"}
-        input:
-          description: |
-            Any JSON that the result depends on, up to 8 MiB and 128 levels deep. White space, key order
-            and string escapes do not count; `1` and `1.0` differ. With another input a plain step runs
-            again, and an effect that has happened escalates the run.
-        effect: {$ref: "#/components/schemas/EffectKind"}
-        timeout:
-          $ref: "#/components/schemas/Duration"
-          description: The longest that the effect can take. A `reconcile` effect requires it.
-        idempotentFor:
-          $ref: "#/components/schemas/Duration"
-          description: How long the provider remembers an idempotency key. Only for an `idempotent` effect.
-        maxAge:
-          $ref: "#/components/schemas/Duration"
-          description: The result is replayed only while it is younger than this. Not for an effect.
-        uses:
-          description: The recorded observations behind an effect. Only for an effect.
-          type: array
-          maxItems: 64
-          items: {$ref: "#/components/schemas/Name"}
-        sensitive:
-          description: Keeps the input out of the run's status, and from then on the agent's output too.
-          type: boolean
-        within:
-          $ref: "#/components/schemas/TryId"
-          description: The `id` of the step around this one. A failure is replayed only for a call from the same place.
-        task:
+        state:
+          description: Any JSON, as for `saveCheckpoint`.
+        step:
           $ref: "#/components/schemas/Name"
-          description: Likewise, a framework's name for the task that calls it, if it skips finished tasks on a resume.
+      required:
+      - step
+      - state
+      type: object
+    BeginReply:
+      description: What to do about a step.
+      discriminator:
+        mapping:
+          absent: "#/components/schemas/AbsentStep"
+          failed: "#/components/schemas/FailedStep"
+          reconcile: "#/components/schemas/ReconcileStep"
+          replay: "#/components/schemas/ReplayStep"
+          run: "#/components/schemas/RunStep"
+          stale: "#/components/schemas/StaleStep"
+          stop: "#/components/schemas/Stop"
+        propertyName: action
+      oneOf:
+      - $ref: "#/components/schemas/ReplayStep"
+      - $ref: "#/components/schemas/RunStep"
+      - $ref: "#/components/schemas/ReconcileStep"
+      - $ref: "#/components/schemas/FailedStep"
+      - $ref: "#/components/schemas/AbsentStep"
+      - $ref: "#/components/schemas/StaleStep"
+      - $ref: "#/components/schemas/Stop"
+    BeginRequest:
+      additionalProperties: false
+      description: A plain step, an effect (with `effect`) or an observation (with `maxAge`).
+      properties:
         answers:
-          description: The failures that an effect is a fallback or a compensation for. Only for an effect.
-          type: array
+          description: >-
+            The failures that an effect is a fallback or a compensation for. Only for an
+            effect.
+          items:
+            $ref: "#/components/schemas/TryId"
           maxItems: 64
-          items: {$ref: "#/components/schemas/TryId"}
-        follows:
-          description: Those of `answers` that came before the effect in its own thread or task. Only for an effect.
           type: array
-          maxItems: 64
-          items: {$ref: "#/components/schemas/TryId"}
-        outruns:
-          description: The steps under way that the agent has stopped waiting for. Only for an effect.
-          type: object
-          additionalProperties: false
-          required: [keys, within]
-          properties:
-            keys:
-              type: array
-              maxItems: 64
-              items: {$ref: "#/components/schemas/Name"}
-            within: {type: number, description: How many seconds a resumed agent may take from calling one of them to the effect.}
         cannotReplay:
           $ref: "#/components/schemas/TryId"
           description: The client has just got `failed` with this id, and cannot make that error.
         diverged:
           $ref: "#/components/schemas/TryId"
-          description: The agent needs more of this replayed failure than was recorded. The run escalates.
-        watch:
-          description: Asks for a `watchPort`, so that the step fails if its process is killed.
-          type: boolean
+          description: >-
+            The agent needs more of this replayed failure than was recorded. The run
+            escalates.
+        effect:
+          $ref: "#/components/schemas/EffectKind"
+        follows:
+          description: >-
+            Those of `answers` that came before the effect in its own thread or task. Only
+            for an effect.
+          items:
+            $ref: "#/components/schemas/TryId"
+          maxItems: 64
+          type: array
+        idempotentFor:
+          $ref: "#/components/schemas/Duration"
+          description: >-
+            How long the provider remembers an idempotency key. Only for an `idempotent`
+            effect.
+        input:
+          description: |-
+            Any JSON that the result depends on, up to 8 MiB and 128 levels deep. White space, key order
+            and string escapes do not count; `1` and `1.0` differ. With another input a plain step runs
+            again, and an effect that has happened escalates the run.
+        key:
+          $ref: "#/components/schemas/Name"
+        maxAge:
+          $ref: "#/components/schemas/Duration"
+          description: The result is replayed only while it is younger than this. Not for an effect.
+        outruns:
+          additionalProperties: false
+          description: The steps under way that the agent has stopped waiting for. Only for an effect.
+          properties:
+            keys:
+              description: Their keys.
+              items:
+                $ref: "#/components/schemas/Name"
+              maxItems: 64
+              type: array
+            within:
+              description: >-
+                How many seconds a resumed agent may take from calling one of them to the
+                effect.
+              format: double
+              type: number
+          required:
+          - keys
+          - within
+          type: object
         peek:
           description: Begins nothing. The reply is `replay` or `absent`.
           type: boolean
-    StepPage:
-      description: Recorded steps.
-      type: object
-      required: [items]
-      properties:
-        items:
-          description: The steps, in the order of recording.
-          type: array
-          items: {$ref: "#/components/schemas/RecordedStep"}
-    RecordedStep:
-      description: A plain step's latest record.
-      type: object
-      required: [key, sent, result]
-      properties:
-        key: {description: The step's key., type: string}
-        sent:
-          description: The first 32 hex digits of the SHA-256 of the `input` text as it was sent, or of `null`.
-          type: string
-        result: {description: "The result as it was sent, byte for byte."}
-        note: {description: "The note that came with the result, if any did."}
-    BeginReply:
-      description: What to do about a step.
-      oneOf:
-        - $ref: "#/components/schemas/ReplayStep"
-        - $ref: "#/components/schemas/RunStep"
-        - $ref: "#/components/schemas/ReconcileStep"
-        - $ref: "#/components/schemas/FailedStep"
-        - $ref: "#/components/schemas/AbsentStep"
-        - $ref: "#/components/schemas/StaleStep"
-        - $ref: "#/components/schemas/Stop"
-      discriminator:
-        propertyName: action
-        mapping:
-          replay: "#/components/schemas/ReplayStep"
-          run: "#/components/schemas/RunStep"
-          reconcile: "#/components/schemas/ReconcileStep"
-          failed: "#/components/schemas/FailedStep"
-          absent: "#/components/schemas/AbsentStep"
-          stale: "#/components/schemas/StaleStep"
-          stop: "#/components/schemas/Stop"
-    ReplayStep:
-      description: The step has been done with this input. Use its result.
-      type: object
-      required: [action, result]
-      properties:
-        action: {type: string, enum: [replay]}
-        note: {description: "The note that came with the result, if any did."}
-        afterFailure:
+        sensitive:
+          description: >-
+            Keeps the input out of the run's status, and from then on the agent's output
+            too.
           type: boolean
-          description: It has a note, and was recorded after a failure with an `exitCode` whose step runs again.
-        result: {description: "The result as it was sent, byte for byte."}
-    RunStep:
-      description: Do the work, then call `completeStep` or `failStep`.
-      type: object
-      required: [action, token, idempotencyKey, id]
-      properties:
-        action: {type: string, enum: [run]}
-        id: {$ref: "#/components/schemas/TryId"}
-        token: {$ref: "#/components/schemas/Token"}
-        idempotencyKey: {$ref: "#/components/schemas/EffectKey"}
-        watchPort: {$ref: "#/components/schemas/WatchPort"}
-        outrunBy: {$ref: "#/components/schemas/OutrunBy"}
-    ReconcileStep:
-      description: |
-        The effect may have happened, so ask the provider. If it did, call `completeStep`. If it did not,
-        call `failStep` with `notApplied` and begin again. If nobody can tell, call `failStep` without that.
-      type: object
-      required: [action, token, idempotencyKey, id]
-      properties:
-        action: {type: string, enum: [reconcile]}
-        id: {$ref: "#/components/schemas/TryId"}
-        token: {$ref: "#/components/schemas/Token"}
-        idempotencyKey: {$ref: "#/components/schemas/EffectKey"}
-        watchPort: {$ref: "#/components/schemas/WatchPort"}
-        outrunBy: {$ref: "#/components/schemas/OutrunBy"}
-    OutrunBy:
-      description: The latest effect that named this step in `outruns`. Hold the step's result until that is called.
-      type: object
-      required: [key, within]
-      properties:
-        key: {type: string, description: The effect's key.}
-        within: {type: number, description: As it was sent.}
-    WatchPort:
-      description: |
-        Given for `watch`. Connect to it on 127.0.0.1 and send the token and a newline, and another newline once
-        the step's end is reported. If the connection closes before that, the step fails.
-      type: integer
-      format: int32
-      minimum: 1
-      maximum: 65535
-    FailedStep:
-      description: |
-        This call failed in an earlier attempt, which went on. Fail it in the same way. Only a failure that was
-        recorded with an `error`, or that a person has upheld, is answered so.
-      type: object
-      required: [action, id, attempt, message, exitCode, error, upheld, retried]
-      properties:
-        action: {type: string, enum: [failed]}
-        id: {$ref: "#/components/schemas/TryId"}
-        attempt: {type: integer, format: int64, minimum: 1, description: The attempt in which it failed.}
-        message: {type: string, description: As it was sent to `failStep`.}
-        exitCode: {type: [integer, "null"], format: int32, description: As it was sent to `failStep`.}
-        error: {description: "As it was sent to `failStep`, byte for byte, or null."}
-        upheld: {type: boolean, description: "A person has decided that it stands, even if it cannot be made as it was."}
-        retried: {type: boolean, description: "The agent only tried again, and succeeded in the end. `cannotReplay` then skips it."}
-    AbsentStep:
-      description: The reply to `peek` when there is no result to replay.
-      type: object
-      required: [action]
-      properties:
-        action: {type: string, enum: [absent]}
-    StaleStep:
-      description: The effect was not begun. Run these observations again, then begin it again.
-      type: object
-      required: [action, keys]
-      properties:
-        action: {type: string, enum: [stale]}
-        keys:
-          description: The keys in `uses` that are too old.
+        task:
+          $ref: "#/components/schemas/Name"
+          description: >-
+            Likewise, a framework's name for the task that calls it, if it skips finished
+            tasks on a resume.
+        timeout:
+          $ref: "#/components/schemas/Duration"
+          description: The longest that the effect can take. A `reconcile` effect requires it.
+        uses:
+          description: The recorded observations behind an effect. Only for an effect.
+          items:
+            $ref: "#/components/schemas/Name"
+          maxItems: 64
           type: array
-          minItems: 1
-          items: {$ref: "#/components/schemas/Name"}
-    Stop:
-      description: The attempt is over. Finish the steps under way, for up to 10 minutes, and exit.
+        watch:
+          description: Asks for a `watchPort`, so that the step fails if its process is killed.
+          type: boolean
+        within:
+          $ref: "#/components/schemas/TryId"
+          description: >-
+            The `id` of the step around this one. A failure is replayed only for a call
+            from the same place.
+      required:
+      - key
       type: object
-      required: [action]
+    Budget:
+      description: What is left to spend. Time and usage appear only if they are limited.
       properties:
-        action: {type: string, enum: [stop]}
-        message: {type: string, description: Why. Absent if the agent itself has completed or failed.}
-    CompleteStepRequest:
-      description: A step's result.
+        activeSeconds:
+          description: Time with a running agent.
+          format: int64
+          minimum: 0
+          type: integer
+        deadlineSeconds:
+          description: Time until the deadline.
+          format: int64
+          minimum: 0
+          type: integer
+        deferrals:
+          description: Restarts in a row without progress.
+          minimum: 0
+          type: integer
+        disruptions:
+          description: Retries after lost nodes and evicted or deleted pods.
+          minimum: 0
+          type: integer
+        failures:
+          description: Retries after the agent's own failures.
+          minimum: 0
+          type: integer
+        usage:
+          additionalProperties:
+            format: double
+            minimum: 0
+            type: number
+          description: The rest of each limited counter.
+          type: object
+      required:
+      - failures
+      - disruptions
+      - deferrals
       type: object
+    Bytes:
+      description: Any bytes, up to 300 MiB.
+      format: binary
+      type: string
+    Checkpoint:
+      description: A saved state.
+      properties:
+        number:
+          $ref: "#/components/schemas/CheckpointNumber"
+        state:
+          description: The state as it was sent, byte for byte.
+        step:
+          $ref: "#/components/schemas/Name"
+      required:
+      - number
+      - step
+      - state
+      type: object
+    CheckpointNumber:
+      description: Counts from 1, and is never used twice, even after a rewind.
+      format: int64
+      minimum: 1
+      type: integer
+    CheckpointReply:
+      description: A checkpoint that is in the store.
+      properties:
+        action:
+          $ref: "#/components/schemas/StopAction"
+        number:
+          $ref: "#/components/schemas/CheckpointNumber"
+      required:
+      - number
+      type: object
+    CheckpointRequest:
       additionalProperties: false
-      required: [token]
+      description: A state to save.
       properties:
-        token: {$ref: "#/components/schemas/Token"}
-        result: {description: "Any JSON, null if absent. It is replayed byte for byte."}
-        note: {description: "Any JSON of up to 8 KiB about how to replay the result. It comes back with that."}
-        usage: {$ref: "#/components/schemas/Usage"}
+        state:
+          description: Any JSON. It comes back byte for byte, with its key order and big integers.
+        step:
+          $ref: "#/components/schemas/Name"
+        usage:
+          $ref: "#/components/schemas/Usage"
+      required:
+      - step
+      - state
+      type: object
+    CompleteRunRequest:
+      additionalProperties: false
+      description: The run's result.
+      properties:
+        outputs:
+          description: Any JSON for the run's status, up to 64 KiB and 32 levels deep.
+      type: object
     CompleteStepReply:
       description: Whether this result is the one that is replayed.
-      type: object
-      required: [recorded]
       properties:
         recorded:
           description: False if another run of the step completed first. Begin again to get its result.
           type: boolean
-    Outcome:
-      description: |
-        What is known of a failed effect: `unknown` unless stated. Say `notApplied` only when it is certain
-        that the effect did not happen, since it may then run again.
-      type: string
-      enum: [notApplied, unknown]
-    FailStepRequest:
-      description: A step's failure.
+      required:
+      - recorded
       type: object
+    CompleteStepRequest:
       additionalProperties: false
-      required: [token]
+      description: A step's result.
       properties:
-        token: {$ref: "#/components/schemas/Token"}
-        message: {type: string, description: "The cause, which is cut to 1,000 bytes."}
-        usage: {$ref: "#/components/schemas/Usage"}
-        outcome: {$ref: "#/components/schemas/Outcome"}
-        error:
-          description: |
-            Any JSON, up to 1 MiB, from which the client can make the failure again. After `reconcile`, it says
-            that the probe's error went to the agent, and the run does not escalate.
-        exitCode: {type: integer, format: int32, description: The code that the agent will exit with if this failure ends it.}
-        interrupted: {type: boolean, description: The step failed only because the agent is being stopped.}
-    FailStepReply:
-      description: Empty, unless the call has put a question to a person.
+        note:
+          description: Any JSON of up to 8 KiB about how to replay the result. It comes back with that.
+        result:
+          description: Any JSON, null if absent. It is replayed byte for byte.
+        token:
+          $ref: "#/components/schemas/Token"
+        usage:
+          $ref: "#/components/schemas/Usage"
+      required:
+      - token
       type: object
-      properties:
-        action: {$ref: "#/components/schemas/StopAction"}
-        message: {type: string, description: Why the attempt was stopped.}
-
-    WaitKind:
-      description: |
-        - `approval` ends with an `Approve` or `Reject` decision.
-        - `signal` ends with a `Signal` decision, which may come first.
-        - `sleep` ends `duration` after the key's first call.
-      type: string
-      enum: [approval, signal, sleep]
-    WaitRequest:
-      description: Something to wait for. Use a new key for each round of a loop.
-      type: object
-      additionalProperties: false
-      required: [key, kind]
-      properties:
-        key: {$ref: "#/components/schemas/Name"}
-        kind: {$ref: "#/components/schemas/WaitKind"}
-        subject:
-          description: |
-            Any JSON, up to 128 levels deep. An approval holds for this subject, and another is asked about
-            again. The run's status shows its first 256 bytes.
-        details:
-          description: Any JSON for the approver, which may change freely. At most 1 MiB together with `subject`.
-        duration:
-          $ref: "#/components/schemas/Duration"
-          description: How long to sleep. A sleep requires it, and the other kinds refuse it.
-        timeout:
-          $ref: "#/components/schemas/Duration"
-          description: The run escalates if there is no answer by then. A late one still counts. Not for a sleep.
-        sensitive:
-          description: Keeps the subject out of the run's status, and from then on the agent's output too.
-          type: boolean
-    WaitReply:
-      description: The end of a wait, or the order to exit.
+    Draining:
+      description: >-
+        True once the pod is being terminated. Writes still work during the grace
+        period.
+      type: boolean
+    Duration:
+      description: >-
+        Text such as `90s`, `1m30s`, `1.5h` or `7d`, or a number of seconds. At most
+        100 years.
+      examples:
+      - 90s
+      - 1.5
       oneOf:
-        - $ref: "#/components/schemas/Resolved"
-        - $ref: "#/components/schemas/Stop"
-      discriminator:
-        propertyName: action
-        mapping:
-          resolved: "#/components/schemas/Resolved"
-          stop: "#/components/schemas/Stop"
-    Resolved:
-      description: The wait is over. An approval or a signal has every field, and a sleep only `action`.
-      type: object
-      required: [action]
-      properties:
-        action: {type: string, enum: [resolved]}
-        approved: {type: boolean, description: False only for a rejected approval.}
-        by: {type: string, description: Who decided.}
-        comment: {type: [string, "null"], description: The decision's comment.}
-        value: {description: "The decision's value, which is any JSON, or null."}
-
-    ValueBatch:
-      description: At most 1,000 puts and deletes together. A key in both lists is deleted.
-      type: object
-      additionalProperties: false
-      properties:
-        puts:
-          description: The values to store.
-          type: array
-          maxItems: 1000
-          items: {$ref: "#/components/schemas/ValuePut"}
-        deletes:
-          description: The keys to remove.
-          type: array
-          maxItems: 1000
-          items: {$ref: "#/components/schemas/Name"}
-        usage: {$ref: "#/components/schemas/Usage"}
-        checkpoint: {$ref: "#/components/schemas/BatchCheckpoint"}
-    BatchCheckpoint:
-      description: A checkpoint in the batch's own commit, after its changes, so that a rewind to it keeps them.
-      type: object
-      additionalProperties: false
-      required: [step, state]
-      properties:
-        step: {$ref: "#/components/schemas/Name"}
-        state: {description: "Any JSON, as for `saveCheckpoint`."}
-    ValueBatchReply:
-      description: Has `number` if the batch had a checkpoint.
-      type: object
-      properties:
-        number: {$ref: "#/components/schemas/CheckpointNumber"}
-        action: {$ref: "#/components/schemas/StopAction"}
-    ValuePut:
-      description: A key with either `value` or `base64`. With neither, the text `null` is stored.
-      type: object
-      additionalProperties: false
-      required: [key]
-      properties:
-        key: {$ref: "#/components/schemas/Name"}
-        value: {description: "Any JSON, whose text is stored as it was sent."}
-        base64: {$ref: "#/components/schemas/Base64"}
-    Base64:
-      description: Bytes in standard base64, with padding.
+      - minLength: 1
+        type: string
+      - format: double
+        maximum: 3153600000
+        minimum: 0
+        type: number
+    EffectKey:
+      description: |-
+        The idempotency key to send to the provider. It is the same in every attempt for one journal, key
+        and input.
+      pattern: ^[0-9a-f]{32}$
       type: string
-      contentEncoding: base64
-    ValueReply:
-      description: Empty unless the attempt is stopped.
-      type: object
-      properties:
-        action: {$ref: "#/components/schemas/StopAction"}
-    ValuePage:
-      description: A page of a listing.
-      type: object
-      required: [items, more]
-      properties:
-        items:
-          description: The keys on this page.
-          type: array
-          maxItems: 1000
-          items: {$ref: "#/components/schemas/ValueItem"}
-        more: {type: boolean, description: Whether there is another page.}
-    ValueItem:
-      description: A key, with its value if the listing asked for `values`.
-      type: object
-      required: [key, size]
-      properties:
-        key: {$ref: "#/components/schemas/Name"}
-        size: {type: integer, format: int64, minimum: 0, description: The value's length in bytes.}
-        base64: {$ref: "#/components/schemas/Base64"}
+    EffectKind:
+      description: |-
+        Makes the step an effect, and decides what follows an unknown outcome.
 
-    CompleteRunRequest:
-      description: The run's result.
-      type: object
-      additionalProperties: false
-      properties:
-        outputs: {description: "Any JSON for the run's status, up to 64 KiB and 32 levels deep."}
-    FailureClass:
-      description: |
-        - `transient` charges a failure, and retries after `retryAfter` or the backoff.
-        - `rateLimited` and `unavailable` charge a deferral, and retry after `retryAfter` or the backoff.
-        - `contextOverflow` charges a deferral, and retries at once.
-        - `permission` and `permanent` escalate the run.
-        - `final` ends the run as `Failed`.
+        - `idempotent`: it runs again with the same idempotency key.
+        - `reconcile`: the agent is asked to find out whether it happened.
+        - `once`: the run escalates.
+      enum:
+      - idempotent
+      - reconcile
+      - once
       type: string
-      enum: [transient, rateLimited, unavailable, contextOverflow, permission, permanent, final]
-    FailAttemptRequest:
-      description: An attempt's failure.
-      type: object
-      additionalProperties: false
-      required: [class]
-      properties:
-        class: {$ref: "#/components/schemas/FailureClass"}
-        message: {type: string, description: "The cause, which is cut to 1,000 bytes."}
-        retryAfter:
-          $ref: "#/components/schemas/Duration"
-          description: Replaces the backoff before the next attempt.
-        retry:
-          description: The failures of steps that have ended the attempt. The next one runs these steps again.
-          type: array
-          maxItems: 1000
-          items: {$ref: "#/components/schemas/TryId"}
-        compensated:
-          description: The same, for failures that the agent first answered with an effect. At most 1,000 with `retry`.
-          type: array
-          maxItems: 1000
-          items: {$ref: "#/components/schemas/TryId"}
-        revisits:
-          description: |
-            The keys of effects, outside any step, that began after a failure in `retry`. An attempt that leaves one
-            out shows that it was a compensation, and its `complete` escalates the run.
-          type: array
-          maxItems: 64
-          items: {$ref: "#/components/schemas/Name"}
     EmptyReply:
       description: An object with no fields.
-      type: object
       properties: {}
-
+      type: object
+    Error:
+      description: The body of every reply other than a 200.
+      properties:
+        error:
+          $ref: "#/components/schemas/ErrorDetail"
+      required:
+      - error
+      type: object
     ErrorCode:
-      description: |
+      description: |-
         What a client goes by.
 
         - `badRequest` (400), `notFound` (404), `methodNotAllowed` (405), `tooLarge` (413): the call is wrong.
@@ -1148,18 +911,603 @@ components:
         - `fenced` (409): the attempt may no longer write.
         - `journalDamaged` (409): the run is being escalated.
         - `unavailable` (503): send the call again.
+      enum:
+      - badRequest
+      - notFound
+      - methodNotAllowed
+      - stopped
+      - fenced
+      - journalDamaged
+      - tooLarge
+      - unavailable
       type: string
-      enum: [badRequest, notFound, methodNotAllowed, stopped, fenced, journalDamaged, tooLarge, unavailable]
     ErrorDetail:
       description: Why a call was refused.
-      type: object
-      required: [code, message]
       properties:
-        code: {$ref: "#/components/schemas/ErrorCode"}
-        message: {type: string, description: "The cause, for a person. Its wording may change."}
-    Error:
-      description: The body of every reply other than a 200.
+        code:
+          $ref: "#/components/schemas/ErrorCode"
+        message:
+          description: The cause, for a person. Its wording may change.
+          type: string
+      required:
+      - code
+      - message
       type: object
-      required: [error]
+    FailAttemptRequest:
+      additionalProperties: false
+      description: An attempt's failure.
       properties:
-        error: {$ref: "#/components/schemas/ErrorDetail"}
+        class:
+          $ref: "#/components/schemas/FailureClass"
+        compensated:
+          description: >-
+            The same, for failures that the agent first answered with an effect. At most
+            1,000 with `retry`.
+          items:
+            $ref: "#/components/schemas/TryId"
+          maxItems: 1000
+          type: array
+        message:
+          description: The cause, which is cut to 1,000 bytes.
+          type: string
+        retry:
+          description: >-
+            The failures of steps that have ended the attempt. The next one runs these
+            steps again.
+          items:
+            $ref: "#/components/schemas/TryId"
+          maxItems: 1000
+          type: array
+        retryAfter:
+          $ref: "#/components/schemas/Duration"
+          description: Replaces the backoff before the next attempt.
+        revisits:
+          description: |-
+            The keys of effects, outside any step, that began after a failure in `retry`. An attempt that leaves one
+            out shows that it was a compensation, and its `complete` escalates the run.
+          items:
+            $ref: "#/components/schemas/Name"
+          maxItems: 64
+          type: array
+      required:
+      - class
+      type: object
+    FailStepReply:
+      description: Empty, unless the call has put a question to a person.
+      properties:
+        action:
+          $ref: "#/components/schemas/StopAction"
+        message:
+          description: Why the attempt was stopped.
+          type: string
+      type: object
+    FailStepRequest:
+      additionalProperties: false
+      description: A step's failure.
+      properties:
+        error:
+          description: |-
+            Any JSON, up to 1 MiB, from which the client can make the failure again. After `reconcile`, it says
+            that the probe's error went to the agent, and the run does not escalate.
+        exitCode:
+          description: The code that the agent will exit with if this failure ends it.
+          format: int32
+          type: integer
+        interrupted:
+          description: The step failed only because the agent is being stopped.
+          type: boolean
+        message:
+          description: The cause, which is cut to 1,000 bytes.
+          type: string
+        outcome:
+          $ref: "#/components/schemas/Outcome"
+        token:
+          $ref: "#/components/schemas/Token"
+        usage:
+          $ref: "#/components/schemas/Usage"
+      required:
+      - token
+      type: object
+    FailedStep:
+      description: |-
+        This call failed in an earlier attempt, which went on. Fail it in the same way. Only a failure that was
+        recorded with an `error`, or that a person has upheld, is answered so.
+      properties:
+        action:
+          enum:
+          - failed
+          type: string
+        attempt:
+          description: The attempt in which it failed.
+          format: int64
+          minimum: 1
+          type: integer
+        error:
+          description: As it was sent to `failStep`, byte for byte, or null.
+        exitCode:
+          description: As it was sent to `failStep`.
+          format: int32
+          type:
+          - integer
+          - "null"
+        id:
+          $ref: "#/components/schemas/TryId"
+        message:
+          description: As it was sent to `failStep`.
+          type: string
+        retried:
+          description: >-
+            The agent only tried again, and succeeded in the end. `cannotReplay` then skips
+            it.
+          type: boolean
+        upheld:
+          description: A person has decided that it stands, even if it cannot be made as it was.
+          type: boolean
+      required:
+      - action
+      - id
+      - attempt
+      - message
+      - exitCode
+      - error
+      - upheld
+      - retried
+      type: object
+    FailureClass:
+      description: |-
+        - `transient` charges a failure, and retries after `retryAfter` or the backoff.
+        - `rateLimited` and `unavailable` charge a deferral, and retry after `retryAfter` or the backoff.
+        - `contextOverflow` charges a deferral, and retries at once.
+        - `permission` and `permanent` escalate the run.
+        - `final` ends the run as `Failed`.
+      enum:
+      - transient
+      - rateLimited
+      - unavailable
+      - contextOverflow
+      - permission
+      - permanent
+      - final
+      type: string
+    HeartbeatReply:
+      description: Whether the agent should wind up.
+      properties:
+        draining:
+          $ref: "#/components/schemas/Draining"
+      required:
+      - draining
+      type: object
+    Name:
+      description: A key or a name, of 1 to 512 bytes with no control characters.
+      maxLength: 512
+      minLength: 1
+      pattern: ^[^\x00-\x1f\x7f-\x9f]+$
+      type: string
+    Outcome:
+      description: |-
+        What is known of a failed effect: `unknown` unless stated. Say `notApplied` only when it is certain
+        that the effect did not happen, since it may then run again.
+      enum:
+      - notApplied
+      - unknown
+      type: string
+    OutrunBy:
+      description: >-
+        The latest effect that named this step in `outruns`. Hold the step's result
+        until that is called.
+      properties:
+        key:
+          description: The effect's key.
+          type: string
+        within:
+          description: As it was sent.
+          format: double
+          type: number
+      required:
+      - key
+      - within
+      type: object
+    ReconcileStep:
+      description: |-
+        The effect may have happened, so ask the provider. If it did, call `completeStep`. If it did not,
+        call `failStep` with `notApplied` and begin again. If nobody can tell, call `failStep` without that.
+      properties:
+        action:
+          enum:
+          - reconcile
+          type: string
+        id:
+          $ref: "#/components/schemas/TryId"
+        idempotencyKey:
+          $ref: "#/components/schemas/EffectKey"
+        outrunBy:
+          $ref: "#/components/schemas/OutrunBy"
+        token:
+          $ref: "#/components/schemas/Token"
+        watchPort:
+          $ref: "#/components/schemas/WatchPort"
+      required:
+      - action
+      - id
+      - token
+      - idempotencyKey
+      type: object
+    RecordedStep:
+      description: A plain step's latest record.
+      properties:
+        key:
+          description: The step's key.
+          type: string
+        note:
+          description: The note that came with the result, if any did.
+        result:
+          description: The result as it was sent, byte for byte.
+        sent:
+          description: >-
+            The first 32 hex digits of the SHA-256 of the `input` text as it was sent, or
+            of `null`.
+          type: string
+      required:
+      - key
+      - sent
+      - result
+      type: object
+    ReplayStep:
+      description: The step has been done with this input. Use its result.
+      properties:
+        action:
+          enum:
+          - replay
+          type: string
+        afterFailure:
+          description: >-
+            It has a note, and was recorded after a failure with an `exitCode` whose step
+            runs again.
+          type: boolean
+        note:
+          description: The note that came with the result, if any did.
+        result:
+          description: The result as it was sent, byte for byte.
+      required:
+      - action
+      - result
+      type: object
+    Resolved:
+      description: >-
+        The wait is over. An approval or a signal has every field, and a sleep only
+        `action`.
+      properties:
+        action:
+          enum:
+          - resolved
+          type: string
+        approved:
+          description: False only for a rejected approval.
+          type: boolean
+        by:
+          description: Who decided.
+          type: string
+        comment:
+          description: The decision's comment.
+          type:
+          - string
+          - "null"
+        value:
+          description: The decision's value, which is any JSON, or null.
+      required:
+      - action
+      type: object
+    Resume:
+      description: Why there is another attempt.
+      properties:
+        pausedSeconds:
+          description: How long the run had no agent.
+          format: int64
+          minimum: 0
+          type: integer
+        reason:
+          description: How the last attempt ended. Later releases may add reasons.
+          type: string
+          x-extensible-enum:
+          - Completed
+          - Error
+          - OOMKilled
+          - Transient
+          - RateLimited
+          - Unavailable
+          - ContextOverflow
+          - Permission
+          - Permanent
+          - Final
+          - NodeLost
+          - PodDeleted
+          - Evicted
+          - RuntimeStopped
+          - NotPickedUp
+          - Suspended
+          - Replaced
+          - StartFailed
+          - JournalDamaged
+          - RunDeleted
+          - Adopted
+          - Stopped
+          - Hung
+          - Rewound
+          - Cancelled
+      required:
+      - reason
+      - pausedSeconds
+      type: object
+    Run:
+      description: The run as one attempt sees it.
+      properties:
+        attempt:
+          description: This attempt's number.
+          format: int64
+          minimum: 1
+          type: integer
+        budget:
+          $ref: "#/components/schemas/Budget"
+        checkpoint:
+          description: The latest checkpoint, or null.
+          oneOf:
+          - $ref: "#/components/schemas/Checkpoint"
+          - type: "null"
+        draining:
+          $ref: "#/components/schemas/Draining"
+        input:
+          description: "`spec.input`, which is any JSON, or null."
+        resume:
+          description: Null unless an earlier attempt has run.
+          oneOf:
+          - $ref: "#/components/schemas/Resume"
+          - type: "null"
+        runId:
+          description: The journal's name.
+          type: string
+      required:
+      - runId
+      - attempt
+      - input
+      - checkpoint
+      - resume
+      - budget
+      - draining
+      type: object
+    RunStep:
+      description: Do the work, then call `completeStep` or `failStep`.
+      properties:
+        action:
+          enum:
+          - run
+          type: string
+        id:
+          $ref: "#/components/schemas/TryId"
+        idempotencyKey:
+          $ref: "#/components/schemas/EffectKey"
+        outrunBy:
+          $ref: "#/components/schemas/OutrunBy"
+        token:
+          $ref: "#/components/schemas/Token"
+        watchPort:
+          $ref: "#/components/schemas/WatchPort"
+      required:
+      - action
+      - id
+      - token
+      - idempotencyKey
+      type: object
+    StaleStep:
+      description: The effect was not begun. Run these observations again, then begin it again.
+      properties:
+        action:
+          enum:
+          - stale
+          type: string
+        keys:
+          description: The keys in `uses` that are too old.
+          items:
+            $ref: "#/components/schemas/Name"
+          minItems: 1
+          type: array
+      required:
+      - action
+      - keys
+      type: object
+    StepPage:
+      description: Recorded steps.
+      properties:
+        items:
+          description: The steps, in the order of recording.
+          items:
+            $ref: "#/components/schemas/RecordedStep"
+          type: array
+      required:
+      - items
+      type: object
+    Stop:
+      description: The attempt is over. Finish the steps under way, for up to 10 minutes, and exit.
+      properties:
+        action:
+          enum:
+          - stop
+          type: string
+        message:
+          description: Why. Absent if the agent itself has completed or failed.
+          type: string
+      required:
+      - action
+      type: object
+    StopAction:
+      description: >-
+        Present once the attempt is stopped. The write was made all the same; the agent
+        should exit.
+      enum:
+      - stop
+      type: string
+    Token:
+      description: Stands for a step under way. It is opaque, and good for the attempt that got it.
+      type: string
+    TryId:
+      description: Names one try of a step, and its failure. It is the same in every attempt.
+      pattern: ^[0-9a-f]{32}$
+      type: string
+    Usage:
+      additionalProperties:
+        format: double
+        maximum: 1000000000000000
+        minimum: 0
+        type: number
+      description: |-
+        Amounts to add to the run's counters, in the same commit as the call, so a replay or a resent call
+        adds nothing. A run has at most 32 counters, with names of 1 to 63 bytes and no control characters.
+      examples:
+      - costUsd: 0.04
+        tokens: 1200
+      maxProperties: 32
+      propertyNames:
+        maxLength: 63
+        minLength: 1
+        pattern: ^[^\x00-\x1f\x7f-\x9f]+$
+      type: object
+    ValueBatch:
+      additionalProperties: false
+      description: At most 1,000 puts and deletes together. A key in both lists is deleted.
+      properties:
+        checkpoint:
+          $ref: "#/components/schemas/BatchCheckpoint"
+        deletes:
+          description: The keys to remove.
+          items:
+            $ref: "#/components/schemas/Name"
+          maxItems: 1000
+          type: array
+        puts:
+          description: The values to store.
+          items:
+            $ref: "#/components/schemas/ValuePut"
+          maxItems: 1000
+          type: array
+        usage:
+          $ref: "#/components/schemas/Usage"
+      type: object
+    ValueBatchReply:
+      description: Has `number` if the batch had a checkpoint.
+      properties:
+        action:
+          $ref: "#/components/schemas/StopAction"
+        number:
+          $ref: "#/components/schemas/CheckpointNumber"
+      type: object
+    ValueItem:
+      description: A key, with its value if the listing asked for `values`.
+      properties:
+        base64:
+          $ref: "#/components/schemas/Base64"
+        key:
+          $ref: "#/components/schemas/Name"
+        size:
+          description: The value's length in bytes.
+          format: int64
+          minimum: 0
+          type: integer
+      required:
+      - key
+      - size
+      type: object
+    ValuePage:
+      description: A page of a listing.
+      properties:
+        items:
+          description: The keys on this page.
+          items:
+            $ref: "#/components/schemas/ValueItem"
+          maxItems: 1000
+          type: array
+        more:
+          description: Whether there is another page.
+          type: boolean
+      required:
+      - items
+      - more
+      type: object
+    ValuePut:
+      additionalProperties: false
+      description: A key with either `value` or `base64`. With neither, the text `null` is stored.
+      properties:
+        base64:
+          $ref: "#/components/schemas/Base64"
+        key:
+          $ref: "#/components/schemas/Name"
+        value:
+          description: Any JSON, whose text is stored as it was sent.
+      required:
+      - key
+      type: object
+    ValueReply:
+      description: Empty unless the attempt is stopped.
+      properties:
+        action:
+          $ref: "#/components/schemas/StopAction"
+      type: object
+    WaitKind:
+      description: |-
+        - `approval` ends with an `Approve` or `Reject` decision.
+        - `signal` ends with a `Signal` decision, which may come first.
+        - `sleep` ends `duration` after the key's first call.
+      enum:
+      - approval
+      - signal
+      - sleep
+      type: string
+    WaitReply:
+      description: The end of a wait, or the order to exit.
+      discriminator:
+        mapping:
+          resolved: "#/components/schemas/Resolved"
+          stop: "#/components/schemas/Stop"
+        propertyName: action
+      oneOf:
+      - $ref: "#/components/schemas/Resolved"
+      - $ref: "#/components/schemas/Stop"
+    WaitRequest:
+      additionalProperties: false
+      description: Something to wait for. Use a new key for each round of a loop.
+      properties:
+        details:
+          description: >-
+            Any JSON for the approver, which may change freely. At most 1 MiB together with
+            `subject`.
+        duration:
+          $ref: "#/components/schemas/Duration"
+          description: How long to sleep. A sleep requires it, and the other kinds refuse it.
+        key:
+          $ref: "#/components/schemas/Name"
+        kind:
+          $ref: "#/components/schemas/WaitKind"
+        sensitive:
+          description: >-
+            Keeps the subject out of the run's status, and from then on the agent's output
+            too.
+          type: boolean
+        subject:
+          description: |-
+            Any JSON, up to 128 levels deep. An approval holds for this subject, and another is asked about
+            again. The run's status shows its first 256 bytes.
+        timeout:
+          $ref: "#/components/schemas/Duration"
+          description: >-
+            The run escalates if there is no answer by then. A late one still counts. Not
+            for a sleep.
+      required:
+      - key
+      - kind
+      type: object
+    WatchPort:
+      description: |-
+        Given for `watch`. Connect to it on 127.0.0.1 and send the token and a newline, and another newline once
+        the step's end is reported. If the connection closes before that, the step fails.
+      format: int32
+      maximum: 65535
+      minimum: 1
+      type: integer

@@ -1,10 +1,10 @@
 //! Follows a journal from a known slot, without listing it or reading what came before.
 
-use futures::{StreamExt, stream};
+use futures::future::try_join_all;
 
 use super::{Head, Journal, Known, Result, SlotNumber, Written, slot::Slot};
 
-const PARALLEL_READS: usize = 16;
+const PARALLEL_READS: u64 = 16;
 
 impl Journal {
     /// The journal as it was at `known`, from which it can be followed.
@@ -12,36 +12,46 @@ impl Journal {
         self.head_at(known.slot, Some(known)).await
     }
 
-    /// Reads up to `limit` of the slots after `head`, and moves `head` past them. It takes two requests to find
-    /// that there is nothing new. A deleted journal ends at its tombstone. After an error, `head` is as it was.
+    /// Reads up to `limit` of the slots after `head`, and moves `head` past them. After an error, `head` is as
+    /// it was. A deleted journal ends at its tombstone.
+    ///
+    /// The end is where two slots in a row are absent, so one lost slot is reported as damage. Only a listing,
+    /// as by [`Journal::head`], sees past a longer gap.
     pub async fn follow(&self, head: &mut Head, limit: usize) -> Result<Vec<Written>> {
         let (mut end, mut read) = (head.clone(), Vec::new());
         // Few slots are new as a rule, so the number that are read at once starts small and doubles.
         let mut at_once = 2;
-        'reading: while read.len() < limit && !end.ledger.deleted {
-            let numbers = (1..=at_once as u64).map(|ahead| SlotNumber(end.slot.0.saturating_add(ahead)));
-            let numbers: Vec<_> = numbers.collect();
-            let objects = stream::iter(numbers.clone())
-                .map(|number| async move { self.store.get(&self.keys.slot(number)).await });
-            let objects: Vec<_> = objects.buffered(at_once).collect().await;
-            let objects = objects.into_iter().collect::<std::result::Result<Vec<_>, _>>()?;
-            let Some(last) = objects.iter().rposition(Option::is_some) else { break };
-            for (number, object) in numbers.into_iter().zip(objects).take(last + 1) {
-                let key = self.keys.slot(number);
-                let slot = match object {
-                    Some(object) => Slot::decode(&key, number, &object, self.keyring.as_deref())?,
-                    // A later slot exists, so this one has been written since it was asked for, or is lost.
-                    None => self.read_slot(number).await?,
-                };
-                end = end.follow(&key, &slot)?;
-                read.push(Written::from(slot));
-                if read.len() == limit || end.ledger.deleted {
-                    break 'reading;
+        while read.len() < limit && !end.ledger.deleted {
+            let slots = self.slots_after(end.slot, at_once).await?;
+            if slots.is_empty() {
+                break;
+            }
+            for slot in slots.into_iter().take(limit - read.len()) {
+                if !end.ledger.deleted {
+                    end = end.follow(&self.keys.slot(slot.number()), &slot)?;
+                    read.push(Written::from(slot));
                 }
             }
             at_once = PARALLEL_READS.min(at_once * 2);
         }
         *head = end;
         Ok(read)
+    }
+
+    /// Reads `count` slots at once, and returns them up to the last that exists.
+    async fn slots_after(&self, after: SlotNumber, count: u64) -> Result<Vec<Slot>> {
+        let numbers: Vec<_> = (1..=count).map(|ahead| SlotNumber(after.0.saturating_add(ahead))).collect();
+        let keys: Vec<_> = numbers.iter().map(|number| self.keys.slot(*number)).collect();
+        let objects = try_join_all(keys.iter().map(|key| self.store.get(key))).await?;
+        let existing = objects.iter().rposition(Option::is_some).map_or(0, |last| last + 1);
+        let mut slots = Vec::new();
+        for ((number, key), object) in numbers.into_iter().zip(&keys).zip(objects).take(existing) {
+            slots.push(match object {
+                Some(object) => Slot::decode(key, number, &object, self.keyring.as_deref())?,
+                // A later slot exists, so this one has been written since it was asked for, or is lost.
+                None => self.read_slot(number).await?,
+            });
+        }
+        Ok(slots)
     }
 }

@@ -7,6 +7,7 @@ mod input;
 mod journal;
 mod plan;
 mod protocol;
+mod reasons;
 mod resuming;
 mod sample;
 mod store;

@@ -1,4 +1,4 @@
-//! Bad and unusual input. The fuzz targets, which need the crate's private parts, are in `src/fuzz`.
+//! Bad and unusual input. The fuzz targets, which need the crate's private parts, are in `fuzz/targets`.
 
 mod bodies;
 mod bombs;

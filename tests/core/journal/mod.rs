@@ -2,6 +2,8 @@ mod commits;
 mod cost;
 mod damage;
 mod fencing;
+mod following;
+mod formats;
 mod housekeeping;
 mod purge;
 mod values;

@@ -5,4 +5,5 @@ mod output;
 mod pages;
 mod resending;
 mod steps;
+mod typed;
 mod verbs;

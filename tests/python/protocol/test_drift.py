@@ -34,9 +34,9 @@ def objects(schema, wrap=lambda body: body):
 
 def test_the_router_has_no_other_paths():
     # A server cannot be asked for its paths.
-    routes = re.findall(r'\.route\(\s*"([^"]+)"', source("runtime/http.rs"))
+    routes = re.findall(r'\.route\(\s*"([^"]+)"', source("runtime/http/mod.rs"))
     assert {route.replace("{*", "{") for route in routes} == DOCUMENT["paths"].keys()
-    assert not re.search(r"\.(nest|merge|route_service)", source("runtime/http.rs"))
+    assert not re.search(r"\.(nest|merge|route_service)", source("runtime/http/mod.rs"))
 
 
 @pytest.mark.parametrize("path", DOCUMENT["paths"])
@@ -83,7 +83,8 @@ def test_a_listing_takes_just_the_described_parameters(shared):
 
 def test_the_server_has_no_other_error_codes():
     # A healthy runtime cannot be made to give them all.
-    codes = set(re.findall(r'=> \((\d{3}), "(\w+)"\)', source("runtime/error.rs")))
+    statuses = re.findall(r"Self::(\w)(\w+) => (\d{3}),", source("protocol/error.rs"))
+    codes = {(status, first.lower() + rest) for first, rest, status in statuses}
     described = {
         (str(status), code)
         for operation in OPERATIONS.values()
