@@ -6,7 +6,7 @@ import threading
 from pathlib import Path
 
 import agentrun_client as agentrun
-from agentrun_client import _attributes
+from agentrun_client._inputs import attribute_changes
 
 SAMPLE = Path(__file__).with_name("sample-attributes-1.json")
 
@@ -85,20 +85,20 @@ def test_a_change_that_another_task_may_have_made_is_warned_of_and_not_repeated(
 def test_a_growing_dict_is_not_stored_whole_each_time():
     bot = Bot()
     bot.pages = {"first": "old text", "second": "replaced", "third": "old text"}
-    attributes = _attributes.Attributes(bot)
+    attributes = attribute_changes.AttributeSnapshot(bot)
     bot.pages.update(fourth="new", second="newer")
     recorded = attributes.record(b"null", None)
     assert b"old text" not in recorded
 
     again = Bot()
     again.pages = {"first": "old text", "second": "replaced", "third": "old text"}
-    _attributes.repeat(_attributes.unwrap(json.loads(recorded))[1], again, "fetch", set())
+    attribute_changes.replay(attribute_changes.unwrap(json.loads(recorded))[1], again, "fetch", set())
     assert list(again.pages.items()) == list(bot.pages.items())
 
 
 def record():
     bot = Bot()
-    attributes = _attributes.Attributes(bot)
+    attributes = attribute_changes.AttributeSnapshot(bot)
     bot.change("a")
     bot.headers["Authorization"] = "hunter2, rotated"
     return attributes.record(b"2", None)
@@ -108,6 +108,6 @@ def test_the_frozen_sample_is_read_and_written_as_it_was_and_has_no_credential()
     assert json.loads(record()) == json.loads(SAMPLE.read_text())
     assert b"hunter2" not in record()
     bot, warned_of = Bot(), set()
-    result, entries = _attributes.unwrap(json.loads(SAMPLE.read_text()))
-    _attributes.repeat(entries, bot, "ask", warned_of)
+    result, entries = attribute_changes.unwrap(json.loads(SAMPLE.read_text()))
+    attribute_changes.replay(entries, bot, "ask", warned_of)
     assert (result, bot.data(), warned_of) == (2, changed("a"), {"headers"})

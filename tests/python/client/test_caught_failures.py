@@ -395,10 +395,10 @@ def test_a_retry_loop_keeps_its_failures_if_another_task_fails_as_its_result_is_
     ended = local.run("""
         import asyncio, os
         import agentrun_client as agentrun
-        from agentrun_client._transport import Asyncio
+        from agentrun_client._http.transport import AsyncioTransport
 
         is_first = os.environ["AGENTRUN_ATTEMPT"] == "1"
-        began, recorded, send = asyncio.Event(), asyncio.Event(), Asyncio.send_once
+        began, recorded, send = asyncio.Event(), asyncio.Event(), AsyncioTransport.send_once
 
         async def never_hear_of_the_result(self, request, deadline):
             reply = await send(self, request, deadline)
@@ -407,7 +407,7 @@ def test_a_retry_loop_keeps_its_failures_if_another_task_fails_as_its_result_is_
                 await asyncio.Event().wait()
             return reply
 
-        Asyncio.send_once = never_hear_of_the_result
+        AsyncioTransport.send_once = never_hear_of_the_result
 
         @agentrun.step(ignore=["fails"])
         async def flaky(fails):

@@ -23,7 +23,8 @@ import requests
 from google.api_core import exceptions as google
 
 import agentrun_client as agentrun
-from agentrun_client import ContextOverflow, PermissionMissing, RateLimited, Transient, Unavailable, _classify
+from agentrun_client import ContextOverflow, PermissionMissing, RateLimited, Transient, Unavailable
+from agentrun_client._failures import classification
 
 MESSAGES = [{"role": "user", "content": "hello"}]
 
@@ -257,7 +258,7 @@ if sys.version_info >= (3, 11):
 
 
 def test_the_agents_own_classifier_comes_first_and_may_be_broken(monkeypatch, capsys):
-    monkeypatch.setattr(_classify, "_classifiers", [])
+    monkeypatch.setattr(classification, "_classifiers", [])
     agentrun.classifier(lambda error: agentrun.Final("closed") if isinstance(error, OSError) else None)
     agentrun.classifier(lambda error: error.no_such_attribute)
     assert class_of(chained(ValueError(), cause=ConnectionRefusedError())) is agentrun.Final

@@ -15,14 +15,14 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from agentrun_client import Refused, UnreadableValue
-from agentrun_client._decode import decode
-from agentrun_client._encode import STORED, TAG, encode
-from agentrun_client._http import Reply
-from agentrun_client._keys import Template
-from agentrun_client._providers import retry_after
-from agentrun_client._scalars import BY_TAG
-from agentrun_client._submit.cluster import _Answer
-from agentrun_client.langgraph import _channels, _records
+from agentrun_client._codec.decoder import decode
+from agentrun_client._codec.encoder import STORED, TAG, encode
+from agentrun_client._codec.scalars import BY_TAG
+from agentrun_client._failures.provider_errors import retry_after
+from agentrun_client._http.messages import Reply
+from agentrun_client._inputs.keys import Template
+from agentrun_client._submit.cluster import _ApiError
+from agentrun_client.langgraph._storage import channels, records
 
 EXAMPLES = os.environ.get("AGENTRUN_FUZZ_EXAMPLES")
 fuzzed = settings(
@@ -183,10 +183,10 @@ shapes = st.recursive(
 @example('{"message": "x", "details": "text"}')
 @example("[" * 100_000)
 def test_any_error_from_an_api_server_keeps_its_code(body):
-    assert _Answer(403, body).code == 403
+    assert _ApiError(403, body).code == 403
 
 
-HEADER = _records.Header("a", "", "b", None, ("null", b""), ("null", b""), {})
+HEADER = records.Header("a", "", "b", None, ("null", b""), ("null", b""), {})
 
 
 @fuzzed
@@ -194,10 +194,10 @@ HEADER = _records.Header("a", "", "b", None, ("null", b""), ("null", b""), {})
 def test_any_stored_header_or_writes_are_usable_or_unreadable(data, field, other):
     for stored in (data, dataclasses.replace(HEADER, **{field: other}).encode()):
         with contextlib.suppress(UnreadableValue):
-            header = _records.Header.decode(stored)
-            assert header.key.startswith(header.scope.prefix(_records.layout.HEADERS))
+            header = records.Header.decode(stored)
+            assert header.key.startswith(header.scope.prefix(records.layout.HEADERS))
     with contextlib.suppress(UnreadableValue):
-        assert all(isinstance(write.channel, str) for write in _records.decode_writes(data))
+        assert all(isinstance(write.channel, str) for write in records.decode_writes(data))
 
 
 @fuzzed
@@ -208,6 +208,6 @@ def test_any_stored_channel_is_a_value_or_is_unreadable(reference, chunk):
         return [(f"{prefix}0", ormsgpack.packb(chunk))]
 
     serde = SimpleNamespace(loads_typed=lambda blob: blob)
-    with mock.patch.object(_channels.store, "scan", scan):
-        read = outcome(lambda: _channels.Reader(serde).value("t", "c", reference), UnreadableValue)
+    with mock.patch.object(channels.store, "scan", scan):
+        read = outcome(lambda: channels.Reader(serde).value("t", "c", reference), UnreadableValue)
     assert not isinstance(read, UnreadableValue) or "the channel 'c' of the thread 't'" in str(read)

@@ -7,7 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 import agentrun_client as agentrun
-from agentrun_client import _ahead, _attempt, _steps
+from agentrun_client._attempt import replay_cache, state
+from agentrun_client._steps import lifecycle
 
 STEPS = 20
 
@@ -15,14 +16,14 @@ STEPS = 20
 @pytest.fixture
 def calls(monkeypatch):
     """The request lines sent so far. Pages do not expire, however slow the machine."""
-    lines, send = [], _attempt.Link.send
+    lines, send = [], state.RuntimeLink.send
 
     async def noting(link, request):
         lines.append(request.partition(b" HTTP")[0].decode())
         return await send(link, request)
 
-    monkeypatch.setattr(_attempt.Link, "send", noting)
-    monkeypatch.setattr(_ahead, "GOOD_FOR", 3600)
+    monkeypatch.setattr(state.RuntimeLink, "send", noting)
+    monkeypatch.setattr(replay_cache, "TTL_SECONDS", 3600)
     return lines
 
 
@@ -86,27 +87,27 @@ def test_each_replay_gets_a_copy_of_its_own(read):
 
 
 def test_an_old_page_is_not_used(read, calls, monkeypatch):
-    later = time.monotonic() + 2 * _ahead.GOOD_FOR
-    monkeypatch.setattr(_ahead, "time", SimpleNamespace(monotonic=lambda: later))
+    later = time.monotonic() + 2 * replay_cache.TTL_SECONDS
+    monkeypatch.setattr(replay_cache, "time", SimpleNamespace(monotonic=lambda: later))
     assert read(5) == read.first[5]
     assert calls == ["POST /v1/steps/begin"]
 
 
 def test_an_agent_that_is_ending_replays_nothing(read):
-    _attempt.current().closing = "the agent was told to terminate"
+    state.current().closing = "the agent was told to terminate"
     with pytest.raises(agentrun.Stop):
         read(5)
 
 
 def test_a_page_that_was_on_its_way_during_a_change_is_dropped(read, monkeypatch):
-    fetch = _steps._recorded_after
+    fetch = lifecycle.fetch_page_after
 
     async def overtaken(link, key):
         page = await fetch(link, key)
         read(19, 2)
         return page
 
-    monkeypatch.setattr(_steps, "_recorded_after", overtaken)
+    monkeypatch.setattr(lifecycle, "fetch_page_after", overtaken)
     for _ in range(12):
         read(0)
     assert read(19) == [(19, 1, STEPS + 2)]

@@ -8,8 +8,8 @@ import pydantic
 import pytest
 
 import agentrun_client as agentrun
-from agentrun_client._calls import encode_state
-from agentrun_client._decode import decode
+from agentrun_client._api.calls import encode_state
+from agentrun_client._codec.decoder import decode
 
 SAMPLE = Path(__file__).with_name("sample-shared-1.json")
 

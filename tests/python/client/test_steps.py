@@ -11,7 +11,7 @@ import pytest
 
 import agentrun_client as agentrun
 from agentrun_client import aio, values
-from agentrun_client._keys import Naming
+from agentrun_client._inputs.keys import Naming
 
 from .shapes import Colour, Line, Order
 

@@ -14,7 +14,7 @@ import pytest
 import requests
 
 import agentrun_client as agentrun
-from agentrun_client import _stored_errors
+from agentrun_client._failures import stored_errors
 
 
 class Diverged(BaseException):
@@ -26,7 +26,7 @@ def diverge(part):
 
 
 def again(error):
-    return _stored_errors.rebuild(json.loads(_stored_errors.store(error)), diverge)
+    return stored_errors.rebuild(json.loads(stored_errors.store(error)), diverge)
 
 
 def raised(function, *arguments):
@@ -91,8 +91,8 @@ def test_an_error_comes_back_as_it_was(name):
 def test_the_frozen_sample_is_still_read():
     sample = json.loads(Path(__file__).with_name("sample-errors-1.json").read_text())
     for name in ("keywords", "file", "group", "validation"):
-        assert_same(_stored_errors.rebuild(sample[name], diverge), name)
-    assert _stored_errors.rebuild(sample["response"], diverge).response.headers["Retry-After"] == "7"
+        assert_same(stored_errors.rebuild(sample[name], diverge), name)
+    assert stored_errors.rebuild(sample["response"], diverge).response.headers["Retry-After"] == "7"
 
 
 def too_many_requests():
@@ -118,7 +118,7 @@ def from_requests():
     ids=["httpx", "openai", "requests"],
 )
 def test_a_response_keeps_what_handlers_read_and_no_credential(error):
-    assert b"s3cret" not in _stored_errors.store(error)
+    assert b"s3cret" not in stored_errors.store(error)
     copy = again(error)
     response = copy.response
     assert (type(copy), str(copy), bool(response)) == (type(error), str(error), bool(error.response))
@@ -143,15 +143,15 @@ def test_a_cause_whose_module_is_not_imported_keeps_its_name_and_base():
     cause = again(error).__cause__
     assert (type(cause).__name__, str(cause)) == ("Lazy", "inner")
     assert isinstance(cause, ConnectionResetError)
-    with pytest.raises(_stored_errors.NotRebuilt, match="not_imported:Lazy is not defined"):
+    with pytest.raises(stored_errors.NotRebuilt, match="not_imported:Lazy is not defined"):
         again(error.__cause__)
 
 
 def test_a_stored_name_that_is_no_exception_is_refused():
-    stored = json.loads(_stored_errors.store(ValueError()))
-    with pytest.raises(_stored_errors.NotRebuilt):
-        _stored_errors.rebuild({**stored, "error": ["subprocess:Popen"]}, diverge)
+    stored = json.loads(stored_errors.store(ValueError()))
+    with pytest.raises(stored_errors.NotRebuilt):
+        stored_errors.rebuild({**stored, "error": ["subprocess:Popen"]}, diverge)
 
 
 def test_an_error_over_the_limit_is_not_stored():
-    assert _stored_errors.store(ValueError("x" * (1 << 20))) is None
+    assert stored_errors.store(ValueError("x" * (1 << 20))) is None

@@ -16,9 +16,9 @@ import pytest
 from dateutil import tz
 
 import agentrun_client as agentrun
-from agentrun_client._calls import encode_state
-from agentrun_client._decode import decode, round_trip
-from agentrun_client._encode import DETAILED, INPUT, STORED, encode
+from agentrun_client._api.calls import encode_state
+from agentrun_client._codec.decoder import decode, round_trip
+from agentrun_client._codec.encoder import DETAILED, INPUT, STORED, encode
 
 from .shapes import DETAILED_VALUES, VALUES, Animal, Colour, Doubling, Line, Order, Point
 
@@ -83,7 +83,7 @@ def test_a_state_that_could_not_come_back_or_is_too_large_is_refused(monkeypatch
     odd._name_, odd._value_ = "TWO", 2
     with pytest.raises(agentrun.UnstorableValue, match=r"'one' cannot be stored: state\[0\] is 'TWO'"):
         encode_state("one", [odd])
-    monkeypatch.setattr("agentrun_client._encode.STORED", STORED._replace(largest=1000))
+    monkeypatch.setattr("agentrun_client._codec.encoder.STORED", STORED._replace(max_bytes=1000))
     with pytest.raises(agentrun.UnstorableValue, match=r"state\[1\] is too large: the whole has 1,006 bytes"):
         encode_state("one", [1, "a" * 1000])
 
@@ -393,7 +393,7 @@ def test_stored_data_neither_imports_nor_calls(tmp_path):
     program = """if True:
         import dataclasses, typing
         from agentrun_client import UnreadableValue
-        from agentrun_client._decode import decode
+        from agentrun_client._codec.decoder import decode
 
         def __getattr__(name): print("looked up")
         def function(*args, **kwargs): print("called")

@@ -12,7 +12,8 @@ import threading
 import pytest
 
 import agentrun_client as agentrun
-from agentrun_client import _transport, values
+from agentrun_client import values
+from agentrun_client._http import transport
 
 
 def refusal(status, code):
@@ -88,7 +89,7 @@ def test_a_call_is_sent_again_unchanged_after_a_lost_reply_or_a_503(relay, pay, 
     first, second = relay.requests[0], relay.requests[-1]
     assert relay.requests == [first] * 3 + [second] * 2
     assert len({re.search(rb"Idempotency-Key: (\w+)", it)[1] for it in (first, second)}) == 2
-    monkeypatch.setattr(_transport, "RESEND_AFTER", 0.3)
+    monkeypatch.setattr(transport, "RESEND_AFTER", 0.3)
     relay.faults.append("silence")
     assert [pay(2), pay(1)] == [2, 1]
     assert pay.paid == [1, 2]
@@ -120,7 +121,7 @@ def test_every_409_is_a_stop_and_other_refusals_are_errors(relay, pay):
 
 
 def test_a_runtime_that_never_answers_is_given_up(pay, monkeypatch):
-    monkeypatch.setattr(_transport, "GIVE_UP_AFTER", 0.2)
+    monkeypatch.setattr(transport, "GIVE_UP_AFTER", 0.2)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         monkeypatch.setenv("AGENTRUN_URL", f"http://127.0.0.1:{closed.getsockname()[1]}")

@@ -67,7 +67,7 @@ def hazard():
 
 def _arm():
     """Puts a hazard before and after each call to the runtime."""
-    from agentrun_client._transport import Transport
+    from agentrun_client._http.transport import Transport
 
     send = Transport.send_once
 

@@ -2,7 +2,7 @@ import pytest
 
 import agentrun_client as agentrun
 from agentrun_client.langgraph import invoke, run
-from agentrun_client.langgraph._plain import default_outputs
+from agentrun_client.langgraph._base.display import default_outputs
 
 
 @pytest.fixture(params=["asyncio", "threads"])

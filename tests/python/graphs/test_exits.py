@@ -73,9 +73,10 @@ def test_a_terminated_agent_waits_for_its_effect_but_not_for_a_node_that_blocks(
         import os, signal, threading, time
         from langgraph.graph import START, MessagesState, StateGraph
         import agentrun_client as agentrun
-        from agentrun_client.langgraph import _exits, invoke, run
+        from agentrun_client.langgraph import invoke, run
+        from agentrun_client.langgraph._api import exits
 
-        _exits._PATIENCE_SECONDS = 0
+        exits._GRACE_SECONDS = 0
         blocked = threading.Event()
 
         def block(state):

@@ -17,7 +17,7 @@ from langgraph.types import interrupt
 from support.local import wait_until
 
 from agentrun_client.langgraph import run
-from agentrun_client.langgraph._plain import default_outputs
+from agentrun_client.langgraph._base.display import default_outputs
 
 from .harness import ESCALATED, Model, asked, chain, die, drive, first_time, note, saved, side_by_side, throw
 

@@ -3,7 +3,8 @@
 from langgraph.graph import END
 
 from agentrun_client import values
-from agentrun_client.langgraph import _outbox, ainvoke
+from agentrun_client.langgraph import ainvoke
+from agentrun_client.langgraph._storage import outbox
 
 from .harness import chain
 
@@ -17,7 +18,7 @@ async def test_a_super_step_is_one_batch_with_its_writes_and_the_runs_checkpoint
 
     monkeypatch.setattr(values, "write", counted)
     # So that a slow machine cannot part them.
-    monkeypatch.setattr(_outbox, "_LINGER_SECONDS", 60)
+    monkeypatch.setattr(outbox, "_LINGER_SECONDS", 60)
     graph = chain(a=lambda _: {"log": ["a"]})
     await ainvoke(graph.add_conditional_edges("a", lambda state: "a" if len(state["log"]) < 3 else END))
 

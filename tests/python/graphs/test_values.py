@@ -18,8 +18,9 @@ from langgraph.graph import START
 from langgraph.types import Command, Send, interrupt
 
 import agentrun_client as agentrun
-from agentrun_client.langgraph import Approval, _store, run
-from agentrun_client.langgraph._encoding import dump, fingerprint, load
+from agentrun_client.langgraph import Approval, run
+from agentrun_client.langgraph._base import store
+from agentrun_client.langgraph._codec.blobs import dump, fingerprint, load
 
 from .harness import asked, chain, drive, escalation, side_by_side
 
@@ -134,8 +135,8 @@ def test_a_class_that_is_gone_or_has_changed_is_named(monkeypatch, write, make, 
 
 def forget_classes(monkeypatch):
     """As in a new process."""
-    monkeypatch.setattr("agentrun_client._classes._seen", {})
-    monkeypatch.setattr("agentrun_client._classes._anywhere", lambda _: None)
+    monkeypatch.setattr("agentrun_client._codec.classes._by_name", {})
+    monkeypatch.setattr("agentrun_client._codec.classes._search_all_classes", lambda _: None)
 
 
 def test_state_finished_writes_sends_and_answers_are_the_same_after_a_wait(local, runner):
@@ -165,7 +166,7 @@ def test_a_value_over_the_limit_escalates_at_once_and_smaller_ones_are_sent_apar
         a: str
         b: str
 
-    monkeypatch.setattr(_store, "MOST_BYTES", 10_000)
+    monkeypatch.setattr(store, "MAX_BYTES", 10_000)
     graph = chain(
         State, a=lambda _: {"a": "a" * 6000}, b=lambda _: {"b": "b" * 6000}, c=lambda _: {"b": "c" * 10_001}
     )

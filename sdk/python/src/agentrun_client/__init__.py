@@ -1,15 +1,31 @@
 """Durable steps, effects and approvals for agents that run under agentrun-operator.
 
 Start an agent with `agentrun local -- python agent.py`. The manual is docs/python.md.
+The private packages are layers, which sdk/python/pyproject.toml lists in order.
 """
 
 from typing import TYPE_CHECKING
 
 from . import aio, values
-from ._calls import Answer, Info, idempotency_key
-from ._classify import classifier, classify
-from ._decorators import Effect, effect, observation, retry_stale, step
-from ._errors import (
+from ._api.blocking import (
+    approval,
+    approvals,
+    call,
+    checkpoint,
+    complete,
+    fail,
+    heartbeat,
+    info,
+    signal,
+    sleep,
+    state,
+    usage,
+)
+from ._api.calls import Answer, Info, idempotency_key
+from ._api.decorators import Effect, effect, observation, retry_stale, step
+from ._api.entry_point import run
+from ._base import stored_names as _stored_names
+from ._base.errors import (
     ContextOverflow,
     Error,
     Failure,
@@ -29,22 +45,8 @@ from ._errors import (
     UnreadableValue,
     UnstorableValue,
 )
-from ._fields import Duration
-from ._run import run
-from ._sync import (
-    approval,
-    approvals,
-    call,
-    checkpoint,
-    complete,
-    fail,
-    heartbeat,
-    info,
-    signal,
-    sleep,
-    state,
-    usage,
-)
+from ._base.validation import Duration
+from ._failures.classification import classifier, classify
 
 if TYPE_CHECKING:
     from ._submit import (
@@ -66,13 +68,15 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name):
-        """Submitting is imported on first use, so that it adds nothing to an agent's start."""
+        """Imports `_submit` on first use, so that it adds nothing to an agent's start-up time."""
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         from . import _submit
 
         return getattr(_submit, name)
 
+
+_stored_names.apply()
 
 __all__ = [
     "Answer",

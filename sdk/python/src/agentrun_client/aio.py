@@ -1,18 +1,18 @@
-"""The client's calls for asyncio. The decorators need no twins: they take `async def` as it is."""
+"""The client's calls for asyncio. The decorators have no async versions: they take `async def` as it is."""
 
-# A timeout here is how long a person may take, which no asyncio.timeout could express.
+# A `timeout` in this module is how long a person may take, which no asyncio.timeout could express.
 
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, NoReturn, ParamSpec, SupportsFloat, TypeVar, cast, overload
 
-from . import _calls
-from ._attempt import current
-from ._calls import Answer, Info
-from ._decorators import literal_step
-from ._fields import Duration
-from ._steps import perform
+from ._api import calls
+from ._api.calls import Answer, Info
+from ._api.decorators import literal_step
+from ._attempt.state import current
+from ._base.validation import Duration
+from ._steps.lifecycle import perform
 
 __all__ = [
     "approval",
@@ -58,7 +58,7 @@ async def approvals(
     sensitive: bool = False,
 ) -> dict[str, Answer]:
     """Asks about several keys and their subjects at once. Raises `Stop` until all are answered."""
-    return await _calls.approvals(current().asyncio, subjects, details, timeout, sensitive)
+    return await calls.approvals(current().asyncio, subjects, details, timeout, sensitive)
 
 
 @overload
@@ -67,17 +67,17 @@ async def signal(key: str, *, timeout: Duration | None = None) -> Any: ...
 async def signal(key: str, as_type: type[T], *, timeout: Duration | None = None) -> T: ...
 async def signal(key: str, as_type: Any = Any, *, timeout: Duration | None = None) -> Any:
     """The signal's value, as JSON or as `as_type`. Raises `Stop` until it has come."""
-    return await _calls.signal(current().asyncio, key, as_type, timeout)
+    return await calls.signal(current().asyncio, key, as_type, timeout)
 
 
 async def sleep(key: str, duration: Duration) -> None:
     """Sleeps, counting from the key's first call. Raises `Stop` if more than 5 s are left."""
-    await _calls.sleep(current().asyncio, key, duration)
+    await calls.sleep(current().asyncio, key, duration)
 
 
 async def checkpoint(step: str, state: object) -> int:
     """Saves the agent's whole state under a name, and returns the checkpoint's number."""
-    return await _calls.checkpoint(current().asyncio, step, state)
+    return await calls.checkpoint(current().asyncio, step, state)
 
 
 @overload
@@ -86,29 +86,29 @@ async def state() -> Any: ...
 async def state(default: T) -> T: ...
 async def state(default: Any = None) -> Any:
     """The last checkpoint's state, or `default` if there is none."""
-    return await _calls.state(current().asyncio, default)
+    return await calls.state(current().asyncio, default)
 
 
 async def info() -> Info:
     """The run's id and input, this attempt's number, why it was started and the budget that is left."""
-    return await _calls.info(current().asyncio)
+    return await calls.info(current().asyncio)
 
 
 async def usage(**amounts: SupportsFloat) -> None:
     """Adds to the run's counters: with the outcome of the step around the call, or else at once."""
-    await _calls.usage(current().asyncio, amounts)
+    await calls.usage(current().asyncio, amounts)
 
 
 async def heartbeat() -> bool:
     """Shows that the agent is at work. Returns whether its pod is being terminated."""
-    return await _calls.heartbeat(current().asyncio)
+    return await calls.heartbeat(current().asyncio)
 
 
 async def complete(outputs: object = None) -> None:
     """Completes the run. The agent should then exit."""
-    await _calls.complete(current().asyncio, outputs)
+    await calls.complete(current().asyncio, outputs)
 
 
 async def fail(error: BaseException) -> NoReturn:
     """Fails the attempt with the error's class, and raises `Stop`."""
-    await _calls.fail(current().asyncio, error)
+    await calls.fail(current().asyncio, error)

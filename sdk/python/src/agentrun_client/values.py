@@ -1,6 +1,6 @@
 """Bytes under keys, for a framework that has a checkpoint model of its own.
 
-Each call has a twin for asyncio, whose name starts with an `a`.
+Each call has a version for asyncio, whose name starts with an `a`.
 """
 
 from __future__ import annotations
@@ -11,13 +11,13 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple, SupportsFloat
 from urllib.parse import quote, urlencode
 
-from ._attempt import Link, Work, current
-from ._calls import encode_state
-from ._errors import Refused
-from ._fields import amounts, check_key
-from ._http import LARGEST_BODY, check_size, post, request
-from ._keys import names
-from ._transport import finish
+from ._api.calls import encode_state
+from ._attempt.state import Operation, RuntimeLink, current
+from ._base.errors import Refused
+from ._base.validation import amounts, check_key
+from ._http.messages import MAX_BODY_BYTES, check_size, post, request
+from ._http.transport import run_blocking
+from ._inputs.keys import string_tuple
 
 __all__ = ["Item", "Page", "aget", "apage", "awrite", "get", "page", "write"]
 
@@ -31,13 +31,13 @@ class Item(NamedTuple):
 
 class Page(NamedTuple):
     items: list[Item]
-    # If so, ask again with the last key as `after`.
+    # Whether there are further keys. To get them, ask again with the last key as `after`.
     more: bool
 
 
 def get(key: str) -> bytes | None:
     """The key's bytes, or None."""
-    return finish(_get(current().blocking, key))
+    return run_blocking(_get(current().blocking, key))
 
 
 async def aget(key: str) -> bytes | None:
@@ -56,7 +56,7 @@ def write(
     Returns whether the attempt has been stopped. The changes are stored even so, and the caller should
     begin no new work. More than 300 MiB is `Refused`; unless a put is the only change, it counts in base64.
     """
-    return finish(_write(current().blocking, puts, deletes, usage, checkpoint))
+    return run_blocking(_write(current().blocking, puts, deletes, usage, checkpoint))
 
 
 async def awrite(
@@ -78,7 +78,7 @@ def page(
     values: bool = False,
 ) -> Page:
     """Up to 1,000 of the keys that start with `prefix`, in byte order."""
-    return finish(_page(current().blocking, prefix, after, limit, reverse, values))
+    return run_blocking(_page(current().blocking, prefix, after, limit, reverse, values))
 
 
 async def apage(
@@ -96,7 +96,7 @@ def _path(key: str) -> str:
     return f"/v1/values/{quote(check_key(key), safe='')}"
 
 
-async def _get(link: Link, key: str) -> bytes | None:
+async def _get(link: RuntimeLink, key: str) -> bytes | None:
     try:
         return bytes((await link.send(request("GET", _path(key)))).body)
     except Refused as refusal:
@@ -106,15 +106,15 @@ async def _get(link: Link, key: str) -> bytes | None:
 
 
 async def _write(
-    link: Link,
+    link: RuntimeLink,
     puts: Mapping[str, bytes] | None,
     deletes: Iterable[str],
     usage: Mapping[str, SupportsFloat] | None,
     checkpoint: tuple[str, object] | None,
 ) -> bool:
-    asking = _changes(puts or {}, list(map(check_key, names("deletes", deletes))), usage, checkpoint)
-    with Work(link, "values"):
-        reply = await link.call(asking)
+    message = _changes(puts or {}, list(map(check_key, string_tuple("deletes", deletes))), usage, checkpoint)
+    with Operation(link, "values"):
+        reply = await link.call(message)
     return bool(reply.get("action") == "stop")
 
 
@@ -125,7 +125,7 @@ def _changes(
     checkpoint: tuple[str, object] | None,
 ) -> bytes:
     size = sum(memoryview(value).nbytes for value in puts.values())
-    if size > LARGEST_BODY // 2 and len(puts) == 1 and not (deletes or usage or checkpoint):
+    if size > MAX_BODY_BYTES // 2 and len(puts) == 1 and not (deletes or usage or checkpoint):
         [(key, value)] = puts.items()
         return request("PUT", _path(key), bytes(value))
     check_size(size * 4 // 3)
@@ -146,7 +146,7 @@ def _changes(
 
 
 async def _page(
-    link: Link, prefix: str, after: str | None, limit: int | None, reverse: bool, values: bool
+    link: RuntimeLink, prefix: str, after: str | None, limit: int | None, reverse: bool, values: bool
 ) -> Page:
     query = {
         "prefix": prefix,

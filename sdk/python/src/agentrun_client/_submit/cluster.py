@@ -1,4 +1,4 @@
-"""The AgentRuns of one namespace. Every call has a deadline, and outlasts outages until then."""
+"""A client for the AgentRuns of one namespace. Every call is retried through outages until its deadline."""
 
 from __future__ import annotations
 
@@ -19,11 +19,11 @@ T = TypeVar("T")
 Object = dict[str, Any]
 
 GROUP, VERSION = "agentrun.dev", "v1alpha1"
-# In seconds. Even a timeout of 0 gets one call, which needs some time.
-SHORTEST_CALL, LONGEST_CALL = 1.0, 20.0
+# The bounds of one call's timeout, in seconds. Even a timeout of 0 gets one call, which needs some time.
+SHORTEST_CALL, MAX_CALL = 1.0, 20.0
 # A watch is renewed this often, which is also how a connection that died in silence is noticed.
 WATCH_SECONDS = 60
-FIRST_PAUSE, LONGEST_PAUSE = 0.1, 5.0
+FIRST_PAUSE, MAX_PAUSE = 0.1, 5.0
 # An API server that has just started refuses valid calls until it has loaded roles and CRDs.
 WARM_UP = 15.0
 PAGE = 200
@@ -31,7 +31,7 @@ PAGE = 200
 log = logging.getLogger("agentrun_client")
 
 
-class _Answer(Exception):
+class _ApiError(Exception):
     """An error from the API server that is no outage."""
 
     def __init__(self, code: int, body: str | bytes | None) -> None:
@@ -45,7 +45,8 @@ class _Answer(Exception):
 
 
 class Cluster:
-    """Safe to use from several threads. It needs the verbs get, list, watch and create, and rarely delete."""
+    """A thread-safe client for AgentRuns. It needs the verbs get, list, watch and create, and rarely
+    delete."""
 
     def __init__(self, api_client: Any, namespace: str) -> None:
         from kubernetes.client import CustomObjectsApi
@@ -56,19 +57,19 @@ class Cluster:
         self._last_outage = -math.inf
 
     def create(self, run: Object, deadline: Deadline) -> Object | None:
-        """None if the name is taken, which may be by an earlier try whose reply was lost."""
+        """Creates the run. None if the name is taken, which may be by an earlier try whose reply was lost."""
         with self._refusals(f"create the AgentRun {self.namespace}/{run['metadata']['name']}"):
             try:
                 # Without Strict, a misspelt field would be dropped in silence.
                 options = {"body": run, "field_validation": "Strict"}
                 return self._json(self._api.create_namespaced_custom_object, deadline, **options)
-            except _Answer as answer:
-                if answer.code == 409:
+            except _ApiError as api_error:
+                if api_error.code == 409:
                     return None
                 raise
 
     def delete(self, run: Object, deadline: Deadline) -> None:
-        """Does nothing if the object has changed, or is gone."""
+        """Deletes the run, unless the object has changed or is gone."""
         metadata = run["metadata"]
         body = {"preconditions": {field: metadata[field] for field in ("uid", "resourceVersion")}}
         with self._refusals(f"delete the AgentRun {self.namespace}/{metadata['name']}"):
@@ -76,27 +77,27 @@ class Cluster:
                 self._json(
                     self._api.delete_namespaced_custom_object, deadline, name=metadata["name"], body=body
                 )
-            except _Answer as answer:
-                if answer.code not in (404, 409):
+            except _ApiError as api_error:
+                if api_error.code not in (404, 409):
                     raise
 
     def get(self, name: str, deadline: Deadline) -> Object | None:
-        return self._named(name, deadline)[0]
+        return self._get_with_version(name, deadline)[0]
 
     def with_run_id(self, run_id: str, deadline: Deadline) -> list[Object]:
         with self._refusals(f"list the AgentRuns in {self.namespace}"):
             try:
                 return list(self._list(deadline, field_selector=f"spec.runId={run_id}"))
-            except _Answer as answer:
-                if answer.code != 400:
+            except _ApiError as api_error:
+                if api_error.code != 400:
                     raise
             # Kubernetes 1.30 cannot select custom resources by a field of their spec.
             return [run for run in self._list(deadline) if run["spec"].get("runId") == run_id]
 
     def follow(self, name: str, deadline: Deadline) -> Generator[Object | None, None, None]:
-        """The object as it is, and after each change until the deadline. None stands for its absence."""
+        """Yields the object now and after each change until the deadline, or None while it is absent."""
         while True:
-            run, version = self._named(name, deadline)
+            run, version = self._get_with_version(name, deadline)
             yield run
             expired = False
             while not expired:
@@ -112,11 +113,13 @@ class Cluster:
                             yield event["object"]
                         if event["type"] == "DELETED":
                             yield None
-                # Whatever ends watches at once must not make this a busy loop.
+                # Watches start at most once a second, so that a proxy that ends them at once causes no busy
+                # loop.
                 deadline.sleep(max(0, started + 1 - time.monotonic()))
 
-    def _named(self, name: str, deadline: Deadline) -> tuple[Object | None, str]:
-        """A list, because its version is recent enough to watch from, and an old object's is not."""
+    def _get_with_version(self, name: str, deadline: Deadline) -> tuple[Object | None, str]:
+        """The object and a resourceVersion to watch from. It lists, as an old object's own version has
+        expired."""
         with self._refusals(f"read the AgentRun {self.namespace}/{name}"):
             selector = f"metadata.name={name}"
             found = self._json(self._api.list_namespaced_custom_object, deadline, field_selector=selector)
@@ -131,7 +134,8 @@ class Cluster:
                 return
 
     def _watch(self, name: str, version: str, deadline: Deadline) -> Generator[Object, None, None]:
-        """The events of one watch. One that breaks off just ends, since the next resumes from its version."""
+        """Yields the events of one watch. A broken watch just ends, since the next resumes from its
+        version."""
         from urllib3.exceptions import HTTPError
 
         def start() -> Any:
@@ -146,10 +150,10 @@ class Cluster:
             )
 
         try:
-            response = self._patiently(start, deadline)
-        except _Answer:
-            # The version has expired or a right was lost. A new list cures the one and reports the other,
-            # unless only the right to watch is missing, which then makes this a poll.
+            response = self._with_retries(start, deadline)
+        except _ApiError:
+            # The version has expired or a permission was lost. A new list cures the first and reports the
+            # second. If only the permission to watch is missing, `follow` becomes a poll.
             yield {"type": "ERROR"}
             return
 
@@ -173,13 +177,13 @@ class Cluster:
             reply: Object = json.loads(self._send(call, (timeout, timeout), **options).data)
             return reply
 
-        return self._patiently(once, deadline)
+        return self._with_retries(once, deadline)
 
     def _send(self, call: Callable[..., Any], timeout: tuple[float, float], **options: Any) -> Any:
         where = (GROUP, VERSION, self.namespace, "agentruns")
         return call(*where, _preload_content=False, _request_timeout=timeout, **options)
 
-    def _patiently(self, call: Callable[[], T], deadline: Deadline) -> T:
+    def _with_retries(self, call: Callable[[], T], deadline: Deadline) -> T:
         from kubernetes.client.exceptions import ApiException
         from urllib3.exceptions import HTTPError
 
@@ -193,24 +197,24 @@ class Cluster:
                     raise ClusterRefused(
                         f"the certificate of {self._host} is not trusted: {error}"
                     ) from error
-                trouble, code = str(error), 0
+                cause, code = str(error), 0
                 if isinstance(error, ApiException) and error.status:
-                    answer = _Answer(code := error.status, error.body)
-                    trouble = f"{code} {answer.message}"
+                    api_error = _ApiError(code := error.status, error.body)
+                    cause = f"{code} {api_error.message}"
                     retry_after = (error.headers or {}).get("Retry-After", "")
                     asked_to_wait = int(retry_after) if retry_after.isdigit() else 0
                 if code in (0, 408, 429) or code >= 500:
                     self._last_outage = time.monotonic()
                 elif code not in (401, 403, 404) or not self._is_warming_up() or not deadline.left():
-                    raise answer from None
+                    raise api_error from None
                 if not deadline.left():
                     raise ClusterUnavailable(
-                        f"the API server {self._host} was unavailable for {deadline.seconds:g} s: {trouble}"
+                        f"the API server {self._host} was unavailable for {deadline.seconds:g} s: {cause}"
                     ) from error
             if pause == FIRST_PAUSE:
-                log.warning("the API server %s is unavailable, trying again: %s", self._host, trouble)
+                log.warning("the API server %s is unavailable, trying again: %s", self._host, cause)
             deadline.sleep(max(asked_to_wait, pause * random.uniform(0.5, 1)))
-            pause = min(pause * 2, LONGEST_PAUSE)
+            pause = min(pause * 2, MAX_PAUSE)
 
     def _is_warming_up(self) -> bool:
         return time.monotonic() - self._last_outage < WARM_UP
@@ -219,18 +223,18 @@ class Cluster:
     def _refusals(self, doing: str) -> Iterator[None]:
         try:
             yield
-        except _Answer as answer:
-            why = answer.message
-            if answer.code == 401:
+        except _ApiError as api_error:
+            why = api_error.message
+            if api_error.code == 401:
                 why = f"the API server {self._host} does not accept these credentials"
-            elif answer.code == 403 and " cannot " in why:
+            elif api_error.code == 403 and " cannot " in why:
                 why += f". Bind the ClusterRole agentrun-submitter to that user in {self.namespace}"
-            elif answer.code == 404 and answer.kind != "namespaces":
+            elif api_error.code == 404 and api_error.kind != "namespaces":
                 why = f"{self._host} has no AgentRun CRD of {GROUP}/{VERSION}. Install the agentrun chart"
-            raise ClusterRefused(f"cannot {doing} ({answer.code}): {why}") from None
+            raise ClusterRefused(f"cannot {doing} ({api_error.code}): {why}") from None
 
 
-def _call_timeout(deadline: Deadline, longest: float = LONGEST_CALL) -> float:
+def _call_timeout(deadline: Deadline, longest: float = MAX_CALL) -> float:
     return float(max(SHORTEST_CALL, min(longest, deadline.left())))
 
 

@@ -22,7 +22,7 @@ def _package() -> Any:
 
 
 def without_models(spec: dict[str, Any]) -> Any:
-    """A copy as JSON, in which models such as `V1PodTemplateSpec` are spelt as in a manifest."""
+    """A copy of the spec as JSON, in which models such as `V1PodTemplateSpec` are spelt as in a manifest."""
     client = _package().client
     try:
         return client.ApiClient(client.Configuration()).sanitize_for_serialization(spec)
@@ -37,7 +37,7 @@ def connect(kubeconfig: str | os.PathLike[str] | None, context: str | None) -> t
     client, config = _package().client, _package().config
     import yaml  # It comes with that package.
 
-    # The package reads KUBECONFIG only once, when it is imported.
+    # KUBECONFIG is read here, as the kubernetes package reads it only when it is imported.
     wanted = os.fspath(kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config")
     paths = [path for part in wanted.split(os.pathsep) if os.path.isfile(path := os.path.expanduser(part))]
     in_pod = "KUBERNETES_SERVICE_HOST" in os.environ

@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 class Deadline:
-    """Passes after `seconds`, never if that is None, or as soon as another thread cancels it."""
+    """A deadline that passes after `seconds`, never if that is None, or when another thread cancels it."""
 
     def __init__(self, seconds: float | None) -> None:
         if seconds is not None and not seconds >= 0:

@@ -1,13 +1,14 @@
-"""What submitting and waiting raise."""
+"""The exceptions that submitting a run and waiting for it raise."""
 
 from __future__ import annotations
 
-from .._errors import Error
+from agentrun_client._base.errors import Error
+
 from .status import RunStatus
 
 
 class SubmitError(Error):
-    """The base of these errors. `status` is the run's last known status, where there is one."""
+    """The base of the errors of submitting and waiting. `status` is the run's last known status, if any."""
 
     # Task queues rebuild an exception from its `args`, so the message alone must be enough.
     def __init__(self, message: str, status: RunStatus | None = None) -> None:

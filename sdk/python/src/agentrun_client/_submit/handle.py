@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, TypeVar, overload
 
-from .._decode import decode
+from agentrun_client._codec.decoder import decode
+
 from .cluster import Cluster, Object
 from .deadline import Deadline, in_thread
 from .errors import (
@@ -22,7 +23,7 @@ from .status import INPUT_CONFLICT, RunStatus, is_observed, status_of
 T = TypeVar("T")
 
 
-def is_leaving(run: Object) -> bool:
+def is_being_deleted(run: Object) -> bool:
     return "deletionTimestamp" in run["metadata"]
 
 
@@ -31,8 +32,8 @@ def holder_among(runs: Iterable[Object]) -> Object | None:
 
     def rank(run: Object) -> tuple[bool, bool, bool, str]:
         status, created = status_of(run), run["metadata"]["creationTimestamp"]
-        # The oldest need not have it: one that is created suspended takes nothing.
-        return is_leaving(run), status.reason == "RunIdInUse", "journal" not in status.raw, created
+        # The oldest object need not have the journal: one that is created suspended does not take it.
+        return is_being_deleted(run), status.reason == "RunIdInUse", "journal" not in status.raw, created
 
     return min(runs, key=rank, default=None)
 
@@ -111,14 +112,16 @@ class SubmittedRun:
 
     def _status(self, deadline: Deadline) -> RunStatus:
         # A final status stays true, also after ttlAfterFinished has removed the object.
-        return self._last if self._last.finished else self._note(self._cluster.get(self.name, deadline))
+        return (
+            self._last if self._last.finished else self._update_status(self._cluster.get(self.name, deadline))
+        )
 
-    def _note(self, run: Object | None) -> RunStatus:
+    def _update_status(self, run: Object | None) -> RunStatus:
         if run is not None and run["metadata"]["uid"] == self._uid:
             status = status_of(run)
             if not self._last.finished:
                 self._last = status
-            if status.finished or not is_leaving(run):
+            if status.finished or not is_being_deleted(run):
                 return status
         raise RunDeleted(f"{self._title} was deleted; it was last {self._last}", self._last)
 
@@ -133,7 +136,7 @@ class SubmittedRun:
         late = f"{self._title} did not finish within {deadline.seconds:g} s"
         try:
             for run in self._cluster.follow(self.name, deadline):
-                status = self._note(run)
+                status = self._update_status(run)
                 if status.finished:
                     return status
                 # An edit that the operator has not seen yet may be the one that ends the escalation.
@@ -150,7 +153,7 @@ class SubmittedRun:
         raise WaitTimeout(f"{late}; it is {self._last}", self._last)
 
     def _refuse_to_queue(self, deadline: Deadline) -> None:
-        """An object of another name that came at the same moment would hold this one up for good."""
+        """Raises if an object of another name has taken the run id, which would block this one for good."""
         holder = holder_among(self._cluster.with_run_id(self.run_id, deadline))
         if holder is not None and holder["metadata"]["uid"] != self._uid:
             raise RunConflict(

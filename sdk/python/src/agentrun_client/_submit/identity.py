@@ -9,14 +9,14 @@ import unicodedata
 from collections.abc import Mapping
 from typing import Any
 
-from .._encode import Form, encode
+from agentrun_client._codec.encoder import EncodeOptions, encode
 
 DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
-# The input as it was submitted. A person may edit spec.input to mend a run, and it stays the same job.
+# The annotation with the submitted input's digest. A person may edit spec.input, and it stays the same job.
 INPUT_ANNOTATION = "agentrun.dev/submitted-input"
 INT64 = range(-(2**63), 2**63)
 # Untagged JSON, which `run` turns into the type of main's parameter. etcd takes no object over 1.5 MiB.
-PLAIN = Form(3 << 19, plain=True, only_json_numbers=True)
+PLAIN = EncodeOptions(3 << 19, plain=True, only_json_numbers=True)
 
 
 def to_json(value: object, owner: str, root: str) -> Any:
@@ -57,16 +57,17 @@ def check_input(value: Any, path: str = "input") -> None:
 
 
 def digest(value: Any) -> str:
-    """Ignores what the API server does not keep: the order of keys, and the `.0` of a whole number."""
-    text = json.dumps(_whole(value), sort_keys=True, separators=(",", ":"))
+    """A digest of JSON that ignores what the API server drops: the order of keys, and a whole number's
+    `.0`."""
+    text = json.dumps(_with_whole_numbers(value), sort_keys=True, separators=(",", ":"))
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def _whole(value: Any) -> Any:
+def _with_whole_numbers(value: Any) -> Any:
     if isinstance(value, dict):
-        return {name: _whole(inner) for name, inner in value.items()}
+        return {name: _with_whole_numbers(inner) for name, inner in value.items()}
     if isinstance(value, list):
-        return [_whole(inner) for inner in value]
+        return [_with_whole_numbers(inner) for inner in value]
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 

@@ -11,7 +11,7 @@ from .cluster import GROUP, VERSION, Object
 from .connection import without_models
 from .identity import INPUT_ANNOTATION, check_input, check_label, digest, to_json
 
-# Tells a submitter whose reply was lost that the object is its own.
+# The annotation with a random id, by which a submitter whose reply was lost recognises its own object.
 SUBMISSION_ANNOTATION = "agentrun.dev/submission"
 
 
@@ -64,14 +64,15 @@ def manifest(run_id: str, options: Options) -> Object:
     own = {INPUT_ANNOTATION: digest(spec.get("input")), SUBMISSION_ANNOTATION: str(uuid.uuid4())}
     metadata = {
         "name": run_id,
-        "labels": _texts("labels", options.get("labels")),
-        "annotations": _texts("annotations", options.get("annotations")) | own,
+        "labels": _string_map("labels", options.get("labels")),
+        "annotations": _string_map("annotations", options.get("annotations")) | own,
     }
     return {"apiVersion": f"{GROUP}/{VERSION}", "kind": "AgentRun", "metadata": metadata, "spec": spec}
 
 
 def _check_template_ref(spec: Object, options: Options) -> None:
-    """The PodTemplate is read for each attempt, so there is nothing to lay the other arguments over."""
+    """Refuses pod settings beside a templateRef. The PodTemplate is read for each attempt, and is not
+    merged."""
     reference = spec["templateRef"]
     if not isinstance(reference, dict) or not isinstance(reference.get("name"), str):
         raise TypeError(f"templateRef must name a PodTemplate, like {{'name': 'agent'}}, not {reference!r}")
@@ -89,12 +90,12 @@ def _check_template_ref(spec: Object, options: Options) -> None:
 
 
 def _literal(text: str) -> str:
-    """A kubelet expands `$(NAME)` and `$$` in a command and in a variable's value."""
+    """Escapes `$`, since a kubelet expands `$(NAME)` and `$$` in a command and in a variable's value."""
     return text.replace("$", "$$")
 
 
 def _set_agent(spec: Object, options: Options) -> None:
-    """Lays `image`, `command` and `env` over the agent's container, which it adds if there is none."""
+    """Sets `image`, `command` and `env` on the agent's container, which it adds if there is none."""
     template = spec.setdefault("template", {})
     if not isinstance(template, dict) or not template.keys() <= {"metadata", "spec"}:
         raise TypeError("template must be a pod template: {'spec': {'containers': [...]}}")
@@ -118,7 +119,7 @@ def _set_agent(spec: Object, options: Options) -> None:
             )
         agent["command"] = [_literal(word) for word in words]
         agent.pop("args", None)
-    if env := _texts("env", options.get("env")):
+    if env := _string_map("env", options.get("env")):
         kept = [variable for variable in agent.get("env", ()) if variable.get("name") not in env]
         added = [{"name": name, "value": _literal(value)} for name, value in env.items()]
         # A variable of the template can refer only to those before it.
@@ -127,7 +128,7 @@ def _set_agent(spec: Object, options: Options) -> None:
         agent["env"] = used + kept + [new for new in added if new not in used]
 
 
-def _texts(what: str, texts: Mapping[str, str] | None) -> dict[str, str]:
+def _string_map(what: str, texts: Mapping[str, str] | None) -> dict[str, str]:
     if not isinstance(texts, Mapping | None):
         raise TypeError(f"{what} must map names to strings, and is a {type(texts).__name__}")
     for name, value in (texts or {}).items():

@@ -8,7 +8,7 @@ from .cluster import Cluster, Object
 from .connection import connect
 from .deadline import Deadline, in_thread
 from .errors import RunConflict, WaitTimeout
-from .handle import SubmittedRun, holder_among, is_leaving
+from .handle import SubmittedRun, holder_among, is_being_deleted
 from .identity import has_input_of
 from .manifest import SUBMISSION_ANNOTATION, Options, manifest
 from .status import is_input_conflict, status_of
@@ -60,8 +60,8 @@ def _submit(run_id: str, options: Options, deadline: Deadline) -> SubmittedRun:
         )
         if run is None:
             continue
-        if is_leaving(run):
-            _outlast(cluster, run, deadline)
+        if is_being_deleted(run):
+            _wait_until_deleted(cluster, run, deadline)
         elif run["spec"].get("runId") == run_id and _is_refused(run) and not has_input_of(run, wanted):
             cluster.delete(run, deadline)
         else:
@@ -71,8 +71,8 @@ def _submit(run_id: str, options: Options, deadline: Deadline) -> SubmittedRun:
 def _is_refused(run: Object) -> bool:
     """Whether this is a submission whose input the operator has refused.
 
-    It has no journal, and only keeps the run id from the input that it belongs to. An object that someone
-    has applied is theirs to delete.
+    Such an object has no journal, and only blocks a submission with the right input, so it may be deleted. An
+    object that someone has applied is theirs to delete.
     """
     metadata = run["metadata"]
     was_submitted = SUBMISSION_ANNOTATION in metadata.get("annotations", {}) or any(
@@ -101,12 +101,12 @@ def _join(cluster: Cluster, run: Object, wanted: Object) -> SubmittedRun:
     return SubmittedRun(cluster, run, created)
 
 
-def _outlast(cluster: Cluster, leaving: Object, deadline: Deadline) -> None:
+def _wait_until_deleted(cluster: Cluster, deleted: Object, deadline: Deadline) -> None:
     """Waits until an object that is being deleted has gone, so that a new one can adopt its journal."""
-    name, uid = leaving["metadata"]["name"], leaving["metadata"]["uid"]
+    name, uid = deleted["metadata"]["name"], deleted["metadata"]["uid"]
     if not any(run is None or run["metadata"]["uid"] != uid for run in cluster.follow(name, deadline)):
         raise WaitTimeout(
             f"the AgentRun {cluster.namespace}/{name} is still being deleted after {deadline.seconds:g} s, "
-            f"held by {', '.join(leaving['metadata'].get('finalizers', ())) or 'its grace period'}",
-            status_of(leaving),
+            f"held by {', '.join(deleted['metadata'].get('finalizers', ())) or 'its grace period'}",
+            status_of(deleted),
         )

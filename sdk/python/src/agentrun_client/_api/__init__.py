@@ -1,0 +1,1 @@
+"""The functions and decorators that `agentrun_client` exports."""

@@ -1,0 +1,1 @@
+"""The lowest layer: exceptions, exit codes, JSON and the validation of small fields."""

@@ -1,0 +1,1 @@
+"""Exceptions as data: their failure classes, and their stored form."""

@@ -1,0 +1,1 @@
+"""The connection to the runtime: HTTP messages, and blocking and asyncio transports."""

@@ -1,0 +1,1 @@
+"""What identifies a call of a step, and what the step changes in its arguments and its instance."""

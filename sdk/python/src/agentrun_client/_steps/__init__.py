@@ -1,0 +1,1 @@
+"""Runs a step or replays it. `lifecycle.perform` is the entry point."""

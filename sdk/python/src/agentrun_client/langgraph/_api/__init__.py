@@ -1,0 +1,1 @@
+"""The runner: `run`, `invoke` and `ainvoke`."""

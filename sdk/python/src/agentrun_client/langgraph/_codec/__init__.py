@@ -1,0 +1,1 @@
+"""A graph's values as bytes and back. These are stored formats."""

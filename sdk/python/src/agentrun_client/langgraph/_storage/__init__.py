@@ -1,0 +1,1 @@
+"""The checkpoint saver, and the layout of its data in the run's values."""
