@@ -1,64 +1,58 @@
-"""Compact JSON with little set-up. `json.dumps` builds an encoder at each call, which a step would notice."""
+"""Compact JSON in UTF-8, for trees without cycles. Inputs are compared as written, so the text is frozen."""
 
 from __future__ import annotations
 
 import json
-import json.encoder
-from collections.abc import Callable
 from typing import Any
 
-quoted: Callable[[str], str] = json.encoder.encode_basestring
-_read = json.JSONDecoder().raw_decode
+dumps = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":")).encode
+dumps_sorted = json.JSONEncoder(
+    ensure_ascii=False, check_circular=False, separators=(",", ":"), sort_keys=True
+).encode
+_raw_decode = json.JSONDecoder().raw_decode
 
-
-def _writer(*, sort_keys: bool, quote: Callable[[str], str] = quoted) -> Callable[[Any], str]:
-    """For trees without cycles. Inputs are compared as written, so both ways must give the same text."""
-    general = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), sort_keys=sort_keys)
-    try:
-        # CPython's own encoder, which is not documented.
-        make = vars(json.encoder)["c_make_encoder"]
-        chunks = make(None, general.default, quote, None, ":", ",", sort_keys, False, True)
-    except (KeyError, TypeError):
-        return general.encode
-    return lambda tree: "".join(chunks(tree, 0))
-
-
-dumps = _writer(sort_keys=False)
-dumps_sorted = _writer(sort_keys=True)
+_MIN_CACHED_LENGTH = 256
+# The most JSON that is cached. The strings that it was made from stay in memory too.
+_MAX_CACHED_BYTES = 32 << 20
+# Marks where a long string goes. It is a lone surrogate, which the encoder refuses in a value.
+_PLACEHOLDER = "\ud800"
 
 
 class CachingWriter:
-    """Writes what `in_order` does, in UTF-8, for trees that share most of their text with the one before.
+    """Writes the same JSON as `dumps`, in parts, for a series of trees that share most of their text.
 
-    Escaping text and copying it are most of the cost of JSON. A string cannot change, so a long one's
-    bytes are kept, and given out as a part of their own.
+    Escaping and copying long strings is most of the cost of a checkpoint. So each one's JSON is cached until
+    the next call, and returned as a part of its own.
     """
 
-    _SHORTEST = 256
-    # The last tree's long strings stay in memory, each twice.
-    _MAX_BYTES = 32 << 20
-
     def __init__(self) -> None:
-        self._known: dict[str, bytes] = {}
+        self._cache: dict[str, bytes] = {}
 
     def __call__(self, tree: Any) -> list[bytes]:
-        earlier, known, long, shortest = self._known, dict[str, bytes](), list[bytes](), self._SHORTEST
-
-        def quote(text: str) -> str:
-            if len(text) < shortest:
-                return quoted(text)
-            found = known[text] = earlier.get(text) or quoted(text).encode()
-            long.append(found)
-            # It occurs nowhere else in JSON.
-            return "\0"
-
-        between = _writer(sort_keys=False, quote=quote)(tree).encode().split(b"\0")
-        parts = between + long
-        parts[::2], parts[1::2] = between, long
-        self._known = known if sum(map(len, long)) <= self._MAX_BYTES else {}
+        texts: list[str] = []
+        between = dumps(_extract_long_strings(tree, texts)).split(f'"{_PLACEHOLDER}"')
+        cache = self._cache
+        encoded = [cache.get(text) or dumps(text).encode() for text in texts]
+        fits = sum(map(len, encoded)) <= _MAX_CACHED_BYTES
+        self._cache = dict(zip(texts, encoded, strict=True)) if fits else {}
+        parts = [b""] * (len(between) + len(encoded))
+        parts[::2], parts[1::2] = map(str.encode, between), encoded
         return parts
 
 
+def _extract_long_strings(tree: Any, texts: list[str]) -> Any:
+    """A copy of the tree with placeholders for its long strings, which are appended to `texts` in order."""
+    kind = type(tree)
+    if kind is str and len(tree) >= _MIN_CACHED_LENGTH:
+        texts.append(tree)
+        return _PLACEHOLDER
+    if kind is list:
+        return [_extract_long_strings(part, texts) for part in tree]
+    if kind is dict:
+        return {name: _extract_long_strings(part, texts) for name, part in tree.items()}
+    return tree
+
+
 def loads(text: bytes | bytearray) -> Any:
-    """For JSON with no white space before it."""
-    return _read(text.decode())[0]
+    """Parses UTF-8 JSON that has no white space before it."""
+    return _raw_decode(text.decode())[0]

@@ -1,20 +1,20 @@
 """Builds HTTP/1.1 requests and parses replies, as far as the runtime uses the protocol. It does no I/O.
 
-A general client costs several times what a step may spend, and would honour HTTP_PROXY.
+The standard library parses the headers. Its connections are not used, as they cannot run under asyncio.
 """
 
 from __future__ import annotations
 
+import http.client
+import io
 import itertools
 import os
-import re
 from collections.abc import Mapping
 from typing import Any
 
 from agentrun_client._base.compact_json import dumps, loads
 from agentrun_client._base.errors import Refused
 
-_HEAD = re.compile(rb"HTTP/1\.[01] (\d{3})(?:[^\r]*\r\n)+?(?i:content-length): *(\d{1,19})(?!\d)")
 MAX_BODY_BYTES = 300 << 20
 _MAX_HEAD = 1 << 16
 _MAX_PATH = 1 << 15
@@ -60,6 +60,18 @@ def post(path: str, fields: Mapping[str, object], **encoded: bytes | list[bytes]
     return request("POST", path, *parts, b"}")
 
 
+def _parse_head(head: bytearray) -> tuple[int, int] | None:
+    """A reply's status and Content-Length, or None if it is not HTTP or has no length."""
+    stream = io.BytesIO(head)
+    try:
+        version, status, *_ = stream.readline().split()
+        length = http.client.parse_headers(stream).get("Content-Length", "").strip()
+        is_valid = version in (b"HTTP/1.0", b"HTTP/1.1") and len(status) == 3 and status.isdigit()
+        return (int(status), int(length)) if is_valid and length.isdigit() else None
+    except (ValueError, http.client.HTTPException):
+        return None
+
+
 class Reply:
     """An incremental parser of one reply."""
 
@@ -77,10 +89,9 @@ class Reply:
             end = self.body.find(b"\r\n\r\n")
             if end < 0 and len(self.body) < _MAX_HEAD:
                 return False
-            head = _HEAD.match(self.body, 0, end)
-            if not head:
+            if end < 0 or not (head := _parse_head(self.body[: end + 4])):
                 raise Refused(f"AGENTRUN_URL is not a runtime's: it answered {bytes(self.body[:60])!r}")
-            self.status, self._length = int(head[1]), int(head[2])
+            self.status, self._length = head
             del self.body[: end + 4]
         return len(self.body) >= self._length
 
