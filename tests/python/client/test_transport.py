@@ -8,11 +8,13 @@ import re
 import socket
 import socketserver
 import threading
+import time
 
 import pytest
 
 import agentrun_client as agentrun
 from agentrun_client import values
+from agentrun_client._attempt import state
 from agentrun_client._http import transport
 
 
@@ -147,3 +149,18 @@ def test_a_call_over_a_limit_is_refused_without_being_sent_and_escalates(relay):
             call()
         assert isinstance(agentrun.classify(refused.value), agentrun.Permanent)
     assert relay.requests == []
+
+
+async def test_a_wait_sends_heartbeats_until_its_deadline_or_until_it_is_ended(relay, monkeypatch):
+    monkeypatch.setattr(state, "_HEARTBEAT_INTERVAL", 0.05)
+    link, ends = state.current().asyncio, iter([False, False, True])
+
+    async def pause(_):
+        return next(ends)
+
+    assert await link.wait_with_heartbeats(time.monotonic() + 3600, pause)
+    assert [it.split()[1] for it in relay.requests] == [b"/v1/heartbeat"] * 2
+    deadline = time.monotonic() + 0.2
+    assert not await link.wait_with_heartbeats(deadline)
+    assert time.monotonic() >= deadline
+    assert len(relay.requests) > 2

@@ -64,9 +64,11 @@ def _returns(function: Callable[..., Any]) -> Any:
 
 
 class _Definition:
-    """A decorated function with its options.¶A graph's stored digests include this class's name, its
-    attributes' names and their types' names, through any step that a node captures or is given. Do not rename
-    them."""
+    """A decorated function with its options.
+
+    A graph's stored digests include this class's name, its attributes' names and their types' names, through
+    any step that a node captures or is given. Do not rename them.
+    """
 
     def __init__(
         self,

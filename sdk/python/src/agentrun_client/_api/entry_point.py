@@ -88,8 +88,10 @@ def _in_new_loop(main: Awaitable[object], attempt: Attempt) -> object:
 
 
 async def _wind_down(link: RuntimeLink) -> None:
-    """Refuses new steps and waits for effects in other threads and tasks. After a stop it waits for all
-    steps."""
+    """Refuses new steps and waits for effects in other threads and tasks.
+
+    After a stop it waits for all steps.
+    """
     attempt = link.attempt
     stopped = attempt.stopped is not None
     attempt.closing = attempt.closing or "the agent is ending"

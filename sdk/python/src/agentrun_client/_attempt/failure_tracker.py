@@ -55,8 +55,10 @@ class StepFailure:
         return runner is None or bool(runner.done())
 
     def may_be_known_to(self, flow: Flow) -> bool:
-        """Whether `flow` can have seen the failure. Flows that ran beside the step, and their children,
-        cannot."""
+        """Whether `flow` can have seen the failure.
+
+        Flows that ran beside the step, and their children, cannot.
+        """
         if flow.parent is None:
             return True
         above, child = set(self.flow.lineage()), None
@@ -111,8 +113,10 @@ class FailureTracker:
     def note_failure(
         self, error: BaseException, ids: list[str], key: str, began: int, *, replayed: bool
     ) -> None:
-        """Registers a step's failure. `ids` has its own id, then those of the inner failures that it
-        wraps."""
+        """Registers a step's failure.
+
+        `ids` has its own id, then those of the inner failures that it wraps.
+        """
         with self._lock:
             # One exception object may be raised repeatedly, and then stands for the latest failure only.
             inner = [it for it in vars(error).get(FAILURE_IDS, ()) if self._serial(it, began) >= began]
@@ -142,8 +146,7 @@ class FailureTracker:
         return self._by_id[failure_id].serial if failure_id in self._by_id else default
 
     def before_step(self, key: str, *, is_effect: bool) -> tuple[dict[str, list[str]], Callable[[], None]]:
-        """Returns the `answers` and `follows` fields of `begin`, and a callback for when the step has
-        acted."""
+        """The `answers` and `follows` fields of `begin`, and a callback for when the step has acted."""
         if not self.failures:
             return {}, lambda: None
         own = []
@@ -218,8 +221,7 @@ class FailureTracker:
 
 
 def _is_retried_with(failed: StepFailure, causes: list[StepFailure]) -> bool:
-    """Whether a step that failed concurrently with the causes is retried too, though its error was not
-    raised.
+    """Whether a step that failed beside the causes is retried too, though its error was not raised.
 
     A failure that is wrongly kept ends a further attempt. One that is wrongly dropped could change a branch.
     """

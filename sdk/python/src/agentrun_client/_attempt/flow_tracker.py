@@ -83,8 +83,7 @@ class FlowTracker:
         return _is_cancelled() or self.current().is_unwinding
 
     def adopt_all(self) -> None:
-        """Registers flows whose start was not seen, as under another event loop, as children of the main
-        flow."""
+        """Makes flows whose start was not seen, as under another event loop, children of the main flow."""
         for runner in (*threading.enumerate(), *_tasks()):
             if runner not in self._known:
                 self._adopt(runner)
@@ -94,8 +93,7 @@ class FlowTracker:
 
 
 def watch_starts(flows: FlowTracker) -> None:
-    """Wraps the methods that start a flow, in the modules imported so far, to report each start to
-    `flows`."""
+    """Patches the modules imported so far to report the start of each flow to `flows`."""
     _watching[:] = [flows]
     for module, kind, method, returns_it in _STARTERS:
         if module not in _wrapped and (owner := getattr(sys.modules.get(module), kind, None)):

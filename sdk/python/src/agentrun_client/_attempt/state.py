@@ -286,8 +286,7 @@ class RuntimeLink:
         )
 
     def can_wait_for(self, operation: Operation) -> bool:
-        """False if waiting would deadlock: the operation encloses the caller, or needs the caller's
-        thread."""
+        """False if waiting would deadlock: the operation encloses the caller, or needs its thread."""
         shares_thread = operation.thread == threading.get_ident() and (
             self.transport.blocks or not operation.in_task
         )
@@ -319,8 +318,10 @@ def current() -> Attempt:
 
 
 def _describe_call_site() -> str | None:
-    """Names the step or node around the caller. None in a forked child, whose exit does not end the
-    attempt."""
+    """Names the step or node around the caller.
+
+    None in a forked child, whose exit does not end the attempt.
+    """
     if os.getpid() != _pid or all(attempt.completed for attempt in _attempts.values()):
         return None
     operation = _enclosing.get()

@@ -48,8 +48,7 @@ def convert(value: Any, hint: Any) -> Any:
 
 
 def _convert_to_union(value: Any, choices: tuple[Any, ...]) -> Any:
-    """Converts to a union: the first member that the value is already, or else the first that it can
-    become."""
+    """Converts to the first member of a union that the value is, or else that it can become."""
     converted, errors = [], []
     for choice in choices:
         try:

@@ -1,5 +1,7 @@
-"""Encodes Python values as JSON. This is a stored format: docs/python.md describes it, a sample freezes
-it."""
+"""Encodes Python values as JSON.
+
+This is a stored format: docs/python.md describes it, a sample freezes it.
+"""
 
 from __future__ import annotations
 
@@ -53,7 +55,8 @@ class EncodeOptions(NamedTuple):
     plain: bool = False
     # Untagged JSON that is read back, so a number that JSON cannot hold is refused and not made text.
     only_json_numbers: bool = False
-    # Also keeps subclasses of built-in types, every time zone, and which fields belie their annotations.
+    # The JSON also keeps subclasses of built-in types, every time zone, and which fields have another type
+    # than their annotation.
     detailed: bool = False
 
 

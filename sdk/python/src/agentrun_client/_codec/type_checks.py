@@ -32,8 +32,10 @@ def _fields(kind: Any) -> dict[str, Any]:
 
 
 def matches_type(value: Any, hint: Any) -> bool:
-    """Whether the value matches the hint, or that cannot be told. None matches all; fields are not
-    checked."""
+    """Whether the value matches the hint, or that cannot be told.
+
+    None matches all; fields are not checked.
+    """
     if value is None or hint is Any or hint is type(value):
         return True
     origin, arguments = typing.get_origin(hint) or hint, typing.get_args(hint)

@@ -17,8 +17,7 @@ _probing: ContextVar[bool] = ContextVar("agentrun_probing_stand_ins", default=Fa
 
 @contextlib.contextmanager
 def probing() -> Iterator[None]:
-    """Makes stand-ins raise AttributeError instead of stopping the attempt, while the client inspects
-    them."""
+    """Makes stand-ins raise AttributeError instead of stopping the attempt. For the client's own use."""
     reset = _probing.set(True)
     try:
         yield

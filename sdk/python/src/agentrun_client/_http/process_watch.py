@@ -15,8 +15,10 @@ class ProcessWatch:
         self._connection: socket.socket | None = None
 
     def start(self, port: int | None, token: str) -> None:
-        """Opens the connection. The step runs unwatched if that fails, as when the runtime has just
-        restarted."""
+        """Opens the connection.
+
+        The step runs unwatched if that fails, as when the runtime has just restarted.
+        """
         self.release()
         if port:
             with contextlib.suppress(OSError):
@@ -30,8 +32,10 @@ class ProcessWatch:
         self.close()
 
     def close(self) -> None:
-        """Closes without a newline. A forked child does, or its copy would stay open after the parent's
-        death."""
+        """Closes without a newline.
+
+        A forked child does, or its copy would stay open after the parent's death.
+        """
         connection, self._connection = self._connection, None
         if connection:
             connection.close()

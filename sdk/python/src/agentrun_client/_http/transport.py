@@ -150,8 +150,10 @@ class AsyncioTransport(Transport):
 
 
 async def uncancelled(coroutine: Coroutine[Any, Any, T]) -> T:
-    """Awaits `work` despite cancellations, which anyio repeats at every await. The caller raises its own
-    later."""
+    """Awaits `work` despite cancellations, which anyio repeats at every await.
+
+    The caller raises its own later.
+    """
     import asyncio
 
     task = asyncio.ensure_future(coroutine)
@@ -167,8 +169,10 @@ def _hang_up(connection: socket.socket) -> None:
 
 
 class Carried(Exception):
-    """Carries a step's StopIteration out to `run_blocking`. Python would replace it as it left a
-    coroutine."""
+    """Carries a step's StopIteration out to `run_blocking`.
+
+    Python would replace it as it left a coroutine.
+    """
 
     def __init__(self, error: StopIteration) -> None:
         super().__init__(repr(error))

@@ -48,16 +48,20 @@ def _is_paired(container: object) -> bool:
 
 
 def _fields(value: Any) -> list[Any]:
-    """A container's non-scalar parts, such as the messages of a state. Empty if there are too many to
-    watch."""
+    """A container's non-scalar parts, such as the messages of a state.
+
+    Empty if there are too many to watch.
+    """
     parts = None if type(value) in _SCALARS else _parts(value)
     found = [part for part in parts or () if type(part) not in _SCALARS]
     return found if len(found) <= _MAX_WATCHED // 2 else []
 
 
 def _containers(values: Iterable[Any]) -> Iterator[tuple[Any, list[Any]]]:
-    """Yields each container with its parts. The values have been encoded as an input, so they have no
-    cycles."""
+    """Yields each container with its parts.
+
+    The values have been encoded as an input, so they have no cycles.
+    """
     for value in values:
         if type(value) not in _SCALARS and (parts := _parts(value)) is not None:
             yield value, parts
@@ -74,8 +78,7 @@ def _is_same(one: list[Any], other: list[Any]) -> bool:
 
 
 def _difference(container: object, before: list[Any], now: list[Any]) -> tuple[int, list[Any]]:
-    """The number of parts to keep and the parts to add, so that a growing list or dict is not stored
-    whole."""
+    """How many parts to keep, and which to add, so that a growing list or dict is not stored whole."""
     if isinstance(container, list) and _is_same(before, now[: len(before)]):
         return len(before), now[len(before) :]
     if isinstance(container, dict) and _is_same(before[::2], now[: len(before) : 2]):
@@ -106,16 +109,17 @@ class ArgumentSnapshot:
         return [_parts(container) or [] for container, _ in self._watched]
 
     def start(self) -> None:
-        """Called before the step's function runs. A change since the snapshot came from another task or
-        thread."""
+        """Called before the step's function runs.
+
+        A change since the snapshot came from another task or thread.
+        """
         self._check([parts for _, parts in self._watched])
 
     def _check(self, expected: list[list[Any]]) -> None:
         self.is_shared = self.is_shared or not all(map(_is_same, expected, self._now()))
 
     def watch(self, awaitable: Awaitable[Any]) -> Awaitable[Any]:
-        """Wraps the awaitable to detect changes that other tasks make to the arguments while it is
-        suspended."""
+        """Wraps the awaitable to detect other tasks' changes to the arguments while it is suspended."""
         return self._watching(awaitable) if self._before else awaitable
 
     @types.coroutine
@@ -162,8 +166,10 @@ class ArgumentSnapshot:
             _fill(containers[index], kept, [containers[it] if isinstance(it, int) else it[0] for it in parts])
 
     def record(self, result: bytes, concurrent: list[ArgumentSnapshot], local_to: str | None) -> bytes:
-        """Wraps the encoded result with the changes, if any. `concurrent` has other threads' steps'
-        arguments."""
+        """Wraps the encoded result with the changes, if any.
+
+        `concurrent` has other threads' steps' arguments.
+        """
         if not (changes := self.changes()):
             return result
         changed = [id(self._before[index][0]) for index, _, _ in changes]

@@ -119,8 +119,7 @@ class Captures:
 
     @property
     def suffix(self) -> str:
-        """The digest that tells the function's key from others of its name, or empty if it captures no
-        data."""
+        """The digest that tells this key from others of its name, or empty if no data is captured."""
         return self._read[0]
 
     def snapshot(self, instance: object) -> Snapshot:
@@ -217,8 +216,7 @@ def _changed_by(code: types.CodeType) -> frozenset[str]:
 
 
 def _variables_of_main() -> dict[str, Any]:
-    """The variables of `main` that count as constants: it runs once, so those outside loops are like
-    globals."""
+    """The variables of `main` outside its loops. It runs once, so they are as constant as globals."""
     frame: types.FrameType | None = sys._getframe()
     while frame and not (frame.f_code in entry_points or frame.f_code.co_name == "main"):
         frame = frame.f_back

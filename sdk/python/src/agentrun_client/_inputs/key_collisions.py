@@ -33,8 +33,7 @@ class CollisionDetector:
         return {"after": self.latest, **fingerprint} if any(fingerprint.values()) else None
 
     def difference(self, note: object, captured: Snapshot) -> str | None:
-        """The variable in which the recorded function differs from the caller's, or None if they are the
-        same."""
+        """The variable in which the recorded function differs from the caller's, if there is one."""
         fingerprint = note.get(FIELD) if isinstance(note, dict) else None
         if not (fingerprint and self.resumed_from and fingerprint["after"] < self.resumed_from):
             return None

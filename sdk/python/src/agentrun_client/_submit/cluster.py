@@ -45,8 +45,10 @@ class _ApiError(Exception):
 
 
 class Cluster:
-    """A thread-safe client for AgentRuns. It needs the verbs get, list, watch and create, and rarely
-    delete."""
+    """A thread-safe client for AgentRuns.
+
+    It needs the verbs get, list, watch and create, and rarely delete.
+    """
 
     def __init__(self, api_client: Any, namespace: str) -> None:
         from kubernetes.client import CustomObjectsApi
@@ -118,8 +120,10 @@ class Cluster:
                 deadline.sleep(max(0, started + 1 - time.monotonic()))
 
     def _get_with_version(self, name: str, deadline: Deadline) -> tuple[Object | None, str]:
-        """The object and a resourceVersion to watch from. It lists, as an old object's own version has
-        expired."""
+        """The object and a resourceVersion to watch from.
+
+        It lists, as an old object's own version has expired.
+        """
         with self._refusals(f"read the AgentRun {self.namespace}/{name}"):
             selector = f"metadata.name={name}"
             found = self._json(self._api.list_namespaced_custom_object, deadline, field_selector=selector)
@@ -134,8 +138,10 @@ class Cluster:
                 return
 
     def _watch(self, name: str, version: str, deadline: Deadline) -> Generator[Object, None, None]:
-        """Yields the events of one watch. A broken watch just ends, since the next resumes from its
-        version."""
+        """Yields the events of one watch.
+
+        A broken watch just ends, since the next resumes from its version.
+        """
         from urllib3.exceptions import HTTPError
 
         def start() -> Any:

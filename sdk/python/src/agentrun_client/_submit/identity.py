@@ -57,8 +57,7 @@ def check_input(value: Any, path: str = "input") -> None:
 
 
 def digest(value: Any) -> str:
-    """A digest of JSON that ignores what the API server drops: the order of keys, and a whole number's
-    `.0`."""
+    """A digest of JSON without what the API server drops: key order, and a whole number's `.0`."""
     text = json.dumps(_with_whole_numbers(value), sort_keys=True, separators=(",", ":"))
     return hashlib.sha256(text.encode()).hexdigest()
 

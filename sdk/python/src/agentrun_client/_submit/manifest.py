@@ -71,8 +71,10 @@ def manifest(run_id: str, options: Options) -> Object:
 
 
 def _check_template_ref(spec: Object, options: Options) -> None:
-    """Refuses pod settings beside a templateRef. The PodTemplate is read for each attempt, and is not
-    merged."""
+    """Refuses pod settings beside a templateRef.
+
+    The PodTemplate is read for each attempt, and is not merged.
+    """
     reference = spec["templateRef"]
     if not isinstance(reference, dict) or not isinstance(reference.get("name"), str):
         raise TypeError(f"templateRef must name a PodTemplate, like {{'name': 'agent'}}, not {reference!r}")

@@ -26,8 +26,10 @@ class UsageMeter(BaseCallbackHandler):
         return True
 
     def on_chat_model_start(self, *_: Any, **__: Any) -> None:
-        """Raises `Stop` once the attempt is stopped. A node that calls a model in a loop reaches no
-        checkpoint."""
+        """Raises `Stop` once the attempt is stopped.
+
+        A node that calls a model in a loop reaches no checkpoint.
+        """
         if (why := current().stopped) and not any(enclosing_operations()):
             raise Stop(why)
 

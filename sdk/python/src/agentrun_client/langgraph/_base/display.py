@@ -16,8 +16,10 @@ _CUT = "..."
 
 
 def plain(value: Any, depth: int = _MAX_DEPTH) -> Any:
-    """Converts any value to JSON for display. Nothing reads this back, so it never fails and may lose
-    types."""
+    """Converts any value to JSON for display.
+
+    Nothing reads this back, so it never fails and may lose types.
+    """
     if value is None or isinstance(value, bool | int):
         return value
     if isinstance(value, float):

@@ -114,7 +114,7 @@ def _packed(value: Any) -> bytes | None:
 
 @contextmanager
 def reading(what: str) -> Iterator[None]:
-    """For taking apart what was stored, which anything that writes the run's values can have replaced."""
+    """Turns errors in parsing into `UnreadableValue`, since any code in the run can replace a value."""
     try:
         yield
     except UnreadableValue:
@@ -135,7 +135,7 @@ def load(serde: SerializerProtocol, blob: Blob, what: str = "a checkpoint") -> A
 def fingerprints(
     serde: SerializerProtocol, items: list[Any], what: str, earlier: Blocks
 ) -> tuple[list[bytes], Blocks]:
-    """For each item, bytes that differ whenever its `dump` would, for a fraction of that cost.
+    """A fingerprint of each item, which differs whenever its `dump` would, for a fraction of that cost.
 
     Every item is read each time. An object's identity proves nothing, as a node may change any
     message in place. Messages are read a block at once, and singly only if the block has changed.

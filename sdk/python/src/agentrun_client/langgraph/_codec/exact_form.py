@@ -26,13 +26,13 @@ from . import serializer
 
 
 def write(serde: SerializerProtocol, value: Any) -> str:
-    """Raises `Misfit`."""
+    """Raises `InvalidValue`."""
     # The JSON is ASCII, so that a lone surrogate is kept.
     return json.dumps(_Writer(serde).walk(value, 0), separators=(",", ":"))
 
 
 def read(serde: SerializerProtocol, text: str) -> Any:
-    """Raises `Misfit`."""
+    """Raises `InvalidValue`."""
     return _Reader(serde).walk(json.loads(text))
 
 
@@ -153,8 +153,10 @@ class _Reader(Decoder):
         return super().find(name, tag)
 
     def load_module(self, name: str) -> None:
-        """Imports an allowed class's module, as the serializer would. A node may import it only when it
-        runs."""
+        """Imports an allowed class's module, as the serializer would.
+
+        A node may import it only when it runs.
+        """
         module, _, qualname = name.partition(":")
         if serializer.is_allowed(self.serde, module, qualname):
             with contextlib.suppress(ImportError):

@@ -80,8 +80,10 @@ def _unpack(serde: Any, faults: list[InvalidValue], data: bytes) -> Any:
 
 
 def _extension(serde: Any, faults: list[InvalidValue], code: int, data: bytes) -> Any:
-    """Decodes a msgpack extension. Errors go into `faults`, since ormsgpack replaces those that are
-    raised."""
+    """Decodes a msgpack extension.
+
+    Errors go into `faults`, since ormsgpack replaces those that are raised.
+    """
     if code == jsonplus.EXT_DELTA_SNAPSHOT:
         return _DeltaSnapshot(_unpack(serde, faults, data))
     if code not in _CALLS:

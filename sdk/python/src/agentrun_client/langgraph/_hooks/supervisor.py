@@ -44,7 +44,7 @@ class LoopState:
     loaded: LoadedCheckpoint = field(default_factory=LoadedCheckpoint)
     # The nodes of the last super-step.
     ran: list[str] = field(default_factory=list)
-    # The `@task`s that are under way, by their ids, and the results of those that are replayed.
+    # The `@task`s that are running, by their ids, and the results of those that are replayed.
     running: dict[str, ActiveCall] = field(default_factory=dict)
     result_order: ResultOrder = field(default_factory=ResultOrder)
 
@@ -136,8 +136,10 @@ class Supervisor:
             )
 
     def prepared(self, loop: Any, state: LoopState) -> None:
-        """Gives resumed tasks their former ids. Raises `GraphInterrupt` if the loop resumed at a
-        breakpoint."""
+        """Gives resumed tasks their former ids.
+
+        Raises `GraphInterrupt` if the loop resumed at a breakpoint.
+        """
         migration, state.migration = state.migration, None
         # A new input has made a new checkpoint.
         if migration is None or loop.checkpoint["id"] != loop.checkpoint_id_saved:

@@ -172,8 +172,7 @@ class Questions:
         )
 
     def _check_duplicates(self, task: _Task, asker: Asker, question: Question) -> None:
-        """Raises if concurrent calls asked the same and got different answers, as they cannot be told
-        apart."""
+        """Raises if concurrent calls, which cannot be told apart, got different answers to one question."""
         if asker.in_sequence:
             return
         text = _text(self.asked(question).value)
@@ -282,8 +281,7 @@ class Questions:
 
 
 def _id(namespace: str, number: int) -> str:
-    """An interrupt's id as LangGraph makes it, so that a wait keeps the key that an earlier client gave
-    it."""
+    """An interrupt's id as LangGraph makes it, so that a wait keeps an earlier client's key."""
     return xxh3_128_hexdigest((f"{namespace}|{number}" if number else namespace).encode())
 
 

@@ -56,8 +56,10 @@ class Slot:
         return (self.settings, self.captured) == (call.settings, call.captured)
 
     def may_be(self, call: "Slot") -> bool:
-        """Whether `call` may be this slot's. Its captured data may differ, if replayed work had changed
-        that."""
+        """Whether `call` may be this slot's.
+
+        Its captured data may differ, if replayed work had changed that.
+        """
         return self.is_surely(call) or (self.settings in ("", call.settings) and not self.doubted)
 
 
@@ -105,7 +107,7 @@ class CallSlots:
         self._saver, self._renamed = saver, renamed
         self._lock = threading.RLock()
         self._tables: dict[tuple[str, str], _Table] = {}
-        # After `on_overflow` has changed the state, a call that is under way has another input.
+        # Set once `on_overflow` has changed the state, which gives an unfinished call another input.
         self.inputs_may_change = False
 
     def match(self, kind: CallKind, caller: Caller, call: Slot) -> Slot:

@@ -142,8 +142,10 @@ class CaughtErrors:
             self._saver.attach(active.entry())
 
     def keep_cancellations(self, config: RunnableConfig) -> None:
-        """Saves the calls that a task has cancelled or left. It is about to ask a question, so it is past
-        them."""
+        """Saves the calls that a task has cancelled or left.
+
+        It is about to ask a question, so it is past them.
+        """
         task_id = config["configurable"][TASK_ID]
         has_cancelled = any(it.cancelled_within is not None for it in self._unsaved.get(task_id, ()))
         if has_cancelled or self._waited.get(task_id):
@@ -223,8 +225,10 @@ class CaughtErrors:
             self._saver.send_soon(puts)
 
     def _clear_ending_error(self, task_id: str, error: BaseException) -> dict[str, bytes]:
-        """Clears the saved error that has ended its caller, so that the call runs again. Returns the
-        writes."""
+        """Clears the saved error that has ended its caller, so that the call runs again.
+
+        Returns the writes.
+        """
         puts: dict[str, bytes] = {}
         with self._lock:
             self._unsaved.pop(task_id, None)

@@ -108,8 +108,10 @@ class Invocations:
         return self._runner_state
 
     def claim(self, call: GraphCall, *, is_concurrent: bool, can_wait: bool) -> Invocation | None:
-        """Finds or creates the call's record. None while a concurrent call may yet claim the likeliest
-        one."""
+        """Finds or creates the call's record.
+
+        None while a concurrent call may yet claim the likeliest one.
+        """
         with self._lock:
             self._existing.add(call.graph)
             given, call = call, call._replace(thread=self._aliases.get(call.thread, call.thread))
@@ -224,7 +226,7 @@ class Invocations:
         record.captured = call.captured
         if before := next((it for it in reversed(self._all) if self._is_continued_by(it, call)), None):
             if end := self.end_of(before):
-                # Another call has gone on from there, and may still be under way.
+                # Another call has continued the thread and may still be running, so this one gets a copy.
                 maintenance.delete_thread(name)
                 maintenance.copy_thread(before.stored_as, name, until=end)
                 record.after = end
@@ -237,8 +239,7 @@ class Invocations:
         return record
 
     def _is_continued_by(self, record: Invocation, call: GraphCall) -> bool:
-        """Whether `call` starts from the state that the recorded call left on their thread, as in
-        LangGraph."""
+        """Whether `call` starts from the state that the recorded call left on their thread."""
         if call.thread is None or record.thread != call.thread:
             return False
         if record.number not in self._done:

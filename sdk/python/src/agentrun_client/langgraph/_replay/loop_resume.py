@@ -1,6 +1,6 @@
 """Makes a loop that resumes after a crash behave as it would have without the crash.
 
-LangGraph takes every resume for a person's answer to the subgraph that is under way. So it grants the
+LangGraph takes every resume for a person's answer to the subgraph that is running. So it grants the
 recursion limit again, empties untracked values, and ignores the input of any subgraph with a checkpoint.
 """
 
@@ -57,8 +57,10 @@ def metadata(loop: Any) -> dict[str, Any]:
 
 
 def check_untracked(loop: Any, saved: dict[str, Any], renamed: Renamed) -> None:
-    """Warns about lost UntrackedValues. The graph goes on, as it chose not to save them and may remake
-    them."""
+    """Warns about lost UntrackedValues.
+
+    The graph goes on, as it chose not to save them and may remake them.
+    """
     for name in saved.get(UNTRACKED, ()):
         if name in loop.specs and name not in renamed:
             print(

@@ -42,8 +42,10 @@ class NodeCalls:
         self._orders: dict[str, dict[object, SubgraphOrder]] = {}
 
     def graph(self, config: RunnableConfig, nodes: Any, given: Any) -> ActiveCall | None:
-        """Matches a subgraph's call to its slot. None for the top graph, and for a subgraph that is a
-        node."""
+        """Matches a subgraph's call to its slot.
+
+        None for the top graph, and for a subgraph that is a node.
+        """
         task, namespace = internals.current_task(config), config["configurable"].get("checkpoint_ns", "")
         if task is None or internals.subgraph_of(task) is not None:
             return None

@@ -54,7 +54,7 @@ def chunk(log_prefix: str, number: int) -> str:
 
 
 class Scope(NamedTuple):
-    """One line of checkpoints: a graph's, or one call of a subgraph's."""
+    """One sequence of checkpoints: a graph's, or those of one call of a subgraph."""
 
     thread: str
     namespace: str

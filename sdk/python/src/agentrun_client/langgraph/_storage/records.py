@@ -60,8 +60,10 @@ def header(scope: Scope, checkpoint_id: str) -> Header | None:
 
 
 def headers(prefix: str, before: str | None = None) -> Iterator[Header]:
-    """Yields headers, newest first in each scope. Most callers want only a few, so the first page is
-    short."""
+    """Yields headers, newest first in each scope.
+
+    Most callers want only a few, so the first page is short.
+    """
     return (Header.decode(data) for _, data in store.scan(prefix, after=before, reverse=True, first_page=1))
 
 

@@ -46,8 +46,10 @@ class LoadedCheckpoint:
 
 
 class RunSaver(AgentRunSaver):
-    """The saver of one call of a graph. LangGraph makes shallow copies of it, so no attribute is set
-    later."""
+    """The saver of one call of a graph.
+
+    LangGraph makes shallow copies of it, so no attribute is set later.
+    """
 
     def __init__(self, serde: SerializerProtocol | None, shown_as: str, thread: str, end: str | None) -> None:
         """Nodes see the thread as `shown_as`. `end` is the call's last checkpoint, if it has later ones."""
@@ -70,8 +72,10 @@ class RunSaver(AgentRunSaver):
         self.task_failed: Callable[[str, BaseException], None] = lambda *_: None
 
     def fail(self, error: Exception) -> Exception:
-        """Registers a fatal error. Nothing is saved after it, and it ends the call even if a node catches
-        it."""
+        """Registers a fatal error.
+
+        Nothing is saved after it, and it ends the call even if a node catches it.
+        """
         self._failures.append(error)
         return error
 
@@ -98,8 +102,10 @@ class RunSaver(AgentRunSaver):
             self._attached.update(puts)
 
     def send_soon(self, puts: dict[str, bytes]) -> None:
-        """Sends puts without waiting. The graph's next save, even an empty one, is acknowledged after
-        them."""
+        """Sends puts without waiting.
+
+        The graph's next save, even an empty one, is acknowledged after them.
+        """
         self._send(puts)
 
     def save_now(self, puts: Callable[[], dict[str, bytes]]) -> None:
