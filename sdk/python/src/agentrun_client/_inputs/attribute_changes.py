@@ -127,7 +127,9 @@ def replay(entries: dict[str, Any], instance: object, key: str, warned_attribute
                 attribute.content.apply(decode(changes, Any, "", ""))
                 attributes.update({name: attribute.box[0]}) if attribute.box else attributes.pop(name, None)
                 continue
-        if _fingerprint(attribute) != after and name not in warned_attributes:
+        # A change that leaves the fingerprint as it was, such as a replaced value in a dict, may be missing.
+        may_be_missing = before == after or _fingerprint(attribute) != after
+        if may_be_missing and name not in warned_attributes:
             warned_attributes.add(name)
             print(
                 f"agentrun: warning: self.{name} changed while the step {key!r} ran, and its replay cannot "
