@@ -61,7 +61,7 @@ def post(path: str, fields: Mapping[str, object], **encoded: bytes | list[bytes]
     return request("POST", path, *parts, b"}")
 
 
-def _parse_head(head: bytearray) -> tuple[int, int] | None:
+def _parse_head(head: bytes) -> tuple[int, int] | None:
     """A reply's status and Content-Length, or None if it is not HTTP or has no length."""
     status_line, *lines = head.split(b"\r\n")
     version, status = status_line[:9], status_line[9:12]
@@ -92,7 +92,7 @@ class Reply:
             end = self.body.find(b"\r\n\r\n")
             if end < 0 and len(self.body) < _MAX_HEAD:
                 return False
-            if end < 0 or not (head := _parse_head(self.body[:end])):
+            if end < 0 or not (head := _parse_head(bytes(self.body[:end]))):
                 raise Refused(f"AGENTRUN_URL is not a runtime's: it answered {bytes(self.body[:60])!r}")
             self.status, self._length = head
             del self.body[: end + 4]
