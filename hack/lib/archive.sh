@@ -25,6 +25,16 @@ pack_image() (
   mv "$parts/archive" "$archive"
 )
 
+# pack_operator_image BINARY ARCHIVE TAG: the same files and settings as the image of the Dockerfile.
+pack_operator_image() (
+  require_static "$1"
+  rootfs=$(mktemp -d)
+  trap 'rm -rf "$rootfs"' EXIT
+  install --strip "$1" "$rootfs/agentrun-bin" &&
+    install -D -m 644 /etc/ssl/certs/ca-certificates.crt "$rootfs/etc/ssl/certs/ca-certificates.crt" &&
+    pack_image "$rootfs" "$2" '{"Entrypoint": ["/agentrun-bin"], "User": "65532:65532"}' "$3"
+)
+
 # require_static BINARY: an image without libc can run nothing else.
 require_static() {
   local headers

@@ -43,6 +43,13 @@ link_statically() {
   export "$variable=-C target-feature=+crt-static"
 }
 
+# mark_as_copy LABEL: for a copy of the source in the current folder, which shares the checkout's target folder
+# and so its dependencies. With another version and no programs, nothing built here is taken for the real build.
+mark_as_copy() {
+  sed -i "/^\[\[/,/^$/d; /^default-run/d; 0,/^version = \"\(.*\)\"/s//version = \"\1+$1\"/" Cargo.toml
+  sed -i "/^name = \"agentrun-operator\"$/{n;s/\"$/+$1\"/}" Cargo.lock
+}
+
 # find_python: prints a Python that the client runs on. The python3 of macOS is too old.
 find_python() {
   local name

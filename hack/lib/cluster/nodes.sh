@@ -17,7 +17,7 @@ node_power_on() {
   if ! unit_running "$1"; then
     node_power_off "$1"
     unit_spawn "$1" AGENTRUN_CLUSTER="$AGENTRUN_CLUSTER" AGENTRUN_TOOLS_DIR="$TOOLS_DIR" \
-      unshare --cgroup --ipc --mount --net --pid --uts --fork "$ROOT/hack/lib/cluster/node-init" "$1"
+      unshare --ipc --mount --net --pid --uts --fork "$ROOT/hack/lib/cluster/node-init" "$1"
   fi
   await 90 "the kubelet of $1 (see $STATE/logs/$1*.log)" kubelet_healthy "$1"
   images_import_queued "$1"
@@ -31,7 +31,7 @@ node_power_off() {
 }
 
 # The kernel may leave a busy cgroup half frozen until it is asked again.
-try_freeze() { unit_set_freezer "$1" FROZEN && unit_frozen "$1"; }
+try_freeze() { unit_freeze "$1" && unit_frozen "$1"; }
 
 node_freeze() {
   unit_running "$1" || die "$1 is powered off"
@@ -40,7 +40,7 @@ node_freeze() {
 
 node_thaw() {
   unit_running "$1" || return 0
-  unit_set_freezer "$1" THAWED
+  unit_thaw "$1"
   images_import_queued "$1"
 }
 

@@ -67,8 +67,8 @@ apply_example() {
         | .containers[0] += {
           $image,
           workingDir: "/app",
-          volumeMounts: [{name: "example", mountPath: $example}, {name: "client", mountPath: "/client/agentrun_client"}],
-          env: ({PYTHONPATH: "/client", PYTHONUNBUFFERED: "1", DELAY: "0.5"} | to_entries | map({name: .key, value}))
+          volumeMounts: [{name: "example", mountPath: $example}, {name: "client", mountPath: "/client"}],
+          env: ({PYTHONPATH: "/client/client.zip", PYTHONUNBUFFERED: "1", DELAY: "0.5"} | to_entries | map({name: .key, value}))
         }
       ) else . end' |
     kube apply --filename - >/dev/null
@@ -80,10 +80,23 @@ upload() {
   kube create configmap "$1" "${files[@]/#/--from-file=}" >/dev/null
 }
 
+# A ConfigMap has no folders, and Python imports from a zip file.
+upload_client() {
+  local archive=$ROOT/target/demo/client.zip python
+  python=$(find_python)
+  mkdir -p "${archive%/*}"
+  (cd sdk/python/src && find agentrun_client -name '*.py' -exec "$python" -c '
+import sys, zipfile
+with zipfile.ZipFile(sys.argv[1], "w", zipfile.ZIP_DEFLATED) as archive:
+    for path in sys.argv[2:]:
+        archive.write(path)' "$archive" {} +)
+  upload client-code "$archive"
+}
+
 install_service() {
   say "Starting the service under test, with image $PYTHON_IMAGE."
   upload example-code "$EXAMPLE"/*.py "$EXAMPLE"/*.json
-  upload client-code sdk/python/src/agentrun_client/*.py
+  upload_client
   apply_example "$EXAMPLE/service.yaml" "$SERVICE_NODE"
   kube rollout status deployment/orders --timeout 5m >/dev/null || die "the service under test did not start"
 }
