@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{AgentRun, AgentRunDecision, CheckpointStore, Reason};
 
-/// Each CRD's file name and YAML.
+/// Returns each CRD's file name and YAML.
 pub fn manifests() -> anyhow::Result<Vec<(String, String)>> {
     [AgentRun::crd(), AgentRunDecision::crd(), CheckpointStore::crd()].into_iter().map(manifest).collect()
 }
@@ -31,6 +31,7 @@ fn manifest(crd: CustomResourceDefinition) -> anyhow::Result<(String, String)> {
     Ok((file, format!("# Generated from src/api by `make generate`.\n{yaml}")))
 }
 
+/// Adapts a generated schema, recursively, to what the API server expects.
 fn tidy(schema: &mut Value) {
     let Some(fields) = schema.as_object_mut() else { return };
     if let Some(Value::String(text)) = fields.get_mut("description") {
@@ -41,7 +42,7 @@ fn tidy(schema: &mut Value) {
     if fields.get("format").and_then(Value::as_str).is_some_and(|format| format.starts_with("uint")) {
         fields.insert("format".into(), "int64".into());
     }
-    // Without this a null is dropped, so that `runId:` with no value reads as unset.
+    // Without `nullable` the API server drops a null, so that `runId:` with no value reads as unset.
     if fields.remove("nullable").is_some()
         && let Some(Value::Array(values)) = fields.get_mut("enum")
     {

@@ -5,23 +5,23 @@ use std::{borrow::Cow, time::Duration};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-/// What the API server accepts: a subset of what [`parse_duration`] does, so that whatever is
-/// applied can be read. Hours and days take two decimals, which keeps them whole seconds.
+/// The durations that the API server accepts: a subset of those that [`parse_duration`] reads, so that every
+/// stored value parses. Hours and days take two decimals, which keeps them whole seconds.
 const PATTERN: &str = "^([0-9]{1,6}(([.][0-9]{1,3})?(ms|s|m)|([.][0-9]{1,2})?(h|d|w)) ?)+$";
 
-/// Sums with a clock's reading cannot overflow below this.
-const LONGEST: Duration = Duration::from_secs(100 * 365 * 86_400);
+/// The longest duration. Adding it to a timestamp cannot overflow.
+const MAX_DURATION: Duration = Duration::from_secs(100 * 365 * 86_400);
 
 /// Reads `90s`, `1m30s`, `1.5h` or `7d`.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
     match humantime::parse_duration(text) {
-        Ok(duration) if duration <= LONGEST => Ok(duration),
+        Ok(duration) if duration <= MAX_DURATION => Ok(duration),
         Ok(_) => Err(format!("{text:?} is longer than the limit of 100 years")),
         Err(error) => Err(format!("{text:?} is not a duration such as 90s, 1m30s, 1.5h or 7d: {error}")),
     }
 }
 
-/// Writes a duration for a person, to the second once it is that long.
+/// Formats a duration for display: in milliseconds below one second, and otherwise to the second.
 pub fn format_duration(duration: Duration) -> String {
     let seconds = duration.as_secs();
     if seconds == 0 && !duration.is_zero() {
@@ -36,20 +36,21 @@ pub fn format_duration(duration: Duration) -> String {
         .collect()
 }
 
-/// A duration in a manifest. It stays text, so that a bad one cannot make its object unreadable.
+/// A duration in a manifest. It is kept as text, so that a bad one cannot make its object unreadable.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct DurationText(pub String);
 
 impl DurationText {
-    /// The schema lets nothing through that cannot be read, other than by being too long.
+    /// The parsed duration, capped at 100 years. Only an overlong value can pass the
+    /// schema and fail to parse.
     pub fn get(&self) -> Duration {
-        parse_duration(&self.0).unwrap_or(LONGEST)
+        parse_duration(&self.0).unwrap_or(MAX_DURATION)
     }
 
     /// The schema of a duration that may not be shorter than `seconds`, which is under 864.
     pub(super) fn at_least(seconds: u32) -> Schema {
-        // CEL knows no days or weeks; the least of those that the pattern allows is 0.01d.
+        // CEL's `duration` has no days or weeks. The shortest that the pattern allows, 0.01d, is 864s.
         let long_enough = format!(
             "!self.matches('{PATTERN}') || self.matches('[1-9][0-9.]*[dw]') || \
              (!self.matches('[dw]') && duration(self.replace(' ', '')) >= duration('{seconds}s'))"

@@ -10,6 +10,7 @@ use kube::Resource;
 use serde::{Deserialize, Deserializer, de::DeserializeOwned, de::Error};
 use serde_json::value::RawValue;
 
+/// A watched object, or its metadata and the error if the object cannot be deserialized.
 #[derive(Clone, Debug)]
 #[allow(clippy::large_enum_variant, reason = "nearly every object is of the larger kind")]
 pub enum Guarded<K> {

@@ -20,7 +20,7 @@ impl Json {
         serde_json::from_str(&self.0)
     }
 
-    /// Ignores what an API server does not keep: the order of keys, and the spelling of numbers.
+    /// Compares with `other`, ignoring what an API server does not preserve: key order and number formatting.
     pub fn is_same_as(&self, other: &Value) -> bool {
         self.value().is_ok_and(|own| are_same(&own, other))
     }

@@ -5,21 +5,23 @@ use kube::ResourceExt;
 use super::AgentRun;
 use crate::util::ambient::Id;
 
-/// The run's name, on everything that the operator makes for it.
+/// The label with the run's name, on every object that the operator creates for the run.
 pub const RUN_LABEL: &str = "agentrun.dev/run";
-/// On a pod: its attempt, and the Lease that it runs under.
+/// The label with a pod's attempt number.
 pub const ATTEMPT_LABEL: &str = "agentrun.dev/attempt";
+/// The label with the name of the Lease that a pod runs under.
 pub const LEASE_LABEL: &str = "agentrun.dev/lease";
-/// The run's full name and UID, which stay when an owner reference is removed.
+/// The annotation with the run's full name. It stays when an owner reference is removed.
 pub const NAME_ANNOTATION: &str = "agentrun.dev/run-name";
+/// The annotation with the run's UID. It stays when an owner reference is removed.
 pub const UID_ANNOTATION: &str = "agentrun.dev/run-uid";
-/// On the Lease that lists the holders of a concurrency key's places: the key.
+/// The label with a concurrency key, on the Lease that lists the runs which hold a place under that key.
 pub const QUEUE_LABEL: &str = "agentrun.dev/queue";
-/// On a pod: the container that was the agent's when it was made, whatever the spec says by now.
+/// The annotation that names a pod's agent container as of the pod's creation, despite later spec edits.
 pub const AGENT_ANNOTATION: &str = "agentrun.dev/agent-container";
 pub const FINALIZER: &str = "agentrun.dev/journal";
 /// The longest name of a run that leaves room for a hash and an attempt in a pod's host name.
-const WHOLE_NAME: usize = 44;
+const MAX_UNTRUNCATED_NAME: usize = 44;
 
 fn hash(text: &str, bytes: usize) -> String {
     Id::digest(&[text.as_bytes()]).short(bytes)
@@ -31,12 +33,13 @@ pub fn finalizers(metadata: &kube::core::ObjectMeta, with_ours: bool) -> Vec<Str
     others.chain(with_ours.then(|| FINALIZER.into())).collect()
 }
 
-/// The start of a name, fit to have `-something` added.
+/// Truncates a name to `limit` bytes, and trims it so that `-suffix` can be appended.
 pub fn stem(name: &str, limit: usize) -> &str {
     name[..name.floor_char_boundary(limit)].trim_end_matches(['-', '.'])
 }
 
 impl AgentRun {
+    /// The object's UID, which identifies it as the owner of a journal.
     pub fn owner_id(&self) -> &str {
         self.metadata.uid.as_deref().unwrap_or_default()
     }
@@ -50,6 +53,7 @@ impl AgentRun {
         self.spec.run_id.as_deref().unwrap_or(self.owner_id())
     }
 
+    /// The value of [`RUN_LABEL`]: the run's name, shortened with a hash if it is too long for a label.
     pub fn label(&self) -> String {
         let name = self.name_any();
         if name.len() <= 63 { name } else { format!("{}-{}", stem(&name, 46), hash(&name, 8)) }
@@ -59,21 +63,22 @@ impl AgentRun {
         format!("agentrun-{}", hash(self.run_id(), 12))
     }
 
-    /// Of the Lease of its concurrency key.
+    /// The name of the Lease for the run's concurrency key, if the run has a key.
     pub fn queue_name(&self) -> Option<String> {
         Some(format!("agentrun-queue-{}", hash(&self.spec.concurrency.as_ref()?.key, 10)))
     }
 
-    /// Of the ServiceAccount, Role, RoleBinding and token Secret that the runtime uses.
+    /// The name of the ServiceAccount, Role, RoleBinding and token Secret that the runtime uses.
     pub fn identity_name(&self) -> String {
         format!("agentrun-runtime-{}", hash(self.owner_id(), 10))
     }
 
-    /// An attempt has one name for its pod, so that creating it twice makes one.
+    /// The name of an attempt's pod. It is deterministic, so that a repeated create makes only one pod.
     ///
-    /// Where that holds the run's whole name, its hash only has to tell runs of one name apart. Any
-    /// number of runs can share a name that is cut or has lost its dots, and those get a longer hash.
-    /// The first release gave them the short one, so an attempt that it has announced keeps that.
+    /// If the pod name holds the run's whole name, a short hash is enough to tell runs of that name apart.
+    /// Any number of runs can share a name that is truncated or has lost its dots, so those get a longer
+    /// hash. The first release always used the short hash, so a pod name that is in the status already is
+    /// kept.
     pub fn pod_name(&self, attempt: u32) -> String {
         let name = self.name_any();
         let with = |stem_length, hash_bytes| {
@@ -83,9 +88,9 @@ impl AgentRun {
                 hash(self.owner_id(), hash_bytes)
             )
         };
-        let short = with(WHOLE_NAME, 3);
+        let short = with(MAX_UNTRUNCATED_NAME, 3);
         let mut shown = self.status.iter().flat_map(|status| &status.attempts);
-        let is_whole = name.len() <= WHOLE_NAME && !name.contains('.');
+        let is_whole = name.len() <= MAX_UNTRUNCATED_NAME && !name.contains('.');
         if is_whole || shown.any(|shown| shown.pod_name.as_ref() == Some(&short)) {
             short
         } else {

@@ -1,4 +1,4 @@
-//! What a run's status owes to the endpoints of notifications.
+//! The notifications that a run's status holds until they are delivered to their endpoints.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;

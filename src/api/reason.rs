@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-/// Why something is as it is, in one word.
+/// The one-word, machine-readable cause of a status, a condition or an Event.
 #[derive(
     Clone,
     Copy,
@@ -135,25 +135,25 @@ pub enum Reason {
     Superseded,
 
     // Decisions.
-    /// The operator has not taken it up yet.
+    /// The operator has not processed the decision yet.
     AwaitingRun,
-    /// It is in the journal.
+    /// The decision is recorded in the journal.
     Applied,
     /// The run takes no more decisions.
     RunFinished,
-    /// Its request is not pending.
+    /// The decision's request is not pending.
     UnknownRequest,
-    /// Its action does not answer that request.
+    /// The decision's action does not answer its request.
     WrongAction,
-    /// A signal with that key has been sent before.
+    /// A signal with the same key has been sent before.
     AlreadySignalled,
     /// The checkpoint cannot be rewound to.
     NoSuchCheckpoint,
     /// The run needs no Retry.
     NotEscalated,
-    /// Its value is over the limit.
+    /// The decision's value is over the size limit.
     TooLarge,
-    /// There is no journal to record it in.
+    /// There is no readable journal to record the decision in.
     JournalUnreadable,
 
     // Events.
@@ -169,12 +169,12 @@ pub enum Reason {
     UsageUnreported,
     /// A volume is mounted inside or above the workspace.
     WorkspaceOverlap,
-    /// An endpoint has not taken a notification.
+    /// An endpoint has not accepted a notification.
     NotificationFailed,
     /// A notification has been given up on.
     NotificationDropped,
 
-    // How an attempt ended, where no reason above says it.
+    // How an attempt ended, if none of the reasons above applies.
     /// The agent exited with an error.
     Error,
     /// The agent ran out of memory.
@@ -226,7 +226,7 @@ pub enum Reason {
 }
 
 impl Reason {
-    /// The reasons of a run at which nobody needs to look. Their Events are Normal, and all others Warnings.
+    /// The reasons of a run that needs no attention. Their Events are Normal, and all others are Warnings.
     pub const ORDINARY: [Self; 12] = [
         Self::Starting,
         Self::AgentRunning,
@@ -245,7 +245,7 @@ impl Reason {
     /// Why a run is `Failed`.
     pub const FAILURES: [Self; 2] = [Self::AgentFailed, Self::FailureRule];
 
-    /// What keeps an attempt from starting or from going on. The run continues by itself once that is removed.
+    /// The reasons that block an attempt. The run continues by itself once the cause is removed.
     pub const OBSTACLES: [Self; 23] = [
         Self::StoreNotFound,
         Self::SecretNotFound,
@@ -318,7 +318,7 @@ impl Reason {
         Self::NotificationDropped,
     ];
 
-    /// `None` for a word that this release does not know.
+    /// Parses a reason. Returns `None` for one that this release does not know.
     pub fn parse(text: &str) -> Option<Self> {
         text.parse().ok()
     }

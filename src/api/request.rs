@@ -1,4 +1,4 @@
-//! What a run is waiting to be told, as its status shows it.
+//! The requests that a run is waiting to have answered, as its status shows them.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use schemars::JsonSchema;
@@ -34,7 +34,8 @@ impl PendingRequest {
         )
     }
 
-    /// By its id, or by its key: as the agent wrote it, or with its invisible characters spelled out.
+    /// Whether `name` is the request's id or its key. The key matches as the agent wrote it, or with its
+    /// invisible characters spelled out.
     pub fn is_named(&self, name: &str) -> bool {
         name == self.id || text::printable(name) == text::printable(&self.key)
     }

@@ -168,12 +168,12 @@ pub struct AgentRunSpec {
 }
 
 impl AgentRunSpec {
-    /// Whether spec.input means the same as `input`, in which null stands for none.
+    /// Whether `spec.input` is the same JSON value as `input`. An unset `spec.input` equals null.
     pub fn has_input(&self, input: &serde_json::Value) -> bool {
         self.input.as_ref().map_or(input.is_null(), |own| own.is_same_as(input))
     }
 
-    /// spec.template, or the path and cause of what is wrong with it.
+    /// Parses `spec.template`. The error gives the path and cause of what is wrong with it.
     pub fn own_template(&self) -> Result<PodTemplateSpec, String> {
         self.template.as_ref().ok_or("spec.template is required, unless there is a spec.templateRef")?.parse()
     }
@@ -254,8 +254,8 @@ pub struct Budget {
 }
 
 impl Budget {
-    /// Which of the budgets for time and usage is spent, in words. The runtime stops an attempt by
-    /// this, and the operator holds the next one back by it.
+    /// Describes a time or usage budget that is spent, if there is one. The runtime uses this check to stop
+    /// an attempt, and the operator uses it to hold back the next one.
     pub fn spent(
         &self,
         usage: &BTreeMap<String, f64>,
@@ -279,6 +279,7 @@ impl Budget {
 }
 
 impl AgentRun {
+    /// When `spec.budget.deadline` is reached, counted from the object's creation.
     pub fn deadline(&self) -> Option<Timestamp> {
         self.metadata
             .creation_timestamp

@@ -112,7 +112,7 @@ impl AgentRunStatus {
         message.split_once("\nLast output:").map_or(message, |(summary, _)| summary)
     }
 
-    /// `None` if there is no reason yet, or a later release has written it.
+    /// The parsed reason. `None` if there is none yet, or if only a later release knows it.
     pub fn known_reason(&self) -> Option<Reason> {
         Reason::parse(self.reason.as_deref()?)
     }
@@ -125,7 +125,7 @@ impl AgentRunStatus {
         self.has_reason(Reason::InputConflict)
     }
 
-    /// When the run came to be as it is.
+    /// The time of the latest condition transition, attempt start or attempt end.
     pub fn since(&self) -> Option<Timestamp> {
         let attempts =
             self.attempts.iter().flat_map(|attempt| attempt.started_at.iter().chain(&attempt.ended_at));
@@ -243,12 +243,12 @@ pub struct CancelledBy {
     pub by: String,
 }
 
-/// The API server keeps whole seconds. Rounding first lets a new status be compared with a stored one.
+/// Truncates a time to whole seconds, as the API server does, so that new and stored statuses compare equal.
 pub fn status_time(time: Timestamp) -> Time {
     Time(Timestamp::from_second(time.as_second()).unwrap_or(time))
 }
 
-/// A condition that keeps its transition time from `previous` unless its truth has changed.
+/// Builds a condition. It keeps its transition time from `previous` unless its status has changed.
 pub fn condition(
     previous: &[Condition],
     kind: &str,
@@ -270,8 +270,8 @@ pub fn condition(
 }
 
 impl AgentRunStatus {
-    /// The `request` of a decision. `named` is a pending request's key or id, and may be left out
-    /// if the action fits only one.
+    /// Finds the value for a decision's `spec.request`. `named` is a pending request's key or id, and may be
+    /// left out if the action fits only one request.
     pub fn request_for(&self, action: DecisionAction, named: Option<&str>) -> Result<String, String> {
         use DecisionAction::*;
         let token = || self.decision_token.clone().ok_or("the run has no status yet".to_owned());

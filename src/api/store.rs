@@ -122,7 +122,7 @@ pub struct S3Spec {
 }
 
 impl CheckpointStore {
-    /// Why runs may not start on it, as a reason and a message.
+    /// `Ok` if the store is Ready at its current generation, or else the reason and message why it is not.
     pub fn readiness(&self) -> Result<(), (&str, &str)> {
         let mut conditions = self.status.iter().flat_map(|status| &status.conditions);
         match conditions.find(|it| it.type_ == "Ready" && it.observed_generation == self.metadata.generation)

@@ -9,12 +9,13 @@ use serde_json::{Value, json};
 
 use super::Json;
 
+/// A pod template in a manifest, kept as JSON text until it is needed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Template(pub Json);
 
 impl Template {
-    /// The typed template, or the path and cause of what is wrong with it.
+    /// Parses the template. The error gives the path and cause of what is wrong with it.
     pub fn parse(&self) -> Result<PodTemplateSpec, String> {
         let mut value = self.0.value().map_err(|error| format!("spec.template: {error}"))?;
         quote_quantities(&mut value, false);
@@ -26,7 +27,7 @@ impl Template {
 /// The fields of a pod that hold a quantity, or a map of them.
 const QUANTITIES: [&str; 5] = ["limits", "requests", "overhead", "sizeLimit", "divisor"];
 
-/// A Pod takes `cpu: 0.5` as well as `cpu: "0.5"`; the Rust type takes only the text.
+/// Turns numeric quantities into strings. A Pod accepts `cpu: 0.5`, but the Rust type only `cpu: "0.5"`.
 pub fn quote_quantities(value: &mut Value, is_quantity: bool) {
     match value {
         Value::Number(number) if is_quantity => *value = number.to_string().into(),
@@ -40,8 +41,8 @@ pub fn quote_quantities(value: &mut Value, is_quantity: bool) {
     }
 }
 
-/// Keeps the structure, so that a misspelt field is refused, and drops the descriptions, which
-/// alone would take the CRD past the 262,144 bytes that client-side `kubectl apply` can record.
+/// Shrinks the pod schema. The structure stays, so that a misspelt field is refused. The descriptions go, as
+/// they alone would take the CRD past the 262,144 bytes that client-side `kubectl apply` can record.
 fn trim(schema: &mut Value) {
     let Some(fields) = schema.as_object_mut() else { return };
     let description = fields.remove("description");
@@ -70,6 +71,7 @@ fn trim(schema: &mut Value) {
     }
 }
 
+/// A CEL rule that forbids setting the boolean `field` to true.
 fn refuse_true(field: &str, why: &str) -> Value {
     json!({
         "rule": format!("!has(self.{field}) || !self.{field}"),
@@ -78,6 +80,7 @@ fn refuse_true(field: &str, why: &str) -> Value {
     })
 }
 
+/// Adds the operator's own validation rules to the schema of a pod's spec.
 fn constrain(pod: &mut Value) {
     for list in ["containers", "initContainers", "volumes"] {
         // The bounds let the API server work out the cost of the rules.

@@ -1,4 +1,4 @@
-//! Reads a spec that no API server has checked, by the schema that one would use.
+//! Validates a spec that no API server has checked, against the schema of the CRD.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::AgentRunSpec;
 
-/// The spec, or the path and cause of what is wrong with it.
+/// Validates and parses a spec. The error gives the path and cause of what is wrong with it.
 pub fn read_spec(mut spec: Value) -> Result<AgentRunSpec, String> {
     // The CRD has the same schema in another dialect, which takes ten times as long to make.
     let generator =
@@ -21,7 +21,8 @@ pub fn read_spec(mut spec: Value) -> Result<AgentRunSpec, String> {
     Ok(spec)
 }
 
-/// What the Rust types do not: unknown fields, bounds and patterns. Nulls are dropped, as by the API server.
+/// Checks what the Rust types do not: unknown fields, bounds and patterns. Drops
+/// nulls, as the API server does.
 fn check(value: &mut Value, schema: &Value, path: &str) -> Result<(), String> {
     let within = |amount: f64, least: &str, most: &str, unit: &str| match (
         schema[least].as_f64(),
@@ -36,14 +37,14 @@ fn check(value: &mut Value, schema: &Value, path: &str) -> Result<(), String> {
     match value {
         Value::Number(number) => {
             within(number.as_f64().unwrap_or_default(), "minimum", "maximum", "")?;
-            // A duration without its unit.
+            // The rules for strings also catch a duration that was written as a number, without its unit.
             obeys_rules(&number.to_string(), schema, path)
         }
         Value::String(text) => {
             within(text.chars().count() as f64, "minLength", "maxLength", " characters long")?;
             obeys_rules(text, schema, path)
         }
-        // Serde would take the items for the fields, in their order.
+        // Serde would accept a list for a struct, and assign its items to the fields in order.
         Value::Array(_) if takes("object") => Err(format!("{path}: must have fields, not be a list")),
         Value::Array(items) if takes("array") => {
             within(items.len() as f64, "minItems", "maxItems", " items long")?;
@@ -74,11 +75,12 @@ fn obeys_rules(text: &str, schema: &Value, path: &str) -> Result<(), String> {
     Ok(())
 }
 
-/// `None` for a rule about an object, whose place a string has taken. The Rust types refuse that.
+/// Evaluates a CEL rule on a string. Returns `None` if the rule expects an object;
+/// deserializing then rejects the string.
 fn evaluate(rule: &str, text: &str) -> Option<cel::Value> {
     let mut context = cel::Context::default();
     context.add_variable_from_value("self", text);
-    // Kubernetes has this from CEL's optional string library.
+    // Kubernetes gets `replace` from CEL's optional string library.
     context.add_function("replace", |This(text): This<Arc<String>>, old: Arc<String>, new: Arc<String>| {
         text.replace(&*old, &new)
     });

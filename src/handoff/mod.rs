@@ -11,37 +11,38 @@ use crate::{
 
 pub use crate::deprecated::handoff::*;
 
-/// The agent's protocol, on loopback, and the kubelet's probes, on the pod's address.
+/// The port of the agent's protocol, on loopback.
 pub const AGENT_PORT: u16 = 7420;
+/// The port of the kubelet's probes, on the pod's address.
 pub const PROBE_PORT: u16 = 7421;
-/// On that port, the liveness probe that the operator gives the agent.
+/// The path, on `PROBE_PORT`, of the liveness probe that the operator gives the agent.
 pub const LIVENESS_PATH: &str = "/agent-may-run";
-/// On that port, with the journal's id after it: where the agent's preStop hook tells the runtime.
+/// The path, on `PROBE_PORT`, at which the agent's preStop hook notifies the runtime.
+/// The journal's id follows.
 pub const AGENT_STOPPED_PATH: &str = "/agent-stopped";
-/// What that hook adds to the agent's termination message.
+/// The text that the preStop hook adds to the agent's termination message.
 pub const STOPPED_MARK: &str = "agentrun: stopped by the kubelet";
-/// The variable that gives that hook the pod's address, if the template's own hook is an httpGet.
+/// The variable that gives the preStop hook the pod's address, if the template's own hook is an httpGet.
 pub const POD_IP_VARIABLE: &str = "AGENTRUN_POD_IP";
 
 /// The variable that tells an agent where its workspace is.
 pub const WORKSPACE_VARIABLE: &str = "AGENTRUN_WORKSPACE";
 
-/// Shared with the agent, which cannot write to it.
+/// The folder of programs that the runtime shares with the agent, read-only.
 pub const BIN_FOLDER: &str = "/agentrun/bin";
-/// These are mounted in the runtime alone.
+/// The scratch, token, keys, CA and keyring folders are mounted only in the runtime's container.
 pub const SCRATCH_FOLDER: &str = "/agentrun/scratch";
 pub const TOKEN_FOLDER: &str = "/agentrun/token";
 pub const KEYS_FOLDER: &str = "/agentrun/keys";
 pub const CA_FOLDER: &str = "/agentrun/ca";
 pub const CA_FILE: &str = "ca.crt";
 pub const KEYRING_FOLDER: &str = "/agentrun/keyring";
-/// Shared by the runtime and the container that reads and writes the workspace.
+/// The folder shared by the runtime and the container that reads and writes the workspace.
 pub const LINK_FOLDER: &str = "/agentrun/link";
 pub const LINK_SOCKET: &str = "/agentrun/link/socket";
 
-/// The runtime exits with this code before it has its agent stopped for a reason that the operator
-/// may not know. That puts the fact in the pod's status ahead of the agent's exit, with no need to
-/// reach anyone.
+/// The code that the runtime exits with before it has its agent stopped for a reason that the operator may
+/// not know. The pod's status then shows the halt ahead of the agent's exit, with no network call.
 pub const HALTED_EXIT_CODE: u8 = 76;
 
 /// The annotation of the Lease that holds a [`Report`].
@@ -56,7 +57,7 @@ pub struct Assignment {
     pub owner: String,
     pub attempt: Attempt,
     pub journal: Known,
-    /// That slot was the last, and no process of this attempt has opened the journal since.
+    /// Whether `journal.slot` was the last slot, and no process of this attempt has opened the journal since.
     #[serde(default)]
     pub at_end: bool,
     /// The blob that holds `spec.input`, which may be too large for a pod's environment.
@@ -74,13 +75,13 @@ pub struct Assignment {
     /// Whether each commit saves a workspace.
     #[serde(default)]
     pub workspace: bool,
-    /// Whether the run may go on after `complete`, for want of an output.
+    /// Whether the spec requires outputs, so that the run may go on after a `complete` that lacks one.
     #[serde(default)]
     pub requires_outputs: bool,
 }
 
 impl Assignment {
-    /// For the journal's current attempt. The run's input is stored for it to read.
+    /// Builds the assignment for the journal's current attempt, and stores the run's input for it to read.
     pub async fn prepare(run: &AgentRun, journal: &Journal, head: &Head) -> journal::Result<Self> {
         let input = journal.write_input(head, run).await?;
         Ok(Self {
@@ -118,14 +119,14 @@ pub struct SidecarConfig {
     pub encrypted: bool,
 }
 
-/// What the runtime says with each renewal.
+/// What the runtime reports to the operator with each renewal of its Lease.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Report {
     pub attempt: Attempt,
-    /// The highest slot that it knows of.
+    /// The highest slot that the runtime knows of.
     pub slot: SlotNumber,
-    /// Absent until the journal is open.
+    /// The journal's progress. Absent until the journal is open.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub progress: Option<Progress>,
     /// Why calls are waiting for the store.
@@ -138,7 +139,7 @@ pub struct Report {
     /// The agent has made no call for spec.progressTimeout.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub hung: bool,
-    /// The agent has had its last word or been stopped, and has not exited.
+    /// The agent has given its verdict or been told to stop, and has not exited.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub lingering: bool,
     /// The kubelet has begun to stop the agent.

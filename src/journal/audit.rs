@@ -14,9 +14,10 @@ use super::{
 use crate::util::ambient::Id;
 
 const PARALLEL_REQUESTS: usize = 16;
-/// Each takes megabytes.
+/// Fewer blobs than slots are read at once, because each blob takes megabytes of memory.
 const PARALLEL_BLOBS: usize = 4;
 
+/// The result of verifying a journal: how many objects were checked, and the damage found.
 #[derive(Debug, Default, Serialize)]
 pub struct Audit {
     pub slots: u64,
@@ -37,13 +38,15 @@ fn finding<T>(result: Result<T>) -> Result<std::result::Result<T, String>> {
 }
 
 impl Journal {
+    /// Reads a value's bytes from outside the runtime, with no [`Writer`](super::Writer).
     pub async fn read(&self, history: &History, value: ValueId) -> Result<Bytes> {
         let sources = |part| history.values.sources(value, part);
         let read = self.gather((history.head.id, &history.spool), history.len_of(value), sources).await;
         self.unless_pruned(history, read).await
     }
 
-    /// A resume trusts packs for the slots in them, and reads a blob only when it needs it. This reads all.
+    /// Reads and checks every object. A resume, by contrast, trusts packs for the slots in them, and reads a
+    /// blob only when it needs it.
     pub async fn verify(&self, known: Known, scratch: &Path) -> Result<Audit> {
         let mut history = match finding(self.load(known, scratch).await)? {
             Ok(history) => history,
@@ -80,7 +83,7 @@ impl Journal {
             self.store.list(&self.keys.packs(id)).await?.iter().filter_map(|name| layout::slots_in_pack(name))
         {
             let key = self.keys.pack(id, &slots);
-            // A longer one may have replaced it since.
+            // A longer pack may have replaced this one since the listing.
             if let Some(object) = self.store.get(&key).await? {
                 audit.packs += 1;
                 audit.warnings.extend(
@@ -91,14 +94,15 @@ impl Journal {
         Ok(audit)
     }
 
-    /// Writes the slots up to `last` and the blobs to `target`, under its own keys or none.
+    /// Copies the blobs and the slots up to `last` to `target`, encrypted with the
+    /// target's keys if it has any.
     pub async fn copy_to(&self, history: &History, last: SlotNumber, target: &Journal) -> Result<()> {
         let id = history.head.id;
         let names = self.store.list(&self.keys.blobs(id)).await?;
         let blobs =
             stream::iter(names.iter().filter_map(|name| name.parse::<Id>().ok())).map(|blob| async move {
                 match self.unless_pruned(history, self.read_blob(id, blob).await).await {
-                    // It was given up before `history` was loaded, and has been deleted since the listing.
+                    // The blob was pruned before `history` was loaded, and deleted after the listing.
                     Err(Error::Damaged(_)) if self.store.get(&self.keys.blob(id, blob)).await?.is_none() => {
                         Ok(())
                     }

@@ -1,4 +1,4 @@
-//! Bytes that are too many for a slot. A blob is written before the slot that refers to it.
+//! Blobs, which hold data that is too large for a slot. A blob is written before the slot that refers to it.
 
 use bytes::Bytes;
 
@@ -9,7 +9,7 @@ use super::{
 use crate::util::{ambient::Id, blocking::off_thread};
 
 impl Journal {
-    /// An id must never be used for other content.
+    /// Writes a blob. `id` must never be used for other content.
     pub async fn write_blob(&self, journal: Id, id: Id, content: Bytes) -> Result<()> {
         let header = Header::new(Kind::Blob, journal, 0, id);
         let keyring = self.keyring.clone();

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::{Damage, Ledger, Progress, Record, UnknownRecord, format::FIRST_VERSION};
 
-/// What one commit says. `R` is a record, or a frame around one.
+/// The JSON part of one commit. `R` is a record, or a frame around one.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Body<R = Record> {
     #[serde(with = "jiff::fmt::serde::timestamp::millisecond::required")]
@@ -21,12 +21,12 @@ pub struct Body<R = Record> {
 }
 
 impl Body {
-    /// The oldest format that can hold all of it.
+    /// The oldest format that can hold all of the body's records.
     pub fn version(&self) -> u16 {
         self.records.iter().map(Record::version).max().unwrap_or(FIRST_VERSION)
     }
 
-    /// Its JSON, in the format of [`Body::version`].
+    /// Serializes the body as JSON, in the format of [`Body::version`].
     pub fn encode(&self) -> serde_json::Result<Vec<u8>> {
         if self.version() == FIRST_VERSION {
             return serde_json::to_vec(self);
@@ -46,7 +46,7 @@ impl Body {
             return serde_json::from_slice(json)
                 .map_err(|error| Damage::corrupt(key, format_args!("has unreadable records: {error}")));
         }
-        // The checksum holds, so what cannot be read here was written by a later release.
+        // The checksum is valid, so JSON that cannot be read here was written by a later release.
         let Body { at, records, progress, ledger } = serde_json::from_slice::<Body<UnknownRecord>>(json)
             .map_err(|error| Damage::incompatible(key, format_args!("needs a later release: {error}")))?;
         let records = records.into_iter().map(|frame| unframe(key, frame)).collect::<Result<_, _>>()?;
@@ -54,6 +54,7 @@ impl Body {
     }
 }
 
+/// Wraps a record in its format 2 frame.
 fn frame(record: &Record) -> serde_json::Result<UnknownRecord> {
     if let Record::Unknown(unknown) = record {
         return Ok((**unknown).clone());
@@ -66,6 +67,7 @@ fn frame(record: &Record) -> serde_json::Result<UnknownRecord> {
     Ok(UnknownRecord { kind, inline: record.inline_len(), skippable: record.is_skippable(), body })
 }
 
+/// Reads the record in a format 2 frame. An unreadable record is an error unless the frame is skippable.
 fn unframe(key: &str, frame: UnknownRecord) -> Result<Record, Damage> {
     let kind = crate::util::text::head(&frame.kind, 100);
     match Record::deserialize(json!({&frame.kind: frame.body})) {

@@ -1,5 +1,5 @@
-//! Bounds the values that a writer has in memory: those being read or sent, and those that it keeps
-//! to compare the next version with. A kept value gives way to any reader.
+//! Bounds the memory that a writer's values take: those being read or sent, and those cached to compare the
+//! next version with. Cached values are evicted when a reader needs the room.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -9,30 +9,31 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::ValueId;
 
-/// The largest value that a call can write, and some small ones.
+/// The memory budget: room for the largest value that a call can write, and some small ones.
 const BUDGET: usize = 320 << 20;
-/// This is no more than a connection's own buffers, and never waits.
+/// A value below this size needs no reservation, as it is no larger than a connection's own buffers.
 pub(super) const SMALL_VALUE: usize = 64 << 10;
 
-/// A share of the budget, which is returned once this and all that it covers are dropped.
+/// A share of the memory budget. It is released once it and all bytes attached to it are dropped.
 #[derive(Clone)]
 pub struct Reservation(Option<Arc<OwnedSemaphorePermit>>);
 
-struct Covered {
+struct ReservedBytes {
     bytes: Bytes,
     _permit: Arc<OwnedSemaphorePermit>,
 }
 
-impl AsRef<[u8]> for Covered {
+impl AsRef<[u8]> for ReservedBytes {
     fn as_ref(&self) -> &[u8] {
         &self.bytes
     }
 }
 
 impl Reservation {
-    pub(super) fn cover(&self, bytes: Bytes) -> Bytes {
+    /// Ties the reservation to `bytes`, so that it is held for as long as they are in use.
+    pub(super) fn attach(&self, bytes: Bytes) -> Bytes {
         match self.0.clone() {
-            Some(_permit) => Bytes::from_owner(Covered { bytes, _permit }),
+            Some(_permit) => Bytes::from_owner(ReservedBytes { bytes, _permit }),
             None => bytes,
         }
     }
@@ -58,7 +59,8 @@ impl Cache {
         Some(Reservation(Some(permit.into())))
     }
 
-    /// The caller must hold no other reservation, or two could wait for each other.
+    /// Waits for `len` bytes of the budget, and evicts the cached values if there is no room. The caller must
+    /// hold no other reservation, or two callers could deadlock.
     pub async fn reserve(&self, len: usize) -> Reservation {
         if let Some(reserved) = self.try_reserve(len) {
             return reserved;
@@ -72,7 +74,7 @@ impl Cache {
         self.kept.lock().get(&id).cloned()
     }
 
-    /// For bytes that a reservation covers.
+    /// Caches a value, unless a caller is waiting for the budget. `bytes` must have a reservation attached.
     pub fn keep(&self, id: ValueId, bytes: Bytes) {
         let mut kept = self.kept.lock();
         if Arc::strong_count(&self.waiting) == 1 {
@@ -95,7 +97,7 @@ mod tests {
     #[test]
     fn a_reader_evicts_what_is_kept_and_waits_for_what_is_in_use() {
         let (cache, id) = (Cache::new(), ValueId(SlotNumber(1), 0));
-        let large = || cache.reserve(200 << 20).map(|reserved| reserved.cover("value".into()));
+        let large = || cache.reserve(200 << 20).map(|reserved| reserved.attach("value".into()));
         cache.keep(id, large().now_or_never().unwrap());
         assert_eq!(cache.get(id).unwrap(), "value");
         let in_use = large().now_or_never().unwrap();

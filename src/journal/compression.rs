@@ -1,11 +1,12 @@
-//! Zstandard, with contexts that each thread keeps: making one takes longer than compressing a step.
+//! Zstandard compression. Each thread reuses its contexts, as making one takes longer
+//! than compressing a step.
 
 use std::{cell::RefCell, io};
 
 use zstd::bulk::{Compressor, Decompressor};
 
 const LEVEL: i32 = 3;
-/// A context keeps the memory of the largest content that it has compressed.
+/// Larger content gets a temporary context, since a context keeps the memory of its largest input.
 const SMALL: usize = 64 << 10;
 
 thread_local! {

@@ -27,16 +27,16 @@ impl From<Shared> for [usize; 3] {
     }
 }
 
-/// A shorter range costs more to describe than to store.
-const SHORTEST: usize = 64;
-/// The bytes by which a place is recognised.
+/// The shortest range worth sharing. A shorter one costs more to describe than to store.
+const MIN_RANGE_LEN: usize = 64;
+/// How many bytes are hashed to find a candidate match.
 const WINDOW: usize = 32;
-/// The old value is sampled at no more places than this, whatever its size.
+/// The old value is sampled at about this many offsets at most, whatever its size.
 const SAMPLES: usize = 1 << 14;
-/// Bounds the size of a record. What is left once so many are found is stored as it is.
-const MOST_RANGES: usize = 4096;
+/// The limit on ranges found by searching, which bounds a record's size. The rest is stored as new bytes.
+const MAX_RANGES: usize = 4096;
 
-/// Ranges in order, none overlapping another in the new value.
+/// Finds the ranges that `new` shares with `old`. They are in order, and do not overlap in `new`.
 pub fn shared_ranges(old: &[u8], new: &[u8]) -> Vec<Shared> {
     let prefix = common_prefix(old, new);
     let suffix = common_suffix(&old[prefix..], &new[prefix..]);
@@ -49,30 +49,30 @@ pub fn shared_ranges(old: &[u8], new: &[u8]) -> Vec<Shared> {
             ..range
         }))
         .chain([Shared { at: new_end, from: old_end, len: suffix }])
-        .filter(|range| range.len >= SHORTEST)
+        .filter(|range| range.len >= MIN_RANGE_LEN)
         .collect()
 }
 
-/// As in rsync: samples the old value at even steps, and looks for a sample at each place in the new.
+/// Finds matches as rsync does: samples `old` at even steps, and looks for a sample at each offset of `new`.
 fn search(old: &[u8], new: &[u8]) -> Vec<Shared> {
     let mut found = Vec::new();
-    if old.len() < SHORTEST || new.len() < SHORTEST {
+    if old.len() < MIN_RANGE_LEN || new.len() < MIN_RANGE_LEN {
         return found;
     }
-    let step = SHORTEST.max(old.len() / SAMPLES);
+    let step = MIN_RANGE_LEN.max(old.len() / SAMPLES);
     let mut samples = vec![0; (old.len() / step * 2).next_power_of_two()];
     let mask = samples.len() - 1;
-    // Backwards, so that of equal samples the first stays, from which a match runs furthest.
+    // Iterate backwards, so that the first of several equal samples wins: a match from it runs furthest.
     for from in (0..old.len() - WINDOW + 1).step_by(step).rev() {
         samples[fingerprint(&old[from..]) & mask] = from;
     }
     let (mut at, mut covered, mut misses) = (0, 0, 0);
-    while at + WINDOW <= new.len() && found.len() < MOST_RANGES {
+    while at + WINDOW <= new.len() && found.len() < MAX_RANGES {
         let from = samples[fingerprint(&new[at..]) & mask];
         if old[from..from + WINDOW] == new[at..at + WINDOW] {
             let before = common_suffix(&old[..from], &new[covered..at]);
             let len = before + common_prefix(&old[from..], &new[at..]);
-            if len >= SHORTEST {
+            if len >= MIN_RANGE_LEN {
                 found.push(Shared { at: at - before, from: from - before, len });
                 covered = at - before + len;
                 (at, misses) = (covered, 0);
@@ -80,7 +80,7 @@ fn search(old: &[u8], new: &[u8]) -> Vec<Shared> {
             }
         }
         misses += 1;
-        // Through a long stretch of new bytes, leap. A match is extended backwards once found.
+        // Skip ahead in a long stretch of new bytes. Little is lost, as a match is extended backwards.
         at += if misses % (4 * step) == 0 { 1 + (at - covered) / 16 } else { 1 };
     }
     found
@@ -94,7 +94,7 @@ fn fingerprint(bytes: &[u8]) -> usize {
     (mixed >> 40) as usize
 }
 
-/// Slices compare at the speed of memcmp, so these go by large strides first.
+/// Chunk sizes for finding a common prefix or suffix, largest first: slices compare at the speed of memcmp.
 const STRIDES: [usize; 3] = [4096, 64, 1];
 
 fn common_prefix(a: &[u8], b: &[u8]) -> usize {

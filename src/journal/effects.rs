@@ -7,43 +7,46 @@ use jiff::Timestamp;
 use super::{Decision, Intent, Record, RequestKind, ValueId};
 use crate::{api::DecisionAction, util::ambient::Id};
 
+/// The recorded state of one effect.
 #[derive(Clone, Debug)]
 pub struct Effect {
-    /// The latest.
+    /// The effect's latest intent.
     pub intent: Intent,
-    /// When its idempotency key was first handed out with no known outcome since.
+    /// When the effect's idempotency key was first handed out, with no known outcome since.
     pub first_tried: Timestamp,
     /// Whether the latest intent repeats one whose outcome was unknown.
     pub repeated: bool,
     pub outcome: Outcome,
-    /// What to replay for each input: those that it has happened with, and those for which a person
-    /// has said that the latest result stands.
+    /// The result to replay for each input digest: the inputs that the effect has happened with, and those
+    /// for which a person has said that the latest result stands.
     pub results: Vec<(Id, Outcome)>,
-    /// The one other input that a person has allowed it to happen again with.
+    /// The one other input with which a person has allowed the effect to happen again.
     pub allowed: Option<Id>,
-    /// How often it has happened. The next time gets another idempotency key.
+    /// How many times the effect has happened. Each time gets a new idempotency key.
     pub generation: u32,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Outcome {
-    /// `since` is the intent, or the failure or takeover after it. `running` until one of those.
+    /// The effect may or may not have happened. While `running`, `since` is the time of its intent. After a
+    /// failure or a takeover, `running` is false and `since` is the time of that event.
     Unknown {
         since: Timestamp,
         running: bool,
     },
     NotApplied,
     Applied(ValueId),
-    /// By a person's word, with the JSON text that they gave as its result.
+    /// A person has marked the effect as applied, and gave this JSON text as its result.
     Marked(Arc<str>),
 }
 
+/// The index of a journal's effects, answers and sleeps.
 #[derive(Default)]
 pub struct Effects {
     effects: HashMap<String, Effect>,
-    /// The effects that name each observation.
+    /// For each observation, the keys of the effects that use it.
     users: HashMap<String, Vec<String>>,
-    /// With the digest of the subject that was answered.
+    /// The decision for each wait, with the digest of the subject that was answered.
     answers: HashMap<(RequestKind, String), (Option<Id>, Arc<Decision>)>,
     sleeps: HashMap<String, Timestamp>,
     /// For a step, the latest effect that did not wait for it to end.
@@ -66,7 +69,7 @@ impl Effects {
         })
     }
 
-    /// A signal has no subject to match, since it may come before its wait.
+    /// The decision that answers a wait. A signal matches any subject, since it may come before its wait.
     pub fn answer(&self, kind: RequestKind, key: &str, subject: Id) -> Option<&Arc<Decision>> {
         let (about, decision) = self.answers.get(&(kind, key.to_owned()))?;
         about.is_none_or(|about| about == subject).then_some(decision)
@@ -99,7 +102,7 @@ impl Effects {
             _ => self.idle_stops,
         };
         match record {
-            Record::Intent(intent) => self.intend(intent, at),
+            Record::Intent(intent) => self.record_intent(intent, at),
             Record::Applied { key, .. } => self.settle(key, Outcome::Applied(value)),
             Record::NotApplied { key } => self.settle(key, Outcome::NotApplied),
             Record::StepFailed { key, run, .. } => {
@@ -120,7 +123,7 @@ impl Effects {
         }
     }
 
-    fn intend(&mut self, intent: &Intent, at: Timestamp) {
+    fn record_intent(&mut self, intent: &Intent, at: Timestamp) {
         for observation in &intent.uses {
             self.users.entry(observation.clone()).or_default().push(intent.key.clone());
         }
@@ -128,8 +131,9 @@ impl Effects {
             self.outrun_by.insert(key.clone(), intent.key.clone());
         }
         let earlier = self.effects.remove(&intent.key);
-        let doubted = earlier.as_ref().filter(|earlier| earlier.is_unknown());
-        let (first_tried, repeated) = (doubted.map_or(at, |earlier| earlier.first_tried), doubted.is_some());
+        let unresolved = earlier.as_ref().filter(|earlier| earlier.is_unknown());
+        let (first_tried, repeated) =
+            (unresolved.map_or(at, |earlier| earlier.first_tried), unresolved.is_some());
         let (results, generation) =
             earlier.map(|earlier| (earlier.results, earlier.generation)).unwrap_or_default();
         let outcome = Outcome::Unknown { since: at, running: true };
@@ -191,6 +195,7 @@ impl Effect {
         self.outcome = outcome;
     }
 
+    /// Notes that the effect is no longer running, while its outcome stays unknown.
     fn abandon(&mut self, at: Timestamp) {
         if let Outcome::Unknown { running: true, .. } = self.outcome {
             self.outcome = Outcome::Unknown { since: at, running: false };

@@ -8,7 +8,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// Says nothing about the journal; try again.
+    /// The store has failed. The journal itself may be intact, so the call can be retried.
     #[error(transparent)]
     Store(#[from] StoreError),
     #[error(transparent)]

@@ -16,7 +16,7 @@ use super::{
 };
 use crate::{api::DecisionAction, util::ambient::Id};
 
-/// The weightiest work that was recorded after a failure, and so may depend on it.
+/// The most significant kind of work that was recorded after a failure, and so may depend on it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Sequel {
     Nothing,
@@ -28,45 +28,48 @@ pub enum Sequel {
     Effect,
 }
 
+/// One failed try of a step.
 #[derive(Clone, Debug)]
 pub struct Failure {
     pub id: Id,
-    /// The id of its `begin`.
+    /// The id of the step's `begin` call.
     pub run: Id,
     pub key: String,
-    /// Absent for a plain step whose record has no [`FailedCall`].
+    /// The digest of the step's input. Absent for a plain step whose record has no [`FailedCall`].
     input: Option<Id>,
     pub caller: Caller,
     pub round: u32,
     pub position: u32,
     pub attempt: Attempt,
-    /// Its record, from which the error is read when it is needed.
+    /// The position of the `stepFailed` record, from which the error is read when it is needed.
     pub record: ValueId,
     pub message: String,
     pub has_error: bool,
     pub exit_code: Option<i32>,
     interrupted: bool,
     is_effect: bool,
-    /// Its step runs again in the next attempt, unless a retry that was under way still succeeds.
+    /// The failure made the enclosing step fail. Its own step runs again in the next attempt, unless a retry
+    /// that was under way still succeeds.
     failed_its_caller: bool,
-    /// What came between it and the end of the step's next try, if there was one.
+    /// The work between the failure and the end of the step's next try, if there was one.
     pub before_retry: Option<Sequel>,
-    /// What came between it and the next checkpoint, if there was one.
+    /// The work between the failure and the next checkpoint, if there was one.
     pub before_checkpoint: Option<Sequel>,
     /// A later try has succeeded.
     pub overcome: bool,
-    /// It ends attempts, and yet work depends on it, so a person must decide.
+    /// The failure ends attempts, and yet later work depends on it, so a person must decide.
     pub disputed: bool,
-    /// The agent has said that an effect of its own was an answer to it.
+    /// The agent has declared one of its effects to be a response to this failure.
     answered: bool,
-    /// The key of the first effect that its own thread, task or script went on to.
+    /// The key of the first effect that the failed step's thread, task or script went on to.
     pub fallback: Option<String>,
-    /// A person has decided that it stands.
+    /// A person has decided that the failure is to be replayed.
     pub upheld: bool,
 }
 
 impl Failure {
-    /// Whether its step succeeded in the end, with no more than `between` before the next try.
+    /// Whether the step succeeded in the end, with no work more significant than
+    /// `between` before its next try.
     pub fn was_retried(&self, between: Sequel) -> bool {
         self.overcome && self.before_retry <= Some(between)
     }
@@ -80,7 +83,8 @@ impl Failure {
 #[derive(Default)]
 struct Work {
     sleep: SlotNumber,
-    /// Where the step began. One that was under way when another failed owes nothing to that failure.
+    /// Where the latest step began. A step that was under way when another failed
+    /// does not depend on that failure.
     step: SlotNumber,
     state: SlotNumber,
     /// The intents since the first failure, without those that are known to have done nothing.
@@ -89,8 +93,9 @@ struct Work {
 }
 
 impl Work {
+    /// The most significant work that was recorded after `failure`.
     fn after(&self, failure: &Failure) -> Sequel {
-        // What shares a slot with the failure was sent before the agent knew of it.
+        // A record in the same slot as the failure was sent before the agent knew of the failure.
         let at = failure.record.0;
         let intents = || self.intents.range(ValueId(at.next(), 0)..);
         [
@@ -113,25 +118,27 @@ struct Current {
     verdict: Option<Verdict>,
 }
 
+/// The index of a journal's failed steps, which decides whether each is replayed or run again.
 #[derive(Default)]
 pub struct Failures {
-    /// Oldest first.
+    /// The failures of each step key, oldest first.
     by_key: HashMap<String, Vec<Failure>>,
     /// The keys with a failure that no checkpoint has followed yet.
     since_checkpoint: HashSet<String>,
     /// Each failure's key, by its id.
     keys: HashMap<Id, String>,
-    /// A script cannot say what an effect follows, so the next from the same place is the `fallback` of these keys.
+    /// The keys of failed commands that have no `fallback` yet, by caller. A script cannot say which failure
+    /// an effect follows, so the next effect from the same caller becomes their fallback.
     commands_without_fallback: HashMap<Caller, HashSet<String>>,
-    /// The tries within which a step has failed.
+    /// The ids of the tries within which a nested step has failed.
     scopes: HashSet<Id>,
     latest: Option<ValueId>,
     work: Work,
     current: Current,
-    /// The keys of effects that came after a failure which ended its attempt, each with that step's key.
-    /// A later attempt that does not come by one shows that it was a compensation.
+    /// The keys of effects that came after a failure which ended its attempt, each with the failed step's
+    /// key. If a later attempt does not call such an effect, the effect was a compensation.
     pub revisits: BTreeMap<String, String>,
-    /// From each failure of a command that is to run again, to the end of its attempt.
+    /// Ranges of records, each from the failure of a command that is to run again to the end of its attempt.
     after_retried_commands: Vec<Range<ValueId>>,
     last_attempt_failed: bool,
     /// A person has sent a Retry, and no attempt has made progress since.
@@ -145,13 +152,13 @@ impl Failures {
 
     /// The failures of one call, oldest first.
     pub fn of(&self, key: &str, input: Id, caller: Caller) -> impl Iterator<Item = &Failure> {
-        // A record that does not say where it was called from fits anywhere.
+        // A record that does not name its caller matches every caller.
         let fits = move |it: &&Failure| it.has_input(input) && (it.caller == caller || it.input.is_none());
         self.by_key.get(key).into_iter().flatten().filter(fits)
     }
 
-    /// The failures that led to other work, and that the agent should come by again in this task:
-    /// each was called from its top, or from a step that has not ended.
+    /// The failures that led to other work, and whose calls the agent should repeat in this task. Each was
+    /// called from the task's top level, or from a step that has not ended.
     pub fn open(&self, key: &str, input: Id, task: Option<Id>) -> impl Iterator<Item = &Failure> {
         (self.by_key.get(key).into_iter().flatten())
             .filter(move |it| !it.overcome && it.input == Some(input) && it.caller.task == task)
@@ -163,17 +170,19 @@ impl Failures {
         self.by_key.get(key)?.iter().find(|failure| failure.id == id)
     }
 
+    /// The most significant work that was recorded after `failure`.
     pub fn sequel(&self, failure: &Failure) -> Sequel {
         self.work.after(failure)
     }
 
-    /// A failure that the stopping of this attempt may have caused, and whose step the next would run again.
+    /// The first failure that stopping `attempt` may have caused, and whose step the
+    /// next attempt would rerun.
     pub fn cut_short(&self, attempt: Attempt) -> Option<&Failure> {
         let is_open = |it: &&Failure| it.attempt == attempt && it.interrupted && !it.overcome;
         self.all().filter(is_open).filter(|it| self.sequel(it) < Sequel::Effect).min_by_key(|it| it.record)
     }
 
-    /// Whether this was recorded after a command of its attempt had failed, which has been dropped to run again.
+    /// Whether `record` follows, in the same attempt, the failure of a command that is now to run again.
     pub fn is_after_retried_command(&self, record: ValueId) -> bool {
         self.after_retried_commands.iter().any(|range| range.contains(&record))
     }
@@ -195,7 +204,7 @@ impl Failures {
         self.by_key.values_mut().flatten()
     }
 
-    /// The steps of these run again when they are next called.
+    /// Drops the failures that match `which`, so that their steps run again when they are next called.
     fn forget(&mut self, which: impl Fn(&Failure, Sequel) -> bool) {
         self.by_key.retain(|_, failures| {
             failures.retain(|failure| !which(failure, self.work.after(failure)));
@@ -203,7 +212,7 @@ impl Failures {
         });
     }
 
-    /// `effects` has not taken the record in yet. `attempt` is the current one.
+    /// Indexes a record. `effects` must not have applied the record yet. `attempt` is the current attempt.
     pub(super) fn apply(&mut self, record: &Record, at: ValueId, attempt: Attempt, effects: &Effects) {
         match record {
             Record::StepFailed { key, run, message, call } => {
@@ -305,7 +314,7 @@ impl Failures {
     }
 
     fn add(&mut self, failure: Failure) {
-        // A failure inside this one that led to nothing else is what made it fail.
+        // A nested failure that no real work followed is taken to be the cause of this failure.
         if self.has_any_within(failure.id) {
             for inner in self.by_key.values_mut().flatten().filter(|it| it.caller.step == Some(failure.id)) {
                 inner.failed_its_caller |= self.work.after(inner) <= Sequel::Sleep;
@@ -327,6 +336,7 @@ impl Failures {
         earlier.push(failure);
     }
 
+    /// Records `intent` as the `fallback` of the failures that it follows.
     fn note_fallback(&mut self, intent: &Intent) {
         let commands = self.commands_without_fallback.get_mut(&intent.caller).into_iter();
         let commands = commands.flat_map(|keys| keys.extract_if(|key| *key != intent.key));
@@ -341,10 +351,11 @@ impl Failures {
         }
     }
 
+    /// Updates `revisits` from a `Fail` verdict.
     fn note_revisits(&mut self, verdict: &Verdict, effects: &Effects) {
         let Verdict::Fail { retry, revisits, .. } = verdict else { return };
         if retry.is_empty() {
-            // It is the runtime's own verdict, which has told a person of these.
+            // A verdict with no `retry` is the runtime's own, and has reported these effects to a person.
             return self.revisits.retain(|key, _| !revisits.contains(key));
         }
         let causes = retry.iter().filter_map(|id| self.get(self.keys.get(id)?, *id));
@@ -355,12 +366,13 @@ impl Failures {
         self.revisits.extend(revisits.iter().filter(has_happened).map(|key| (key.clone(), step.clone())));
     }
 
+    /// Marks a step's earlier failures as overcome, and drops those nested in the try `closes`.
     fn succeed(&mut self, key: &str, input: Id, closes: Option<Id>) {
         for failure in self.by_key.get_mut(key).into_iter().flatten().filter(|it| it.has_input(input)) {
             failure.before_retry = failure.before_retry.or(Some(self.work.after(failure)));
             failure.overcome = true;
         }
-        // The steps inside a recorded one are not called again.
+        // The steps nested in a recorded step are not called again.
         let mut closed = Vec::from_iter(closes);
         while let Some(id) = closed.pop() {
             if self.scopes.remove(&id) {
@@ -394,7 +406,7 @@ impl Failures {
                 self.forget(|it, _| same_call(it));
             }
         } else if request.kind == RequestKind::UnknownEffect {
-            // A failure that cannot be replayed would put the same effect to a person again.
+            // A failure that cannot be replayed would make a person decide on the same effect again.
             self.forget(|it, sequel| it.key == request.key && !it.has_error && sequel < Sequel::Effect);
             if applied {
                 self.succeed(&request.key, request.about, None);
@@ -404,7 +416,8 @@ impl Failures {
         }
     }
 
-    /// Plain steps after the point run again, whatever came of them. Effects stay as they went.
+    /// Drops the failures after `point`, so that their steps run again. An effect's
+    /// failure stays if another effect followed it.
     pub(super) fn rewind(&mut self, point: ValueId) {
         self.revisits.clear();
         self.forget(|it, sequel| it.record > point && !(it.is_effect && sequel == Sequel::Effect));
@@ -417,14 +430,15 @@ impl Failures {
         self.forget(|it, _| it.failed_its_caller && !it.overcome);
         self.retried &= !made_progress;
         let fails_again = std::mem::replace(&mut self.last_attempt_failed, failed) && !made_progress;
-        // A step around a replayed failure fails with it, and so is no cause of its own.
+        // A step that encloses a replayed failure fails with it, and so is not a new cause.
         let fresh: Vec<&Failure> = self.all().filter(|it| it.attempt == ending.attempt).collect();
         let has_own_cause = fresh.iter().any(|it| !self.has_any_within(it.id));
         let scopes: HashSet<Id> = fresh.iter().map(|it| it.id).collect();
         // A sleep before the agent gave up was a pause between tries.
         let harmless = if failed { Sequel::Sleep } else { Sequel::Nothing };
         self.forget(|it, sequel| {
-            // With no error to replay it would be skipped, and later attempts' work must not seem to follow it.
+            // A failure with no stored error would be skipped on replay, and later
+            // attempts' work must not seem to follow it.
             let harmless = if it.has_error { harmless } else { Sequel::Sleep };
             (sequel <= harmless && !it.upheld) || (it.interrupted && sequel < Sequel::Effect)
         });
@@ -452,19 +466,22 @@ impl Failures {
                     // The agent may have undone an earlier effect, which a retry would replay as done.
                     let may_have_undone = compensated.contains(&failure.id)
                         && self.work.first_effect.is_some_and(|first| first < failure.record);
-                    // An earlier attempt answered it with an effect, which this one has not come by.
+                    // An earlier attempt responded to the failure with an effect that
+                    // this one has not called.
                     let had_fallback = failure.answered
                         && !compensated.contains(&failure.id)
                         && self.work.after(failure) == Sequel::Effect;
                     failure.disputed = may_have_undone || had_fallback;
-                    // Its retry has been recorded meanwhile, and must not be replayed as the first try.
+                    // The step's retry has been recorded meanwhile, and must not be
+                    // replayed as the first try.
                     let was_retried = failure.overcome && made_progress;
                     causes.extend((!failure.disputed && !was_retried).then_some(failure.id));
                 }
                 self.forget(|it, _| causes.contains(&it.id));
                 return true;
             }
-            // A client that names no failure still quotes one, and those after it fell with it.
+            // A client that names no failure still quotes one in its message. The
+            // failures after the quoted one count as causes too.
             Some(Verdict::Fail { message, .. }) => {
                 let is_open =
                     |it: &&Failure| !it.has_error && !it.overcome && self.sequel(it) < Sequel::Effect;
@@ -473,7 +490,7 @@ impl Failures {
                     causes.extend(self.all().filter(is_open).filter(|it| it.record >= first).map(|it| it.id));
                 }
             }
-            // A script passes on the code of its failed step. Code 1 is too common to tell anything.
+            // A script exits with the code of its failed step. Code 1 is too common to identify a step.
             _ => {
                 let code = ending.cause.exit_code.filter(|code| *code != 1);
                 let is_cause = |it: &&Failure| {
@@ -486,10 +503,10 @@ impl Failures {
         !causes.is_empty()
     }
 
-    /// For an attempt that only replayed, and then failed like the one before it. A replayed failure
-    /// may be the cause, and then every further attempt would end in the same way.
+    /// Handles an attempt that only replayed, and then failed like the one before it. A replayed failure may
+    /// be the cause, and would end every further attempt too, so it is dropped or marked as disputed.
     fn break_deadlock(&mut self, is_suspect: impl Fn(&Failure) -> bool, has_verdict: bool, ending: &Ending) {
-        // An agent with a verdict would have named a single failure, but perhaps not a loop that gave up.
+        // A verdict would have named a single failure, but perhaps not a retry loop that gave up.
         let gave_up: HashSet<String> = self
             .all()
             .filter(|it| !it.overcome && it.before_retry.is_some())

@@ -7,7 +7,7 @@ use super::{Head, Journal, Known, Result, SlotNumber, Written, slot::Slot};
 const PARALLEL_READS: usize = 16;
 
 impl Journal {
-    /// The journal as it was at `known`, from which it can be followed.
+    /// The journal's head as of `known`, to pass to [`Journal::follow`].
     pub async fn head_as_of(&self, known: Known) -> Result<Head> {
         self.head_at(known.slot, Some(known)).await
     }
@@ -30,7 +30,7 @@ impl Journal {
                 let key = self.keys.slot(number);
                 let slot = match object {
                     Some(object) => Slot::decode(&key, number, &object, self.keyring.as_deref())?,
-                    // A later slot exists, so this one has been written since it was asked for, or is lost.
+                    // A later slot exists, so this slot was written after our read, or is lost.
                     None => self.read_slot(number).await?,
                 };
                 end = end.follow(&key, &slot)?;

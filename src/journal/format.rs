@@ -7,7 +7,7 @@ use bytes::{Buf, BufMut, Bytes};
 
 use super::{
     Damage, compression,
-    keyring::{KeyId, Keyring, Unsealable},
+    keyring::{KeyId, Keyring, UnsealError},
 };
 use crate::{store::MAX_OBJECT, util::ambient::Id};
 
@@ -19,7 +19,7 @@ pub const FIRST_VERSION: u16 = 1;
 const MAGIC: &[u8; 4] = b"AGRJ";
 pub const HEADER_LEN: usize = 72;
 const CHECKSUM_LEN: usize = 16;
-/// The place in the header of the byte that is 1 if the content is encrypted.
+/// The offset of the header byte that is 1 if the content is encrypted.
 const ENCRYPTED_AT: usize = 7;
 
 /// The most content in one object. It leaves room for content that does not compress.
@@ -30,7 +30,7 @@ pub enum Kind {
     Slot = 1,
     Blob = 2,
     Pack = 3,
-    /// What stands in a slot of a deleted journal.
+    /// An empty placeholder that keeps a slot of a deleted journal occupied.
     Stub = 4,
     Takeover = 5,
 }
@@ -133,7 +133,8 @@ pub fn encode(header: &Header, content: &[u8], keyring: Option<&Keyring>) -> std
     Ok(object.into())
 }
 
-/// The header and the still compressed content of an object whose checksum holds.
+/// Checks an object's checksum, and returns its header and its content, still
+/// compressed and perhaps encrypted.
 pub fn verify<'a>(key: &str, object: &'a [u8]) -> Result<(Header, &'a [u8]), Damage> {
     let Some((covered, sum)) = object.split_last_chunk().filter(|(covered, _)| covered.len() >= HEADER_LEN)
     else {
@@ -151,7 +152,7 @@ pub fn decode(key: &str, object: &[u8], keyring: Option<&Keyring>) -> Result<(He
     let compressed = match (object[ENCRYPTED_AT] == 1, keyring) {
         (false, None) => stored,
         (false, Some(_)) if header.kind == Kind::Stub => stored,
-        // Anyone who can write to the bucket could have made it.
+        // Anyone who can write to the bucket could have forged an unencrypted object.
         (false, Some(_)) => {
             return Err(Damage::incompatible(key, "is not encrypted, and the store has spec.encryption"));
         }
@@ -163,14 +164,14 @@ pub fn decode(key: &str, object: &[u8], keyring: Option<&Keyring>) -> Result<(He
         }
         (true, Some(keyring)) => {
             let (id, content) = keyring.unseal(&object[..HEADER_LEN], stored).map_err(|why| match why {
-                Unsealable::NoSuchKey(id) => Damage::incompatible(
+                UnsealError::NoSuchKey(id) => Damage::incompatible(
                     key,
                     format_args!(
                         "is encrypted with a key (id {}) that the store's Secret does not hold",
                         hex::encode(id)
                     ),
                 ),
-                Unsealable::Forged => {
+                UnsealError::Forged => {
                     Damage::corrupt(key, "fails authentication: it was changed by someone without the key")
                 }
             })?;

@@ -8,7 +8,7 @@ use crate::{
     util::ambient::Ambient,
 };
 
-/// The place of one run in a store.
+/// A handle to one run's journal in a store.
 #[derive(Clone)]
 pub struct Journal {
     pub(crate) store: Arc<dyn Store>,
@@ -28,7 +28,7 @@ impl Journal {
         Self { store, ambient, keys: layout::Keys::new(prefix, namespace, run_id), keyring: None }
     }
 
-    /// With keys, everything is written encrypted, and nothing else is read.
+    /// Sets the keyring. With one, all content is written encrypted, and unencrypted content is refused.
     pub fn encrypted(self, keyring: Option<Arc<Keyring>>) -> Self {
         Self { keyring, ..self }
     }
@@ -38,7 +38,8 @@ impl Journal {
         self.store.paused()
     }
 
-    /// For packing and pruning. No call waits for those, so their failures must not pause the attempt's clocks.
+    /// A handle for packing and pruning. No call waits for that work, so its failures
+    /// must not pause the attempt's clocks.
     pub(super) fn for_housekeeping(&self) -> Self {
         match self.store.underlying() {
             Some(store) => Self { store: Arc::new(RetryingStore::in_background(store)), ..self.clone() },

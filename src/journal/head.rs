@@ -17,7 +17,8 @@ use crate::{
     util::ambient::Id,
 };
 
-/// What is known about a journal from outside the store. One that contradicts it is damaged.
+/// A journal's id and a slot that it has reached, as known from outside the store. A
+/// journal that contradicts them is damaged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Known {
     pub id: Id,
@@ -44,9 +45,10 @@ pub struct Head {
     pub(super) key: Option<super::keyring::KeyId>,
 }
 
+/// The result of trying to append one slot.
 pub enum Commit {
     Won(Head),
-    /// Another writer has the slot. This is the journal after it, where the write must be checked again.
+    /// Another writer took the slot. The write must be checked again against this head, which includes it.
     Lost(Head),
 }
 
@@ -69,7 +71,7 @@ impl Head {
         Known { id: self.id, slot: self.slot }
     }
 
-    /// The slot that would add `entries`.
+    /// Builds the next slot, with `entries`, without writing it.
     pub(super) fn draft(&self, entries: Vec<Entry>, write: Id, now: Timestamp) -> std::io::Result<Slot> {
         let at = Timestamp::from_millisecond(now.as_millisecond()).unwrap_or(now);
         let (records, inline): (Vec<_>, Vec<_>) =
@@ -124,7 +126,7 @@ impl Head {
 }
 
 impl Journal {
-    /// The last slot's view of the journal, or `None` if there has never been one here.
+    /// Finds the journal's head, as of its last slot. Returns `None` if there has never been a journal here.
     pub async fn head(&self, known: Option<Known>) -> Result<Option<Head>> {
         let root = &self.keys.root;
         let Some(last) = self.last_slot().await? else {
@@ -139,6 +141,7 @@ impl Journal {
         self.head_at(last, known).await.map(Some)
     }
 
+    /// Reads the head as of the slot `last`, and checks it against `known`.
     pub(super) async fn head_at(&self, last: SlotNumber, known: Option<Known>) -> Result<Head> {
         let (root, slot) = (&self.keys.root, self.read_slot(last).await?);
         if let Some(known) = known {
@@ -193,14 +196,14 @@ impl Journal {
         if self.store.create(&key, object).await? == Creation::Created {
             return Ok(draft);
         }
-        // It may be our own, from a try whose reply was lost. The write id tells.
+        // The slot may be our own, from a try whose reply was lost. The caller compares write ids.
         let vanished = || StoreError::new(ErrorKind::Unavailable, format!("{key} exists but cannot be read"));
         let object = self.store.get(&key).await?.ok_or_else(vanished)?;
         Ok(Slot::decode(&key, draft.number(), &object, self.keyring.as_deref())?)
     }
 
-    /// Tries once to put `record` in the slot after `head`. After an error it may be there, now or later.
-    /// A record that is newer than [`Ledger::writable_version`] is refused.
+    /// Tries once to put `record` in the slot after `head`. After an error the record may have been written,
+    /// or may still be. A record that is newer than [`Ledger::writable_version`] is refused.
     pub async fn append(&self, head: &Head, record: Record) -> Result<Commit> {
         let write = self.ambient.random_id();
         let mut draft = head.draft(vec![record.into()], write, self.ambient.now())?;
@@ -210,10 +213,10 @@ impl Journal {
                 format_args!("would need format {needed}, and the running attempt reads only {readable}");
             return Err(Damage::incompatible(&self.keys.slot(draft.number()), why).into());
         }
-        // A runtime that is running may not have a key that is newer than itself.
+        // Keep the encryption key of a running runtime, which may not have a key that was added later.
         draft.header.key = head.key.filter(|_| head.ledger.bound.is_some());
         let slot = self.write_slot(draft).await?;
-        // Two may race to begin a journal, each under an id of its own.
+        // Two writers may race to begin a journal, each under its own journal id.
         let next = match head.ledger_slot {
             SlotNumber(0) => head.moved_to(&slot),
             _ => head.follow(&self.keys.slot(slot.number()), &slot)?,
@@ -236,8 +239,8 @@ impl Journal {
         }
     }
 
-    /// Asks the writer of `attempt` to leave the next slot free for a claim. A writer that commits
-    /// flat out would win every race, as it never has to read.
+    /// Asks the writer of `attempt` to leave the next slot free for a claim. Otherwise a writer that commits
+    /// continuously would win every race, as it never has to read.
     pub async fn mark_takeover(&self, journal: Id, attempt: Attempt) -> Result<()> {
         let header = Header::new(Kind::Takeover, journal, attempt.0.into(), self.ambient.random_id());
         self.store.create(&self.keys.takeover(journal, attempt), format::encode(&header, &[], None)?).await?;

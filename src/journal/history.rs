@@ -17,10 +17,10 @@ use super::{
 };
 use crate::util::ambient::Id;
 
-/// Slots for each write to the spool.
+/// How many slots go into one write to the spool.
 const SPOOLED_AT_ONCE: usize = 32;
 
-/// A step that is no effect.
+/// The recorded result of a step that is not an effect.
 #[derive(Clone, Debug)]
 pub struct RecordedStep {
     pub input: Id,
@@ -28,7 +28,7 @@ pub struct RecordedStep {
     pub run: Id,
     pub result: ValueId,
     pub at: Timestamp,
-    /// Set for an observation.
+    /// How long the result stays valid. Set only for an observation.
     pub max_age_ms: Option<u64>,
 }
 
@@ -36,7 +36,8 @@ pub struct RecordedStep {
 pub struct RecordedCheckpoint {
     pub number: u64,
     pub step: String,
-    /// A checkpoint is the last record of its commit, so this is also the point that a rewind goes to.
+    /// The checkpoint's state. A checkpoint is the last record of its commit, so a
+    /// rewind goes to this position.
     pub state: ValueId,
 }
 
@@ -47,16 +48,17 @@ pub struct RecordedFiles {
     released: Vec<Id>,
 }
 
-/// The last call at which the workspace is known to have been as it is saved.
+/// The last call at which the workspace is known to have matched its latest save.
 #[derive(Clone, PartialEq)]
 pub enum SavedWith {
     Step(String),
     Wait(String),
 }
 
+/// The in-memory index of a whole journal. The bytes of its values stay in the spool and in blobs.
 pub struct History {
     pub head: Head,
-    /// Those that a rewind can go to, oldest first.
+    /// The checkpoints that a rewind can go to, oldest first.
     pub checkpoints: Vec<RecordedCheckpoint>,
     pub steps: Versioned<RecordedStep>,
     pub effects: Effects,
@@ -64,14 +66,14 @@ pub struct History {
     pub unsaved_failures: UnsavedFailures,
     /// The clients' notes, by the result that each came with.
     pub notes: HashMap<ValueId, String>,
-    /// Observations that an effect was refused for, and that have not run again since.
+    /// The observations whose age made the runtime refuse an effect, and that have not run again since.
     pub stale: HashSet<String>,
     /// What `/v1/values` holds.
     pub keyed: Versioned<ValueId>,
     pub files: Vec<RecordedFiles>,
     pub saved_with: Option<SavedWith>,
     pub bundles: HashMap<Id, ValueId>,
-    /// The changes that the current attempt has ended with, which count if the run succeeds.
+    /// The workspace changes that the current attempt ended with. They count only if the run succeeds.
     final_files: Option<ValueId>,
     /// Where the latest baseline of the workspace ends.
     baseline: Option<ValueId>,
@@ -118,7 +120,8 @@ impl History {
         self.first
     }
 
-    /// Whether an agent has saved any work. Until one has, a new attempt may bring other first files.
+    /// Whether an agent has saved any work. Until one has, a new attempt may start
+    /// from different initial files.
     pub fn has_files_to_restore(&self) -> bool {
         self.files.iter().any(|files| Some(files.changes) > self.baseline)
             || (self.baseline.is_some() && self.head.progress.steps > 0)
@@ -145,7 +148,7 @@ impl History {
             frames.clear();
             slots.iter().for_each(|slot| slot.put_frame(&mut frames));
             self.spool.write(self.spooled_len(), &frames)?;
-            slots.iter().try_for_each(|slot| self.take_in(key, slot))?;
+            slots.iter().try_for_each(|slot| self.index_slot(key, slot))?;
         }
         Ok(())
     }
@@ -154,8 +157,8 @@ impl History {
         self.offsets.last().copied().unwrap_or_default()
     }
 
-    /// For a slot that is next in the spool.
-    fn take_in(&mut self, key: &str, slot: &Slot) -> Result<()> {
+    /// Indexes the records of `slot`, which must be the next unindexed slot in the spool.
+    fn index_slot(&mut self, key: &str, slot: &Slot) -> Result<()> {
         let head = self.head.follow(key, slot)?;
         let start = self.spooled_len();
         let end = start + (FRAME_PREFIX_LEN + slot.content.len()) as u64;
@@ -257,7 +260,7 @@ impl History {
             }
             _ => {}
         }
-        // An agent that writes again had not ended.
+        // A write in a later slot shows that the agent had not ended, so its final files are not final.
         self.final_files.take_if(|files| files.0 != value.0);
         self.last_agent_write = Some(at);
     }
@@ -272,8 +275,8 @@ impl History {
         self.files.retain(|files| files.changes <= point || Some(files.changes) < self.baseline);
     }
 
-    /// Blobs that nothing needs from the oldest kept checkpoint on. Nothing can come to need them
-    /// again, so it does not matter how late, or by whom, they are deleted. Each is given once.
+    /// Returns, once each, the blobs that nothing needs from the oldest kept checkpoint on. Nothing can come
+    /// to need them again, so it does not matter how late, or by whom, they are deleted.
     pub(crate) fn take_dead_blobs(&mut self) -> Vec<Id> {
         let pruning = self.head.progress.kept_from > 0 && self.values.has_blobs();
         let Some(point) = self.checkpoints.first().map(|oldest| oldest.state).filter(|_| pruning) else {

@@ -8,16 +8,17 @@ use serde_json::Value;
 use super::{Damage, Head, Journal, Result};
 use crate::{api::AgentRun, util::ambient::Id};
 
-/// How many generations of each owner are looked for. An edit, a suspension included, makes a new one.
-const MOST_GENERATIONS: i64 = 16_384;
+/// How many generations of each owner are searched for an input. Every spec edit,
+/// even a suspension, adds one.
+const MAX_GENERATIONS: i64 = 16_384;
 
-/// A digest of the input would let a guess be confirmed despite encryption.
+/// Names an input's blob. A digest of the input is not used: it would confirm a guess despite encryption.
 fn blob_id(owner: &str, generation: i64) -> Id {
     Id::digest(&[owner.as_bytes(), &generation.to_be_bytes()])
 }
 
 impl Head {
-    /// False while the journal has known only the first generation of one object.
+    /// Whether an attempt may have had another input: the spec has been edited, or the journal adopted.
     pub fn may_have_had_other_inputs(&self, run: &AgentRun) -> bool {
         run.metadata.generation > Some(1) || !self.ledger.former_owners.is_empty()
     }
@@ -28,7 +29,7 @@ impl Journal {
     pub async fn write_input(&self, head: &Head, run: &AgentRun) -> Result<Option<Id>> {
         let text = match &run.spec.input {
             Some(input) => input.text(),
-            // Or an earlier input would pass for the latest.
+            // Store an explicit null, or an earlier input would be taken for the latest.
             None if head.may_have_had_other_inputs(run) => "null",
             None => return Ok(None),
         };
@@ -43,7 +44,7 @@ impl Journal {
         let names = self.store.list(&self.keys.blobs(head.id)).await?;
         let mut blobs: HashSet<Id> = names.iter().filter_map(|name| name.parse().ok()).collect();
         let mut inputs = Vec::new();
-        for generation in 0..=MOST_GENERATIONS {
+        for generation in 0..=MAX_GENERATIONS {
             if blobs.is_empty() {
                 break;
             }
@@ -57,7 +58,7 @@ impl Journal {
                 || ledger.bound.is_some()
                 || ledger.past.iter().any(|past| past.bound.is_some());
             if has_run {
-                // Whatever has deleted the journal's beginning has deleted its input too.
+                // Fail if the first slot is gone: whatever deleted it will have deleted the input too.
                 self.read_slot(ledger.first).await?;
             }
             return Ok(has_run.then_some(Value::Null));

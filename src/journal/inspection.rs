@@ -12,12 +12,12 @@ pub struct Written {
     pub records: Vec<Record>,
 }
 
-/// The whole of what an agent asked, as JSON text.
+/// The full subject and details of an agent's request, as JSON text.
 #[derive(Clone, Debug, Default)]
 pub struct Question {
     pub subject: Option<String>,
     pub details: Option<String>,
-    /// Whether it must stay out of sight until someone asks for it.
+    /// Whether the text must stay hidden until a person asks to see it.
     pub sensitive: bool,
 }
 
@@ -28,7 +28,7 @@ impl From<Slot> for Written {
 }
 
 impl Journal {
-    /// What the object of one slot says, and the id of the journal that it belongs to.
+    /// Decodes the object of one slot into the id of its journal and its records.
     pub fn recount(&self, number: SlotNumber, object: &[u8]) -> Result<(Id, Written)> {
         let slot = Slot::decode(&self.keys.slot(number), number, object, self.keyring.as_deref())?;
         Ok((slot.header.journal, slot.into()))
@@ -48,7 +48,7 @@ impl History {
         (self.first().0..=self.head.slot.0).map(|number| self.slot(SlotNumber(number)).map(Written::from))
     }
 
-    /// The error of the `stepFailed` record at this place, as JSON text.
+    /// The error of the `stepFailed` record at this position, as JSON text.
     pub fn error_at(&self, ValueId(slot, position): ValueId) -> Result<Option<String>> {
         Ok(match self.slot(slot)?.body.records.into_iter().nth(position as usize) {
             Some(Record::StepFailed { call: Some(call), .. }) => call.error,
@@ -63,7 +63,8 @@ impl History {
                 if let Record::Asked { request, subject, details } = record
                     && request.id == id
                 {
-                    // A sensitive request has no excerpt. Neither has one with no subject, so ask the run.
+                    // A sensitive request has no excerpt, but neither has one with no
+                    // subject. The run's flag tells the two apart.
                     let sensitive = request.subject.is_none() && self.head.progress.sensitive;
                     return Ok(Some(Question { subject, details, sensitive }));
                 }
@@ -74,7 +75,7 @@ impl History {
 }
 
 impl Question {
-    /// The parts that it has, each with its name, as text that is safe to print.
+    /// The subject and the details, where present, each with its name and as text that is safe to print.
     pub fn parts(&self) -> impl Iterator<Item = (&'static str, String)> {
         [("subject", &self.subject), ("details", &self.details)].into_iter().filter_map(|(name, json)| {
             let json = json.as_deref()?;

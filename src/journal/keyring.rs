@@ -14,7 +14,7 @@ use crate::util::text;
 const ACTIVE: &str = "active";
 const NONCE_LEN: usize = 24;
 
-/// Derived from the key, so that renaming an entry of the Secret loses nothing.
+/// Identifies a key. It is derived from the key, so that renaming an entry of the Secret loses nothing.
 pub type KeyId = [u8; 8];
 
 #[derive(Clone, PartialEq)]
@@ -23,13 +23,13 @@ pub struct Keyring {
     active: KeyId,
 }
 
-pub(crate) enum Unsealable {
+pub(crate) enum UnsealError {
     NoSuchKey(KeyId),
     Forged,
 }
 
 impl Keyring {
-    /// From a Secret's entries. The error says what is wrong with them, and quotes no key.
+    /// Builds a keyring from a Secret's entries. The error says what is wrong with them, and quotes no key.
     pub fn from_entries(mut entries: BTreeMap<String, Vec<u8>>) -> Result<Self, String> {
         let named = entries.remove(ACTIVE).map(|name| text::secret(&name).unwrap_or_default());
         let name = match (named, entries.first_key_value()) {
@@ -59,7 +59,8 @@ impl Keyring {
         })
     }
 
-    /// The key's id, a random nonce, and the ciphertext. `wanted` is used if it is here.
+    /// Encrypts `content` into the key's id, a random nonce and the ciphertext. Uses the key `wanted` if the
+    /// keyring has it, and otherwise the active key.
     pub(crate) fn seal(&self, wanted: Option<KeyId>, header: &[u8], content: &[u8]) -> Option<Vec<u8>> {
         let id = wanted.filter(|id| self.keys.contains_key(id)).unwrap_or(self.active);
         let nonce: [u8; NONCE_LEN] = rand::random();
@@ -68,16 +69,17 @@ impl Keyring {
         Some([&id[..], &nonce, &sealed].concat())
     }
 
-    pub(crate) fn unseal(&self, header: &[u8], sealed: &[u8]) -> Result<(KeyId, Vec<u8>), Unsealable> {
-        let (id, rest) = sealed.split_first_chunk().ok_or(Unsealable::Forged)?;
-        let (nonce, ciphertext) = rest.split_first_chunk::<NONCE_LEN>().ok_or(Unsealable::Forged)?;
-        let cipher = XChaCha20Poly1305::new(self.keys.get(id).ok_or(Unsealable::NoSuchKey(*id))?.into());
+    pub(crate) fn unseal(&self, header: &[u8], sealed: &[u8]) -> Result<(KeyId, Vec<u8>), UnsealError> {
+        let (id, rest) = sealed.split_first_chunk().ok_or(UnsealError::Forged)?;
+        let (nonce, ciphertext) = rest.split_first_chunk::<NONCE_LEN>().ok_or(UnsealError::Forged)?;
+        let cipher = XChaCha20Poly1305::new(self.keys.get(id).ok_or(UnsealError::NoSuchKey(*id))?.into());
         let content = cipher.decrypt(nonce.into(), Payload { msg: ciphertext, aad: header });
-        Ok((*id, content.map_err(|_| Unsealable::Forged)?))
+        Ok((*id, content.map_err(|_| UnsealError::Forged)?))
     }
 }
 
-/// Text only: 32 characters that someone has typed are no key.
+/// Decodes a key from hexadecimal or base64. Raw bytes are refused, so that 32 typed
+/// characters are not a key.
 fn read_key(entry: &[u8]) -> Option<[u8; 32]> {
     // `xxd -p` breaks its line after 30 bytes.
     let text = text::secret(entry)?.replace(['\r', '\n'], "");

@@ -8,6 +8,7 @@ use crate::util::ambient::Id;
 /// Slots are spread over folders so that two short listings find the last, in any order.
 const SLOTS_PER_FOLDER: u64 = 256;
 
+/// Builds the object keys of one run's journal.
 #[derive(Clone)]
 pub struct Keys {
     pub root: String,
@@ -17,7 +18,7 @@ fn namespace_folder(prefix: &str, namespace: &str) -> String {
     if prefix.is_empty() { format!("{namespace}/") } else { format!("{prefix}/{namespace}/") }
 }
 
-/// Where the store's probe writes. No run id has an underscore.
+/// The folder that the store's probe writes in. No run's folder can clash, as no run id has an underscore.
 pub fn probe_folder(prefix: &str, namespace: &str) -> String {
     format!("{}_probe/", namespace_folder(prefix, namespace))
 }
@@ -39,7 +40,8 @@ impl Keys {
         format!("{}{:012}", self.slot_folder(slot.0 / SLOTS_PER_FOLDER), slot.0)
     }
 
-    /// Everything but slots is under the journal's id, apart from any later journal's.
+    /// The folder for everything but slots. It has the journal's id, so that a later
+    /// journal shares none of it.
     pub fn own(&self, journal: Id) -> String {
         format!("{}{journal}/", self.root)
     }
@@ -65,7 +67,7 @@ impl Keys {
     }
 }
 
-/// The number in a slot's or a slot folder's name. Anything else there is not ours.
+/// Parses the number in the name of a slot or a slot folder. Returns `None` for any other name.
 pub fn number_in(name: &str) -> Option<u64> {
     let digits =
         name.strip_suffix('/').filter(|name| name.len() == 8).or((name.len() == 12).then_some(name))?;

@@ -1,5 +1,5 @@
-//! The summary of a journal that changes rarely. The slots that change it carry it, so that the
-//! operator never has to read more than two. It is part of the stored format.
+//! The summary of a journal that changes rarely. The slots that change it carry a copy, so that the operator
+//! never has to read more than two slots. It is part of the stored format.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -18,7 +18,7 @@ const STATE_VERSIONS: usize = 64;
 /// How many keys of signals the ledger remembers.
 pub const RECENT_SIGNALS: usize = 1024;
 
-/// Who may write, and what the attempts so far have cost. A slot carries it if it changes it.
+/// Who may write, and what the attempts so far have cost. Each slot that changes the ledger carries a copy.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Ledger {
@@ -26,7 +26,7 @@ pub struct Ledger {
     #[serde(flatten)]
     pub later: serde_json::Map<String, serde_json::Value>,
 
-    /// The journal's first slot. Those before it are the remains of deleted journals.
+    /// The journal's first slot. Earlier slots are the remains of deleted journals.
     pub first: SlotNumber,
     /// The UID of the object that drives the run.
     pub owner: String,
@@ -34,12 +34,14 @@ pub struct Ledger {
     pub former_owners: Vec<String>,
     /// The only attempt that may write. It may not have started yet.
     pub attempt: Attempt,
+    /// The current attempt's pod, once its runtime has opened the journal.
     pub bound: Option<Binding>,
     pub verdict: Option<Verdict>,
     /// The latest attempts that have ended, oldest first.
     pub past: Vec<PastAttempt>,
+    /// The charges to the retry budgets since they were last refilled.
     pub spent: Counts,
-    /// The same, since the last attempt that recorded a step.
+    /// The charges since the last attempt that recorded a step.
     pub streak: Counts,
     /// The count of steps when the last charge was made.
     pub steps_at_charge: u64,
@@ -48,14 +50,15 @@ pub struct Ledger {
     /// Why the current attempt may begin no new step.
     pub stop: Option<Stop>,
     pub pending: Vec<Request>,
-    /// How many decisions have been applied, and the UIDs of the latest.
+    /// How many decisions have been applied.
     pub decisions: u64,
+    /// The UIDs of the latest decisions that were applied.
     pub decided: Vec<String>,
     /// A request has been answered since the latest attempt began.
     pub answered: bool,
-    /// A person has set aside what the last ending called for.
+    /// A Retry or a Rewind has overridden the backoff or escalation that the last ending called for.
     pub overruled: bool,
-    /// For each rewind that still counts: where it went, and the highest checkpoint until then.
+    /// For each rewind that still counts: its target checkpoint, and the highest checkpoint number before it.
     pub rewinds: Vec<(u64, u64)>,
     /// Each spec.stateVersion that has recorded anything, with the first checkpoint that it could write.
     pub state_versions: Vec<(u64, String)>,
@@ -71,6 +74,7 @@ pub struct Cancellation {
     pub at: Timestamp,
 }
 
+/// The pod that an attempt is bound to, and the state that the attempt began with.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Binding {
@@ -79,7 +83,7 @@ pub struct Binding {
     /// The checkpoint, and the count of steps, that the attempt began with.
     pub resumed_from: Option<u64>,
     pub steps: u64,
-    /// The newest format that the attempt's runtime reads. The first release does not say.
+    /// The newest format that the attempt's runtime reads. The first release does not record this field.
     #[serde(default = "first_version")]
     pub reads: u16,
 }
@@ -124,7 +128,7 @@ impl Ledger {
         self.past.last()
     }
 
-    /// The newest format that anyone else may write while the current attempt goes on.
+    /// The newest format that other writers may use while the current attempt's runtime may read the journal.
     pub fn writable_version(&self) -> u16 {
         self.bound.as_ref().map_or(VERSION, |bound| bound.reads)
     }
@@ -135,7 +139,7 @@ impl Ledger {
             || self.last().is_some_and(|last| matches!(last.ending.next, Next::Succeed { .. } | Next::Fail))
     }
 
-    /// The version of what a new attempt would resume from.
+    /// The `spec.stateVersion` of the state that a new attempt would resume from.
     pub fn state_version(&self) -> &str {
         self.state_versions.last().map_or("", |(_, version)| version)
     }
@@ -144,13 +148,14 @@ impl Ledger {
         self.signalled.contains(&Id::digest(&[key.as_bytes()]))
     }
 
-    /// The highest number that a checkpoint has had. None is used twice.
+    /// The highest number that a checkpoint has had. No number is used twice, even after a rewind.
     pub fn last_number(&self, progress: &Progress) -> u64 {
         let rewound = self.rewinds.last().map(|(_, highest)| *highest);
         progress.checkpoint.as_ref().map(|checkpoint| checkpoint.number).max(rewound).unwrap_or_default()
     }
 
-    /// The beginning, 0, needs nothing that could have been pruned.
+    /// Whether checkpoint `number` still exists. The beginning, 0, always does: it
+    /// needs nothing that is pruned.
     pub fn can_rewind_to(&self, number: u64, progress: &Progress) -> bool {
         let forgotten = self.rewinds.iter().any(|(to, highest)| *to < number && number <= *highest);
         number == 0 || ((progress.kept_from..=self.last_number(progress)).contains(&number) && !forgotten)
@@ -169,11 +174,11 @@ impl Ledger {
         }
     }
 
-    /// `progress` is as it was before the record.
+    /// Applies a record to the ledger. `progress` is the progress before the record.
     pub(super) fn apply(&mut self, record: &Record, progress: &Progress, at: Timestamp) {
         match record {
             Record::Claim { owner, ending } => {
-                self.hand_to(owner);
+                self.set_owner(owner);
                 // A claim for an attempt that has ended already charges nothing twice.
                 if let Some(ending) = ending.as_deref().filter(|ending| ending.attempt == self.attempt) {
                     self.end(ending.clone(), progress, at);
@@ -190,7 +195,7 @@ impl Ledger {
                     reads: VERSION,
                 });
                 self.answered = false;
-                self.wake(at);
+                self.drop_finished_sleeps(at);
             }
             Record::Applied { key, .. } | Record::NotApplied { key } => {
                 self.pending.retain(|request| !request.clashes_with(RequestKind::UnknownEffect, key));
@@ -211,14 +216,14 @@ impl Ledger {
     }
 
     /// Drops the sleeps that are over.
-    fn wake(&mut self, now: Timestamp) {
+    fn drop_finished_sleeps(&mut self, now: Timestamp) {
         self.pending.retain(|request| request.kind != RequestKind::Sleep || request.until > Some(now));
     }
 
     fn ask(&mut self, request: &Request, at: Timestamp) {
         // Once the attempt is stopping, a sleep that ends is the reason to start the next one.
         if self.stop.is_none() {
-            self.wake(at);
+            self.drop_finished_sleeps(at);
         }
         match self.pending.iter_mut().find(|earlier| earlier.clashes_with(request.kind, &request.key)) {
             Some(earlier) => *earlier = request.clone(),
@@ -265,7 +270,7 @@ impl Ledger {
         }
     }
 
-    fn hand_to(&mut self, owner: &str) {
+    fn set_owner(&mut self, owner: &str) {
         let former = std::mem::replace(&mut self.owner, owner.to_owned());
         if !former.is_empty() && former != owner {
             self.former_owners.retain(|other| other != owner);

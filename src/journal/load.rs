@@ -22,8 +22,9 @@ impl Journal {
         self.load_with_packs(known, false, scratch).await.map(|(history, _)| history)
     }
 
-    /// `was_last` says that a listing has just found `known` to be the last slot. Unless another has
-    /// come since, that saves listing the slots again, which is the slowest part of a resume.
+    /// Loads the journal, and lists its packs. `was_last` says that a listing has just found `known` to be
+    /// the last slot. Unless a slot has been added since, that saves a second listing, the slowest part of a
+    /// resume.
     pub(super) async fn load_with_packs(
         &self,
         known: Known,
@@ -31,13 +32,14 @@ impl Journal {
         scratch: &Path,
     ) -> Result<(History, Packs)> {
         let folder = self.keys.packs(known.id);
-        let unmoved = async { Ok(if was_last { self.unmoved_head(known).await } else { None }) };
+        let unmoved = async { Ok(if was_last { self.head_if_still_last(known).await } else { None }) };
         let (names, unmoved) = tokio::try_join!(self.store.list(&folder), unmoved)?;
         let mut packs: Packs = names.iter().filter_map(|name| layout::slots_in_pack(name)).collect();
         let packed = packs.iter().map(|pack| SlotNumber(*pack.end())).max().unwrap_or_default();
         let head = match unmoved.filter(|head| head.slot >= packed) {
             Some(head) => Some(head),
-            // After the packs: listed later, one could be newer than this without anything being wrong.
+            // Find the head after listing the packs. A later listing could show a
+            // pack beyond the head of a healthy journal.
             None => self.head(Some(known)).await?,
         };
         let head = head.filter(|head| !head.ledger.deleted);
@@ -50,19 +52,20 @@ impl Journal {
         if self.keyring.is_some() {
             history.spool.encrypt();
         }
-        self.read_on(&mut history, head.slot, &mut packs).await?;
+        self.load_up_to(&mut history, head.slot, &mut packs).await?;
         Ok((history, packs))
     }
 
-    /// Whatever is wrong is found again, and explained, by looking for the head.
-    async fn unmoved_head(&self, known: Known) -> Option<Head> {
+    /// The head at `known`, if no later slot exists. Errors are dropped, since the search for the head that
+    /// follows meets them again and reports them.
+    async fn head_if_still_last(&self, known: Known) -> Option<Head> {
         let next = self.keys.slot(known.slot.next());
         let (head, next) = tokio::join!(self.head_at(known.slot, Some(known)), self.store.get(&next));
         head.ok().filter(|_| matches!(next, Ok(None)))
     }
 
-    /// Adds the slots up to `last`. A pack that proves damaged is taken out of `packs`.
-    async fn read_on(&self, history: &mut History, last: SlotNumber, packs: &mut Packs) -> Result<()> {
+    /// Adds the slots up to `last` to `history`. A pack that proves damaged is removed from `packs`.
+    async fn load_up_to(&self, history: &mut History, last: SlotNumber, packs: &mut Packs) -> Result<()> {
         let id = history.head.id;
         let mut reads = stream::iter(cover(history.head.slot.next().0..=last.0, packs))
             .map(|slots| async move { (self.fetch(id, &slots).await, slots) })
@@ -84,6 +87,7 @@ impl Journal {
         Ok(())
     }
 
+    /// Gets the key and the object for `slots`: a slot if the range has one, and otherwise a pack.
     async fn fetch(
         &self,
         journal: Id,
@@ -123,6 +127,7 @@ fn cover(slots: RangeInclusive<u64>, packs: &Packs) -> impl Iterator<Item = Rang
         .take_while(move |part| *part.end() <= last)
 }
 
+/// Decodes the slots in an object, which is a single slot or a pack.
 pub(crate) fn unpack(
     key: &str,
     slots: &RangeInclusive<u64>,

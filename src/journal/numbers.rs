@@ -15,7 +15,7 @@ impl fmt::Display for Attempt {
     }
 }
 
-/// The place of a commit in the journal, from 1 and without gaps.
+/// The position of a commit in the journal, from 1 and without gaps.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct SlotNumber(pub u64);

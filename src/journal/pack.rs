@@ -1,6 +1,6 @@
-//! Copies runs of slots into single objects, so that a resume needs few requests.
+//! Copies ranges of slots into single objects, called packs, so that a resume needs few requests.
 //!
-//! Slots are never deleted for this: a free name would let a stalled writer commit.
+//! Packed slots are never deleted, because a free slot key would let a stalled writer commit.
 
 use std::{collections::HashSet, ops::RangeInclusive};
 
@@ -14,20 +14,22 @@ use super::{
 };
 use crate::util::blocking::off_thread;
 
-/// How many slots a pack holds, longest first. A long pack replaces the short ones within it, so one is
-/// written for every `SHORTEST` slots.
-const SPANS: [u64; 7] = [1024, 512, 256, 128, 64, 32, SHORTEST];
-const SHORTEST: u64 = 16;
-/// Slots that are larger than this together are worth their own requests.
-const LARGEST: u64 = 8 << 20;
-/// A pack is in memory whole, to be written or read, so short ones are not joined past this.
-const LARGEST_JOINED: u64 = 1 << 20;
+/// The numbers of slots that a pack can hold, longest first. A long pack replaces the short ones within it,
+/// so one pack is written for every `MIN_SPAN` slots.
+const SPANS: [u64; 7] = [1024, 512, 256, 128, 64, 32, MIN_SPAN];
+const MIN_SPAN: u64 = 16;
+/// The size limit of a shortest pack. Slots that are larger than this together are worth their own requests.
+const MAX_PACK_LEN: u64 = 8 << 20;
+/// The size limit of a longer pack. It is lower, because a pack is held in memory
+/// whole to be written or read.
+const MAX_MERGED_PACK_LEN: u64 = 1 << 20;
 
 pub type Packs = HashSet<RangeInclusive<u64>>;
 
+/// Writes the packs of one journal as the journal grows.
 pub struct Packer {
     packs: Packs,
-    /// Those that a longer one has replaced, and that have not been deleted yet.
+    /// The packs that a longer one has replaced, and that have not been deleted yet.
     replaced: Vec<RangeInclusive<u64>>,
     /// The last slot that has been considered.
     done: u64,
@@ -38,9 +40,9 @@ impl Packer {
         Self { packs, replaced: Vec::new(), done: 0 }
     }
 
-    /// The slot by which there is more to do.
+    /// The slot number at which the next pack is due.
     pub fn next_due(&self) -> u64 {
-        (self.done + 1).next_multiple_of(SHORTEST)
+        (self.done + 1).next_multiple_of(MIN_SPAN)
     }
 
     /// Writes the packs that are complete and not yet there.
@@ -50,7 +52,7 @@ impl Packer {
             (history.first().0, history.head.slot.0)
         };
         for span in SPANS {
-            let largest = if span == SHORTEST { LARGEST } else { LARGEST_JOINED };
+            let largest = if span == MIN_SPAN { MAX_PACK_LEN } else { MAX_MERGED_PACK_LEN };
             for index in self.done.max(first) / span..last / span {
                 let slots = first.max(index * span + 1)..=(index + 1) * span;
                 if slots.start() < slots.end() && !self.packs.iter().any(|pack| encloses(pack, &slots)) {
@@ -91,7 +93,8 @@ impl Packer {
         self.replaced.extend(self.packs.extract_if(|pack| encloses(&slots, pack)));
         self.replaced.sort_by_key(|pack| (*pack.start(), *pack.end()));
         self.packs.insert(slots);
-        // A deletion that fails is left for the next pack, so that packing goes on without the right to delete.
+        // A failed deletion is retried after the next pack, so that packing works
+        // without the right to delete.
         let store = journal.store.underlying().unwrap_or_else(|| journal.store.clone());
         while let Some(pack) = self.replaced.last() {
             if let Err(error) = store.delete(&journal.keys.pack(id, pack)).await {

@@ -57,7 +57,7 @@ impl Progress {
                     self.advance(step);
                 }
             }
-            // An observation can be repeated without end, so it is no progress.
+            // An observation can be repeated without end, so it does not count as progress.
             Record::Step { key, max_age_ms: Some(_), .. } => self.step = Some(key.clone()),
             Record::Step { key, .. } => self.advance(key),
             Record::Intent(intent) => drop(self.unresolved.insert(intent.key.clone(), intent.input)),
@@ -78,7 +78,7 @@ impl Progress {
 
             Record::Sensitive => self.sensitive = true,
             Record::Decided(decision) if decision.action == DecisionAction::Rewind => {
-                // The operator, which writes this, does not know the checkpoint's own name.
+                // The operator writes this record, and does not know the checkpoint's own name.
                 let number = decision.checkpoint.unwrap_or_default();
                 let step = format!("rewound to {number}");
                 self.checkpoint = (number > 0).then(|| CheckpointMark { number, step: step.clone(), at });

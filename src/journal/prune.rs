@@ -7,8 +7,8 @@ use super::{Error, History, Journal, Result};
 use crate::store::{ErrorKind, StoreError};
 
 impl Journal {
-    /// `readers` may have looked a value up while it was still needed, so they are waited for. Those
-    /// that come later cannot find it.
+    /// Deletes the dead blobs. It first waits for the current `readers`, which may have looked a value up
+    /// while it was still needed. Later readers cannot find such a value.
     pub(super) async fn prune(&self, history: &Mutex<History>, readers: &Mutex<TaskTracker>) -> Result<()> {
         let (id, dead) = {
             let mut history = history.lock();
@@ -25,8 +25,8 @@ impl Journal {
         Ok(())
     }
 
-    /// For a reader in another process, which the runtime cannot wait for: if the run has pruned
-    /// since `history` was loaded, a blob that is missing is no sign of damage.
+    /// Turns damage into a retryable error if the run has pruned since `history` was loaded, as a missing
+    /// blob is then expected. This is for readers in other processes, which the runtime cannot wait for.
     pub(super) async fn unless_pruned<T>(&self, history: &History, read: Result<T>) -> Result<T> {
         if let Err(Error::Damaged(_)) = read
             && let Ok(Some(head)) = self.head(Some(history.head.known())).await

@@ -12,10 +12,10 @@ use super::{
 const PARALLEL_DELETES: usize = 16;
 
 impl Journal {
-    /// May be repeated after any interruption. Does nothing unless `head` is a tombstone.
+    /// Deletes the journal's data, if `head` is a tombstone. It is safe to repeat after any interruption.
     ///
-    /// A stalled writer's next slot is one that another party wrote, and all of those carry the
-    /// ledger. They are emptied but kept, so that the writer stays fenced for ever.
+    /// A stalled writer's next slot is one that another party wrote, and all such slots carry the ledger.
+    /// They are replaced by stubs and not deleted, so that the writer stays fenced for ever.
     pub async fn purge(&self, head: &Head) -> Result<()> {
         if !head.ledger.deleted {
             return Ok(());
@@ -24,7 +24,7 @@ impl Journal {
         let mut next = self.header(head.slot).await?.map(|header| header.ledger);
         let mut after = head.slot.0;
         while let Some(number) = next.filter(|number| (head.ledger.first.0..after).contains(number)) {
-            // Past a damaged link, any slot may be a claim.
+            // If a header is unreadable, any earlier slot may be a claim, so go on with the one before it.
             let ledger = self.header(SlotNumber(number)).await?.map_or(number - 1, |header| header.ledger);
             let stub =
                 Header { ledger, ..Header::new(Kind::Stub, head.id, number, self.ambient.random_id()) };

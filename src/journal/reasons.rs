@@ -3,7 +3,7 @@
 use super::{EndReason, Escalation};
 use crate::api::Reason;
 
-/// A stored variant that is missing here, or from `Reason`, does not compile.
+/// Maps each variant to the `Reason` of the same name. One that is missing here or there does not compile.
 macro_rules! shown_as_reason {
     ($stored:ident: $($variant:ident),*) => {
         impl From<$stored> for Reason {

@@ -20,16 +20,16 @@ pub enum Record {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         ending: Option<Box<Ending>>,
     },
-    /// The current attempt has a pod, and can never have another.
+    /// Binds the current attempt to a pod. The attempt can never have another.
     Bind(Pod),
     Checkpoint {
         number: u64,
         step: String,
         state: Stored,
-        /// The call that wrote it, if that may be sent again.
+        /// The id of the call that wrote the checkpoint, if that call may be sent again.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         call: Option<Id>,
-        /// It says the same as the one before it, and so is no progress.
+        /// The checkpoint is the same as the one before it, and so does not count as progress.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         repeats: bool,
     },
@@ -37,19 +37,19 @@ pub enum Record {
         key: String,
         /// A digest of the step's input.
         input: Id,
-        /// Another, by which a client can tell that it would send the very same input.
+        /// A second digest, by which a client can tell that it would send exactly the same input.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         sent: Option<Id>,
-        /// The `begin` that this is the result of.
+        /// The id of the `begin` call that this is the result of.
         run: Id,
         result: Stored,
-        /// Makes it an observation.
+        /// How long the result stays valid. It makes the step an observation.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         max_age_ms: Option<u64>,
-        /// The last slot when it began, if another step has failed since.
+        /// The last slot when the step began, if another step has failed since.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         began: Option<SlotNumber>,
-        /// The id of this try, if a step has failed within it.
+        /// The id of this try, if a nested step has failed within it.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         closes: Option<Id>,
         /// JSON text that the client gets back with the result, about how to replay it.
@@ -62,9 +62,10 @@ pub enum Record {
         key: String,
         run: Id,
         result: Stored,
-        /// These two are as for a `Step`.
+        /// The id of this try, if a nested step has failed within it.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         closes: Option<Id>,
+        /// JSON text that the client gets back with the result, about how to replay it.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         note: Option<String>,
     },
@@ -89,7 +90,7 @@ pub enum Record {
     Bundle {
         id: Id,
         data: Stored,
-        /// `data` is instead the `changes` of a `Files` record that counts only if the run succeeds next.
+        /// If set, `data` holds the `changes` of a `Files` record that counts only if the run succeeds next.
         #[serde(default, skip_serializing_if = "std::ops::Not::not")]
         final_files: bool,
     },
@@ -101,7 +102,7 @@ pub enum Record {
     },
     /// The files saved so far are those that the first agent found, and stay through any rewind.
     Baseline,
-    /// The whole of the subject and of the details is JSON text.
+    /// A request, with its full subject and details as JSON text.
     Asked {
         request: Box<Request>,
         subject: Option<String>,
@@ -109,7 +110,7 @@ pub enum Record {
     },
     Decided(Box<Decision>),
     Stop(Stop),
-    /// Checkpoints below this number are given up.
+    /// Checkpoints below this number are pruned.
     KeepFrom(u64),
     StateVersion(String),
     Sensitive,
@@ -120,11 +121,12 @@ pub enum Record {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         call: Option<Box<FailedCall>>,
     },
-    /// The agent's last word in this attempt.
+    /// The agent's report that this attempt has completed or failed.
     Verdict(Verdict),
     /// The journal is deleted. Another may begin in the next slot.
     Tombstone,
-    /// A record in format 2 that this release cannot read. It keeps its place, since values are named by that.
+    /// A format 2 record that this release cannot read. It keeps its position, as
+    /// values are named by position.
     #[serde(skip)]
     Unknown(Box<UnknownRecord>),
 }
@@ -133,7 +135,7 @@ pub enum Record {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct UnknownRecord {
     pub kind: String,
-    /// Its share of the slot's inline bytes.
+    /// How many of the slot's inline bytes belong to the record.
     pub inline: usize,
     /// Whether a reader that cannot read the body may go on without it.
     pub skippable: bool,
@@ -142,7 +144,8 @@ pub struct UnknownRecord {
 }
 
 impl Record {
-    /// The oldest format that can hold it. A new kind, or a new value of an enum in one, needs format 2.
+    /// The oldest format that can hold the record. A new kind, or a new value of an
+    /// enum in one, needs format 2.
     pub fn version(&self) -> u16 {
         match self {
             Self::Unknown(_) => 2,
@@ -150,12 +153,12 @@ impl Record {
         }
     }
 
-    /// Whether a release that cannot read it may go on without it. Every kind of format 1 is needed.
+    /// Whether a release that cannot read the record may go on without it. No kind of format 1 is skippable.
     pub fn is_skippable(&self) -> bool {
         matches!(self, Self::Unknown(unknown) if unknown.skippable)
     }
 
-    /// Its share of its slot's inline bytes.
+    /// How many of the slot's inline bytes belong to the record.
     pub fn inline_len(&self) -> usize {
         match self {
             Self::Unknown(unknown) => unknown.inline,
@@ -182,6 +185,7 @@ pub struct Pod {
     pub node: String,
 }
 
+/// How an agent reports the end of its attempt.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Verdict {
@@ -193,14 +197,14 @@ pub enum Verdict {
         class: FailureClass,
         message: String,
         retry_after_ms: Option<u64>,
-        /// The failures of steps that ended the attempt.
+        /// The ids of the step failures that ended the attempt.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         retry: Vec<Id>,
-        /// The same, for those that the agent first answered with an effect.
+        /// The ids of the step failures that ended the attempt after the agent had responded with an effect.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         compensated: Vec<Id>,
-        /// The keys of effects that began after those in `retry` had failed, and that a retry must come by.
-        /// Without `retry`, those that it has not come by.
+        /// The keys of effects that began after the failures in `retry`, and that the next attempt must call
+        /// again. If `retry` is empty, the keys of such effects that this attempt did not call.
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         revisits: Vec<String>,
     },
@@ -237,10 +241,10 @@ pub struct Ending {
     /// How long the attempt ran for.
     #[serde(default)]
     pub active_ms: u64,
-    /// Whether its progress refills the retry budgets, before it is charged.
+    /// Whether the attempt's progress refills the retry budgets, before the attempt is charged.
     #[serde(default)]
     pub refill: bool,
-    /// The effects that it left unresolved in claiming to be done.
+    /// Requests about the effects that were still unresolved when the agent reported completion.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub asks: Vec<Request>,
 }
@@ -291,6 +295,7 @@ pub enum EndReason {
     Cancelled,
 }
 
+/// The retry budget that an attempt's end is charged to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "camelCase")]
 #[strum(serialize_all = "camelCase")]
@@ -300,6 +305,7 @@ pub enum Charge {
     Deferral,
 }
 
+/// What follows an attempt's end.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Next {
@@ -315,7 +321,7 @@ pub enum Next {
     Succeed {
         outputs: Option<String>,
     },
-    /// The attempt was stopped. What it asked for, and the budgets, decide.
+    /// The attempt was stopped. Its pending requests and the budgets decide when the next one starts.
     Hold,
     Fail,
 }

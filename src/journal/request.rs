@@ -1,4 +1,4 @@
-//! What a run asks of the world, and the answers. Part of the stored format.
+//! A run's requests, the decisions that answer them, and the intents of effects. Part of the stored format.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -23,6 +23,7 @@ impl RequestKind {
     }
 }
 
+/// Something that a run waits for: an approval, a signal, the end of a sleep, or a decision on an effect.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Request {
@@ -31,20 +32,21 @@ pub struct Request {
     pub key: String,
     /// A digest of the approval's subject, or of the effect's input.
     pub about: Id,
-    /// The start of that, for the status. Absent if it is sensitive.
+    /// The start of the subject or the input, for the status. Absent if it is sensitive.
     pub subject: Option<String>,
-    /// The last attempt to have asked. The code may no longer ask what only earlier ones did.
+    /// The last attempt to make this request. The agent may no longer need what only earlier attempts asked.
     pub attempt: Attempt,
     pub since: Timestamp,
     /// When a sleep ends, or a wait times out.
     pub until: Option<Timestamp>,
-    /// Set if a divergence is about a step's failure, whose id is then `about`: why it is not replayed.
+    /// For a divergence over a step's failure: why the failure is not replayed. `about` is then its id.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failure: Option<String>,
 }
 
 impl Request {
-    /// The id covers where and what was asked, so that no answer fits another question.
+    /// Makes a request whose id is a digest of where and what was asked, so that no
+    /// answer fits another request.
     pub fn new(
         journal: Id,
         slot: SlotNumber,
@@ -72,36 +74,36 @@ impl Request {
         }
     }
 
-    /// Whether the two cannot be pending together.
+    /// Whether this request and one with this `kind` and `key` cannot both be pending.
     pub fn clashes_with(&self, kind: RequestKind, key: &str) -> bool {
         self.key == key
             && (self.kind == kind || (self.kind.is_about_an_effect() && kind.is_about_an_effect()))
     }
 }
 
-/// Twelve characters for a person to copy. A letter other than e comes first, or YAML would read
-/// some of them as numbers.
+/// Shortens an id to twelve characters for a person to copy. The first is a letter other than e, or YAML
+/// would read some ids as numbers.
 pub fn reference(id: Id) -> String {
     format!("{}{}", ["a", "b", "c", "d"][usize::from(id.0[15] % 4)], &id.short(6)[1..])
 }
 
-/// A decision that was applied. These are the run's audit trail.
+/// A decision that was applied. These records are the run's audit trail.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Decision {
-    /// The name and UID of its object.
+    /// The name and UID of the AgentRunDecision.
     pub name: String,
     pub uid: String,
     pub action: DecisionAction,
     pub by: String,
     pub comment: Option<String>,
-    /// JSON text.
+    /// The decision's value, as JSON text.
     pub value: Option<String>,
-    /// What it answers.
+    /// The request that the decision answers.
     pub request: Option<Request>,
     /// The key of a signal that came before its wait.
     pub key: Option<String>,
-    /// Where a rewind goes.
+    /// The checkpoint that a rewind goes to.
     pub checkpoint: Option<u64>,
 }
 
@@ -112,7 +114,7 @@ pub struct Stop {
     pub message: String,
     /// The attempt's active time, as the runtime counted it.
     pub active_ms: u64,
-    /// It is for a sleep of an agent that has done nothing else for several attempts.
+    /// The stop is for a sleep, and the agent has done nothing but sleep for several attempts.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub idle: bool,
 }
@@ -139,13 +141,13 @@ pub struct Intent {
     pub input: Id,
     pub run: Id,
     pub idempotency_key: Id,
-    /// The observations that it is based on.
+    /// The keys of the observations that the effect is based on.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub uses: Vec<String>,
-    /// The failures that the agent answers with it, as with a fallback.
+    /// The ids of the step failures that the effect responds to, for example as a fallback.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub answers: Vec<Id>,
-    /// Those of them that came before it in its own thread or task.
+    /// The failures in `answers` that came before the effect in its own thread or task.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub follows: Vec<Id>,
     #[serde(default, skip_serializing_if = "Caller::is_top")]
@@ -158,6 +160,6 @@ pub struct Intent {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Outruns {
     pub keys: Vec<String>,
-    /// How many seconds a resumed agent may take from calling one of them to the effect.
+    /// How many seconds a resumed agent may take from calling one of those steps to beginning the effect.
     pub within: f64,
 }

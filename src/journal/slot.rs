@@ -16,7 +16,7 @@ pub struct Entry {
 }
 
 impl Entry {
-    /// About how much it adds to a slot.
+    /// An estimate of how many bytes the entry adds to a slot.
     pub(super) fn size(&self) -> usize {
         let text = match &self.record {
             Record::Asked { subject, details, .. } => subject.iter().chain(details).map(String::len).sum(),
@@ -124,6 +124,7 @@ pub fn newest_version(mut frames: Bytes) -> u16 {
     versions.max().unwrap_or(format::FIRST_VERSION)
 }
 
+/// Takes a length-prefixed byte string off the front of `bytes`.
 fn take_sized(bytes: &mut Bytes) -> Option<Bytes> {
     let length = bytes.try_get_u32().ok()? as usize;
     (length <= bytes.len()).then(|| bytes.split_to(length))

@@ -7,8 +7,8 @@ use chacha20::{
     cipher::{KeyIvInit, StreamCipher, StreamCipherSeek},
 };
 
-/// The file has no name, and goes with the process. It is never synced, so using it costs a copy
-/// to or from the page cache.
+/// An unlinked temporary file, which disappears with the process. It is never synced, so using it costs only
+/// a copy to or from the page cache.
 #[derive(Clone)]
 pub struct Spool {
     file: Arc<File>,
@@ -20,7 +20,7 @@ impl Spool {
         tempfile::tempfile_in(folder).map(|file| Self { file: Arc::new(file), key: None })
     }
 
-    /// For a spool that is still empty. Its key is its own, and is only ever in this process's memory.
+    /// Turns on encryption, with a random key that stays in this process's memory. The spool must be empty.
     pub fn encrypt(&mut self) {
         self.key = Some(rand::random());
     }
@@ -38,7 +38,7 @@ impl Spool {
     }
 }
 
-/// A key serves one file, so the nonce can be fixed.
+/// Encrypts or decrypts in place. Each key serves one file, so the nonce can be fixed.
 fn apply_keystream(key: [u8; 32], offset: u64, bytes: &mut [u8]) -> io::Result<()> {
     let mut cipher = XChaCha20::new(&key.into(), &[0; 24].into());
     (cipher.try_seek(offset).and_then(|()| cipher.try_apply_keystream(bytes)))

@@ -5,10 +5,10 @@ use serde::{Deserialize, Serialize};
 use super::{ValueId, delta::Shared};
 use crate::util::ambient::Id;
 
-/// New bytes that are too many for a slot are cut into blobs of this size.
+/// The size of the blobs into which a value's new bytes are split if they do not fit in a slot.
 pub const BLOB_LEN: usize = 4 << 20;
-/// Above what the protocol accepts; bounds what a reader allocates.
-const LONGEST: usize = 1 << 30;
+/// The longest value. It is above what the protocol accepts, and bounds what a reader allocates.
+const MAX_VALUE_LEN: usize = 1 << 30;
 
 /// How a value is put together. The bytes that `shared` does not cover are, in order, those of
 /// `blobs` or, if there are none, the record's share of the slot's inline bytes.
@@ -25,26 +25,27 @@ pub struct Stored {
     pub(crate) blobs: Vec<Id>,
 }
 
-/// A run of a value's bytes with one source.
+/// A contiguous range of a value's bytes that has one source.
 pub struct Segment {
     pub(super) at: usize,
     pub(super) len: usize,
-    /// Where it is in the base value if it is shared, or else among the new bytes.
+    /// The segment's offset in the base value if it is shared, or else among the new bytes.
     pub(super) from: usize,
     pub(super) shared: bool,
 }
 
 impl Stored {
-    /// At least the length of its JSON.
+    /// An upper bound on the length of this description as JSON.
     pub(super) fn size(&self) -> usize {
         128 + 36 * (self.shared.len() + self.blobs.len())
     }
 
-    /// Its share of its slot's inline bytes.
+    /// How many of the slot's inline bytes belong to the value.
     pub(super) fn inline_len(&self) -> usize {
         if self.blobs.is_empty() { self.new_len() } else { 0 }
     }
 
+    /// How many of the value's bytes are not shared with its base.
     pub(super) fn new_len(&self) -> usize {
         self.shared.iter().fold(self.len, |left, range| left.saturating_sub(range.len))
     }
@@ -62,13 +63,14 @@ impl Stored {
         segments
     }
 
-    pub(super) fn is_sound(&self, base_len: usize) -> bool {
+    /// Whether the length, the shared ranges and the number of blobs are in bounds and consistent.
+    pub(super) fn is_valid(&self, base_len: usize) -> bool {
         let fits = |start: usize, len, limit| start.checked_add(len).filter(|end| *end <= limit);
         let ordered = self.shared.iter().try_fold(0, |end, range| {
             fits(range.from, range.len, base_len)?;
             fits(range.at, range.len, self.len).filter(|_| range.at >= end)
         });
-        self.len <= LONGEST
+        self.len <= MAX_VALUE_LEN
             && ordered.is_some()
             && (self.blobs.is_empty() || self.blobs.len() == self.new_len().div_ceil(BLOB_LEN))
     }

@@ -7,9 +7,9 @@ use super::{Effects, Record};
 
 #[derive(Default)]
 pub struct UnsavedFailures {
-    /// The keys of those that a later attempt replays, once the agent has gone past them.
+    /// The keys of the failed steps that a later attempt replays, once the agent has gone past them.
     pub replayed: HashSet<String>,
-    /// Whether any runs again in a later attempt.
+    /// Whether any of the failed steps runs again in a later attempt.
     pub any_runs_again: bool,
 }
 

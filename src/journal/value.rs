@@ -20,14 +20,15 @@ use crate::util::{
 };
 
 /// New bytes up to this many go in the slot itself.
-const MOST_INLINE: usize = 512 << 10;
+const MAX_INLINE: usize = 512 << 10;
 const PARALLEL_BLOBS: usize = 4;
-/// Pieces that begin within the same so many bytes of the spool are read together.
+/// Pieces that begin within one window of this many bytes of the spool are read together.
 const SPOOL_WINDOW: u64 = 64 << 10;
-/// In memory at once. Versions that each repeat the last can cut a value into a piece for every byte.
-const MOST_PIECES: usize = 1 << 20;
-/// In a chain of versions. Each can add two pieces, which a read follows through all later versions.
-const MOST_CHAINED_RANGES: usize = 1 << 18;
+/// The most pieces in memory at once. Versions that each repeat the last can cut a value into one per byte.
+const MAX_PIECES: usize = 1 << 20;
+/// The most shared ranges in a chain of versions. Each range can add two pieces,
+/// which a read follows through all later versions.
+const MAX_CHAINED_RANGES: usize = 1 << 18;
 
 /// A value whose blobs are in the store, ready to be named by a record.
 #[derive(Clone, Debug)]
@@ -37,7 +38,7 @@ pub struct Staged {
 }
 
 impl Staged {
-    /// About how much it adds to a slot.
+    /// An estimate of how many bytes the value adds to a slot.
     pub fn size(&self) -> usize {
         self.inline.len() + self.stored.size()
     }
@@ -54,7 +55,7 @@ pub struct Base {
     pub chain: Chain,
 }
 
-/// Totals of a value and of all that it builds on.
+/// The totals of a value and of all the earlier versions that it builds on.
 #[derive(Clone, Copy, Default)]
 pub struct Chain {
     new_bytes: usize,
@@ -62,16 +63,16 @@ pub struct Chain {
 }
 
 impl Chain {
-    /// Starting afresh once most of a chain is dead bytes bounds what a resume reads, and at most
-    /// doubles what is stored.
+    /// Whether a value of `len` bytes may build on this chain. Starting a new chain once most of this one is
+    /// dead bytes bounds what a resume reads, and at most doubles what is stored.
     fn may_grow_to(self, len: usize) -> bool {
-        self.new_bytes <= 2 * len + MOST_INLINE && self.ranges < MOST_CHAINED_RANGES
+        self.new_bytes <= 2 * len + MAX_INLINE && self.ranges < MAX_CHAINED_RANGES
     }
 }
 
 struct Located {
     stored: Stored,
-    /// Where in the spool its inline bytes are.
+    /// The offset of the value's inline bytes in the spool.
     offset: u64,
     chain: Chain,
 }
@@ -80,7 +81,7 @@ struct Located {
 #[derive(Default)]
 pub struct Values {
     all: HashMap<ValueId, Located>,
-    /// Those with blobs that have not been given up.
+    /// The values whose blobs have not been pruned.
     with_blobs: Vec<ValueId>,
 }
 
@@ -100,13 +101,13 @@ pub struct Sources {
 }
 
 impl Values {
-    /// Returns how many inline bytes the value has, or `None` if it makes no sense.
+    /// Indexes a value. Returns how many inline bytes it has, or `None` if its description is invalid.
     pub fn add(&mut self, id: ValueId, stored: &Stored, offset: u64) -> Option<usize> {
         let (base_len, mut chain) = match stored.base {
             Some(base) => self.all.get(&base).map(|base| (base.stored.len, base.chain))?,
             None => (0, Chain::default()),
         };
-        if !stored.is_sound(base_len) {
+        if !stored.is_valid(base_len) {
             return None;
         }
         chain.new_bytes += stored.new_len();
@@ -124,7 +125,7 @@ impl Values {
         !self.with_blobs.is_empty()
     }
 
-    /// Gives up the blobs of every value that is neither needed nor built on by one that is.
+    /// Returns, once each, the blobs of every value that is neither needed nor a base of one that is.
     pub fn take_blobs_outside(&mut self, needed: impl Iterator<Item = ValueId>) -> Vec<Id> {
         let mut live = HashSet::new();
         for value in needed {
@@ -141,8 +142,8 @@ impl Values {
         self.all.get(&id).map(|value| value.chain).unwrap_or_default()
     }
 
-    /// Follows `part` back from version to version until each piece has reached its bytes. Gives
-    /// `None` if it has too many pieces, which a part of at most `MOST_PIECES` bytes never has.
+    /// Follows `part` back from version to version until each piece has reached its stored bytes. Returns
+    /// `None` if there are too many pieces, which a part of at most `MAX_PIECES` bytes never has.
     pub fn sources(&self, id: ValueId, part: Range<usize>) -> Option<Sources> {
         let (mut next, mut sources) = (self.all.get(&id), Sources::default());
         let mut wanted = vec![Piece { to: part.start, from: part.start as u64, len: part.len() }];
@@ -166,7 +167,7 @@ impl Values {
                         sources.add(value, part)
                     }
                     found += usize::from(!segment.shared);
-                    if found + wanted.len() > MOST_PIECES {
+                    if found + wanted.len() > MAX_PIECES {
                         return None;
                     }
                 }
@@ -196,8 +197,8 @@ impl Sources {
     }
 }
 
-/// The bytes of `value` that are not shared, in chunks of at most `BLOB_LEN`. One that is
-/// all of a piece is not copied.
+/// The bytes of `value` that are not shared, in chunks of at most `BLOB_LEN`. A chunk that is contiguous in
+/// `value` is usually not copied.
 fn new_bytes(stored: &Stored, value: &Bytes) -> impl Iterator<Item = Bytes> + use<> {
     let segments = stored.segments().into_iter().filter(|segment| !segment.shared);
     let mut parts: std::collections::VecDeque<Bytes> =
@@ -220,7 +221,8 @@ fn new_bytes(stored: &Stored, value: &Bytes) -> impl Iterator<Item = Bytes> + us
     })
 }
 
-/// A state that grew by small steps has a piece in each slot, so neighbours are read together.
+/// Copies pieces from the spool into `value`. A state that grew by small steps has a piece in each slot, so
+/// neighbouring pieces are read together.
 fn read_spooled(spool: &Spool, mut pieces: Vec<Piece>, value: &mut [u8]) -> std::io::Result<()> {
     pieces.sort_unstable_by_key(|piece| piece.from);
     let end = |piece: &Piece| piece.from + piece.len as u64;
@@ -242,6 +244,7 @@ fn read_spooled(spool: &Spool, mut pieces: Vec<Piece>, value: &mut [u8]) -> std:
 }
 
 impl Journal {
+    /// Prepares a value for a record: finds what it shares with `base`, and uploads what is not inlined.
     pub(super) async fn stage(
         &self,
         journal: Id,
@@ -257,7 +260,7 @@ impl Journal {
             stored.base = (!stored.shared.is_empty()).then_some(base.id);
         }
         let mut chunks = new_bytes(&stored, &value);
-        if may_inline && stored.new_len() <= MOST_INLINE {
+        if may_inline && stored.new_len() <= MAX_INLINE {
             return Ok(Staged { inline: chunks.next().unwrap_or_default(), stored });
         }
         let uploads = stream::iter(chunks).map(|chunk| async move {

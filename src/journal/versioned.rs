@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, ops::Bound};
 
 use super::ValueId;
 
-/// Each key's versions, oldest first, with where they were written. `None` is a deletion.
+/// Each key's versions, oldest first, with the position at which each was written. `None` is a deletion.
 pub struct Versioned<T>(BTreeMap<String, Vec<(ValueId, Option<T>)>>);
 
 impl<T> Default for Versioned<T> {

@@ -26,12 +26,12 @@ use crate::util::latency::Latencies;
 
 /// A slot takes no further commit once it holds about this many bytes.
 const FULL_SLOT: usize = 2 << 20;
-/// Parallel callers have stopped coming back once none has come for this long.
-const LULL: Duration = Duration::from_millis(2);
-/// Bytes on their way to or from the store, which are in memory up to three times over.
-const MOST_IN_TRANSIT: usize = 48 << 20;
-/// Of one value.
-const IN_TRANSIT_EACH: usize = 16 << 20;
+/// A batch stops waiting for more parallel callers once none has arrived for this long.
+const BATCH_IDLE_TIMEOUT: Duration = Duration::from_millis(2);
+/// The limit on bytes in transit to or from the store. Each byte is in memory up to three times.
+const MAX_IN_TRANSIT: usize = 48 << 20;
+/// The most that one value counts towards `MAX_IN_TRANSIT`.
+const MAX_IN_TRANSIT_PER_VALUE: usize = 16 << 20;
 
 /// Why a writer has stopped for good.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
@@ -41,7 +41,7 @@ pub enum Halt {
     Fenced(String),
     #[error(transparent)]
     Damaged(Damage),
-    /// A fault of this process, or of its machine. Another may carry on with the attempt.
+    /// A fault of this process, or of its machine. Another process may carry on with the attempt.
     #[error("{0}")]
     Broken(String),
 }
@@ -55,12 +55,13 @@ impl From<Error> for Halt {
     }
 }
 
-/// A commit that has not been decided yet.
+/// A commit that is waiting to be written.
 trait Proposal: Send {
     fn subject(&self) -> &str;
-    /// What to write, given everything that is committed. Asked again after each lost slot.
+    /// The entries to write, given everything that is committed. Called again after
+    /// each lost race for a slot.
     fn entries(&mut self, history: &History) -> Vec<Entry>;
-    /// What `entries` last gave is durable.
+    /// Tells the caller that the entries which `entries` last returned are durable.
     fn acknowledge(self: Box<Self>);
 }
 
@@ -90,13 +91,15 @@ impl<F: FnMut(&History) -> (Vec<Entry>, T) + Send, T: Send> Proposal for Call<F,
     }
 }
 
+/// The state shared by a [`Writer`] and its background task.
 struct Shared {
     journal: Journal,
     history: Mutex<History>,
     owner: String,
     attempt: Attempt,
     pod: Pod,
-    /// A `watch` would wake its waiters in random order, which no simulation could replay.
+    /// Why the writer has halted. A `watch` would wake its waiters in random order,
+    /// which no simulation could replay.
     halt: SetOnce<Halt>,
     last_slot: watch::Sender<u64>,
     prune: Notify,
@@ -106,7 +109,8 @@ struct Shared {
     latencies: Mutex<Latencies>,
 }
 
-/// The journal's store should be [`RetryingStore`](crate::store::RetryingStore): an error from it halts the writer.
+/// Appends to a journal for one attempt. The journal's store should be a
+/// [`RetryingStore`](crate::store::RetryingStore), since any error from it halts the writer.
 pub struct Writer {
     shared: Arc<Shared>,
     proposals: mpsc::UnboundedSender<Box<dyn Proposal>>,
@@ -136,7 +140,7 @@ impl Writer {
             prune: Notify::new(),
             readers: Mutex::default(),
             cache: Cache::new(),
-            in_transit: Semaphore::new(MOST_IN_TRANSIT),
+            in_transit: Semaphore::new(MAX_IN_TRANSIT),
             latencies: Mutex::default(),
         });
         let (proposals, inbox) = mpsc::unbounded_channel();
@@ -159,16 +163,17 @@ impl Writer {
         &self.shared.journal
     }
 
+    /// Calls `at` with the history, under its lock.
     pub fn look<T>(&self, at: impl FnOnce(&History) -> T) -> T {
         at(&self.shared.history.lock())
     }
 
-    /// Of this process's commits.
+    /// The latencies of this process's commits.
     pub fn latencies(&self) -> Latencies {
         self.shared.latencies.lock().clone()
     }
 
-    /// Returns once the journal is such that `holds`.
+    /// Waits until `holds` is true of the history.
     pub async fn until(&self, holds: impl Fn(&History) -> bool) {
         let mut slots = self.shared.last_slot.subscribe();
         while !self.look(&holds) && slots.changed().await.is_ok() {}
@@ -210,12 +215,12 @@ impl Writer {
         self.transfer(value.len(), self.shared.journal.stage(id, value, None, false)).await
     }
 
-    /// Has the blobs that are no longer needed deleted, in the background.
+    /// Starts deleting, in the background, the blobs that are no longer needed.
     pub fn prune(&self) {
         self.shared.prune.notify_one();
     }
 
-    /// While this is held, any value that is looked up can be read, even if it is pruned meanwhile.
+    /// Returns a guard. While it is held, any value that is looked up can be read, even if pruned meanwhile.
     pub fn defer_pruning(&self) -> TaskTrackerToken {
         self.shared.readers.lock().token()
     }
@@ -233,7 +238,7 @@ impl Writer {
         }
     }
 
-    /// For values that are needed together.
+    /// Reads values that are needed together, under one memory reservation.
     pub async fn read_all(&self, values: &[ValueId]) -> std::result::Result<Vec<Bytes>, Halt> {
         let _reading = self.defer_pruning();
         let (id, spool, lens) = self.look(|history| {
@@ -245,7 +250,7 @@ impl Writer {
         for (&value, len) in values.iter().zip(lens) {
             let sources = |part| self.look(|history| history.values.sources(value, part));
             let gathered = self.shared.journal.gather((id, &spool), len, sources);
-            all.push(reserved.cover(self.transfer(len, gathered).await?));
+            all.push(reserved.attach(self.transfer(len, gathered).await?));
         }
         Ok(all)
     }
@@ -255,10 +260,10 @@ impl Writer {
         self.read(value).await.inspect(|bytes| self.shared.cache.keep(value, bytes.clone()))
     }
 
-    /// The same for a value that has just been written.
+    /// Keeps a value that has just been written in memory, until it is forgotten or the room is needed.
     pub fn keep(&self, value: ValueId, bytes: Bytes) {
         if let Some(reserved) = self.shared.cache.try_reserve(bytes.len()) {
-            self.shared.cache.keep(value, reserved.cover(bytes));
+            self.shared.cache.keep(value, reserved.attach(bytes));
         }
     }
 
@@ -266,17 +271,18 @@ impl Writer {
         self.shared.cache.forget(value);
     }
 
+    /// Runs `work`, which moves `len` bytes to or from the store, within the limit on bytes in transit.
     async fn transfer<T>(
         &self,
         len: usize,
         work: impl Future<Output = Result<T>>,
     ) -> std::result::Result<T, Halt> {
-        let share = if len < SMALL_VALUE { 0 } else { len.min(IN_TRANSIT_EACH) };
-        let in_turn = async {
-            let _turn = self.shared.in_transit.acquire_many(share as u32).await;
+        let share = if len < SMALL_VALUE { 0 } else { len.min(MAX_IN_TRANSIT_PER_VALUE) };
+        let limited = async {
+            let _permit = self.shared.in_transit.acquire_many(share as u32).await;
             work.await
         };
-        self.unless_halted(in_turn).await
+        self.unless_halted(limited).await
     }
 
     /// Runs `work` on the journal. An error from it halts the writer, and a halt cuts it short.
@@ -291,7 +297,8 @@ impl Writer {
         }
     }
 
-    /// Stops at once, for a reason known outside the journal. A slot under way may still be written.
+    /// Halts the writer at once, for a reason known outside the journal. A slot under
+    /// way may still be written.
     pub fn stop(&self, halt: Halt) {
         self.shared.stop(halt);
     }
@@ -306,7 +313,7 @@ impl Writer {
 }
 
 impl Shared {
-    /// The first reason stands, and is returned.
+    /// Halts the writer. Only the first reason is kept, and is returned.
     fn stop(&self, halt: Halt) -> Halt {
         let _ = self.halt.set(halt.clone());
         self.halt.get().cloned().unwrap_or(halt)
@@ -317,7 +324,8 @@ impl Shared {
     }
 
     async fn run(self: Arc<Self>, mut inbox: mpsc::UnboundedReceiver<Box<dyn Proposal>>, packer: Packer) {
-        // These outlive the work, so that a caller who finds its proposal dropped also finds why.
+        // The queues outlive the `select!`, so that the halt is set before a caller
+        // sees its proposal dropped.
         let (mut waiting, mut batch) = (VecDeque::new(), Vec::new());
         let halt = tokio::select! {
             biased;
@@ -335,17 +343,18 @@ impl Shared {
         waiting: &mut VecDeque<Box<dyn Proposal>>,
         batch: &mut Vec<Box<dyn Proposal>>,
     ) -> std::result::Result<(), Halt> {
-        let mut company = None;
+        // How many callers the next batch waits for, and until when.
+        let mut linger = None;
         loop {
             self.may_write(&self.history.lock().head.ledger)?;
             if waiting.is_empty() {
                 let Some(proposal) = inbox.recv().await else { return Ok(()) };
                 waiting.push_back(proposal);
             }
-            if let Some((expected, until)) = company.take() {
+            if let Some((expected, until)) = linger.take() {
                 while waiting.len() < expected
                     && Instant::now() < until
-                    && let Ok(Some(proposal)) = tokio::time::timeout(LULL, inbox.recv()).await
+                    && let Ok(Some(proposal)) = tokio::time::timeout(BATCH_IDLE_TIMEOUT, inbox.recv()).await
                 {
                     waiting.push_back(proposal);
                 }
@@ -367,10 +376,10 @@ impl Shared {
             self.history.lock().apply(&self.journal.keys.slot(slot.number()), &slot)?;
             self.last_slot.send_replace(slot.header.number);
             if slot.header.write == write {
-                // Parallel callers that are answered now would just miss the next slot, and the two
-                // halves would take turns for ever. A short wait pays where a slot takes far longer.
+                // Parallel callers that are answered now would just miss the next slot, and the two groups
+                // would alternate for ever. A short wait for them pays off if a slot takes far longer.
                 let callers = batch.len() + waiting.len() + inbox.len();
-                company = (took >= 4 * LULL).then(|| (callers, Instant::now() + took / 2));
+                linger = (took >= 4 * BATCH_IDLE_TIMEOUT).then(|| (callers, Instant::now() + took / 2));
                 batch.drain(..).for_each(Proposal::acknowledge);
             } else {
                 batch.drain(..).rev().for_each(|proposal| waiting.push_front(proposal));
@@ -378,6 +387,7 @@ impl Shared {
         }
     }
 
+    /// The fence: fails unless the ledger still lets this owner, attempt and pod write.
     fn may_write(&self, ledger: &Ledger) -> std::result::Result<(), Halt> {
         let why = if ledger.deleted {
             "the journal was deleted".into()

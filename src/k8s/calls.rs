@@ -6,18 +6,18 @@ use crate::util::{limiter::ConcurrencyLimiter, text};
 
 const DEADLINE: Duration = Duration::from_secs(10);
 
-/// Each call under way has a connection of its own. Hundreds of TLS handshakes at once, as after an
-/// election, would all miss their deadlines and be tried again together.
-static TURNS: ConcurrencyLimiter = ConcurrencyLimiter::new(24, LONGEST_TURN);
-/// A call that takes longer lets another start, so that one namespace's slow webhook stops nobody else.
-const LONGEST_TURN: Duration = Duration::from_secs(1);
+/// Limits concurrent calls, each of which has its own connection. Hundreds of TLS handshakes at once, as
+/// after an election, would all miss their deadlines and be retried together.
+static LIMITER: ConcurrencyLimiter = ConcurrencyLimiter::new(24, MAX_PERMIT_HOLD);
+/// A call that takes longer frees its permit, so that one namespace's slow webhook blocks no other namespace.
+const MAX_PERMIT_HOLD: Duration = Duration::from_secs(1);
 
 #[derive(Debug, thiserror::Error)]
 pub enum ApiError {
-    /// The API server said no.
+    /// The API server answered with an error status.
     #[error("{}", .0.message)]
     Refused(Box<kube::core::Status>),
-    /// A write may have happened all the same.
+    /// The call got no usable answer. A write may still have been applied.
     #[error("cannot use the API server: {0}")]
     Failed(String),
 }
@@ -31,18 +31,20 @@ impl ApiError {
     }
 }
 
-/// kube would repeat a write up to 15 times, long after what it was based on had changed.
+/// Builds a client without kube's retries, which would repeat a write up to 15 times,
+/// long after what it was based on had changed.
 pub fn client(mut config: kube::Config) -> kube::Result<kube::Client> {
     config.default_retry = false;
     config.connect_timeout = Some(Duration::from_secs(3));
     config.try_into()
 }
 
+/// Makes a call with the default deadline, within the limit on concurrent calls.
 pub async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, ApiError> {
-    TURNS.take(|| call_within(DEADLINE, request)).await
+    LIMITER.take(|| call_within(DEADLINE, request)).await
 }
 
-/// It does not wait for a turn, which suits the renewal of a Lease.
+/// Makes a call that bypasses the limit on concurrent calls, as the renewal of a Lease must.
 pub async fn call_within<T>(
     deadline: Duration,
     request: impl Future<Output = kube::Result<T>>,
@@ -78,6 +80,6 @@ mod tests {
         };
         futures::future::join_all((0..72).map(|_| call(hang()))).await;
         assert_eq!(*starts.lock(), [[0; 24], [1; 24], [2; 24]].concat());
-        assert_eq!(began.elapsed(), 2 * LONGEST_TURN + DEADLINE);
+        assert_eq!(began.elapsed(), 2 * MAX_PERMIT_HOLD + DEADLINE);
     }
 }

@@ -8,7 +8,7 @@ use crate::api::{
     names::{NAME_ANNOTATION, RUN_LABEL, UID_ANNOTATION},
 };
 
-/// The metadata of an object that is made for a run and goes with it.
+/// The metadata of an object that is created for a run and garbage-collected with it.
 pub fn belonging_to(run: &AgentRun, name: String) -> ObjectMeta {
     ObjectMeta {
         name: Some(name),
@@ -17,7 +17,7 @@ pub fn belonging_to(run: &AgentRun, name: String) -> ObjectMeta {
             [(NAME_ANNOTATION.into(), run.name_any()), (UID_ANNOTATION.into(), run.owner_id().into())].into(),
         ),
         owner_references: run.controller_owner_ref(&()).map(|mut owner| {
-            // The finalizer does the waiting, and this would take the right to update finalizers.
+            // The run's finalizer does the waiting, and this flag would need the right to update finalizers.
             owner.block_owner_deletion = None;
             vec![owner]
         }),

@@ -1,4 +1,4 @@
-//! Reads what a CheckpointStore refers to, with the rights of whoever asks.
+//! Reads the Secrets and ConfigMaps that a CheckpointStore refers to, with the given client's permissions.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -55,7 +55,7 @@ pub async fn ca_bundle(client: &Client, namespace: &str, s3: &S3Spec) -> Result<
         .map_err(unreadable)?;
     let pem = map.and_then(|map| {
         let text = map.data.and_then(|mut data| data.remove(key)).map(String::into_bytes);
-        // Where kubectl puts a file in UTF-16.
+        // kubectl puts a UTF-16 file in `binaryData`.
         text.or_else(|| Some(map.binary_data?.remove(key)?.0))
     });
     pem.map(Some).ok_or_else(|| {

@@ -12,11 +12,11 @@ use crate::{
     util::ambient::Ambient,
 };
 
-/// All that a holder asks of the API server.
+/// The calls that a Lease's holder makes to the API server.
 #[async_trait]
 pub trait Leases: Send + Sync {
     async fn read(&self, name: &str) -> kube::Result<Lease>;
-    /// Fails with 409 if the Lease has changed since it was read.
+    /// Replaces the Lease. Fails with 409 if it has changed since it was read.
     async fn swap(&self, name: &str, lease: Lease) -> kube::Result<Lease>;
 }
 
@@ -37,6 +37,7 @@ pub enum Renewal {
     Lost,
 }
 
+/// Renews one Lease on behalf of the identity that holds it.
 pub struct Holder {
     api: Box<dyn Leases>,
     ambient: Arc<dyn Ambient>,

@@ -1,4 +1,4 @@
-//! Leader election. It saves work and keeps statuses quiet; two leaders at once would be safe.
+//! Leader election. It only avoids duplicate work and status churn: two leaders at once would be safe.
 
 use std::{sync::Arc, time::Duration};
 
@@ -21,7 +21,7 @@ const DEADLINE: Duration = Duration::from_secs(2);
 pub struct Election {
     api: Api<Lease>,
     identity: String,
-    /// Each round doubles as the check that the API server is in sight.
+    /// Each round of the election also serves as the check that the API server is reachable.
     connectivity: Arc<ApiConnectivity>,
     leading: watch::Sender<bool>,
     stopwatch: Stopwatches,
@@ -38,12 +38,13 @@ impl Election {
         Self { api, identity, connectivity, leading, stopwatch: Stopwatches::default(), renewed: None }
     }
 
-    /// Stands for election until dropped. Losing is no reason to exit: the caches stay warm.
+    /// Runs the election until the future is dropped. A replica that loses keeps running, with warm caches.
     pub async fn campaign(&mut self) -> std::convert::Infallible {
         let mut failing = false;
         loop {
             match self.round().await {
-                // Only a whole round counts: an API server that takes no writes takes no renewals.
+                // Only a whole round counts as contact: an API server that refuses
+                // writes also refuses renewals.
                 Ok(()) => {
                     self.connectivity.contact();
                     failing = false;

@@ -1,8 +1,8 @@
 //! Leases, for runs and for the operator's leader.
 //!
-//! A Lease only detects. No clock is compared with another: a watcher times, on its own monotonic
-//! clock, how long a Lease has gone unchanged. A holder that was paused may still believe that it
-//! holds one, so nothing that matters may rest on a Lease alone. The journal fences.
+//! A Lease only detects failure. No clock is compared with another: a watcher times, on its own monotonic
+//! clock, how long a Lease has gone unchanged. A holder that was paused may still believe that it holds its
+//! Lease, so safety must not depend on a Lease alone. Fencing is the journal's job.
 
 mod holder;
 mod leader;
@@ -19,7 +19,7 @@ pub fn holder_of(lease: &Lease) -> Option<&str> {
     lease.spec.as_ref()?.holder_identity.as_deref().filter(|holder| !holder.is_empty())
 }
 
-/// Changes with each renewal and each change of hands, and not with an edit of a label.
+/// A value that changes with each renewal and each new holder, but not with an edit of a label.
 pub fn heartbeat_of(lease: &Lease) -> String {
     let spec = lease.spec.as_ref();
     format!("{:?}", spec.map(|spec| (&spec.holder_identity, &spec.acquire_time, &spec.renew_time)))

@@ -1,48 +1,52 @@
-//! How long something has gone unchanged while we could have seen it change.
+//! Measures how long something has gone unchanged, counting only time when the API server was reachable.
 
 use std::{collections::HashMap, time::Duration};
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-/// Contacts are made each second. A longer gap than this has a failure in it, or a pause of our own.
-const LONGEST_GAP: Duration = Duration::from_secs(3);
+/// The API server is contacted each second. A longer gap means a failed call, or that
+/// this process was paused.
+const MAX_CONTACT_GAP: Duration = Duration::from_secs(3);
 /// A gap up to this long is one call that failed or timed out. A longer one is an outage, after which
 /// every holder needs time to renew.
-const LONGEST_LAPSE: Duration = Duration::from_secs(5);
+const MAX_LAPSE: Duration = Duration::from_secs(5);
 
-/// A clock that runs while the API server is answering. While it is not, nobody can renew, so no
-/// silence counts. A lapse stops the clock, and an outage also sets every stopwatch back to zero.
+/// A clock that runs only while the API server answers: nobody can renew otherwise, so that time must not
+/// count against a Lease. A short lapse stops the clock, and an outage also resets every stopwatch.
 #[derive(Default)]
 pub struct ApiConnectivity(Mutex<Contacts>);
 
 #[derive(Clone, Copy, Default)]
 struct Contacts {
     last: Option<Instant>,
-    /// A call has failed since then.
+    /// A call has failed since the last contact.
     failed: bool,
-    /// The clock at the last contact, and at the end of the last outage.
+    /// The clock's reading at the last contact.
     reading: Duration,
+    /// The clock's reading at the end of the last outage.
     outage_ended: Duration,
 }
 
 impl Contacts {
     fn is_outage(self) -> bool {
-        self.last.is_none_or(|last| last.elapsed() > LONGEST_LAPSE)
+        self.last.is_none_or(|last| last.elapsed() > MAX_LAPSE)
     }
 
     fn now(self) -> Duration {
-        let gap = self.last.map(|last| last.elapsed()).filter(|gap| !self.failed && *gap <= LONGEST_GAP);
+        let gap = self.last.map(|last| last.elapsed()).filter(|gap| !self.failed && *gap <= MAX_CONTACT_GAP);
         self.reading + gap.unwrap_or_default()
     }
 
-    /// How far the clock has run since it read `then`, or since the last outage.
+    /// How far the clock has run since it read `then`, or since the last outage if
+    /// later. `None` in an outage.
     fn time_since(self, then: Duration) -> Option<Duration> {
         (!self.is_outage()).then(|| self.now().saturating_sub(then.max(self.outage_ended)))
     }
 }
 
 impl ApiConnectivity {
+    /// Records that the API server has answered.
     pub fn contact(&self) {
         let mut contacts = self.0.lock();
         let reading = contacts.now();
@@ -50,22 +54,24 @@ impl ApiConnectivity {
         *contacts = Contacts { last: Some(Instant::now()), failed: false, reading, outage_ended };
     }
 
+    /// Records a failed call, which stops the clock until the next contact.
     pub fn lose(&self) {
         self.0.lock().failed = true;
     }
 
-    /// When the last outage would have ended, had there been no lapse since. `None` during one.
+    /// When the last outage ended, moved later by the length of any lapses since. `None` during an outage.
     pub fn since(&self) -> Option<Instant> {
         Instant::now().checked_sub(self.0.lock().time_since(Duration::ZERO)?)
     }
 }
 
-/// For each key, its state and the reading of the [`ApiConnectivity`] when that was last seen to change.
+/// For each key, its state and the reading of the [`ApiConnectivity`] clock when the state last changed.
 #[derive(Default)]
 pub struct Stopwatches(Mutex<HashMap<String, (String, Duration)>>);
 
 impl Stopwatches {
-    /// Notes the state of `key`, and returns how long it has been the same while in sight.
+    /// Records the state of `key`, and returns how long it has been the same while
+    /// the API server was reachable.
     pub fn unchanged_for(&self, key: &str, state: String, connectivity: &ApiConnectivity) -> Duration {
         let (mut watches, contacts) = (self.0.lock(), *connectivity.0.lock());
         let changed = match watches.get(key) {
@@ -108,7 +114,7 @@ mod tests {
         pass(2, Some(&connectivity)).await;
         assert_eq!(silence("b"), 1);
 
-        // Paused ourselves, we saw no error either.
+        // This process was paused, so it saw neither a contact nor an error.
         pass(60, None).await;
         assert_eq!(silence("b"), 0);
         pass(3, Some(&connectivity)).await;

@@ -10,14 +10,14 @@ use crate::{
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
-    /// Save the status. Ask again when something changes, or after this long.
+    /// Save the status and end the pass. Reconcile again when something changes, or after this long.
     Rest(Box<AgentRunStatus>, Option<Duration>),
-    /// Save the status, and ask again.
+    /// Save the status, and call the plan again.
     Save(Box<AgentRunStatus>),
     /// Read everything afresh, the journal included.
     Observe,
     AddFinalizer,
-    /// The warning says what had to be left undone.
+    /// Remove the finalizer. The warning says what cleanup had to be left undone.
     RemoveFinalizer {
         warning: Option<String>,
     },
@@ -30,16 +30,19 @@ pub enum Action {
     Begin {
         after: SlotNumber,
     },
-    /// Try to append. If the attempt may still be writing, leave a takeover marker first.
+    /// Try to append a record. If `mark` is set, the attempt may still be writing:
+    /// write a takeover marker first.
     Append {
         record: Record,
         mark: bool,
     },
+    /// Read the last lines of the pod's output.
     ReadOutput {
         pod: String,
     },
     /// Try to take a place under the run's concurrency key.
     TakePlace,
+    /// Release the run's places under all concurrency keys.
     GiveUpPlaces,
     /// Create the pod of the journal's current attempt.
     CreatePod,
@@ -49,6 +52,7 @@ pub enum Action {
     },
     /// Revoke the runtime's token.
     DropIdentity,
+    /// Delete the data of a journal that ends in a tombstone.
     Purge,
     /// Write a decision's final status.
     Settle {

@@ -1,4 +1,4 @@
-//! What to tell a person to do, in the terms of where the run is.
+//! The instructions in status messages, worded for a cluster or for local mode.
 
 use super::{Audience, context::PlanContext};
 use crate::{
@@ -7,8 +7,9 @@ use crate::{
 };
 
 impl PlanContext<'_> {
-    /// With the plugin's `verb` and `words`, or as an object with these `actions` and this `request`.
-    fn on_a_cluster(self, (verb, words): (&str, &str), actions: &str, request: &str) -> String {
+    /// Instructions for sending a decision: with the plugin's `verb` and `words`, or as an AgentRunDecision
+    /// with one of `actions` and this `request`.
+    fn cluster_instructions(self, (verb, words): (&str, &str), actions: &str, request: &str) -> String {
         let (namespace, name) =
             (self.run.namespace_name(), self.run.metadata.name.as_deref().unwrap_or_default());
         let command = format!("kubectl agentrun -n {namespace} {verb} {name} {words}");
@@ -23,10 +24,12 @@ impl PlanContext<'_> {
         let key = if request.key.starts_with('-') { id.clone() } else { text::shell_word(&request.key) };
         match (&self.seen.audience, request.kind) {
             (Audience::Cluster, RequestKind::Approval) => {
-                self.on_a_cluster(("approve", id), "Approve or Reject", id)
+                self.cluster_instructions(("approve", id), "Approve or Reject", id)
             }
-            (Audience::Cluster, RequestKind::Signal) => self.on_a_cluster(("signal", id), "Signal", id),
-            (Audience::Cluster, _) => self.on_a_cluster(
+            (Audience::Cluster, RequestKind::Signal) => {
+                self.cluster_instructions(("signal", id), "Signal", id)
+            }
+            (Audience::Cluster, _) => self.cluster_instructions(
                 ("resolve", &format!("{id} --applied|--not-applied")),
                 "MarkApplied or MarkNotApplied",
                 id,
@@ -45,7 +48,7 @@ impl PlanContext<'_> {
 
     pub(super) fn how_to_retry(self) -> String {
         match &self.seen.audience {
-            Audience::Cluster => self.on_a_cluster(("retry", ""), "Retry", "status.decisionToken"),
+            Audience::Cluster => self.cluster_instructions(("retry", ""), "Retry", "status.decisionToken"),
             Audience::Local(run) => format!("run `agentrun local retry {run}`"),
         }
     }
@@ -62,7 +65,7 @@ impl PlanContext<'_> {
         }
     }
 
-    /// What moves a run on that is escalated for a reason other than a budget.
+    /// How to resume a run that is escalated for a reason other than a budget.
     pub(super) fn remedy(self, reason: Escalation) -> String {
         let then_edit = "then edit the spec or send a Retry decision.";
         let retry = self.how_to_retry();

@@ -17,12 +17,12 @@ use crate::{
     journal::{Cause, EndReason, Escalation, Head},
 };
 
-/// A store's status shows an outage within this long of a run's meeting it.
+/// The longest that a CheckpointStore's status takes to show an outage after a run has hit it.
 const OUTAGE_SHOWS_WITHIN: Duration = Duration::from_secs(30);
 /// After an outage, a runtime's last request may take this long to fail and be sent again.
 const RUNTIME_RECOVERS_WITHIN: Duration = Duration::from_secs(12);
 
-/// The pod's side: the operator has read the journal.
+/// Limits for a pod that cannot use the store, while the operator can read the journal.
 impl PlanContext<'_> {
     /// Why the pod's requests to the store fail, unless the store's status shows an outage.
     pub(super) fn pod_blockage(self, pod: &PodView) -> Option<Notice> {
@@ -37,15 +37,17 @@ impl PlanContext<'_> {
             .then(|| Notice { reason: reason.clone(), message: format!("{who}: {message}") })
     }
 
-    /// The same with its duration, once it cannot be the stale report of an outage that is over.
+    /// The pod's blockage and its duration, once it is too old to be a stale report
+    /// of an outage that is over.
     pub(super) fn lasting_pod_blockage(self, pod: &PodView) -> Option<(Notice, Duration)> {
         let least = report_clears_within(pod);
         let lasted = self.duration_of(Blockage::PodCannotUseStore);
         self.pod_blockage(pod).filter(|_| lasted >= least).map(|notice| (notice, lasted))
     }
 
-    /// Whether to look at the store afresh: when a pod's blockage begins, and until it ends the attempt from
-    /// so early on that an outage in between, which the store's status does not show yet, would be noticed.
+    /// Whether to read the store afresh before trusting a pod's blockage: when the blockage begins, and again
+    /// in the last stretch before it ends the attempt. That stretch is long enough to notice an outage that
+    /// the store's status does not show yet.
     pub(super) fn must_confirm_blockage(self, pod: &PodView) -> bool {
         let blockage = Blockage::PodCannotUseStore;
         blockage.since(self.status).is_none()
@@ -60,15 +62,16 @@ impl PlanContext<'_> {
         let (notice, lasted) = self.lasting_pod_blockage(pod)?;
         let active = Duration::from_millis(head.ledger.active_ms + self.active_ms(head)) + lasted;
         if self.run.spec.budget.active_time.as_ref().is_some_and(|limit| active >= limit.get()) {
-            return Some(held_up(EndReason::Stopped, "until its time ran out", &notice));
+            return Some(blocked_cause(EndReason::Stopped, "until its time ran out", &notice));
         }
         let limit = self.limit_for_agent();
         (lasted >= limit).then(|| timed_out(limit, &notice))
     }
 
+    /// Ends an attempt that `obstacle` is holding up, if the run's deadline has passed.
     pub(super) fn deadline_ending(self, obstacle: &Notice) -> Option<Cause> {
         (self.now >= self.run.deadline()?)
-            .then(|| held_up(EndReason::Stopped, "until its deadline", obstacle))
+            .then(|| blocked_cause(EndReason::Stopped, "until its deadline", obstacle))
     }
 
     /// How long a running agent may be kept waiting.
@@ -77,10 +80,11 @@ impl PlanContext<'_> {
         progress.as_ref().map_or(start, |progress| progress.get().min(start))
     }
 
-    /// It counts only while this operator has been watching, as the obstacle may have come and gone.
+    /// How long a blockage has lasted. Soon after the operator connects, only the time since then counts, as
+    /// the obstacle may have come and gone.
     fn duration_of(self, blockage: Blockage) -> Duration {
         let lasted = blockage.since(self.status).map(|since| elapsed(since, self.now)).unwrap_or_default();
-        if self.seen.in_sight_for >= super::start::CHANCE {
+        if self.seen.in_sight_for >= super::start::START_GRACE {
             lasted
         } else {
             lasted.min(self.seen.in_sight_for)
@@ -88,21 +92,22 @@ impl PlanContext<'_> {
     }
 }
 
-/// The operator's side: it cannot use the journal.
+/// Limits for a run whose journal the operator cannot use.
 impl PlanContext<'_> {
+    /// Decides for a run whose journal cannot be read because the store is unavailable.
     pub(super) fn without_store(self, notice: &Notice) -> Action {
         match self.working_pod() {
-            Some(pod) if self.is_held_up(pod) => {
+            Some(pod) if self.is_pod_blocked(pod) => {
                 self.wait_for_journal(View::new(Phase::Running, notice.clone()))
             }
             Some(_) => self.rest(View::new(Phase::Running, notice.clone()), Some(POLL)),
-            None if self.is_at_rest() => self.rest(View::unchanged(self.status), Some(POLL)),
+            None if self.status_is_stable() => self.rest(View::unchanged(self.status), Some(POLL)),
             None => self.wait_for_journal(self.awaiting_store(notice.clone())),
         }
     }
 
-    /// Whether the status would be the same with a journal to go by.
-    fn is_at_rest(self) -> bool {
+    /// Whether the status would stay the same even if the journal could be read.
+    fn status_is_stable(self) -> bool {
         let is_due = || {
             let mut ends = self.status.pending.iter().filter_map(|request| request.until.as_ref());
             !self.seen.decisions.is_empty() || ends.any(|end| end.0 <= self.now)
@@ -120,7 +125,7 @@ impl PlanContext<'_> {
     }
 
     /// Whether the pod is waiting for the store too, or for a takeover to be recorded.
-    fn is_held_up(self, pod: &PodView) -> bool {
+    fn is_pod_blocked(self, pod: &PodView) -> bool {
         self.report_of(pod.attempt).is_some_and(|report| report.blocked.is_some())
             || self.lease().is_some_and(|lease| {
                 lease.takeover.as_ref().is_some_and(|finding| finding.attempt == pod.attempt)
@@ -128,10 +133,10 @@ impl PlanContext<'_> {
             })
     }
 
-    /// Shows `view`, for no longer than the run's limits allow.
+    /// Shows `view` while the journal is inaccessible, and escalates once the run's time limit has passed.
     pub(super) fn wait_for_journal(self, view: View) -> Action {
         if is_escalated_in_status(self.status) && self.is_unedited() {
-            return self.park(View::unchanged(self.status), Some(POLL));
+            return self.stop_pod_or_rest(View::unchanged(self.status), Some(POLL));
         }
         if self.seen.store.is_err() || self.run.spec.suspend {
             return self.rest(view, Some(POLL));
@@ -146,6 +151,7 @@ impl PlanContext<'_> {
         self.escalate_in_status(cause, View::escalated(Escalation::StartFailed, message))
     }
 
+    /// How long the journal may stay inaccessible before the run is escalated.
     fn limit_for_journal(self) -> Duration {
         let (spec, takeover) = (&self.run.spec, self.lease().and_then(|lease| lease.takeover.as_ref()));
         let has_run_out = takeover.is_some_and(|finding| {
@@ -170,8 +176,8 @@ impl PlanContext<'_> {
         }
     }
 
-    /// Comes before any rest: no run that is under way sleeps through its deadline, or waits beyond it.
-    pub(super) fn keep_deadline(self, action: Action) -> Action {
+    /// Adjusts a `Rest` so that a run that is under way wakes at its deadline, and does not wait beyond it.
+    pub(super) fn enforce_deadline(self, action: Action) -> Action {
         let (Action::Rest(status, wake), Some(deadline)) = (&action, self.run.deadline()) else {
             return action;
         };
@@ -186,15 +192,15 @@ impl PlanContext<'_> {
             let left = elapsed(self.now, deadline);
             return Action::Rest(status.clone(), Some(wake.map_or(left, |wake| wake.min(left))));
         }
-        // With a journal the deadline is kept in it, by the plan or by a runtime that can write.
-        if self.own_head().is_some() || self.working_pod().is_some_and(|pod| !self.is_held_up(pod)) {
+        // If the journal is usable, the plan or the runtime enforces the deadline through the journal.
+        if self.own_head().is_some() || self.working_pod().is_some_and(|pod| !self.is_pod_blocked(pod)) {
             return action;
         }
         let obstacle = match &self.seen.journal {
             JournalState::Unavailable(notice) => notice.clone(),
             _ => View::unchanged(status).notice,
         };
-        let cause = held_up(EndReason::Stopped, "until its deadline", &obstacle);
+        let cause = blocked_cause(EndReason::Stopped, "until its deadline", &obstacle);
         let message = format!(
             "The run was stopped: spec.budget.deadline passed at {deadline:.0}. To go on, raise it. Before that, {}",
             cause.message
@@ -202,7 +208,8 @@ impl PlanContext<'_> {
         self.escalate_in_status(cause, View::escalated(Escalation::ResourceBudgetExhausted, message))
     }
 
-    /// The Lease keeps the attempt's ending for the journal, since stopping the pod destroys the evidence.
+    /// Escalates in the status alone. The attempt's ending is first saved in the Lease, for the journal to
+    /// get later, since stopping the pod destroys the evidence.
     fn escalate_in_status(self, cause: Cause, view: View) -> Action {
         if let (Some(pod), Some(lease)) = (self.running_pod(), self.lease())
             && lease.takeover.as_ref().is_none_or(|finding| finding.attempt < pod.attempt)
@@ -219,22 +226,23 @@ impl PlanContext<'_> {
             };
             return Action::SetLease { holder: None, takeover: Some(finding) };
         }
-        // A change in the store's status calls for a pass.
+        // No polling is needed while the store is not Ready: a change in its status triggers a pass.
         let wake =
             (!matches!(self.seen.journal, JournalState::Unread) || self.seen.store.is_ok()).then_some(POLL);
-        self.park(View { blockage: Some(Blockage::JournalInaccessible), ..view }, wake)
+        self.stop_pod_or_rest(View { blockage: Some(Blockage::JournalInaccessible), ..view }, wake)
     }
 }
 
+/// How long after an outage ends a pod's Lease may still report it.
 fn report_clears_within(pod: &PodView) -> Duration {
     RUNTIME_RECOVERS_WITHIN + pod.lease_duration / 3
 }
 
-fn held_up(reason: EndReason, how_long: &str, obstacle: &Notice) -> Cause {
+fn blocked_cause(reason: EndReason, how_long: &str, obstacle: &Notice) -> Cause {
     let message = obstacle.message.trim_end_matches('.');
     Cause::new(reason, format!("it was held up {how_long} ({}): {message}", obstacle.reason))
 }
 
 fn timed_out(limit: Duration, obstacle: &Notice) -> Cause {
-    held_up(EndReason::StartFailed, &format!("for {}", format_duration(limit)), obstacle)
+    blocked_cause(EndReason::StartFailed, &format!("for {}", format_duration(limit)), obstacle)
 }

@@ -10,7 +10,7 @@ use crate::{
     handoff::Report,
 };
 
-/// How soon to look again at something that gives no sign when it changes.
+/// The polling interval for state whose changes trigger no watch event.
 pub(super) const POLL: Duration = Duration::from_secs(2);
 
 pub(super) const SLOW_POLL: Duration = Duration::from_secs(30);
@@ -18,13 +18,14 @@ pub(super) const SLOW_POLL: Duration = Duration::from_secs(30);
 #[derive(Clone, Copy)]
 pub(super) struct PlanContext<'a> {
     pub(super) run: &'a AgentRun,
-    /// As it is stored.
+    /// The run's status as it is stored, before this decision.
     pub(super) status: &'a AgentRunStatus,
     pub(super) seen: &'a Observed,
     pub(super) now: Timestamp,
 }
 
 impl<'a> PlanContext<'a> {
+    /// Whether the spec is unchanged since the stored status was written.
     pub(super) fn is_unedited(self) -> bool {
         Some(self.status.observed_generation) == self.run.metadata.generation
     }
@@ -48,7 +49,7 @@ impl<'a> PlanContext<'a> {
         self.seen.pods.iter().find(|pod| pod.attempt == attempt)
     }
 
-    /// The newest pod that has neither stopped nor been told to.
+    /// The newest pod that is active and not being deleted.
     pub(super) fn running_pod(self) -> Option<&'a PodView> {
         self.seen.pods.iter().filter(|pod| pod.active && pod.deleting.is_none()).max_by_key(|pod| pod.attempt)
     }

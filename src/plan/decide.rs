@@ -17,11 +17,12 @@ use crate::{
     journal::{Damage, DamageKind, EndReason, Head, Record, SlotNumber},
 };
 
-/// Caches lag, so nothing but a status is ever written on their word alone.
+/// Chooses the next action for a run. Caches lag, so cached observations can lead only to a `Rest`, which
+/// writes just the status. Any other action is replaced by `Observe`.
 pub fn decide(run: &AgentRun, seen: &Observed, now: Timestamp) -> Action {
     let unset = AgentRunStatus::default();
     let context = PlanContext { run, status: run.status.as_ref().unwrap_or(&unset), seen, now };
-    let action = context.keep_deadline(context.decide());
+    let action = context.enforce_deadline(context.decide());
     match context.confirm_decisions(context.give_up_places(action)) {
         action @ Action::Rest(..) => action,
         _ if !seen.live => Action::Observe,
@@ -38,13 +39,15 @@ impl PlanContext<'_> {
         // A finished run whose journal stays can be deleted even after the operator is uninstalled.
         match (
             self.has_finalizer(),
-            !is_final || self.owes_a_cancel() || self.run.spec.retention.on_delete == OnDelete::Delete,
+            !is_final
+                || self.has_unrecorded_cancel()
+                || self.run.spec.retention.on_delete == OnDelete::Delete,
         ) {
             (false, true) => return Action::AddFinalizer,
             (true, false) => return Action::RemoveFinalizer { warning: None },
             _ => {}
         }
-        if let Some(action) = self.take_up_decision() {
+        if let Some(action) = self.process_next_decision() {
             return action;
         }
         if is_final {
@@ -56,7 +59,7 @@ impl PlanContext<'_> {
             return action;
         }
         match &self.seen.lease {
-            LeaseState::Own(_) => self.by_journal(),
+            LeaseState::Own(_) => self.decide_from_journal(),
             LeaseState::Free if let Some(refusal) = &self.seen.refusal => {
                 self.wait_for_journal(self.waiting(refusal.clone()))
             }
@@ -68,7 +71,7 @@ impl PlanContext<'_> {
                     "the AgentRun {by} has the runId {}; this one waits until that one is deleted",
                     self.run.run_id()
                 );
-                self.park(self.waiting(Reason::RunIdInUse.notice(message)), Some(POLL))
+                self.stop_pod_or_rest(self.waiting(Reason::RunIdInUse.notice(message)), Some(POLL))
             }
             LeaseState::Foreign => {
                 let message =
@@ -79,8 +82,9 @@ impl PlanContext<'_> {
         }
     }
 
+    /// Handles a finished run: records an outstanding Cancel, and deletes the object after its TTL.
     pub(super) fn expire(self) -> Action {
-        if self.owes_a_cancel() && self.running_pod().is_none() {
+        if self.has_unrecorded_cancel() && self.running_pod().is_none() {
             match (&self.seen.journal, self.record_cancel()) {
                 (_, Some(action)) => return action,
                 (JournalState::Unread, _) => return Action::Observe,
@@ -92,9 +96,9 @@ impl PlanContext<'_> {
         }
         let ttl = self.run.spec.ttl_after_finished.as_ref().zip(self.status.finished_at.as_ref());
         match ttl.map(|(ttl, finished)| ttl.get().saturating_sub(elapsed(finished.0, self.now))) {
-            // The end of a delivery calls for another pass.
+            // The TTL waits for undelivered notifications. The end of a delivery triggers another pass.
             Some(Duration::ZERO) if !self.status.notifications.is_empty() => {
-                self.park(View::unchanged(self.status), None)
+                self.stop_pod_or_rest(View::unchanged(self.status), None)
             }
             // A decision may be waiting for a store that never comes back.
             Some(Duration::ZERO)
@@ -103,7 +107,7 @@ impl PlanContext<'_> {
             {
                 Action::DeleteRun
             }
-            left => self.park(View::unchanged(self.status), left),
+            left => self.stop_pod_or_rest(View::unchanged(self.status), left),
         }
     }
 
@@ -119,12 +123,15 @@ impl PlanContext<'_> {
         // A decision may have finished the run, and needs a journal to be recorded in.
         let settled = self.seen.decisions.is_empty()
             && (self.status.journal.is_none() || self.status.phase == Some(Phase::Suspended));
-        settled.then(|| self.park(View::suspended(), None))
+        settled.then(|| self.stop_pod_or_rest(View::suspended(), None))
     }
 
-    pub(super) fn by_journal(self) -> Action {
+    /// Decides for a run that holds its Lease, by the state of its journal.
+    pub(super) fn decide_from_journal(self) -> Action {
         match &self.seen.journal {
-            JournalState::Unread if self.awaits_edit() => self.park(View::unchanged(self.status), None),
+            JournalState::Unread if self.awaits_edit() => {
+                self.stop_pod_or_rest(View::unchanged(self.status), None)
+            }
             JournalState::Unread
                 if self.stays_queued()
                     && let Some(rest) = self.queue() =>
@@ -166,13 +173,14 @@ impl PlanContext<'_> {
             )
     }
 
+    /// Decides for a run that owns a readable journal: ends, supervises or starts an attempt.
     pub(super) fn drive(self, head: &Head) -> Action {
         let current = self.pod_of(head.ledger.attempt);
         if let Some(finding) = self.find_ending(head, current) {
             return self.take_over(head, finding);
         }
         let gate = current.is_none().then(|| self.gate(head));
-        // The last pod of a run that has come to rest stays for `kubectl logs`, if it has stopped.
+        // The last pod of a finished or escalated run stays for `kubectl logs`, if it has stopped.
         let stays = |pod: &PodView| {
             matches!(gate, Some(Gate::Finished(_) | Gate::Escalated(_)))
                 && !pod.active
@@ -183,7 +191,7 @@ impl PlanContext<'_> {
             return pod.deletion();
         }
         match (current, gate) {
-            (Some(pod), _) => self.watch_over(head, pod),
+            (Some(pod), _) => self.supervise_pod(head, pod),
             (_, Some(Gate::Finished(_))) if !self.seen.identity_dropped => Action::DropIdentity,
             (_, Some(Gate::Finished(view))) => Action::Save(self.status_of(view)),
             (_, Some(Gate::Escalated(view) | Gate::Suspended(view))) => self.rest(view, None),
@@ -192,7 +200,8 @@ impl PlanContext<'_> {
         }
     }
 
-    /// First the Lease, which makes the decision final and keeps its cause; then the journal.
+    /// Ends an attempt. The Lease is written first, which makes the takeover final
+    /// and keeps its cause, and then the journal.
     pub(super) fn take_over(self, head: &Head, finding: Finding) -> Action {
         if self.lease().and_then(|lease| lease.takeover.as_ref()) != Some(&finding) {
             return Action::SetLease { holder: None, takeover: Some(finding) };
@@ -207,8 +216,10 @@ impl PlanContext<'_> {
         }
     }
 
+    /// Appends a claim that makes this run the journal's owner and, given a finding,
+    /// ends the current attempt.
     pub(super) fn claim(self, head: &Head, finding: Option<&Finding>, may_be_writing: bool) -> Action {
-        let ending = finding.map(|finding| Box::new(self.judge(head, finding)));
+        let ending = finding.map(|finding| Box::new(self.classify_ending(head, finding)));
         let mark = may_be_writing && head.ledger.bound.is_some();
         Action::Append { record: Record::Claim { owner: self.run.owner_id().to_owned(), ending }, mark }
     }
@@ -217,8 +228,8 @@ impl PlanContext<'_> {
         Action::Rest(self.status_of(view), wake)
     }
 
-    /// Rests once no pod is running.
-    pub(super) fn park(self, view: View, wake: Option<Duration>) -> Action {
+    /// Deletes the running pod if there is one, and otherwise rests.
+    pub(super) fn stop_pod_or_rest(self, view: View, wake: Option<Duration>) -> Action {
         self.running_pod().map_or_else(|| self.rest(view, wake), PodView::deletion)
     }
 }

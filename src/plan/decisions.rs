@@ -1,4 +1,4 @@
-//! Whether a person's decision applies. One that does is journalled before anything follows from it.
+//! Validates and applies AgentRunDecisions. A valid one is journalled before anything follows from it.
 
 use super::{Action, Finding, JournalState, LeaseState, context::PlanContext, view::View};
 use crate::{
@@ -12,11 +12,12 @@ use crate::{
     util::{ambient::Id, text},
 };
 
-const LARGEST_VALUE: usize = 256 << 10;
-/// The ledger remembers only a few more than this as applied.
-const MOST_UNCONFIRMED: usize = 8;
-/// In one pass. An agent that commits flat out wins every race, as it never has to read.
-const MOST_RACES: u32 = 3;
+const MAX_VALUE_LEN: usize = 256 << 10;
+/// The most decisions that may be applied but not yet confirmed. The ledger remembers only the latest 16.
+const MAX_UNCONFIRMED: usize = 8;
+/// How many races for a slot a decision may lose in one pass. An agent that commits continuously wins every
+/// race, as it never has to read.
+const MAX_LOST_RACES: u32 = 3;
 
 fn uid(decision: &AgentRunDecision) -> &str {
     decision.metadata.uid.as_deref().unwrap_or_default()
@@ -55,14 +56,15 @@ fn unknown_request(decision: &AgentRunDecision) -> Notice {
 }
 
 impl PlanContext<'_> {
-    /// It covers the object's UID, so that no decision outlives the object that it was made for.
+    /// The decision token after `decisions` decisions. It covers the run's UID, so that no decision outlives
+    /// the object that it was made for.
     pub(super) fn token(self, decisions: u64) -> String {
         reference(Id::digest(&[self.run.owner_id().as_bytes(), &decisions.to_be_bytes()]))
     }
 
-    /// An early signal may name an earlier token of this object, since signals that are sent together
-    /// all name the same one. Its key is what keeps it from acting twice, so the token must be recent
-    /// enough that the ledger remembers every signal since.
+    /// Whether the decision's request is the current token. An early signal may name an earlier token of this
+    /// object, since signals that are sent together all name the same one. Only its key keeps it from acting
+    /// twice, so the token must be recent enough that the ledger remembers every signal since.
     fn names_a_usable_token(self, spec: &AgentRunDecisionSpec, decisions: u64) -> bool {
         let is_early_signal = spec.action == DecisionAction::Signal && spec.key.is_some();
         let oldest = decisions.saturating_sub(if is_early_signal { RECENT_SIGNALS as u64 } else { 0 });
@@ -74,7 +76,7 @@ impl PlanContext<'_> {
             || matches!(&self.seen.journal, JournalState::Read(head) if head.ledger.decided.iter().any(|known| known == uid(decision)))
     }
 
-    /// A decision says that it is applied only once the run's status shows what came of it.
+    /// Marks a decision as Applied, but only once the run's stored status shows its result.
     pub(super) fn confirm_decisions(self, action: Action) -> Action {
         match (action, self.seen.decisions.iter().find(|decision| self.is_applied(decision))) {
             (Action::Rest(status, _), Some(_)) if *status != *self.status => Action::Save(status),
@@ -87,25 +89,26 @@ impl PlanContext<'_> {
         }
     }
 
-    /// The next thing to do about the oldest decision that anything can be done about. One that
-    /// must wait for the store does not hold up a Cancel behind it.
-    pub(super) fn take_up_decision(self) -> Option<Action> {
+    /// The next action for the oldest decision that can make progress. A decision that must wait for the
+    /// store does not hold up a Cancel behind it.
+    pub(super) fn process_next_decision(self) -> Option<Action> {
         let (applied, open): (Vec<_>, Vec<_>) =
             self.seen.decisions.iter().partition(|decision| self.is_applied(decision));
-        if applied.len() >= MOST_UNCONFIRMED {
+        if applied.len() >= MAX_UNCONFIRMED {
             return Some(confirm(applied[0]));
         }
-        open.into_iter().find_map(|decision| self.take_up(decision))
+        open.into_iter().find_map(|decision| self.process_decision(decision))
     }
 
-    fn take_up(self, decision: &AgentRunDecision) -> Option<Action> {
+    /// The next action for one decision, or `None` if the decision has to wait.
+    fn process_decision(self, decision: &AgentRunDecision) -> Option<Action> {
         let names_token = self.status.decision_token.as_ref() == Some(&decision.spec.request);
         let (action, own) = (decision.spec.action, matches!(self.seen.lease, LeaseState::Own(_)));
         let superseded = self.status.has_reason(Reason::Superseded);
         match &self.seen.journal {
             JournalState::Unread => Some(Action::Observe),
             _ if self.status.phase.is_some_and(Phase::is_final) => {
-                self.knows_it_never_acted(names_token).then(|| refuse(decision, finished()))
+                self.is_known_unapplied(names_token).then(|| refuse(decision, finished()))
             }
             JournalState::Read(head) if self.seen.input_differs && self.status.is_input_conflict() => {
                 match action {
@@ -114,7 +117,7 @@ impl PlanContext<'_> {
                     }
                     // The decision is journalled next, as for any run that has its journal.
                     DecisionAction::Retry if names_token && !head.ledger.is_finished() => {
-                        (own && self.running_stranger().is_none()).then(|| self.take_journal(head))
+                        (own && self.running_pod_of_other_run().is_none()).then(|| self.take_journal(head))
                     }
                     _ => Some(refuse(decision, self.conflict_notice(head))),
                 }
@@ -123,19 +126,21 @@ impl PlanContext<'_> {
                 if let Some(own_head) = self.own_head()
                     && std::ptr::eq(head, own_head) =>
             {
-                // Only `/v1/waits` hands an answer to the agent, and without one it stops the attempt.
-                // So an answer can wait for a lull, and must hold up no Cancel and no takeover meanwhile.
-                let yields = self.seen.decisions_outrun >= MOST_RACES
+                // Only `/v1/waits` hands an answer to the agent, and without an answer it stops the attempt.
+                // So an answer can wait until the agent commits less often, and must not hold up a Cancel or
+                // a takeover meanwhile.
+                let yields = self.seen.decisions_outrun >= MAX_LOST_RACES
                     && !matches!(action, DecisionAction::Cancel | DecisionAction::Rewind);
-                // A leader that cannot read the journal may still cancel in the status, as long as that
-                // shows this token. So the status must move on before such a Cancel is refused.
-                // With a cached head, it may be the head that is behind.
+                // A leader that cannot read the journal may still cancel in the status, as long as the status
+                // shows this token. So the status must be updated before such a Cancel is refused. This needs
+                // a live read, as a cached head may itself be behind.
                 let status_is_behind = head.ledger.is_finished()
                     || (!superseded && decision.spec.request != self.token(head.ledger.decisions));
                 let awaits_status =
                     self.seen.live && action == DecisionAction::Cancel && names_token && status_is_behind;
                 (own && !yields && !awaits_status).then(|| match self.status {
-                    // Or a run that is then cancelled in its status would know of no journal to look in.
+                    // Save the journal's id first, or a run that is then cancelled in its status would not
+                    // know that it has a journal.
                     status if status.phase.is_some() && status.journal.is_none() => {
                         Action::Save(self.status_of(View::unchanged(status)))
                     }
@@ -153,7 +158,7 @@ impl PlanContext<'_> {
                 Some(self.take_journal(head))
             }
             _ if action == DecisionAction::Cancel && names_token => Some(self.cancel_in_status(decision)),
-            // The token may have moved on because this very decision has acted.
+            // Wait for the journal: the token may have changed because this very decision was applied.
             JournalState::Unavailable(_) if self.status.journal.is_some() => None,
             JournalState::Damaged(damage) => {
                 Some(refuse(decision, Reason::JournalUnreadable.notice(&damage.message)))
@@ -161,7 +166,7 @@ impl PlanContext<'_> {
             JournalState::Absent if self.run.spec.resume_only && action != DecisionAction::Cancel => {
                 Some(refuse(decision, Reason::JournalUnreadable.notice("the run has no journal to resume")))
             }
-            // Until the journal is read, nothing shows that a request which the status lacks is not pending.
+            // Refuse only if no unread journal could hold a pending request that the status lacks.
             _ if action == DecisionAction::Cancel
                 || superseded
                 || (self.status.journal.is_none() && self.run.spec.run_id.is_none() && !names_token) =>
@@ -172,10 +177,12 @@ impl PlanContext<'_> {
         }
     }
 
-    /// For a finished run. A decision may have acted and not been confirmed, and only the journal can tell.
-    fn knows_it_never_acted(self, names_token: bool) -> bool {
+    /// Whether a pending decision of a finished run is certain not to have been applied. It may have been
+    /// applied and not confirmed, which in general only the journal can tell.
+    fn is_known_unapplied(self, names_token: bool) -> bool {
         match self.seen.journal {
-            // A decision that acts changes the token, which a run that its journal finished shows.
+            // An applied decision changes the token, and a run that finished through
+            // its journal shows the last token.
             JournalState::Unavailable(_) => {
                 self.status.journal.is_none() || (names_token && self.status.cancelled_by.is_none())
             }
@@ -184,12 +191,13 @@ impl PlanContext<'_> {
         }
     }
 
-    /// A run that is being deleted takes with it the means to tell that a decision has acted.
+    /// Confirms an applied decision before its run is deleted, after which nothing shows that it was applied.
     pub(super) fn confirm_before_deletion(self) -> Option<Action> {
         self.seen.decisions.iter().find(|decision| self.is_applied(decision)).map(confirm)
     }
 
-    /// The journal cannot be written, or is not this run's. The status is the record until it can be.
+    /// Cancels a run whose journal cannot be written, or belongs to another run. The status records the
+    /// Cancel until the journal can.
     fn cancel_in_status(self, decision: &AgentRunDecision) -> Action {
         if !self.seen.identity_dropped {
             return Action::DropIdentity;
@@ -201,12 +209,13 @@ impl PlanContext<'_> {
         Action::Save(status)
     }
 
-    /// Whether a journal may yet have to be told of a Cancel that only the status has.
-    pub(super) fn owes_a_cancel(self) -> bool {
+    /// Whether the status holds a Cancel that may still have to be written to the journal.
+    pub(super) fn has_unrecorded_cancel(self) -> bool {
         self.status.cancelled_by.is_some() && self.status.journal.is_some()
     }
 
-    /// Brings the journal up to such a Cancel, or else an object with the same run id would resume it.
+    /// Writes a Cancel that only the status has to the journal, or else an object
+    /// with the same run id would resume the run.
     pub(super) fn record_cancel(self) -> Option<Action> {
         let (cancel, head) = (self.status.cancelled_by.as_ref()?, self.own_head()?);
         if head.ledger.is_finished() {
@@ -229,6 +238,7 @@ impl PlanContext<'_> {
         })
     }
 
+    /// Refuses an invalid decision, or journals a valid one. A Cancel or a Rewind first ends the attempt.
     fn apply(self, head: &Head, decision: &AgentRunDecision, token_is_shown: bool) -> Action {
         let spec = &decision.spec;
         let request = match self.check(head, decision, token_is_shown) {
@@ -245,7 +255,8 @@ impl PlanContext<'_> {
             }
             _ => None,
         };
-        // Nothing starts while a decision is to be taken up, so the attempt can be ended first.
+        // No attempt starts while a decision is waiting to be processed, so the
+        // current one can be ended first.
         if let Some(cause) = ends.filter(|_| pod.is_some() || head.ledger.bound.is_some()) {
             let finding = self.find_ending(head, pod).unwrap_or_else(|| Finding {
                 active_ms: self.active_ms(head),
@@ -267,7 +278,7 @@ impl PlanContext<'_> {
         Action::Append { record: Record::Decided(Box::new(decision)), mark: false }
     }
 
-    /// The request that the decision answers, if it answers one.
+    /// Validates a decision against the ledger, and returns the request that it answers, if any.
     fn check<'h>(
         self,
         head: &'h Head,
@@ -281,9 +292,9 @@ impl PlanContext<'_> {
         {
             return Err(finished());
         }
-        if spec.value.as_ref().is_some_and(|value| value.text().len() > LARGEST_VALUE) {
+        if spec.value.as_ref().is_some_and(|value| value.text().len() > MAX_VALUE_LEN) {
             return Err(Reason::TooLarge
-                .notice(format!("spec.value is over the limit of {} KiB", LARGEST_VALUE >> 10)));
+                .notice(format!("spec.value is over the limit of {} KiB", MAX_VALUE_LEN >> 10)));
         }
         let wrong = |message: String| Err(Reason::WrongAction.notice(message));
         if let Some(request) = ledger.pending.iter().find(|request| request.id == spec.request) {
@@ -303,7 +314,7 @@ impl PlanContext<'_> {
             (Signal, Some(key), _) if ledger.was_signalled(key) => {
                 Err(Reason::AlreadySignalled.notice(format!("the signal {key:?} has been sent already")))
             }
-            // Its wait may have come in the meantime.
+            // The signal's wait may have begun since the signal was sent.
             (Signal, Some(key), _) => {
                 Ok(ledger.pending.iter().find(|request| request.clashes_with(RequestKind::Signal, key)))
             }

@@ -1,4 +1,5 @@
-//! A run that is being deleted: stop its agent, close or remove its journal, and let it go.
+//! Finalizes a run that is being deleted: stops its agent, closes or removes its
+//! journal, and drops the finalizer.
 
 use std::time::Duration;
 
@@ -13,7 +14,7 @@ use crate::{api::OnDelete, journal::Record};
 
 /// How long a store that cannot be used may hold up a deletion. Deleting a namespace can take the
 /// store's Secret first, and must still finish.
-const PATIENCE: Duration = Duration::from_secs(60);
+const STORE_WAIT_LIMIT: Duration = Duration::from_secs(60);
 
 impl PlanContext<'_> {
     pub(super) fn delete(self, deleted: Timestamp) -> Action {
@@ -24,7 +25,8 @@ impl PlanContext<'_> {
         if let Some(pod) = self.running_pod() {
             return pod.deletion();
         }
-        // The Lease is freed with the object, and another may then adopt the journal.
+        // Wait for the agent to stop: the Lease is freed with the object, and another
+        // run may then adopt the journal.
         let renewed = self.lease().is_none_or(|lease| {
             lease.holder.is_some() && lease.silent_for < self.run.spec.lease_duration.get()
         });
@@ -46,7 +48,9 @@ impl PlanContext<'_> {
         match &self.seen.journal {
             JournalState::Unread => Action::Observe,
             JournalState::Unavailable(_)
-                if remove && self.status.journal.is_some() && elapsed(deleted, self.now) < PATIENCE =>
+                if remove
+                    && self.status.journal.is_some()
+                    && elapsed(deleted, self.now) < STORE_WAIT_LIMIT =>
             {
                 wait(Some(POLL))
             }

@@ -27,9 +27,10 @@ fn is_own_failure(reason: EndReason) -> bool {
 }
 
 impl PlanContext<'_> {
-    pub(super) fn judge(self, head: &Head, finding: &Finding) -> Ending {
+    /// Turns a finding into the ending to record: its cause, the budget to charge, and what follows.
+    pub(super) fn classify_ending(self, head: &Head, finding: &Finding) -> Ending {
         let exited = is_own_failure(finding.cause.reason) || finding.cause.reason == EndReason::Completed;
-        let said = |reason, message: &str| Cause {
+        let cause_with = |reason, message: &str| Cause {
             exit_code: finding.cause.exit_code,
             node: finding.cause.node.clone(),
             ..Cause::new(reason, message)
@@ -37,13 +38,16 @@ impl PlanContext<'_> {
         let ledger = &head.ledger;
         let completed = |outputs: Option<String>, message| match head.progress.unresolved.keys().next() {
             Some(key) => (
-                said(EndReason::Stopped, &format!("the agent finished with the effect {key:?} unresolved")),
+                cause_with(
+                    EndReason::Stopped,
+                    &format!("the agent finished with the effect {key:?} unresolved"),
+                ),
                 (None, Next::Hold),
             ),
             None => match self.missing_outputs(outputs.as_deref()) {
-                None => (said(EndReason::Completed, message), (None, Next::Succeed { outputs })),
+                None => (cause_with(EndReason::Completed, message), (None, Next::Succeed { outputs })),
                 Some(missing) => {
-                    let cause = said(
+                    let cause = cause_with(
                         EndReason::Completed,
                         &format!("the agent finished without the required outputs {missing}"),
                     );
@@ -55,7 +59,8 @@ impl PlanContext<'_> {
             (Some(Verdict::Complete { outputs }), _) => {
                 completed(outputs.clone(), "the agent completed the run")
             }
-            // An agent that is being stopped may well report that as a failure, which it is not.
+            // An agent that is being stopped may report the stop as a transient
+            // failure, which must not count as one.
             (Some(Verdict::Fail { class, message, retry_after_ms, .. }), None)
                 if exited || *class != FailureClass::Transient =>
             {
@@ -65,19 +70,20 @@ impl PlanContext<'_> {
                 } else {
                     format!("the agent reported: {message}")
                 };
-                (said(reason, &message), consequence)
+                (cause_with(reason, &message), consequence)
             }
-            (_, Some(stop)) if finding.damage.is_none() => {
-                (said(EndReason::Stopped, &stop.message), (stop.idle.then_some(Charge::Deferral), Next::Hold))
-            }
+            (_, Some(stop)) if finding.damage.is_none() => (
+                cause_with(EndReason::Stopped, &stop.message),
+                (stop.idle.then_some(Charge::Deferral), Next::Hold),
+            ),
             _ if finding.cause.reason == EndReason::Completed => completed(None, &finding.cause.message),
-            // A termination message may be the end of the agent's output.
+            // Leave out the termination message of a sensitive run: it may be the end of the agent's output.
             _ if head.progress.sensitive
                 && finding.cause.reason == EndReason::Error
                 && let Some(code) = finding.cause.exit_code.filter(|code| *code != 0) =>
             {
                 (
-                    said(EndReason::Error, &format!("the agent failed with exit code {code}")),
+                    cause_with(EndReason::Error, &format!("the agent failed with exit code {code}")),
                     self.by_cause(head, finding),
                 )
             }
@@ -99,7 +105,8 @@ impl PlanContext<'_> {
             attempt: finding.attempt,
             asks: unresolved.map(ask).collect(),
             output: self.seen.output.clone().filter(|output| !output.is_empty()),
-            // The runtime's own count must stand, or the run would be let through only to be stopped again.
+            // The runtime's own count is the minimum, or the next attempt would start
+            // only to be stopped again.
             active_ms: finding.active_ms.max(ledger.stop.as_ref().map_or(0, |stop| stop.active_ms)),
             refill: charge.is_some()
                 && self.run.spec.budget.reset_after_steps.is_some_and(|steps| new_steps >= steps.into()),
@@ -155,11 +162,12 @@ impl PlanContext<'_> {
                     RuleAction::Fail => (None, Next::Fail),
                 }
             }
-            // The status has escalated already, as the journal was out of reach. If this is recorded,
-            // that is over, and to escalate again would undo a Retry or an edit that came meanwhile.
+            // The status has escalated already, as the journal was inaccessible. Recording this ending shows
+            // that the journal is back, and a second escalation would undo a Retry or an edit that came
+            // meanwhile.
             EndReason::StartFailed if is_escalated_in_status(self.status) => (None, RETRY),
             EndReason::StartFailed => self.escalate(Escalation::StartFailed, finding),
-            // Nothing was running to be disrupted. The start timeout bounds these.
+            // No agent was running, so no disruption is charged. The start timeout bounds these retries.
             EndReason::NodeLost | EndReason::PodDeleted | EndReason::RuntimeStopped
                 if head.ledger.bound.is_none() =>
             {
@@ -173,16 +181,17 @@ impl PlanContext<'_> {
     }
 
     fn escalate(self, reason: Escalation, finding: &Finding) -> (Option<Charge>, Next) {
-        // An edit that the attempt did not get to run with has not been tried yet.
-        let recipe = finding.recipe.unwrap_or_else(|| self.run.pod_spec_hash());
-        (None, Next::Escalate { reason, spec: self.spec_digest(reason, recipe) })
+        // Use the pod's own spec hash, so that an edit which the attempt did not run
+        // with still counts as new.
+        let pod_spec_hash = finding.recipe.unwrap_or_else(|| self.run.pod_spec_hash());
+        (None, Next::Escalate { reason, spec: self.spec_digest(reason, pod_spec_hash) })
     }
 
-    /// A digest of the part of the spec whose edit is taken as an answer to `reason`.
-    pub(super) fn spec_digest(self, reason: Escalation, recipe: Id) -> Id {
+    /// A digest of the spec fields whose edit resumes a run that is escalated for `reason`.
+    pub(super) fn spec_digest(self, reason: Escalation, pod_spec_hash: Id) -> Id {
         let spec = &self.run.spec;
         match reason {
-            // The cure is outside the spec, so any edit says that it has been applied.
+            // The fix is outside the spec, so any edit is taken to mean that the fix has been made.
             Escalation::CheckpointMissing
             | Escalation::CheckpointCorrupt
             | Escalation::CheckpointIncompatible => Id::digest(&[
@@ -191,7 +200,7 @@ impl PlanContext<'_> {
             ]),
             _ => {
                 let rules = serde_json::to_vec(&(&spec.failure_rules, &spec.outputs)).unwrap_or_default();
-                Id::digest(&[&recipe.0, &rules, spec.start_timeout.0.as_bytes()])
+                Id::digest(&[&pod_spec_hash.0, &rules, spec.start_timeout.0.as_bytes()])
             }
         }
     }

@@ -5,8 +5,8 @@ use crate::{
     util::text,
 };
 
-/// The API server's limit.
-const LONGEST_NOTE: usize = 1024;
+/// The API server's limit on the length of an Event's note.
+const MAX_NOTE_LEN: usize = 1024;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Event {
@@ -24,9 +24,9 @@ impl Event {
         Self::new(true, reason.as_str(), note)
     }
 
-    /// For a reason that is taken from a status.
+    /// Builds an Event whose reason is text taken from a status.
     pub fn new(warning: bool, reason: &str, note: &str) -> Self {
-        Self { warning, reason: reason.to_owned(), note: text::head(&text::printable(note), LONGEST_NOTE) }
+        Self { warning, reason: reason.to_owned(), note: text::head(&text::printable(note), MAX_NOTE_LEN) }
     }
 }
 
@@ -34,8 +34,8 @@ pub fn events(old: &AgentRunStatus, new: &AgentRunStatus) -> Vec<Event> {
     let mut events = Vec::new();
     for attempt in new.attempts.iter().filter(|attempt| attempt.ended_at.is_some()) {
         let was_open = old.attempts.iter().any(|old| old.number == attempt.number && old.ended_at.is_none());
-        let told_by_phase = new.phase == Some(Phase::Succeeded) || attempt.reason == new.reason;
-        if let Some(reason) = attempt.reason.as_ref().filter(|_| was_open && !told_by_phase) {
+        let reported_by_phase = new.phase == Some(Phase::Succeeded) || attempt.reason == new.reason;
+        if let Some(reason) = attempt.reason.as_ref().filter(|_| was_open && !reported_by_phase) {
             let note = format!(
                 "Attempt {} ended: {}",
                 attempt.number,

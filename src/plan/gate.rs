@@ -1,4 +1,4 @@
-//! Between attempts: whether another may start, and if not, what to tell the person.
+//! Decides between attempts whether another may start, and if not, what the status says.
 
 use std::time::Duration;
 
@@ -9,12 +9,13 @@ use crate::{
     util::ambient::Id,
 };
 
+/// Whether the next attempt may start, and otherwise the view to show.
 pub(super) enum Gate {
     Open,
     Finished(View),
     Suspended(View),
     Escalated(View),
-    /// Backing off or waiting, with the time that is left if there is an end to it.
+    /// The run is backing off or waiting. The duration is the time left, if the wait has an end.
     Later(View, Option<Duration>),
 }
 
@@ -30,8 +31,9 @@ impl PlanContext<'_> {
                 self.spent_resource(head).unwrap_or(Gate::Open)
             };
         };
-        let escalated =
-            |reason, advice: String| Gate::Escalated(View::escalated(reason, story(head, last, &advice)));
+        let escalated = |reason, advice: String| {
+            Gate::Escalated(View::escalated(reason, ending_message(head, last, &advice)))
+        };
         match &last.ending.next {
             Next::Succeed { .. } => {
                 return Gate::Finished(View::new(
@@ -47,7 +49,7 @@ impl PlanContext<'_> {
                 };
                 return Gate::Finished(View::new(
                     Phase::Failed,
-                    reason.notice(story(head, last, "The run is over.")),
+                    reason.notice(ending_message(head, last, "The run is over.")),
                 ));
             }
             _ if self.run.spec.suspend => return Gate::Suspended(View::suspended()),
@@ -59,7 +61,7 @@ impl PlanContext<'_> {
             }
             Next::Escalate { .. } | Next::Retry { .. } | Next::Hold => {}
         }
-        // A person is asked even when a budget is spent, but not once it is too late.
+        // Pending requests are shown even when a budget is spent, but not after the deadline.
         let in_time = self.run.deadline().is_none_or(|deadline| self.now < deadline);
         let unanswered = || self.unanswered(head).filter(|_| in_time);
         if let Some(gate) =
@@ -75,18 +77,21 @@ impl PlanContext<'_> {
             None => Gate::Open,
             Some(left) => {
                 let advice = format!("The next attempt follows after {}.", format_duration(wait));
-                let view = View::new(Phase::Recovering, Reason::Backoff.notice(story(head, last, &advice)));
+                let view =
+                    View::new(Phase::Recovering, Reason::Backoff.notice(ending_message(head, last, &advice)));
                 Gate::Later(View { next_attempt_at: last.at.checked_add(wait).ok(), ..view }, Some(left))
             }
         }
     }
 
+    /// Escalates the run if a time or usage budget is spent.
     fn spent_resource(self, head: &Head) -> Option<Gate> {
         let active = Duration::from_millis(head.ledger.active_ms);
         let spent =
             self.run.spec.budget.spent(&head.progress.usage, active, self.run.deadline(), self.now)?;
-        let mut message = format!("The run was stopped {}: {spent}. To go on, raise it.", place(head));
-        // The operator has stopped an attempt that something held up. One that its runtime stops is on hold.
+        let mut message =
+            format!("The run was stopped {}: {spent}. To go on, raise it.", last_step_phrase(head));
+        // Add the cause if the operator stopped a blocked attempt. A stop by the runtime ends in `Hold`.
         let last = head.ledger.last().map(|last| &last.ending);
         if let Some(last) =
             last.filter(|last| last.cause.reason == EndReason::Stopped && last.next != Next::Hold)
@@ -96,6 +101,7 @@ impl PlanContext<'_> {
         Some(Gate::Escalated(View::escalated(Escalation::ResourceBudgetExhausted, message)))
     }
 
+    /// The retry budget that is spent, if any, with advice on raising it.
     fn spent_budget(self, head: &Head) -> Option<(Escalation, String)> {
         let (ledger, budget) = (&head.ledger, &self.run.spec.budget);
         let budgets = [
@@ -117,16 +123,17 @@ impl PlanContext<'_> {
         Some((reason, format!("spec.budget.{field} ({allowed}) is spent{why}. To go on, {raise}")))
     }
 
+    /// How long after the last attempt's end the next one may start.
     fn wait(self, head: &Head, last: &PastAttempt) -> Duration {
         let streak = head.ledger.streak;
         let repeats = match (&last.ending.next, last.ending.charge) {
             _ if head.ledger.overruled => None,
-            // A sleep that is charged still ends when it was to.
+            // A sleep that is charged as a deferral gets no backoff: it still ends at its own time.
             (Next::Hold, _) => None,
             (Next::Retry { after_ms: Some(after) }, _) => return Duration::from_millis(*after),
             (_, Some(Charge::Failure)) => streak.failures.checked_sub(1),
             (_, Some(Charge::Deferral)) => streak.deferrals.checked_sub(1),
-            // A disruption is no fault of the agent's, until it happens again with no work done.
+            // A disruption is not the agent's fault, so backoff begins with the second one without progress.
             (_, Some(Charge::Disruption)) => streak.disruptions.checked_sub(2),
             (_, None) => None,
         };
@@ -135,20 +142,20 @@ impl PlanContext<'_> {
     }
 }
 
-fn place(head: &Head) -> String {
+fn last_step_phrase(head: &Head) -> String {
     head.progress.step.as_ref().map_or("before its first step".into(), |step| format!("after step {step:?}"))
 }
 
-/// The jitter comes from `seed`, so that every operator works out the same time.
+/// Exponential backoff. The jitter comes from `seed`, so that every operator replica computes the same time.
 fn backoff(backoff: &Backoff, repeats: u32, seed: Id) -> Duration {
     let grown = backoff.initial.get().as_secs_f64() * backoff.factor.powi(repeats.min(100) as i32);
     let jitter = 1.0 - f64::from(seed.0[0]) / 255.0 / 5.0;
     Duration::try_from_secs_f64(grown.min(backoff.max.get().as_secs_f64()) * jitter).unwrap_or_default()
 }
 
-/// What happened, where, what to do, and the agent's last lines.
-fn story(head: &Head, last: &PastAttempt, advice: &str) -> String {
-    let place = place(head);
+/// The status message for an ended attempt: what happened, where, what to do, and the agent's last lines.
+fn ending_message(head: &Head, last: &PastAttempt, advice: &str) -> String {
+    let place = last_step_phrase(head);
     let output =
         last.ending.output.as_ref().map(|output| format!("\nLast output:\n{output}")).unwrap_or_default();
     let cause = last.ending.cause.message.trim_end_matches('.');

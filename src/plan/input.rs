@@ -1,4 +1,4 @@
-//! A journal's work and result belong to the input that they came from, and are not passed off as another's.
+//! Detects input conflicts, so that a journal's work and result are never reported for a different input.
 
 use super::{
     Action, Audience, JournalState, PodView,
@@ -12,7 +12,7 @@ use crate::{
 
 /// Whether the plan needs to know if the journal's latest attempt had the run's input.
 ///
-/// An unfinished run's own journal needs no check: an edit of the input is how a person mends a run.
+/// An unfinished run's own journal needs no check: editing the input is how a person repairs a run.
 pub fn input_matters(run: &AgentRun, head: &Head) -> bool {
     let (ledger, progress) = (&head.ledger, &head.progress);
     if ledger.deleted || run.metadata.deletion_timestamp.is_some() {
@@ -27,11 +27,12 @@ pub fn input_matters(run: &AgentRun, head: &Head) -> bool {
 }
 
 impl PlanContext<'_> {
-    /// The journal is left as it is, so that the input that it has still gets its result.
+    /// Escalates the run in its status alone. The journal is unchanged, so that the
+    /// original input still gets its result.
     pub(super) fn input_conflict(self, head: &Head) -> Action {
         let mut status = self.status_of(View::new(Phase::Escalated, self.conflict_notice(head)));
         (status.outputs, status.finished_at) = (None, None);
-        // A Retry that takes the journal must then be valid in it.
+        // Show the journal's own token, so that a Retry which adopts the journal is valid in it.
         status.decision_token = Some(self.token(head.ledger.decisions));
         self.running_pod().map_or(Action::Rest(status, None), PodView::deletion)
     }
@@ -58,8 +59,9 @@ impl PlanContext<'_> {
         Reason::InputConflict.notice(message)
     }
 
-    /// The chart's admission policy refuses an edit of a finished run's input. Without that policy,
-    /// the status must not go on to show the old result for the new spec.
+    /// Checks an edited, finished run for an input conflict. The chart's admission policy refuses such an
+    /// edit of the input. Without that policy, the status must not go on to show the old result for the new
+    /// spec.
     pub(super) fn check_finished_input(self) -> Option<Action> {
         if self.status.phase == Some(Phase::Cancelled) || self.status.journal.is_none() {
             return None;
@@ -68,7 +70,7 @@ impl PlanContext<'_> {
             JournalState::Read(head) if self.seen.input_differs => Some(self.input_conflict(head)),
             _ if self.is_unedited() => None,
             JournalState::Unread => Some(Action::Observe),
-            // Its observedGeneration stays behind until the journal can be read.
+            // The status keeps its old observedGeneration until the journal can be read.
             JournalState::Unavailable(_) => Some(match self.expire() {
                 Action::Rest(_, wake) => {
                     Action::Rest(Box::new(self.status.clone()), wake.into_iter().chain([SLOW_POLL]).min())

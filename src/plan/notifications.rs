@@ -10,9 +10,10 @@ use crate::{
     util::{ambient::Id, text},
 };
 
-const LONGEST_MESSAGE: usize = 1024;
+const MAX_MESSAGE_LEN: usize = 1024;
 
-/// They name no endpoints yet.
+/// The notifications for the change from `old` to `new`. Their `endpoints` are left
+/// for the caller to fill in.
 pub fn notifications(
     run: &AgentRun,
     old: &AgentRunStatus,
@@ -34,7 +35,7 @@ pub fn notifications(
         } else {
             reason.clone()
         },
-        message: text::head(message, LONGEST_MESSAGE),
+        message: text::head(message, MAX_MESSAGE_LEN),
         attempt: new.attempt,
         request: request.cloned(),
         endpoints: Vec::new(),
@@ -52,7 +53,8 @@ pub fn notifications(
     };
     let changed = match new.phase {
         Some(Phase::Escalated) if which(old) != which(new) => {
-            // It may be left and entered again with no attempt between, so the object's version counts too.
+            // An escalation may be left and entered again with no attempt between, so
+            // the id also covers the resourceVersion.
             let which = format!("{}{:?}", which(new), run.metadata.resource_version);
             Some(notification(NotificationEvent::Escalated, &which, message, cause_of(new)))
         }

@@ -1,4 +1,4 @@
-//! What the decision function is told about the world.
+//! The observed state that the decision function takes as input.
 
 use std::time::Duration;
 
@@ -12,13 +12,13 @@ use crate::{
     util::ambient::Id,
 };
 
-/// How long past its grace period a deleted pod is believed to be running still. After that its
-/// node is taken to be gone.
+/// How long past its grace period a deleted pod may still be running. After that its node counts as gone.
 const DELETION_SLACK: Duration = Duration::from_secs(5);
 
+/// Everything that one pass has observed about a run, apart from the AgentRun itself.
 #[derive(Clone, Debug)]
 pub struct Observed {
-    /// False if this comes from caches.
+    /// True if the state was read directly, and false if it comes from caches.
     pub live: bool,
     pub audience: Audience,
     /// How long the operator has been connected to the API server without an outage.
@@ -26,7 +26,7 @@ pub struct Observed {
     /// Whether the CheckpointStore is Ready.
     pub store: Result<(), Notice>,
     pub journal: JournalState,
-    /// The journal's latest attempt had another input than the spec has, and that matters.
+    /// The journal's latest attempt had a different input from the spec's, and `input_matters` is true.
     pub input_differs: bool,
     pub lease: LeaseState,
     pub pods: Vec<PodView>,
@@ -45,7 +45,7 @@ pub struct Observed {
     pub output: Option<String>,
     pub identity_dropped: bool,
     pub purged: bool,
-    /// How often another writer has taken the slot that a decision was to have.
+    /// How many times in this pass a decision has lost the race for a slot to another writer.
     pub decisions_outrun: u32,
 }
 
@@ -72,7 +72,8 @@ impl Observed {
         }
     }
 
-    /// What the status and the Lease say of the journal, which a reading of it must bear out.
+    /// The journal's id and highest slot according to the status and the Lease. The
+    /// stored journal must agree.
     pub fn known(&self, run: &AgentRun) -> Option<Known> {
         let shown = Known::from(run.status.as_ref()?.journal.as_ref()?);
         let reported = match &self.lease {
@@ -89,7 +90,7 @@ pub enum JournalState {
     Unread,
     Unavailable(Notice),
     Damaged(Damage),
-    /// There is none, and the status knows of none.
+    /// There is no journal, and the status does not name one.
     Absent,
     Read(Head),
 }
@@ -108,33 +109,34 @@ impl From<journal::Result<Option<Head>>> for JournalState {
 #[derive(Clone, Debug)]
 #[allow(clippy::large_enum_variant, reason = "nearly every Lease is of the larger kind")]
 pub enum LeaseState {
-    /// There is none, or its object is gone.
+    /// There is no Lease, or the AgentRun that it belonged to is gone.
     Free,
     Own(LeaseView),
-    /// Another object with the same run id has it.
+    /// Another AgentRun with the same run id has the Lease.
     Taken {
         by: String,
     },
-    /// Someone else's Lease has the name.
+    /// A Lease that the operator did not create has the same name.
     Foreign,
 }
 
 /// Where a run stands with spec.concurrency.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct QueuePosition {
+    /// The run holds a place under its current concurrency key.
     pub held: bool,
-    /// Under a key that it has had.
+    /// The run still holds a place under a key that it had before an edit.
     pub held_elsewhere: bool,
-    /// There is one, and it is this run's turn.
+    /// A place is free, and it is this run's turn.
     pub free: bool,
-    /// Its turn may come with nothing to announce it.
+    /// The run's turn may come with no watch event to announce it, so the run must poll.
     pub may_change_unseen: bool,
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct LeaseView {
     pub holder: Option<String>,
-    /// How long it has been seen to go without a renewal.
+    /// How long the Lease has been observed to go without a renewal.
     pub silent_for: Duration,
     /// The last renewal, by the clock of the holder's node.
     pub renewed_at: Option<Timestamp>,
@@ -142,8 +144,8 @@ pub struct LeaseView {
     pub takeover: Option<Finding>,
 }
 
-/// Why an attempt is over. It is kept in the Lease until the journal has it, since the takeover
-/// itself kills the agent, which a later look would take for a failure.
+/// Why an attempt is over. It is kept in the Lease until the journal has it, since the takeover itself kills
+/// the agent, and a later pass would mistake that exit for a failure.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Finding {
@@ -152,7 +154,7 @@ pub struct Finding {
     /// What the runtime found wrong with the journal.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub damage: Option<DamageKind>,
-    /// What the pod was made from.
+    /// The hash of the spec that the pod was created from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub recipe: Option<Id>,
     /// How long the attempt ran for.
@@ -166,13 +168,15 @@ impl Finding {
     }
 }
 
+/// What the plan needs to know about one pod.
 #[derive(Clone, Debug, Default)]
 pub struct PodView {
     pub name: String,
     pub uid: String,
     pub attempt: Attempt,
+    /// The hash of the spec that the pod was created from.
     pub recipe: Option<Id>,
-    /// The Lease duration that its runtime goes by, whatever the spec says now.
+    /// The Lease duration that the pod's runtime uses, whatever the spec says now.
     pub lease_duration: Duration,
     pub node: Option<String>,
     /// Whether any of the template's containers runs or may yet run.
@@ -181,18 +185,18 @@ pub struct PodView {
     pub exited_at: Option<Timestamp>,
     /// The container whose output explains a failure: the agent's, or an init container's.
     pub telling_container: String,
-    /// When its grace period ends, if it is being deleted.
+    /// When the pod's grace period ends, if it is being deleted.
     pub deleting: Option<Timestamp>,
     /// What has ended or is ending the pod, other than its agent.
     pub interruption: Option<Cause>,
     /// Why the agent has not started, if something is in the way.
     pub obstacle: Option<Notice>,
-    /// How long it has been bound to a node whose kubelet has not taken it.
+    /// How long the pod has been bound to a node whose kubelet has not picked it up.
     pub ignored_for: Option<Duration>,
     /// Why the runtime is not running, if it has crashed.
     pub runtime_down: Option<String>,
-    /// The node has restarted under it, or has stopped reporting, which is looked up only while there
-    /// is no Lease to go by.
+    /// The pod's node has restarted or stopped reporting. The Node is looked up only
+    /// while there is no Lease renewal to judge by.
     pub node_lost: bool,
 }
 
@@ -206,7 +210,7 @@ pub enum AgentState {
     Exited(Cause),
 }
 
-/// The exit with 0 of an agent that the kubelet had told to stop.
+/// The cause for an agent that exited with code 0 only because the kubelet told it to stop.
 pub fn stopped_by_kubelet() -> Cause {
     let message = "the kubelet stopped the agent, as it does when a liveness or startup probe fails; it exited \
                    with exit code 0 and had not called complete";
@@ -225,15 +229,15 @@ impl PodView {
     }
 }
 
-/// Who reads the status.
+/// Where the status is read, which decides the commands that its messages suggest.
 #[derive(Clone, Debug)]
 pub enum Audience {
     Cluster,
-    /// With the flags that make a command of `agentrun local` mean this run.
+    /// Local mode, with the flags that select this run in an `agentrun local` command.
     Local(String),
 }
 
-/// Zero if `to` is earlier.
+/// The time from `from` to `to`, or zero if `to` is earlier.
 pub(super) fn elapsed(from: Timestamp, to: Timestamp) -> Duration {
     Duration::try_from(to.duration_since(from)).unwrap_or_default()
 }

@@ -1,4 +1,4 @@
-//! What the journal itself says must happen before another attempt: answers, and a fitting agent.
+//! What the journal requires before another attempt: answers to its requests, and a compatible state version.
 
 use super::{context::PlanContext, gate::Gate, observed::elapsed, view::View};
 use crate::{
@@ -7,6 +7,7 @@ use crate::{
 };
 
 impl PlanContext<'_> {
+    /// Escalates the run if a request about an effect is pending.
     pub(super) fn effect_in_doubt(self, head: &Head) -> Option<Gate> {
         let request = head.ledger.pending.iter().find(|request| request.kind.is_about_an_effect())?;
         let (key, decision) = (&request.key, self.how_to_answer(request));
@@ -34,6 +35,7 @@ impl PlanContext<'_> {
         }))
     }
 
+    /// Escalates the run if the journal was written under a state version that the spec does not accept.
     pub(super) fn other_state_version(self, head: &Head) -> Option<Gate> {
         let (spec, written) = (&self.run.spec, head.ledger.state_version());
         let wanted = spec.state_version.as_deref().unwrap_or_default();
@@ -52,7 +54,8 @@ impl PlanContext<'_> {
         (!fits).then(|| Gate::Escalated(View::escalated(Escalation::CheckpointIncompatible, message())))
     }
 
-    /// Any one answer resumes the run, which then asks again for the rest.
+    /// Holds a run whose last attempt stopped to wait. Any one answer resumes it, and
+    /// it asks again for the rest.
     pub(super) fn unanswered(self, head: &Head) -> Option<Gate> {
         let ledger = &head.ledger;
         let last = ledger.last().filter(|last| last.ending.next == Next::Hold && !ledger.answered)?;

@@ -20,7 +20,7 @@ impl PlanContext<'_> {
         self.rest(View::escalated(Escalation::CheckpointMissing, message), Some(SLOW_POLL))
     }
 
-    /// The end of the journal cannot be read, so nothing can be recorded in it either.
+    /// Escalates in the status alone: the journal's end cannot be read, so nothing can be appended either.
     pub(super) fn damaged(self, damage: &Damage) -> Action {
         if let Some(pod) =
             self.running_pod().filter(|_| self.lease().is_some_and(|lease| lease.holder.is_some()))
@@ -29,12 +29,14 @@ impl PlanContext<'_> {
             return Action::SetLease { holder: None, takeover: Some(Finding::new(pod.attempt, cause)) };
         }
         if self.run.spec.suspend {
-            return self.park(View::suspended(), None);
+            return self.stop_pod_or_rest(View::suspended(), None);
         }
         let message = format!("{damage}. {}", self.remedy(damage.kind.into()));
-        self.park(View::escalated(damage.kind.into(), message), Some(SLOW_POLL))
+        self.stop_pod_or_rest(View::escalated(damage.kind.into(), message), Some(SLOW_POLL))
     }
 
+    /// Adopts a journal that another AgentRun owns, unless this run was superseded, has another input, or
+    /// must wait for the other run's pod.
     pub(super) fn adopt(self, head: &Head) -> Action {
         if head.ledger.former_owners.iter().any(|owner| owner == self.run.owner_id()) {
             let message = format!(
@@ -43,12 +45,12 @@ impl PlanContext<'_> {
                 self.run.run_id(),
                 self.remedy(Escalation::Superseded)
             );
-            return self.park(View::escalated(Escalation::Superseded, message), None);
+            return self.stop_pod_or_rest(View::escalated(Escalation::Superseded, message), None);
         }
         if self.seen.input_differs {
             return self.input_conflict(head);
         }
-        if let Some(pod) = self.running_stranger() {
+        if let Some(pod) = self.running_pod_of_other_run() {
             let message =
                 format!("the pod {} of an earlier AgentRun with this runId is still running", pod.name);
             return self.rest(self.waiting(Reason::RunIdInUse.notice(message)), Some(POLL));
@@ -56,8 +58,8 @@ impl PlanContext<'_> {
         self.take_journal(head)
     }
 
-    /// A pod of an earlier object with the same run id.
-    pub(super) fn running_stranger(&self) -> Option<&PodView> {
+    /// A pod, possibly still running, of an earlier AgentRun with the same run id.
+    pub(super) fn running_pod_of_other_run(&self) -> Option<&PodView> {
         self.seen.strangers.iter().find(|pod| pod.may_be_running(self.now))
     }
 

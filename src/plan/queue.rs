@@ -12,20 +12,20 @@ use crate::{
 };
 
 impl PlanContext<'_> {
-    /// What must come before the next pod, if anything.
+    /// The action that `spec.concurrency` requires before the next pod is created, if any.
     pub(super) fn queue(self) -> Option<Action> {
         let place = self.seen.place;
         if place.held_elsewhere {
-            // The key has been edited. The next agent would keep the old key's place as well.
+            // The key has been edited. Release the old key's place, or the next agent would hold it as well.
             return Some(if self.has_an_agent(self.status) {
-                self.outwait_agent()
+                self.wait_for_agent_exit()
             } else {
                 Action::GiveUpPlaces
             });
         }
         let concurrency = self.run.spec.concurrency.as_ref()?;
         if place.held {
-            return self.has_an_agent(self.status).then(|| self.outwait_agent());
+            return self.has_an_agent(self.status).then(|| self.wait_for_agent_exit());
         }
         if place.free {
             return Some(Action::TakePlace);
@@ -36,8 +36,8 @@ impl PlanContext<'_> {
         Some(self.rest(View::new(Phase::Pending, Reason::Queued.notice(message)), wake))
     }
 
-    /// A place is for one agent, and the last one may be in its grace period.
-    fn outwait_agent(self) -> Action {
+    /// Waits for the previous agent, which may be in its grace period: one place allows only one agent.
+    fn wait_for_agent_exit(self) -> Action {
         let notice = Reason::Terminating.notice("the last attempt's agent has not stopped yet");
         self.rest(self.waiting(notice), Some(POLL))
     }
@@ -50,7 +50,7 @@ impl PlanContext<'_> {
             && self.run.deadline().is_none_or(|deadline| self.now < deadline)
     }
 
-    /// Comes before any rest, and before the object is let go.
+    /// Releases the run's places, once no agent needs them, before a `Rest` or the removal of the object.
     pub(super) fn give_up_places(self, action: Action) -> Action {
         let place = self.seen.place;
         let status = match &action {
@@ -59,9 +59,9 @@ impl PlanContext<'_> {
             Action::RemoveFinalizer { .. } if self.run.metadata.deletion_timestamp.is_none() => {
                 return action;
             }
-            // The place would go with the object, and a pod's status may not show its agent yet.
+            // Removing the object would free the place, and a pod's status may not show its agent yet.
             Action::RemoveFinalizer { .. } | Action::DeleteRun if self.has_an_agent(self.status) => {
-                return self.park(View::unchanged(self.status), Some(POLL));
+                return self.stop_pod_or_rest(View::unchanged(self.status), Some(POLL));
             }
             Action::RemoveFinalizer { .. } | Action::DeleteRun => self.status,
             _ => return action,
@@ -71,7 +71,7 @@ impl PlanContext<'_> {
         let keeps = is_starting && place.held && self.run.metadata.deletion_timestamp.is_none();
         match (self.has_an_agent(status), action) {
             (false, _) if !keeps => Action::GiveUpPlaces,
-            // Nothing tells of the end of a grace period on a node that is gone.
+            // Poll, since no event marks the end of a grace period on a node that is gone.
             (true, Action::Rest(status, wake)) if self.running_pod().is_none() => {
                 Action::Rest(status, Some(wake.map_or(POLL, |wake| wake.min(POLL))))
             }
@@ -79,7 +79,8 @@ impl PlanContext<'_> {
         }
     }
 
-    /// A pod on a lost node does not count: it may stay for ever, and its agent is fenced.
+    /// Whether an agent of the run may be running. A pod on a lost node does not
+    /// count: it may stay for ever, and its agent is fenced.
     fn has_an_agent(self, status: &AgentRunStatus) -> bool {
         let lost = [EndReason::NodeLost, EndReason::NotPickedUp];
         let is_lost = |pod: &PodView| {

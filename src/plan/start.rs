@@ -15,8 +15,8 @@ use crate::{
     journal::{Cause, EndReason, Head},
 };
 
-/// How long a pod is given to start after an outage, at the least.
-pub(super) const CHANCE: Duration = Duration::from_secs(120);
+/// The least time that a pod is given to start after an outage.
+pub(super) const START_GRACE: Duration = Duration::from_secs(120);
 
 impl PlanContext<'_> {
     pub(super) fn start(self, head: &Head) -> Action {
@@ -31,7 +31,7 @@ impl PlanContext<'_> {
             if let Some(cause) = self.start_timeout(head, refusal) {
                 return self.take_over(head, Finding::new(attempt, cause));
             }
-            return self.rest(self.starting(head, refusal.clone()), Some(self.next_try(head)));
+            return self.rest(self.starting(head, refusal.clone()), Some(self.pod_retry_delay(head)));
         }
         if let Some(action) = self.queue() {
             return action;
@@ -44,7 +44,8 @@ impl PlanContext<'_> {
             let cause = self.start_timeout(head, &taken).unwrap_or_else(replaced);
             return self.take_over(head, Finding::new(attempt, cause));
         }
-        // Were the journal lost before the status knew of it, the run would start again unnoticed.
+        // Save the journal's id in the status first. If the journal were lost before
+        // that, the run would start again unnoticed.
         let status = self
             .status_of(self.starting(head, Reason::Starting.notice(format!("the pod {pod} is starting"))));
         if status.journal != self.status.journal || status.attempt != self.status.attempt {
@@ -56,8 +57,9 @@ impl PlanContext<'_> {
         }
     }
 
-    /// A journal that can be read may still refuse writes. A run that has timed out for that would
-    /// take a place again and again to find out, so it waits for a decision or an edit.
+    /// Whether to keep the run out of its queue until a decision or an edit. A readable journal may still
+    /// refuse writes, and a run that timed out for that would otherwise take a place again and again to find
+    /// out.
     fn must_not_queue_again(self, head: &Head) -> bool {
         self.run.spec.concurrency.is_some()
             && is_escalated_in_status(self.status)
@@ -66,15 +68,15 @@ impl PlanContext<'_> {
             && self.is_unedited()
     }
 
-    /// The longer a pod has been refused, the less often it is tried.
-    fn next_try(self, head: &Head) -> Duration {
+    /// The delay before a refused pod is tried again, which grows with the time that it has been refused.
+    fn pod_retry_delay(self, head: &Head) -> Duration {
         let waited = elapsed(self.starting_since(head), self.now);
         let left = self.run.spec.start_timeout.get().saturating_sub(waited);
         (waited / 20).min(left).clamp(POLL, SLOW_POLL)
     }
 
-    /// The time goes on through attempts that end before they start and cost nothing, so that
-    /// those cannot repeat for ever. An edit starts it again.
+    /// When the start timeout began to count. It keeps counting through attempts that end before they start
+    /// and cost nothing, so that those cannot repeat for ever. An edit of the spec resets it.
     fn starting_since(self, head: &Head) -> Timestamp {
         let since = self.shown_start().unwrap_or(self.now);
         let counted =
@@ -82,7 +84,7 @@ impl PlanContext<'_> {
         counted.map_or(since, |past| since.max(past.at))
     }
 
-    /// When the time began to count, or would have with no outage of the store since.
+    /// When the start timeout began to count according to the status, moved later by any outage of the store.
     fn shown_start(self) -> Option<Timestamp> {
         let resumed =
             || self.now.checked_sub(parse_duration(self.status.start_time_used.as_ref()?).ok()?).ok();
@@ -90,11 +92,11 @@ impl PlanContext<'_> {
         since.filter(|_| self.is_unedited())
     }
 
-    /// An outage of the store pauses the time, while its status or the operator's own requests show one.
-    /// Were it to start again, outages now and then would
-    /// keep a pod that cannot start from ever being reported. The pod still gets a chance afterwards.
+    /// The view during an outage that the store's status or the operator's own requests show. The start
+    /// timeout is paused and not reset, or occasional outages would keep a pod that cannot start from ever
+    /// being reported. The pod still gets `START_GRACE` afterwards.
     pub(super) fn awaiting_store(self, notice: Notice) -> View {
-        let most = self.run.spec.start_timeout.get().saturating_sub(CHANCE);
+        let most = self.run.spec.start_timeout.get().saturating_sub(START_GRACE);
         let used = self.shown_start().map(|since| elapsed(since, self.now).min(most).as_secs());
         View {
             start_time_used: used.filter(|used| *used > 0).map(Duration::from_secs),
@@ -106,11 +108,12 @@ impl PlanContext<'_> {
         View { starting_since: Some(self.starting_since(head)), ..self.waiting(notice) }
     }
 
+    /// The cause to end the attempt with, if `spec.startTimeout` has passed.
     pub(super) fn start_timeout(self, head: &Head, obstacle: &Notice) -> Option<Cause> {
         let timeout = self.run.spec.start_timeout.get();
-        // After an outage of the operator or of the API server, the pod gets a chance first.
-        let had_a_chance = self.seen.in_sight_for >= timeout.min(CHANCE);
-        (had_a_chance && elapsed(self.starting_since(head), self.now) >= timeout).then(|| {
+        // After an outage of the operator or of the API server, the pod first gets some time to start.
+        let grace_has_passed = self.seen.in_sight_for >= timeout.min(START_GRACE);
+        (grace_has_passed && elapsed(self.starting_since(head), self.now) >= timeout).then(|| {
             let (timeout, Notice { reason, message }) = (format_duration(timeout), obstacle);
             Cause::new(
                 EndReason::StartFailed,

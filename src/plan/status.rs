@@ -13,11 +13,12 @@ use crate::{
     util::text,
 };
 
-const LONGEST_MESSAGE: usize = 4096;
+const MAX_MESSAGE_LEN: usize = 4096;
 const ATTEMPTS_SHOWN: usize = 10;
 const STEPS_BEFORE_WARNING: u64 = 3;
 
 impl PlanContext<'_> {
+    /// The journal's head, if it has been read, belongs to this run and is not deleted.
     pub(super) fn own_head(&self) -> Option<&Head> {
         match &self.seen.journal {
             JournalState::Read(head) if head.ledger.owner == self.run.owner_id() && !head.ledger.deleted => {
@@ -46,7 +47,7 @@ impl PlanContext<'_> {
     pub(super) fn status_of(self, view: View) -> Box<AgentRunStatus> {
         let generation = self.run.metadata.generation.unwrap_or_default();
         let notice = Notice {
-            message: text::head(&text::printable(&view.notice.message), LONGEST_MESSAGE),
+            message: text::head(&text::printable(&view.notice.message), MAX_MESSAGE_LEN),
             ..view.notice.clone()
         };
         let mut status = AgentRunStatus {
@@ -70,15 +71,15 @@ impl PlanContext<'_> {
         status.decision_token.get_or_insert_with(|| self.token(0));
         if view.phase.is_final() {
             status.finished_at.get_or_insert_with(|| status_time(self.now));
-            // What is unknown about an effect stays worth knowing.
+            // Only requests about unknown effects still matter after the run has finished.
             status.pending.retain(|request| request.kind == RequestKind::UnknownEffect.to_string());
         }
         self.warn_of_unreported_usage(&mut status, generation);
         Box::new(status)
     }
 
-    /// A cached head may be older than what another operator has shown: by an attempt's start, by
-    /// its end, or by a decision.
+    /// Whether `head` is older than the status. A cached head may lack an attempt's start, an attempt's end
+    /// or a decision that another operator replica has already shown.
     fn is_behind_status(self, head: &Head) -> bool {
         let (attempt, status) = (head.ledger.attempt.0, self.status);
         let has_ended =
@@ -88,7 +89,8 @@ impl PlanContext<'_> {
         attempt < status.attempt.unwrap_or_default() || (!self.seen.live && (has_ended() || is_decided()))
     }
 
-    /// A budget on a counter that nothing reports, perhaps for a misspelling, would never stop anything.
+    /// Adds a condition for budgeted counters that the agent does not report. Such a budget, perhaps
+    /// misspelt, would never stop anything.
     fn warn_of_unreported_usage(self, status: &mut AgentRunStatus, generation: i64) {
         let reported =
             |counter: &&String| status.spent.as_ref().is_some_and(|spent| spent.usage.contains_key(*counter));
@@ -131,7 +133,7 @@ impl PlanContext<'_> {
     fn show_journal(self, status: &mut AgentRunStatus, head: &Head, view: &View) {
         let ledger = &head.ledger;
         status.journal.get_or_insert_with(|| JournalStatus { id: head.id.to_string(), slot: 0 });
-        // Counted in minutes while it grows, or every renewal would be a reason to write.
+        // The current attempt counts in whole minutes, or every Lease renewal would cause a status write.
         let active_ms = ledger.active_ms + self.active_ms(head) / 60_000 * 60_000;
         status.spent = Some(Spent {
             failures: ledger.spent.failures,
@@ -225,7 +227,7 @@ impl PlanContext<'_> {
     }
 }
 
-/// Only ever forwards, whichever of the journal, the Lease and the status is the newest.
+/// Copies `progress` into the status unless the status has a later slot, so that progress never goes back.
 fn show_progress(status: &mut AgentRunStatus, slot: SlotNumber, progress: &Progress) {
     let Some(journal) = status.journal.as_mut().filter(|journal| slot.0 >= journal.slot) else { return };
     journal.slot = slot.0;
@@ -238,7 +240,7 @@ fn show_progress(status: &mut AgentRunStatus, slot: SlotNumber, progress: &Progr
     });
 }
 
-/// `Ready` is always there. The others are there while they are true, as kstatus expects.
+/// Builds the conditions. `Ready` is always present, and the others only while true, as kstatus expects.
 fn conditions(
     previous: &[Condition],
     view: &View,

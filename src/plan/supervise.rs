@@ -15,11 +15,13 @@ use crate::{
     journal::{Attempt, Cause, EndReason, Head},
 };
 
-/// A healthy kubelet takes a pod in well under a second, and a busy one within this.
-const LEAST_PICKUP_WAIT: Duration = Duration::from_secs(5);
-const SOONEST_WAKE: Duration = Duration::from_millis(100);
+/// The least time that a kubelet gets to pick up a pod. A healthy one needs well
+/// under a second, and a busy one no more than this.
+const MIN_PICKUP_WAIT: Duration = Duration::from_secs(5);
+const MIN_REQUEUE_DELAY: Duration = Duration::from_millis(100);
 
 impl PlanContext<'_> {
+    /// Why the current attempt is over, or `None` if it is not.
     pub(super) fn find_ending(self, head: &Head, pod: Option<&PodView>) -> Option<Finding> {
         let attempt = head.ledger.attempt;
         let taken = self.lease().and_then(|lease| lease.takeover.as_ref());
@@ -34,12 +36,12 @@ impl PlanContext<'_> {
                 self.pod_ending(head, pod)?
             }
             (.., Some(_)) => self.deletion_cause(attempt, None),
-            // No agent can have run, so the attempt may still have its pod.
+            // No agent can have run, so a pod may still be created for this attempt.
             (.., None) => return None,
         };
         cause.node = bound.map(|bound| bound.node.clone()).or_else(|| pod?.node.clone());
         let recipe = pod.and_then(|pod| pod.recipe);
-        // The runtime does not count the time that it waits for the store, whatever the store's status.
+        // Add the time blocked on the store, which the runtime leaves out whatever the store's status.
         let is_timed_out = matches!(cause.reason, EndReason::Stopped | EndReason::StartFailed);
         let blockage =
             pod.filter(|_| is_timed_out && bound.is_some()).and_then(|pod| self.lasting_pod_blockage(pod));
@@ -59,7 +61,8 @@ impl PlanContext<'_> {
         (ran.as_millis() as u64).saturating_sub(self.report_of(attempt).map_or(0, |report| report.paused_ms))
     }
 
-    /// The runtime's clock began before the agent did, if there was an image to pull.
+    /// The progress timeout, if the agent has exceeded it. The runtime's report alone is not enough: its
+    /// clock began before the agent did, if there was an image to pull.
     fn hung_for(self, pod: &PodView) -> Option<Duration> {
         let timeout = self.run.spec.progress_timeout.as_ref()?.get();
         let AgentState::Running { since: Some(since) } = pod.agent else { return None };
@@ -75,7 +78,7 @@ impl PlanContext<'_> {
         }
     }
 
-    /// Whatever its exit code, an agent that was told to stop has not finished.
+    /// The cause for an agent that has exited. One that was told to stop has not finished, whatever its code.
     pub(super) fn exit_ending(self, pod: &PodView) -> Option<Cause> {
         let AgentState::Exited(exit) = &pod.agent else { return None };
         let was_stopped = self.report_of(pod.attempt).is_some_and(|report| report.agent_stopped);
@@ -93,7 +96,7 @@ impl PlanContext<'_> {
             (AgentState::NotStarted, None) => {
                 self.lease_ending(head, pod).or_else(|| self.start_ending(head, pod))
             }
-            // The grace period is the agent's to save its work in, as long as its Lease is renewed.
+            // The agent may use its grace period to save its work, as long as its Lease is renewed.
             (AgentState::Running { .. }, cause) => {
                 let ended = self.lease_ending(head, pod).or_else(|| self.blocked_ending(head, pod));
                 if pod.active && ended.is_none() { None } else { cause.or(ended) }
@@ -101,7 +104,8 @@ impl PlanContext<'_> {
         }
     }
 
-    /// A pod whose runtime has not begun is starting, however long that takes; it is not lost.
+    /// The cause if the Lease shows that the attempt is over. A pod whose runtime has not begun is still
+    /// starting, however long that takes, and is not lost.
     fn lease_ending(self, head: &Head, pod: &PodView) -> Option<Cause> {
         let lease = self.lease().filter(|_| self.runtime_has_begun(head))?;
         let duration = self.run.spec.lease_duration.get().max(pod.lease_duration);
@@ -126,13 +130,14 @@ impl PlanContext<'_> {
         }
     }
 
+    /// The cause if a pod whose agent has not started must be given up.
     fn start_ending(self, head: &Head, pod: &PodView) -> Option<Cause> {
         let node = pod.node.as_deref().unwrap_or_default();
         if pod.recipe.is_some_and(|recipe| recipe != self.run.pod_spec_hash()) {
             Some(Cause::new(EndReason::Replaced, "the spec was edited before the agent started"))
         } else if pod
             .ignored_for
-            .is_some_and(|time| time >= LEAST_PICKUP_WAIT.max(self.run.spec.lease_duration.get()))
+            .is_some_and(|time| time >= MIN_PICKUP_WAIT.max(self.run.spec.lease_duration.get()))
         {
             Some(Cause::new(EndReason::NotPickedUp, format!("the kubelet of node {node} never took its pod")))
         } else if pod.node_lost {
@@ -164,7 +169,7 @@ impl PlanContext<'_> {
             .unwrap_or_else(|| Reason::Starting.notice(format!("the pod {} is starting", pod.name)))
     }
 
-    /// Why the status says that this attempt is being stopped. It outlasts the pod.
+    /// Why this attempt is being stopped, as noted in the status. The note outlasts the pod.
     pub(super) fn noted_stop(self, attempt: Attempt) -> Option<EndReason> {
         let noted = self.status.attempts.iter().find(|noted| noted.number == attempt.0)?.reason.as_deref()?;
         [EndReason::Suspended, EndReason::Evicted].into_iter().find(|reason| reason.to_string() == noted)
@@ -190,13 +195,13 @@ impl PlanContext<'_> {
         View { stopping: Some(reason), ..View::new(phase, notice) }
     }
 
-    /// The attempt goes on.
-    pub(super) fn watch_over(self, head: &Head, pod: &PodView) -> Action {
+    /// Handles an attempt that goes on: keeps the Lease assigned to its pod, and shows the pod's state.
+    pub(super) fn supervise_pod(self, head: &Head, pod: &PodView) -> Action {
         let Some(lease) = self.lease().filter(|lease| lease.holder.as_ref() == Some(&pod.name)) else {
             return Action::SetLease { holder: Some(pod.name.clone()), takeover: None };
         };
         let duration = self.run.spec.lease_duration.get().max(pod.lease_duration);
-        let expiry = duration.saturating_sub(lease.silent_for).max(SOONEST_WAKE);
+        let expiry = duration.saturating_sub(lease.silent_for).max(MIN_REQUEUE_DELAY);
         let blocked = self.report_of(pod.attempt).and_then(|report| report.blocked.clone());
         if pod.deleting.is_some() {
             let reason = self.deletion_cause(pod.attempt, pod.interruption.as_ref()).reason;

@@ -1,4 +1,4 @@
-//! The plan's judgement of a run, from which `status` builds the whole status.
+//! The phase and reason that the plan chooses for a run, from which `status` builds the whole status.
 
 use jiff::Timestamp;
 
@@ -7,7 +7,7 @@ use crate::{
     journal::{EndReason, Escalation},
 };
 
-/// The part of a status that is a judgement.
+/// The part of a status that the plan decides, as opposed to the part that it copies from observations.
 pub(super) struct View {
     pub phase: Phase,
     pub notice: Notice,

@@ -23,6 +23,7 @@ impl DirectoryStore {
         Self { root: root.into() }
     }
 
+    /// Runs `work` on the path of `key`, on a blocking thread. A key that leaves the root is refused.
     async fn at<T: Send + 'static>(
         &self,
         key: &str,

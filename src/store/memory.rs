@@ -52,7 +52,7 @@ impl Store for MemoryStore {
             .map_while(|(key, _)| key.strip_prefix(folder))
             .filter_map(|rest| rest.split_inclusive('/').next())
             .collect();
-        // Backwards, to catch a caller that counts on the usual order.
+        // Reverse the order, to catch a caller that relies on sorted listings.
         Ok(names.into_iter().rev().map(str::to_owned).collect())
     }
 }

@@ -1,4 +1,4 @@
-//! Object storage with one guarantee beyond the usual: of all who create a key, one wins.
+//! Object storage with an atomic create: of all the writers that create one key, exactly one succeeds.
 
 mod directory;
 mod memory;
@@ -21,13 +21,13 @@ use bytes::Bytes;
 
 use crate::api::{Notice, Reason};
 
-/// No object that the journal writes is this large. A read stops here, so that a foreign object
-/// under one of our keys fails its checksum instead of filling the memory.
+/// The limit on a read, which no journal object reaches. A foreign object under one of our keys then fails
+/// its checksum instead of filling the memory.
 pub const MAX_OBJECT: usize = 16 << 20;
 
 pub type Result<T> = std::result::Result<T, StoreError>;
 
-/// After an error, a write may have happened or may still happen.
+/// A failed request. A write that fails may still have happened, or may happen later.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct StoreError {
@@ -65,7 +65,7 @@ impl StoreError {
         Self { kind, message: message.into() }
     }
 
-    /// The word for it in a status.
+    /// The reason that a status shows for this error.
     pub fn reason(&self) -> &'static str {
         self.kind.reason().as_str()
     }
@@ -74,14 +74,14 @@ impl StoreError {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Creation {
     Created,
-    /// The object may be the caller's own, from a request whose reply was lost.
+    /// The key exists. The object may be the caller's own, from a request whose reply was lost.
     Exists,
 }
 
-/// Keys are paths with `/` between their parts.
+/// An object store. Keys are paths with `/` between their parts.
 #[async_trait]
 pub trait Store: Send + Sync {
-    /// `None` only if the store says that there is no such key.
+    /// Reads an object. Returns `None` only if the store says that there is no such key.
     async fn get(&self, key: &str) -> Result<Option<Bytes>>;
 
     /// Stores the object durably, unless the key exists.
@@ -92,14 +92,14 @@ pub trait Store: Send + Sync {
         futures::future::join_all(objects.iter().map(|object| self.create(key, object.clone()))).await
     }
 
-    /// Stores the object durably, over any other.
+    /// Stores the object durably, replacing any that has the key.
     async fn put(&self, key: &str, object: Bytes) -> Result<()>;
 
-    /// Succeeds also if there is no such key.
+    /// Deletes an object. A missing key is not an error.
     async fn delete(&self, key: &str) -> Result<()>;
 
-    /// The names directly in `folder`, which ends in `/`, in no order. A folder's name ends in
-    /// `/`, and it may be empty.
+    /// Lists the names directly in `folder`, which ends in `/`, in no order. A subfolder's name ends in `/`,
+    /// and a listed subfolder may be empty.
     async fn list(&self, folder: &str) -> Result<Vec<String>>;
 
     /// How long requests have been kept waiting by outages, in all. Only [`RetryingStore`] waits.
@@ -107,7 +107,7 @@ pub trait Store: Send + Sync {
         std::time::Duration::ZERO
     }
 
-    /// The store underneath, which gives its errors at once, if this one waits them out.
+    /// The wrapped store, which returns its errors at once, if this store retries them.
     fn underlying(&self) -> Option<std::sync::Arc<dyn Store>> {
         None
     }

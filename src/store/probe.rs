@@ -1,5 +1,5 @@
-//! Shows that a store can fence. Some servers ignore `If-None-Match`, and some honour it only
-//! when writers take turns.
+//! Checks that a store can fence. Some servers ignore `If-None-Match`, and some
+//! honour it only when the writes do not overlap.
 
 use bytes::Bytes;
 use futures::future::join_all;
@@ -8,14 +8,14 @@ use jiff::{SignedDuration, Timestamp};
 use super::{Creation, ErrorKind, Result, Store, StoreError};
 use crate::util::ambient::Id;
 
-/// Many small races, since SeaweedFS keeps the first loser of a race waiting for 2 s and each
+/// The probe runs many small races, since SeaweedFS keeps the first loser of a race waiting for 2 s and each
 /// further one for longer, soon past a request's deadline.
 const RACES: usize = 12;
 const RACERS: usize = 2;
-/// No probe takes this long, with room for clocks that differ.
+/// The age at which a probe's objects are leftovers. No probe takes this long, even allowing for clock skew.
 const STALE_AFTER: SignedDuration = SignedDuration::from_secs(120);
-/// One sweep removes no more than this many objects, this many at a time.
-const MOST_SWEPT: usize = 512;
+/// The most objects that one sweep deletes.
+const MAX_SWEPT: usize = 512;
 const PARALLEL_DELETES: usize = 16;
 
 /// Tries everything that a journal needs, under `folder`, and removes what it wrote. It writes
@@ -31,9 +31,9 @@ pub async fn probe(store: &dyn Store, folder: &str, nonce: Id) -> Result<()> {
     sweep_probes(store, folder, &store.list(folder).await?, nonce).await?;
     let mut written = &keys[..1];
     let verdict = async {
-        take_turns(store, &keys[0]).await?;
+        check_sequential_creates(store, &keys[0]).await?;
         written = &keys[..];
-        // Each race is seen to its end, or a late racer would leave its object behind.
+        // Wait for every race to end, or a late write would leave its object behind.
         join_all(keys[1..].iter().map(|key| race(store, key))).await.into_iter().collect::<Result<()>>()?;
         let listed = store.list(folder).await?;
         if names.iter().all(|name| listed.contains(name)) {
@@ -48,9 +48,9 @@ pub async fn probe(store: &dyn Store, folder: &str, nonce: Id) -> Result<()> {
 
 /// Deletes those of the `listed` names in `folder` that belong to probes which are over.
 pub async fn sweep_probes(store: &dyn Store, folder: &str, listed: &[String], own_nonce: Id) -> Result<()> {
-    let left = listed.iter().filter(|name| is_left_over(name, own_nonce)).take(MOST_SWEPT);
+    let left = listed.iter().filter(|name| is_left_over(name, own_nonce)).take(MAX_SWEPT);
     let mut keys: Vec<String> = left.map(|name| format!("{folder}{name}")).collect();
-    // One goes first, so that a store which refuses is asked only once.
+    // Delete one key first, so that a store which refuses deletions is asked only once.
     let Some(first) = keys.pop() else { return Ok(()) };
     store.delete(&first).await?;
     for keys in keys.chunks(PARALLEL_DELETES) {
@@ -59,7 +59,8 @@ pub async fn sweep_probes(store: &dyn Store, folder: &str, listed: &[String], ow
     Ok(())
 }
 
-/// A name is a nonce, a round and the time in milliseconds. The first release gave no time.
+/// Whether `name` is the object of a probe that is over. A name is a nonce, a round and the time in
+/// milliseconds. The first release's names have no time.
 fn is_left_over(name: &str, own_nonce: Id) -> bool {
     let mut parts = name.splitn(3, '-');
     let (Some(Ok(nonce)), Some(Ok(_))) =
@@ -74,7 +75,7 @@ fn is_left_over(name: &str, own_nonce: Id) -> bool {
     nonce == own_nonce || parts.next().is_none_or(is_stale)
 }
 
-async fn take_turns(store: &dyn Store, key: &str) -> Result<()> {
+async fn check_sequential_creates(store: &dyn Store, key: &str) -> Result<()> {
     let first = Bytes::from_static(b"first");
     store.create(key, first.clone()).await?;
     let second = store.create(key, Bytes::from_static(b"second")).await?;
@@ -88,7 +89,7 @@ async fn race(store: &dyn Store, key: &str) -> Result<()> {
     let objects: Vec<Bytes> = (0..RACERS).map(|racer| racer.to_string().into()).collect();
     let replies: Vec<Creation> = store.race(key, &objects).await.into_iter().collect::<Result<_>>()?;
     let stored = store.get(key).await?;
-    // Nobody hears of a win if the winner's request had to be sent twice.
+    // There may be no `Created` reply at all, if the winner's request had to be sent twice.
     let mut winners = objects.iter().zip(replies).filter(|(_, reply)| *reply == Creation::Created);
     if stored.is_none() || winners.any(|(object, _)| stored.as_ref() != Some(object)) {
         return Err(broken("let more than one of several racing conditional writes (If-None-Match: *) win"));

@@ -1,4 +1,4 @@
-//! A store that waits out every outage.
+//! A store that retries each request until the outage is over.
 
 use std::{sync::Arc, time::Duration};
 
@@ -9,16 +9,16 @@ use tokio::time::Instant;
 
 use super::{Creation, Result, Store, StoreError};
 
-const FIRST_PAUSE: Duration = Duration::from_millis(50);
-const LONGEST_PAUSE: Duration = Duration::from_secs(2);
-const LONGEST_PAUSE_IN_BACKGROUND: Duration = Duration::from_secs(60);
+const INITIAL_BACKOFF: Duration = Duration::from_millis(50);
+const MAX_BACKOFF: Duration = Duration::from_secs(2);
+const MAX_BACKGROUND_BACKOFF: Duration = Duration::from_secs(60);
 
-/// Repeats each request until it succeeds; drop the future to give up. A refusal is waited out
-/// too, since a key or a policy can be put right while the agent waits.
+/// Retries each request until it succeeds; drop the future to give up. A refusal is retried too, since a key
+/// or a policy can be fixed while the agent waits.
 pub struct RetryingStore {
     inner: Arc<dyn Store>,
     outage: Mutex<Outage>,
-    longest_pause: Duration,
+    max_backoff: Duration,
 }
 
 #[derive(Default)]
@@ -26,6 +26,7 @@ struct Outage {
     blocked_requests: usize,
     error: Option<StoreError>,
     since: Option<Instant>,
+    /// The total length of the outages that have ended.
     earlier: Duration,
     /// When the last outage ended. A request that began before that must not count its time again.
     ended: Option<Instant>,
@@ -49,12 +50,12 @@ impl Drop for Blocked<'_> {
 
 impl RetryingStore {
     pub fn new(inner: Arc<dyn Store>) -> Self {
-        Self { inner, outage: Mutex::default(), longest_pause: LONGEST_PAUSE }
+        Self { inner, outage: Mutex::default(), max_backoff: MAX_BACKOFF }
     }
 
-    /// For requests that nobody is waiting for, which are repeated less often.
+    /// A store with a longer backoff, for requests that no caller is waiting for.
     pub fn in_background(inner: Arc<dyn Store>) -> Self {
-        Self { longest_pause: LONGEST_PAUSE_IN_BACKGROUND, ..Self::new(inner) }
+        Self { max_backoff: MAX_BACKGROUND_BACKOFF, ..Self::new(inner) }
     }
 
     /// The error that began the present outage, if requests are waiting.
@@ -62,10 +63,10 @@ impl RetryingStore {
         self.outage.lock().error.clone()
     }
 
-    async fn persist<T, F: Future<Output = Result<T>>>(&self, request: impl Fn() -> F) -> Result<T> {
+    async fn retry<T, F: Future<Output = Result<T>>>(&self, request: impl Fn() -> F) -> Result<T> {
         let began = Instant::now();
         let mut blocked = None;
-        let mut pause = FIRST_PAUSE;
+        let mut backoff = INITIAL_BACKOFF;
         loop {
             let error = match request().await {
                 Ok(reply) => return Ok(reply),
@@ -80,8 +81,8 @@ impl RetryingStore {
                 outage.since.get_or_insert(began);
                 blocked = Some(Blocked(&self.outage));
             }
-            tokio::time::sleep(pause).await;
-            pause = self.longest_pause.min(pause * 2);
+            tokio::time::sleep(backoff).await;
+            backoff = self.max_backoff.min(backoff * 2);
         }
     }
 }
@@ -98,22 +99,22 @@ impl Store for RetryingStore {
     }
 
     async fn get(&self, key: &str) -> Result<Option<Bytes>> {
-        self.persist(|| self.inner.get(key)).await
+        self.retry(|| self.inner.get(key)).await
     }
 
     async fn create(&self, key: &str, object: Bytes) -> Result<Creation> {
-        self.persist(|| self.inner.create(key, object.clone())).await
+        self.retry(|| self.inner.create(key, object.clone())).await
     }
 
     async fn put(&self, key: &str, object: Bytes) -> Result<()> {
-        self.persist(|| self.inner.put(key, object.clone())).await
+        self.retry(|| self.inner.put(key, object.clone())).await
     }
 
     async fn delete(&self, key: &str) -> Result<()> {
-        self.persist(|| self.inner.delete(key)).await
+        self.retry(|| self.inner.delete(key)).await
     }
 
     async fn list(&self, folder: &str) -> Result<Vec<String>> {
-        self.persist(|| self.inner.list(folder)).await
+        self.retry(|| self.inner.list(folder)).await
     }
 }

@@ -24,10 +24,10 @@ use crate::{
 pub use client::{Keys, S3Access};
 
 /// The slowest upload that is given time to finish, in bytes a second.
-const SLOWEST_UPLOAD: u64 = 256 << 10;
+const MIN_UPLOAD_RATE: u64 = 256 << 10;
 
-/// The pauses before a request is sent again.
-const PAUSES: [Duration; 3] = [Duration::ZERO, Duration::from_millis(50), Duration::from_millis(200)];
+/// The delay before each retry of a request.
+const RETRY_DELAYS: [Duration; 3] = [Duration::ZERO, Duration::from_millis(50), Duration::from_millis(200)];
 
 pub struct S3Store {
     client: Client,
@@ -39,35 +39,35 @@ pub struct S3Store {
 enum Failure {
     /// Another try may well succeed: a connection that the server had closed (MinIO does so after
     /// a 412), a 5xx, or the 409 that S3 gives to conditional writes that overlap.
-    Passing(StoreError),
-    Lasting(StoreError),
+    Transient(StoreError),
+    Permanent(StoreError),
 }
 
 type Try<T> = std::result::Result<T, Failure>;
 
 impl S3Store {
-    /// `deadline` is how long the server may keep a request waiting.
+    /// Builds the store. `deadline` is how long the server may keep a request waiting.
     pub async fn connect(spec: &S3Spec, access: S3Access, deadline: Duration) -> Result<Self> {
         Ok(Self { client: client::build(spec, access, false).await?, spec: spec.clone(), deadline })
     }
 
-    /// For a forwarded port: whatever the endpoint's host, it is reached on this machine.
+    /// Builds a store that resolves the endpoint's host to this machine, for use through a forwarded port.
     pub async fn connect_on_loopback(spec: &S3Spec, access: S3Access, deadline: Duration) -> Result<Self> {
         Ok(Self { client: client::build(spec, access, true).await?, spec: spec.clone(), deadline })
     }
 
     pub async fn create_bucket(&self) -> Result<()> {
-        // The first region is the only one that must not be named.
+        // S3 refuses a location constraint for us-east-1, and needs one for every other region.
         let location = (self.spec.region != "us-east-1").then(|| {
             let region = BucketLocationConstraint::from(self.spec.region.as_str());
             CreateBucketConfiguration::builder().location_constraint(region).build()
         });
         let request =
             self.client.create_bucket().bucket(&self.spec.bucket).set_create_bucket_configuration(location);
-        repeat(|| async {
-            match self.within(0, request.clone().send()).await? {
+        with_retries(|| async {
+            match self.with_deadline(0, request.clone().send()).await? {
                 Err(error) if error.code() != Some("BucketAlreadyOwnedByYou") => {
-                    Err(self.explain("create", &error))
+                    Err(self.classify("create", &error))
                 }
                 _ => Ok(()),
             }
@@ -75,12 +75,13 @@ impl S3Store {
         .await
     }
 
-    async fn within<T>(&self, upload: usize, request: impl Future<Output = T>) -> Try<T> {
-        let deadline = self.deadline + Duration::from_secs(upload as u64 / SLOWEST_UPLOAD);
+    /// Runs a request within the store's deadline, extended by the time to send `upload` bytes.
+    async fn with_deadline<T>(&self, upload: usize, request: impl Future<Output = T>) -> Try<T> {
+        let deadline = self.deadline + Duration::from_secs(upload as u64 / MIN_UPLOAD_RATE);
         // Signing hashes the body, which takes several times as long as reading as much JSON.
-        tokio::time::timeout(deadline, heavy_polls(8 * upload, request))
-            .await
-            .map_err(|_| Failure::Lasting(self.unavailable(&format!("no answer in {}s", deadline.as_secs()))))
+        tokio::time::timeout(deadline, heavy_polls(8 * upload, request)).await.map_err(|_| {
+            Failure::Permanent(self.unavailable(&format!("no answer in {}s", deadline.as_secs())))
+        })
     }
 
     fn unavailable(&self, cause: &str) -> StoreError {
@@ -88,12 +89,13 @@ impl S3Store {
         StoreError::new(ErrorKind::Unavailable, format!("cannot use {server}: {}", text::head(cause, 400)))
     }
 
-    fn explain<E>(&self, verb: &str, error: &SdkError<E>) -> Failure
+    /// Turns an SDK error into a transient or permanent failure. `verb` words the denied operation.
+    fn classify<E>(&self, verb: &str, error: &SdkError<E>) -> Failure
     where
         E: ProvideErrorMetadata + std::error::Error + 'static,
     {
         let Some(status) = status_of(error) else {
-            return Failure::Passing(self.unavailable(&text::root_cause(error)));
+            return Failure::Transient(self.unavailable(&text::root_cause(error)));
         };
         let bucket = &self.spec.bucket;
         let said = format!(
@@ -102,25 +104,25 @@ impl S3Store {
             error.message().unwrap_or_default()
         );
         let said = text::head(said.trim(), 300);
-        let lasting = |kind, message| Failure::Lasting(StoreError::new(kind, message));
+        let permanent = |kind, message| Failure::Permanent(StoreError::new(kind, message));
         match (status, error.code()) {
-            (_, Some("NoSuchBucket")) => lasting(
+            (_, Some("NoSuchBucket")) => permanent(
                 ErrorKind::BucketNotFound,
                 format!("the bucket {bucket} does not exist; create it, or set spec.s3.createBucket"),
             ),
-            (401 | 403, _) | (_, Some("ExpiredToken" | "InvalidToken")) => lasting(
+            (401 | 403, _) | (_, Some("ExpiredToken" | "InvalidToken")) => permanent(
                 ErrorKind::AccessDenied,
                 format!("the credentials may not {verb} the bucket {bucket}: {said}"),
             ),
-            (501, _) if verb == CONDITIONAL_WRITE => lasting(
+            (501, _) if verb == CONDITIONAL_WRITE => permanent(
                 ErrorKind::ConditionalWritesBroken,
                 format!("the server refuses conditional writes (If-None-Match: *): {said}"),
             ),
-            (301, _) => Failure::Lasting(
+            (301, _) => Failure::Permanent(
                 self.unavailable(&format!("the bucket is not in {}: {said}", self.spec.region)),
             ),
-            (408 | 409 | 429 | 500.., _) => Failure::Passing(self.unavailable(&said)),
-            _ => Failure::Lasting(self.unavailable(&said)),
+            (408 | 409 | 429 | 500.., _) => Failure::Transient(self.unavailable(&said)),
+            _ => Failure::Permanent(self.unavailable(&said)),
         }
     }
 
@@ -132,7 +134,7 @@ impl S3Store {
         gate: Option<&Gate>,
     ) -> Result<Creation> {
         let encryption = self.spec.server_side_encryption.as_ref();
-        repeat(|| async {
+        with_retries(|| async {
             let request = self
                 .client
                 .put_object()
@@ -143,19 +145,21 @@ impl S3Store {
                 .set_ssekms_key_id(encryption.and_then(|e| e.kms_key_id.clone()))
                 .body(object.clone().into());
             let reply = match gate {
-                None => self.within(object.len(), request.send()).await?,
+                None => self.with_deadline(object.len(), request.send()).await?,
                 Some(gate) => {
-                    self.within(object.len(), request.customize().interceptor(gate.clone()).send()).await?
+                    self.with_deadline(object.len(), request.customize().interceptor(gate.clone()).send())
+                        .await?
                 }
             };
             match reply {
                 Ok(_) => Ok(Creation::Created),
                 Err(error) if status_of(&error) == Some(412) => Ok(Creation::Exists),
-                // A missing KMS is a 501 as well, and no fault of conditional writes.
+                // A missing KMS also gives a 501, so with encryption a 501 is not
+                // blamed on conditional writes.
                 Err(error) if only_if_absent && encryption.is_none() => {
-                    Err(self.explain(CONDITIONAL_WRITE, &error))
+                    Err(self.classify(CONDITIONAL_WRITE, &error))
                 }
-                Err(error) => Err(self.explain("write to", &error)),
+                Err(error) => Err(self.classify("write to", &error)),
             }
         })
         .await
@@ -168,13 +172,13 @@ fn status_of<E>(error: &SdkError<E>) -> Option<u16> {
     error.raw_response().map(|response| response.status().as_u16())
 }
 
-async fn repeat<T, F: Future<Output = Try<T>>>(request: impl Fn() -> F) -> Result<T> {
-    let mut pauses = PAUSES.into_iter();
+async fn with_retries<T, F: Future<Output = Try<T>>>(request: impl Fn() -> F) -> Result<T> {
+    let mut delays = RETRY_DELAYS.into_iter();
     loop {
-        match (request().await, pauses.next()) {
+        match (request().await, delays.next()) {
             (Ok(reply), _) => return Ok(reply),
-            (Err(Failure::Passing(_)), Some(pause)) => tokio::time::sleep(pause).await,
-            (Err(Failure::Passing(error) | Failure::Lasting(error)), _) => return Err(error),
+            (Err(Failure::Transient(_)), Some(delay)) => tokio::time::sleep(delay).await,
+            (Err(Failure::Transient(error) | Failure::Permanent(error)), _) => return Err(error),
         }
     }
 }
@@ -182,21 +186,22 @@ async fn repeat<T, F: Future<Output = Try<T>>>(request: impl Fn() -> F) -> Resul
 #[async_trait]
 impl Store for S3Store {
     async fn get(&self, key: &str) -> Result<Option<Bytes>> {
-        repeat(|| async {
+        with_retries(|| async {
             let request = self.client.get_object().bucket(&self.spec.bucket).key(key);
-            let mut reply = match self.within(0, request.send()).await? {
+            let mut reply = match self.with_deadline(0, request.send()).await? {
                 Ok(reply) => reply,
-                // Only this code: a bare 404 may be a proxy's, and a 403 may hide a key that exists.
+                // Only NoSuchKey means absent: a bare 404 may be a proxy's, and a 403
+                // may hide a key that exists.
                 Err(error) if error.code() == Some("NoSuchKey") => return Ok(None),
-                Err(error) => return Err(self.explain("read", &error)),
+                Err(error) => return Err(self.classify("read", &error)),
             };
             let length = reply.content_length.and_then(|length| usize::try_from(length).ok());
             let mut object = BytesMut::with_capacity(length.unwrap_or_default().min(MAX_OBJECT));
             while object.len() < MAX_OBJECT
-                && let Some(chunk) = self.within(0, reply.body.next()).await?
+                && let Some(chunk) = self.with_deadline(0, reply.body.next()).await?
             {
                 let chunk =
-                    chunk.map_err(|error| Failure::Passing(self.unavailable(&text::root_cause(&error))))?;
+                    chunk.map_err(|error| Failure::Transient(self.unavailable(&text::root_cause(&error))))?;
                 object.extend_from_slice(&chunk[..chunk.len().min(MAX_OBJECT - object.len())]);
             }
             Ok(Some(object.freeze()))
@@ -219,9 +224,9 @@ impl Store for S3Store {
 
     async fn delete(&self, key: &str) -> Result<()> {
         let request = self.client.delete_object().bucket(&self.spec.bucket).key(key);
-        repeat(|| async {
-            let reply = self.within(0, request.clone().send()).await?;
-            reply.map(drop).map_err(|error| self.explain("delete from", &error))
+        with_retries(|| async {
+            let reply = self.with_deadline(0, request.clone().send()).await?;
+            reply.map(drop).map_err(|error| self.classify("delete from", &error))
         })
         .await
     }
@@ -231,8 +236,10 @@ impl Store for S3Store {
             self.client.list_objects_v2().bucket(&self.spec.bucket).prefix(folder).delimiter("/");
         let mut names = Vec::new();
         loop {
-            let page = repeat(|| async {
-                self.within(0, request.clone().send()).await?.map_err(|error| self.explain("list", &error))
+            let page = with_retries(|| async {
+                self.with_deadline(0, request.clone().send())
+                    .await?
+                    .map_err(|error| self.classify("list", &error))
             })
             .await?;
             let objects = page.contents().iter().filter_map(|object| object.key());

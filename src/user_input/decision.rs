@@ -43,10 +43,11 @@ impl EffectOutcomeArgs {
     }
 }
 
+/// A decision as given on the command line, before it is matched to one of the run's requests.
 #[derive(Clone)]
 pub struct Choice {
     pub action: DecisionAction,
-    /// The key or the id of what it answers.
+    /// The key or the id of the request that the decision answers.
     pub request: Option<String>,
     pub value: Option<Value>,
     pub comment: Option<String>,
@@ -58,7 +59,7 @@ impl Choice {
         Self { action, request: None, value: None, comment: None, checkpoint: None }
     }
 
-    /// For the request that it means in the run as it is now.
+    /// Builds the AgentRunDecision's spec, finding its request in the run's current status.
     pub fn spec(self, run: &AgentRun, by: String) -> Result<AgentRunDecisionSpec, String> {
         let status = run.status.clone().unwrap_or_default();
         let request = status.request_for(self.action, self.request.as_deref())?;

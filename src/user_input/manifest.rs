@@ -11,19 +11,20 @@ use serde_saphyr::budget::BudgetBreach;
 
 use crate::util::text;
 
-/// Twice what an API server takes.
-const LARGEST_FILE: usize = 6 << 20;
-/// Where serde_json stops.
-const DEEPEST_JSON: usize = 127;
-const DEEPEST_YAML: usize = 64;
-const MOST_DOCUMENTS: usize = 1024;
-/// These two count what aliases stand for as well.
-const MOST_NODES: usize = 250_000;
-const LARGEST_YAML_TEXT: usize = 64 << 20;
-const MOST_ALIASES: usize = 50_000;
-const MOST_MERGES: usize = 10_000;
+/// The largest input file: twice the request size that an API server accepts.
+const MAX_FILE_LEN: usize = 6 << 20;
+/// The nesting limit of serde_json.
+const MAX_JSON_DEPTH: usize = 127;
+const MAX_YAML_DEPTH: usize = 64;
+const MAX_DOCUMENTS: usize = 1024;
+/// The limit on YAML keys and values, with aliases expanded.
+const MAX_NODES: usize = 250_000;
+/// The limit on YAML text, with aliases expanded.
+const MAX_YAML_TEXT: usize = 64 << 20;
+const MAX_ALIASES: usize = 50_000;
+const MAX_MERGES: usize = 10_000;
 
-/// All of `source`, unless that is more than `limit` bytes.
+/// Reads all of `source`, and fails if it has more than `limit` bytes.
 pub fn read_within(source: impl Read, limit: usize) -> anyhow::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     source.take(limit as u64 + 1).read_to_end(&mut bytes)?;
@@ -54,19 +55,19 @@ fn too_deep(levels: usize) -> String {
     format!("it is nested too deeply; the limit is {levels} levels")
 }
 
-/// `"$(cat FILE)"` brings the file's byte order mark along.
-fn unmarked(argument: &str) -> &str {
+/// Strips the byte order mark that `"$(cat FILE)"` copies from a file into an argument.
+fn strip_bom(argument: &str) -> &str {
     argument.strip_prefix('\u{feff}').unwrap_or(argument)
 }
 
 /// The value of a flag that takes JSON, or `@FILE`.
 pub fn json_argument(argument: &str) -> Result<Value, String> {
     let text = match argument.strip_prefix('@') {
-        Some(path) => read_text(path.as_ref(), LARGEST_FILE).map_err(|error| format!("{error:#}"))?,
-        None => unmarked(argument).to_owned(),
+        Some(path) => read_text(path.as_ref(), MAX_FILE_LEN).map_err(|error| format!("{error:#}"))?,
+        None => strip_bom(argument).to_owned(),
     };
     serde_json::from_str(&text).map_err(|error| {
-        if is_too_deep(&error) { too_deep(DEEPEST_JSON) } else { format!("it is not JSON: {error}") }
+        if is_too_deep(&error) { too_deep(MAX_JSON_DEPTH) } else { format!("it is not JSON: {error}") }
     })
 }
 
@@ -76,31 +77,32 @@ pub fn pair_argument(argument: &str) -> Result<(String, String), &'static str> {
     pair.map(|(name, value)| (name.into(), value.into())).ok_or("it needs a name, an = and a value")
 }
 
+/// Parses a manifest's YAML documents, or its concatenated JSON objects.
 fn documents(text: &str) -> Result<Vec<Value>, String> {
-    // Files that were joined each bring their byte order mark.
+    // Concatenated files may each start with a byte order mark.
     let text = &text.replace("\n\u{feff}", "\n");
-    // As kubectl does, since not all JSON is YAML to a parser: objects that follow each other, for one.
+    // Try JSON first, as kubectl does: a YAML parser refuses some JSON, such as concatenated objects.
     if text.trim_start().starts_with('{') {
         let objects = serde_json::Deserializer::from_str(text).into_iter().collect();
         match objects {
             Ok(objects) => return Ok(objects),
-            Err(error) if is_too_deep(&error) => return Err(too_deep(DEEPEST_JSON)),
+            Err(error) if is_too_deep(&error) => return Err(too_deep(MAX_JSON_DEPTH)),
             Err(_) => {}
         }
     }
     let options = serde_saphyr::options! {
-        // To kubectl, the 0644 of a volume's mode is octal.
+        // kubectl reads a volume mode such as 0644 as octal.
         legacy_octal_numbers: true,
         budget: serde_saphyr::budget! {
-            max_depth: DEEPEST_YAML,
-            max_documents: MOST_DOCUMENTS,
-            max_nodes: MOST_NODES,
-            max_total_scalar_bytes: LARGEST_YAML_TEXT,
-            max_recorded_anchor_bytes: LARGEST_YAML_TEXT,
-            max_aliases: MOST_ALIASES,
-            max_anchors: MOST_ALIASES,
-            max_merge_keys: MOST_MERGES,
-            // It would refuse one anchor that is used a hundred times.
+            max_depth: MAX_YAML_DEPTH,
+            max_documents: MAX_DOCUMENTS,
+            max_nodes: MAX_NODES,
+            max_total_scalar_bytes: MAX_YAML_TEXT,
+            max_recorded_anchor_bytes: MAX_YAML_TEXT,
+            max_aliases: MAX_ALIASES,
+            max_anchors: MAX_ALIASES,
+            max_merge_keys: MAX_MERGES,
+            // The ratio check would refuse one anchor that is used a hundred times.
             enforce_alias_anchor_ratio: false,
         },
     };
@@ -110,20 +112,21 @@ fn documents(text: &str) -> Result<Vec<Value>, String> {
     })
 }
 
-/// The parser's own errors say how far it got, and not how far it may go.
+/// Names the limit that a YAML error is about, if any. The parser's own message gives
+/// the count, not the limit.
 fn yaml_limit(error: &serde_saphyr::Error) -> Option<String> {
     use serde_saphyr::Error;
     let limit = match error {
         Error::WithSnippet { error, .. } | Error::AliasError { error, .. } => return yaml_limit(error),
         Error::Budget { breach, .. } => match breach {
-            BudgetBreach::Depth { .. } => return Some(too_deep(DEEPEST_YAML)),
-            BudgetBreach::Documents { .. } => format!("{MOST_DOCUMENTS} documents"),
-            BudgetBreach::Aliases { .. } => format!("{MOST_ALIASES} aliases"),
-            BudgetBreach::Anchors { .. } => format!("{MOST_ALIASES} anchors"),
-            BudgetBreach::MergeKeys { .. } => format!("{MOST_MERGES} merge keys"),
-            BudgetBreach::Nodes { .. } => format!("{MOST_NODES} keys and values, with its aliases expanded"),
+            BudgetBreach::Depth { .. } => return Some(too_deep(MAX_YAML_DEPTH)),
+            BudgetBreach::Documents { .. } => format!("{MAX_DOCUMENTS} documents"),
+            BudgetBreach::Aliases { .. } => format!("{MAX_ALIASES} aliases"),
+            BudgetBreach::Anchors { .. } => format!("{MAX_ALIASES} anchors"),
+            BudgetBreach::MergeKeys { .. } => format!("{MAX_MERGES} merge keys"),
+            BudgetBreach::Nodes { .. } => format!("{MAX_NODES} keys and values, with its aliases expanded"),
             BudgetBreach::ScalarBytes { .. } | BudgetBreach::RecordedAnchorBytes { .. } => {
-                format!("{} MiB of text, with its aliases expanded", LARGEST_YAML_TEXT >> 20)
+                format!("{} MiB of text, with its aliases expanded", MAX_YAML_TEXT >> 20)
             }
             _ => return None,
         },
@@ -140,7 +143,7 @@ pub struct Objects {
 
 impl Objects {
     pub fn read(path: &Path) -> anyhow::Result<Self> {
-        Self::parse(path, &read_text(path, LARGEST_FILE)?)
+        Self::parse(path, &read_text(path, MAX_FILE_LEN)?)
     }
 
     pub fn parse(path: &Path, text: &str) -> anyhow::Result<Self> {
@@ -156,7 +159,7 @@ impl Objects {
         self.all.iter().find(|object| object["kind"] == kind && object["metadata"]["name"] == name)
     }
 
-    /// There must be exactly one.
+    /// The manifest's AgentRun. It is an error if there is not exactly one.
     pub fn run(&self) -> anyhow::Result<Value> {
         let path = &self.path;
         let mut runs: Vec<&Value> = self.all.iter().filter(|object| object["kind"] == "AgentRun").collect();
@@ -173,16 +176,16 @@ impl Objects {
 pub fn set(spec: &mut Value, path: &str, value: &str) -> anyhow::Result<()> {
     let names = path.strip_prefix("spec.").unwrap_or(path).split('.');
     ensure!(
-        names.clone().count() <= DEEPEST_JSON,
+        names.clone().count() <= MAX_JSON_DEPTH,
         "--set {}: {}",
         text::head(path, 100),
-        too_deep(DEEPEST_JSON)
+        too_deep(MAX_JSON_DEPTH)
     );
-    let value = match serde_json::from_str(unmarked(value)) {
+    let value = match serde_json::from_str(strip_bom(value)) {
         Ok(json) => json,
-        Err(error) if is_too_deep(&error) => bail!("--set {path}: {}", too_deep(DEEPEST_JSON)),
-        // A line of a Windows file keeps its carriage return in a shell.
-        Err(_) => unmarked(value).trim_end_matches('\r').into(),
+        Err(error) if is_too_deep(&error) => bail!("--set {path}: {}", too_deep(MAX_JSON_DEPTH)),
+        // A shell keeps the carriage return at the end of a line from a Windows file.
+        Err(_) => strip_bom(value).trim_end_matches('\r').into(),
     };
     let mut field = spec;
     for name in names {

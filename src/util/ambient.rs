@@ -6,11 +6,13 @@ use std::{fmt, str::FromStr};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+/// The source of wall-clock time and random ids.
 pub trait Ambient: Send + Sync {
     fn now(&self) -> Timestamp;
     fn random_id(&self) -> Id;
 }
 
+/// The real clock and random number generator.
 pub struct System;
 
 impl Ambient for System {
@@ -23,13 +25,13 @@ impl Ambient for System {
     }
 }
 
-/// 128 bits that name something: random, or a digest.
+/// A 128-bit identifier: random, or a digest.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Id(#[serde(with = "hex")] pub [u8; 16]);
 
 impl Id {
-    /// A digest of the parts that also covers where each one ends.
+    /// Hashes the parts, each with its length, so that different splits of the same bytes differ.
     pub fn digest(parts: &[&[u8]]) -> Self {
         let mut hasher = blake3::Hasher::new();
         for part in parts {

@@ -5,20 +5,22 @@ use tokio::runtime::{Handle, RuntimeFlavor};
 /// Past this size, reading JSON takes long enough to matter.
 pub const LARGE_JSON: usize = 4 << 20;
 
-/// For work that borrows: the thread's other tasks move to another for the while.
+/// Runs CPU-heavy work that borrows its data. If `size` is large, the thread's other
+/// tasks first move to another thread.
 pub fn heavy<T>(size: usize, work: impl FnOnce() -> T) -> T {
     let threaded =
         || Handle::try_current().is_ok_and(|runtime| runtime.runtime_flavor() == RuntimeFlavor::MultiThread);
     if size >= LARGE_JSON && threaded() { tokio::task::block_in_place(work) } else { work() }
 }
 
-/// For a future that does heavy work when it is polled. It is boxed, as the AWS SDK's take tens of kilobytes.
+/// Wraps each poll of a future in [`heavy`]. The future is boxed, as the AWS SDK's take tens of kilobytes.
 pub fn heavy_polls<F: Future>(size: usize, work: F) -> impl Future<Output = F::Output> {
     let mut work = Box::pin(work);
     std::future::poll_fn(move |context| heavy(size, || work.as_mut().poll(context)))
 }
 
-/// For work that owns its data, and of which one task may have several under way.
+/// Runs CPU-heavy work that owns its data, on a blocking thread if `size` is large. Unlike with [`heavy`],
+/// one task can have several under way.
 pub async fn off_thread<T: Send + 'static>(
     size: usize,
     work: impl FnOnce() -> T + Send + 'static,
@@ -38,9 +40,9 @@ mod tests {
     #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
     async fn the_only_worker_runs_other_tasks_during_a_heavy_poll() {
         let work = heavy_polls(LARGE_JSON, async {
-            let (tell, hear) = mpsc::channel();
-            tokio::spawn(async move { tell.send(()) });
-            hear.recv_timeout(Duration::from_secs(60))
+            let (sender, receiver) = mpsc::channel();
+            tokio::spawn(async move { sender.send(()) });
+            receiver.recv_timeout(Duration::from_secs(60))
         });
         assert_eq!(tokio::spawn(work).await.unwrap(), Ok(()));
     }

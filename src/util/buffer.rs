@@ -1,22 +1,22 @@
 //! Memory for an agent's large values.
 //!
-//! Once glibc has freed a large block, it serves blocks of up to 32 MiB from its heap, where a state
-//! that grows never fits the hole left by the last. A mapping of its own is given back when dropped.
+//! Once glibc has freed a large block, it serves blocks of up to 32 MiB from its heap, where a growing state
+//! never fits the hole left by its last version. An anonymous mapping is returned to the kernel when dropped.
 
 use bytes::Bytes;
 use memmap2::MmapMut;
 
-/// Below this, memory that is used again is quicker than new pages.
+/// The smallest buffer that is mapped. Below this size, reused heap memory is quicker than new pages.
 const MAPPED_FROM: usize = 4 << 20;
 
 pub enum Buffer {
     Heap(Vec<u8>),
-    /// With how much of it is filled.
+    /// An anonymous mapping, and how many of its bytes are filled.
     Mapped(MmapMut, usize),
 }
 
 impl Buffer {
-    /// Only the part that gets filled takes memory.
+    /// An empty buffer. Only the part that gets filled takes physical memory.
     pub fn with_capacity(capacity: usize) -> Self {
         map(capacity).map_or_else(|| Self::Heap(Vec::with_capacity(capacity)), |pages| Self::Mapped(pages, 0))
     }
@@ -55,7 +55,7 @@ impl Buffer {
 
 fn map(len: usize) -> Option<MmapMut> {
     let pages = (len >= MAPPED_FROM).then(|| MmapMut::map_anon(len))?.ok()?;
-    // Far fewer page faults, where the kernel allows it.
+    // Huge pages cause far fewer page faults, where the kernel allows them.
     #[cfg(target_os = "linux")]
     let _ = pages.advise(memmap2::Advice::HugePage);
     Some(pages)

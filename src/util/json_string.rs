@@ -25,11 +25,12 @@ pub fn quoted_len(text: &str) -> usize {
     serde_json::to_writer(&mut counter, text).map_or(usize::MAX, |()| counter.0)
 }
 
-/// Gives the text of a JSON string to `take` in pieces. `None` if `json` is no string, or `take` says so.
+/// Passes the text of a JSON string to `take` in pieces. `None` if `json` is no
+/// string, or `take` returns `None`.
 pub fn unquote(json: &str, mut take: impl FnMut(&str) -> Option<()>) -> Option<()> {
     let mut rest = json.strip_prefix('"')?.strip_suffix('"')?;
     while !rest.is_empty() {
-        // A cut inside a character, an escape or a surrogate pair does not decode, and one close by does.
+        // A cut inside a character, an escape or a surrogate pair does not decode, so try the next offsets.
         let (end, text) = (PIECE..PIECE + 12).find_map(|end| {
             let piece = rest.get(..end.min(rest.len()))?;
             Some((piece.len(), serde_json::from_str::<String>(&format!("\"{piece}\"")).ok()?))
@@ -40,7 +41,8 @@ pub fn unquote(json: &str, mut take: impl FnMut(&str) -> Option<()>) -> Option<(
     Some(())
 }
 
-/// The same for the bytes that a JSON string holds in base64.
+/// Decodes a JSON string that holds base64, and passes its bytes to `take` in pieces.
+/// `None` if it is invalid.
 pub fn unquote_base64(json: &str, mut take: impl FnMut(&[u8])) -> Option<()> {
     use base64::{Engine, prelude::BASE64_STANDARD};
     let (mut pending, mut padded) = (Vec::new(), false);

@@ -1,4 +1,4 @@
-//! How long an attempt's commits have taken, in a form small enough to ride on its Lease.
+//! A histogram of an attempt's commit latencies, small enough to be reported in its Lease.
 
 use std::time::Duration;
 
@@ -9,8 +9,9 @@ pub const BOUNDS: [f64; 11] = [0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5,
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Latencies {
-    /// For each bucket, and last for the rest.
+    /// The count for each bucket of [`BOUNDS`], and then the count above the last bound.
     pub counts: [u64; BOUNDS.len() + 1],
+    /// The sum of all latencies, in microseconds.
     pub micros: u64,
 }
 
@@ -24,7 +25,8 @@ impl Latencies {
         *self == Self::default()
     }
 
-    /// Adds what `new` has more than `old`. If it has less, its runtime has restarted, and all of it is new.
+    /// Adds the increase from `old` to `new`. If a count has fallen, the runtime has
+    /// restarted, and all of `new` is added.
     pub fn add_growth(&mut self, old: &Self, new: &Self) {
         let restarted = Self::default();
         let old =

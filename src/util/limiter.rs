@@ -1,4 +1,4 @@
-//! Lets only so much work go on at once, without letting work that hangs stop the rest.
+//! Limits how much work runs at once, without letting work that hangs block the rest.
 
 use std::time::Duration;
 
@@ -10,12 +10,13 @@ pub struct ConcurrencyLimiter {
 }
 
 impl ConcurrencyLimiter {
-    /// Work that takes longer than `longest` goes on, and lets other work begin.
+    /// Allows `at_once` tasks. One that takes longer than `longest` keeps running, but frees its permit.
     pub const fn new(at_once: usize, longest: Duration) -> Self {
         Self { free: Semaphore::const_new(at_once), longest }
     }
 
-    /// First come, first served. `begin` is called when the turn has come, so waiting takes almost no memory.
+    /// Runs the work once a permit is free, in arrival order. `begin` is called only
+    /// then, so waiting takes almost no memory.
     pub async fn take<F: Future>(&self, begin: impl FnOnce() -> F) -> F::Output {
         let turn = self.free.acquire().await;
         let mut work = Box::pin(begin());

@@ -8,10 +8,10 @@ use serde::{
 };
 use serde_json::value::RawValue;
 
-/// Deeper levels stay as they are, or the text would grow with the square of its depth.
-const DEEPEST: usize = 32;
+/// The deepest level that is indented. Without a limit, the text would grow with the square of its depth.
+const MAX_DEPTH: usize = 32;
 
-/// What is not JSON is returned as it is.
+/// Indents `json`. Text that is not JSON is returned unchanged.
 pub fn indent(json: &str) -> String {
     let indented = serde_json::from_str(json).and_then(|json| serde_json::to_string_pretty(&Nested(json, 0)));
     indented.unwrap_or_else(|_| json.to_owned())
@@ -23,7 +23,7 @@ struct Nested<'a>(&'a RawValue, usize);
 impl Serialize for Nested<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let (json, inner) = (self.0.get(), |value| Nested(value, self.1 + 1));
-        match json.as_bytes().first().filter(|_| self.1 < DEEPEST) {
+        match json.as_bytes().first().filter(|_| self.1 < MAX_DEPTH) {
             Some(b'[') if let Ok(items) = serde_json::from_str::<Vec<&RawValue>>(json) => {
                 serializer.collect_seq(items.into_iter().map(inner))
             }

@@ -16,7 +16,7 @@ pub fn log_as_json() {
     logs.with_env_filter(filter).with_writer(std::io::stderr).init();
 }
 
-/// Listens from now on, and resolves at SIGTERM or SIGINT.
+/// Installs the signal handlers at once, and returns a future that resolves at SIGTERM or SIGINT.
 pub fn termination() -> std::io::Result<impl Future<Output = ()>> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     Ok(async move {

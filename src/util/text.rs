@@ -10,7 +10,7 @@ use icu_properties::{
 pub const OUTPUT_LINES: usize = 20;
 pub const OUTPUT_BYTES: usize = 2048;
 
-/// What [`decode`] takes, for an error.
+/// The encodings that [`decode`] accepts, worded for an error message.
 pub const ENCODINGS: &str = "UTF-8, or UTF-16 with a byte order mark";
 
 /// The one place where bytes become text. `None` if they are in none of [`ENCODINGS`].
@@ -20,7 +20,7 @@ pub fn decode(bytes: &[u8]) -> Option<Cow<'_, str>> {
     (!is_malformed && !text.contains('\0')).then_some(text)
 }
 
-/// An entry of a Secret, without what `echo`, an editor and `--from-file` leave around it.
+/// Decodes a Secret's entry, without the whitespace that `echo`, an editor and `--from-file` leave around it.
 pub fn secret(bytes: &[u8]) -> Option<String> {
     Some(decode(bytes)?.trim().to_owned()).filter(|text| !text.is_empty())
 }
@@ -74,7 +74,7 @@ pub fn spell_out_invisible(text: &str) -> String {
     replace_with(text, is_invisible, |c| format!("[U+{:04X}]", u32::from(c)))
 }
 
-/// An agent's text as a person is shown it: harmless to a terminal, and with nothing hidden.
+/// Makes agent text safe to display: it cannot control a terminal, and hides no characters.
 pub fn printable(text: &str) -> String {
     spell_out_invisible(&text.replace("\r\n", "\n").replace(is_unsafe, "\u{fffd}"))
 }
@@ -83,13 +83,13 @@ fn needs_an_escape(c: char) -> bool {
     is_unsafe(c) || is_invisible(c)
 }
 
-/// The same JSON value, with escapes where [`printable`] would replace.
+/// Escapes the characters in `json` that [`printable`] would replace. The JSON value stays the same.
 pub fn printable_json(json: &str) -> String {
     let escape = |c: char| c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect();
     replace_with(json, needs_an_escape, escape)
 }
 
-/// The same for a reader of YAML, which takes JSON but not its surrogate pairs.
+/// Like [`printable_json`], but with YAML's escapes: YAML accepts JSON, but not its surrogate pairs.
 pub fn printable_json_as_yaml(json: &str) -> String {
     replace_with(json, needs_an_escape, |c| match u32::from(c) {
         code @ ..=0xffff => format!("\\u{code:04x}"),
@@ -97,7 +97,7 @@ pub fn printable_json_as_yaml(json: &str) -> String {
     })
 }
 
-/// What is kept of a failed agent's output.
+/// The printable tail of a failed agent's output, within `OUTPUT_LINES` and `OUTPUT_BYTES`.
 pub fn last_lines(output: &[u8]) -> String {
     let output = printable(&String::from_utf8_lossy(output));
     let output = output.trim_end();

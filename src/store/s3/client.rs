@@ -25,9 +25,9 @@ use crate::{
 };
 
 /// How long keys that were read from files are used before the files are read again.
-const FILE_KEYS_LAST: Duration = Duration::from_secs(30);
+const FILE_KEYS_TTL: Duration = Duration::from_secs(30);
 
-/// What it takes to reach a bucket, beyond its address.
+/// The credentials and certificates needed to reach a bucket.
 #[derive(Clone, Default, PartialEq)]
 pub struct S3Access {
     pub keys: Keys,
@@ -72,7 +72,7 @@ impl ProvideCredentials for FolderKeys {
     where
         Self: 'a,
     {
-        let expiry = SystemTime::now() + FILE_KEYS_LAST;
+        let expiry = SystemTime::now() + FILE_KEYS_TTL;
         let keys = credentials(|name| std::fs::read(self.0.join(name)).ok(), Some(expiry));
         future::ProvideCredentials::ready(
             keys.map_err(|name| CredentialsError::invalid_configuration(format!("the Secret has no {name}"))),
@@ -80,13 +80,14 @@ impl ProvideCredentials for FolderKeys {
     }
 }
 
-/// The SDK panics on a bad certificate at its first request, so each is tried here.
+/// Parses a CA bundle. Each certificate is checked here, as the SDK would panic on a
+/// bad one at its first request.
 fn trust_store(bundle: Vec<u8>) -> Result<TrustStore> {
     let bundle = text::decode(&bundle).unwrap_or_default().into_owned().into_bytes();
     let mut roots = rustls::RootCertStore::empty();
-    let sound =
+    let all_valid =
         CertificateDer::pem_slice_iter(&bundle).all(|der| der.is_ok_and(|der| roots.add(der).is_ok()));
-    if !sound || roots.is_empty() {
+    if !all_valid || roots.is_empty() {
         return Err(StoreError::new(
             ErrorKind::Unavailable,
             "the CA bundle is not a list of PEM certificates",
@@ -95,6 +96,7 @@ fn trust_store(bundle: Vec<u8>) -> Result<TrustStore> {
     Ok(TrustStore::default().with_pem_certificate(bundle))
 }
 
+/// A DNS resolver that answers 127.0.0.1 for every host.
 #[derive(Clone, Debug)]
 struct Loopback;
 

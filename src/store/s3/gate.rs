@@ -1,4 +1,4 @@
-//! Makes requests race for real. Left alone, a busy client sends one after the other is answered.
+//! Makes the probe's requests overlap. Otherwise a busy client may send one only after the other is answered.
 
 use std::time::Duration;
 
@@ -11,9 +11,9 @@ use futures::FutureExt;
 use http_body_util::{BodyStream, StreamBody};
 use tokio::sync::watch;
 
-/// A racer that cannot connect must not hold the others for long.
-const LONGEST_WAIT: Duration = Duration::from_secs(1);
-/// For the server to act on the headers, which is when a faulty one looks whether the key exists.
+/// How long a request waits for the others, one of which may be unable to connect.
+const MAX_WAIT: Duration = Duration::from_secs(1);
+/// Time for the server to act on the headers, which is when a faulty one checks whether the key exists.
 const HEAD_START: Duration = Duration::from_millis(30);
 
 /// Holds each request's body back until the headers of all have been sent. The bytes stay the same.
@@ -40,12 +40,12 @@ impl Intercept for Gate {
         _: &mut ConfigBag,
     ) -> Result<(), BoxError> {
         let (body, awaited) = (context.request_mut().take_body(), self.awaited.clone());
-        // This is first polled once the headers are written.
+        // The HTTP client first polls this future once the headers are written.
         let held = async move {
             awaited.send_modify(|awaited| *awaited = awaited.saturating_sub(1));
             let mut count = awaited.subscribe();
             let all_there = async { count.wait_for(|awaited| *awaited == 0).await.is_ok() };
-            let _ = tokio::time::timeout(LONGEST_WAIT, all_there).await;
+            let _ = tokio::time::timeout(MAX_WAIT, all_there).await;
             tokio::time::sleep(HEAD_START).await;
             BodyStream::new(body)
         };
