@@ -50,13 +50,15 @@ pub fn workspace(bytes: &[u8]) -> Option<()> {
         let used = |manifest: &Manifest| -> Vec<_> {
             manifest.nodes.values().flat_map(Node::chunks).copied().collect()
         };
-        let placed: Vec<_> =
-            used(&manifest).into_iter().filter_map(|chunk| Some((chunk, manifest.place(&chunk)?))).collect();
+        let placed: Vec<_> = used(&manifest)
+            .into_iter()
+            .filter_map(|chunk| Some((chunk, manifest.location(&chunk)?)))
+            .collect();
         manifest.apply(changes);
         let still_used = used(&manifest);
-        assert!(placed.iter().all(|(chunk, place)| !(released.contains(&place.0)
+        assert!(placed.iter().all(|(chunk, location)| !(released.contains(&location.0)
             && still_used.contains(chunk)
-            && manifest.place(chunk).is_some())));
+            && manifest.location(chunk).is_some())));
     }
 
     let (mut link, mut runtime) = UnixStream::pair().unwrap();
@@ -77,7 +79,7 @@ pub fn workspace(bytes: &[u8]) -> Option<()> {
             Node::Folder { .. } => assert!(found.is_dir()),
             Node::Link { .. } => assert!(found.is_symlink()),
             Node::File { chunks, .. } => {
-                let len: usize = chunks.iter().map(|chunk| manifest.place(chunk).unwrap().2).sum();
+                let len: usize = chunks.iter().map(|chunk| manifest.location(chunk).unwrap().2).sum();
                 assert!(found.is_file() && found.len() == len as u64);
             }
         }

@@ -140,7 +140,7 @@ impl Cluster for ApiServer<'_> {
     }
 
     async fn diagnose_slow_start(&self, pod: &Pod, view: &mut PodView, bound_for: Duration) {
-        slow_start::look_into(self.context, pod, view, bound_for).await;
+        slow_start::diagnose(self.context, pod, view, bound_for).await;
     }
 
     async fn open_journal(&self, run: &AgentRun) -> Result<Journal, Notice> {
@@ -177,7 +177,7 @@ impl Cluster for ApiServer<'_> {
         notify::start_deliveries(context, &saved);
         context.metrics.note_change(saved.owner_id(), &old, &status);
         // Ahead of the watch, so that no later run slips past one that has just joined the queue.
-        context.queues.note(saved.owner_id(), Some(&saved)).inspect(|queue| context.call_next(queue));
+        context.queues.note(saved.owner_id(), Some(&saved)).inspect(|queue| context.wake_next(queue));
         Ok(Some(saved))
     }
 

@@ -229,7 +229,7 @@ impl Collector for StateCollector {
         };
         let mut runs = BTreeMap::new();
         let mut stores = tally("ready", &mut ["true", "false"].into_iter());
-        let mut owed = tally("endpoint", &mut self.endpoints.iter().map(String::as_str));
+        let mut pending = tally("endpoint", &mut self.endpoints.iter().map(String::as_str));
         let (now, mut oldest) = (Timestamp::now(), 0);
         let cached: Vec<Arc<_>> = if leads { self.caches.runs.state() } else { Vec::new() };
         for run in &cached {
@@ -244,7 +244,7 @@ impl Collector for StateCollector {
             *runs.entry(vec![("phase", format!("{phase:?}")), ("reason", reason.to_owned())]).or_default() +=
                 1;
             for endpoint in status.iter().flat_map(|it| &it.notifications).flat_map(|it| &it.endpoints) {
-                owed.entry(vec![("endpoint", endpoint.clone())]).and_modify(|count| *count += 1);
+                pending.entry(vec![("endpoint", endpoint.clone())]).and_modify(|count| *count += 1);
             }
             if let Some(since) = status
                 .filter(|status| status.has_reason(Reason::AwaitingApproval))
@@ -259,7 +259,7 @@ impl Collector for StateCollector {
         gauge(&mut encoder, ("leader", "1 on the replica that leads."), [(vec![], leads.into())])?;
         gauge(&mut encoder, ("runs", "AgentRuns."), runs)?;
         gauge(&mut encoder, ("stores", "CheckpointStores."), stores)?;
-        gauge(&mut encoder, ("notifications_pending", "Notifications that are not delivered yet."), owed)?;
+        gauge(&mut encoder, ("notifications_pending", "Notifications that are not delivered yet."), pending)?;
         let help = "How long the run that has waited longest for an approval has waited.";
         gauge(&mut encoder, ("oldest_approval_seconds", help), leads.then_some((vec![], oldest)))?;
 

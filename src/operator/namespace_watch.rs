@@ -42,16 +42,19 @@ pub fn watch<K: Watchable>(
     config: watcher::Config,
 ) -> impl Stream<Item = Event<K>> + Send + use<K> {
     if namespaces.is_empty() {
-        return one(Api::all(client.clone()), config).filter_map(std::future::ready).boxed();
+        return watch_one(Api::all(client.clone()), config).filter_map(std::future::ready).boxed();
     }
     let apis = namespaces.iter().map(|namespace| Api::namespaced(client.clone(), namespace)).collect();
     let (sender, events) = mpsc::channel(64);
-    tokio::spawn(several(apis, config, sender));
+    tokio::spawn(merge_watches(apis, config, sender));
     events.boxed()
 }
 
 /// Gives `None` each time that it is forbidden.
-fn one<K: Watchable>(api: Api<K>, config: watcher::Config) -> stream::BoxStream<'static, Option<Event<K>>> {
+fn watch_one<K: Watchable>(
+    api: Api<K>,
+    config: watcher::Config,
+) -> stream::BoxStream<'static, Option<Event<K>>> {
     let events = watcher(api, config.timeout(WATCH_SECONDS));
     let events = events.modify(|object| object.meta_mut().managed_fields = None).flat_map(|event| {
         let error = match event {
@@ -72,13 +75,13 @@ fn one<K: Watchable>(api: Api<K>, config: watcher::Config) -> stream::BoxStream<
 }
 
 /// A cache is replaced whole by a listing, so when one namespace must be listed again, all are.
-async fn several<K: Watchable>(
+async fn merge_watches<K: Watchable>(
     apis: Vec<Api<K>>,
     config: watcher::Config,
     mut out: mpsc::Sender<Event<K>>,
 ) -> Result<(), mpsc::SendError> {
     loop {
-        let mut watches: Vec<_> = apis.iter().map(|api| one(api.clone(), config.clone())).collect();
+        let mut watches: Vec<_> = apis.iter().map(|api| watch_one(api.clone(), config.clone())).collect();
         out.send(Event::Init).await?;
         for watch in &mut watches {
             // One that is forbidden counts as empty, or it would hold up the others for ever.

@@ -31,7 +31,7 @@ type Name = (String, String);
 #[derive(Default)]
 pub struct Pacing {
     /// The stores whose runs have passes under way.
-    lines: Mutex<HashMap<Name, Weak<ConcurrencyLimiter>>>,
+    limiters: Mutex<HashMap<Name, Weak<ConcurrencyLimiter>>>,
     /// The runs that have a `Ticket`.
     waiting: Mutex<HashMap<Name, Arc<Notify>>>,
 }
@@ -51,12 +51,12 @@ fn name_of(run: &AgentRun) -> Name {
 impl Ticket<'_> {
     /// Gives `None` if the run is hurried before its turn.
     pub async fn in_turn<F: Future>(self, pass: impl FnOnce() -> F) -> Option<F::Output> {
-        let (line, begun) = (self.pacing.line_of(self.run), AtomicBool::new(false));
+        let (limiter, begun) = (self.pacing.limiter_of(self.run), AtomicBool::new(false));
         let begin = || {
             begun.store(true, Relaxed);
             pass()
         };
-        let mut turn = pin!(line.take(|| ALL_STORES.take(begin)));
+        let mut turn = pin!(limiter.take(|| ALL_STORES.take(begin)));
         tokio::select! {
             output = &mut turn => Some(output),
             () = self.hurried.notified() => if begun.load(Relaxed) { Some(turn.await) } else { None },
@@ -82,14 +82,14 @@ impl Pacing {
         }
     }
 
-    fn line_of(&self, run: &AgentRun) -> Arc<ConcurrencyLimiter> {
-        let (mut lines, store) =
-            (self.lines.lock(), (run.namespace_name().to_owned(), run.spec.store_ref.name.clone()));
-        lines.get(&store).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let line = Arc::new(ConcurrencyLimiter::new(EACH_STORE.0, EACH_STORE.1));
-            lines.retain(|_, line| line.strong_count() > 0);
-            lines.insert(store, Arc::downgrade(&line));
-            line
+    fn limiter_of(&self, run: &AgentRun) -> Arc<ConcurrencyLimiter> {
+        let (mut limiters, store) =
+            (self.limiters.lock(), (run.namespace_name().to_owned(), run.spec.store_ref.name.clone()));
+        limiters.get(&store).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let limiter = Arc::new(ConcurrencyLimiter::new(EACH_STORE.0, EACH_STORE.1));
+            limiters.retain(|_, limiter| limiter.strong_count() > 0);
+            limiters.insert(store, Arc::downgrade(&limiter));
+            limiter
         })
     }
 }

@@ -34,23 +34,23 @@ impl Context {
     }
 
     /// A finished run has left its line and has no finalizer, so it can go while a Lease still lists it.
-    pub(super) fn call_next_after(&self, gone: &WatchedRun) {
+    pub(super) fn wake_next_after_deletion(&self, gone: &WatchedRun) {
         let (namespace, uid) = (gone.namespace().unwrap_or_default(), gone.uid().unwrap_or_default());
         for lease in self.caches.queues.group(&namespace, "").iter().filter(|lease| lists(lease, &uid)) {
-            self.call_next(&(namespace.clone(), lease.name_any()));
+            self.wake_next(&(namespace.clone(), lease.name_any()));
         }
     }
 
-    pub(super) fn call_next_everywhere(&self) {
-        self.queues.names().iter().for_each(|line| self.call_next(line));
+    pub(super) fn wake_next_in_all_queues(&self) {
+        self.queues.names().iter().for_each(|queue| self.wake_next(queue));
     }
 
     /// Has a pass made over the runs whose turn it is.
-    pub(super) fn call_next(&self, line: &(String, String)) {
+    pub(super) fn wake_next(&self, queue: &(String, String)) {
         let lease =
-            self.caches.queues.group(&line.0, "").into_iter().find(|lease| lease.name_any() == line.1);
-        for name in self.queues.next(line, &self.living_holders(&line.0, lease.as_deref())) {
-            self.wake(&line.0, &name);
+            self.caches.queues.group(&queue.0, "").into_iter().find(|lease| lease.name_any() == queue.1);
+        for name in self.queues.next(queue, &self.living_holders(&queue.0, lease.as_deref())) {
+            self.wake(&queue.0, &name);
         }
     }
 
@@ -63,7 +63,7 @@ impl Context {
         let mut others = cached.iter().filter(|lease| !is_own(lease));
         QueuePosition {
             held_elsewhere: others.any(|lease| lists(lease, run.owner_id())),
-            ..self.queues.place_of(run, &self.living_holders(run.namespace_name(), own.as_ref()))
+            ..self.queues.position_of(run, &self.living_holders(run.namespace_name(), own.as_ref()))
         }
     }
 
@@ -81,7 +81,7 @@ impl Context {
                 holders.remove(uid);
             }
         }
-        let (mut place, mut refused) = (self.queues.place_of(run, &holders), None);
+        let (mut place, mut refused) = (self.queues.position_of(run, &holders), None);
         if place.free && !place.held {
             holders.insert(run.owner_id().to_owned(), run.name_any());
             match self.write_holders(run, &name, lease, &holders).await {

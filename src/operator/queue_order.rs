@@ -27,7 +27,7 @@ const HEAD_START_ON_ONE_STORE: Duration = Duration::from_secs(30);
 pub type Holders = BTreeMap<String, String>;
 
 /// A namespace, and the name of the key's Lease.
-pub type LineName = (String, String);
+pub type QueueName = (String, String);
 
 /// Creation times have whole seconds. Within one, the watch gives runs in their order.
 type Order = (Option<Timestamp>, u64);
@@ -41,7 +41,7 @@ struct Member {
 
 /// All by UID.
 #[derive(Default)]
-struct Line {
+struct Queue {
     members: HashMap<String, Member>,
     queued: BTreeMap<Order, String>,
     running: HashSet<String>,
@@ -50,8 +50,8 @@ struct Line {
 }
 
 /// How a member stood in the line that it has been taken out of.
-struct Former {
-    line: LineName,
+struct RemovedMember {
+    queue: QueueName,
     order: Order,
     queued: bool,
     running: bool,
@@ -59,21 +59,21 @@ struct Former {
 }
 
 #[derive(Default)]
-struct Lines {
-    lines: HashMap<LineName, Line>,
-    line_of: HashMap<String, LineName>,
+struct QueueIndex {
+    queues: HashMap<QueueName, Queue>,
+    queue_of: HashMap<String, QueueName>,
     seen: u64,
 }
 
 /// The unfinished runs of each key.
 #[derive(Default)]
-pub struct Queues(Mutex<Lines>);
+pub struct Queues(Mutex<QueueIndex>);
 
 fn limit_of(run: &AgentRun) -> usize {
     run.spec.concurrency.as_ref().map_or(0, |concurrency| concurrency.limit as usize)
 }
 
-impl Line {
+impl Queue {
     /// How many places are taken. A running agent has one, even if the Lease has been deleted.
     fn taken(&self, holders: &Holders) -> usize {
         holders.len() + self.running.iter().filter(|uid| !holders.contains_key(*uid)).count()
@@ -85,29 +85,29 @@ impl Line {
     }
 }
 
-impl Lines {
-    fn take_out(&mut self, uid: &str) -> Option<Former> {
-        let name = self.line_of.remove(uid)?;
-        let line = self.lines.get_mut(&name)?;
-        let order = line.members.remove(uid)?.order;
-        let (queued, running) = (line.queued.remove(&order).is_some(), line.running.remove(uid));
-        let arriving = line.arriving.remove(uid);
-        if line.members.is_empty() {
-            self.lines.remove(&name);
+impl QueueIndex {
+    fn remove_member(&mut self, uid: &str) -> Option<RemovedMember> {
+        let name = self.queue_of.remove(uid)?;
+        let queue = self.queues.get_mut(&name)?;
+        let order = queue.members.remove(uid)?.order;
+        let (queued, running) = (queue.queued.remove(&order).is_some(), queue.running.remove(uid));
+        let arriving = queue.arriving.remove(uid);
+        if queue.members.is_empty() {
+            self.queues.remove(&name);
         }
-        Some(Former { line: name, order, queued, running, arriving })
+        Some(RemovedMember { queue: name, order, queued, running, arriving })
     }
 
-    fn line_with(&mut self, uid: &str) -> Option<&mut Line> {
-        self.lines.get_mut(self.line_of.get(uid)?)
+    fn queue_with(&mut self, uid: &str) -> Option<&mut Queue> {
+        self.queues.get_mut(self.queue_of.get(uid)?)
     }
 }
 
 impl Queues {
     /// Notes a run's state, or that it is gone. Returns its queue if that may now let someone in.
-    pub fn note(&self, uid: &str, run: Option<&AgentRun>) -> Option<LineName> {
+    pub fn note(&self, uid: &str, run: Option<&AgentRun>) -> Option<QueueName> {
         let all = &mut *self.0.lock();
-        let was = all.take_out(uid);
+        let was = all.remove_member(uid);
         let status = run.and_then(|run| run.status.as_ref());
         let phase = status.and_then(|status| status.phase);
         let queued = status.is_some_and(|status| status.has_reason(Reason::Queued))
@@ -119,73 +119,76 @@ impl Queues {
             let order =
                 was.as_ref().map_or((run.creation_timestamp().map(|it| it.0), all.seen), |was| was.order);
             let arriving = was.as_ref().map_or(phase.is_none().then(Instant::now), |was| was.arriving);
-            let line = all.lines.entry(name.clone()).or_default();
+            let queue = all.queues.entry(name.clone()).or_default();
             let (store, limit) = (run.spec.store_ref.name.clone(), limit_of(run));
-            line.members.insert(uid.to_owned(), Member { name: run.name_any(), store, limit, order });
-            line.queued.extend(queued.then(|| (order, uid.to_owned())));
-            line.running.extend(running.then(|| uid.to_owned()));
-            line.arriving.extend(arriving.map(|since| (uid.to_owned(), since)));
-            all.line_of.insert(uid.to_owned(), name.clone());
+            queue.members.insert(uid.to_owned(), Member { name: run.name_any(), store, limit, order });
+            queue.queued.extend(queued.then(|| (order, uid.to_owned())));
+            queue.running.extend(running.then(|| uid.to_owned()));
+            queue.arriving.extend(arriving.map(|since| (uid.to_owned(), since)));
+            all.queue_of.insert(uid.to_owned(), name.clone());
         }
         let was = was?;
         // One that has just joined may have missed the news of a free place.
-        (was.queued != queued || (was.running && !running) || Some(&was.line) != name.as_ref())
-            .then_some(was.line)
+        (was.queued != queued || (was.running && !running) || Some(&was.queue) != name.as_ref())
+            .then_some(was.queue)
     }
 
     pub fn members(&self) -> Vec<String> {
-        self.0.lock().line_of.keys().cloned().collect()
+        self.0.lock().queue_of.keys().cloned().collect()
     }
 
-    pub fn names(&self) -> Vec<LineName> {
-        self.0.lock().lines.keys().cloned().collect()
+    pub fn names(&self) -> Vec<QueueName> {
+        self.0.lock().queues.keys().cloned().collect()
     }
 
     /// Marks the beginning or the end of a pass over a run that has had no attempt.
     pub fn set_arriving(&self, uid: &str, arriving: bool) {
-        match self.0.lock().line_with(uid) {
-            Some(line) if arriving => drop(line.arriving.entry(uid.to_owned()).or_insert_with(Instant::now)),
-            Some(line) => drop(line.arriving.remove(uid)),
+        match self.0.lock().queue_with(uid) {
+            Some(queue) if arriving => {
+                drop(queue.arriving.entry(uid.to_owned()).or_insert_with(Instant::now))
+            }
+            Some(queue) => drop(queue.arriving.remove(uid)),
             None => {}
         }
     }
 
     /// The time that a run's pass has waited for its turn is no part of its head start.
     pub fn extend_head_start(&self, uid: &str, waited: Duration) {
-        if let Some(since) = self.0.lock().line_with(uid).and_then(|line| line.arriving.get_mut(uid)) {
+        if let Some(since) = self.0.lock().queue_with(uid).and_then(|queue| queue.arriving.get_mut(uid)) {
             *since = Instant::now().min(*since + waited);
         }
     }
 
-    pub fn place_of(&self, run: &AgentRun, holders: &Holders) -> QueuePosition {
-        let (all, uid, limit, nobody) = (self.0.lock(), run.owner_id(), limit_of(run), Line::default());
-        let line = run.queue_name().and_then(|name| all.lines.get(&(run.namespace_name().to_owned(), name)));
-        let line = line.unwrap_or(&nobody);
+    pub fn position_of(&self, run: &AgentRun, holders: &Holders) -> QueuePosition {
+        let (all, uid, limit, empty) = (self.0.lock(), run.owner_id(), limit_of(run), Queue::default());
+        let queue =
+            run.queue_name().and_then(|name| all.queues.get(&(run.namespace_name().to_owned(), name)));
+        let queue = queue.unwrap_or(&empty);
         let held = holders.contains_key(uid);
-        let taken = line.taken(holders) - usize::from(held || line.running.contains(uid));
-        let own = line.members.get(uid);
+        let taken = queue.taken(holders) - usize::from(held || queue.running.contains(uid));
+        let own = queue.members.get(uid);
         let is_ahead = |member: &&Member| own.is_none_or(|own| member.order < own.order);
         let room = limit.saturating_sub(taken);
-        let room = room - line.waiting(holders).take_while(is_ahead).take(room).count();
+        let room = room - queue.waiting(holders).take_while(is_ahead).take(room).count();
         let head_start = |member: &Member| {
             if member.store == run.spec.store_ref.name { HEAD_START_ON_ONE_STORE } else { HEAD_START }
         };
-        let arriving = (line.arriving.iter())
+        let arriving = (queue.arriving.iter())
             .filter(|(uid, _)| !holders.contains_key(*uid))
             .filter_map(|(uid, since)| {
-                line.members.get(uid).filter(|member| since.elapsed() < head_start(member))
+                queue.members.get(uid).filter(|member| since.elapsed() < head_start(member))
             })
-            .filter(|member| is_ahead(member) && !line.queued.contains_key(&member.order));
+            .filter(|member| is_ahead(member) && !queue.queued.contains_key(&member.order));
         let free = arriving.take(room).count() < room;
         QueuePosition { held, held_elsewhere: false, free, may_change_unseen: !free && room > 0 }
     }
 
     /// The names of those whose turn it is.
-    pub fn next(&self, name: &LineName, holders: &Holders) -> Vec<String> {
+    pub fn next(&self, name: &QueueName, holders: &Holders) -> Vec<String> {
         let all = self.0.lock();
-        let Some(line) = all.lines.get(name) else { return Vec::new() };
-        let places = line.taken(holders)..Concurrency::HIGHEST_LIMIT;
-        let fitting = places.zip(line.waiting(holders)).filter(|(place, member)| *place < member.limit);
+        let Some(queue) = all.queues.get(name) else { return Vec::new() };
+        let places = queue.taken(holders)..Concurrency::HIGHEST_LIMIT;
+        let fitting = places.zip(queue.waiting(holders)).filter(|(place, member)| *place < member.limit);
         fitting.map(|(_, member)| member.name.clone()).collect()
     }
 }
@@ -209,7 +212,7 @@ mod tests {
         });
         for (seconds, free) in [(2, [false, false]), (2, [false, true]), (27, [true, true])] {
             tokio::time::advance(Duration::from_secs(seconds)).await;
-            assert_eq!([&same, &other].map(|run| queues.place_of(run, &Holders::default()).free), free);
+            assert_eq!([&same, &other].map(|run| queues.position_of(run, &Holders::default()).free), free);
         }
     }
 }

@@ -19,7 +19,7 @@ const LOOK_AT_VOLUMES_AFTER: Duration = Duration::from_secs(4);
 const LOOK_AT_NODE_AFTER: Duration = Duration::from_secs(15);
 const FIRST_RENEWAL_BY: Duration = Duration::from_secs(10);
 
-pub async fn look_into(context: &Context, pod: &Pod, view: &mut PodView, bound_for: Duration) {
+pub async fn diagnose(context: &Context, pod: &Pod, view: &mut PodView, bound_for: Duration) {
     let mut inits = pod.status.iter().flat_map(|status| status.init_container_statuses.iter().flatten());
     let runtime = inits.find(|init| init.name == RUNTIME_CONTAINER);
     let running = runtime.and_then(|runtime| runtime.state.as_ref()?.running.as_ref());

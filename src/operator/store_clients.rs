@@ -20,7 +20,7 @@ use crate::{
 const DEADLINE: Duration = Duration::from_secs(5);
 
 #[derive(Clone)]
-pub struct Opened {
+pub struct StoreClient {
     pub bucket: Arc<S3Store>,
     /// Whether the probe has passed with these settings and keys.
     pub probed: Arc<AtomicBool>,
@@ -30,7 +30,7 @@ pub struct Opened {
 
 /// By the store's UID.
 #[derive(Default)]
-pub struct StoreClients(Mutex<HashMap<String, Opened>>);
+pub struct StoreClients(Mutex<HashMap<String, StoreClient>>);
 
 impl StoreClients {
     pub async fn open(
@@ -38,7 +38,7 @@ impl StoreClients {
         client: &Client,
         settings: &Settings,
         store: &CheckpointStore,
-    ) -> Result<Opened, Notice> {
+    ) -> Result<StoreClient, Notice> {
         let (namespace, s3) = (store.namespace().unwrap_or_default(), &store.spec.s3);
         let keys = match &s3.credentials_secret_ref {
             Some(secret) => secrets::keys(client, &namespace, secret).await?,
@@ -54,11 +54,11 @@ impl StoreClients {
         let (uid, wanted) =
             (store.uid().unwrap_or_default(), (store.spec.clone(), S3Access { keys, ca_bundle }));
         if let Some(opened) = self.0.lock().get(&uid).filter(|opened| *opened.made_from == wanted) {
-            return Ok(Opened { keyring, ..opened.clone() });
+            return Ok(StoreClient { keyring, ..opened.clone() });
         }
         let bucket =
             Arc::new(S3Store::connect(&as_seen_from(&namespace, s3), wanted.1.clone(), DEADLINE).await?);
-        let opened = Opened { bucket, keyring, probed: Arc::default(), made_from: Arc::new(wanted) };
+        let opened = StoreClient { bucket, keyring, probed: Arc::default(), made_from: Arc::new(wanted) };
         self.0.lock().insert(uid, opened.clone());
         Ok(opened)
     }

@@ -113,12 +113,12 @@ async fn check(context: &Context, store: &CheckpointStore) -> Result<(), Fault> 
     let listed = listed.map_err(|error| early(error.into()))?;
     // The same in every process, so that each probe knows what its predecessors left behind.
     let nonce = Id::digest(&[store.uid().unwrap_or_default().as_bytes()]);
-    if was_probed && !context.store_schedule.is_doubted(store) {
-        if let Err(error) = in_time(sweep_probes(&*opened.bucket, &folder, &listed, nonce)).await {
+    if was_probed && !context.store_schedule.is_probe_requested(store) {
+        if let Err(error) = with_deadline(sweep_probes(&*opened.bucket, &folder, &listed, nonce)).await {
             tracing::warn!(name = store.name_any(), %error, "cannot delete what an earlier probe left");
         }
     } else {
-        in_time(probe(&*opened.bucket, &folder, nonce)).await.map_err(|error| match error.kind {
+        with_deadline(probe(&*opened.bucket, &folder, nonce)).await.map_err(|error| match error.kind {
             ErrorKind::ConditionalWritesBroken => Fault(error.into(), AFTER_BROKEN_FENCING),
             _ => Fault(error.into(), AFTER_FAILED_PROBE),
         })?;
@@ -127,7 +127,7 @@ async fn check(context: &Context, store: &CheckpointStore) -> Result<(), Fault> 
     Ok(())
 }
 
-async fn in_time(requests: impl Future<Output = Result<(), StoreError>>) -> Result<(), StoreError> {
+async fn with_deadline(requests: impl Future<Output = Result<(), StoreError>>) -> Result<(), StoreError> {
     tokio::time::timeout(PROBE_DEADLINE, requests).await.map_err(|_| {
         StoreError::new(ErrorKind::Unavailable, format!("the probe did not finish in {PROBE_DEADLINE:?}"))
     })?
@@ -135,7 +135,7 @@ async fn in_time(requests: impl Future<Output = Result<(), StoreError>>) -> Resu
 
 /// A run cannot use the store. If the fault is the store's, its status should say so soon.
 pub fn request_probe(context: &Context, store: &CheckpointStore) {
-    if context.store_schedule.doubt(store) {
+    if context.store_schedule.request_probe(store) {
         let _ = context.store_wakes.unbounded_send(ObjectRef::from_obj(store));
     }
 }

@@ -11,15 +11,15 @@ use crate::{api::CheckpointStore, reconcile::backoff};
 
 const WHILE_READY: Duration = Duration::from_secs(30);
 /// The least time between two probes that runs ask for.
-const BETWEEN_DOUBTS: Duration = Duration::from_secs(15);
+const REQUESTED_PROBE_INTERVAL: Duration = Duration::from_secs(15);
 
 struct Entry {
     generation: Option<i64>,
     due: Instant,
     failures: u32,
     /// A run has failed to use the store, so the next check is a whole probe.
-    doubted: bool,
-    last_doubt: Option<Instant>,
+    probe_requested: bool,
+    last_request: Option<Instant>,
 }
 
 /// By the store's UID.
@@ -54,26 +54,27 @@ impl Schedule {
     fn plan(&self, store: &CheckpointStore, wait: impl FnOnce(&mut u32) -> Duration) -> Duration {
         let (mut entries, generation) = (self.0.lock(), store.metadata.generation);
         let old = entries.remove(&uid(store)).filter(|entry| entry.generation == generation);
-        let (mut failures, last_doubt) = old.map_or((0, None), |old| (old.failures, old.last_doubt));
+        let (mut failures, last_request) = old.map_or((0, None), |old| (old.failures, old.last_request));
         let wait = wait(&mut failures);
         let due = Instant::now() + wait;
-        entries.insert(uid(store), Entry { generation, due, failures, doubted: false, last_doubt });
+        entries.insert(uid(store), Entry { generation, due, failures, probe_requested: false, last_request });
         wait
     }
 
     /// Asks for a probe of a store that has passed its last check. True if one is now due.
-    pub fn doubt(&self, store: &CheckpointStore) -> bool {
+    pub fn request_probe(&self, store: &CheckpointStore) -> bool {
         let (mut entries, now) = (self.0.lock(), Instant::now());
         let may_ask = |entry: &&mut Entry| {
-            entry.failures == 0 && entry.last_doubt.is_none_or(|last| now >= last + BETWEEN_DOUBTS)
+            entry.failures == 0
+                && entry.last_request.is_none_or(|last| now >= last + REQUESTED_PROBE_INTERVAL)
         };
         let Some(entry) = entries.get_mut(&uid(store)).filter(may_ask) else { return false };
-        (entry.due, entry.doubted, entry.last_doubt) = (now, true, Some(now));
+        (entry.due, entry.probe_requested, entry.last_request) = (now, true, Some(now));
         true
     }
 
-    pub fn is_doubted(&self, store: &CheckpointStore) -> bool {
-        self.0.lock().get(&uid(store)).is_some_and(|entry| entry.doubted)
+    pub fn is_probe_requested(&self, store: &CheckpointStore) -> bool {
+        self.0.lock().get(&uid(store)).is_some_and(|entry| entry.probe_requested)
     }
 
     pub fn forget(&self, store: &CheckpointStore) {
@@ -98,7 +99,7 @@ mod tests {
         let fail = |generation| schedule.failed(&store(generation), longest).as_secs();
         assert_eq!([1; 6].map(fail), [2, 4, 8, 16, 20, 20]);
         assert_eq!(schedule.time_left(&store(1)), Some(longest));
-        assert!(!schedule.doubt(&store(1)), "a run's doubt must not undo the backoff");
+        assert!(!schedule.request_probe(&store(1)), "a run's doubt must not undo the backoff");
 
         assert_eq!(schedule.time_left(&store(2)), None);
         assert_eq!([2; 2].map(fail), [2, 4]);
@@ -110,12 +111,12 @@ mod tests {
     async fn runs_that_cannot_use_a_ready_store_have_it_probed_at_once_but_not_often() {
         let (schedule, store) = (Schedule::default(), store(1));
         schedule.passed(&store);
-        assert!(schedule.doubt(&store) && schedule.is_doubted(&store));
+        assert!(schedule.request_probe(&store) && schedule.is_probe_requested(&store));
         assert_eq!(schedule.time_left(&store), None);
 
         schedule.passed(&store);
-        assert!(!schedule.doubt(&store) && !schedule.is_doubted(&store));
-        tokio::time::advance(BETWEEN_DOUBTS).await;
-        assert!(schedule.doubt(&store));
+        assert!(!schedule.request_probe(&store) && !schedule.is_probe_requested(&store));
+        tokio::time::advance(REQUESTED_PROBE_INTERVAL).await;
+        assert!(schedule.request_probe(&store));
     }
 }

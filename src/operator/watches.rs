@@ -73,9 +73,11 @@ fn lease_changes(context: Arc<Context>) -> impl Stream<Item = ObjectRef<WatchedR
                     .forget(&old.as_ref().and_then(|old| old.uid()).unwrap_or_default()),
             }
             count_commits(&context, &change);
-            let news =
+            let holder_and_annotations =
                 |lease: &Arc<Lease>| (holder_of(lease).map(str::to_owned), lease.annotations().clone());
-            if change.old.as_ref().map(news) != change.new.as_ref().map(news) {
+            if change.old.as_ref().map(holder_and_annotations)
+                != change.new.as_ref().map(holder_and_annotations)
+            {
                 runs.extend(run_of(&change));
             }
         }
@@ -100,7 +102,7 @@ fn queue_changes(context: Arc<Context>) -> impl Stream<Item = ObjectRef<WatchedR
         for Change { old, new } in context.caches.queues.apply(event) {
             let Some(lease) = new.as_ref().or(old.as_ref()) else { continue };
             let namespace = lease.namespace().unwrap_or_default();
-            context.call_next(&(namespace.clone(), lease.name_any()));
+            context.wake_next(&(namespace.clone(), lease.name_any()));
             // A new holder may have come to rest before the cache knew of its place.
             let before = queue_leases::holders(old.as_deref());
             let added = queue_leases::holders(new.as_deref())
@@ -114,7 +116,7 @@ fn queue_changes(context: Arc<Context>) -> impl Stream<Item = ObjectRef<WatchedR
 
 /// Keeps what the operator remembers of runs in step with their cache.
 fn note_run(context: &Context, event: &Event<WatchedRun>) {
-    let line = match event {
+    let queue = match event {
         Event::Apply(Guarded::Readable(run)) | Event::InitApply(Guarded::Readable(run)) => {
             context.queues.note(run.owner_id(), Some(run))
         }
@@ -123,7 +125,7 @@ fn note_run(context: &Context, event: &Event<WatchedRun>) {
         }
         Event::Delete(run) => {
             forget_run(context, &run.uid().unwrap_or_default());
-            return context.call_next_after(run);
+            return context.wake_next_after_deletion(run);
         }
         Event::Init => None,
         Event::InitDone => {
@@ -136,16 +138,16 @@ fn note_run(context: &Context, event: &Event<WatchedRun>) {
                 .iter()
                 .filter(|uid| !present.contains(*uid))
                 .for_each(|uid| forget_run(context, uid));
-            return context.call_next_everywhere();
+            return context.wake_next_in_all_queues();
         }
     };
-    line.inspect(|line| context.call_next(line));
+    queue.inspect(|queue| context.wake_next(queue));
 }
 
 fn forget_run(context: &Context, uid: &str) {
     context.memory.forget_run(uid);
     context.metrics.forget(uid);
-    context.queues.note(uid, None).inspect(|line| context.call_next(line));
+    context.queues.note(uid, None).inspect(|queue| context.wake_next(queue));
 }
 
 fn decision_changes(context: Arc<Context>) -> impl Stream<Item = ObjectRef<WatchedRun>> {

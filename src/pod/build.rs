@@ -62,7 +62,7 @@ pub fn build(
     }
     spec.restart_policy = Some("Never".into());
     spec.automount_service_account_token.get_or_insert(false);
-    steer(&mut spec, avoid)?;
+    avoid_nodes(&mut spec, avoid)?;
 
     let own = template.metadata.unwrap_or_default();
     let mut metadata = belonging_to(run, run.pod_name(attempt.0));
@@ -206,7 +206,7 @@ fn sidecar(
 }
 
 /// A preference and not a requirement, so that a cluster with one eligible node still recovers.
-fn steer(spec: &mut PodSpec, avoid: &[String]) -> Result<(), String> {
+fn avoid_nodes(spec: &mut PodSpec, avoid: &[String]) -> Result<(), String> {
     // The first outweighs the others, for when every eligible node is under suspicion.
     for (node, weight) in avoid.iter().take(16).zip([100].into_iter().chain(std::iter::repeat(50))) {
         let elsewhere =

@@ -252,13 +252,13 @@ fn was_being_stopped(
     if probe.http_get.as_ref()?.path.as_deref() != Some(LIVENESS_PATH) {
         return None;
     }
-    let patience = (i64::from(probe.failure_threshold?) - 1) * i64::from(probe.period_seconds?);
+    let probe_window = (i64::from(probe.failure_threshold?) - 1) * i64::from(probe.period_seconds?);
     let grace = probe.termination_grace_period_seconds.or(spec.termination_grace_period_seconds)?;
     let [began, exited, crashed] = [&exit.started_at, &exit.finished_at, &crash.finished_at]
         .map(|time| Some(time.as_ref()?.0.as_second()));
     let (began, exited, crashed, restarted) = (began?, exited?, crashed?, restarted.as_second());
     // Each time is cut to a whole second.
-    let was_brief = (0..patience - 1).contains(&(restarted - crashed));
+    let was_brief = (0..probe_window - 1).contains(&(restarted - crashed));
     let came_before = crashed <= restarted && (restarted..=exited).contains(&began);
     Some(!was_brief && !came_before && exited - restarted <= grace.saturating_add(KILL_DELAY_SECONDS))
 }

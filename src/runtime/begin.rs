@@ -80,7 +80,7 @@ pub type Planned = (Vec<Entry>, BeginDecision);
 
 pub fn plan(history: &History, call: &StepCall, context: &CallContext) -> Planned {
     if let Some(effect) = history.effects.get(&call.key) {
-        return again(history, call, effect, context);
+        return plan_known_effect(history, call, effect, context);
     }
     let recorded = history.steps.get(&call.key).filter(|step| step.input == call.input);
     // Once an effect has been refused for its age, no other effect holds it in place.
@@ -95,8 +95,8 @@ pub fn plan(history: &History, call: &StepCall, context: &CallContext) -> Planne
         // A resent call gets its first reply, even once that has been acted on.
         (Some(step), _) if step.run == call.run => (vec![], go),
         (Some(step), _) if !expired(step) => (vec![], BeginDecision::Replay(step.result)),
-        (_, Some(kind)) => intend(history, call, kind, None, context),
-        (_, None) => held(history, context).unwrap_or((vec![], go)),
+        (_, Some(kind)) => plan_intent(history, call, kind, None, context),
+        (_, None) => plan_stop(history, context).unwrap_or((vec![], go)),
     }
 }
 
@@ -110,7 +110,7 @@ fn idempotency_key(history: &History, call: &StepCall, generation: u32) -> Id {
 }
 
 /// Why no new work may begin.
-fn held(history: &History, context: &CallContext) -> Option<Planned> {
+fn plan_stop(history: &History, context: &CallContext) -> Option<Planned> {
     if is_over(history) {
         return Some((vec![], BeginDecision::Stop));
     }
@@ -119,7 +119,7 @@ fn held(history: &History, context: &CallContext) -> Option<Planned> {
 }
 
 /// `begin` on a key that has been an effect before.
-fn again(history: &History, call: &StepCall, effect: &Effect, context: &CallContext) -> Planned {
+fn plan_known_effect(history: &History, call: &StepCall, effect: &Effect, context: &CallContext) -> Planned {
     let intent = &effect.intent;
     let same = intent.input == call.input;
     // A step that no longer says that it is an effect has been one all the same.
@@ -131,7 +131,7 @@ fn again(history: &History, call: &StepCall, effect: &Effect, context: &CallCont
         Outcome::Applied(result) if recorded.is_some() => (vec![], BeginDecision::Replay(*result)),
         Outcome::Marked(result) if recorded.is_some() => (vec![], BeginDecision::ReplayText(result.clone())),
         Outcome::Applied(_) | Outcome::Marked(_) | Outcome::NotApplied if may_begin => {
-            intend(history, call, kind, Some(effect), context)
+            plan_intent(history, call, kind, Some(effect), context)
         }
         Outcome::Applied(_) | Outcome::Marked(_) | Outcome::NotApplied => escalate(
             history,
@@ -145,10 +145,10 @@ fn again(history: &History, call: &StepCall, effect: &Effect, context: &CallCont
             match (kind, call.timeout) {
                 // The first try must have sent the key too.
                 (EffectKind::Idempotent, _) if same && intent.kind == kind && remembered => {
-                    intend(history, call, kind, Some(effect), context)
+                    plan_intent(history, call, kind, Some(effect), context)
                 }
                 (EffectKind::Reconcile, Some(timeout)) if same => {
-                    held(history, context).unwrap_or_else(|| match since.checked_add(timeout) {
+                    plan_stop(history, context).unwrap_or_else(|| match since.checked_add(timeout) {
                         Ok(over) if over > context.now => (vec![], BeginDecision::NotBefore(over)),
                         _ => (vec![], BeginDecision::Go(Purpose::Probe(intent.run), intent.idempotency_key)),
                     })
@@ -164,15 +164,15 @@ fn again(history: &History, call: &StepCall, effect: &Effect, context: &CallCont
     }
 }
 
-fn intend(
+fn plan_intent(
     history: &History,
     call: &StepCall,
     kind: EffectKind,
     earlier: Option<&Effect>,
     context: &CallContext,
 ) -> Planned {
-    if let Some(held) = held(history, context) {
-        return held;
+    if let Some(planned) = plan_stop(history, context) {
+        return planned;
     }
     if let Some(unknown) = call.uses.iter().find(|key| history.steps.get(key).is_none()) {
         return (
@@ -190,9 +190,9 @@ fn intend(
     };
     let stale: Vec<String> = call.uses.iter().filter(is_stale).cloned().collect();
     if !repeats && !stale.is_empty() {
-        let news = stale.iter().any(|key| !history.stale.contains(key));
+        let has_new_key = stale.iter().any(|key| !history.stale.contains(key));
         return (
-            news.then(|| Record::Stale(stale.clone()).into()).into_iter().collect(),
+            has_new_key.then(|| Record::Stale(stale.clone()).into()).into_iter().collect(),
             BeginDecision::Stale(stale),
         );
     }

@@ -29,7 +29,7 @@ pub enum FailureHandling {
     Repeat(Id, ReplayObstacle),
     Escalate(Id, ReplayObstacle),
     /// An earlier process of this runtime may have handed the failure out already.
-    PlaceLost,
+    CursorsLost,
 }
 
 /// Why a failure cannot just be replayed.
@@ -208,7 +208,7 @@ impl FailureReplay {
         let left: Vec<&Failure> =
             earlier.filter(|it| it.attempt < self.attempt && Some(it.record) > passed).collect();
         if self.restarted && left.iter().any(|it| it.has_error || it.upheld) {
-            return FailureHandling::PlaceLost;
+            return FailureHandling::CursorsLost;
         }
         for (index, failure) in left.iter().enumerate() {
             let is_behind = Some(failure.record) < resumed_from && !failure.upheld;
@@ -265,7 +265,7 @@ fn repeat_or_escalate(
 }
 
 /// What `begin` answers, given what it would without the precedent.
-pub fn overrule(
+pub fn apply_handling(
     history: &History,
     key: &str,
     handling: FailureHandling,
@@ -273,7 +273,7 @@ pub fn overrule(
     context: &CallContext,
 ) -> Planned {
     match (handling, &planned.1) {
-        (FailureHandling::PlaceLost, _) => {
+        (FailureHandling::CursorsLost, _) => {
             let why = format!(
                 "its runtime has restarted, and cannot tell which failures of {key:?} it has replayed"
             );

@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// How long a call waits for the workspace's process to connect, or to say anything.
-const PATIENCE: Duration = Duration::from_secs(300);
+const LINK_TIMEOUT: Duration = Duration::from_secs(300);
 /// Bundles beyond this many bytes go in blobs, however small each is.
 const MOST_INLINE: usize = 2 << 20;
 
@@ -57,7 +57,7 @@ impl From<Halt> for WorkspaceError {
 }
 
 async fn receive(link: &mut Link) -> io::Result<(Frame, Vec<u8>)> {
-    tokio::time::timeout(PATIENCE, link.receive()).await?
+    tokio::time::timeout(LINK_TIMEOUT, link.receive()).await?
 }
 
 impl Files {
@@ -140,7 +140,7 @@ impl Files {
             *attached = None;
             drop(attached);
             let absent = |_| Halt::Broken("the container agentrun-files is not running".into());
-            let _ = tokio::time::timeout(PATIENCE, connections.changed()).await.map_err(absent)?;
+            let _ = tokio::time::timeout(LINK_TIMEOUT, connections.changed()).await.map_err(absent)?;
         }
     }
 }
@@ -192,7 +192,7 @@ impl Save<'_> {
     }
 
     /// Makes the other side connect again, and learn what is saved.
-    pub fn start_over(mut self) {
+    pub fn force_reconnect(mut self) {
         *self.attached = None;
     }
 }

@@ -14,9 +14,9 @@ use crate::{
 };
 
 /// How long an agent may take to exit after its last word, or after a stop and its last step.
-const LINGER: Duration = Duration::from_secs(10);
+const EXIT_GRACE: Duration = Duration::from_secs(10);
 /// How long steps that are under way may go on after a stop.
-const LAST_STEPS: Duration = Duration::from_secs(600);
+const STEP_GRACE: Duration = Duration::from_secs(600);
 /// How many sleeps in a row may end an attempt with nothing recorded between them, at no charge.
 const FREE_IDLE_SLEEPS: u32 = 3;
 const MOST_COUNTERS: usize = 32;
@@ -112,9 +112,9 @@ struct State {
 }
 
 /// A call that has not been answered.
-pub struct Calling<'a>(&'a Activity);
+pub struct CallGuard<'a>(&'a Activity);
 
-impl Drop for Calling<'_> {
+impl Drop for CallGuard<'_> {
     fn drop(&mut self) {
         let mut state = self.0.0.lock();
         state.calls -= 1;
@@ -129,9 +129,9 @@ impl Activity {
         Self(Mutex::new(State { calls: 0, last_call: now, under_way, last_step: now, over_since: None }))
     }
 
-    pub fn call(&self) -> Calling<'_> {
+    pub fn call(&self) -> CallGuard<'_> {
         self.0.lock().calls += 1;
-        Calling(self)
+        CallGuard(self)
     }
 
     pub fn step_begun(&self, run: Id) {
@@ -162,9 +162,9 @@ impl Activity {
         let over = *state.over_since.get_or_insert_with(Instant::now);
         let working = history.head.ledger.verdict.is_none() && !state.under_way.is_empty();
         if working {
-            over.elapsed() >= LAST_STEPS && state.calls == 0
+            over.elapsed() >= STEP_GRACE && state.calls == 0
         } else {
-            over.max(state.last_step).elapsed() >= LINGER
+            over.max(state.last_step).elapsed() >= EXIT_GRACE
         }
     }
 }

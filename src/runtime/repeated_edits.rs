@@ -20,13 +20,13 @@ const LONGEST_NAME: usize = 200;
 pub struct RepeatedEdits {
     /// `None` once it has been replayed, or once new work has begun.
     awaited: Mutex<Option<SavedWith>>,
-    teller: OnceLock<fn(&str)>,
+    printer: OnceLock<fn(&str)>,
 }
 
 impl RepeatedEdits {
     pub fn new(history: &History, has_workspace: bool) -> Self {
         let awaited = history.saved_with.clone().filter(|_| has_workspace && history.has_files_to_restore());
-        Self { awaited: Mutex::new(awaited), teller: OnceLock::new() }
+        Self { awaited: Mutex::new(awaited), printer: OnceLock::new() }
     }
 
     /// The step whose replay must take a call of its own.
@@ -42,8 +42,8 @@ impl RepeatedEdits {
     }
 
     /// Without this, warnings go to the log.
-    pub fn warn_with(&self, tell: fn(&str)) {
-        let _ = self.teller.set(tell);
+    pub fn warn_with(&self, print: fn(&str)) {
+        let _ = self.printer.set(print);
     }
 
     /// Compares the workspace with its last save, if `call` is the one that it was saved with.
@@ -64,8 +64,8 @@ impl RepeatedEdits {
              spec.workspace.exclude",
             names.chain(more).collect::<Vec<_>>().join(", ")
         );
-        match self.teller.get() {
-            Some(tell) => tell(&message),
+        match self.printer.get() {
+            Some(print) => print(&message),
             None => tracing::warn!("{message}"),
         }
     }

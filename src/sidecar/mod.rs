@@ -61,10 +61,10 @@ enum Stage {
 pub struct Sidecar {
     stage: watch::Sender<Stage>,
     /// Something that the operator should hear of before the next renewal.
-    news: Notify,
+    renew_now: Notify,
     scratch: PathBuf,
     /// Why an earlier process of the pod halted.
-    noted: Option<Halt>,
+    earlier_halt: Option<Halt>,
     agent_stopped: AtomicBool,
 }
 
@@ -106,13 +106,13 @@ async fn connect(config: &SidecarConfig) -> anyhow::Result<Links> {
 
 impl Sidecar {
     pub fn new(scratch: PathBuf) -> Self {
-        let noted =
+        let earlier_halt =
             fs::read(scratch.join(HALT_FILE)).ok().and_then(|json| serde_json::from_slice(&json).ok());
         Self {
             stage: watch::Sender::new(Stage::Opening),
-            news: Notify::new(),
+            renew_now: Notify::new(),
             scratch,
-            noted,
+            earlier_halt,
             agent_stopped: AtomicBool::new(false),
         }
     }
@@ -125,7 +125,7 @@ impl Sidecar {
         links: impl Future<Output = anyhow::Result<Links>>,
     ) -> anyhow::Result<u8> {
         match self.attempt(config, pod, links).await? {
-            Some(halt) if self.noted.is_none() => {
+            Some(halt) if self.earlier_halt.is_none() => {
                 tracing::error!("{halt}");
                 fs::write(self.scratch.join(HALT_FILE), serde_json::to_vec(&halt)?)
                     .context("cannot note why the runtime has halted")?;
@@ -136,7 +136,7 @@ impl Sidecar {
     }
 
     pub fn code_when_stopped(&self) -> u8 {
-        if self.noted.is_some() { handoff::HALTED_EXIT_CODE } else { 0 }
+        if self.earlier_halt.is_some() { handoff::HALTED_EXIT_CODE } else { 0 }
     }
 
     /// Runs until the attempt is over. Returns a halt that the operator would not otherwise know of
@@ -147,8 +147,8 @@ impl Sidecar {
         pod: Pod,
         links: impl Future<Output = anyhow::Result<Links>>,
     ) -> anyhow::Result<Option<Halt>> {
-        let noted = self.noted.clone();
-        if let Some(fenced @ Halt::Fenced(_)) = noted {
+        let earlier_halt = self.earlier_halt.clone();
+        if let Some(fenced @ Halt::Fenced(_)) = earlier_halt {
             self.halt(fenced);
             return Ok(None);
         }
@@ -188,7 +188,7 @@ impl Sidecar {
         let work = async {
             let _ = has_renewed.wait_for(|renewed| *renewed).await;
             fs::write(&begun, "").context("cannot write to the scratch folder")?;
-            let opened = match noted.clone() {
+            let opened = match earlier_halt.clone() {
                 Some(halt) => Err(halt),
                 None => {
                     let assignment =
@@ -197,7 +197,7 @@ impl Sidecar {
                 }
             };
             prepared.await?;
-            let has_agent = noted.is_none() && (restarted || opened.is_ok());
+            let has_agent = earlier_halt.is_none() && (restarted || opened.is_ok());
             let halt = match opened {
                 Ok(session) => self.serve(Arc::new(session)).await,
                 Err(halt) => halt,
@@ -207,7 +207,7 @@ impl Sidecar {
                 Halt::Damaged(_) if !has_agent => {
                     // The Lease is how the operator hears of it.
                     self.halt(halt);
-                    self.news.notify_one();
+                    self.renew_now.notify_one();
                     std::future::pending().await
                 }
                 halt => Ok(halt),
@@ -222,7 +222,7 @@ impl Sidecar {
         let adoptable = renewer.adoptable;
         let (halt, operator_knows) = tokio::select! {
             biased;
-            loss = renewer.keep(report, &self.news, || renewed.send_modify(|renewed| *renewed = true)) => match loss {
+            loss = renewer.renew_until_lost(report, &self.renew_now, || renewed.send_modify(|renewed| *renewed = true)) => match loss {
                 LeaseLoss::Lease => (Halt::Fenced("its Lease has been taken".into()), true),
                 LeaseLoss::Marker => (Halt::Fenced("a takeover has begun".into()), !adoptable),
                 LeaseLoss::CutOff if begun.exists() => (Halt::Fenced(CUT_OFF.into()), false),
@@ -230,7 +230,7 @@ impl Sidecar {
             },
             halt = work => halt.map(|halt| (halt.clone(), matches!(halt, Halt::Fenced(_)) && !adoptable))?,
         };
-        if operator_knows || noted.is_some() {
+        if operator_knows || earlier_halt.is_some() {
             self.halt(halt);
             return Ok(None);
         }
@@ -257,7 +257,7 @@ impl Sidecar {
         // Or the metrics would know nothing of an attempt that is shorter than a renewal's period.
         let last_report = async {
             session.until_over().await;
-            self.news.notify_one();
+            self.renew_now.notify_one();
             std::future::pending().await
         };
         tokio::select! {
@@ -324,7 +324,7 @@ impl Sidecar {
             session.drain();
         }
         // A forced deletion is followed at once by a takeover.
-        self.news.notify_one();
+        self.renew_now.notify_one();
     }
 }
 

@@ -12,7 +12,7 @@ use crate::{
     util::ambient::Id,
 };
 
-const AFTER_FAILURE: Duration = Duration::from_millis(500);
+const RETRY_DELAY: Duration = Duration::from_millis(500);
 
 pub enum LeaseLoss {
     /// The Lease has another holder.
@@ -41,13 +41,13 @@ pub fn deadline(duration: Duration) -> Duration {
 impl LeaseRenewer {
     /// Renews each third of the duration, and at once when `news` is notified. `renewed` is called
     /// after each success. An outage of the API server alone never ends this.
-    pub async fn keep(
+    pub async fn renew_until_lost(
         &mut self,
         report: impl Fn() -> Report,
-        news: &Notify,
+        renew_now: &Notify,
         renewed: impl Fn(),
     ) -> LeaseLoss {
-        let (mut last_contact, mut silent_rounds, mut failing) = (Instant::now(), 0, false);
+        let (mut last_contact, mut failed_rounds, mut failing) = (Instant::now(), 0, false);
         loop {
             let began = Instant::now();
             let text = serde_json::to_string(&report()).unwrap_or_default();
@@ -76,15 +76,15 @@ impl LeaseRenewer {
             }
             // More than one round, so that waking from a pause is not taken for being cut off.
             if held || marked.is_some() {
-                (last_contact, silent_rounds) = (Instant::now(), 0);
+                (last_contact, failed_rounds) = (Instant::now(), 0);
             } else {
-                silent_rounds += 1;
-                if silent_rounds > 1 && last_contact.elapsed() >= self.duration {
+                failed_rounds += 1;
+                if failed_rounds > 1 && last_contact.elapsed() >= self.duration {
                     return LeaseLoss::CutOff;
                 }
             }
-            let next = if held { began + self.duration / 3 } else { Instant::now() + AFTER_FAILURE };
-            let _ = tokio::time::timeout_at(next, news.notified()).await;
+            let next = if held { began + self.duration / 3 } else { Instant::now() + RETRY_DELAY };
+            let _ = tokio::time::timeout_at(next, renew_now.notified()).await;
         }
     }
 

@@ -32,8 +32,8 @@ impl<'a> Bundler<'a> {
         Self { manifest, link, new: HashMap::new(), bundle, sending: Duration::ZERO }
     }
 
-    pub fn place(&self, chunk: &Id) -> Option<ChunkLocation> {
-        self.manifest.place(chunk).or_else(|| self.new.get(chunk).copied())
+    pub fn location(&self, chunk: &Id) -> Option<ChunkLocation> {
+        self.manifest.location(chunk).or_else(|| self.new.get(chunk).copied())
     }
 
     /// Cuts a file where its content says, so that an insertion changes one chunk and not all after it.
@@ -53,7 +53,7 @@ impl<'a> Bundler<'a> {
     pub fn matches(&self, mut file: impl Read, chunks: &[Id]) -> io::Result<bool> {
         let mut bytes = Vec::new();
         for chunk in chunks {
-            bytes.resize(self.place(chunk).map_or(0, |ChunkLocation(.., len)| len), 0);
+            bytes.resize(self.location(chunk).map_or(0, |ChunkLocation(.., len)| len), 0);
             match file.read_exact(&mut bytes) {
                 Ok(()) if Id::digest(&[&bytes]) == *chunk => {}
                 Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => return Err(error),
@@ -65,7 +65,7 @@ impl<'a> Bundler<'a> {
 
     fn add_chunk(&mut self, bytes: &[u8]) -> io::Result<Id> {
         let digest = Id::digest(&[bytes]);
-        if self.place(&digest).is_none() {
+        if self.location(&digest).is_none() {
             if self.bundle.1.len() + bytes.len() > BUNDLE_LEN {
                 self.flush()?;
             }
@@ -95,7 +95,7 @@ impl<'a> Bundler<'a> {
         let used = changes.entries.values().flatten().flat_map(Node::chunks);
         changes.chunks = used.filter_map(|chunk| Some((*chunk, *self.new.get(chunk)?))).collect();
         let bundles = |chunks: &HashMap<Id, ChunkLocation>| {
-            chunks.values().map(|place| place.0).collect::<HashSet<_>>()
+            chunks.values().map(|location| location.0).collect::<HashSet<_>>()
         };
         Ok(bundles(&self.new).difference(&bundles(&changes.chunks)).copied().collect())
     }

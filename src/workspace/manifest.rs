@@ -71,8 +71,8 @@ pub struct Manifest {
 }
 
 impl Manifest {
-    pub fn place(&self, chunk: &Id) -> Option<ChunkLocation> {
-        self.chunks.get(chunk).map(|(place, _)| *place)
+    pub fn location(&self, chunk: &Id) -> Option<ChunkLocation> {
+        self.chunks.get(chunk).map(|(location, _)| *location)
     }
 
     /// The path that this is a hard link to. A writer that knows no hard links may have changed that since.
@@ -130,14 +130,14 @@ impl Manifest {
     pub fn apply(&mut self, changes: Changes) {
         for (chunk, change) in self.uses(&changes) {
             let known = self.chunks.remove(&chunk);
-            let Some((place, uses)) = known.or_else(|| Some((*changes.chunks.get(&chunk)?, 0))) else {
+            let Some((location, uses)) = known.or_else(|| Some((*changes.chunks.get(&chunk)?, 0))) else {
                 continue;
             };
-            let held = self.bundles.entry(place.0).or_default();
+            let held = self.bundles.entry(location.0).or_default();
             *held -= usize::from(known.is_some());
             if uses + change > 0 {
                 *held += 1;
-                self.chunks.insert(chunk, (place, uses + change));
+                self.chunks.insert(chunk, (location, uses + change));
             }
         }
         for (path, node) in changes.entries {

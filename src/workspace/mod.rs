@@ -22,7 +22,7 @@ use std::{io, os::unix::net::UnixStream, time::UNIX_EPOCH};
 use bundler::Bundler;
 use link::Frame;
 use manifest::{Changes, Manifest};
-use scan::{Picture, Scan};
+use scan::{FileIndex, Scan};
 use stamp::Writeback;
 
 use self::path_error::at;
@@ -64,20 +64,20 @@ impl Workspace {
         // Nobody has mapped a file that was restored or copied. Of a volume's first files that is unknown.
         let restored = self.restored.metadata().and_then(|marker| marker.modified()).ok();
         let clean_since = restored.filter(|_| self.seed.is_some()).unwrap_or(UNIX_EPOCH);
-        let mut picture = Picture::new(Writeback::new(&self.root, clean_since));
+        let mut index = FileIndex::new(Writeback::new(&self.root, clean_since));
         loop {
             match link::receive(&mut link)?.0 {
                 Frame::Save => {}
                 Frame::Compare => {
                     // What stands in the way of this is reported by the next save.
-                    let saved = self.save(&mut picture, &manifest, &mut io::sink(), snapshots);
+                    let saved = self.save(&mut index, &manifest, &mut io::sink(), snapshots);
                     let altered = saved.map(|(changes, _)| manifest.altered_by(&changes)).unwrap_or_default();
                     link::send(&mut link, Frame::Ready, &[&serde_json::to_vec(&altered)?])?;
                     continue;
                 }
                 other => return Err(link::unexpected(other)),
             }
-            let (changes, unused) = match self.save(&mut picture, &manifest, &mut link, snapshots) {
+            let (changes, unused) = match self.save(&mut index, &manifest, &mut link, snapshots) {
                 Ok(saved) => saved,
                 Err(error) => {
                     link::send(&mut link, Frame::Failed, &[error.to_string().as_bytes()])?;
@@ -100,13 +100,13 @@ impl Workspace {
     /// Sends the content that is new. Returns what has changed, and the bundles that were sent in vain.
     fn save(
         &self,
-        picture: &mut Picture,
+        index: &mut FileIndex,
         manifest: &Manifest,
         link: &mut dyn io::Write,
         snapshots: &Snapshots,
     ) -> io::Result<(Changes, Vec<Id>)> {
         let scratch = self.restored.with_file_name("mirrors");
-        let mut scan = Scan::new(self, picture, Bundler::new(manifest, link), &scratch);
+        let mut scan = Scan::new(self, index, Bundler::new(manifest, link), &scratch);
         let saved = snapshot::take(&mut scan, snapshots).and_then(|()| scan.finish(manifest));
         let _ = std::fs::remove_dir_all(scratch);
         saved

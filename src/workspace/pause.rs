@@ -11,7 +11,7 @@ use std::{
 use rustix::process::{Pid, Signal, kill_process};
 
 /// Continues the processes that it has been told of, should this one die before it has done so.
-const GUARDIAN: &str =
+const WATCHDOG: &str =
     r#"trap '' HUP INT TERM; while read -r id; do all="$id $all"; done; kill -s CONT $all"#;
 /// A process may start another just before it is stopped.
 const MOST_SWEEPS: usize = 8;
@@ -40,7 +40,7 @@ struct Process {
 
 struct Stopped {
     ids: Vec<u32>,
-    guardian: Option<Child>,
+    watchdog: Option<Child>,
 }
 
 impl Process {
@@ -101,15 +101,15 @@ impl Processes {
 
     /// For any other caller.
     pub fn pause_guarded(&self) -> Option<Paused> {
-        let mut guardian = Command::new("/bin/sh");
-        guardian.args(["-c", GUARDIAN]).env_clear().process_group(0);
-        let guardian =
-            guardian.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok()?;
-        Some(Box::new(self.stop(Some(guardian))))
+        let mut watchdog = Command::new("/bin/sh");
+        watchdog.args(["-c", WATCHDOG]).env_clear().process_group(0);
+        let watchdog =
+            watchdog.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok()?;
+        Some(Box::new(self.stop(Some(watchdog))))
     }
 
-    fn stop(&self, guardian: Option<Child>) -> Stopped {
-        let mut stopped = Stopped { ids: Vec::new(), guardian };
+    fn stop(&self, watchdog: Option<Child>) -> Stopped {
+        let mut stopped = Stopped { ids: Vec::new(), watchdog };
         for _ in 0..MOST_SWEEPS {
             let mut new = self.find();
             new.retain(|process| !process.is_stopped && !stopped.ids.contains(&process.id));
@@ -117,8 +117,8 @@ impl Processes {
                 break;
             }
             for Process { id, .. } in new {
-                let orders = stopped.guardian.as_mut().and_then(|guardian| guardian.stdin.as_mut());
-                if orders.is_none_or(|orders| orders.write_all(format!("{id}\n").as_bytes()).is_ok()) {
+                let pipe = stopped.watchdog.as_mut().and_then(|watchdog| watchdog.stdin.as_mut());
+                if pipe.is_none_or(|pipe| pipe.write_all(format!("{id}\n").as_bytes()).is_ok()) {
                     stopped.ids.push(id);
                     signal(id, Signal::STOP);
                 }
@@ -131,8 +131,8 @@ impl Processes {
 impl Drop for Stopped {
     fn drop(&mut self) {
         self.ids.iter().rev().for_each(|id| signal(*id, Signal::CONT));
-        if let Some(guardian) = &mut self.guardian {
-            let _ = guardian.kill().and_then(|()| guardian.wait());
+        if let Some(watchdog) = &mut self.watchdog {
+            let _ = watchdog.kill().and_then(|()| watchdog.wait());
         }
     }
 }

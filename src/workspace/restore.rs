@@ -48,9 +48,9 @@ pub fn restore(workspace: &Workspace, manifest: &Manifest, link: &mut UnixStream
         }
         let mut offset = 0_u64;
         for chunk in node.chunks() {
-            let place = manifest.place(chunk).ok_or_else(|| incomplete(path))?;
-            wanted.entry(place.0).or_default().push((path, offset, place));
-            offset = offset.saturating_add(place.2 as u64);
+            let location = manifest.location(chunk).ok_or_else(|| incomplete(path))?;
+            wanted.entry(location.0).or_default().push((path, offset, location));
+            offset = offset.saturating_add(location.2 as u64);
         }
     }
     for (bundle, chunks) in wanted {

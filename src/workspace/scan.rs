@@ -56,12 +56,12 @@ struct Entry {
 }
 
 /// Outlives a save, so that the next reads only what has been touched.
-pub struct Picture {
+pub struct FileIndex {
     entries: HashMap<Name, Entry>,
     writeback: Writeback,
 }
 
-impl Picture {
+impl FileIndex {
     pub fn new(writeback: Writeback) -> Self {
         Self { entries: HashMap::from([(Name::default(), Entry::default())]), writeback }
     }
@@ -82,10 +82,10 @@ impl Picture {
 /// One save's work on the picture.
 pub struct Scan<'a> {
     workspace: &'a Workspace,
-    picture: &'a mut Picture,
+    index: &'a mut FileIndex,
     pub bundler: Bundler<'a>,
     /// Set while the agent is paused, when nothing may wait for the store or the disk.
-    pub in_haste: bool,
+    pub agent_paused: bool,
     /// The files that this save has sent. One that changes again is mirrored.
     sent: HashSet<Name>,
     scratch: &'a Path,
@@ -97,29 +97,29 @@ pub struct Scan<'a> {
 impl<'a> Scan<'a> {
     pub fn new(
         workspace: &'a Workspace,
-        picture: &'a mut Picture,
+        index: &'a mut FileIndex,
         bundler: Bundler<'a>,
         scratch: &'a Path,
     ) -> Self {
-        picture.writeback.begin_save();
+        index.writeback.begin_save();
         // These are left by a save that failed, or that was not kept.
-        for entry in picture.entries.values_mut() {
+        for entry in index.entries.values_mut() {
             match &entry.content {
-                Content::Chunks(chunks) if chunks.iter().any(|chunk| bundler.place(chunk).is_none()) => {}
+                Content::Chunks(chunks) if chunks.iter().any(|chunk| bundler.location(chunk).is_none()) => {}
                 Content::Mirrored(_) => {}
                 _ => continue,
             }
             *entry = Entry::default();
         }
         let (sent, found) = Default::default();
-        Self { workspace, picture, bundler, in_haste: false, sent, scratch, mirrors: 0, found }
+        Self { workspace, index, bundler, agent_paused: false, sent, scratch, mirrors: 0, found }
     }
 
     /// All that could differ from the picture. Contents come last, as metadata may replace them.
     pub fn items(&self) -> Vec<Item> {
-        let entries = &self.picture.entries;
-        let doubtful = entries.iter().filter(|(_, entry)| !entry.trusted).map(|(name, _)| name.clone());
-        entries.keys().cloned().map(Item::Metadata).chain(doubtful.map(Item::Content)).collect()
+        let entries = &self.index.entries;
+        let untrusted = entries.iter().filter(|(_, entry)| !entry.trusted).map(|(name, _)| name.clone());
+        entries.keys().cloned().map(Item::Metadata).chain(untrusted.map(Item::Content)).collect()
     }
 
     /// Brings these up to date, and returns those that were not, with whatever is new in their folders.
@@ -148,7 +148,7 @@ impl<'a> Scan<'a> {
 
     fn check_metadata(&mut self, name: &Name) -> io::Result<bool> {
         // The folder that held it has answered for its absence.
-        let Some(entry) = self.picture.entries.get(name) else { return Ok(false) };
+        let Some(entry) = self.index.entries.get(name) else { return Ok(false) };
         let path = self.path(name);
         let metadata = unless_gone(fs::symlink_metadata(&path))?;
         let stamp = metadata.as_ref().map(Stamp::of).unwrap_or_default();
@@ -201,7 +201,7 @@ impl<'a> Scan<'a> {
 
     /// Replaces an entry, and adds and removes those under it.
     fn set(&mut self, name: &Name, entry: Entry) {
-        let entries = &mut self.picture.entries;
+        let entries = &mut self.index.entries;
         let held = if let Content::Folder(names) = &entry.content { names.clone() } else { Vec::new() };
         let mut gone = Vec::new();
         if let Some(Entry { content: Content::Folder(names), .. }) = entries.insert(name.clone(), entry) {
@@ -237,7 +237,7 @@ impl<'a> Scan<'a> {
             return Ok(());
         };
         if let Some(Entry { content: Content::Mirrored(mirror), stamp: known, .. }) =
-            self.picture.entries.get_mut(name)
+            self.index.entries.get_mut(name)
         {
             if known.inode != stamp.inode {
                 mirror.len = 0;
@@ -245,8 +245,8 @@ impl<'a> Scan<'a> {
             *known = stamp;
             return mirror.resize(&file, stamp.len);
         }
-        let entry = if self.sent.insert(name.clone()) && !self.in_haste {
-            let trusted = self.picture.writeback.vouches_for(&file, &stamp, true);
+        let entry = if self.sent.insert(name.clone()) && !self.agent_paused {
+            let trusted = self.index.writeback.can_trust(&file, &stamp, true);
             Entry { stamp, trusted, content: Content::Chunks(self.bundler.add_file(file, stamp.len)?) }
         } else {
             fs::create_dir_all(self.scratch).map_err(at(self.scratch))?;
@@ -260,7 +260,7 @@ impl<'a> Scan<'a> {
     }
 
     fn check_content(&mut self, name: &Name) -> io::Result<bool> {
-        let Some(entry) = self.picture.entries.get(name).filter(|entry| !entry.trusted) else {
+        let Some(entry) = self.index.entries.get(name).filter(|entry| !entry.trusted) else {
             return Ok(false);
         };
         // `Some` if it is the same, with whether it can be trusted from now on.
@@ -271,9 +271,9 @@ impl<'a> Scan<'a> {
             }
             Content::Chunks(chunks) => match self.open(name)? {
                 Some((file, stamp)) => {
-                    let writeback = &mut self.picture.writeback;
+                    let writeback = &mut self.index.writeback;
                     let trusted =
-                        stamp == entry.stamp && writeback.vouches_for(&file, &stamp, !self.in_haste);
+                        stamp == entry.stamp && writeback.can_trust(&file, &stamp, !self.agent_paused);
                     self.bundler.matches(file, chunks)?.then_some(trusted)
                 }
                 None => None,
@@ -287,7 +287,7 @@ impl<'a> Scan<'a> {
             }
             Content::Unread | Content::Nothing | Content::Link(_) => return self.check_metadata(name),
         };
-        if let Some((trusted, entry)) = same.zip(self.picture.entries.get_mut(name)) {
+        if let Some((trusted, entry)) = same.zip(self.index.entries.get_mut(name)) {
             entry.trusted = trusted;
             return Ok(false);
         }
@@ -299,8 +299,8 @@ impl<'a> Scan<'a> {
     /// Sends what has been mirrored. Returns how the picture differs from `manifest`, and the bundles
     /// that were sent in vain.
     pub fn finish(mut self, manifest: &Manifest) -> io::Result<(Changes, Vec<Id>)> {
-        let (mut changes, first_names) = (Changes::default(), self.picture.first_names());
-        for (name, entry) in self.picture.entries.iter_mut().filter(|(name, _)| !name.is_empty()) {
+        let (mut changes, first_names) = (Changes::default(), self.index.first_names());
+        for (name, entry) in self.index.entries.iter_mut().filter(|(name, _)| !name.is_empty()) {
             if let Content::Mirrored(mirror) = &entry.content {
                 entry.content = Content::Chunks(self.bundler.add_file(mirror.open()?, mirror.len)?);
             }
@@ -310,7 +310,7 @@ impl<'a> Scan<'a> {
                 changes.entries.insert(name.to_string(), node);
             }
         }
-        let deleted = manifest.nodes.keys().filter(|name| !self.picture.entries.contains_key(name.as_str()));
+        let deleted = manifest.nodes.keys().filter(|name| !self.index.entries.contains_key(name.as_str()));
         changes.entries.extend(deleted.map(|name| (name.clone(), None)));
         let unused = self.bundler.finish(&mut changes)?;
         Ok((changes, unused))

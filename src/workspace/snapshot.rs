@@ -93,16 +93,16 @@ impl Snapshot<'_, '_> {
                 self.pausing = Pausing::Over;
             }
             Pausing::Over if spent > self.options.patience && self.passes > LEAST_PASSES => {
-                return Err(io::Error::other(restless(changed, self.options.patience)));
+                return Err(io::Error::other(still_changing_message(changed, self.options.patience)));
             }
             _ => {}
         }
-        self.scan.in_haste = matches!(self.pausing, Pausing::Since(..));
+        self.scan.agent_paused = matches!(self.pausing, Pausing::Since(..));
         Ok(())
     }
 }
 
-fn restless(changed: &[Item], patience: Duration) -> String {
+fn still_changing_message(changed: &[Item], timeout: Duration) -> String {
     let names: BTreeSet<_> =
         changed.iter().map(|(Item::Metadata(name) | Item::Content(name))| name).collect();
     let shown = names.into_iter().rev().take(3).map(|name| match name.is_empty() {
@@ -113,6 +113,6 @@ fn restless(changed: &[Item], patience: Duration) -> String {
         "{} kept changing for {}, and the writer could not be paused. In a pod only the agent's own \
          processes can be, and only if its container has a `command`",
         shown.collect::<Vec<_>>().join(", "),
-        humantime::format_duration(patience)
+        humantime::format_duration(timeout)
     )
 }

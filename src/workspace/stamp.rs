@@ -79,7 +79,7 @@ impl Writeback {
 
     /// Whether what is read from `file` after this stays its content for as long as it has `stamp`.
     /// It has files written back where that saves enough reading, if it `may_wait`.
-    pub fn vouches_for(&mut self, file: &File, stamp: &Stamp, may_wait: bool) -> bool {
+    pub fn can_trust(&mut self, file: &File, stamp: &Stamp, may_wait: bool) -> bool {
         if stamp.len == 0 {
             return stamp.has_settled_by(SystemTime::now());
         } else if self.in_memory {

@@ -14,13 +14,13 @@ pub struct Deliveries {
     /// entry, since a pass may have an outdated status, and would then have it delivered again.
     pub(super) states: Mutex<HashMap<(String, String), bool>>,
     /// By endpoint, the limit on requests at once.
-    pub(super) turns: HashMap<String, Semaphore>,
+    pub(super) semaphores: HashMap<String, Semaphore>,
 }
 
 impl Deliveries {
     pub fn new(settings: &Notifications) -> Self {
-        let turns =
+        let semaphores =
             settings.endpoints.iter().map(|it| (it.name.clone(), Semaphore::new(PARALLEL_DELIVERIES)));
-        Self { states: Mutex::default(), turns: turns.collect() }
+        Self { states: Mutex::default(), semaphores: semaphores.collect() }
     }
 }

@@ -22,9 +22,9 @@ impl RunIdentity {
     }
 }
 
-pub fn body(format: Format, cluster: &str, about: &RunIdentity, owed: &Notification) -> Value {
-    let RunIdentity { namespace, name, uid, run_id } = about;
-    let command = match (owed.event, &owed.request) {
+pub fn body(format: Format, cluster: &str, identity: &RunIdentity, notification: &Notification) -> Value {
+    let RunIdentity { namespace, name, uid, run_id } = identity;
+    let command = match (notification.event, &notification.request) {
         (NotificationEvent::ApprovalRequested, Some(request)) => {
             Some(format!("approve {name} {}", request.id))
         }
@@ -33,39 +33,47 @@ pub fn body(format: Format, cluster: &str, about: &RunIdentity, owed: &Notificat
     };
     let command = command.map(|command| format!("kubectl agentrun -n {namespace} {command}"));
     if format == Format::Slack {
-        return slack(cluster, about, owed, command);
+        return slack(cluster, identity, notification, command);
     }
     let mut data = json!({
-        "namespace": namespace, "name": name, "uid": uid, "runId": run_id, "reason": owed.reason,
-        "message": owed.message, "attempt": owed.attempt, "request": owed.request, "command": command,
+        "namespace": namespace, "name": name, "uid": uid, "runId": run_id, "reason": notification.reason,
+        "message": notification.message, "attempt": notification.attempt,
+        "request": notification.request, "command": command,
     });
     data.as_object_mut().into_iter().for_each(|data| data.retain(|_, value| !value.is_null()));
     let cluster = if cluster.is_empty() { String::new() } else { format!("/clusters/{cluster}") };
     json!({
         "specversion": "1.0",
-        "id": owed.id,
+        "id": notification.id,
         "source": format!("{cluster}/apis/agentrun.dev/v1alpha1/namespaces/{namespace}/agentruns"),
-        "type": format!("dev.agentrun.run.{}", owed.event),
+        "type": format!("dev.agentrun.run.{}", notification.event),
         "subject": format!("{namespace}/{name}"),
-        "time": owed.time,
+        "time": notification.time,
         "datacontenttype": "application/json",
         "data": data,
     })
 }
 
-fn slack(cluster: &str, about: &RunIdentity, owed: &Notification, command: Option<String>) -> Value {
-    let what = match owed.event {
+fn slack(
+    cluster: &str,
+    identity: &RunIdentity,
+    notification: &Notification,
+    command: Option<String>,
+) -> Value {
+    let what = match notification.event {
         NotificationEvent::ApprovalRequested => "needs an approval".into(),
-        NotificationEvent::Escalated => format!("is escalated ({})", owed.reason),
+        NotificationEvent::Escalated => format!("is escalated ({})", notification.reason),
         NotificationEvent::Cancelled => "was cancelled".into(),
         finished => format!("has {finished}"),
     };
     let cluster = if cluster.is_empty() { String::new() } else { format!(" on {cluster}") };
-    let subject = owed.request.as_ref().and_then(|request| request.subject.as_ref());
-    let said = subject.map_or(owed.message.clone(), |subject| format!("{}\n{subject}", owed.message));
+    let subject = notification.request.as_ref().and_then(|request| request.subject.as_ref());
+    let said = subject
+        .map_or(notification.message.clone(), |subject| format!("{}\n{subject}", notification.message));
     // An agent's words stay in their block, and can neither mention anyone nor disguise a link.
     let said = said.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('`', "'");
     let command = command.map(|command| format!("\n`{command}`")).unwrap_or_default();
-    let text = format!("`{}/{}`{cluster} {what}\n```\n{said}\n```{command}", about.namespace, about.name);
+    let text =
+        format!("`{}/{}`{cluster} {what}\n```\n{said}\n```{command}", identity.namespace, identity.name);
     json!({"text": text, "unfurl_links": false, "unfurl_media": false})
 }

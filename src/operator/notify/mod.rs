@@ -20,7 +20,7 @@ use crate::{
 };
 
 /// More than the waits that one attempt may raise.
-const MOST_OWED: usize = 100;
+const MOST_PENDING: usize = 100;
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 /// How long a finished delivery is remembered, at least. Longer than a cache is usually behind.
@@ -29,20 +29,22 @@ const REMEMBERED: Duration = Duration::from_secs(30);
 /// Adds to a status that is about to be stored what its change owes, and removes what is delivered.
 pub fn update_outbox(context: &Context, run: &AgentRun, old: &AgentRunStatus, status: &mut AgentRunStatus) {
     let endpoints = &context.settings.notifications.endpoints;
-    for owed in &mut status.notifications {
+    for notification in &mut status.notifications {
         let deliveries = context.deliveries.states.lock();
-        owed.endpoints.retain(|name| deliveries.get(&(owed.id.clone(), name.clone())) != Some(&true));
+        notification
+            .endpoints
+            .retain(|name| deliveries.get(&(notification.id.clone(), name.clone())) != Some(&true));
     }
     for mut new in plan::notifications(run, old, status, Timestamp::now()) {
         let wanting = endpoints.iter().filter(|endpoint| endpoint.wants(run.namespace_name(), new.event));
         new.endpoints = wanting.map(|endpoint| endpoint.name.clone()).collect();
         status.notifications.push(new);
     }
-    for owed in &mut status.notifications {
-        owed.endpoints.retain(|name| endpoints.iter().any(|endpoint| endpoint.name == *name));
+    for notification in &mut status.notifications {
+        notification.endpoints.retain(|name| endpoints.iter().any(|endpoint| endpoint.name == *name));
     }
-    status.notifications.retain(|owed| !owed.endpoints.is_empty());
-    let excess = status.notifications.len().saturating_sub(MOST_OWED);
+    status.notifications.retain(|notification| !notification.endpoints.is_empty());
+    let excess = status.notifications.len().saturating_sub(MOST_PENDING);
     for name in status.notifications.drain(..excess).flat_map(|dropped| dropped.endpoints) {
         context.metrics.notifications.add(&[("endpoint", &name), ("outcome", "dropped")], 1.0);
     }
@@ -52,41 +54,48 @@ pub fn update_outbox(context: &Context, run: &AgentRun, old: &AgentRunStatus, st
 pub fn start_deliveries(context: &Context, run: &AgentRun) {
     let Some(context) = context.this.upgrade() else { return };
     let mut deliveries = context.deliveries.states.lock();
-    for owed in run.status.iter().flat_map(|status| &status.notifications) {
-        for name in &owed.endpoints {
-            if let Entry::Vacant(entry) = deliveries.entry((owed.id.clone(), name.clone())) {
+    for notification in run.status.iter().flat_map(|status| &status.notifications) {
+        for name in &notification.endpoints {
+            if let Entry::Vacant(entry) = deliveries.entry((notification.id.clone(), name.clone())) {
                 entry.insert(false);
                 // Without the spec, which may be large.
-                let about = message::RunIdentity::of(run);
-                tokio::spawn(deliver(context.clone(), about, owed.clone(), name.clone()));
+                let identity = message::RunIdentity::of(run);
+                tokio::spawn(deliver(context.clone(), identity, notification.clone(), name.clone()));
             }
         }
     }
 }
 
 /// It goes on if the run is deleted, for as long as this process lives.
-async fn deliver(context: Arc<Context>, about: message::RunIdentity, owed: Notification, name: String) {
+async fn deliver(
+    context: Arc<Context>,
+    identity: message::RunIdentity,
+    notification: Notification,
+    name: String,
+) {
     let settings = &context.settings.notifications;
     let Some(endpoint) = settings.endpoints.iter().find(|endpoint| endpoint.name == name) else { return };
     let count =
         |outcome| context.metrics.notifications.add(&[("endpoint", &name), ("outcome", outcome)], 1.0);
-    let run = || context.caches.runs.get(&ObjectRef::new(&about.name).within(&about.namespace));
+    let run = || context.caches.runs.get(&ObjectRef::new(&identity.name).within(&identity.namespace));
     let (mut pause, mut is_first) = (FIRST_PAUSE, true);
     let done = loop {
         if !context.is_leading() {
             break false;
         }
-        let Err(why) = try_once(&context, endpoint, &about, &owed).await else {
+        let Err(why) = try_once(&context, endpoint, &identity, &notification).await else {
             count("delivered");
             break true;
         };
         count("failed");
-        let age = Duration::try_from(Timestamp::now().duration_since(owed.time.0)).unwrap_or_default();
+        let age =
+            Duration::try_from(Timestamp::now().duration_since(notification.time.0)).unwrap_or_default();
         let gives_up = age >= settings.give_up_after.get();
         if std::mem::take(&mut is_first) || gives_up {
             let reason = if gives_up { Reason::NotificationDropped } else { Reason::NotificationFailed };
-            let note = format!("the endpoint {name} has not taken the notification {}: {why}", owed.event);
-            tracing::warn!(namespace = about.namespace, run = about.name, note);
+            let note =
+                format!("the endpoint {name} has not taken the notification {}: {why}", notification.event);
+            tracing::warn!(namespace = identity.namespace, run = identity.name, note);
             if let Some(Guarded::<AgentRun>::Readable(run)) = run().as_deref() {
                 publish::event(&context, &run.object_ref(&()), Event::warning(reason, &note)).await;
             }
@@ -99,18 +108,18 @@ async fn deliver(context: Arc<Context>, about: message::RunIdentity, owed: Notif
         pause = LONGEST_PAUSE.min(pause * 2);
     };
     let wake = || {
-        if run().is_some_and(|run| run.uid().as_ref() == Some(&about.uid)) {
-            context.wake(&about.namespace, &about.name);
+        if run().is_some_and(|run| run.uid().as_ref() == Some(&identity.uid)) {
+            context.wake(&identity.namespace, &identity.name);
         }
     };
-    let is_owed = || match run().as_deref() {
+    let is_pending = || match run().as_deref() {
         Some(Guarded::<AgentRun>::Readable(run)) => {
             let mut all = run.status.iter().flat_map(|status| &status.notifications);
-            all.any(|it| it.id == owed.id && it.endpoints.contains(&name))
+            all.any(|it| it.id == notification.id && it.endpoints.contains(&name))
         }
         _ => false,
     };
-    let key = (owed.id.clone(), name.clone());
+    let key = (notification.id.clone(), name.clone());
     if !done {
         context.deliveries.states.lock().remove(&key);
         // This replica may lead again by now.
@@ -119,7 +128,7 @@ async fn deliver(context: Arc<Context>, about: message::RunIdentity, owed: Notif
     context.deliveries.states.lock().insert(key.clone(), true);
     wake();
     tokio::time::sleep(REMEMBERED).await;
-    while is_owed() {
+    while is_pending() {
         tokio::time::sleep(REMEMBERED).await;
     }
     context.deliveries.states.lock().remove(&key);
@@ -128,13 +137,13 @@ async fn deliver(context: Arc<Context>, about: message::RunIdentity, owed: Notif
 async fn try_once(
     context: &Context,
     endpoint: &Endpoint,
-    about: &message::RunIdentity,
-    owed: &Notification,
+    identity: &message::RunIdentity,
+    notification: &Notification,
 ) -> Result<(), String> {
-    let _turn = match context.deliveries.turns.get(&endpoint.name) {
-        Some(turns) => turns.acquire().await.ok(),
+    let _permit = match context.deliveries.semaphores.get(&endpoint.name) {
+        Some(semaphore) => semaphore.acquire().await.ok(),
         None => None,
     };
-    let body = message::body(endpoint.format, &context.settings.notifications.source, about, owed);
-    endpoint.post(&context.client, &context.namespace, &owed.id, body.to_string()).await
+    let body = message::body(endpoint.format, &context.settings.notifications.source, identity, notification);
+    endpoint.post(&context.client, &context.namespace, &notification.id, body.to_string()).await
 }

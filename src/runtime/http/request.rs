@@ -28,10 +28,10 @@ use crate::{
 pub const LARGEST_BODY: usize = 300 << 20;
 
 /// Bounds the bytes of large bodies in memory together. Further ones wait their turn.
-static ROOM: Semaphore = Semaphore::const_new(LARGEST_BODY);
+static LARGE_BODY_QUOTA: Semaphore = Semaphore::const_new(LARGEST_BODY);
 
 /// The same for smaller bodies and for the starts of large ones, so that those hold up no others.
-static SHARED_ROOM: Semaphore = Semaphore::const_new(128 << 20);
+static SHARED_QUOTA: Semaphore = Semaphore::const_new(128 << 20);
 
 /// This is no more than a connection's own buffers, and never waits.
 const SMALL_BODY: usize = 64 << 10;
@@ -44,7 +44,7 @@ pub struct Call {
     body: Bytes,
     /// The Idempotency-Key header, within this attempt.
     key: Option<Id>,
-    _room: Option<SemaphorePermit<'static>>,
+    _permit: Option<SemaphorePermit<'static>>,
 }
 
 impl FromRequest<Arc<Session>> for Call {
@@ -54,10 +54,10 @@ impl FromRequest<Arc<Session>> for Call {
         let key = request.headers().get("idempotency-key").map(|key| session.call_key(key.as_bytes()));
         // The body of a PUT is a value's bytes.
         let is_json = request.method() == Method::POST;
-        let (body, _room) = receive(request.into_body()).await?;
+        let (body, _permit) = receive(request.into_body()).await?;
         let body = if is_json { in_utf8(body, session).await? } else { body };
         session.ensure_running()?;
-        Ok(Self { body, key, _room })
+        Ok(Self { body, key, _permit })
     }
 }
 
@@ -109,11 +109,13 @@ async fn receive(mut body: Body) -> Result<(Bytes, Option<SemaphorePermit<'stati
         if let Some(kept) = &mut kept {
             if received >= SMALL_BODY && share.is_none() {
                 let most = if announced > 0 { announced.min(LARGE_JSON) } else { LARGE_JSON };
-                share = SHARED_ROOM.acquire_many(most as u32).await.ok();
+                share = SHARED_QUOTA.acquire_many(most as u32).await.ok();
             }
             if received >= LARGE_JSON && room.is_none() {
-                room =
-                    ROOM.acquire_many(if announced > 0 { announced } else { LARGEST_BODY } as u32).await.ok();
+                room = LARGE_BODY_QUOTA
+                    .acquire_many(if announced > 0 { announced } else { LARGEST_BODY } as u32)
+                    .await
+                    .ok();
             }
             kept.extend_from_slice(&chunk);
         }

@@ -22,9 +22,9 @@ use crate::{
 /// For each list of keys or ids in a `begin`.
 const MOST_LISTED: usize = 64;
 /// How often a call that waits for an effect's timeout looks whether the effect has ended after all.
-const LOOK_AGAIN: Duration = Duration::from_millis(500);
+const EFFECT_POLL_INTERVAL: Duration = Duration::from_millis(500);
 /// How long parallel work may take to come by an effect that it made before, and how often to look.
-const CATCH_UP: (Duration, Duration) = (Duration::from_secs(10), Duration::from_millis(20));
+const FALLBACK_WAIT: (Duration, Duration) = (Duration::from_secs(10), Duration::from_millis(20));
 
 /// Refuses a request that breaks a rule or a limit. `run` identifies this `begin`, also when it is sent again.
 fn check(request: BeginRequest, run: Id) -> Result<StepCall, CallError> {
@@ -101,11 +101,11 @@ impl Session {
         if peek {
             return self.peek(&call).await;
         }
-        let give_up_at = tokio::time::Instant::now() + CATCH_UP.0;
+        let give_up_at = tokio::time::Instant::now() + FALLBACK_WAIT.0;
         while self.writer.look(|history| self.failures.awaits_fallback(history, &call))
             && tokio::time::Instant::now() < give_up_at
         {
-            tokio::time::sleep(CATCH_UP.1).await;
+            tokio::time::sleep(FALLBACK_WAIT.1).await;
         }
         let (handling, this_try) = self.writer.look(|history| {
             let next = self.failures.next(history, &call);
@@ -115,7 +115,7 @@ impl Session {
             let (asked, context) = (call.clone(), self.context());
             let plan = move |history: &History| {
                 let planned = begin::plan(history, &asked, &context);
-                failures::overrule(history, &asked.key, handling, planned, &context)
+                failures::apply_handling(history, &asked.key, handling, planned, &context)
             };
             let subject = format!("step/{}", call.key);
             return Ok(match self.decide_saving(self.intent_saves(&call.key), subject, plan).await? {
@@ -139,7 +139,7 @@ impl Session {
                     self.start_step(&token, idempotency_key, watch)
                 }
                 BeginDecision::NotBefore(time) => {
-                    self.sleep_until(time, LOOK_AGAIN).await?;
+                    self.sleep_until(time, EFFECT_POLL_INTERVAL).await?;
                     continue;
                 }
                 BeginDecision::Stale(keys) => BeginReply::Stale { keys },

@@ -140,15 +140,15 @@ impl Session {
             let mut entries: Vec<_> =
                 usage.iter().cloned().chain([Record::Call(call).into(), failed.into()]).collect();
             let effect = history.effects.get(&key).filter(|effect| effect.is_unknown());
-            let speaks_for_it = effect.is_some_and(|effect| match purpose {
+            let decides_outcome = effect.is_some_and(|effect| match purpose {
                 // That a repeat did nothing says nothing of the try before it.
                 Purpose::Effect => effect.intent.run == run && !effect.repeated,
                 Purpose::Probe(intent) => effect.intent.run == intent,
                 Purpose::Plain { .. } => false,
             });
-            if speaks_for_it && not_applied {
+            if decides_outcome && not_applied {
                 entries.push(Record::NotApplied { key: key.clone() }.into());
-            } else if speaks_for_it && stops {
+            } else if decides_outcome && stops {
                 entries.extend(
                     begin::escalate(history, RequestKind::UnknownEffect, (&key, input, None), &context).0,
                 );

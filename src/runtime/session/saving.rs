@@ -118,7 +118,7 @@ impl Session {
                     }
                     return Ok(outcome);
                 }
-                (None, save) => save.into_iter().for_each(|save| save.start_over()),
+                (None, save) => save.into_iter().for_each(|save| save.force_reconnect()),
             }
         }
     }

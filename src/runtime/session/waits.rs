@@ -18,7 +18,7 @@ use crate::{
 };
 
 /// A sleep up to this long costs less than a new pod.
-const LONGEST_NAP: Duration = Duration::from_secs(5);
+const LONGEST_SLEEP_IN_POD: Duration = Duration::from_secs(5);
 const MOST_PENDING: usize = 64;
 const LARGEST_TEXT: usize = 1 << 20;
 
@@ -110,13 +110,13 @@ fn plan(history: &History, wait: &WaitCall, context: &CallContext) -> (Vec<Entry
     };
     request.until = slept.or_else(|| request.since.checked_add(wait.lasts?).ok());
 
-    let is_nap = |ends: &Timestamp| {
+    let is_short_sleep = |ends: &Timestamp| {
         wait.kind == RequestKind::Sleep
             && !is_over(history)
-            && ends.duration_since(context.now).unsigned_abs() <= LONGEST_NAP
+            && ends.duration_since(context.now).unsigned_abs() <= LONGEST_SLEEP_IN_POD
     };
-    let nap = request.until.filter(is_nap);
-    let stop = context.stop_to_wait(history, wait.kind, &wait.key).filter(|_| nap.is_none());
+    let wake_at = request.until.filter(is_short_sleep);
+    let stop = context.stop_to_wait(history, wait.kind, &wait.key).filter(|_| wake_at.is_none());
     let asked = (earlier != Some(&request)).then(|| Record::Asked {
         request: Box::new(request),
         subject: wait.subject.clone(),
@@ -124,7 +124,7 @@ fn plan(history: &History, wait: &WaitCall, context: &CallContext) -> (Vec<Entry
     });
     (
         asked.map(Entry::from).into_iter().chain(stop).collect(),
-        nap.map_or(WaitDecision::Stop, WaitDecision::At),
+        wake_at.map_or(WaitDecision::Stop, WaitDecision::At),
     )
 }
 
@@ -147,7 +147,7 @@ impl Session {
                 }),
             }),
             WaitDecision::At(ends) => {
-                self.sleep_until(ends, LONGEST_NAP).await?;
+                self.sleep_until(ends, LONGEST_SLEEP_IN_POD).await?;
                 Ok(WaitReply::Resolved { answer: None })
             }
             WaitDecision::Stop => Ok(WaitReply::Stop(self.stop())),
