@@ -1,4 +1,4 @@
-//! Fuzz targets. Each seals its input first, as no mutation would get past a checksum.
+//! Fuzz targets for the journal's formats. They add valid checksums, since no mutated input would pass one.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -16,7 +16,7 @@ use crate::{
     util::ambient::Id,
 };
 
-/// Longer values are allowed, and would only make the fuzzer slow.
+/// The longest value that a target reads. Longer ones are valid, but would only slow the fuzzer.
 const LONGEST_READ: usize = 1 << 18;
 
 fn sealed(covered: &[u8]) -> Vec<u8> {
@@ -27,7 +27,7 @@ fn header(kind: Kind) -> Header {
     Header::new(kind, Id::default(), 1, Id::default())
 }
 
-/// An object without its checksum.
+/// The input is a stored object without its checksum.
 pub fn envelope(bytes: &[u8]) -> Option<()> {
     let keyring = Keyring::from_entries([("key".into(), vec![b'7'; 64])].into()).unwrap();
     for keyring in [None, Some(&keyring)] {
@@ -45,7 +45,7 @@ pub fn envelope(bytes: &[u8]) -> Option<()> {
     Some(())
 }
 
-/// The content of a pack of two slots.
+/// The input is the content of a pack of two slots.
 pub fn pack(bytes: &[u8]) -> Option<()> {
     let object = format::encode(&header(Kind::Pack), bytes, None).unwrap();
     let mut rest = bytes;
@@ -58,7 +58,7 @@ pub fn pack(bytes: &[u8]) -> Option<()> {
     Some(())
 }
 
-/// An old value and a new one, with a NUL between them.
+/// The input is an old value and a new one, with a NUL between them.
 pub fn delta(bytes: &[u8]) -> Option<()> {
     let (old, new) = bytes.split_at(bytes.iter().position(|byte| *byte == 0)?);
     let mut end = 0;
@@ -70,7 +70,7 @@ pub fn delta(bytes: &[u8]) -> Option<()> {
     (end > 0).then_some(())
 }
 
-/// A Secret, with a `NAME=VALUE` on each line.
+/// The input is a Secret of encryption keys, with a `NAME=VALUE` on each line.
 pub fn keyring(bytes: &[u8]) -> Option<()> {
     let entries = bytes.split(|byte| *byte == b'\n').filter_map(|line| {
         let (name, value) = line.split_at(line.iter().position(|byte| *byte == b'=')?);
@@ -84,7 +84,7 @@ pub fn keyring(bytes: &[u8]) -> Option<()> {
     Some(())
 }
 
-/// A name in a listing counts only if it is the one that we would have given.
+/// The input is a name in a bucket's listing. It may parse only if the journal would write that exact name.
 pub fn names(bytes: &[u8]) -> Option<()> {
     let (name, keys) = (str::from_utf8(bytes).ok()?, layout::Keys::new("", "", ""));
     let key = match (layout::number_in(name), layout::slots_in_pack(name)) {
@@ -96,7 +96,7 @@ pub fn names(bytes: &[u8]) -> Option<()> {
     Some(())
 }
 
-/// A journal, with a slot on each line: its JSON, a tab, and its inline bytes.
+/// The input is a journal, with a slot on each line: its JSON, a tab, and its inline bytes.
 pub fn slots(bytes: &[u8]) -> Option<()> {
     let lines = bytes.split(|byte| *byte == b'\n').filter(|line| !line.is_empty()).map(|line| {
         let mut parts = line.splitn(2, |byte| *byte == b'\t');
@@ -105,8 +105,8 @@ pub fn slots(bytes: &[u8]) -> Option<()> {
     block_on(check(lines.collect()))
 }
 
-/// Values that build on each other. Each is a byte for its base, one for its length, and three for
-/// each range that it shares, up to a 255.
+/// The input is a chain of delta-encoded values, separated by the byte 255. Each has a byte for its base, one
+/// for its length, and three for each range that it shares with the base.
 pub fn value(bytes: &[u8]) -> Option<()> {
     let records = bytes.split(|byte| *byte == 255).map_while(|value| {
         let ([base, len], shared) = value.split_first_chunk()?;
@@ -136,7 +136,7 @@ async fn check(slots: Vec<(Vec<u8>, Vec<u8>)>) -> Option<()> {
     assert_eq!(history.head.slot.0, slots.len() as u64, "a journal is read to its end");
     check_values(&journal, &history, &slots).await;
 
-    // Whatever a journal says, the operator can go on with it: here, with its own records again.
+    // The operator must be able to append to any journal that loads. Append the journal's own records again.
     let records: Vec<Record> = history.written().flat_map(|written| written.unwrap().records).collect();
     history.take_dead_blobs();
     let mut head = history.head;

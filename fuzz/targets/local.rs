@@ -11,7 +11,7 @@ use crate::{
     },
 };
 
-/// The journal beside it is read like any other.
+/// The input is an export's `run.json`. An export's journal is read like any other, so it needs no target.
 pub fn export(bytes: &[u8]) -> Option<()> {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("run.json"), bytes).unwrap();
@@ -24,7 +24,7 @@ pub fn export(bytes: &[u8]) -> Option<()> {
     Some(())
 }
 
-/// A word of a container's command, in which paths are moved and `$(NAME)` is expanded.
+/// The input is a word of a container's command, in which paths are translated and `$(NAME)` is expanded.
 pub fn launch(bytes: &[u8]) -> Option<()> {
     let text = str::from_utf8(bytes).ok()?;
     let template = json!({"spec": {"containers": [{"name": "a", "command": ["b"]}]}});

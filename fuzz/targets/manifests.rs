@@ -18,7 +18,7 @@ pub fn manifest(bytes: &[u8]) -> Option<()> {
     Some(())
 }
 
-/// A spec, and then a `PATH=VALUE` on each line.
+/// The input is a spec, and then a `PATH=VALUE` on each line.
 pub fn set(bytes: &[u8]) -> Option<()> {
     let mut lines = str::from_utf8(bytes).ok()?.lines();
     let mut spec = manifest::json_argument(lines.next().filter(|json| !json.starts_with('@'))?).ok()?;
@@ -39,7 +39,7 @@ pub fn set(bytes: &[u8]) -> Option<()> {
     Some(())
 }
 
-/// Local mode stores the spec that it has read, and must be able to read that.
+/// Local mode stores the spec that it has parsed, so any accepted spec must parse again once serialized.
 pub fn spec(bytes: &[u8]) -> Option<()> {
     let spec = read_spec(serde_json::from_slice(bytes).ok()?);
     let spec = spec.inspect_err(|why| assert!(why.starts_with("spec"), "{why} names no field")).ok()?;
@@ -48,7 +48,7 @@ pub fn spec(bytes: &[u8]) -> Option<()> {
 }
 
 pub fn quantities(bytes: &[u8]) -> Option<()> {
-    /// Equal, but for numbers that have become their own text.
+    /// Whether two values are equal, apart from numbers that have become strings.
     fn is_same(before: &Value, after: &Value) -> bool {
         match (before, after) {
             (Value::Number(number), Value::String(text)) => number.to_string() == *text,
@@ -70,7 +70,7 @@ pub fn quantities(bytes: &[u8]) -> Option<()> {
     Some(())
 }
 
-/// Whatever is in a spec, a watch goes on and knows whose it is.
+/// No spec may break a watch: an AgentRun must always deserialize at least as far as its name.
 pub fn resource(bytes: &[u8]) -> Option<()> {
     use kube::ResourceExt;
     let spec = serde_json::from_slice::<&serde_json::value::RawValue>(bytes).ok()?;

@@ -21,10 +21,10 @@ pub fn canonical(bytes: &[u8]) -> Option<()> {
     let json = str::from_utf8(bytes).ok()?;
     let id = of(json)?;
     assert_ne!(of(&format!("[{json}]")), Some(id));
-    // What does not decode counts as it is written.
+    // JSON that does not decode is digested as it is written, so it cannot be respelled.
     let value: Value = serde_json::from_str(json).ok()?;
     assert_eq!(of(&text::printable_json(&pretty_json::indent(json))), Some(id));
-    // So do numbers, which a `Value` writes in its own way.
+    // Numbers are digested as written too, and a `Value` may write them differently.
     if !json.contains(['.', '-', 'e', 'E']) && !value.to_string().contains(['.', 'e']) {
         assert_eq!(of(&value.to_string()), Some(id));
     }
@@ -54,7 +54,7 @@ async fn call(session: &Arc<Session>, method: &str, path: &str, body: Vec<u8>) -
     let is_value = request.uri().path().starts_with("/v1/values/");
     let head = || session.writer().look(|history| history.head.clone());
     let before = head();
-    // A call may wait for an effect's timeout, and this clock stands still.
+    // A call may wait out an effect's timeout, which never passes on the fuzzer's frozen clock.
     let reply = tokio::time::timeout(Duration::from_secs(6), router(session.clone()).call(request)).await;
     let (parts, body) = reply.ok()?.unwrap().into_parts();
     let body = axum::body::to_bytes(body, usize::MAX).await.unwrap();
@@ -68,13 +68,13 @@ async fn call(session: &Arc<Session>, method: &str, path: &str, body: Vec<u8>) -
     let codes = ["badRequest", "notFound", "methodNotAllowed", "stopped", "tooLarge"];
     assert!(codes.contains(&error["code"].as_str().unwrap()), "{error}");
     assert!(parts.status.is_client_error() && !error["message"].as_str().unwrap().is_empty());
-    // That a call was sensitive is kept even so.
+    // Even a refused call records that it was sensitive.
     let noted = head().progress.sensitive != before.progress.sensitive;
     assert_eq!(head().slot.0, before.slot.0 + u64::from(noted), "{error}");
     None
 }
 
-/// What a restart of the runtime must not change.
+/// Asserts that a restart of the runtime keeps the checkpoint, the values and the ledger.
 async fn assert_durable(journal: &Journal, session: Arc<Session>) {
     let look = async |session: &Arc<Session>| {
         let state = session.last_checkpoint().await.unwrap().map(|(_, state)| state);
@@ -84,7 +84,7 @@ async fn assert_durable(journal: &Journal, session: Arc<Session>) {
     assert_eq!(look(&session).await, look(&open(journal).await).await);
 }
 
-/// A call on each line: its method, its path and its body. A `$` in a body is the last token.
+/// The input has a call on each line: its method, its path and its body. A `$` in a body is the last token.
 pub fn protocol(bytes: &[u8]) -> Option<()> {
     block_on(async {
         let (journal, session) = begin().await;
@@ -103,7 +103,8 @@ pub fn protocol(bytes: &[u8]) -> Option<()> {
     })
 }
 
-/// What is in a token. Its check is no secret, so this must be safe with the right one too.
+/// The input is a token's body. The checksum is no secret, so any body must be safe with a valid checksum
+/// too.
 pub fn token(bytes: &[u8]) -> Option<()> {
     block_on(async {
         let (journal, session) = begin().await;

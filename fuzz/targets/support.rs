@@ -1,4 +1,4 @@
-//! What makes a target do the same each time for one input.
+//! A clock, ids and an async runtime that make the fuzz targets deterministic.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -20,7 +20,7 @@ impl Ambient for Repeatable {
     }
 }
 
-/// Sleeps take no time here.
+/// Runs a future on a paused Tokio clock, so that sleeps take no time.
 pub fn block_on<T>(work: impl Future<Output = T>) -> T {
     tokio::runtime::Builder::new_current_thread()
         .enable_time()

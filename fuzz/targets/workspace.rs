@@ -29,7 +29,7 @@ fn is_harmless(name: &str) -> bool {
     !name.as_bytes().starts_with(b"/") && name.as_bytes().windows(2).filter(|pair| pair == b"..").count() <= 1
 }
 
-/// A save's changes on each line. Whatever they say, nothing is written outside the workspace.
+/// The input has one save's changes on each line. No input may make a restore write outside the workspace.
 pub fn workspace(bytes: &[u8]) -> Option<()> {
     let folder = tempfile::tempdir().unwrap();
     let around = folder.path().join("around");
@@ -41,7 +41,7 @@ pub fn workspace(bytes: &[u8]) -> Option<()> {
         for node in changes.entries.values_mut().flatten() {
             match node {
                 Node::Link { target } => *target = to_text(outside.as_os_str()),
-                // Or the folder could not be removed.
+                // Keep the owner's permissions, or the temporary folder could not be removed.
                 Node::Folder { mode } => *mode |= 0o700,
                 Node::File { .. } => {}
             }

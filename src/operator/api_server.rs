@@ -31,7 +31,8 @@ use crate::{
     util::{ambient::System, text},
 };
 
-/// An agent's last lines only help a person, so the next attempt does not wait long for them.
+/// The timeout for reading an agent's log. It is short, since the log only informs a person and the next
+/// attempt waits for it.
 const LOG_DEADLINE: Duration = Duration::from_secs(3);
 
 /// The cluster for one pass over one run.
@@ -111,7 +112,7 @@ impl Cluster for ApiServer<'_> {
         call(self.api().get_opt(name)).await
     }
 
-    /// By a listing, since the operator has no right to `get` pods.
+    /// Uses a list request, since the operator has no right to `get` pods.
     async fn get_pod(&self, name: &str) -> Result<Option<Pod>, ApiError> {
         let named = ListParams::default().fields(&format!("metadata.name={name}"));
         Ok(call(self.api::<Pod>().list(&named)).await?.items.pop())
@@ -176,7 +177,7 @@ impl Cluster for ApiServer<'_> {
         let saved = publish::replace_status(context, run, &status).await?;
         notify::start_deliveries(context, &saved);
         context.metrics.note_change(saved.owner_id(), &old, &status);
-        // Ahead of the watch, so that no later run slips past one that has just joined the queue.
+        // Update the queue before the watch does, so that no later run overtakes one that has just joined it.
         context.queues.note(saved.owner_id(), Some(&saved)).inspect(|queue| context.wake_next(queue));
         Ok(Some(saved))
     }
@@ -249,7 +250,7 @@ impl Cluster for ApiServer<'_> {
     fn on_takeover(&self, run: &AgentRun, finding: &Finding, silent_for: Duration) {
         let down_for = match finding.cause.reason {
             EndReason::NodeLost | EndReason::RuntimeStopped => silent_for,
-            // Its agent ran until now, whenever the last renewal was.
+            // The pod's agent ran until now, whenever the last renewal was.
             EndReason::PodDeleted | EndReason::Evicted => Duration::ZERO,
             _ => return,
         };

@@ -15,7 +15,7 @@ type Key = (String, String, String);
 pub struct Cache<K> {
     group_of: fn(&K) -> String,
     objects: Mutex<BTreeMap<Key, Arc<K>>>,
-    /// While the watch lists everything again: what it has not listed yet.
+    /// During a relist, the cached objects that have not been listed yet.
     unlisted: Mutex<HashSet<Key>>,
     pub filled: watch::Sender<bool>,
 }
@@ -47,6 +47,7 @@ impl<K: Resource> Cache<K> {
         (object.namespace().unwrap_or_default(), (self.group_of)(object), object.name_any())
     }
 
+    /// Applies a watch event, and returns the objects that it added, updated or removed.
     pub fn apply(&self, event: Event<K>) -> Vec<Change<K>> {
         let mut objects = self.objects.lock();
         let mut unlisted = self.unlisted.lock();

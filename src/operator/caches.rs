@@ -16,15 +16,16 @@ pub type WatchedRun = Guarded<AgentRun>;
 pub struct Caches {
     pub runs: Store<WatchedRun>,
     pub stores: Store<CheckpointStore>,
-    /// By the name of their Lease.
+    /// Pods, grouped by the name of their run's Lease.
     pub pods: Cache<Pod>,
     pub leases: Cache<Lease>,
-    /// A namespace's are one group.
+    /// The Leases of `spec.concurrency`, in one group for each namespace.
     pub queues: Cache<Lease>,
-    /// By the name of their run.
+    /// Decisions, grouped by the name of their run.
     pub decisions: Cache<Guarded<AgentRunDecision>>,
 }
 
+/// The reflectors' write handles for [`Caches::runs`] and [`Caches::stores`].
 pub struct Writers(pub Writer<WatchedRun>, pub Writer<CheckpointStore>);
 
 impl Caches {
@@ -65,8 +66,9 @@ impl Caches {
         pending.collect()
     }
 
+    /// Returns once every cache has had its initial listing.
     pub async fn filled(&self) {
-        // These fail only once the watches have ended, and then the process does too.
+        // These waits fail only if the watches have ended, and then the process exits too.
         let _ = (self.runs.wait_until_ready().await, self.stores.wait_until_ready().await);
         for filled in [&self.pods.filled, &self.leases.filled, &self.queues.filled, &self.decisions.filled] {
             let _ = filled.subscribe().wait_for(|filled| *filled).await;

@@ -20,7 +20,7 @@ use super::{
 use crate::{api::CheckpointStore, reconcile::Memory};
 
 pub struct Context {
-    /// For tasks that outlive the pass which starts them.
+    /// A handle to this context, for tasks that outlive the pass which starts them.
     pub this: Weak<Self>,
     pub client: Client,
     /// The operator's own namespace.
@@ -37,7 +37,7 @@ pub struct Context {
     pub queues: Queues,
     pub deliveries: Deliveries,
     pub metrics: Metrics,
-    /// Whatever is sent here gets a pass.
+    /// Triggers a pass over each run that is sent to it.
     pub wakes: UnboundedSender<ObjectRef<WatchedRun>>,
     pub store_wakes: UnboundedSender<ObjectRef<CheckpointStore>>,
 }
@@ -47,7 +47,7 @@ impl Context {
         *self.leading.borrow()
     }
 
-    /// Calls for a pass over a run.
+    /// Triggers a pass over a run.
     pub fn wake(&self, namespace: &str, name: &str) {
         let _ = self.wakes.unbounded_send(ObjectRef::new(name).within(namespace));
     }

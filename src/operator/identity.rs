@@ -32,7 +32,8 @@ fn taken(kind: &str, name: &str) -> Notice {
     Reason::NameTaken.notice(format!("the {kind} {name} was not made for this run; delete it"))
 }
 
-/// The inner error names an object that is in the way.
+/// Creates the run's ServiceAccount, Role, RoleBinding and token Secret. The inner error names an existing
+/// object that has one of their names and does not belong to the run.
 pub async fn issue_token(context: &Context, run: &AgentRun) -> Result<Result<(), Notice>, ApiError> {
     let (namespace, name, params) = (run.namespace_name(), run.identity_name(), PostParams::default());
     let metadata = belonging_to(run, name.clone());
@@ -96,7 +97,7 @@ pub async fn issue_token(context: &Context, run: &AgentRun) -> Result<Result<(),
     tokio::try_join!(rights, token).map(|(_, token)| token)
 }
 
-/// The account owns the rest.
+/// Deletes the run's ServiceAccount. It owns the Role, RoleBinding and Secret, so they are garbage-collected.
 pub async fn revoke_token(context: &Context, run: &AgentRun) -> Result<(), ApiError> {
     let (accounts, name) = (context.api::<ServiceAccount>(run.namespace_name()), run.identity_name());
     if call(accounts.get_opt(&name)).await?.is_some_and(|account| belongs_to(run, &account)) {

@@ -25,7 +25,8 @@ use crate::{
     util::latency::{self, Latencies},
 };
 
-/// Agents choose the names of counters. These always have a series, and so do the first few others.
+/// The usage counters that always have a series. Agents choose counters' names, so only the first few other
+/// names get one.
 const USUAL_COUNTERS: [&str; 4] = ["tokens", "inputTokens", "outputTokens", "costUsd"];
 const MOST_COUNTERS: usize = 32;
 const RECOVERY_BOUNDS: [f64; 11] = [1.0, 2.5, 5.0, 10.0, 15.0, 20.0, 30.0, 60.0, 120.0, 300.0, 900.0];
@@ -43,7 +44,7 @@ impl Counters {
             .inc_by(amount);
     }
 
-    /// A series that begins at 1 shows no increase, so each known one begins at 0.
+    /// Starts a series at 0 for each known value, since a series that begins at 1 shows no increase.
     fn with(label: &'static str, values: &[&str]) -> Self {
         let counters = Self::default();
         values.iter().for_each(|value| counters.add(&[(label, value)], 0.0));
@@ -124,11 +125,11 @@ impl Metrics {
         }
     }
 
-    /// In Prometheus's own text format, which every scraper and promtool read.
+    /// Encodes the metrics in Prometheus's text format, which every scraper and promtool read.
     pub fn encode(&self) -> Result<String, fmt::Error> {
         let mut encoded = String::new();
         text::encode_registry(&mut encoded, &self.registry)?;
-        // That is OpenMetrics, which describes a counter under its name without the suffix.
+        // The library writes OpenMetrics, whose HELP and TYPE lines name a counter without `_total`.
         let counters =
             encoded.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.strip_suffix(" counter"));
         Ok(counters.fold(encoded.clone(), |text, name| {
@@ -167,7 +168,7 @@ impl Metrics {
             }
             _ => {}
         }
-        // What an adopted journal holds was counted when it happened.
+        // The attempts and usage in an adopted journal were counted when they happened.
         if old.journal.is_none() {
             return;
         }
@@ -184,6 +185,8 @@ impl Metrics {
         }
     }
 
+    /// The label value for a usage counter: its name, or "other" if the name is unusual or there are too
+    /// many.
     fn series_of<'a>(&self, counter: &'a str) -> &'a str {
         let mut names = self.counter_names.lock();
         let is_plain = counter.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:".contains(c));
@@ -194,7 +197,8 @@ impl Metrics {
     }
 }
 
-/// What is counted at each scrape. A standby gives no figures for runs, so that sums are right.
+/// The metrics that are computed at each scrape. A standby reports no runs, so that sums over replicas are
+/// right.
 struct StateCollector {
     caches: Arc<Caches>,
     leading: watch::Receiver<bool>,

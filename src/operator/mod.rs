@@ -83,7 +83,8 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
         store_wakes,
     });
 
-    // Neither looks at the API server: a restart would not cure its outage. A standby is ready too.
+    // Neither probe checks the API server, since a restart would not cure its outage. A standby replica is
+    // ready too.
     let ready = async |State(context): State<Arc<Context>>| match context.caches.are_filled() {
         true => (StatusCode::OK, "ok"),
         false => (StatusCode::SERVICE_UNAVAILABLE, "the caches are filling"),

@@ -1,4 +1,4 @@
-//! Watches a kind in the whole cluster, or in some namespaces as if they were all.
+//! Watches a kind in the whole cluster, or in a list of namespaces as one stream.
 
 use std::{fmt::Debug, time::Duration};
 
@@ -13,9 +13,11 @@ use kube::{
 };
 use serde::de::DeserializeOwned;
 
-/// kube's default grows to 30 s, for which a takeover would wait after an outage.
+/// The delay before a failed watch restarts. kube's default backoff grows to 30 s, which would delay
+/// takeovers after an outage.
 const REWATCH_AFTER: Duration = Duration::from_secs(1);
-/// A namespace that has been deleted has taken the operator's rights in it along.
+/// The delay after a 403, which is what a deleted namespace gives, since the operator's rights in it are
+/// gone.
 const REWATCH_FORBIDDEN_AFTER: Duration = Duration::from_secs(10);
 /// Bounds how long a connection that has died silently goes unnoticed.
 const WATCH_SECONDS: u32 = 60;
@@ -35,7 +37,7 @@ impl<K> Watchable for K where
 {
 }
 
-/// With no namespaces, the whole cluster.
+/// Watches `namespaces`, or the whole cluster if the list is empty.
 pub fn watch<K: Watchable>(
     client: &Client,
     namespaces: &[String],
@@ -50,7 +52,7 @@ pub fn watch<K: Watchable>(
     events.boxed()
 }
 
-/// Gives `None` each time that it is forbidden.
+/// One watch that restarts after errors. It yields `None` for each 403.
 fn watch_one<K: Watchable>(
     api: Api<K>,
     config: watcher::Config,
@@ -74,7 +76,8 @@ fn watch_one<K: Watchable>(
     events.boxed()
 }
 
-/// A cache is replaced whole by a listing, so when one namespace must be listed again, all are.
+/// Merges the watches of several namespaces. A listing replaces a whole cache, so when one namespace must be
+/// listed again, all are.
 async fn merge_watches<K: Watchable>(
     apis: Vec<Api<K>>,
     config: watcher::Config,
@@ -84,7 +87,7 @@ async fn merge_watches<K: Watchable>(
         let mut watches: Vec<_> = apis.iter().map(|api| watch_one(api.clone(), config.clone())).collect();
         out.send(Event::Init).await?;
         for watch in &mut watches {
-            // One that is forbidden counts as empty, or it would hold up the others for ever.
+            // A forbidden namespace counts as empty, or it would block the others for ever.
             while let Some(Some(event)) = watch.next().await {
                 match event {
                     Event::InitDone => break,

@@ -1,5 +1,5 @@
-//! Paces the passes that can wait, so that thousands of them at once, as after an election or a
-//! bulk submission, neither fill the memory nor stand between a takeover and the API server.
+//! Limits the concurrency of passes that are not urgent. Thousands may be due at once after an election or a
+//! bulk submission, and must neither fill the memory nor delay a takeover's requests to the API server.
 
 use std::{
     collections::HashMap,
@@ -21,7 +21,8 @@ use crate::{
     util::limiter::ConcurrencyLimiter,
 };
 
-/// Runs wait in a line for each store first, so that one store's backlog or outage delays no other's.
+/// The settings of each store's limiter. A pass waits there before `ALL_STORES`, so that one store's backlog
+/// or outage does not delay runs on another.
 const EACH_STORE: (usize, Duration) = (16, Duration::from_secs(5));
 static ALL_STORES: ConcurrencyLimiter = ConcurrencyLimiter::new(64, Duration::from_secs(1));
 
@@ -30,14 +31,14 @@ type Name = (String, String);
 
 #[derive(Default)]
 pub struct Pacing {
-    /// The stores whose runs have passes under way.
+    /// The limiter of each store that has passes waiting or under way.
     limiters: Mutex<HashMap<Name, Weak<ConcurrencyLimiter>>>,
     /// The runs that have a `Ticket`.
     waiting: Mutex<HashMap<Name, Arc<Notify>>>,
 }
 
-/// A run's right to a pass, in its turn or when it is hurried. The controller has one pass at a
-/// time for a run, so news that makes it urgent must reach the pass that is waiting.
+/// A run's registration for a paced pass, through which [`Pacing::hurry`] ends the wait. The controller runs
+/// one pass at a time for each run, so an event that makes a run urgent must reach the pass that is waiting.
 pub struct Ticket<'a> {
     pacing: &'a Pacing,
     run: &'a AgentRun,
@@ -49,7 +50,7 @@ fn name_of(run: &AgentRun) -> Name {
 }
 
 impl Ticket<'_> {
-    /// Gives `None` if the run is hurried before its turn.
+    /// Runs `pass` once the limiters admit it. Returns `None` if the run is hurried before that.
     pub async fn in_turn<F: Future>(self, pass: impl FnOnce() -> F) -> Option<F::Output> {
         let (limiter, begun) = (self.pacing.limiter_of(self.run), AtomicBool::new(false));
         let begin = || {
@@ -71,11 +72,12 @@ impl Drop for Ticket<'_> {
 }
 
 impl Pacing {
-    /// Take it before judging that the run can wait, so that no news falls between the two.
+    /// Take the ticket before deciding that the run can wait, so that no `hurry` is missed between the two.
     pub fn ticket<'a>(&'a self, run: &'a AgentRun) -> Ticket<'a> {
         Ticket { pacing: self, run, hurried: self.waiting.lock().entry(name_of(run)).or_default().clone() }
     }
 
+    /// Ends the wait of the run's paced pass, if it has one, because the run has become urgent.
     pub fn hurry(&self, namespace: &str, name: &str) {
         if let Some(hurried) = self.waiting.lock().get(&(namespace.to_owned(), name.to_owned())) {
             hurried.notify_one();

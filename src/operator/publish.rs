@@ -23,7 +23,8 @@ use crate::{
     plan::Event,
 };
 
-/// Fails if the object has changed. The request holds no spec, so it cannot write one.
+/// Replaces an object's status, and fails if the object has changed. The request has no spec, so it cannot
+/// overwrite one.
 pub async fn replace_status<K>(context: &Context, object: &K, status: &impl Serialize) -> Result<K, ApiError>
 where
     K: Resource<DynamicType = ()> + DeserializeOwned,
@@ -51,7 +52,7 @@ pub fn finalizer_patch(metadata: &ObjectMeta, finalizers: Vec<String>) -> Patch<
     )
 }
 
-/// Events are for people, and the status says the same, so one that fails is only logged.
+/// Publishes an Event. A failure is only logged, since Events are for people and the status says the same.
 pub async fn event(context: &Context, about: &ObjectReference, event: Event) {
     tracing::info!(kind = about.kind, reason = event.reason, note = event.note.lines().next(), "event");
     // kube's Recorder derives a name that is too long for an object whose own name is long.
@@ -77,7 +78,8 @@ pub async fn event(context: &Context, about: &ObjectReference, event: Event) {
     }
 }
 
-/// Says why a run is not being looked after. Its phase and its record of the journal stay as they are.
+/// Writes to the status of a run that cannot be parsed why it is not reconciled. The status keeps its phase
+/// and its record of the journal.
 pub async fn unreadable(context: &Context, metadata: &ObjectMeta, why: &str) -> Result<(), ApiError> {
     let (reason, message) = (Reason::InvalidSpec, format!("the operator cannot read this object: {why}"));
     let patch = Patch::Merge(json!({"status": {"reason": reason.as_str(), "message": message}}));
@@ -86,7 +88,7 @@ pub async fn unreadable(context: &Context, metadata: &ObjectMeta, why: &str) -> 
         metadata.namespace.as_deref().unwrap_or_default(),
     );
     if metadata.deletion_timestamp.is_some() {
-        // Its pod goes with it, and its journal stays.
+        // Let the run be deleted. Its pod is garbage-collected, and its journal stays in the store.
         let release = finalizer_patch(metadata, finalizers(metadata, false));
         return call(runs.patch(
             metadata.name.as_deref().unwrap_or_default(),
@@ -108,7 +110,7 @@ pub async fn unreadable(context: &Context, metadata: &ObjectMeta, why: &str) -> 
     Ok(())
 }
 
-/// Writing the same status again changes nothing, so every replica may.
+/// Refuses a decision that cannot be parsed. The write is idempotent, so every replica may make it.
 pub async fn unreadable_decision(context: std::sync::Arc<Context>, metadata: ObjectMeta, why: String) {
     let message = format!("the operator cannot read this object: {why}");
     let status = AgentRunDecisionStatus {

@@ -1,8 +1,8 @@
-//! The places of spec.concurrency.
+//! Grants and releases the places that `spec.concurrency` limits.
 //!
-//! One Lease for each key lists who holds them. It is changed by compare-and-swap, so the limit
-//! holds whatever the caches say and however many operators think that they lead. Whose turn it is
-//! comes from [`super::queue_order`].
+//! One Lease for each concurrency key lists the runs that hold a place. The Lease is changed by
+//! compare-and-swap, so the limit holds despite stale caches or several leaders. [`super::queue_order`]
+//! decides which run is next.
 
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::{
@@ -26,14 +26,15 @@ pub fn holders(lease: Option<&Lease>) -> Holders {
 }
 
 impl Context {
-    /// Without those that were deleted with no chance to give their place up.
+    /// The Lease's holders, except runs that were deleted before they could release their place.
     fn living_holders(&self, namespace: &str, lease: Option<&Lease>) -> Holders {
         let mut holders = holders(lease);
         holders.retain(|uid, name| self.caches.has_run(namespace, name, uid));
         holders
     }
 
-    /// A finished run has left its line and has no finalizer, so it can go while a Lease still lists it.
+    /// Wakes the next runs of each Lease that lists a deleted run. A finished run has left its queue and has
+    /// no finalizer, so it can be deleted while a Lease still lists it.
     pub(super) fn wake_next_after_deletion(&self, gone: &WatchedRun) {
         let (namespace, uid) = (gone.namespace().unwrap_or_default(), gone.uid().unwrap_or_default());
         for lease in self.caches.queues.group(&namespace, "").iter().filter(|lease| lists(lease, &uid)) {
@@ -45,7 +46,7 @@ impl Context {
         self.queues.names().iter().for_each(|queue| self.wake_next(queue));
     }
 
-    /// Has a pass made over the runs whose turn it is.
+    /// Triggers a pass over each run in `queue` whose turn it is.
     pub(super) fn wake_next(&self, queue: &(String, String)) {
         let lease =
             self.caches.queues.group(&queue.0, "").into_iter().find(|lease| lease.name_any() == queue.1);
@@ -54,7 +55,8 @@ impl Context {
         }
     }
 
-    /// `own` is the Lease of the run's key, if it has been read afresh.
+    /// The run's position in its queue. `own` is the Lease of the run's key, if it was read from the API
+    /// server.
     pub fn queue_position(&self, run: &AgentRun, own: Option<Option<Lease>>) -> QueuePosition {
         let cached = self.caches.queues.group(run.namespace_name(), "");
         let is_own = |lease: &Lease| lease.metadata.name == run.queue_name();
@@ -67,7 +69,7 @@ impl Context {
         }
     }
 
-    /// The `Notice` says why the API server refused the write.
+    /// Takes a place if it is the run's turn. The `Notice` says why the API server refused the write.
     pub async fn take_place(&self, run: &AgentRun) -> Result<(QueuePosition, Option<Notice>), ApiError> {
         let Some(name) = run.queue_name() else { return Ok(Default::default()) };
         let lease = call(self.api::<Lease>(run.namespace_name()).get_opt(&name)).await?;
@@ -75,7 +77,7 @@ impl Context {
         for (uid, name) in
             holders.clone().iter().filter(|(uid, name)| !self.caches.has_run(run.namespace_name(), name, uid))
         {
-            // The cache may only be behind.
+            // Confirm that the holder is gone, since the cache may be stale.
             let run = call(self.api::<WatchedRun>(run.namespace_name()).get_opt(name)).await?;
             if run.is_none_or(|run| run.meta().uid.as_ref() != Some(uid)) {
                 holders.remove(uid);
@@ -121,7 +123,7 @@ impl Context {
             let params = DeleteParams { preconditions, ..DeleteParams::default() };
             return unless(&[404], call(leases.delete(name, &params)).await).map(drop);
         }
-        // One that has the name and not the label is in no cache, so its places would never be given up.
+        // A Lease without the label is in no cache, so its places would never be released.
         if !lease.labels().contains_key(QUEUE_LABEL) {
             let key = run.spec.concurrency.as_ref().map(|concurrency| concurrency.key.clone());
             lease.metadata.name = Some(name.to_owned());

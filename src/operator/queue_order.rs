@@ -1,7 +1,7 @@
-//! Whose turn it is under each key of spec.concurrency.
+//! The order of the runs that wait under each key of `spec.concurrency`.
 //!
-//! The order comes from the caches: it is fair, and not needed for safety. No question takes longer
-//! for there being more runs in a queue.
+//! The order comes from the caches, and serves only fairness: the limit does not depend on it. No lookup gets
+//! slower as a queue grows.
 
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
@@ -18,9 +18,10 @@ use crate::{
     plan::QueuePosition,
 };
 
-/// How long a run on its way to the queue keeps later ones back. One on a slow store must not hold up the rest.
+/// How long a run that is about to join a queue blocks later runs. It is short, so that a run on a slow store
+/// does not hold up the rest.
 const HEAD_START: Duration = Duration::from_secs(3);
-/// Those on its own store meet the same delays, so they gain little by passing it.
+/// The head start over later runs on the same store. They meet the same delays, so gain little by overtaking.
 const HEAD_START_ON_ONE_STORE: Duration = Duration::from_secs(30);
 
 /// The runs that hold a place: their names, by UID.
@@ -29,7 +30,8 @@ pub type Holders = BTreeMap<String, String>;
 /// A namespace, and the name of the key's Lease.
 pub type QueueName = (String, String);
 
-/// Creation times have whole seconds. Within one, the watch gives runs in their order.
+/// A run's creation time and a sequence number. Creation times have whole seconds, and within one second the
+/// watch delivers runs in order.
 type Order = (Option<Timestamp>, u64);
 
 struct Member {
@@ -39,17 +41,17 @@ struct Member {
     order: Order,
 }
 
-/// All by UID.
+/// The unfinished runs of one concurrency key, each identified by its UID.
 #[derive(Default)]
 struct Queue {
     members: HashMap<String, Member>,
     queued: BTreeMap<Order, String>,
     running: HashSet<String>,
-    /// When a pass began that may yet put it in the queue.
+    /// For each run that may be about to join the queue, when its pass began.
     arriving: HashMap<String, Instant>,
 }
 
-/// How a member stood in the line that it has been taken out of.
+/// The state that a run had in the queue that it has been removed from.
 struct RemovedMember {
     queue: QueueName,
     order: Order,
@@ -104,7 +106,7 @@ impl QueueIndex {
 }
 
 impl Queues {
-    /// Notes a run's state, or that it is gone. Returns its queue if that may now let someone in.
+    /// Notes a run's state, or that it is gone. Returns the run's queue if another run may now be admitted.
     pub fn note(&self, uid: &str, run: Option<&AgentRun>) -> Option<QueueName> {
         let all = &mut *self.0.lock();
         let was = all.remove_member(uid);
@@ -128,7 +130,7 @@ impl Queues {
             all.queue_of.insert(uid.to_owned(), name.clone());
         }
         let was = was?;
-        // One that has just joined may have missed the news of a free place.
+        // Joining counts too, since a run that has just joined may have missed the wake-up for a free place.
         (was.queued != queued || (was.running && !running) || Some(&was.queue) != name.as_ref())
             .then_some(was.queue)
     }
@@ -152,13 +154,14 @@ impl Queues {
         }
     }
 
-    /// The time that a run's pass has waited for its turn is no part of its head start.
+    /// Extends a run's head start by the time that its pass was delayed by pacing.
     pub fn extend_head_start(&self, uid: &str, waited: Duration) {
         if let Some(since) = self.0.lock().queue_with(uid).and_then(|queue| queue.arriving.get_mut(uid)) {
             *since = Instant::now().min(*since + waited);
         }
     }
 
+    /// Whether the run holds a place, and whether one is free for it after the runs ahead of it.
     pub fn position_of(&self, run: &AgentRun, holders: &Holders) -> QueuePosition {
         let (all, uid, limit, empty) = (self.0.lock(), run.owner_id(), limit_of(run), Queue::default());
         let queue =
@@ -183,7 +186,7 @@ impl Queues {
         QueuePosition { held, held_elsewhere: false, free, may_change_unseen: !free && room > 0 }
     }
 
-    /// The names of those whose turn it is.
+    /// The names of the waiting runs that can take a place now.
     pub fn next(&self, name: &QueueName, holders: &Holders) -> Vec<String> {
         let all = self.0.lock();
         let Some(queue) = all.queues.get(name) else { return Vec::new() };

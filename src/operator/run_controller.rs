@@ -40,7 +40,8 @@ pub async fn reconcile(run: Arc<WatchedRun>, context: Arc<Context>) -> Result<Re
     }
 }
 
-/// There may be one of these for every run at once, so all that is large in it is boxed.
+/// Runs a pass at once if it is urgent or has nothing to do, and otherwise in its turn. Every run may have
+/// one of these futures at the same time, so their large parts are boxed.
 async fn pace(run: &AgentRun, context: &Context) -> Result<Requeue, ApiError> {
     let ticket = context.pacing.ticket(run);
     let at_once = async {
@@ -73,11 +74,12 @@ async fn begin_pass<'a>(context: &'a Context, run: &AgentRun) -> Pass<ApiServer<
     Pass::from_caches(ApiServer::new(context, run), run.clone()).await
 }
 
+/// Runs a pass, records its duration, and tells the queues whether the run may be about to join one.
 async fn timed(context: &Context, run: &AgentRun, pass: Pass<ApiServer<'_>>) -> Result<Requeue, ApiError> {
     let (uid, began) = (run.owner_id(), Instant::now());
     context.queues.set_arriving(uid, run.status.as_ref().is_none_or(|status| status.attempt.is_none()));
     let wake = pass.run().await;
-    // A pass that has lost a compare-and-swap is repeated at once, so its run is still on its way to the queue.
+    // A pass that lost a compare-and-swap is repeated at once, so its run still counts as arriving.
     context.queues.set_arriving(uid, wake.is_err());
     context.metrics.passes.observe(began.elapsed().as_secs_f64());
     Ok(wake?.map_or_else(Requeue::await_change, |wake| Requeue::requeue(wake.min(LATEST))))

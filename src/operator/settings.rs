@@ -1,4 +1,4 @@
-//! What the chart tells the operator.
+//! The operator's settings, which come from the Helm chart.
 
 use serde::Deserialize;
 
@@ -14,13 +14,14 @@ pub struct Settings {
     pub runtime: RuntimeSettings,
     #[serde(default)]
     pub workload_identity: WorkloadIdentity,
-    /// Those that are served; all if it is empty.
+    /// The namespaces to serve. An empty list means all.
     #[serde(default)]
     pub namespaces: Vec<String>,
     #[serde(default)]
     pub notifications: Notifications,
 }
 
+/// The stores that may use the operator's own cloud identity instead of a Secret.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct WorkloadIdentity {
@@ -49,7 +50,8 @@ impl std::str::FromStr for Settings {
 }
 
 impl WorkloadIdentity {
-    /// The prefix must be the same, not a longer one: that could end in another namespace's name.
+    /// Whether a grant covers this store. The prefix must match exactly, since a longer one could end in
+    /// another namespace's name and so reach its journals.
     pub fn allows(&self, namespace: &str, s3: &S3Spec) -> bool {
         self.allow.iter().any(|grant| {
             grant.namespaces.iter().any(|allowed| allowed == namespace)

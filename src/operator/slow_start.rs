@@ -1,4 +1,5 @@
-//! Why a pod that its kubelet has taken does not renew its Lease. The pod's status does not say.
+//! Diagnoses a pod that its kubelet has accepted but that does not renew its Lease. The pod's status does not
+//! give the cause.
 
 use std::time::Duration;
 
@@ -14,8 +15,9 @@ use crate::{
     pod::RUNTIME_CONTAINER,
 };
 
-/// An ordinary start is over by the first of these, and a busy node's by the second.
+/// An ordinary pod has started within this time, so its volumes are checked only afterwards.
 const LOOK_AT_VOLUMES_AFTER: Duration = Duration::from_secs(4);
+/// A pod on a busy node has started within this time, so the node is checked only afterwards.
 const LOOK_AT_NODE_AFTER: Duration = Duration::from_secs(15);
 const FIRST_RENEWAL_BY: Duration = Duration::from_secs(10);
 
@@ -30,7 +32,7 @@ pub async fn diagnose(context: &Context, pod: &Pod, view: &mut PodView, bound_fo
         view.node_lost = view.node_lost || is_lost(context, view.node.as_deref().unwrap_or_default()).await;
         let message = "the runtime has not reached the API server; a NetworkPolicy may be in the way, or a Role or \
             RoleBinding that has the name of the run's own";
-        // By the node's clock, which is good enough for a hint.
+        // The start time is by the node's clock, which is good enough for a hint.
         let started = running.and_then(|running| running.started_at.as_ref());
         let overdue = started.is_some_and(|started| started.0 < Timestamp::now() - FIRST_RENEWAL_BY);
         view.obstacle = view.obstacle.take().or(overdue.then(|| Reason::ApiUnreachable.notice(message)));

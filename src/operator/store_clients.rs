@@ -19,6 +19,7 @@ use crate::{
 
 const DEADLINE: Duration = Duration::from_secs(5);
 
+/// A client for one CheckpointStore's bucket, with the store's encryption keys.
 #[derive(Clone)]
 pub struct StoreClient {
     pub bucket: Arc<S3Store>,
@@ -28,7 +29,7 @@ pub struct StoreClient {
     made_from: Arc<(CheckpointStoreSpec, S3Access)>,
 }
 
-/// By the store's UID.
+/// The cached client of each CheckpointStore, by its UID.
 #[derive(Default)]
 pub struct StoreClients(Mutex<HashMap<String, StoreClient>>);
 
@@ -68,8 +69,8 @@ impl StoreClients {
     }
 }
 
-/// A host name without a dot is a Service of the store's namespace to the runs' pods, and must be
-/// the same to the operator, which lives in another.
+/// Qualifies an endpoint's host name that has no dot. A run's pod resolves such a name to a Service in the
+/// store's namespace, and the operator must reach the same Service from its own namespace.
 pub(crate) fn as_seen_from(namespace: &str, s3: &S3Spec) -> S3Spec {
     let qualified = s3.endpoint.as_deref().and_then(|endpoint| {
         let (scheme, rest) = endpoint.split_once("://")?;

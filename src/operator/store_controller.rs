@@ -1,4 +1,4 @@
-//! Keeps each CheckpointStore's Ready condition true to its bucket.
+//! The controller of CheckpointStores, which checks each bucket and sets the store's Ready condition.
 
 use std::{
     sync::{Arc, atomic::Ordering},
@@ -21,12 +21,12 @@ use crate::{
     util::ambient::Id,
 };
 
-/// The longest waits between checks of a store that fails. The further a check gets, the more
-/// requests it costs: one, a few, or some sixty.
+/// The `AFTER_*` constants cap the backoff between checks of a failing store. The further a check gets, the
+/// more requests it costs: one, a few, or about sixty.
 const AFTER_FAILED_LISTING: Duration = Duration::from_secs(10);
 const AFTER_FAILED_PROBE: Duration = Duration::from_secs(30);
 const AFTER_BROKEN_FENCING: Duration = Duration::from_secs(60);
-/// Some servers keep the losers of a race waiting for a long time.
+/// The probe's timeout. It is long because some S3 servers are slow to answer the losers of a write race.
 const PROBE_DEADLINE: Duration = Duration::from_secs(30);
 
 pub fn not_found(name: &str) -> Notice {
@@ -61,7 +61,8 @@ pub async fn reconcile(store: Arc<CheckpointStore>, context: Arc<Context>) -> Re
     let ready = longest_wait.is_none();
     let old = store.status.clone().unwrap_or_default();
     let generation = store.metadata.generation.unwrap_or_default();
-    // An error may quote the probe's key, which is another each time.
+    // Keep the old message while the reason is the same, since an error may quote the probe's key, which
+    // differs each time.
     if let Some(shown) = old
         .conditions
         .iter()
@@ -98,7 +99,8 @@ pub async fn reconcile(store: Arc<CheckpointStore>, context: Arc<Context>) -> Re
 /// Why a store is not Ready, and the longest wait before it is checked again.
 struct Fault(Notice, Duration);
 
-/// The whole probe for new settings or keys and after any fault; otherwise one listing.
+/// Checks a store: with the whole probe after new settings, new keys or any fault, and otherwise with one
+/// listing.
 async fn check(context: &Context, store: &CheckpointStore) -> Result<(), Fault> {
     let early = |notice| Fault(notice, AFTER_FAILED_LISTING);
     let opened = context.stores.open(&context.client, &context.settings, store).await.map_err(early)?;
@@ -111,7 +113,7 @@ async fn check(context: &Context, store: &CheckpointStore) -> Result<(), Fault> 
         listed => listed,
     };
     let listed = listed.map_err(|error| early(error.into()))?;
-    // The same in every process, so that each probe knows what its predecessors left behind.
+    // The nonce is the same in every process, so that a probe recognises objects that earlier probes left.
     let nonce = Id::digest(&[store.uid().unwrap_or_default().as_bytes()]);
     if was_probed && !context.store_schedule.is_probe_requested(store) {
         if let Err(error) = with_deadline(sweep_probes(&*opened.bucket, &folder, &listed, nonce)).await {
@@ -133,7 +135,7 @@ async fn with_deadline(requests: impl Future<Output = Result<(), StoreError>>) -
     })?
 }
 
-/// A run cannot use the store. If the fault is the store's, its status should say so soon.
+/// Schedules a probe because a run cannot use the store, so that a fault soon shows in the store's status.
 pub fn request_probe(context: &Context, store: &CheckpointStore) {
     if context.store_schedule.request_probe(store) {
         let _ = context.store_wakes.unbounded_send(ObjectRef::from_obj(store));

@@ -1,5 +1,5 @@
-//! When each CheckpointStore is next checked. Every write of its status calls for a pass over it,
-//! so without a schedule a store whose faults vary would be probed without a pause.
+//! When each CheckpointStore is next checked. Every write of a store's status triggers a reconcile, so
+//! without a schedule a store whose error keeps changing would be probed without a pause.
 
 use std::{collections::HashMap, time::Duration};
 
@@ -22,7 +22,7 @@ struct Entry {
     last_request: Option<Instant>,
 }
 
-/// By the store's UID.
+/// The next check of each CheckpointStore, by its UID.
 #[derive(Default)]
 pub struct Schedule(Mutex<HashMap<String, Entry>>);
 
@@ -31,14 +31,14 @@ fn uid(store: &CheckpointStore) -> String {
 }
 
 impl Schedule {
-    /// How long it is until the next check, unless that is due. New settings are checked at once.
+    /// The time until the next check, or `None` if a check is due. A changed spec is checked at once.
     pub fn time_left(&self, store: &CheckpointStore) -> Option<Duration> {
         let entries = self.0.lock();
         let entry = entries.get(&uid(store)).filter(|entry| entry.generation == store.metadata.generation)?;
         Some(entry.due.duration_since(Instant::now())).filter(|left| !left.is_zero())
     }
 
-    /// Returns the time until the next check.
+    /// Records a check that passed, and returns the time until the next.
     pub fn passed(&self, store: &CheckpointStore) -> Duration {
         self.plan(store, |failures| {
             *failures = 0;
@@ -46,7 +46,7 @@ impl Schedule {
         })
     }
 
-    /// Returns the time until the next check, which grows up to `longest`.
+    /// Records a check that failed, and returns the time until the next, which backs off up to `longest`.
     pub fn failed(&self, store: &CheckpointStore, longest: Duration) -> Duration {
         self.plan(store, |failures| backoff(std::mem::replace(failures, failures.saturating_add(1)), longest))
     }

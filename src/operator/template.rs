@@ -1,4 +1,4 @@
-//! Finds what an attempt's pod is made from.
+//! Resolves the template of an attempt's pod.
 
 use k8s_openapi::api::core::v1::{
     LocalObjectReference, PodSpec, PodTemplate, PodTemplateSpec, ServiceAccount,
@@ -11,7 +11,7 @@ use crate::{
 };
 
 impl Context {
-    /// The inner error is something for a person to put right.
+    /// The run's inline or referenced pod template. The inner error is a problem that a person must fix.
     pub async fn pod_template(&self, run: &AgentRun) -> Result<Result<PodTemplateSpec, Notice>, ApiError> {
         let invalid = |why| Reason::InvalidSpec.notice(why);
         let mut template = match &run.spec.template_ref {
@@ -57,7 +57,7 @@ impl Context {
     }
 }
 
-/// What the AgentRun's schema refuses in a template of its own.
+/// Checks a referenced PodTemplate for what the AgentRun's schema refuses in an inline template.
 fn forbidden(spec: &PodSpec) -> Option<String> {
     let flags = [
         ("shareProcessNamespace", spec.share_process_namespace),

@@ -1,4 +1,4 @@
-//! What is watched, and which change calls for a pass over which run.
+//! The operator's watches, and which runs each change triggers a reconcile pass for.
 
 use std::{collections::HashSet, sync::Arc};
 
@@ -56,7 +56,7 @@ fn pod_changes(context: Arc<Context>) -> impl Stream<Item = ObjectRef<WatchedRun
     })
 }
 
-/// Every renewal restarts the Lease's stopwatch, but only one with news calls for a pass.
+/// Every renewal restarts the Lease's stopwatch, but only a change of holder or annotations triggers a pass.
 fn lease_changes(context: Arc<Context>) -> impl Stream<Item = ObjectRef<WatchedRun>> {
     watch::<Lease>(&context, watcher::Config::default().labels(RUN_LABEL)).flat_map(move |event| {
         let mut runs = Vec::new();
@@ -85,7 +85,8 @@ fn lease_changes(context: Arc<Context>) -> impl Stream<Item = ObjectRef<WatchedR
     })
 }
 
-/// A report that was there before the watch began has been counted by an earlier leader.
+/// Adds the new commits in a Lease's report to the metrics. A report that predates the watch is skipped,
+/// since an earlier leader has counted it.
 fn count_commits(context: &Context, change: &Change<Lease>) {
     let report = |lease: &Arc<Lease>| run_lease::view(lease, Default::default()).report;
     if let (Some(old), Some(new), true) =
@@ -103,7 +104,7 @@ fn queue_changes(context: Arc<Context>) -> impl Stream<Item = ObjectRef<WatchedR
             let Some(lease) = new.as_ref().or(old.as_ref()) else { continue };
             let namespace = lease.namespace().unwrap_or_default();
             context.wake_next(&(namespace.clone(), lease.name_any()));
-            // A new holder may have come to rest before the cache knew of its place.
+            // Wake each new holder, whose last pass may have ended before the cache showed its place.
             let before = queue_leases::holders(old.as_deref());
             let added = queue_leases::holders(new.as_deref())
                 .into_iter()
@@ -114,7 +115,7 @@ fn queue_changes(context: Arc<Context>) -> impl Stream<Item = ObjectRef<WatchedR
     })
 }
 
-/// Keeps what the operator remembers of runs in step with their cache.
+/// Updates the queues and the operator's per-run state after an event on the watch of runs.
 fn note_run(context: &Context, event: &Event<WatchedRun>) {
     let queue = match event {
         Event::Apply(Guarded::Readable(run)) | Event::InitApply(Guarded::Readable(run)) => {
@@ -129,7 +130,7 @@ fn note_run(context: &Context, event: &Event<WatchedRun>) {
         }
         Event::Init => None,
         Event::InitDone => {
-            // No event tells of those that were deleted while the watch was broken.
+            // Runs that were deleted while the watch was down get no Delete event.
             let present: HashSet<_> =
                 context.caches.runs.state().iter().filter_map(|run| run.uid()).collect();
             context
@@ -173,7 +174,7 @@ fn decision_changes(context: Arc<Context>) -> impl Stream<Item = ObjectRef<Watch
     })
 }
 
-/// Gives an item each time that this replica becomes the leader.
+/// Yields an item each time that this replica becomes the leader.
 fn elections(context: Arc<Context>) -> impl Stream<Item = ()> + Send + Sync {
     stream::unfold((context.leading.clone(), context), |(mut leading, context)| async move {
         while leading.changed().await.is_ok() {
@@ -186,6 +187,7 @@ fn elections(context: Arc<Context>) -> impl Stream<Item = ()> + Send + Sync {
     })
 }
 
+/// Runs the controllers of AgentRuns and CheckpointStores until `stop` is cancelled.
 pub async fn run(
     context: Arc<Context>,
     Writers(run_writer, store_writer): Writers,
@@ -231,7 +233,8 @@ pub async fn run(
             let context = context.clone();
             move |event| event.iter().for_each(|event| note_run(&context, event))
         });
-    // No limit here, which runs on a store that hangs would use up. `pacing` has one for each store.
+    // The controller has no concurrency limit, since runs on a store that hangs would use it up. `pacing` has
+    // a limit for each store.
     let runs = Controller::for_stream(runs.applied_objects(), context.caches.runs.clone())
         .reconcile_on(pod_changes(context.clone()))
         .reconcile_on(lease_changes(context.clone()))

@@ -52,7 +52,8 @@ pub fn build(
     };
     let volumes = volumes(run, store);
     let sidecar = sidecar(&spec, &config, runtime, &volumes)?;
-    // First, so that the Lease is renewed while other init containers run and images are pulled.
+    // The runtime starts first, so that it renews the Lease while other init containers run and images are
+    // pulled.
     spec.init_containers.get_or_insert_default().insert(0, sidecar);
     for (volume, _) in volumes {
         spec.volumes.get_or_insert_default().push(typed(volume)?);
@@ -94,6 +95,7 @@ fn refuse_private_mounts(spec: &PodSpec) -> Result<(), String> {
     }
 }
 
+/// Gives the agent's container its environment variables, the `agentrun` binary and a liveness probe.
 fn connect_agent(
     agent: &mut Container,
     assignment: &Assignment,
@@ -104,15 +106,15 @@ fn connect_agent(
         {"name": "AGENTRUN_RUN_ID", "value": assignment.run_id},
         {"name": "AGENTRUN_ATTEMPT", "value": assignment.attempt.to_string()},
     ]))?;
-    // Ours come first, so that the template's can refer to them.
+    // The operator's variables come first, so that the template's can refer to them.
     env.extend(agent.env.take().into_iter().flatten());
     agent.env = Some(env);
     let mount = typed(json!({"name": BIN_VOLUME, "mountPath": handoff::BIN_FOLDER, "readOnly": true}))?;
     agent.volume_mounts.get_or_insert_default().push(mount);
     (agent.restart_policy, agent.restart_policy_rules) = (None, None);
     if agent.liveness_probe.is_none() {
-        // The only way to stop an agent on a node that the API server cannot reach. It also fails
-        // while the runtime restarts, so it allows for that.
+        // A liveness probe is the only way to stop an agent on a node that the API server cannot reach. The
+        // probe also fails while the runtime restarts, so its threshold allows for that.
         agent.liveness_probe = Some(typed(json!({
             "httpGet": {"path": handoff::LIVENESS_PATH, "port": handoff::PROBE_PORT},
             "periodSeconds": 1,
@@ -123,7 +125,7 @@ fn connect_agent(
     Ok(())
 }
 
-/// Each with where the runtime mounts it.
+/// The volumes that the operator adds, each with its mount path in the runtime's container.
 fn volumes(run: &AgentRun, store: &CheckpointStoreSpec) -> Vec<(Value, &'static str)> {
     let s3 = &store.s3;
     // Naming the items makes the kubelet wait until the token has been issued.
@@ -176,7 +178,7 @@ fn sidecar(
         "args": ["runtime"],
         "restartPolicy": "Always",
         "env": [
-            // The kubelet would expand `$(NAME)`.
+            // Escape `$`, or the kubelet would expand `$(NAME)`.
             {"name": "AGENTRUN_SIDECAR", "value": settings.replace('$', "$$")},
             field("POD_NAME", "metadata.name"),
             field("POD_UID", "metadata.uid"),
@@ -185,7 +187,8 @@ fn sidecar(
         "resources": runtime.resources,
         "volumeMounts": mounts,
         "terminationMessagePolicy": "FallbackToLogsOnError",
-        // No agent starts before its attempt is bound to this pod. The operator keeps the time limit.
+        // This probe holds the agent back until its attempt is bound to this pod. It never gives up, since
+        // the operator enforces the start timeout.
         "startupProbe": {
             "httpGet": {"path": "/ready", "port": handoff::PROBE_PORT},
             "periodSeconds": 1,
@@ -205,9 +208,10 @@ fn sidecar(
     }))
 }
 
-/// A preference and not a requirement, so that a cluster with one eligible node still recovers.
+/// Adds node affinity against the nodes in `avoid`. It is preferred and not required, so that a cluster with
+/// one eligible node still recovers.
 fn avoid_nodes(spec: &mut PodSpec, avoid: &[String]) -> Result<(), String> {
-    // The first outweighs the others, for when every eligible node is under suspicion.
+    // The first node is avoided most strongly, in case every eligible node is on the list.
     for (node, weight) in avoid.iter().take(16).zip([100].into_iter().chain(std::iter::repeat(50))) {
         let elsewhere =
             json!({"matchFields": [{"key": "metadata.name", "operator": "NotIn", "values": [node]}]});

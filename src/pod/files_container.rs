@@ -1,4 +1,4 @@
-//! Adds the container that saves and restores a workspace, and reads how its last save went.
+//! Adds the container that saves and restores a workspace, and finds volumes that overlap the workspace.
 
 use std::path::Path;
 
@@ -16,11 +16,11 @@ use crate::{
 };
 
 const VOLUME: &str = "agentrun-workspace";
-/// Where that container has the volume. The workspace is the folder `files` in it, which the
-/// container makes, so that it belongs to the agent's user: git refuses a folder that does not.
+/// Where the files container mounts the volume. The workspace is the subfolder `files`, which the container
+/// creates so that the agent's user owns it: git refuses a folder of another user.
 const MOUNT: &str = "/agentrun/workspace";
 
-/// It has the agent's image and security context, and so the agent's user, whatever that is.
+/// Adds the files container. It has the agent's image and security context, and so runs as the agent's user.
 pub fn add(
     spec: &mut PodSpec,
     agent_name: &str,
@@ -41,14 +41,15 @@ pub fn add(
     command
         .extend(workspace.exclude.iter().map(|pattern| format!("--exclude={}", pattern.replace('$', "$$"))));
     let message_path = super::stop_hook::message_path_flag(agent).replace('$', "$$");
-    // An image's entrypoint is not known here, and an init system insists on being the first process.
+    // Run the agent under `agentrun supervise` where possible. That needs an explicit `command`, since the
+    // image's entrypoint is unknown here, and no init system, which must be the first process.
     match agent.command.as_mut().filter(|words| words.first().is_some_and(|first| !is_init(first))) {
         Some(words) => drop(words.splice(..0, [program, SUPERVISE.into(), message_path, "--".into()])),
         // The kubelet stops the sidecars once all of a pod's containers have exited.
         None => command.extend(is_alone.then(|| SAVE_AT_EXIT.into())),
     }
 
-    // Before the template's, which can then refer to it.
+    // The variable comes before the template's variables, so that they can refer to it.
     let variable = typed(json!({"name": handoff::WORKSPACE_VARIABLE, "value": path}))?;
     agent.env.get_or_insert_default().insert(0, variable);
     let mounts = agent.volume_mounts.get_or_insert_default();
@@ -86,12 +87,13 @@ pub fn add(
             "failureThreshold": i32::MAX,
         },
     }))?;
-    // Last, so that what is saved replaces what the template's init containers have put there.
+    // The container comes last, so that restored files replace what the template's init containers wrote.
     spec.init_containers.get_or_insert_default().push(container);
     Ok(())
 }
 
-/// Says for each volume that overlaps the workspace what becomes of its files. Either layout may be meant.
+/// A warning for each volume that overlaps the workspace, which says what becomes of its files. An overlap is
+/// no error, since it may be intended.
 pub fn overlapping_volumes(pod: &Pod, workspace: &Workspace) -> Vec<String> {
     let (Some(spec), Ok(excluded)) = (&pod.spec, Exclusions::new(&workspace.exclude)) else {
         return Vec::new();

@@ -5,7 +5,7 @@ use k8s_openapi::api::core::v1::{Container, ContainerStateTerminated, Pod};
 use super::parts::{FILES_CONTAINER, SAVE_AT_EXIT, SUPERVISE};
 use crate::journal::{Cause, EndReason};
 
-/// What an agent's exit amounts to, given the save that follows it. `None` while that is under way.
+/// How the attempt ended, given the agent's exit and the final save. `None` while that save is under way.
 pub fn after_final_save(pod: &Pod, exit: Cause) -> Option<Cause> {
     let has_word = |container: &Container, word| container.command.iter().flatten().any(|it| it == word);
     let (Some(spec), Some(status)) = (&pod.spec, &pod.status) else { return Some(exit) };
@@ -37,7 +37,7 @@ pub fn after_final_save(pod: &Pod, exit: Cause) -> Option<Cause> {
     }
 }
 
-/// The last thing that one of our own containers said.
+/// The last log message of a container that the operator added, from its termination message.
 pub(super) fn last_logged(end: &ContainerStateTerminated) -> String {
     let last_line = end.message.as_deref().and_then(|message| message.lines().last()).unwrap_or_default();
     let logged = serde_json::from_str::<serde_json::Value>(last_line).unwrap_or_default();

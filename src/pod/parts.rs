@@ -5,8 +5,9 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
 
 pub const RUNTIME_CONTAINER: &str = "agentrun";
-/// What the pod was made with, whatever the spec says by now.
+/// The hash of the settings that the pod was built with, since the run's spec may change later.
 pub const POD_SPEC_HASH_ANNOTATION: &str = "agentrun.dev/recipe";
+/// The Lease duration that the pod was built with.
 pub const LEASE_DURATION_ANNOTATION: &str = "agentrun.dev/lease-duration-ms";
 pub const BIN_VOLUME: &str = "agentrun-bin";
 pub const LINK_VOLUME: &str = "agentrun-link";
@@ -25,7 +26,7 @@ pub struct RuntimeSettings {
     pub image_pull_secrets: Vec<LocalObjectReference>,
 }
 
-/// Kubernetes objects read better as the JSON that they are.
+/// Converts JSON to a Kubernetes type. The pod's parts are written as JSON, which is easier to read.
 pub fn typed<T: DeserializeOwned>(value: Value) -> Result<T, String> {
     serde_json::from_value(value).map_err(|error| error.to_string())
 }

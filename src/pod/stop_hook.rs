@@ -10,7 +10,8 @@ use serde_json::json;
 use super::parts::typed;
 use crate::{handoff, util::ambient::Id};
 
-/// The kubelet runs no hook without a grace period, and waits for one no longer than that.
+/// The shortest grace period. The kubelet runs no hook if the period is 0, and waits no longer than the
+/// period.
 const LEAST_GRACE_SECONDS: i64 = 3;
 
 /// Leaves time for the hook in a pod whose agent has a probe of its own. The kubelet goes by the
@@ -29,7 +30,7 @@ pub fn message_path_flag(agent: &Container) -> String {
     format!("--message-path={}", path.unwrap_or("/dev/termination-log"))
 }
 
-/// The template's own hook is run by ours.
+/// Sets the agent's preStop hook to `agentrun pre-stop`, which also runs the template's own hook.
 pub fn add(agent: &mut Container, journal: Id) -> Result<(), String> {
     let mut command = vec![
         format!("{}/agentrun", handoff::BIN_FOLDER),
@@ -47,7 +48,7 @@ pub fn add(agent: &mut Container, journal: Id) -> Result<(), String> {
     Ok(())
 }
 
-/// Supplies what the kubelet would know: the number of a named port, and the pod's address.
+/// Gives an `httpGet` hook what the kubelet would have resolved: a named port's number, and the pod's IP.
 fn resolve_address(agent: &mut Container, action: &mut HTTPGetAction) -> Result<(), String> {
     if let IntOrString::String(name) = &action.port {
         let named = agent.ports.iter().flatten().find(|port| port.name.as_ref() == Some(name));

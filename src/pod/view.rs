@@ -38,7 +38,7 @@ pub fn of(pod: &Pod) -> PodView {
     let active = !over
         && (containers.is_empty() || containers.iter().any(|container| terminated(container).is_none()));
     let exit = agent.and_then(terminated);
-    // The runtime's exit code will tell whether it had halted, and it is next to be stopped.
+    // The kubelet stops the runtime next, so wait for its exit code, which shows whether it had halted.
     let awaits_runtime =
         !active && !over && runtime.zip(exit).is_some_and(|(runtime, exit)| may_have_halted(runtime, exit));
     let failed_init = inits.iter().filter(|init| over && exit.is_none() && !is_sidecar(pod, &init.name));
@@ -91,13 +91,15 @@ pub fn of(pod: &Pod) -> PodView {
             .and_then(last_crash)
             .filter(|_| runtime.and_then(restarted_at).is_none())
             .map(describe_crash),
-        // A kubelet that is back from a restart neither starts such a pod again nor fails it.
+        // After a restart, a kubelet neither restarts nor fails a pod whose containers or sandbox it has
+        // lost.
         node_lost: inits.iter().filter_map(terminated).any(was_lost) || lost_its_sandbox(pod, status, inits),
     }
 }
 
-/// A pod that does not restart gets no second sandbox once it has a container, even one that has
-/// completed or never ran. The kubelet also takes the sandbox down just before it fails a pod.
+/// Whether the pod has lost its sandbox for good. With `restartPolicy: Never`, a pod gets no second sandbox
+/// once it has a container, even one that has completed or never ran. A failing pod does not count, since the
+/// kubelet also removes the sandbox just before it fails a pod.
 fn lost_its_sandbox(pod: &Pod, status: &PodStatus, inits: &[ContainerStatus]) -> bool {
     let mut conditions = status.conditions.iter().flatten();
     let has_failed = |init: &ContainerStatus| {
@@ -113,7 +115,7 @@ fn terminated(container: &ContainerStatus) -> Option<&ContainerStateTerminated> 
     container.state.as_ref()?.terminated.as_ref()
 }
 
-/// What a kubelet says of containers that it does not find after its node has restarted.
+/// Whether this is the status that a kubelet gives a container that it cannot find after a node restart.
 fn was_lost(end: &ContainerStateTerminated) -> bool {
     matches!(end.reason.as_deref(), Some("Unknown" | "ContainerStatusUnknown"))
 }
@@ -149,6 +151,7 @@ fn exit_cause(who: &str, exit: &ContainerStateTerminated) -> Cause {
     Cause { exit_code: Some(code), ..cause }
 }
 
+/// The cause, if Kubernetes evicted the pod or ended it for exceeding a limit.
 fn by_cluster(status: &PodStatus, deleting: bool) -> Option<Cause> {
     let mut conditions = status.conditions.iter().flatten();
     let target =
@@ -163,7 +166,7 @@ fn by_cluster(status: &PodStatus, deleting: bool) -> Option<Cause> {
         None => return None,
     };
     let message = message.unwrap_or_default().trim();
-    // These two are limits that the template itself sets.
+    // `activeDeadlineSeconds` and storage limits are set by the template, so exceeding them is no disruption.
     let own_limit = reason == "DeadlineExceeded"
         || (target.is_none() && reason == "Evicted" && message.contains("limit"));
     Some(match own_limit {
@@ -196,8 +199,8 @@ fn describe_crash(crash: &ContainerStateTerminated) -> String {
         .to_owned()
 }
 
-/// When the runtime came back, if that was in the agent's time and the kubelet, as it may after a
-/// partition, has lost the record of how it had ended.
+/// When the runtime restarted, if that was after the agent started and the kubelet has lost the record of how
+/// the runtime had ended, as it may after a partition.
 fn unexplained_restart(
     runtime: &ContainerStatus,
     exit: &ContainerStateTerminated,
@@ -211,9 +214,9 @@ fn may_have_halted(runtime: &ContainerStatus, exit: &ContainerStateTerminated) -
     terminated(runtime).is_none() && unexplained_restart(runtime, exit).is_some()
 }
 
-/// An agent that ends while its runtime is down, or has halted, was stopped or let down by it. All
-/// these times are by the node's clock, which can be set back. In doubt the runtime is blamed: that
-/// costs a replay, and the other mistake is a false success.
+/// The cause, if the agent ended while its runtime was down or had halted, which is then to blame. All the
+/// times compared are by the node's clock, which can be set back. In doubt the runtime is blamed: that costs
+/// a replay, whereas the opposite mistake is a false success.
 fn by_runtime(pod: &Pod, runtime: &ContainerStatus, exit: &ContainerStateTerminated) -> Option<Cause> {
     let exited = exit.finished_at.as_ref()?.0;
     if may_have_halted(runtime, exit) || unexplained_restart(runtime, exit) >= Some(exited) {
@@ -233,7 +236,7 @@ fn by_runtime(pod: &Pod, runtime: &ContainerStatus, exit: &ContainerStateTermina
         exited <= restarted || was_being_stopped(pod, crash, restarted, exit) == Some(true)
     });
     let halted = crash.exit_code == i32::from(HALTED_EXIT_CODE);
-    // When a node restarts, both end at once, and the agent's own status tells of that.
+    // When a node restarts, the agent and the runtime end together, and the agent's own status shows that.
     (halted || (was_down && !was_lost(exit)))
         .then(|| Cause::new(EndReason::RuntimeStopped, describe_crash(crash)))
 }
@@ -257,12 +260,13 @@ fn was_being_stopped(
     let [began, exited, crashed] = [&exit.started_at, &exit.finished_at, &crash.finished_at]
         .map(|time| Some(time.as_ref()?.0.as_second()));
     let (began, exited, crashed, restarted) = (began?, exited?, crashed?, restarted.as_second());
-    // Each time is cut to a whole second.
+    // The timestamps are truncated to whole seconds, so allow one second of error.
     let was_brief = (0..probe_window - 1).contains(&(restarted - crashed));
     let came_before = crashed <= restarted && (restarted..=exited).contains(&began);
     Some(!was_brief && !came_before && exited - restarted <= grace.saturating_add(KILL_DELAY_SECONDS))
 }
 
+/// What keeps the pod from starting, according to its status.
 fn obstacle(
     status: &PodStatus,
     inits: &[ContainerStatus],

@@ -19,7 +19,7 @@ use crate::{
 };
 
 impl<C: Cluster> Pass<C> {
-    /// Breaks if the run is gone.
+    /// Carries out one action. Breaks if the run is gone.
     pub(super) async fn carry_out(&mut self, action: Action) -> Result<ControlFlow<()>, ApiError> {
         match action {
             Action::Observe => return self.observe_afresh().await,
@@ -74,7 +74,7 @@ impl<C: Cluster> Pass<C> {
         Ok(ControlFlow::Continue(()))
     }
 
-    /// Events follow only from a status that has been stored.
+    /// Stores the status, and only then publishes the Events for its change.
     async fn save(&mut self, status: AgentRunStatus) -> Result<(), ApiError> {
         let Some(saved) = self.cluster.write_status(&self.run, status).await? else { return Ok(()) };
         let old = std::mem::replace(&mut self.run, saved).status.unwrap_or_default();
@@ -147,7 +147,7 @@ impl<C: Cluster> Pass<C> {
         }
     }
 
-    /// Returns what is in the way, if anything is.
+    /// Creates the current attempt's pod. Returns the obstacle, if something prevents that.
     async fn create_pod(&mut self) -> Result<Option<Notice>, ApiError> {
         let (Some(journal), JournalState::Read(head), Some((store, runtime))) =
             (&self.journal, &self.seen.journal, self.cluster.pod_settings())
@@ -191,7 +191,8 @@ impl<C: Cluster> Pass<C> {
             }
             Err(error) if error.code() == Some(409) => {
                 let existing = self.cluster.get_pod(&name).await?.ok_or(error)?;
-                // An earlier request may have made it. One without its label would never be found again.
+                // An earlier request may have created this pod. A pod without the Lease's label is not
+                // adopted, since no listing would find it again.
                 if belongs_to(&self.run, &existing)
                     && existing.labels().get(LEASE_LABEL) == Some(&self.run.lease_name())
                 {

@@ -20,14 +20,15 @@ use crate::{
 
 type Result<T> = std::result::Result<T, ApiError>;
 
-/// What the watches' caches hold about one run. Each kind may lag behind the API server, and behind the others.
+/// What the watch caches hold about one run. Each kind may lag behind the API server and the other kinds.
 pub struct Cached {
     /// Whether the run's CheckpointStore is Ready.
     pub store: std::result::Result<(), Notice>,
     pub lease: Option<Lease>,
-    /// Those under the run's Lease, which may include pods of an earlier object with the same run id.
+    /// The pods labelled with the run's Lease, which may include those of an earlier AgentRun with the same
+    /// run id.
     pub pods: Vec<Arc<Pod>>,
-    /// The pending ones, in any order.
+    /// The run's pending decisions, in any order.
     pub decisions: Vec<AgentRunDecision>,
     pub queue: QueuePosition,
 }
@@ -50,7 +51,7 @@ pub trait Cluster: Send + Sync {
     /// The spec of the run's CheckpointStore if there is one, and the settings of the runtime's container.
     fn pod_settings(&self) -> Option<(&CheckpointStoreSpec, &RuntimeSettings)>;
 
-    /// `None` also if the object cannot be parsed.
+    /// Reads a run. `None` if it does not exist or cannot be parsed.
     async fn get_run(&self, name: &str) -> Result<Option<AgentRun>>;
     async fn get_decision(&self, name: &str) -> Result<Option<AgentRunDecision>>;
     async fn get_lease(&self, name: &str) -> Result<Option<Lease>>;
@@ -83,13 +84,13 @@ pub trait Cluster: Send + Sync {
     async fn issue_token(&self, run: &AgentRun) -> Result<std::result::Result<(), Notice>>;
     async fn revoke_token(&self, run: &AgentRun) -> Result<()>;
 
-    /// Where the run stands under `spec.concurrency`, read afresh.
+    /// The run's position under `spec.concurrency`, with its key's Lease read from the API server.
     async fn queue_position(&self, run: &AgentRun) -> Result<QueuePosition>;
     /// Takes a place if it is the run's turn. The `Notice` says why the API server refused that.
     async fn take_place(&self, run: &AgentRun) -> Result<(QueuePosition, Option<Notice>)>;
     async fn give_up_places(&self, run: &AgentRun) -> Result<()>;
 
-    /// An Event that cannot be stored is dropped, since the status says the same.
+    /// Publishes an Event. One that cannot be stored is dropped, since the status says the same.
     async fn publish(&self, run: &AgentRun, event: Event);
     /// Called before each action, for tracing.
     fn on_action(&self, _: &Action) {}

@@ -9,8 +9,8 @@ use crate::{
     plan::{Action, Observed, decide},
 };
 
-/// The most actions in one pass. A takeover needs about ten. More means a race with a busy writer, which
-/// has been told to stop.
+/// The most actions in one pass. A takeover needs about ten. More means a race with a runtime that is still
+/// writing, and that has been told to stop.
 pub const MOST_ACTIONS: usize = 32;
 
 /// Holds one run with what has been observed of it, and carries out actions on it.

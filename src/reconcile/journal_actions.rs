@@ -7,7 +7,7 @@ use crate::{
     plan::{self, Action, JournalState, Observed},
 };
 
-/// Does a `Begin`, an `Append` or a `Purge`, and notes in `seen` what came of it, a failure included.
+/// Carries out a `Begin`, an `Append` or a `Purge`, and notes the result or the failure in `seen`.
 pub async fn on_journal(action: Action, run: &AgentRun, journal: &Journal, seen: &mut Observed) {
     let end: journal::Result<Option<Head>> = match (action, &seen.journal) {
         (Action::Begin { after }, _) => {
@@ -36,7 +36,7 @@ pub async fn on_journal(action: Action, run: &AgentRun, journal: &Journal, seen:
     compare_input(run, journal, seen).await;
 }
 
-/// Notes whether the journal is of another input than the run's. It must follow each reading of the journal.
+/// Notes whether the journal's input differs from the run's. Call this after each read of the journal.
 async fn compare_input(run: &AgentRun, journal: &Journal, seen: &mut Observed) {
     seen.input_differs = false;
     if let JournalState::Read(head) = &seen.journal
@@ -55,7 +55,8 @@ pub async fn read(run: &AgentRun, journal: &Journal, seen: &mut Observed) {
     compare_input(run, journal, seen).await;
 }
 
-/// The assignment of the journal's current attempt. `None` if the journal cannot be used, which `seen` then says.
+/// The assignment of the journal's current attempt. If the journal cannot be used, this returns `None` and
+/// `seen` has the reason.
 pub async fn assign(run: &AgentRun, journal: &Journal, seen: &mut Observed) -> Option<Assignment> {
     let JournalState::Read(head) = &seen.journal else { return None };
     Assignment::prepare(run, journal, head).await.map_err(|error| seen.journal = Err(error).into()).ok()

@@ -1,4 +1,4 @@
-//! What one process of the operator remembers between passes. Losing it costs time, and never correctness.
+//! The state that one operator process keeps between passes. Losing it costs time, but never correctness.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -18,7 +18,8 @@ pub struct Memory {
     pub connectivity: Arc<ApiConnectivity>,
     /// How long each Lease and each starting pod has gone unchanged, by its UID.
     pub stopwatches: Stopwatches,
-    /// The journal of each running run as last read, by the run's UID, so that showing progress needs no store.
+    /// The last head read of each running run's journal, by the run's UID, so that showing progress needs no
+    /// request to the store.
     pub(super) heads: Mutex<HashMap<String, Head>>,
     pub(super) failures: FailureCounts,
     pub(super) suspect_nodes: SuspectNodes,
@@ -30,7 +31,8 @@ impl Memory {
         self.failures.clear(uid);
     }
 
-    /// For a replica that has just become the leader: another leader may have written to any journal.
+    /// Drops the cached heads when this replica becomes the leader, since another may have written to any
+    /// journal.
     pub fn forget_journals(&self) {
         self.heads.lock().clear();
     }

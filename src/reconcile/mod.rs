@@ -1,9 +1,9 @@
 //! The one reconcile loop: ask [`crate::plan`] what to do, do it, and ask again until there is nothing to do.
 //!
-//! [`run_until_rest`] is the loop itself, for any [`Executor`]. `Pass` is the executor for Kubernetes objects,
-//! and reaches them only through the trait `Cluster`. The operator implements that with an API server and the
-//! simulation with a model of one, so the simulation tests the code that the operator runs. Local mode has no
-//! such objects, and is an executor of its own.
+//! [`run_until_rest`] is the loop itself, for any [`Executor`]. `Pass` is the executor for Kubernetes
+//! objects, and reaches them only through the trait `Cluster`. The operator implements that trait with an API
+//! server and the simulation with a model of one, so the simulation tests the code that the operator runs.
+//! Local mode has no Kubernetes objects, and is an executor of its own.
 
 mod executor;
 pub mod journal_actions;

@@ -23,7 +23,7 @@ use crate::{
 };
 
 impl<C: Cluster> Pass<C> {
-    /// Begins with what the caches hold, which is enough for a run that has nothing to do.
+    /// Begins a pass from the caches alone, which is enough for a run that has nothing to do.
     pub async fn from_caches(cluster: C, run: AgentRun) -> Self {
         let Cached { store, lease, pods, mut decisions, queue } = cluster.cached(&run);
         // Timestamps have whole seconds. Within one, a lower resource version came first.
@@ -52,8 +52,8 @@ impl<C: Cluster> Pass<C> {
         pass
     }
 
-    /// Breaks if the run is gone. The journal is read last: the Lease's compare-and-swap then
-    /// catches whatever has happened since the pods were listed.
+    /// Reads the run's state from the API server and the store, and breaks if the run is gone. The journal is
+    /// read last: the Lease's compare-and-swap then catches whatever has happened since the pods were listed.
     pub(super) async fn observe_afresh(&mut self) -> Result<ControlFlow<()>, ApiError> {
         let (name, lease_name) = (self.run.name_any(), self.run.lease_name());
         let (run, lease) =
@@ -75,7 +75,8 @@ impl<C: Cluster> Pass<C> {
         Ok(ControlFlow::Continue(()))
     }
 
-    /// A journal that exists may be needed to end an attempt, so it is read even while its store is not Ready.
+    /// Reads the journal's head. An existing journal is read even while its store is not Ready, since it may
+    /// be needed to end an attempt.
     async fn read_journal(&mut self) {
         let opened = match (&self.seen.store, self.seen.known(&self.run)) {
             (Err(not_ready), None) => Err(not_ready.clone()),

@@ -23,7 +23,7 @@ pub struct Pass<C> {
     pub(super) run: AgentRun,
     pub(super) seen: Observed,
     pub(super) lease: Option<Lease>,
-    /// Opened by the first observation that is made afresh.
+    /// The run's journal. `None` until the pass has read from the API server and the store, past the caches.
     pub(super) journal: Option<Journal>,
 }
 
@@ -41,7 +41,7 @@ impl<C: Cluster> Executor for Pass<C> {
 }
 
 impl<C: Cluster> Pass<C> {
-    /// Acts until there is nothing to do. Returns how soon another pass is due, if no change calls for one first.
+    /// Acts until there is nothing to do. Returns when the next pass is due, unless a change triggers one.
     pub async fn run(mut self) -> Result<Option<Duration>, ApiError> {
         let wake = match run_until_rest(&mut self).await? {
             Outcome::Rest(wake) => wake,
@@ -54,13 +54,14 @@ impl<C: Cluster> Pass<C> {
             failures.clear(uid);
             return Ok(wake);
         }
-        // The plan would poll a store that fails at a steady rate. This backs off instead.
+        // The store is failing. Back off, instead of polling it at the fixed interval that the plan asks for.
         let (has_decisions, now) = (!self.seen.decisions.is_empty(), self.cluster.now());
         Ok(wake.map(|_| {
             retry_delay(&self.run, has_decisions, failures.add(uid), now).mul_f64(self.cluster.jitter())
         }))
     }
 
+    /// Caches the journal's head while its attempt has a pod, so that later passes need not read the store.
     fn remember_head(&self) {
         let (mut heads, uid) = (self.cluster.memory().heads.lock(), self.run.owner_id());
         match &self.seen.journal {

@@ -8,10 +8,10 @@ use parking_lot::Mutex;
 use crate::api::{AgentRun, Phase};
 
 const FIRST: Duration = Duration::from_secs(2);
-/// For a run whose attempt may have to be taken over, which has a decision to apply, or which is being deleted.
+/// The longest backoff for a run that may need a takeover, has a decision to apply, or is being deleted.
 const LONGEST_IF_URGENT: Duration = Duration::from_secs(5);
 pub const LONGEST: Duration = Duration::from_secs(30);
-/// The delay of a pass that has more to do, or something newer to look at.
+/// The delay before the next pass, when one has more to do or has seen stale objects.
 pub const SOON: Duration = Duration::from_millis(200);
 /// After this many lost compare-and-swaps in a row, something other than a race is the cause.
 const QUICK_RETRIES: u32 = 10;
@@ -19,7 +19,7 @@ const QUICK_RETRIES: u32 = 10;
 /// When to try again after a pass has failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Retry {
-    /// It lost a compare-and-swap, which only means that there is something newer to look at.
+    /// The pass lost a compare-and-swap, which only means that it saw a stale object.
     Soon,
     Backoff {
         earlier_failures: u32,
@@ -41,14 +41,14 @@ impl Retry {
 pub struct FailureCounts(Mutex<HashMap<String, u32>>);
 
 impl FailureCounts {
-    /// Counts one, and returns how many came before it.
+    /// Counts a failed pass, and returns how many failed in a row before it.
     pub fn add(&self, uid: &str) -> u32 {
         let mut counts = self.0.lock();
         let count = counts.entry(uid.to_owned()).or_default();
         std::mem::replace(count, count.saturating_add(1))
     }
 
-    /// Counts one that the API server has failed with this HTTP code.
+    /// Counts a pass that the API server has failed with this HTTP code, and says when to retry.
     pub fn add_error(&self, uid: &str, code: Option<u16>) -> Retry {
         let quick_retries = if matches!(code, Some(404 | 409)) { QUICK_RETRIES } else { 0 };
         let beyond = self.add(uid).checked_sub(quick_retries);
@@ -60,12 +60,12 @@ impl FailureCounts {
     }
 }
 
-/// Doubles with each earlier failure.
+/// A delay that doubles with each earlier failure, up to `longest`.
 pub fn backoff(earlier_failures: u32, longest: Duration) -> Duration {
     FIRST.saturating_mul(2_u32.saturating_pow(earlier_failures)).min(longest)
 }
 
-/// How long to wait after a failed pass. It is never past a time at which the run is due for one.
+/// How long to wait after a failed pass. The wait never goes past the run's deadline or its next attempt.
 pub fn retry_delay(run: &AgentRun, has_decisions: bool, earlier_failures: u32, now: Timestamp) -> Duration {
     let status = run.status.as_ref();
     let is_urgent = has_decisions

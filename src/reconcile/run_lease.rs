@@ -1,4 +1,4 @@
-//! A run's Lease as an object: reading it for the plan, and writing what the plan asks for.
+//! Converts a run's Lease to the plan's view of it, and builds the Lease that the plan asks for.
 
 use std::time::Duration;
 
@@ -30,11 +30,11 @@ pub fn view(lease: &Lease, silent_for: Duration) -> LeaseView {
     }
 }
 
-/// Whether nobody but its holder has written the Lease between the two.
+/// Whether the only writes between `old` and `new` were renewals by the Lease's holder.
 ///
-/// Reading the journal can take longer than the time between two renewals, so a takeover of a healthy
-/// attempt could lose every compare-and-swap. After a mere renewal it reads only the Lease again.
-/// The first renewal does not count as one: it may come from a pod that the takeover has not seen.
+/// Reading the journal can take longer than the time between two renewals, so a takeover of a healthy attempt
+/// could lose every compare-and-swap. After a mere renewal, the takeover therefore rereads only the Lease. A
+/// holder's first renewal does not qualify: it may come from a pod that the takeover has not seen.
 pub fn is_only_renewed(old: Option<&Lease>, new: Option<&Lease>) -> bool {
     let grant = |lease: Option<&Lease>| {
         let (lease, spec) = (lease?, lease?.spec.as_ref()?);
@@ -56,7 +56,7 @@ pub fn next(
     lease.metadata.resource_version = old.and_then(Lease::resource_version);
     if let Some(finding) = takeover.and_then(|finding| serde_json::to_string(finding).ok()) {
         lease.annotations_mut().insert(TAKEOVER_ANNOTATION.into(), finding);
-        // Its slot is how a journal that loses its end before the claim is found out.
+        // Keep the report. Its slot number reveals a journal that loses its last slots before the claim.
         let report = old.and_then(|old| old.annotations().get_key_value(REPORT_ANNOTATION));
         lease.annotations_mut().extend(report.map(|(name, report)| (name.clone(), report.clone())));
     }

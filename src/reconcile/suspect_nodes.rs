@@ -1,4 +1,5 @@
-//! Nodes that have lost a pod lately. The scheduler takes a dead node for Ready for about 50 s.
+//! Nodes that have recently lost a pod, which new pods avoid. The scheduler sees a dead node as Ready for
+//! about 50 s.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -21,8 +22,8 @@ impl SuspectNodes {
         self.0.lock().extend(node.map(|node| (node, Instant::now())));
     }
 
-    /// The nodes that a run's next pod should avoid, those most to be avoided first. Its own losses
-    /// come from its journal, and so outlast the operator.
+    /// The nodes that a run's next pod should avoid, worst first. The nodes that this run has lost come from
+    /// its journal, and so survive a restart of the operator.
     pub fn for_run(&self, ledger: &Ledger, now: Timestamp) -> Vec<String> {
         let recent = |at: Timestamp| now.duration_since(at).unsigned_abs() < SUSPECT_FOR;
         let lost = ledger.past.iter().rev().filter(|past| recent(past.at)).map(|past| &past.ending.cause);

@@ -1,4 +1,5 @@
-//! What `begin` answers. Pure: it is asked again whenever another writer gets in first.
+//! Decides the reply to a `begin`. The decision is a pure function, since it is made again whenever another
+//! writer commits first.
 
 use std::{sync::Arc, time::Duration};
 
@@ -14,17 +15,17 @@ use crate::{
     util::ambient::Id,
 };
 
-/// Each slot lists them.
+/// The limit on unresolved effects, all of which are listed in every slot.
 const MOST_UNRESOLVED: usize = 256;
 
-/// A `begin`, checked.
+/// A `begin` request that has been validated.
 #[derive(Clone)]
 pub struct StepCall {
     pub key: String,
     pub input: Id,
     /// The start of the input, for a person; absent if it is sensitive.
     pub excerpt: Option<String>,
-    /// The same when the call is sent again.
+    /// The id of this `begin`, which stays the same when the call is resent.
     pub run: Id,
     pub effect: Option<EffectKind>,
     pub timeout: Option<Duration>,
@@ -35,12 +36,13 @@ pub struct StepCall {
     pub answers: Vec<Id>,
     pub follows: Vec<Id>,
     pub outruns: Option<Box<Outruns>>,
-    /// A replayed failure that the client cannot make, and whether the agent has been given it already.
+    /// The id of a replayed failure that the client cannot rebuild, and whether the agent has already seen
+    /// it.
     pub declined: Option<(Id, bool)>,
 }
 
 impl StepCall {
-    /// The same for every try of this step from this place.
+    /// Identifies the step's key, input and caller, and so is the same for every try.
     pub fn call_id(&self) -> Id {
         self.call_id_from(self.caller)
     }
@@ -51,31 +53,35 @@ impl StepCall {
     }
 }
 
-/// What a token is for.
+/// The kind of work that a token was issued for.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Purpose {
     Plain {
         max_age_ms: Option<u64>,
     },
     Effect,
-    /// With the run of the intent that it looks into.
+    /// A check of whether an effect happened. Holds the `run` of that effect's intent.
     Probe(Id),
 }
 
+/// The reply to a `begin`, before any recorded value has been read.
 pub enum BeginDecision {
     Replay(ValueId),
+    /// Replay the result that a person gave for an effect.
     ReplayText(Arc<str>),
-    /// With the id of the failure to replay.
+    /// Replay the recorded failure with this id.
     Failed(Id),
-    /// With the idempotency key.
+    /// Run the step or the probe, with this idempotency key.
     Go(Purpose, Id),
-    /// The effect may still be on its way until then, so a probe would prove nothing.
+    /// Wait until this time. Before it the effect may still be in flight, so a probe would prove nothing.
     NotBefore(Timestamp),
+    /// The effect uses these observations, which are too old.
     Stale(Vec<String>),
     Stop,
     Refused(String),
 }
 
+/// The entries to commit, and the reply to give once they are committed.
 pub type Planned = (Vec<Entry>, BeginDecision);
 
 pub fn plan(history: &History, call: &StepCall, context: &CallContext) -> Planned {
@@ -83,7 +89,8 @@ pub fn plan(history: &History, call: &StepCall, context: &CallContext) -> Planne
         return plan_known_effect(history, call, effect, context);
     }
     let recorded = history.steps.get(&call.key).filter(|step| step.input == call.input);
-    // Once an effect has been refused for its age, no other effect holds it in place.
+    // An effect that used an observation keeps it from expiring, unless another effect has been refused
+    // because that observation was too old.
     let expired = |step| {
         history.stale.contains(&call.key)
             || (call.max_age.is_some_and(|age| is_older(step, age, context))
@@ -92,7 +99,7 @@ pub fn plan(history: &History, call: &StepCall, context: &CallContext) -> Planne
     let plain = Purpose::Plain { max_age_ms: call.max_age.map(|age| age.as_millis() as u64) };
     let go = BeginDecision::Go(plain, idempotency_key(history, call, 0));
     match (recorded, call.effect) {
-        // A resent call gets its first reply, even once that has been acted on.
+        // A resent call gets its first reply again, even if the step has completed since.
         (Some(step), _) if step.run == call.run => (vec![], go),
         (Some(step), _) if !expired(step) => (vec![], BeginDecision::Replay(step.result)),
         (_, Some(kind)) => plan_intent(history, call, kind, None, context),
@@ -109,7 +116,7 @@ fn idempotency_key(history: &History, call: &StepCall, generation: u32) -> Id {
     if generation == 0 { key } else { Id::digest(&[&key.0, &generation.to_be_bytes()]) }
 }
 
-/// Why no new work may begin.
+/// The plan that stops the agent, if the attempt is over or a budget is spent.
 fn plan_stop(history: &History, context: &CallContext) -> Option<Planned> {
     if is_over(history) {
         return Some((vec![], BeginDecision::Stop));
@@ -118,11 +125,11 @@ fn plan_stop(history: &History, context: &CallContext) -> Option<Planned> {
     Some((context.stop(history, spent).into_iter().collect(), BeginDecision::Stop))
 }
 
-/// `begin` on a key that has been an effect before.
+/// Plans a `begin` whose key is already recorded as an effect.
 fn plan_known_effect(history: &History, call: &StepCall, effect: &Effect, context: &CallContext) -> Planned {
     let intent = &effect.intent;
     let same = intent.input == call.input;
-    // A step that no longer says that it is an effect has been one all the same.
+    // A key that is recorded as an effect stays one, even if the call no longer declares it.
     let kind = call.effect.unwrap_or(EffectKind::Once);
     let recorded = effect.results.iter().find(|(input, _)| *input == call.input).map(|(_, result)| result);
     let may_begin = same || effect.results.is_empty() || effect.allowed == Some(call.input);
@@ -143,7 +150,7 @@ fn plan_known_effect(history: &History, call: &StepCall, effect: &Effect, contex
             let remembered =
                 call.idempotent_for.is_none_or(|limit| context.since(effect.first_tried) < limit);
             match (kind, call.timeout) {
-                // The first try must have sent the key too.
+                // Repeating the effect is safe only if its first try sent the idempotency key too.
                 (EffectKind::Idempotent, _) if same && intent.kind == kind && remembered => {
                     plan_intent(history, call, kind, Some(effect), context)
                 }
@@ -164,6 +171,7 @@ fn plan_known_effect(history: &History, call: &StepCall, effect: &Effect, contex
     }
 }
 
+/// Plans the intent that is committed before an effect runs, unless the effect may not begin.
 fn plan_intent(
     history: &History,
     call: &StepCall,
@@ -180,7 +188,7 @@ fn plan_intent(
             BeginDecision::Refused(format!("uses names {unknown:?}, which is no recorded step")),
         );
     }
-    // An effect that may have happened is repeated as it was, however old its grounds.
+    // An effect that may have happened is repeated as it was, however old the observations that it uses.
     let repeats = earlier.is_some_and(Effect::is_unknown);
     let is_stale = |key: &&String| {
         let step = history.steps.get(key);

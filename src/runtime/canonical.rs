@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 
 use crate::{protocol::CallError, util::ambient::Id};
 
-/// A list takes up to sixteen times its own size to digest.
+/// The limit on JSON to digest. Digesting a list takes up to sixteen times its size in memory.
 const LARGEST: usize = 8 << 20;
 pub const DEEPEST_INPUT: usize = 128;
 
@@ -16,7 +16,8 @@ pub fn input_digest(input: Option<&str>) -> Result<Id, CallError> {
     digest("input", input.unwrap_or("null"), DEEPEST_INPUT)
 }
 
-/// Digests are stored with steps, so a change here would run every recorded step again.
+/// The canonical digest of `json`. Digests are stored with steps, so changing this function would make every
+/// recorded step run again.
 pub fn digest(field: &str, json: &str, deepest: usize) -> Result<Id, CallError> {
     let size = json.len();
     if size > LARGEST {
@@ -27,13 +28,13 @@ pub fn digest(field: &str, json: &str, deepest: usize) -> Result<Id, CallError> 
     }
     let too_deep =
         || CallError::TooLarge(format!("{field} is nested too deeply; the limit is {deepest} levels"));
-    // Each level reads all that is inside it again.
+    // The cost is a multiple of the size, since each level of nesting parses its contents again.
     crate::util::blocking::heavy(size * 16, || walk(json, deepest)).ok_or_else(too_deep)
 }
 
 fn walk(text: &str, levels: usize) -> Option<Id> {
     let mut parts = Vec::new();
-    // What does not decode, such as half a surrogate pair, counts as it is written.
+    // JSON that does not decode, such as half a surrogate pair, is digested as it is written.
     let kind: &[u8] = match text.as_bytes().first() {
         Some(b'{') if let Ok(fields) = serde_json::from_str::<BTreeMap<String, &RawValue>>(text) => {
             let levels = levels.checked_sub(1)?;

@@ -1,4 +1,4 @@
-//! Hands the failures of earlier attempts to this one, each at the call that it belongs to.
+//! Replays the step failures of earlier attempts in this one, each at the call where it happened.
 
 use std::collections::{HashMap, HashSet};
 
@@ -16,7 +16,7 @@ use crate::{
     util::{ambient::Id, text},
 };
 
-/// How often a failure that a person has upheld is given to a loop that does not give up.
+/// How many extra times a failure that a person has upheld is replayed to a retry loop that does not give up.
 const MOST_EXTRA_TRIES: u32 = 10_000;
 
 /// What the recorded failures mean for one `begin`.
@@ -27,8 +27,9 @@ pub enum FailureHandling {
     Replay(Id),
     /// A plain step runs again in the hope that it fails again. If it does not, a person decides.
     Repeat(Id, ReplayObstacle),
+    /// A person must decide about the failure with this id.
     Escalate(Id, ReplayObstacle),
-    /// An earlier process of this runtime may have handed the failure out already.
+    /// The runtime has restarted, and its earlier process may have replayed the failure already.
     CursorsLost,
 }
 
@@ -58,31 +59,31 @@ impl ReplayObstacle {
     }
 }
 
-/// How far this attempt has come with one call: a key, an input and a place that it is called from.
+/// This attempt's position in the recorded failures of one call, which is a key, an input and a caller.
 #[derive(Default)]
 struct Cursor {
     calls: u32,
     /// The record of the last failure that was used or skipped.
     passed: Option<ValueId>,
-    /// The calls beyond the recorded ones, made in place of the fallback.
+    /// The number of tries beyond the recorded ones, made where the agent went to its fallback before.
     extra_tries: u32,
-    /// By the id of the `begin`, so that one that is sent again gets the same.
+    /// The handling and position given to each `begin`, by its id, so that a resent call gets the same.
     given: HashMap<Id, (FailureHandling, u32)>,
 }
 
 #[derive(Default)]
 struct State {
     cursors: HashMap<Id, Cursor>,
-    /// The last slot when each plain step that is under way began.
+    /// For each step under way, by the id of its `begin`, the journal's last slot when it began.
     began: HashMap<Id, SlotNumber>,
     /// The keys of the effects that this attempt has called.
     effects_called: HashSet<String>,
-    /// The checkpoint that the agent has read, and so is taken to go on from.
+    /// The checkpoint that the agent has read, and is assumed to resume from.
     resumed_from: Option<ValueId>,
 }
 
 impl State {
-    /// The call's last failure, if this attempt has replayed it and has not come by its fallback since.
+    /// The call's last failure, if this attempt has replayed it and has not yet called its fallback effect.
     fn before_fallback<'a>(
         &self,
         history: &'a History,
@@ -98,6 +99,7 @@ impl State {
     }
 }
 
+/// Tracks which recorded failures this attempt has replayed.
 pub struct FailureReplay {
     attempt: Attempt,
     /// The runtime has restarted within the attempt, and has lost its cursors.
@@ -123,7 +125,8 @@ impl FailureReplay {
         self.state.lock().began.remove(&run)
     }
 
-    /// The effects that an agent which began from its top has left out, each with the step that had failed.
+    /// The effects that followed a failure in an earlier attempt and that this one has not called, each with
+    /// the step that had failed. Empty unless the agent is known to have run from its beginning.
     pub fn not_revisited(&self, history: &History) -> Vec<(String, String)> {
         let state = self.state.lock();
         if self.restarted || state.resumed_from.is_some() {
@@ -134,7 +137,8 @@ impl FailureReplay {
         left_out.map(|(key, step)| (key.clone(), step.clone())).collect()
     }
 
-    /// Whether this call should first give parallel work the time to come by its failure's fallback.
+    /// Whether this call should wait, so that parallel work can first call the fallback of its replayed
+    /// failure.
     pub fn awaits_fallback(&self, history: &History, call: &StepCall) -> bool {
         let state = self.state.lock();
         state.before_fallback(history, call, self.attempt).is_some()
@@ -142,7 +146,8 @@ impl FailureReplay {
                 .is_some_and(|it| it.extra_tries == 0 && !it.given.contains_key(&call.run))
     }
 
-    /// Moves on by one call. Also returns how often an observation had been called before.
+    /// Advances the call's cursor, and returns how to handle the call. For an observation, the number is how
+    /// often this attempt has called it before.
     pub fn next(&self, history: &History, call: &StepCall) -> (FailureHandling, u32) {
         let state = &mut *self.state.lock();
         if call.effect.is_some() {
@@ -196,6 +201,7 @@ impl FailureReplay {
         (handling, position)
     }
 
+    /// Moves `cursor` to the call's next recorded failure that cannot be skipped, and returns its handling.
     fn choose(
         &self,
         history: &History,
@@ -217,9 +223,10 @@ impl FailureReplay {
             }
             cursor.passed = Some(failure.record);
             let handling = if is_behind {
-                // An agent that goes on from its checkpoint is making a new try. But one that read it and
-                // began from the top is not, which matters if the failure led to other work.
-                // Clients that record no errors have always had such a call run, so only an effect stops them.
+                // The failure is older than the checkpoint. An agent that resumes from the checkpoint is
+                // making a new try. One that read it and still ran from its beginning is not, which matters
+                // if the failure led to other work. For clients that record no errors such a call has always
+                // run, so they are stopped only if the failure led to an effect.
                 let led_to_work = (failure.has_error && failure.before_checkpoint >= Some(Sequel::Step))
                     || history.failures.sequel(failure) == Sequel::Effect;
                 (index + 1 == left.len() && led_to_work && !failure.overcome)
@@ -239,7 +246,8 @@ impl FailureReplay {
     }
 }
 
-/// For a failure that the agent cannot be given. It is skipped if it was one round of a retry loop.
+/// Handles a failure whose error cannot be replayed. `None` skips it, if it was one round of a retry loop or
+/// led to no other work.
 fn without_error(
     history: &History,
     call: &StepCall,
@@ -264,7 +272,7 @@ fn repeat_or_escalate(
     }
 }
 
-/// What `begin` answers, given what it would without the precedent.
+/// Applies `handling` to `planned`, which is the plan for a `begin` that ignores recorded failures.
 pub fn apply_handling(
     history: &History,
     key: &str,

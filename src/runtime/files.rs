@@ -1,5 +1,5 @@
-//! The runtime's side of the workspace. It moves bytes between the link and the journal, and
-//! never touches the agent's files.
+//! The runtime's side of the workspace. The runtime moves bytes between the journal and the link to the
+//! workspace's process, and never touches the agent's files.
 
 use std::{io, time::Duration};
 
@@ -16,17 +16,18 @@ use crate::{
     workspace::link::{self, Frame, Link},
 };
 
-/// How long a call waits for the workspace's process to connect, or to say anything.
+/// How long a call waits for the workspace's process to connect, or to send its next frame.
 const LINK_TIMEOUT: Duration = Duration::from_secs(300);
-/// Bundles beyond this many bytes go in blobs, however small each is.
+/// The most bytes of one save's bundles that go in the slot. Further bundles go in blobs, however small.
 const MOST_INLINE: usize = 2 << 20;
 
 struct Attached {
     link: Link,
-    /// How many saves the other side knows of.
+    /// How many saves the workspace's process knows of.
     saves: usize,
 }
 
+/// The runtime's connection to the workspace's process, which may restart and connect again.
 #[derive(Default)]
 pub struct Files {
     attached: Mutex<Option<Attached>>,
@@ -34,10 +35,10 @@ pub struct Files {
     connections: watch::Sender<u64>,
 }
 
-/// A save whose content is uploaded. No other begins until it is closed.
+/// A save of the workspace that is uploaded but not yet committed. No other save begins until it is closed.
 pub struct Save<'a> {
     pub entries: Vec<Entry>,
-    /// It holds only if the journal has this many saves before it.
+    /// The save is valid only if the journal has exactly this many earlier saves.
     pub after: usize,
     attached: MutexGuard<'a, Option<Attached>>,
 }
@@ -61,7 +62,7 @@ async fn receive(link: &mut Link) -> io::Result<(Frame, Vec<u8>)> {
 }
 
 impl Files {
-    /// Tells a new connection what is saved, and serves its restore.
+    /// Sends a newly connected workspace process the saved changes, and serves the bundles for its restore.
     pub async fn attach(&self, stream: UnixStream, writer: &Writer) -> Result<(), WorkspaceError> {
         let mut attached = self.attached.lock().await;
         *attached = None;
@@ -104,11 +105,12 @@ impl Files {
         Ok(())
     }
 
+    /// Returns once the workspace's process has restored the files.
     pub async fn restored(&self) {
         let _ = self.connections.subscribe().wait_for(|count| *count > 0).await;
     }
 
-    /// The saved paths that are gone or hold something else now, as far as that can be told.
+    /// The saved paths that have since been deleted or changed. Empty if the comparison cannot be made.
     pub async fn compare(&self) -> Vec<String> {
         let mut attached = self.attached.lock().await;
         let Some(Attached { link, .. }) = &mut *attached else { return Vec::new() };
@@ -122,7 +124,8 @@ impl Files {
         })
     }
 
-    /// Waits through restarts of the workspace's process.
+    /// Scans the workspace and uploads what has changed. If the workspace's process restarts, this waits for
+    /// it.
     pub async fn save(&self, writer: &Writer) -> Result<Save<'_>, CallError> {
         let mut connections = self.connections.subscribe();
         loop {
@@ -145,6 +148,7 @@ impl Files {
     }
 }
 
+/// Asks the workspace's process for a save, and stages what it sends. Empty if no file has changed.
 async fn collect(link: &mut Link, writer: &Writer) -> Result<Vec<Entry>, WorkspaceError> {
     link.send(Frame::Save, &[]).await?;
     let (mut entries, mut released, mut inline) = (Vec::new(), Vec::new(), 0);
@@ -183,6 +187,7 @@ async fn collect(link: &mut Link, writer: &Writer) -> Result<Vec<Entry>, Workspa
 }
 
 impl Save<'_> {
+    /// Tells the workspace's process whether the save was committed.
     pub async fn close(mut self, kept: bool) {
         let Some(attached) = self.attached.as_mut().filter(|_| !self.entries.is_empty()) else { return };
         attached.saves += usize::from(kept);
@@ -191,7 +196,7 @@ impl Save<'_> {
         }
     }
 
-    /// Makes the other side connect again, and learn what is saved.
+    /// Drops the link, so that the workspace's process reconnects and is sent the journal's saves again.
     pub fn force_reconnect(mut self) {
         *self.attached = None;
     }

@@ -1,4 +1,4 @@
-//! What an attempt may spend, and whether its agent is still at work.
+//! An attempt's budgets, and the tracking of whether its agent is active, hung or slow to exit.
 
 use std::{collections::HashSet, time::Duration};
 
@@ -13,16 +13,17 @@ use crate::{
     util::ambient::Id,
 };
 
-/// How long an agent may take to exit after its last word, or after a stop and its last step.
+/// How long an agent may take to exit after `complete` or `fail`, or after a stop and its last step.
 const EXIT_GRACE: Duration = Duration::from_secs(10);
 /// How long steps that are under way may go on after a stop.
 const STEP_GRACE: Duration = Duration::from_secs(600);
-/// How many sleeps in a row may end an attempt with nothing recorded between them, at no charge.
+/// How many attempts in a row may end in a sleep, with no work recorded between them, before each further one
+/// is charged as a deferral.
 const FREE_IDLE_SLEEPS: u32 = 3;
 const MOST_COUNTERS: usize = 32;
 const LARGEST_AMOUNT: f64 = 1e15;
 
-/// The attempt and its clocks at one call, for plans, which cannot see the session.
+/// The assignment and the clocks at the time of one call, for plan functions, which cannot see the session.
 #[derive(Clone)]
 pub struct CallContext {
     pub assignment: std::sync::Arc<Assignment>,
@@ -51,7 +52,7 @@ impl CallContext {
         Duration::from_millis(history.head.ledger.active_ms) + self.own_active_time(history)
     }
 
-    /// Which budget is spent, given these counters.
+    /// Describes the budget that is spent, if any is, given the counters in `usage`.
     pub fn spent(&self, history: &History, usage: &Usage) -> Option<String> {
         self.assignment.budget.spent(usage, self.active_time(history), self.assignment.deadline, self.now)
     }
@@ -61,7 +62,8 @@ impl CallContext {
         self.stop_record(history, message, false)
     }
 
-    /// The same for a wait. Only an agent that sleeps comes back with no person to pace it.
+    /// The record that stops the attempt for a wait. Only a sleep can count as idle, since other waits need a
+    /// person to end them, which limits how fast attempts repeat.
     pub fn stop_to_wait(&self, history: &History, kind: RequestKind, key: &str) -> Option<Entry> {
         let idle = kind == RequestKind::Sleep && history.effects.idle_stops >= FREE_IDLE_SLEEPS;
         self.stop_record(history, format!("it waits for the {kind} {key:?}"), idle)
@@ -69,18 +71,18 @@ impl CallContext {
 
     fn stop_record(&self, history: &History, message: String, idle: bool) -> Option<Entry> {
         let active_ms = self.own_active_time(history).as_millis() as u64;
-        // Clients print it, and it may quote a key.
+        // Clients print the message, and it may quote a key that the agent chose.
         let message = crate::util::text::printable(&message);
         (!is_over(history)).then(|| Record::Stop(Stop { message, active_ms, idle }).into())
     }
 }
 
-/// Whether the agent has had its last word, or been stopped.
+/// Whether the agent has called `complete` or `fail`, or the attempt has been stopped.
 pub fn is_over(history: &History) -> bool {
     history.head.ledger.verdict.is_some() || history.head.ledger.stop.is_some()
 }
 
-/// The record that adds what a call has reported.
+/// Validates the usage that a call reports, and returns the record that adds it to the run's counters.
 pub fn usage_entry(history: &History, usage: Usage) -> Result<Option<Entry>, CallError> {
     for (counter, amount) in &usage {
         check_name("a counter of usage", counter)?;
@@ -100,10 +102,11 @@ pub fn usage_entry(history: &History, usage: Usage) -> Result<Option<Entry>, Cal
     Ok((!usage.is_empty()).then(|| Record::Usage(usage).into()))
 }
 
+/// Tracks the agent's calls and steps, to detect an agent that hangs or that does not exit.
 pub struct Activity(Mutex<State>);
 
 struct State {
-    /// Calls that have not been answered, during which the agent cannot be blamed for waiting.
+    /// The number of calls in flight. An agent that waits for a reply does not count as hung.
     calls: usize,
     last_call: Instant,
     under_way: HashSet<Id>,
@@ -111,7 +114,7 @@ struct State {
     over_since: Option<Instant>,
 }
 
-/// A call that has not been answered.
+/// Counts a call as in flight until it is dropped.
 pub struct CallGuard<'a>(&'a Activity);
 
 impl Drop for CallGuard<'_> {
@@ -123,7 +126,7 @@ impl Drop for CallGuard<'_> {
 }
 
 impl Activity {
-    /// After a restart of the runtime, `under_way` holds the effects that are.
+    /// `under_way` has the effects that are still running, if the runtime has restarted within the attempt.
     pub fn new(under_way: HashSet<Id>) -> Self {
         let now = Instant::now();
         Self(Mutex::new(State { calls: 0, last_call: now, under_way, last_step: now, over_since: None }))
@@ -153,7 +156,8 @@ impl Activity {
         state.calls == 0 && state.last_call.elapsed() >= limit
     }
 
-    /// The time counts from when this is first asked after the attempt is over.
+    /// Whether the agent has overrun its time to exit. That time starts at the first call of this method
+    /// after the attempt is over.
     pub fn is_lingering(&self, history: &History) -> bool {
         if !is_over(history) {
             return false;

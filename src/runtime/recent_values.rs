@@ -1,4 +1,4 @@
-//! Keeps the keyed values that were written last in memory, since the next are likely to build on them.
+//! Caches the most recently written keyed values, since new values are likely to be stored as deltas of them.
 
 use std::collections::VecDeque;
 

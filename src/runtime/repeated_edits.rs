@@ -1,8 +1,9 @@
 //! Warns of edits to the workspace that a resumed agent has made a second time.
 //!
-//! Code outside steps runs again, on the files saved last. By the time the agent replays the call that
-//! those were saved with, it has done nothing new. So whatever differs then is an append that is now there
-//! twice, or an old write that has undone a later step's. It may as well be a log, so nothing is stopped.
+//! On a resume, code outside steps runs again on the files that were saved last. Until the agent replays the
+//! call that saved those files, it has done no new work. So a file that differs at that point has an append
+//! twice, or an old write that has undone a later step's edit. The file may be only a log, so the run goes
+//! on.
 
 use std::sync::OnceLock;
 
@@ -18,7 +19,7 @@ const MOST_NAMED: usize = 5;
 const LONGEST_NAME: usize = 200;
 
 pub struct RepeatedEdits {
-    /// `None` once it has been replayed, or once new work has begun.
+    /// The call that last saved the workspace. `None` once that call is replayed, or new work has begun.
     awaited: Mutex<Option<SavedWith>>,
     printer: OnceLock<fn(&str)>,
 }
@@ -29,7 +30,8 @@ impl RepeatedEdits {
         Self { awaited: Mutex::new(awaited), printer: OnceLock::new() }
     }
 
-    /// The step whose replay must take a call of its own.
+    /// The step that last saved the workspace. Pages of steps leave it out, so that the runtime sees its
+    /// replay.
     pub fn awaited_step(&self) -> Option<String> {
         match &*self.awaited.lock() {
             Some(SavedWith::Step(key)) => Some(key.clone()),
@@ -41,12 +43,12 @@ impl RepeatedEdits {
         *self.awaited.lock() = None;
     }
 
-    /// Without this, warnings go to the log.
+    /// Sends warnings to `print` instead of the log.
     pub fn warn_with(&self, print: fn(&str)) {
         let _ = self.printer.set(print);
     }
 
-    /// Compares the workspace with its last save, if `call` is the one that it was saved with.
+    /// Compares the workspace with its last save and warns of differences, if `call` made that save.
     pub async fn note_replayed(&self, files: &Files, call: impl FnOnce() -> SavedWith) {
         if self.awaited.lock().take_if(|awaited| *awaited == call()).is_none() {
             return;

@@ -16,8 +16,8 @@ use crate::{
     util::ambient::Id,
 };
 
-/// A step under way. Beginning a plain one writes nothing, so its token holds all there is to know,
-/// and stays good when the runtime restarts.
+/// Describes a step that is under way. Beginning a plain step writes nothing to the journal, so the token
+/// holds all of its state, and stays valid when the runtime restarts.
 #[derive(Serialize, Deserialize)]
 pub struct Token {
     pub key: String,
@@ -37,7 +37,7 @@ pub struct Try {
     pub caller: Caller,
     pub round: u32,
     pub position: u32,
-    /// Set if it runs in place of the recorded failure with this `id`.
+    /// Set if this try runs in place of replaying the recorded failure `id`, with the reason.
     pub repeats: Option<ReplayObstacle>,
 }
 

@@ -1,9 +1,10 @@
-//! Notices that the process which runs a step has been killed, while the agent goes on.
+//! Detects that a worker, the process which runs a step, has been killed while the agent goes on.
 //!
-//! `timeout 60 agentrun step card ... || agentrun step wallet ...` goes past a failure that nobody is
-//! left to report. So a worker keeps a connection open while its step runs: it sends the token and a
-//! newline, and another newline once it has reported. The kernel closes a dead worker's connections
-//! before its parent hears of the death, so the failure is always recorded before what follows from it.
+//! In `timeout 60 agentrun step card ... || agentrun step wallet ...`, the script goes past a failure that
+//! the killed worker cannot report. So a worker keeps a connection open while its step runs: it sends the
+//! token and a newline, and another newline once it has reported. The kernel closes a dead worker's
+//! connections before it notifies the parent, so the failure is always recorded before the work that follows
+//! from it.
 
 use std::{
     io::{self, Read},
@@ -14,9 +15,10 @@ use std::{
 use parking_lot::Mutex;
 
 const MOST_WORKERS: usize = 4096;
-/// More than any token takes.
+/// The limit on what a worker sends, which is more than the longest token.
 const LONGEST_MESSAGE: u64 = 64 << 10;
-/// A timeout around several steps is spent on the last alone when the others replay.
+/// The most that [`Killed::within`] exceeds the step's own running time. It allows for a timeout around
+/// several steps, all of which goes to the last step when the others are replayed.
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(600);
 
 struct Worker {
@@ -34,16 +36,17 @@ pub struct Killed {
 
 #[derive(Default)]
 struct State {
-    /// Opened for the first worker that asks.
+    /// Bound when the first worker asks for the port.
     listener: Option<TcpListener>,
     alive: Vec<Worker>,
     killed: Vec<Killed>,
 }
 
+/// The connections of the workers whose steps are under way.
 pub struct Workers {
     attempt_began: Instant,
     state: Mutex<State>,
-    /// Held while deaths are recorded, so that no other call gets ahead of them.
+    /// Held while killed steps are recorded as failed, so that no other call is recorded before them.
     pub recording: tokio::sync::Mutex<()>,
 }
 
@@ -52,7 +55,7 @@ impl Workers {
         Self { attempt_began: Instant::now(), state: Mutex::default(), recording: Default::default() }
     }
 
-    /// Where on loopback a worker connects.
+    /// The loopback port that workers connect to.
     pub fn port(&self) -> io::Result<u16> {
         let listener = &mut self.state.lock().listener;
         let listener = match listener {
@@ -73,7 +76,7 @@ impl Workers {
         std::mem::take(&mut self.state.lock().killed)
     }
 
-    /// Takes in new workers and notes the dead ones. It never waits.
+    /// Accepts new workers' connections and notes the workers that have died, without blocking.
     pub fn poll(&self) {
         let State { listener: Some(listener), alive, killed } = &mut *self.state.lock() else { return };
         while let Ok((connection, _)) = listener.accept() {

@@ -42,11 +42,12 @@ use crate::{
 };
 
 const STORE_DEADLINE: Duration = Duration::from_secs(10);
-/// The startup probe is held this long, to be answered the moment that the journal is open.
+/// How long a startup probe's request is held open, so that it is answered as soon as the journal is open.
 const READY_WAIT: Duration = Duration::from_millis(2500);
-/// Files in the scratch folder, which outlast a restart: the journal has been opened, and why the
-/// runtime has halted.
+/// A file in the scratch folder, which outlasts a restart. It marks that the runtime has begun to open the
+/// journal.
 const BEGUN_FILE: &str = "begun";
+/// A file in the scratch folder that tells a restarted runtime why its earlier process halted.
 const HALT_FILE: &str = "halt";
 const CUT_OFF: &str = "its runtime reached neither the API server nor the store for a Lease duration";
 
@@ -57,10 +58,10 @@ enum Stage {
     Halted(Halt),
 }
 
-/// One process of the runtime. It reaches the world only through its [`Links`] and its scratch folder.
+/// One process of the runtime. All its I/O goes through its [`Links`] and its scratch folder.
 pub struct Sidecar {
     stage: watch::Sender<Stage>,
-    /// Something that the operator should hear of before the next renewal.
+    /// Triggers an early renewal of the Lease, when the report has something that the operator needs soon.
     renew_now: Notify,
     scratch: PathBuf,
     /// Why an earlier process of the pod halted.
@@ -68,12 +69,13 @@ pub struct Sidecar {
     agent_stopped: AtomicBool,
 }
 
+/// The sidecar's external dependencies, which the simulation replaces.
 pub struct Links {
     pub bucket: Arc<dyn Store>,
     pub keyring: Option<Arc<Keyring>>,
     pub leases: Box<dyn Leases>,
     pub ambient: Arc<dyn Ambient>,
-    /// What else must be done before the agent starts.
+    /// Other setup that must finish before the agent starts.
     pub prepared: BoxFuture<'static, anyhow::Result<()>>,
 }
 
@@ -117,7 +119,8 @@ impl Sidecar {
         }
     }
 
-    /// Returns only if the process is to exit, with this code, and be started again by the kubelet.
+    /// Runs the attempt. Returns an exit code only if the process should exit and be restarted by the
+    /// kubelet.
     pub async fn live(
         &self,
         config: &SidecarConfig,
@@ -135,6 +138,7 @@ impl Sidecar {
         }
     }
 
+    /// The exit code after SIGTERM, which tells the operator whether the runtime had halted.
     pub fn code_when_stopped(&self) -> u8 {
         if self.earlier_halt.is_some() { handoff::HALTED_EXIT_CODE } else { 0 }
     }
@@ -180,8 +184,8 @@ impl Sidecar {
             adoptable: assignment.run_id != assignment.owner,
         };
 
-        // A first start waits for the Lease. A restart must not: its agent may be running through
-        // an outage of the API server.
+        // A first start waits until it has renewed the Lease. A restart must not wait, since its agent may be
+        // running during an outage of the API server.
         let begun = self.scratch.join(BEGUN_FILE);
         let (renewed, mut has_renewed) = watch::channel(begun.exists());
         let restarted = begun.exists();
@@ -205,7 +209,7 @@ impl Sidecar {
             match halt {
                 Halt::Broken(why) => anyhow::bail!("{why}"),
                 Halt::Damaged(_) if !has_agent => {
-                    // The Lease is how the operator hears of it.
+                    // The operator learns of the damage from the report on the Lease.
                     self.halt(halt);
                     self.renew_now.notify_one();
                     std::future::pending().await
@@ -220,9 +224,10 @@ impl Sidecar {
             ..self.report()
         };
         let adoptable = renewer.adoptable;
+        let on_renewal = || renewed.send_modify(|renewed| *renewed = true);
         let (halt, operator_knows) = tokio::select! {
             biased;
-            loss = renewer.renew_until_lost(report, &self.renew_now, || renewed.send_modify(|renewed| *renewed = true)) => match loss {
+            loss = renewer.renew_until_lost(report, &self.renew_now, on_renewal) => match loss {
                 LeaseLoss::Lease => (Halt::Fenced("its Lease has been taken".into()), true),
                 LeaseLoss::Marker => (Halt::Fenced("a takeover has begun".into()), !adoptable),
                 LeaseLoss::CutOff if begun.exists() => (Halt::Fenced(CUT_OFF.into()), false),
@@ -254,7 +259,7 @@ impl Sidecar {
             }
             std::future::pending().await
         };
-        // Or the metrics would know nothing of an attempt that is shorter than a renewal's period.
+        // Report once more at the end, or the metrics would miss an attempt shorter than the renewal period.
         let last_report = async {
             session.until_over().await;
             self.renew_now.notify_one();
@@ -293,7 +298,8 @@ impl Sidecar {
             .map_or(Stage::Opening, |stage| stage.clone())
     }
 
-    /// Calls that come while the journal is being opened, after a restart, wait in the listener's queue.
+    /// The router for the agent's calls, once the journal is open or has failed to open. After a restart,
+    /// calls wait in the listener's backlog until then.
     pub async fn agent_router(&self) -> Router {
         match self.opened().await {
             Stage::Open(session) => router(session),
@@ -304,7 +310,7 @@ impl Sidecar {
         }
     }
 
-    /// The startup probe. It is answered once the journal is open, or cannot be.
+    /// The startup probe, which is answered once the journal is open or has failed to open.
     pub async fn is_ready(&self) -> bool {
         matches!(self.opened().await, Stage::Open(_))
     }
@@ -318,12 +324,12 @@ impl Sidecar {
         }
     }
 
-    /// The pod is being terminated.
+    /// Handles the preStop hook, which means that the pod is being terminated.
     pub fn drain(&self) {
         if let Stage::Open(session) = &*self.stage.borrow() {
             session.drain();
         }
-        // A forced deletion is followed at once by a takeover.
+        // A takeover follows a forced deletion at once, and a renewal detects it.
         self.renew_now.notify_one();
     }
 }
@@ -351,7 +357,8 @@ fn probe_router(sidecar: Arc<Sidecar>, config: &SidecarConfig) -> Router {
         .route("/ready", get(ready))
         .route("/restored", get(restored))
         .route(handoff::LIVENESS_PATH, get(may_run))
-        // The port is open to the cluster; the journal's id keeps strangers from calling these.
+        // The port is open to the whole cluster, so these two paths include the journal's id to keep other
+        // pods from calling them.
         .route(&format!("/drain/{}", config.assignment.journal.id), get(drain))
         .route(
             &format!("{}/{}", handoff::AGENT_STOPPED_PATH, config.assignment.journal.id),
@@ -388,7 +395,7 @@ fn read_keyring() -> anyhow::Result<Keyring> {
 }
 
 fn listen_for_workspace() -> std::io::Result<tokio::net::UnixListener> {
-    // An earlier process may have left it.
+    // An earlier process of the runtime may have left the socket behind.
     let _ = fs::remove_file(handoff::LINK_SOCKET);
     let listener = tokio::net::UnixListener::bind(handoff::LINK_SOCKET)?;
     fs::set_permissions(handoff::LINK_SOCKET, fs::Permissions::from_mode(0o666)).map(|()| listener)

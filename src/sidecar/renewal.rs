@@ -1,4 +1,4 @@
-//! Keeps an attempt's Lease, and finds out when the attempt has been taken over.
+//! Renews an attempt's Lease, and detects that the attempt has been taken over.
 
 use std::time::Duration;
 
@@ -26,10 +26,10 @@ pub enum LeaseLoss {
 pub struct LeaseRenewer {
     pub holder: Holder,
     pub duration: Duration,
-    /// On a store that does not wait out outages.
+    /// The journal, on a store client that fails during an outage instead of retrying.
     pub journal: Journal,
     pub attempt: (Id, Attempt),
-    /// Whether an object in another cluster, which has no say over this Lease, could adopt the journal.
+    /// Whether an AgentRun in another cluster, which cannot take this Lease, could adopt the journal.
     pub adoptable: bool,
 }
 
@@ -39,8 +39,8 @@ pub fn deadline(duration: Duration) -> Duration {
 }
 
 impl LeaseRenewer {
-    /// Renews each third of the duration, and at once when `news` is notified. `renewed` is called
-    /// after each success. An outage of the API server alone never ends this.
+    /// Renews the Lease every third of its duration, and at once when `renew_now` is notified. `renewed` is
+    /// called after each success. An outage of the API server alone never counts as a loss.
     pub async fn renew_until_lost(
         &mut self,
         report: impl Fn() -> Report,
@@ -74,7 +74,8 @@ impl LeaseRenewer {
             if marked == Some(true) {
                 return LeaseLoss::Marker;
             }
-            // More than one round, so that waking from a pause is not taken for being cut off.
+            // Being cut off takes more than one failed round, so that a process that was frozen does not give
+            // up as soon as it resumes.
             if held || marked.is_some() {
                 (last_contact, failed_rounds) = (Instant::now(), 0);
             } else {
@@ -88,6 +89,7 @@ impl LeaseRenewer {
         }
     }
 
+    /// Whether the store has a takeover marker for this attempt. `None` if the store does not answer.
     async fn takeover_is_marked(&self) -> Option<bool> {
         let (journal, attempt) = self.attempt;
         tokio::time::timeout(deadline(self.duration), self.journal.takeover_is_marked(journal, attempt))

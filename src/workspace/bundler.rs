@@ -14,7 +14,7 @@ use super::{
 };
 use crate::util::ambient::{Ambient, Id, System};
 
-/// One blob.
+/// The largest bundle, which is the size of one blob.
 const BUNDLE_LEN: usize = 4 << 20;
 
 pub struct Bundler<'a> {
@@ -36,7 +36,8 @@ impl<'a> Bundler<'a> {
         self.manifest.location(chunk).or_else(|| self.new.get(chunk).copied())
     }
 
-    /// Cuts a file where its content says, so that an insertion changes one chunk and not all after it.
+    /// Splits a file by content-defined chunking, so that an insertion changes one chunk and not all later
+    /// ones.
     pub fn add_file(&mut self, file: impl Read, len: u64) -> io::Result<Vec<Id>> {
         // Larger files get larger chunks, which keeps their lists short.
         let average = match len >> 20 {
@@ -88,8 +89,8 @@ impl<'a> Bundler<'a> {
         Ok(())
     }
 
-    /// Gives `changes` the new chunks that it uses. Returns the bundles that hold none of them, as a
-    /// file has changed again since it was read.
+    /// Adds to `changes` the new chunks that it uses. Returns the bundles that hold no such chunk, which
+    /// happens when a file changes again after it was sent.
     pub fn finish(mut self, changes: &mut Changes) -> io::Result<Vec<Id>> {
         self.flush()?;
         let used = changes.entries.values().flatten().flat_map(Node::chunks);

@@ -7,8 +7,8 @@ use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 pub struct Exclusions(GlobSet);
 
 impl Exclusions {
-    /// As in .gitignore: a pattern without a slash matches a name at any depth, and one with a
-    /// slash matches a path from the root.
+    /// Compiles patterns as .gitignore reads them: one without a slash matches a name at any depth, and one
+    /// with a slash matches a path from the root.
     pub fn new(patterns: &[String]) -> Result<Self, globset::Error> {
         let mut set = GlobSetBuilder::new();
         for pattern in patterns {
@@ -20,8 +20,9 @@ impl Exclusions {
         set.build().map(Self)
     }
 
+    /// Whether a path, relative to the workspace's root, is excluded.
     pub fn cover(&self, path: &Path) -> bool {
-        // At the root of a volume, this belongs to the file system.
+        // At the root of a volume, `lost+found` belongs to the file system.
         self.0.is_match(path) || path == Path::new("lost+found")
     }
 }

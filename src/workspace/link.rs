@@ -10,7 +10,7 @@ use std::io::{self, Read, Write};
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
-/// Room for the changes of about a million files.
+/// The largest frame, which holds the changes of about a million files.
 pub(super) const LARGEST: usize = 256 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::FromRepr)]
@@ -69,7 +69,7 @@ pub fn expect(link: &mut impl Read, wanted: Frame) -> io::Result<Vec<u8>> {
     if frame == wanted { Ok(bytes) } else { Err(unexpected(frame)) }
 }
 
-/// The runtime's end.
+/// The runtime's end of the link.
 pub struct Link(pub tokio::net::UnixStream);
 
 impl Link {

@@ -10,7 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::util::ambient::Id;
 
-/// A name is any bytes, and JSON holds only text, so each byte is written as the character of that number.
+/// Encodes a file name for JSON. A name may be any bytes, so each byte becomes the character with that
+/// number.
 pub fn to_text(name: &OsStr) -> String {
     name.as_bytes().iter().copied().map(char::from).collect()
 }
@@ -52,21 +53,23 @@ impl Node {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct ChunkLocation(pub Id, pub usize, pub usize);
 
+/// What one save changed in the manifest.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Changes {
-    /// By path from the workspace's root. `None` is a deletion.
+    /// The changed nodes, by path from the workspace's root. `None` is a deletion.
     pub entries: BTreeMap<String, Option<Node>>,
     /// The chunks that the workspace did not have before.
     pub chunks: HashMap<Id, ChunkLocation>,
 }
 
+/// The saved workspace, built by applying each save's [`Changes`] in order.
 #[derive(Default)]
 pub struct Manifest {
-    /// A folder comes before what is in it.
+    /// The nodes by path, in which order a folder comes before its contents.
     pub nodes: BTreeMap<String, Node>,
-    /// Each with how often files use it.
+    /// Each chunk's location and reference count.
     chunks: HashMap<Id, (ChunkLocation, isize)>,
-    /// How many of those each bundle holds.
+    /// How many referenced chunks each bundle holds.
     bundles: HashMap<Id, usize>,
 }
 
@@ -75,7 +78,8 @@ impl Manifest {
         self.chunks.get(chunk).map(|(location, _)| *location)
     }
 
-    /// The path that this is a hard link to. A writer that knows no hard links may have changed that since.
+    /// The path that `node` is a hard link to. `None` if the two now differ, as they may after a save by a
+    /// release that did not record hard links.
     pub fn original_of<'a>(&self, node: &'a Node) -> Option<&'a str> {
         let Node::File { same_as: Some(first), chunks, .. } = node else { return None };
         let Node::File { same_as: None, chunks: held, .. } = self.nodes.get(first)? else { return None };
@@ -98,7 +102,7 @@ impl Manifest {
             .collect()
     }
 
-    /// By how much `changes` changes the use of each chunk.
+    /// How `changes` changes the reference count of each chunk.
     fn uses(&self, changes: &Changes) -> HashMap<Id, isize> {
         let mut uses = HashMap::new();
         for (path, node) in &changes.entries {

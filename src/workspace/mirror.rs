@@ -1,5 +1,5 @@
-//! A scratch copy of a file that keeps changing. Bringing it up to date is far quicker than cutting
-//! and sending the file again, and never waits for the store.
+//! A scratch copy of a file that keeps changing. Updating the copy is far quicker than chunking and sending
+//! the file again, and never waits for the store.
 
 use std::{
     fs::File,
@@ -10,7 +10,7 @@ use std::{
 
 const BLOCK: u64 = 128 << 10;
 
-/// It is opened for each use, as thousands of files may be changing.
+/// The scratch copy of one file. It is reopened for each use, since thousands of files may be changing.
 pub struct Mirror {
     path: PathBuf,
     pub len: u64,
@@ -33,7 +33,7 @@ impl Mirror {
         file.map_err(super::path_error::at(&self.path))
     }
 
-    /// Cuts the copy short, or adds what `source` has beyond its end.
+    /// Truncates the copy to `len`, or extends it from `source`.
     pub fn resize(&mut self, mut source: &File, len: u64) -> io::Result<()> {
         let (mut copy, kept) = (self.open()?, self.len.min(len));
         copy.set_len(kept)?;
@@ -43,7 +43,7 @@ impl Mirror {
         Ok(())
     }
 
-    /// Compares the copy with the start of `source`, and takes over the blocks that differ.
+    /// Compares the copy with the start of `source`, and copies the blocks that differ.
     pub fn update(&self, source: &File) -> io::Result<Comparison> {
         let (copy, mut comparison) = (self.open()?, Comparison::Same);
         let mut buffer = vec![0; 2 * BLOCK.min(self.len) as usize];

@@ -1,8 +1,8 @@
 //! Saves and restores an agent's files.
 //!
-//! This runs apart from the runtime, as the agent's own user and in its image. So it can read
-//! what the agent can, files of mode 0600 included, and no link that the agent makes leads to a
-//! credential. It talks to the runtime over a [`link`].
+//! This code runs in its own process, as the agent's user and in the agent's image. So it can read what the
+//! agent can, files of mode 0600 included, and no symlink that the agent makes leads to the runtime's
+//! credentials. It talks to the runtime over a [`link`].
 
 mod bundler;
 mod exclusions;
@@ -38,6 +38,8 @@ impl Workspace {
         self.serve_with(link, &Snapshots::default())
     }
 
+    /// Serves one connection to the runtime until it ends: restores the files, and then saves them on
+    /// request.
     pub fn serve_with(&self, mut link: UnixStream, snapshots: &Snapshots) -> io::Result<()> {
         let mut manifest = Manifest::default();
         let was_saved = loop {
@@ -46,11 +48,12 @@ impl Workspace {
                 (_, restore) => break restore == [1],
             }
         };
-        // A seed is there again for every attempt. A volume's first files are not.
+        // A seed is available to every attempt, but a volume's initial files are not, so those need a
+        // baseline save.
         let wants_baseline = !was_saved && self.seed.is_none() && !self.restored.exists();
         if !self.restored.exists() {
             std::fs::create_dir_all(&self.root).map_err(at(&self.root))?;
-            // Also before a restore, which leaves of it only what is excluded from saving.
+            // The seed is copied before a restore too, which keeps only the seed's excluded paths.
             if let Some(seed) = self.seed.as_ref().filter(|seed| seed.is_dir()) {
                 restore::copy_into(seed, &self.root)?;
             }
@@ -61,7 +64,8 @@ impl Workspace {
         }
         link::send(&mut link, Frame::Ready, &[&[wants_baseline.into()]])?;
 
-        // Nobody has mapped a file that was restored or copied. Of a volume's first files that is unknown.
+        // No process has memory-mapped a file that was just restored or copied. That is not known of a
+        // volume's initial files.
         let restored = self.restored.metadata().and_then(|marker| marker.modified()).ok();
         let clean_since = restored.filter(|_| self.seed.is_some()).unwrap_or(UNIX_EPOCH);
         let mut index = FileIndex::new(Writeback::new(&self.root, clean_since));
@@ -69,7 +73,7 @@ impl Workspace {
             match link::receive(&mut link)?.0 {
                 Frame::Save => {}
                 Frame::Compare => {
-                    // What stands in the way of this is reported by the next save.
+                    // An error in the comparison is ignored, since the next save reports it.
                     let saved = self.save(&mut index, &manifest, &mut io::sink(), snapshots);
                     let altered = saved.map(|(changes, _)| manifest.altered_by(&changes)).unwrap_or_default();
                     link::send(&mut link, Frame::Ready, &[&serde_json::to_vec(&altered)?])?;
@@ -97,7 +101,7 @@ impl Workspace {
         }
     }
 
-    /// Sends the content that is new. Returns what has changed, and the bundles that were sent in vain.
+    /// Takes a snapshot and sends its new content. Returns the changes, and the sent bundles that are unused.
     fn save(
         &self,
         index: &mut FileIndex,
@@ -113,8 +117,9 @@ impl Workspace {
     }
 }
 
-/// Returns whether the runtime will answer. Too many changes fail the call that saves: if they
-/// ended this process, the runtime would ask its successor for the same, without end.
+/// Sends a save's changes, and returns whether the runtime will answer. Too many changes fail the agent's
+/// call: if they ended this process instead, the runtime would ask the restarted one for the same save for
+/// ever.
 fn offer(link: &mut impl io::Write, released: &[u8], changes: &[u8]) -> io::Result<bool> {
     if changes.len() > link::LARGEST {
         return link::send(link, Frame::Failed, &[link::too_large().as_bytes()]).map(|()| false);

@@ -10,16 +10,18 @@ use std::{
 
 use rustix::process::{Pid, Signal, kill_process};
 
-/// Continues the processes that it has been told of, should this one die before it has done so.
+/// A shell script that sends SIGCONT to the PIDs on its stdin, in case this process dies while they are
+/// stopped.
 const WATCHDOG: &str =
     r#"trap '' HUP INT TERM; while read -r id; do all="$id $all"; done; kill -s CONT $all"#;
-/// A process may start another just before it is stopped.
+/// How often /proc is scanned at most. One scan is not enough, as a process may fork just before it is
+/// stopped.
 const MOST_SWEEPS: usize = 8;
 
-/// The agent goes on when this is dropped.
+/// A guard that resumes the agent when it is dropped.
 pub type Paused = Box<dyn Send>;
 
-/// How to know an agent's processes. Their descendants belong to it too.
+/// The criteria that identify an agent's processes. Descendants of a matching process match too.
 #[derive(Clone, Default)]
 pub struct Processes {
     /// The process that the agent runs under, which is not stopped.
@@ -34,10 +36,11 @@ struct Process {
     parent: u32,
     group: u32,
     started: u64,
-    /// By someone else, who has not asked for it to be continued.
+    /// Whether the process is already stopped. Whoever stopped it would not expect a pause to resume it.
     is_stopped: bool,
 }
 
+/// The processes that a pause has stopped, which are resumed on drop.
 struct Stopped {
     ids: Vec<u32>,
     watchdog: Option<Child>,
@@ -65,8 +68,8 @@ impl Process {
 }
 
 impl Processes {
-    /// Oldest first. A shell that is stopped before its job, and continued after it,
-    /// does not take the job for suspended.
+    /// The agent's processes, oldest first. That order stops a shell before its job and resumes it after the
+    /// job, so that the shell does not see the job as suspended.
     fn find(&self) -> Vec<Process> {
         let names = fs::read_dir("/proc").into_iter().flatten().flatten();
         let mut all: Vec<_> =
@@ -94,12 +97,12 @@ impl Processes {
         }
     }
 
-    /// For a caller whose death would end these processes too, as that of a container's first does.
+    /// Stops the processes, for a caller whose death would kill them too, such as a container's PID 1.
     pub fn pause(&self) -> Paused {
         Box::new(self.stop(None))
     }
 
-    /// For any other caller.
+    /// Stops the processes, with a watchdog that resumes them if the caller dies.
     pub fn pause_guarded(&self) -> Option<Paused> {
         let mut watchdog = Command::new("/bin/sh");
         watchdog.args(["-c", WATCHDOG]).env_clear().process_group(0);
@@ -137,7 +140,7 @@ impl Drop for Stopped {
     }
 }
 
-/// One that has gone, or that belongs to another user, is left as it is.
+/// Sends a signal, and ignores a process that has exited or that belongs to another user.
 fn signal(id: u32, signal: Signal) {
     if let Some(id) = Pid::from_raw(id as i32) {
         let _ = kill_process(id, signal);

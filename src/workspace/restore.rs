@@ -1,4 +1,4 @@
-//! Makes a folder what a manifest says.
+//! Restores a folder to the state that a manifest describes.
 
 use std::{
     collections::BTreeMap,
@@ -25,7 +25,8 @@ pub fn restore(workspace: &Workspace, manifest: &Manifest, link: &mut UnixStream
     clear(workspace, Path::new(""))?;
     let mut nodes = Vec::with_capacity(manifest.nodes.len());
     for (name, node) in &manifest.nodes {
-        // One spelling for each path, or a link could sort after what is under it, and be followed.
+        // Allow only one spelling of each path, or a symlink could sort after a path under it, and be
+        // followed.
         let is_plain = name.split('/').all(|part| !matches!(part, "" | "." | ".."));
         if !is_plain || name.chars().any(|character| character > '\u{ff}') {
             return Err(io::Error::other(format!("the saved path {name:?} leaves the workspace")));
@@ -69,7 +70,8 @@ pub fn restore(workspace: &Workspace, manifest: &Manifest, link: &mut UnixStream
     for (original, path) in hard_links {
         fs::hard_link(original, path).map_err(at(path))?;
     }
-    // Symbolic links come after all writing, so that none is followed; a folder after what is in it, as it may be read-only.
+    // Symlinks are created after all writes, so that none is followed. A folder gets its mode after its
+    // contents, since the mode may be read-only.
     nodes.iter().rev().try_for_each(|(path, node)| finish(path, node).map_err(at(path)))
 }
 
@@ -77,6 +79,7 @@ fn incomplete(path: &Path) -> io::Error {
     io::Error::other(format!("part of the saved file {} is missing", path.display()))
 }
 
+/// Creates a symlink, or sets the mode of a folder or the mode and times of a file.
 fn finish(path: &Path, node: &Node) -> io::Result<()> {
     match node {
         Node::Link { target } => symlink(from_text(target), path),
@@ -108,7 +111,7 @@ fn clear(workspace: &Workspace, folder: &Path) -> io::Result<()> {
             fs::remove_file(&whole).map_err(at(&whole))?;
             continue;
         }
-        // If this is refused, what follows says so.
+        // If this chmod fails and that matters, the removal below reports it.
         let _ = fs::set_permissions(&whole, Permissions::from_mode(0o700));
         clear(workspace, &path)?;
         match fs::remove_dir(&whole) {
@@ -119,7 +122,7 @@ fn clear(workspace: &Workspace, folder: &Path) -> io::Result<()> {
     Ok(())
 }
 
-/// Copies what is in `from`. It may be repeated after an interruption.
+/// Copies the contents of `from` into `to`. The copy can be repeated after an interruption.
 pub fn copy_into(from: &Path, to: &Path) -> io::Result<()> {
     for entry in fs::read_dir(from).map_err(at(from))? {
         let entry = entry?;

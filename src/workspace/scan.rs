@@ -1,4 +1,4 @@
-//! Keeps a picture of the workspace, and checks it against the folder one item at a time.
+//! Keeps an index of the workspace's files, and checks it against the folder one item at a time.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -27,8 +27,8 @@ use crate::util::ambient::Id;
 /// A path from the workspace's root, as a manifest writes it. The root's own is empty.
 pub type Name = Rc<str>;
 
-/// What can be checked by itself. A file that only grows changes its metadata and not its content,
-/// which ends at the length that the metadata had.
+/// The unit that a scan checks. A file that only grows changes its metadata but not its content, since the
+/// content is taken to end at the length in the indexed metadata.
 #[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Item {
     Metadata(Name),
@@ -39,7 +39,7 @@ pub enum Item {
 enum Content {
     #[default]
     Unread,
-    /// It is gone, or is a socket, a pipe or a device, which mean nothing in another pod.
+    /// The path is gone, or is a socket, a pipe or a device, which would mean nothing in another pod.
     Nothing,
     Link(String),
     Folder(Vec<Name>),
@@ -55,7 +55,8 @@ struct Entry {
     trusted: bool,
 }
 
-/// Outlives a save, so that the next reads only what has been touched.
+/// The last known metadata and content of each path. It outlives a save, so that the next reads only what
+/// changed.
 pub struct FileIndex {
     entries: HashMap<Name, Entry>,
     writeback: Writeback,
@@ -79,7 +80,7 @@ impl FileIndex {
     }
 }
 
-/// One save's work on the picture.
+/// One save's update of the index.
 pub struct Scan<'a> {
     workspace: &'a Workspace,
     index: &'a mut FileIndex,
@@ -90,7 +91,7 @@ pub struct Scan<'a> {
     sent: HashSet<Name>,
     scratch: &'a Path,
     mirrors: usize,
-    /// What folders have been found to hold, and has not been looked at yet.
+    /// Paths that were found in folder listings, and have not been checked yet.
     found: Vec<Name>,
 }
 
@@ -102,7 +103,7 @@ impl<'a> Scan<'a> {
         scratch: &'a Path,
     ) -> Self {
         index.writeback.begin_save();
-        // These are left by a save that failed, or that was not kept.
+        // Reset the mirrors and unknown chunks that a failed or uncommitted save has left in the index.
         for entry in index.entries.values_mut() {
             match &entry.content {
                 Content::Chunks(chunks) if chunks.iter().any(|chunk| bundler.location(chunk).is_none()) => {}
@@ -115,14 +116,16 @@ impl<'a> Scan<'a> {
         Self { workspace, index, bundler, agent_paused: false, sent, scratch, mirrors: 0, found }
     }
 
-    /// All that could differ from the picture. Contents come last, as metadata may replace them.
+    /// Every item that could differ from the index. Contents come last, since a metadata check may replace
+    /// them.
     pub fn items(&self) -> Vec<Item> {
         let entries = &self.index.entries;
         let untrusted = entries.iter().filter(|(_, entry)| !entry.trusted).map(|(name, _)| name.clone());
         entries.keys().cloned().map(Item::Metadata).chain(untrusted.map(Item::Content)).collect()
     }
 
-    /// Brings these up to date, and returns those that were not, with whatever is new in their folders.
+    /// Updates `items` in the index. Returns those that had changed, and the new paths found in their
+    /// folders.
     pub fn check(&mut self, items: impl Iterator<Item = Item>) -> io::Result<Vec<Item>> {
         let mut changed = Vec::new();
         for item in items {
@@ -147,7 +150,7 @@ impl<'a> Scan<'a> {
     }
 
     fn check_metadata(&mut self, name: &Name) -> io::Result<bool> {
-        // The folder that held it has answered for its absence.
+        // A path that is no longer in the index was removed by the check of its parent folder.
         let Some(entry) = self.index.entries.get(name) else { return Ok(false) };
         let path = self.path(name);
         let metadata = unless_gone(fs::symlink_metadata(&path))?;
@@ -220,7 +223,7 @@ impl<'a> Scan<'a> {
         }
     }
 
-    /// `None` if it is no longer a file.
+    /// Opens a regular file. `None` if the path is no longer one.
     fn open(&self, name: &str) -> io::Result<Option<(File, Stamp)>> {
         let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
         let file = match rustix::fs::open(self.path(name), flags, Mode::empty()) {
@@ -263,7 +266,7 @@ impl<'a> Scan<'a> {
         let Some(entry) = self.index.entries.get(name).filter(|entry| !entry.trusted) else {
             return Ok(false);
         };
-        // `Some` if it is the same, with whether it can be trusted from now on.
+        // `Some` if the content is unchanged, with whether its stamp can be trusted from now on.
         let same = match &entry.content {
             Content::Folder(names) => {
                 let trusted = entry.stamp.has_settled_by(SystemTime::now());
@@ -296,8 +299,8 @@ impl<'a> Scan<'a> {
         self.read(name, &path, metadata.as_ref().map(Stamp::of).unwrap_or_default(), metadata).map(|()| true)
     }
 
-    /// Sends what has been mirrored. Returns how the picture differs from `manifest`, and the bundles
-    /// that were sent in vain.
+    /// Sends the mirrored files. Returns how the index differs from `manifest`, and the sent bundles that are
+    /// unused.
     pub fn finish(mut self, manifest: &Manifest) -> io::Result<(Changes, Vec<Id>)> {
         let (mut changes, first_names) = (Changes::default(), self.index.first_names());
         for (name, entry) in self.index.entries.iter_mut().filter(|(name, _)| !name.is_empty()) {
@@ -334,7 +337,7 @@ impl Entry {
     }
 }
 
-/// A step that is still under way may delete a file at any moment.
+/// Turns "not found" into `None`, since a step that is still under way may delete a file at any moment.
 fn unless_gone<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {

@@ -11,9 +11,10 @@ pub const NO_SEED: &str = ".agentrun-folder";
 pub struct Workspace {
     pub root: PathBuf,
     pub exclusions: Exclusions,
-    /// What a workspace that has never been saved starts as a copy of, if that exists.
+    /// The folder to copy into a workspace that has never been saved, if that folder exists.
     pub seed: Option<PathBuf>,
-    /// Made once the files are restored. From then on they are the agent's, and are only read.
+    /// A marker file, created once the files are restored. From then on they are the agent's, and are only
+    /// read.
     pub restored: PathBuf,
 }
 
@@ -21,7 +22,7 @@ pub struct Workspace {
 pub struct Snapshots {
     /// Pauses the agent, if that can be done.
     pub pause: Box<dyn Fn() -> Option<Paused> + Send>,
-    /// How long to try for a moment in which the files can be read as one.
+    /// How long to try for a consistent snapshot before the save fails.
     pub patience: Duration,
 }
 

@@ -1,12 +1,12 @@
-//! Brings the picture of a workspace to what the folder held at one instant, while it is being written.
+//! Takes a point-in-time snapshot of a workspace into its index, while the files are being written.
 //!
-//! If every item was read before some instant, and is found the same after it, the picture is of that
-//! instant. A pass over all items takes too long for a busy file to stay the same. So the items that a
-//! pass finds changed are settled among themselves first, in the same way, and only then are the others
-//! checked again. The busiest items end up innermost, where they need to rest for just microseconds.
+//! If every item was read before some instant, and is found unchanged after it, the index shows that instant.
+//! A pass over all items takes too long for a busy file to stay unchanged. So the items that a pass finds
+//! changed are first settled among themselves, recursively, and only then are the others checked again. The
+//! busiest items end up in the innermost pass, where they need to stay unchanged for only microseconds.
 //!
-//! Pausing the agent only makes this end sooner. The checks alone decide, so a writer that cannot be
-//! paused, such as another container, never leads to a torn save.
+//! Pausing the agent only makes the snapshot finish sooner. Consistency rests on the checks alone, so a
+//! writer that cannot be paused, such as another container, never causes a torn save.
 
 use std::{
     collections::{BTreeSet, HashSet},
@@ -21,9 +21,9 @@ use super::{
     scan::{Item, Scan},
 };
 
-/// Most writers rest sooner than this, and are never paused.
+/// How long to try before pausing the agent. Most writers go quiet sooner, and are never paused.
 const PAUSE_AFTER: Duration = Duration::from_millis(100);
-/// If a pause has not helped by then, the writer is someone else.
+/// The longest pause. If files still change after it, the writer is not one of the paused processes.
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 /// Passes over large files are slow, so a time limit counts only after this many that found changes.
 const LEAST_PASSES: usize = 12;
@@ -31,7 +31,7 @@ const DEEPEST: usize = 8;
 
 enum Pausing {
     NotYet,
-    /// Since when, and since which pass.
+    /// The agent is paused. Holds the elapsed time and the number of passes when the pause began.
     Since(Duration, usize, #[expect(dead_code, reason = "it is held to be dropped")] Paused),
     Over,
 }
@@ -46,13 +46,14 @@ struct Snapshot<'a, 'b> {
     pausing: Pausing,
 }
 
-/// The agent runs again when this returns.
+/// Brings the index to the workspace's state at one instant. A paused agent is resumed before this returns.
 pub fn take(scan: &mut Scan, options: &Snapshots) -> io::Result<()> {
     Snapshot { scan, options, began: None, passes: 0, pausing: Pausing::NotYet }.settle(None, 0)
 }
 
 impl Snapshot<'_, '_> {
-    /// Returns once these items, or all, are as they were at one instant since the call.
+    /// Returns once the index has `items`, or all items if `None`, as they were at one instant since the
+    /// call.
     fn settle(&mut self, items: Option<&HashSet<Item>>, depth: usize) -> io::Result<()> {
         let mut busy = HashSet::new();
         loop {

@@ -1,10 +1,10 @@
-//! Tells from a file's metadata that its content has not changed, where that can be told.
+//! Decides when a file's metadata proves that its content has not changed.
 //!
-//! Two kinds of write leave the change time alone. One comes within the same tick of the file
-//! system's clock as the last. The other goes through a memory map, to a page that has been written
-//! before and is not on the disk yet. Once the page has been written back, the next write to it sets
-//! the time again. So a stamp is trusted if the file was written back after it, and read after that.
-//! A file system in memory writes nothing back, and none of its stamps is trusted.
+//! Two kinds of write leave ctime unchanged. One comes within the same tick of the file system's clock as the
+//! previous write. The other goes through a memory map to a page that is already dirty. Once the page has
+//! been written back, the next write to it sets ctime again. So a stamp is trusted if the file was written
+//! back after the stamp was taken, and read after that. An in-memory file system writes nothing back, so its
+//! stamps are not trusted.
 
 use std::{
     fs::{File, Metadata},
@@ -14,21 +14,21 @@ use std::{
 };
 
 const CLOCK_TICK: Duration = Duration::from_millis(20);
-/// Reading a file again costs about as much as this many more of its bytes.
+/// The fixed cost of rereading a file, as the number of bytes that take as long to read.
 const COST_OF_A_FILE: u64 = 64 << 10;
-/// Up to this cost in one save, reading files again is quicker than waiting for the disk.
+/// Up to this cost in one save, rereading files is quicker than syncing them to disk.
 const MOST_READ_AGAIN: u64 = 32 << 20;
 /// The magic numbers of tmpfs, ramfs and hugetlbfs.
 const IN_MEMORY: [u32; 3] = [0x0102_1994, 0x8584_58f6, 0x9584_58f6];
 
-/// The change time cannot be set back, as the modification time can.
+/// The metadata that shows a change to a file. It includes ctime, which unlike mtime cannot be set back.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub struct Stamp {
     pub inode: u64,
-    /// The device and the inode, if it has several names.
+    /// The device and the inode, if the file has hard links.
     pub shared_inode: Option<(u64, u64)>,
     pub len: u64,
-    /// With the type.
+    /// The permissions and the file type, as in `st_mode`.
     pub mode: u32,
     pub modified: (i64, i64),
     changed: (i64, i64),
@@ -57,12 +57,15 @@ impl Stamp {
     }
 }
 
+/// Tracks which files have been written back to disk, so that their stamps can be trusted.
 pub struct Writeback {
     in_memory: bool,
-    /// No file that was last changed before this has a page that can be written unnoticed.
+    /// A file last changed before this time has no dirty page, so a write through a memory map would set its
+    /// ctime.
     clean_since: SystemTime,
-    /// These two are of the current save.
+    /// The cost of the files that the current save has left to be reread.
     read_again: u64,
+    /// Whether the current save has tried to sync the file system.
     has_synced: bool,
 }
 
@@ -77,8 +80,8 @@ impl Writeback {
         (self.read_again, self.has_synced) = (0, false);
     }
 
-    /// Whether what is read from `file` after this stays its content for as long as it has `stamp`.
-    /// It has files written back where that saves enough reading, if it `may_wait`.
+    /// Whether content that is read from `file` after this call stays valid for as long as the file has
+    /// `stamp`. If `may_wait` is set, this syncs files to disk where that saves enough rereading.
     pub fn can_trust(&mut self, file: &File, stamp: &Stamp, may_wait: bool) -> bool {
         if stamp.len == 0 {
             return stamp.has_settled_by(SystemTime::now());

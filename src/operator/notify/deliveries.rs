@@ -10,10 +10,10 @@ use super::endpoint::Notifications;
 const PARALLEL_DELIVERIES: usize = 8;
 
 pub struct Deliveries {
-    /// By the notification's id and the endpoint: whether it is done with. Only its task removes an
-    /// entry, since a pass may have an outdated status, and would then have it delivered again.
+    /// Whether each delivery has finished, by notification id and endpoint. Only the delivery's own task
+    /// removes an entry: a pass may see a stale status, and would then start the delivery again.
     pub(super) states: Mutex<HashMap<(String, String), bool>>,
-    /// By endpoint, the limit on requests at once.
+    /// The limit on concurrent requests to each endpoint, by its name.
     pub(super) semaphores: HashMap<String, Semaphore>,
 }
 

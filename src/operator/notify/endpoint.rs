@@ -1,4 +1,4 @@
-//! The endpoints that the chart names, and one request to one of them.
+//! The notification endpoints in the chart's values, and the HTTP request that delivers to one.
 
 use std::time::Duration;
 
@@ -42,7 +42,7 @@ pub struct Endpoint {
     signing_secret_ref: Option<SecretKey>,
     #[serde(default)]
     pub format: Format,
-    /// Empty lists mean all.
+    /// The events to deliver. An empty list means all, here and in `namespaces`.
     #[serde(default)]
     events: Vec<NotificationEvent>,
     #[serde(default)]
@@ -62,13 +62,13 @@ struct SecretKey {
 pub enum Format {
     #[default]
     CloudEvents,
-    /// The same body, for receivers that parse only `application/json`.
+    /// The CloudEvents body, for receivers that parse only `application/json`.
     Json,
     Slack,
 }
 
 impl SecretKey {
-    /// Read for each try, so that a rotation needs no restart.
+    /// Reads the value. Each try reads it again, so that rotating the Secret needs no restart.
     async fn read(&self, client: &Client, namespace: &str) -> Result<String, String> {
         let Self { name, key } = self;
         let entries = secrets::secret(client, namespace, name).await.map_err(|it| it.message)?;
@@ -79,7 +79,7 @@ impl SecretKey {
     }
 }
 
-/// As the Standard Webhooks specification has it.
+/// The `webhook-signature` header, as the Standard Webhooks specification defines it.
 pub(crate) fn signature(secret: &str, signed: &str) -> Result<String, String> {
     let key = match secret.strip_prefix("whsec_") {
         Some(encoded) => BASE64_STANDARD
@@ -97,7 +97,8 @@ impl Endpoint {
             && (self.namespaces.is_empty() || self.namespaces.iter().any(|listed| listed == namespace))
     }
 
-    /// Secrets are read from `namespace`. The error never quotes the URL, which is often a credential.
+    /// Sends one request, with Secrets from `namespace`. The error never quotes the URL, which is often a
+    /// credential.
     pub(super) async fn post(
         &self,
         client: &Client,

@@ -1,4 +1,4 @@
-//! What a notification says.
+//! Builds the body of a notification, as a CloudEvent or a Slack message.
 
 use kube::ResourceExt;
 use serde_json::{Value, json};
@@ -70,7 +70,7 @@ fn slack(
     let subject = notification.request.as_ref().and_then(|request| request.subject.as_ref());
     let said = subject
         .map_or(notification.message.clone(), |subject| format!("{}\n{subject}", notification.message));
-    // An agent's words stay in their block, and can neither mention anyone nor disguise a link.
+    // Escape the agent's text, so that it cannot leave its code block, mention anyone or disguise a link.
     let said = said.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('`', "'");
     let command = command.map(|command| format!("\n`{command}`")).unwrap_or_default();
     let text =

@@ -1,7 +1,7 @@
-//! Delivers the notifications that runs' statuses owe.
+//! Delivers the notifications that are pending in runs' statuses.
 //!
-//! One stays in its status until every endpoint has taken it, so whichever operator leads finds it
-//! there. Deliveries go on beside the passes: no endpoint can hold up a run, or another endpoint.
+//! The status is an outbox: a notification stays there until every endpoint has accepted it, so a new leader
+//! finds it. Deliveries run in their own tasks, so that no endpoint can delay a run or another endpoint.
 
 pub mod deliveries;
 pub mod endpoint;
@@ -19,14 +19,14 @@ use crate::{
     plan::{self, Event},
 };
 
-/// More than the waits that one attempt may raise.
+/// The limit on one run's pending notifications, which is more than the waits that one attempt may raise.
 const MOST_PENDING: usize = 100;
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
-/// How long a finished delivery is remembered, at least. Longer than a cache is usually behind.
+/// The least time that a finished delivery is remembered, which is longer than a cache usually lags.
 const REMEMBERED: Duration = Duration::from_secs(30);
 
-/// Adds to a status that is about to be stored what its change owes, and removes what is delivered.
+/// Updates a status before it is stored: adds the notifications for its change, and removes delivered ones.
 pub fn update_outbox(context: &Context, run: &AgentRun, old: &AgentRunStatus, status: &mut AgentRunStatus) {
     let endpoints = &context.settings.notifications.endpoints;
     for notification in &mut status.notifications {
@@ -50,7 +50,8 @@ pub fn update_outbox(context: &Context, run: &AgentRun, old: &AgentRunStatus, st
     }
 }
 
-/// Starts a delivery for whatever the stored status owes, unless one is under way.
+/// Starts a delivery for each pending notification and endpoint in the stored status, unless one is under
+/// way.
 pub fn start_deliveries(context: &Context, run: &AgentRun) {
     let Some(context) = context.this.upgrade() else { return };
     let mut deliveries = context.deliveries.states.lock();
@@ -58,7 +59,7 @@ pub fn start_deliveries(context: &Context, run: &AgentRun) {
         for name in &notification.endpoints {
             if let Entry::Vacant(entry) = deliveries.entry((notification.id.clone(), name.clone())) {
                 entry.insert(false);
-                // Without the spec, which may be large.
+                // The task gets only the run's identity, since its spec may be large.
                 let identity = message::RunIdentity::of(run);
                 tokio::spawn(deliver(context.clone(), identity, notification.clone(), name.clone()));
             }
@@ -66,7 +67,8 @@ pub fn start_deliveries(context: &Context, run: &AgentRun) {
     }
 }
 
-/// It goes on if the run is deleted, for as long as this process lives.
+/// Delivers one notification to the endpoint `name`, with retries. The delivery goes on if the run is
+/// deleted, but then only for as long as this process lives.
 async fn deliver(
     context: Arc<Context>,
     identity: message::RunIdentity,

@@ -1,5 +1,5 @@
-//! Checks that the bulk of a very large body is the agent's own data, which is never copied. A key,
-//! a message or a field's name of that size would be copied several times on the way to its refusal.
+//! Checks that the bulk of a very large body is the agent's own data, which is never copied. A huge key,
+//! message or field name would be copied several times before it was refused.
 
 use std::fmt;
 
@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 
 use crate::{protocol::CallError, util::text};
 
-/// Copies of a smaller body do no harm.
+/// The smallest body that is checked. Copies of a smaller one do no harm.
 const CHECKED_FROM: usize = 32 << 20;
 const LARGEST_FIELD: usize = 64 << 10;
 /// The fields that are read as slices of the body.
@@ -26,10 +26,11 @@ const DATA: [&str; 9] = [
     "puts.value",
     "puts.base64",
 ];
-/// As deep as those are, with the list of `puts`.
+/// How deeply the fields in `DATA` are nested, counting the list `puts` as a level.
 const LEVELS: usize = 3;
 
-/// What is not JSON passes, and is refused by the parser that follows.
+/// Refuses a very large body with an oversized field outside `DATA`. Invalid JSON passes this check, and is
+/// refused when the body is parsed.
 pub fn check(json: &[u8]) -> Result<(), CallError> {
     if json.len() < CHECKED_FROM {
         return Ok(());
@@ -46,6 +47,7 @@ pub fn check(json: &[u8]) -> Result<(), CallError> {
     })
 }
 
+/// A serde visitor that finds the path of the first oversized field.
 struct Search<'a> {
     path: &'a str,
     levels: usize,

@@ -129,7 +129,7 @@ fn parameters<T>(query: Parameters<T>) -> Result<T, CallError> {
     query.map(|Query(query)| query).map_err(|rejection| CallError::BadRequest(rejection.body_text()))
 }
 
-/// Other parameters are ignored, as an older runtime ignores this one.
+/// `GET /v1/run`. Unknown query parameters are ignored, just as an older runtime ignores `state=false`.
 async fn get_run(State(session): Shared, uri: Uri, _: Call) -> Reply<Run> {
     let without_state =
         uri.query().unwrap_or_default().split('&').any(|parameter| parameter == "state=false");

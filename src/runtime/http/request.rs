@@ -1,4 +1,4 @@
-//! Receives a request's body within the runtime's memory, and parses it.
+//! Receives a request's body within the runtime's memory limit, and parses it.
 
 use std::{borrow::Cow, sync::Arc};
 
@@ -24,25 +24,26 @@ use crate::{
     },
 };
 
-/// Room for a state of 256 MiB and what surrounds it.
+/// The limit on a request's body: a state of 256 MiB and the JSON around it.
 pub const LARGEST_BODY: usize = 300 << 20;
 
-/// Bounds the bytes of large bodies in memory together. Further ones wait their turn.
+/// Limits the total bytes of large bodies in memory. A body that does not fit waits.
 static LARGE_BODY_QUOTA: Semaphore = Semaphore::const_new(LARGEST_BODY);
 
-/// The same for smaller bodies and for the starts of large ones, so that those hold up no others.
+/// Limits the total bytes of smaller bodies and of the starts of large ones. It is a separate limit so that
+/// large bodies do not block smaller ones.
 static SHARED_QUOTA: Semaphore = Semaphore::const_new(128 << 20);
 
-/// This is no more than a connection's own buffers, and never waits.
+/// A body below this size takes no more memory than a connection's own buffers, so it never waits.
 const SMALL_BODY: usize = 64 << 10;
 
-/// How much of an oversized body is read, so that its sender hears the refusal and does not try again.
+/// How much of an oversized body is read and dropped, so that the client gets the refusal and does not retry.
 const LARGEST_DROPPED: usize = 12 * LARGEST_BODY;
 
-/// A request that has been received whole, by a runtime that may still answer.
+/// A request whose whole body was received while the runtime had not halted.
 pub struct Call {
     body: Bytes,
-    /// The Idempotency-Key header, within this attempt.
+    /// The Idempotency-Key header, scoped to this attempt.
     key: Option<Id>,
     _permit: Option<SemaphorePermit<'static>>,
 }
@@ -62,8 +63,8 @@ impl FromRequest<Arc<Session>> for Call {
 }
 
 impl Call {
-    /// Identifies a call that may be sent again. The same key on another body is another call, which must
-    /// not get this one's reply and be lost.
+    /// Identifies a call that the agent may resend. The id covers the body: a call that reuses a key with
+    /// another body must not get the first call's reply, or it would be lost.
     pub fn id(&self) -> Option<Id> {
         self.key.map(|key| heavy(self.body.len(), || Id::digest(&[&key.0, &self.body])))
     }
@@ -72,12 +73,13 @@ impl Call {
         std::mem::take(&mut self.body)
     }
 
-    /// Parses the body, which from then on is kept only by the slices of it that the result has.
+    /// Parses the body. Afterwards only the slices of it in the parsed request keep it in memory.
     pub fn take_json<T: DeserializeOwned>(&mut self) -> Result<T, CallError> {
         let body = self.take_body();
         let json = body.trim_ascii_end();
         let json = if json.is_empty() { b"{}" } else { json };
-        // serde would take an array's items for the fields, in order. A NUL is UTF-16 with no mark.
+        // Only an object is accepted, as serde would take an array's items for the fields, in order. A NUL in
+        // the second byte means UTF-16 with no byte order mark.
         if !json.trim_ascii_start().starts_with(b"{") || json.get(1) == Some(&0) {
             return Err(no_object());
         }
@@ -93,7 +95,8 @@ impl Call {
     }
 }
 
-/// A client that is still sending misses the refusal, so an oversized body is read and dropped, up to a point.
+/// Reads a body, and returns it with the permit for its memory. A client that is still sending would miss a
+/// refusal, so an oversized body is read and dropped, up to `LARGEST_DROPPED`.
 async fn receive(mut body: Body) -> Result<(Bytes, Option<SemaphorePermit<'static>>), CallError> {
     let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
     let mut kept = (announced <= LARGEST_BODY).then(|| Buffer::with_capacity(announced));
@@ -131,14 +134,14 @@ fn no_object() -> CallError {
     CallError::BadRequest(format!("the body must be a JSON object in {}", text::ENCODINGS))
 }
 
-/// Decodes a JSON body, within the runtime's bound on memory.
+/// Converts a JSON body to UTF-8, within the runtime's memory limit.
 async fn in_utf8(body: Bytes, session: &Session) -> Result<Bytes, CallError> {
     let room = match body.as_ref() {
-        // The JSON parser checks the usual body as it reads it.
+        // The usual body is UTF-8 with no byte order mark, which the JSON parser validates as it reads.
         [b'{', ..] => return Ok(body),
         // UTF-16 is copied, and can grow by half.
         [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => body.len() / 2 * 3,
-        // Decoding would triple this, with a replacement character for each bad byte.
+        // Decoding invalid UTF-8 could triple its size, with a replacement character for each bad byte.
         other if str::from_utf8(other).is_err() => return Err(no_object()),
         _ => 0,
     };

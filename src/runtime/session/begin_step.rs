@@ -19,14 +19,15 @@ use crate::{
     util::ambient::Id,
 };
 
-/// For each list of keys or ids in a `begin`.
+/// The limit on each list of keys or ids in a `begin`.
 const MOST_LISTED: usize = 64;
-/// How often a call that waits for an effect's timeout looks whether the effect has ended after all.
+/// How often a call that waits out an effect's timeout checks whether the effect has been resolved.
 const EFFECT_POLL_INTERVAL: Duration = Duration::from_millis(500);
-/// How long parallel work may take to come by an effect that it made before, and how often to look.
+/// How long a retry waits for parallel work to call the fallback of a replayed failure, and how often it
+/// checks.
 const FALLBACK_WAIT: (Duration, Duration) = (Duration::from_secs(10), Duration::from_millis(20));
 
-/// Refuses a request that breaks a rule or a limit. `run` identifies this `begin`, also when it is sent again.
+/// Validates a request. `run` is the id of this `begin`, which stays the same when the call is resent.
 fn check(request: BeginRequest, run: Id) -> Result<StepCall, CallError> {
     check_name("key", &request.key)?;
     let outruns = request.outruns.map(|AbandonedSteps { keys, within }| Box::new(Outruns { keys, within }));
@@ -90,7 +91,7 @@ fn replay_text(result: &str) -> BeginReply {
 }
 
 impl Session {
-    /// `id` is set if the agent may send the same call again.
+    /// Tells the agent to run a step, or replays it. `id` is the call's id, if the agent may resend it.
     pub async fn begin_step(&self, request: BeginRequest, id: Option<Id>) -> Result<BeginReply, CallError> {
         let _call = self.enter_new_work().await?;
         let (sensitive, input) = (request.sensitive, request.input.clone().unwrap_or_default());

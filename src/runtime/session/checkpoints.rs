@@ -1,4 +1,4 @@
-//! Checkpoints: the agent's whole state, stored as what changed.
+//! Checkpoints: the agent's whole state, stored as a delta of the previous checkpoint.
 
 use bytes::Bytes;
 
@@ -11,7 +11,7 @@ use crate::{
 };
 
 impl Session {
-    /// Its state stays in memory, for the next to be compared with.
+    /// Reads the last checkpoint and its state. The state stays in memory, as the base of the next delta.
     pub(crate) async fn last_checkpoint(&self) -> Result<Option<(RecordedCheckpoint, Bytes)>, Halt> {
         let Some(checkpoint) = self.writer.look(|history| history.checkpoints.last().cloned()) else {
             return Ok(None);
@@ -20,7 +20,7 @@ impl Session {
         Ok(Some((checkpoint, state)))
     }
 
-    /// `call` is set if the agent may send the same call again.
+    /// Commits a checkpoint. `call` is the call's id, if the agent may resend it.
     pub async fn save_checkpoint(
         &self,
         request: CheckpointRequest,
@@ -36,8 +36,8 @@ impl Session {
         Ok(CheckpointReply { number, action: self.stop_after_save(reports_usage).await? })
     }
 
-    /// Commits `before` and the checkpoint together. Returns its number, and whether this call wrote it.
-    /// `keeps` is whether the state may stay in memory.
+    /// Commits `before` and the checkpoint together. Returns the checkpoint's number, and whether this call
+    /// wrote it. `keeps` is whether the state may stay in memory.
     pub(super) async fn save(
         &self,
         step: String,
@@ -51,7 +51,7 @@ impl Session {
             return Ok((number, false));
         }
         let last = self.last_checkpoint().await?;
-        // The old state is let go as soon as it has been compared.
+        // Uncache the old state, so that it is freed as soon as the delta has been computed.
         last.iter().for_each(|(last, _)| self.writer.forget(last.state));
         let repeats = last.as_ref().is_some_and(|(last, same)| last.step == step && *same == state);
         let staged = self

@@ -29,7 +29,7 @@ impl Session {
         }))
     }
 
-    /// Shows that the agent is alive.
+    /// Handles a heartbeat, which shows that the agent is not hung.
     pub fn keep_alive(&self) -> Result<HeartbeatReply, CallError> {
         self.enter().map(|_| HeartbeatReply { draining: self.is_draining() })
     }
@@ -51,7 +51,8 @@ impl Session {
     }
 }
 
-/// How the last attempt that had an agent ended. One that never got that far would tell this one nothing.
+/// How the last attempt that started an agent ended. Attempts that never started one mean nothing to the
+/// agent.
 fn resume(history: &History) -> Option<Resume> {
     let ledger = &history.head.ledger;
     let past = ledger.past.iter().rfind(|past| past.bound.is_some())?;

@@ -26,7 +26,8 @@ const LARGEST_NOTE: usize = 8 << 10;
 pub(crate) const LARGEST_ERROR: usize = 1 << 20;
 
 impl Session {
-    /// Of two runs of one step at the same time, the first to complete is the one that is replayed.
+    /// Records a step's result. If a step runs twice concurrently, the first result is the one that is
+    /// replayed.
     pub async fn record_result(&self, request: CompleteStepRequest) -> Result<CompleteStepReply, CallError> {
         let _call = self.enter()?;
         let Token { key, input, sent, run, purpose, this_try } = self.tokens.decode(&request.token)?;
@@ -82,7 +83,7 @@ impl Session {
                     open.then(|| staged.entry(|result| Record::Applied { key, run, result, closes, note }))
                 }
             };
-            // What the loser of a race has used is spent all the same.
+            // A result that lost the race is not recorded, but its usage still counts.
             let recorded = entry.is_some();
             let entry = entry.or_else(|| usage.is_some().then(|| Record::Call(run).into()));
             (usage.iter().cloned().chain(entry).collect(), recorded)
@@ -93,6 +94,7 @@ impl Session {
         Ok(CompleteStepReply { recorded })
     }
 
+    /// Records a step's failure, and resolves its effect or escalates the run if the failure calls for that.
     pub async fn record_failure(&self, request: FailStepRequest) -> Result<FailStepReply, CallError> {
         let _call = self.enter()?;
         let Token { key, input, run, purpose, this_try, .. } = self.tokens.decode(&request.token)?;
@@ -106,7 +108,8 @@ impl Session {
         let (message, context) = (text::head(&request.message, LONGEST_MESSAGE), self.context());
         let call = Id::digest(&[&run.0, b"fail"]);
         let not_applied = request.outcome == Some(FailedEffectOutcome::NotApplied);
-        // A probe with an error has passed it on to the agent, and may be asked again.
+        // A probe that reports an `error` has raised it in the agent. That is no answer, so the probe may run
+        // again.
         let is_probes_answer = matches!(purpose, Purpose::Probe(_)) && request.error.is_none();
         let stops = is_probes_answer && !not_applied;
         let is_stopping = self.is_draining() || (request.error.is_none() && self.writer.look(is_over));
@@ -141,7 +144,7 @@ impl Session {
                 usage.iter().cloned().chain([Record::Call(call).into(), failed.into()]).collect();
             let effect = history.effects.get(&key).filter(|effect| effect.is_unknown());
             let decides_outcome = effect.is_some_and(|effect| match purpose {
-                // That a repeat did nothing says nothing of the try before it.
+                // A repeated try that did nothing does not prove that the earlier try did nothing.
                 Purpose::Effect => effect.intent.run == run && !effect.repeated,
                 Purpose::Probe(intent) => effect.intent.run == intent,
                 Purpose::Plain { .. } => false,
@@ -186,7 +189,8 @@ impl Session {
                 interrupted: Some(self.writer.look(is_over)),
                 ..FailStepRequest::default()
             };
-            // Either the token is not valid, or the attempt has halted, which the next call finds for itself.
+            // An error means that the token is invalid, or that the attempt has halted, which the next call
+            // detects.
             let _ = self.record_failure(failure).await;
         }
     }

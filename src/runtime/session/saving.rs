@@ -1,7 +1,7 @@
-//! Which commits save the workspace.
+//! Decides which commits also save the workspace.
 //!
-//! A resumed agent runs again from its last record, on the files saved last. So a save must hold the
-//! edits of all that is replayed, and should hold none of a step that will run again.
+//! A resumed agent runs again from its last record, on the files that were saved last. So a save must include
+//! the edits of all work that will be replayed, and should include none from a step that will run again.
 
 use std::sync::Arc;
 
@@ -12,20 +12,21 @@ use crate::{
     runtime::limits::is_over,
 };
 
-/// What a commit that saves the workspace is about.
+/// The kind of commit that a save of the workspace is part of.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Saving {
     /// A step, a checkpoint or values.
     Work,
-    /// A record that is no work of the agent's own, such as a wait.
+    /// A record that is not the agent's own work, such as a wait.
     Files,
-    /// The agent's end. The files count only if the run ends with this attempt, as the agent would
-    /// otherwise make its last edits a second time.
+    /// The agent's exit or completion. These files count only if the run ends with this attempt, since a
+    /// resumed agent would make its last edits a second time.
     FinalFiles,
 }
 
 impl Session {
-    /// Commits the agent's work, with the workspace as it is now and the state version before it.
+    /// Commits the agent's work, preceded by a save of the workspace and by the state version if that has
+    /// changed.
     pub(super) async fn record<T: Send + 'static>(
         &self,
         subject: String,
@@ -34,7 +35,7 @@ impl Session {
         self.commit_saving(Saving::Work, subject, plan).await
     }
 
-    /// Like [`Session::decide`], but what is written takes the workspace along if `saves`.
+    /// Like [`Session::decide`], but if `saves` is set, a commit also saves the workspace.
     pub(super) async fn decide_saving<T: Send + 'static>(
         &self,
         saves: bool,
@@ -47,7 +48,8 @@ impl Session {
         Ok(self.decide(subject, plan).await?)
     }
 
-    /// A step that is under way at a wait either completes, which saves the files, or runs again.
+    /// Whether a wait should save the workspace. A step that is under way needs no save from the wait: it
+    /// either completes, which saves the files, or runs again.
     pub(super) fn wait_saves(&self) -> bool {
         let is_between_steps = !self.activity.has_steps_under_way();
         self.writer.look(|History { unsaved_failures: failures, .. }| {
@@ -55,13 +57,13 @@ impl Session {
         })
     }
 
-    /// From the intent of the effect `key` on, another step's caught failure is replayed, and so
-    /// does not make its edits again.
+    /// Whether the intent of the effect `key` should save the workspace. Once the intent is recorded, another
+    /// step's caught failure is replayed, so that step will not make its edits again.
     pub(super) fn intent_saves(&self, key: &str) -> bool {
         self.writer.look(|history| history.unsaved_failures.replayed.iter().any(|failed| failed != key))
     }
 
-    /// For an agent that has exited with 0, and has called neither `complete` nor `fail`.
+    /// Saves the workspace of an agent that has exited with 0 without calling `complete` or `fail`.
     pub async fn save_final_files(&self) -> Result<EmptyReply, CallError> {
         if self.assignment.workspace && !self.writer.look(is_over) {
             let _call = self.enter_new_work().await?;
@@ -70,6 +72,7 @@ impl Session {
         Ok(EmptyReply {})
     }
 
+    /// Commits the entries of `plan` and a save of the workspace, if the run has one, in the same slot.
     pub(super) async fn commit_saving<T: Send + 'static>(
         &self,
         saving: Saving,
@@ -92,7 +95,8 @@ impl Session {
             }
             let (plan, assignment) = (plan.clone(), self.assignment.clone());
             let committed = self.writer.commit(subject.clone(), move |history| {
-                // A save by an earlier process of this attempt has come in late.
+                // A save by an earlier runtime process of this attempt was committed late, so this one is
+                // stale.
                 if after.is_some_and(|after| after != history.files.len()) {
                     return (vec![], None);
                 }

@@ -1,4 +1,4 @@
-//! The state of a [`Session`], its life from opening to halting, and what all its calls share.
+//! The state of a [`Session`], its lifecycle from opening to halting, and the helpers that its calls share.
 
 use std::{
     path::Path,
@@ -32,14 +32,14 @@ const WATCH_EVERY: Duration = Duration::from_secs(1);
 
 /// One attempt's side of the agent protocol. Each call of the protocol is a method.
 ///
-/// Run a call to its end once it has begun: dropped between a commit and what follows from it, it would
-/// leave the workspace out of step with the journal.
+/// Never cancel a call that has begun. A future that is dropped just after its commit would leave the
+/// workspace out of step with the journal.
 pub struct Session {
     pub(super) writer: Writer,
     pub(super) assignment: Arc<Assignment>,
     pub(super) input: Bytes,
     pub(crate) tokens: TokenCodec,
-    /// Checkpoints replace each other, so they take turns, each building on the one before.
+    /// Serializes checkpoints, since each is stored as a delta of the one before.
     pub(super) checkpointing: tokio::sync::Mutex<()>,
     pub(super) recent: tokio::sync::Mutex<RecentValues>,
     pub(super) activity: Activity,
@@ -101,7 +101,8 @@ impl Session {
         &self.writer
     }
 
-    /// Takes a connection from the workspace's process, and returns once that has restored the files.
+    /// Accepts a connection from the workspace's process, and returns once that process has restored the
+    /// files.
     pub async fn attach_workspace(&self, link: tokio::net::UnixStream) -> anyhow::Result<()> {
         Ok(self.files.attach(link, &self.writer).await?)
     }
@@ -110,7 +111,8 @@ impl Session {
         self.files.restored().await;
     }
 
-    /// Runs until the attempt halts. It stops an agent that runs out of time between calls, or makes none.
+    /// Checks the time budgets periodically until the attempt halts. This stops an agent that runs out of
+    /// time between calls, or that makes no calls.
     pub async fn watch(&self) -> Halt {
         loop {
             self.workers.poll();
@@ -139,17 +141,20 @@ impl Session {
         self.draining.load(Ordering::Relaxed)
     }
 
+    /// Whether the agent should have exited by now, since its attempt is over.
     pub fn is_lingering(&self) -> bool {
         self.writer.look(|history| self.activity.is_lingering(history))
     }
 
+    /// The attempt's progress and health, which the operator reads from the Lease.
     pub fn report(&self) -> Report {
         let (slot, progress) = self.writer.look(|history| (history.head.slot, history.head.progress.clone()));
         let timeout = self.assignment.progress_timeout_ms.map(Duration::from_millis);
         Report {
             attempt: self.assignment.attempt,
             slot,
-            // A status does not show these, and a Lease has little room.
+            // The unresolved effects are left out: the status does not show them, and a Lease has little
+            // room.
             progress: Some(crate::journal::Progress { unresolved: Default::default(), ..progress }),
             paused_ms: self.writer.journal().paused().as_secs() * 1000,
             hung: timeout.is_some_and(|timeout| self.activity.is_silent_for(timeout)),
@@ -164,8 +169,8 @@ impl Session {
         self.writer.halt().map_or(Ok(()), |halt| Err(halt.into()))
     }
 
-    /// While the guard is held, the agent is not taken to be hung, and no value that it may read is pruned.
-    /// Each call holds one. A front end holds another while a request is still arriving.
+    /// Returns a guard during which the agent does not count as hung, and no value that it may read is
+    /// pruned. Each call holds one. A front end holds another while a request is still arriving.
     pub fn hold_call(&self) -> impl Send + use<'_> {
         (self.activity.call(), self.writer.defer_pruning())
     }
@@ -175,15 +180,15 @@ impl Session {
         self.ensure_running().map(|()| self.hold_call())
     }
 
-    /// Begins a call with which the agent can go on to other work. A step that was killed must be
-    /// recorded as failed before whatever follows from that.
+    /// Begins a call that lets the agent go on to other work. Killed steps are recorded as failed first, so
+    /// that each failure precedes the work that follows from it.
     pub(super) async fn enter_new_work(&self) -> Result<impl Send + use<'_>, CallError> {
         let call = self.enter()?;
         self.fail_steps_of_dead_workers().await;
         Ok(call)
     }
 
-    /// Scopes the key that an agent gives a call which it may send again to this attempt.
+    /// Scopes a call's idempotency key to this attempt.
     pub fn call_key(&self, key: &[u8]) -> Id {
         Id::digest(&[&self.assignment.attempt.0.to_be_bytes(), key])
     }
@@ -216,7 +221,7 @@ impl Session {
         tokio::time::timeout(left.min(at_most), self.writer.halted()).await.map_or(Ok(()), Err)
     }
 
-    /// Like [`Writer::commit`], but a plan with nothing to write does not wait for its turn.
+    /// Like [`Writer::commit`], but a plan with nothing to write does not queue behind other commits.
     pub(super) async fn decide<T: Send + 'static>(
         &self,
         subject: String,
@@ -228,7 +233,7 @@ impl Session {
         }
     }
 
-    /// From the first sensitive call on, the agent's output is not quoted anywhere.
+    /// Records the run's first sensitive call. From then on, the agent's output is not quoted anywhere.
     pub(super) async fn note_sensitive(&self, sensitive: Option<bool>) -> Result<(), Halt> {
         let plan = move |history: &History| {
             let first = sensitive == Some(true) && !history.head.progress.sensitive;
@@ -237,8 +242,8 @@ impl Session {
         self.decide("sensitive".into(), plan).await
     }
 
-    /// An agent that only saves its state begins no step at which a budget could stop it. So a save
-    /// that reports usage checks the budget, and its reply says if the attempt has been stopped.
+    /// Checks the budget after a save that reports usage, and returns whether the attempt has been stopped.
+    /// An agent that only saves its state begins no step, so no budget could stop it otherwise.
     pub(super) async fn stop_after_save(&self, reports_usage: bool) -> Result<Option<StopAction>, Halt> {
         let context = self.context();
         let plan = move |history: &History| {
@@ -250,7 +255,7 @@ impl Session {
         self.decide("stop".into(), plan).await
     }
 
-    /// The order to exit, with its cause.
+    /// The reply that tells the agent to exit, with the cause.
     pub(super) fn stop(&self) -> Stop {
         Stop { message: self.writer.look(|history| Some(history.head.ledger.stop.as_ref()?.message.clone())) }
     }

@@ -1,4 +1,4 @@
-//! Recorded steps in pages, so that a client can replay many for one call.
+//! Lists recorded steps in pages, so that a client can replay many steps with one call.
 
 use sha2::{Digest, Sha256};
 
@@ -11,17 +11,18 @@ use crate::{
 
 const MOST_ITEMS: usize = 1000;
 const FULL_PAGE: usize = 1 << 20;
-/// A larger result is worth a call of its own, and may need the store.
+/// The largest result in a page. A larger one is worth a call of its own, and may need a read from the store.
 const LARGEST_RESULT: usize = 256 << 10;
 
-/// The digest of an input that a client can work out too: of its very text, with a hash that every language has.
+/// A digest of an input that a client can compute too: SHA-256, which every language has, of the exact text.
 pub fn digest_as_sent(input: &str) -> Id {
     let mut id = Id::default();
     id.0.copy_from_slice(&crate::util::blocking::heavy(input.len(), || Sha256::digest(input))[..16]);
     id
 }
 
-/// Only steps that `begin` would replay for the same input, at any time until their key is begun with another.
+/// The steps recorded after the step `after`. A page lists only steps that `begin` would replay for the same
+/// input at any time, until their key is begun with another input.
 fn page(history: &History, after: &str, except: Option<&str>) -> Vec<(ValueId, String, Id)> {
     let Some(after) = history.steps.get(after).map(|step| step.result) else { return Vec::new() };
     let mut found: Vec<_> = (history.steps.iter())
@@ -56,7 +57,8 @@ impl Session {
         for (result, key, sent) in self.writer.look(|history| page(history, &query.after, except.as_deref()))
         {
             let note = self.writer.look(|history| note_on(history, result));
-            // A copy, since the writer counts a value against its memory for as long as it is held.
+            // The result is copied, since the writer counts a value against its memory limit while it is
+            // held.
             let result = RawJson::stored(self.writer.read(result).await?.to_vec());
             items.push(StepPageItem { key, sent, note, result });
         }

@@ -25,7 +25,7 @@ const _: () = assert!(MOST_CHANGES < MOST_ITEMS_KEPT);
 const MOST_LISTED: usize = 1000;
 /// A page with values ends once it has this many bytes of them.
 const FULL_PAGE: usize = 16 << 20;
-/// A batch's values beyond this many bytes go in blobs, however small each is.
+/// The most bytes of one batch's values that go in the slot. Further values go in blobs, however small.
 const MOST_INLINE: usize = 4 << 20;
 
 /// One atomic change of keyed values. A key that is both put and deleted is deleted.
@@ -51,8 +51,8 @@ fn decode_put(put: ValuePut) -> Option<(String, Bytes)> {
     Some((put.key, bytes))
 }
 
-/// The value that a new one under `key` most likely resembles: the key's own, or else that of the
-/// neighbour with the most of the key in common, which is where a framework has its last version.
+/// The best base for a delta of a new value under `key`: the key's current value, or else that of the
+/// neighbouring key with the longest common prefix, which is where a framework keeps its previous version.
 fn likely_base(history: &History, key: &str) -> Option<ValueId> {
     let before = history.keyed.range(Bound::Unbounded, Bound::Included(key)).next_back();
     let after = history.keyed.range(Bound::Excluded(key), Bound::Unbounded).next();
@@ -61,7 +61,7 @@ fn likely_base(history: &History, key: &str) -> Option<ValueId> {
     before.into_iter().chain(after).max_by_key(|(other, id)| (likeness(other), **id)).map(|(_, id)| *id)
 }
 
-/// The first text after all that start with `prefix`, if there is one.
+/// The smallest string that sorts after every string with this prefix, if there is one.
 fn end_of(prefix: &str) -> Option<String> {
     let mut end = prefix.trim_end_matches(char::MAX).to_owned();
     let last = end.pop()?;
@@ -76,7 +76,7 @@ impl Session {
         let id = id.ok_or_else(|| {
             CallError::NotFound(format!("there is no value {:?}", crate::util::text::head(key, 512)))
         })?;
-        // From the store and not from memory, so that a lost blob shows now.
+        // The value is read from the store and not from memory, so that a lost blob is detected now.
         Ok(self.writer.read_all(&[id]).await?.pop().unwrap_or_default())
     }
 
@@ -124,7 +124,7 @@ impl Session {
         Ok(ValuePage { items: items.collect(), more: listed.len() < found.len() })
     }
 
-    /// Decodes a batch and writes it.
+    /// Decodes the values in a batch, and writes them with [`Session::write_values`].
     pub async fn write_batch(
         &self,
         batch: ValueBatch,
@@ -134,7 +134,7 @@ impl Session {
         let values = puts.iter().flat_map(|put| put.value.iter().chain(&put.base64));
         let values = values.chain(checkpoint.iter().map(|checkpoint| &checkpoint.state));
         let body_len = values.map(RawJson::buffer_len).max().unwrap_or_default();
-        // Until every value has been copied out of a large body, both are in memory.
+        // Until every value has been copied out of a large body, the body and the copies are both in memory.
         let reserved = self.writer.reserve(if body_len < LARGE_JSON { 0 } else { body_len }).await;
         let puts: Option<_> = heavy(body_len, || puts.into_iter().map(decode_put).collect());
         let puts = puts.ok_or_else(|| {
@@ -145,7 +145,7 @@ impl Session {
         self.write_values(ValueChanges { puts, deletes, usage, checkpoint }, call).await
     }
 
-    /// `call` is set if the agent may send the same call again.
+    /// Commits `changes` atomically. `call` is the call's id, if the agent may resend it.
     pub async fn write_values(
         &self,
         changes: ValueChanges,
@@ -164,7 +164,7 @@ impl Session {
             self.writer.look(|history| usage_entry(history, usage))?.into_iter().collect();
         let reports_usage = !entries.is_empty();
 
-        // Batches take turns, so that nothing prunes a base between its choice and the commit.
+        // Batches are written one at a time, so that no delta's base is pruned before the delta is committed.
         let mut recent = self.recent.lock().await;
         let mut inline = 0;
         for (key, bytes) in &puts {
@@ -173,7 +173,8 @@ impl Session {
                 None => self.writer.stage(bytes.clone(), None).await?,
                 Some(base) => {
                     let old = self.writer.read(base).await?;
-                    // The same bytes again are no progress, and so cannot keep a run from its budgets.
+                    // An unchanged value is skipped. Otherwise it would count as progress, and let a run
+                    // evade its budgets.
                     let is_own = self.writer.look(|history| history.keyed.get(key) == Some(&base));
                     if is_own && old == *bytes && puts.iter().filter(|(other, _)| other == key).count() == 1 {
                         continue;

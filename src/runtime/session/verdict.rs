@@ -1,4 +1,4 @@
-//! The agent's last word in an attempt: `complete` and `fail`.
+//! The calls with which an agent ends its attempt: `complete` and `fail`.
 
 use serde_json::Value;
 
@@ -10,7 +10,7 @@ use crate::{
     util::text,
 };
 
-/// Outputs go in the run's status.
+/// The limit on outputs, which are stored in the run's status.
 const LARGEST_OUTPUTS: usize = 64 << 10;
 const DEEPEST_OUTPUTS: usize = 32;
 const MOST_CAUSES: usize = 1000;
@@ -67,7 +67,8 @@ impl Session {
         .await
     }
 
-    /// An agent that is being stopped may take that for its step's own failure, and finish on a fallback.
+    /// Refuses `complete` if a step failed while the pod was being terminated. The agent may have mistaken
+    /// the termination for the step's own failure, and finished on a fallback.
     fn refuse_if_cut_short(&self) -> Result<(), CallError> {
         let step = self.writer.look(|history| {
             let is_open = self.is_draining() && history.head.ledger.verdict.is_none();
@@ -80,7 +81,9 @@ impl Session {
         })
     }
 
-    /// An effect that the agent makes only if a step fails may have undone one that has been replayed since.
+    /// Fails the run instead of completing it if this attempt skipped an effect that followed a step's
+    /// failure in an earlier one. That effect may have been a compensation, and undone an effect that was
+    /// since replayed.
     async fn refuse_if_compensated(&self) -> Result<(), CallError> {
         let left_out = self.writer.look(|history| self.failures.not_revisited(history));
         let Some((effect, step)) = left_out.first() else { return Ok(()) };
@@ -101,7 +104,8 @@ impl Session {
         Err(CallError::Stopped(text::printable(&message)))
     }
 
-    /// A failed attempt saves nothing, as the next begins from its last record.
+    /// How a verdict saves the workspace. A failure saves nothing, as the next attempt resumes from the last
+    /// record.
     fn saving_for(&self, verdict: &Verdict) -> Option<Saving> {
         let (is_over, is_resolved) =
             self.writer.look(|history| (is_over(history), history.head.progress.unresolved.is_empty()));
@@ -110,7 +114,8 @@ impl Session {
             .then_some(if is_sure_to_succeed { Saving::Files } else { Saving::FinalFiles })
     }
 
-    /// The first verdict stands. The same one again is a resent call.
+    /// Records the verdict. Only an attempt's first verdict counts, and an identical one is taken for a
+    /// resent call.
     async fn conclude(&self, verdict: Verdict) -> Result<EmptyReply, CallError> {
         let saving = self.saving_for(&verdict);
         let plan = move |history: &History| match (&history.head.ledger.verdict, &history.head.ledger.stop) {

@@ -1,4 +1,4 @@
-//! Approvals, signals and sleep. A wait that is not over stops the attempt, so that no pod waits.
+//! Approvals, signals and sleep. An unresolved wait stops the attempt, so that no pod sits idle.
 
 use std::{sync::Arc, time::Duration};
 
@@ -17,7 +17,7 @@ use crate::{
     util::ambient::Id,
 };
 
-/// A sleep up to this long costs less than a new pod.
+/// A sleep up to this long is waited out in the pod, which costs less than starting a new one.
 const LONGEST_SLEEP_IN_POD: Duration = Duration::from_secs(5);
 const MOST_PENDING: usize = 64;
 const LARGEST_TEXT: usize = 1 << 20;
@@ -36,7 +36,7 @@ struct WaitCall {
 
 enum WaitDecision {
     Answered(Arc<Decision>),
-    /// The sleep ends soon, or has.
+    /// The sleep ends at this time, which is soon or has passed.
     At(Timestamp),
     Stop,
     TooMany,
@@ -92,7 +92,7 @@ fn plan(history: &History, wait: &WaitCall, context: &CallContext) -> (Vec<Entry
     if clashing.is_none() && ledger.pending.len() >= MOST_PENDING {
         return (vec![], WaitDecision::TooMany);
     }
-    // The same question keeps its id and its clock from one attempt to the next.
+    // A request that is raised again keeps its id and its start time from one attempt to the next.
     let earlier = clashing.filter(|request| request.about == wait.about);
     let fresh = || {
         Request::new(
