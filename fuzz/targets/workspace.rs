@@ -29,7 +29,7 @@ fn is_harmless(name: &str) -> bool {
     !name.as_bytes().starts_with(b"/") && name.as_bytes().windows(2).filter(|pair| pair == b"..").count() <= 1
 }
 
-/// A save's changes on each line. Whatever they say, nothing is written outside the workspace.
+/// The input has one save's changes on each line. No input may make a restore write outside the workspace.
 pub fn workspace(bytes: &[u8]) -> Option<()> {
     let folder = tempfile::tempdir().unwrap();
     let around = folder.path().join("around");
@@ -41,7 +41,7 @@ pub fn workspace(bytes: &[u8]) -> Option<()> {
         for node in changes.entries.values_mut().flatten() {
             match node {
                 Node::Link { target } => *target = to_text(outside.as_os_str()),
-                // Or the folder could not be removed.
+                // Keep the owner's permissions, or the temporary folder could not be removed.
                 Node::Folder { mode } => *mode |= 0o700,
                 Node::File { .. } => {}
             }
@@ -50,13 +50,15 @@ pub fn workspace(bytes: &[u8]) -> Option<()> {
         let used = |manifest: &Manifest| -> Vec<_> {
             manifest.nodes.values().flat_map(Node::chunks).copied().collect()
         };
-        let placed: Vec<_> =
-            used(&manifest).into_iter().filter_map(|chunk| Some((chunk, manifest.place(&chunk)?))).collect();
+        let placed: Vec<_> = used(&manifest)
+            .into_iter()
+            .filter_map(|chunk| Some((chunk, manifest.location(&chunk)?)))
+            .collect();
         manifest.apply(changes);
         let still_used = used(&manifest);
-        assert!(placed.iter().all(|(chunk, place)| !(released.contains(&place.0)
+        assert!(placed.iter().all(|(chunk, location)| !(released.contains(&location.0)
             && still_used.contains(chunk)
-            && manifest.place(chunk).is_some())));
+            && manifest.location(chunk).is_some())));
     }
 
     let (mut link, mut runtime) = UnixStream::pair().unwrap();
@@ -77,7 +79,7 @@ pub fn workspace(bytes: &[u8]) -> Option<()> {
             Node::Folder { .. } => assert!(found.is_dir()),
             Node::Link { .. } => assert!(found.is_symlink()),
             Node::File { chunks, .. } => {
-                let len: usize = chunks.iter().map(|chunk| manifest.place(chunk).unwrap().2).sum();
+                let len: usize = chunks.iter().map(|chunk| manifest.location(chunk).unwrap().2).sum();
                 assert!(found.is_file() && found.len() == len as u64);
             }
         }

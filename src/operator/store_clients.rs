@@ -19,8 +19,9 @@ use crate::{
 
 const DEADLINE: Duration = Duration::from_secs(5);
 
+/// A client for one CheckpointStore's bucket, with the store's encryption keys.
 #[derive(Clone)]
-pub struct Opened {
+pub struct StoreClient {
     pub bucket: Arc<S3Store>,
     /// Whether the probe has passed with these settings and keys.
     pub probed: Arc<AtomicBool>,
@@ -28,9 +29,9 @@ pub struct Opened {
     made_from: Arc<(CheckpointStoreSpec, S3Access)>,
 }
 
-/// By the store's UID.
+/// The cached client of each CheckpointStore, by its UID.
 #[derive(Default)]
-pub struct StoreClients(Mutex<HashMap<String, Opened>>);
+pub struct StoreClients(Mutex<HashMap<String, StoreClient>>);
 
 impl StoreClients {
     pub async fn open(
@@ -38,7 +39,7 @@ impl StoreClients {
         client: &Client,
         settings: &Settings,
         store: &CheckpointStore,
-    ) -> Result<Opened, Notice> {
+    ) -> Result<StoreClient, Notice> {
         let (namespace, s3) = (store.namespace().unwrap_or_default(), &store.spec.s3);
         let keys = match &s3.credentials_secret_ref {
             Some(secret) => secrets::keys(client, &namespace, secret).await?,
@@ -54,11 +55,11 @@ impl StoreClients {
         let (uid, wanted) =
             (store.uid().unwrap_or_default(), (store.spec.clone(), S3Access { keys, ca_bundle }));
         if let Some(opened) = self.0.lock().get(&uid).filter(|opened| *opened.made_from == wanted) {
-            return Ok(Opened { keyring, ..opened.clone() });
+            return Ok(StoreClient { keyring, ..opened.clone() });
         }
         let bucket =
             Arc::new(S3Store::connect(&as_seen_from(&namespace, s3), wanted.1.clone(), DEADLINE).await?);
-        let opened = Opened { bucket, keyring, probed: Arc::default(), made_from: Arc::new(wanted) };
+        let opened = StoreClient { bucket, keyring, probed: Arc::default(), made_from: Arc::new(wanted) };
         self.0.lock().insert(uid, opened.clone());
         Ok(opened)
     }
@@ -68,8 +69,8 @@ impl StoreClients {
     }
 }
 
-/// A host name without a dot is a Service of the store's namespace to the runs' pods, and must be
-/// the same to the operator, which lives in another.
+/// Qualifies an endpoint's host name that has no dot. A run's pod resolves such a name to a Service in the
+/// store's namespace, and the operator must reach the same Service from its own namespace.
 pub(crate) fn as_seen_from(namespace: &str, s3: &S3Spec) -> S3Spec {
     let qualified = s3.endpoint.as_deref().and_then(|endpoint| {
         let (scheme, rest) = endpoint.split_once("://")?;

@@ -42,11 +42,12 @@ use crate::{
 };
 
 const STORE_DEADLINE: Duration = Duration::from_secs(10);
-/// The startup probe is held this long, to be answered the moment that the journal is open.
+/// How long a startup probe's request is held open, so that it is answered as soon as the journal is open.
 const READY_WAIT: Duration = Duration::from_millis(2500);
-/// Files in the scratch folder, which outlast a restart: the journal has been opened, and why the
-/// runtime has halted.
+/// A file in the scratch folder, which outlasts a restart. It marks that the runtime has begun to open the
+/// journal.
 const BEGUN_FILE: &str = "begun";
+/// A file in the scratch folder that tells a restarted runtime why its earlier process halted.
 const HALT_FILE: &str = "halt";
 const CUT_OFF: &str = "its runtime reached neither the API server nor the store for a Lease duration";
 
@@ -57,23 +58,24 @@ enum Stage {
     Halted(Halt),
 }
 
-/// One process of the runtime. It reaches the world only through its [`Links`] and its scratch folder.
+/// One process of the runtime. All its I/O goes through its [`Links`] and its scratch folder.
 pub struct Sidecar {
     stage: watch::Sender<Stage>,
-    /// Something that the operator should hear of before the next renewal.
-    news: Notify,
+    /// Triggers an early renewal of the Lease, when the report has something that the operator needs soon.
+    renew_now: Notify,
     scratch: PathBuf,
     /// Why an earlier process of the pod halted.
-    noted: Option<Halt>,
+    earlier_halt: Option<Halt>,
     agent_stopped: AtomicBool,
 }
 
+/// The sidecar's external dependencies, which the simulation replaces.
 pub struct Links {
     pub bucket: Arc<dyn Store>,
     pub keyring: Option<Arc<Keyring>>,
     pub leases: Box<dyn Leases>,
     pub ambient: Arc<dyn Ambient>,
-    /// What else must be done before the agent starts.
+    /// Other setup that must finish before the agent starts.
     pub prepared: BoxFuture<'static, anyhow::Result<()>>,
 }
 
@@ -106,18 +108,19 @@ async fn connect(config: &SidecarConfig) -> anyhow::Result<Links> {
 
 impl Sidecar {
     pub fn new(scratch: PathBuf) -> Self {
-        let noted =
+        let earlier_halt =
             fs::read(scratch.join(HALT_FILE)).ok().and_then(|json| serde_json::from_slice(&json).ok());
         Self {
             stage: watch::Sender::new(Stage::Opening),
-            news: Notify::new(),
+            renew_now: Notify::new(),
             scratch,
-            noted,
+            earlier_halt,
             agent_stopped: AtomicBool::new(false),
         }
     }
 
-    /// Returns only if the process is to exit, with this code, and be started again by the kubelet.
+    /// Runs the attempt. Returns an exit code only if the process should exit and be restarted by the
+    /// kubelet.
     pub async fn live(
         &self,
         config: &SidecarConfig,
@@ -125,7 +128,7 @@ impl Sidecar {
         links: impl Future<Output = anyhow::Result<Links>>,
     ) -> anyhow::Result<u8> {
         match self.attempt(config, pod, links).await? {
-            Some(halt) if self.noted.is_none() => {
+            Some(halt) if self.earlier_halt.is_none() => {
                 tracing::error!("{halt}");
                 fs::write(self.scratch.join(HALT_FILE), serde_json::to_vec(&halt)?)
                     .context("cannot note why the runtime has halted")?;
@@ -135,8 +138,9 @@ impl Sidecar {
         }
     }
 
+    /// The exit code after SIGTERM, which tells the operator whether the runtime had halted.
     pub fn code_when_stopped(&self) -> u8 {
-        if self.noted.is_some() { handoff::HALTED_EXIT_CODE } else { 0 }
+        if self.earlier_halt.is_some() { handoff::HALTED_EXIT_CODE } else { 0 }
     }
 
     /// Runs until the attempt is over. Returns a halt that the operator would not otherwise know of
@@ -147,8 +151,8 @@ impl Sidecar {
         pod: Pod,
         links: impl Future<Output = anyhow::Result<Links>>,
     ) -> anyhow::Result<Option<Halt>> {
-        let noted = self.noted.clone();
-        if let Some(fenced @ Halt::Fenced(_)) = noted {
+        let earlier_halt = self.earlier_halt.clone();
+        if let Some(fenced @ Halt::Fenced(_)) = earlier_halt {
             self.halt(fenced);
             return Ok(None);
         }
@@ -180,15 +184,15 @@ impl Sidecar {
             adoptable: assignment.run_id != assignment.owner,
         };
 
-        // A first start waits for the Lease. A restart must not: its agent may be running through
-        // an outage of the API server.
+        // A first start waits until it has renewed the Lease. A restart must not wait, since its agent may be
+        // running during an outage of the API server.
         let begun = self.scratch.join(BEGUN_FILE);
         let (renewed, mut has_renewed) = watch::channel(begun.exists());
         let restarted = begun.exists();
         let work = async {
             let _ = has_renewed.wait_for(|renewed| *renewed).await;
             fs::write(&begun, "").context("cannot write to the scratch folder")?;
-            let opened = match noted.clone() {
+            let opened = match earlier_halt.clone() {
                 Some(halt) => Err(halt),
                 None => {
                     let assignment =
@@ -197,7 +201,7 @@ impl Sidecar {
                 }
             };
             prepared.await?;
-            let has_agent = noted.is_none() && (restarted || opened.is_ok());
+            let has_agent = earlier_halt.is_none() && (restarted || opened.is_ok());
             let halt = match opened {
                 Ok(session) => self.serve(Arc::new(session)).await,
                 Err(halt) => halt,
@@ -205,9 +209,9 @@ impl Sidecar {
             match halt {
                 Halt::Broken(why) => anyhow::bail!("{why}"),
                 Halt::Damaged(_) if !has_agent => {
-                    // The Lease is how the operator hears of it.
+                    // The operator learns of the damage from the report on the Lease.
                     self.halt(halt);
-                    self.news.notify_one();
+                    self.renew_now.notify_one();
                     std::future::pending().await
                 }
                 halt => Ok(halt),
@@ -220,9 +224,10 @@ impl Sidecar {
             ..self.report()
         };
         let adoptable = renewer.adoptable;
+        let on_renewal = || renewed.send_modify(|renewed| *renewed = true);
         let (halt, operator_knows) = tokio::select! {
             biased;
-            loss = renewer.keep(report, &self.news, || renewed.send_modify(|renewed| *renewed = true)) => match loss {
+            loss = renewer.renew_until_lost(report, &self.renew_now, on_renewal) => match loss {
                 LeaseLoss::Lease => (Halt::Fenced("its Lease has been taken".into()), true),
                 LeaseLoss::Marker => (Halt::Fenced("a takeover has begun".into()), !adoptable),
                 LeaseLoss::CutOff if begun.exists() => (Halt::Fenced(CUT_OFF.into()), false),
@@ -230,7 +235,7 @@ impl Sidecar {
             },
             halt = work => halt.map(|halt| (halt.clone(), matches!(halt, Halt::Fenced(_)) && !adoptable))?,
         };
-        if operator_knows || noted.is_some() {
+        if operator_knows || earlier_halt.is_some() {
             self.halt(halt);
             return Ok(None);
         }
@@ -254,10 +259,10 @@ impl Sidecar {
             }
             std::future::pending().await
         };
-        // Or the metrics would know nothing of an attempt that is shorter than a renewal's period.
+        // Report once more at the end, or the metrics would miss an attempt shorter than the renewal period.
         let last_report = async {
             session.until_over().await;
-            self.news.notify_one();
+            self.renew_now.notify_one();
             std::future::pending().await
         };
         tokio::select! {
@@ -293,7 +298,8 @@ impl Sidecar {
             .map_or(Stage::Opening, |stage| stage.clone())
     }
 
-    /// Calls that come while the journal is being opened, after a restart, wait in the listener's queue.
+    /// The router for the agent's calls, once the journal is open or has failed to open. After a restart,
+    /// calls wait in the listener's backlog until then.
     pub async fn agent_router(&self) -> Router {
         match self.opened().await {
             Stage::Open(session) => router(session),
@@ -304,7 +310,7 @@ impl Sidecar {
         }
     }
 
-    /// The startup probe. It is answered once the journal is open, or cannot be.
+    /// The startup probe, which is answered once the journal is open or has failed to open.
     pub async fn is_ready(&self) -> bool {
         matches!(self.opened().await, Stage::Open(_))
     }
@@ -318,13 +324,13 @@ impl Sidecar {
         }
     }
 
-    /// The pod is being terminated.
+    /// Handles the preStop hook, which means that the pod is being terminated.
     pub fn drain(&self) {
         if let Stage::Open(session) = &*self.stage.borrow() {
             session.drain();
         }
-        // A forced deletion is followed at once by a takeover.
-        self.news.notify_one();
+        // A takeover follows a forced deletion at once, and a renewal detects it.
+        self.renew_now.notify_one();
     }
 }
 
@@ -351,7 +357,8 @@ fn probe_router(sidecar: Arc<Sidecar>, config: &SidecarConfig) -> Router {
         .route("/ready", get(ready))
         .route("/restored", get(restored))
         .route(handoff::LIVENESS_PATH, get(may_run))
-        // The port is open to the cluster; the journal's id keeps strangers from calling these.
+        // The port is open to the whole cluster, so these two paths include the journal's id to keep other
+        // pods from calling them.
         .route(&format!("/drain/{}", config.assignment.journal.id), get(drain))
         .route(
             &format!("{}/{}", handoff::AGENT_STOPPED_PATH, config.assignment.journal.id),
@@ -388,7 +395,7 @@ fn read_keyring() -> anyhow::Result<Keyring> {
 }
 
 fn listen_for_workspace() -> std::io::Result<tokio::net::UnixListener> {
-    // An earlier process may have left it.
+    // An earlier process of the runtime may have left the socket behind.
     let _ = fs::remove_file(handoff::LINK_SOCKET);
     let listener = tokio::net::UnixListener::bind(handoff::LINK_SOCKET)?;
     fs::set_permissions(handoff::LINK_SOCKET, fs::Permissions::from_mode(0o666)).map(|()| listener)

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::util::ambient::{Ambient, Id, System};
 
-/// One blob.
+/// The largest bundle, which is the size of one blob.
 const BUNDLE_LEN: usize = 4 << 20;
 
 pub struct Bundler<'a> {
@@ -32,11 +32,12 @@ impl<'a> Bundler<'a> {
         Self { manifest, link, new: HashMap::new(), bundle, sending: Duration::ZERO }
     }
 
-    pub fn place(&self, chunk: &Id) -> Option<ChunkLocation> {
-        self.manifest.place(chunk).or_else(|| self.new.get(chunk).copied())
+    pub fn location(&self, chunk: &Id) -> Option<ChunkLocation> {
+        self.manifest.location(chunk).or_else(|| self.new.get(chunk).copied())
     }
 
-    /// Cuts a file where its content says, so that an insertion changes one chunk and not all after it.
+    /// Splits a file by content-defined chunking, so that an insertion changes one chunk and not all later
+    /// ones.
     pub fn add_file(&mut self, file: impl Read, len: u64) -> io::Result<Vec<Id>> {
         // Larger files get larger chunks, which keeps their lists short.
         let average = match len >> 20 {
@@ -53,7 +54,7 @@ impl<'a> Bundler<'a> {
     pub fn matches(&self, mut file: impl Read, chunks: &[Id]) -> io::Result<bool> {
         let mut bytes = Vec::new();
         for chunk in chunks {
-            bytes.resize(self.place(chunk).map_or(0, |ChunkLocation(.., len)| len), 0);
+            bytes.resize(self.location(chunk).map_or(0, |ChunkLocation(.., len)| len), 0);
             match file.read_exact(&mut bytes) {
                 Ok(()) if Id::digest(&[&bytes]) == *chunk => {}
                 Err(error) if error.kind() != io::ErrorKind::UnexpectedEof => return Err(error),
@@ -65,7 +66,7 @@ impl<'a> Bundler<'a> {
 
     fn add_chunk(&mut self, bytes: &[u8]) -> io::Result<Id> {
         let digest = Id::digest(&[bytes]);
-        if self.place(&digest).is_none() {
+        if self.location(&digest).is_none() {
             if self.bundle.1.len() + bytes.len() > BUNDLE_LEN {
                 self.flush()?;
             }
@@ -88,14 +89,14 @@ impl<'a> Bundler<'a> {
         Ok(())
     }
 
-    /// Gives `changes` the new chunks that it uses. Returns the bundles that hold none of them, as a
-    /// file has changed again since it was read.
+    /// Adds to `changes` the new chunks that it uses. Returns the bundles that hold no such chunk, which
+    /// happens when a file changes again after it was sent.
     pub fn finish(mut self, changes: &mut Changes) -> io::Result<Vec<Id>> {
         self.flush()?;
         let used = changes.entries.values().flatten().flat_map(Node::chunks);
         changes.chunks = used.filter_map(|chunk| Some((*chunk, *self.new.get(chunk)?))).collect();
         let bundles = |chunks: &HashMap<Id, ChunkLocation>| {
-            chunks.values().map(|place| place.0).collect::<HashSet<_>>()
+            chunks.values().map(|location| location.0).collect::<HashSet<_>>()
         };
         Ok(bundles(&self.new).difference(&bundles(&changes.chunks)).copied().collect())
     }

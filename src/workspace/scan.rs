@@ -1,4 +1,4 @@
-//! Keeps a picture of the workspace, and checks it against the folder one item at a time.
+//! Keeps an index of the workspace's files, and checks it against the folder one item at a time.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -27,8 +27,8 @@ use crate::util::ambient::Id;
 /// A path from the workspace's root, as a manifest writes it. The root's own is empty.
 pub type Name = Rc<str>;
 
-/// What can be checked by itself. A file that only grows changes its metadata and not its content,
-/// which ends at the length that the metadata had.
+/// The unit that a scan checks. A file that only grows changes its metadata but not its content, since the
+/// content is taken to end at the length in the indexed metadata.
 #[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Item {
     Metadata(Name),
@@ -39,7 +39,7 @@ pub enum Item {
 enum Content {
     #[default]
     Unread,
-    /// It is gone, or is a socket, a pipe or a device, which mean nothing in another pod.
+    /// The path is gone, or is a socket, a pipe or a device, which would mean nothing in another pod.
     Nothing,
     Link(String),
     Folder(Vec<Name>),
@@ -55,13 +55,14 @@ struct Entry {
     trusted: bool,
 }
 
-/// Outlives a save, so that the next reads only what has been touched.
-pub struct Picture {
+/// The last known metadata and content of each path. It outlives a save, so that the next reads only what
+/// changed.
+pub struct FileIndex {
     entries: HashMap<Name, Entry>,
     writeback: Writeback,
 }
 
-impl Picture {
+impl FileIndex {
     pub fn new(writeback: Writeback) -> Self {
         Self { entries: HashMap::from([(Name::default(), Entry::default())]), writeback }
     }
@@ -79,50 +80,52 @@ impl Picture {
     }
 }
 
-/// One save's work on the picture.
+/// One save's update of the index.
 pub struct Scan<'a> {
     workspace: &'a Workspace,
-    picture: &'a mut Picture,
+    index: &'a mut FileIndex,
     pub bundler: Bundler<'a>,
     /// Set while the agent is paused, when nothing may wait for the store or the disk.
-    pub in_haste: bool,
+    pub agent_paused: bool,
     /// The files that this save has sent. One that changes again is mirrored.
     sent: HashSet<Name>,
     scratch: &'a Path,
     mirrors: usize,
-    /// What folders have been found to hold, and has not been looked at yet.
+    /// Paths that were found in folder listings, and have not been checked yet.
     found: Vec<Name>,
 }
 
 impl<'a> Scan<'a> {
     pub fn new(
         workspace: &'a Workspace,
-        picture: &'a mut Picture,
+        index: &'a mut FileIndex,
         bundler: Bundler<'a>,
         scratch: &'a Path,
     ) -> Self {
-        picture.writeback.begin_save();
-        // These are left by a save that failed, or that was not kept.
-        for entry in picture.entries.values_mut() {
+        index.writeback.begin_save();
+        // Reset the mirrors and unknown chunks that a failed or uncommitted save has left in the index.
+        for entry in index.entries.values_mut() {
             match &entry.content {
-                Content::Chunks(chunks) if chunks.iter().any(|chunk| bundler.place(chunk).is_none()) => {}
+                Content::Chunks(chunks) if chunks.iter().any(|chunk| bundler.location(chunk).is_none()) => {}
                 Content::Mirrored(_) => {}
                 _ => continue,
             }
             *entry = Entry::default();
         }
         let (sent, found) = Default::default();
-        Self { workspace, picture, bundler, in_haste: false, sent, scratch, mirrors: 0, found }
+        Self { workspace, index, bundler, agent_paused: false, sent, scratch, mirrors: 0, found }
     }
 
-    /// All that could differ from the picture. Contents come last, as metadata may replace them.
+    /// Every item that could differ from the index. Contents come last, since a metadata check may replace
+    /// them.
     pub fn items(&self) -> Vec<Item> {
-        let entries = &self.picture.entries;
-        let doubtful = entries.iter().filter(|(_, entry)| !entry.trusted).map(|(name, _)| name.clone());
-        entries.keys().cloned().map(Item::Metadata).chain(doubtful.map(Item::Content)).collect()
+        let entries = &self.index.entries;
+        let untrusted = entries.iter().filter(|(_, entry)| !entry.trusted).map(|(name, _)| name.clone());
+        entries.keys().cloned().map(Item::Metadata).chain(untrusted.map(Item::Content)).collect()
     }
 
-    /// Brings these up to date, and returns those that were not, with whatever is new in their folders.
+    /// Updates `items` in the index. Returns those that had changed, and the new paths found in their
+    /// folders.
     pub fn check(&mut self, items: impl Iterator<Item = Item>) -> io::Result<Vec<Item>> {
         let mut changed = Vec::new();
         for item in items {
@@ -147,8 +150,8 @@ impl<'a> Scan<'a> {
     }
 
     fn check_metadata(&mut self, name: &Name) -> io::Result<bool> {
-        // The folder that held it has answered for its absence.
-        let Some(entry) = self.picture.entries.get(name) else { return Ok(false) };
+        // A path that is no longer in the index was removed by the check of its parent folder.
+        let Some(entry) = self.index.entries.get(name) else { return Ok(false) };
         let path = self.path(name);
         let metadata = unless_gone(fs::symlink_metadata(&path))?;
         let stamp = metadata.as_ref().map(Stamp::of).unwrap_or_default();
@@ -201,7 +204,7 @@ impl<'a> Scan<'a> {
 
     /// Replaces an entry, and adds and removes those under it.
     fn set(&mut self, name: &Name, entry: Entry) {
-        let entries = &mut self.picture.entries;
+        let entries = &mut self.index.entries;
         let held = if let Content::Folder(names) = &entry.content { names.clone() } else { Vec::new() };
         let mut gone = Vec::new();
         if let Some(Entry { content: Content::Folder(names), .. }) = entries.insert(name.clone(), entry) {
@@ -220,7 +223,7 @@ impl<'a> Scan<'a> {
         }
     }
 
-    /// `None` if it is no longer a file.
+    /// Opens a regular file. `None` if the path is no longer one.
     fn open(&self, name: &str) -> io::Result<Option<(File, Stamp)>> {
         let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
         let file = match rustix::fs::open(self.path(name), flags, Mode::empty()) {
@@ -237,7 +240,7 @@ impl<'a> Scan<'a> {
             return Ok(());
         };
         if let Some(Entry { content: Content::Mirrored(mirror), stamp: known, .. }) =
-            self.picture.entries.get_mut(name)
+            self.index.entries.get_mut(name)
         {
             if known.inode != stamp.inode {
                 mirror.len = 0;
@@ -245,8 +248,8 @@ impl<'a> Scan<'a> {
             *known = stamp;
             return mirror.resize(&file, stamp.len);
         }
-        let entry = if self.sent.insert(name.clone()) && !self.in_haste {
-            let trusted = self.picture.writeback.vouches_for(&file, &stamp, true);
+        let entry = if self.sent.insert(name.clone()) && !self.agent_paused {
+            let trusted = self.index.writeback.can_trust(&file, &stamp, true);
             Entry { stamp, trusted, content: Content::Chunks(self.bundler.add_file(file, stamp.len)?) }
         } else {
             fs::create_dir_all(self.scratch).map_err(at(self.scratch))?;
@@ -260,10 +263,10 @@ impl<'a> Scan<'a> {
     }
 
     fn check_content(&mut self, name: &Name) -> io::Result<bool> {
-        let Some(entry) = self.picture.entries.get(name).filter(|entry| !entry.trusted) else {
+        let Some(entry) = self.index.entries.get(name).filter(|entry| !entry.trusted) else {
             return Ok(false);
         };
-        // `Some` if it is the same, with whether it can be trusted from now on.
+        // `Some` if the content is unchanged, with whether its stamp can be trusted from now on.
         let same = match &entry.content {
             Content::Folder(names) => {
                 let trusted = entry.stamp.has_settled_by(SystemTime::now());
@@ -271,9 +274,9 @@ impl<'a> Scan<'a> {
             }
             Content::Chunks(chunks) => match self.open(name)? {
                 Some((file, stamp)) => {
-                    let writeback = &mut self.picture.writeback;
+                    let writeback = &mut self.index.writeback;
                     let trusted =
-                        stamp == entry.stamp && writeback.vouches_for(&file, &stamp, !self.in_haste);
+                        stamp == entry.stamp && writeback.can_trust(&file, &stamp, !self.agent_paused);
                     self.bundler.matches(file, chunks)?.then_some(trusted)
                 }
                 None => None,
@@ -287,7 +290,7 @@ impl<'a> Scan<'a> {
             }
             Content::Unread | Content::Nothing | Content::Link(_) => return self.check_metadata(name),
         };
-        if let Some((trusted, entry)) = same.zip(self.picture.entries.get_mut(name)) {
+        if let Some((trusted, entry)) = same.zip(self.index.entries.get_mut(name)) {
             entry.trusted = trusted;
             return Ok(false);
         }
@@ -296,11 +299,11 @@ impl<'a> Scan<'a> {
         self.read(name, &path, metadata.as_ref().map(Stamp::of).unwrap_or_default(), metadata).map(|()| true)
     }
 
-    /// Sends what has been mirrored. Returns how the picture differs from `manifest`, and the bundles
-    /// that were sent in vain.
+    /// Sends the mirrored files. Returns how the index differs from `manifest`, and the sent bundles that are
+    /// unused.
     pub fn finish(mut self, manifest: &Manifest) -> io::Result<(Changes, Vec<Id>)> {
-        let (mut changes, first_names) = (Changes::default(), self.picture.first_names());
-        for (name, entry) in self.picture.entries.iter_mut().filter(|(name, _)| !name.is_empty()) {
+        let (mut changes, first_names) = (Changes::default(), self.index.first_names());
+        for (name, entry) in self.index.entries.iter_mut().filter(|(name, _)| !name.is_empty()) {
             if let Content::Mirrored(mirror) = &entry.content {
                 entry.content = Content::Chunks(self.bundler.add_file(mirror.open()?, mirror.len)?);
             }
@@ -310,7 +313,7 @@ impl<'a> Scan<'a> {
                 changes.entries.insert(name.to_string(), node);
             }
         }
-        let deleted = manifest.nodes.keys().filter(|name| !self.picture.entries.contains_key(name.as_str()));
+        let deleted = manifest.nodes.keys().filter(|name| !self.index.entries.contains_key(name.as_str()));
         changes.entries.extend(deleted.map(|name| (name.clone(), None)));
         let unused = self.bundler.finish(&mut changes)?;
         Ok((changes, unused))
@@ -334,7 +337,7 @@ impl Entry {
     }
 }
 
-/// A step that is still under way may delete a file at any moment.
+/// Turns "not found" into `None`, since a step that is still under way may delete a file at any moment.
 fn unless_gone<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
