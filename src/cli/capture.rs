@@ -17,18 +17,19 @@ use crate::runtime::{LARGEST_BODY, LARGEST_ERROR};
 /// How long a filter that the command has not waited for, as in `> >(tee log)`, gets to finish.
 const LAST_OUTPUT: Duration = Duration::from_millis(200);
 
-/// The output so far, or `None` once it is over the limit. The command then goes on, as a broken
-/// pipe could leave an effect half done.
+/// One output pipe of a running command, and what has been read from it.
 struct Capture {
     pipe: PipeReader,
+    /// The output so far, or `None` once it is over the limit. The pipe is still read after that, since a
+    /// broken pipe could leave an effect half done.
     output: Option<Vec<u8>>,
     buffer: Vec<u8>,
-    /// Standard error is also passed on as it comes.
+    /// Whether the pipe is the command's standard error, which is also forwarded as it is read.
     is_stderr: bool,
     is_closed: bool,
 }
 
-/// An output is `None` if it is over its limit.
+/// The exit status and the outputs of a command. An output is `None` if it is over its limit.
 pub struct Exited {
     pub status: ExitStatus,
     pub stdout: Option<Vec<u8>>,
@@ -66,8 +67,8 @@ impl Capture {
         Ok(())
     }
 
-    /// Returns whether every writer has closed the pipe within that time. If not, what they have
-    /// written meanwhile is not the command's.
+    /// Reads until every writer has closed the pipe, and returns whether they did so `within` the time. If
+    /// not, the bytes written during the wait come from a background process, and are discarded.
     fn read_last(&mut self, within: Duration) -> io::Result<bool> {
         self.read_waiting()?;
         let (deadline, at_exit) = (Instant::now() + within, self.output.as_ref().map_or(0, Vec::len));
@@ -86,6 +87,7 @@ impl Capture {
     }
 }
 
+/// Waits for `child` to exit while reading its standard output and error, which must both be pipes.
 pub fn until_exit(mut child: Child) -> io::Result<Exited> {
     let mut captures = [Capture::new(child.stdout.take(), false)?, Capture::new(child.stderr.take(), true)?];
     let (exited, running) = io::pipe()?;
@@ -124,10 +126,11 @@ pub fn until_exit(mut child: Child) -> io::Result<Exited> {
     Ok(Exited { status, stdout: stdout.output, stderr: stderr.output })
 }
 
-/// A pipe with no reader would kill its writers, and a full one block them. The reader ends with the
-/// last of them. It has a process group of its own, as they may have too.
+/// Hands `pipe` to an `agentrun drain` process, since a pipe with no reader would kill its writers and a full
+/// one would block them. That process ends with the last writer. It has its own process group, as the writers
+/// may have too.
 fn leave_to_drain(pipe: PipeReader, to: Stdio) -> io::Result<()> {
-    // After an upgrade the first names a file that is gone.
+    // After an upgrade, `current_exe` names a file that is gone.
     let program = std::env::current_exe().ok().filter(|path| path.exists());
     let mut drain = Command::new(program.unwrap_or_else(|| "/proc/self/exe".into()));
     drain.arg("drain").current_dir("/").process_group(0);

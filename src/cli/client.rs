@@ -1,4 +1,4 @@
-//! The in-pod verbs' side of the agent protocol.
+//! The HTTP client with which the in-pod verbs call the runtime.
 
 use std::{
     borrow::Cow,
@@ -13,9 +13,10 @@ use ureq::SendBody;
 
 use crate::{runtime::LARGEST_BODY, user_input::manifest::read_within, util::text};
 
-/// A call waits for as long as the store is down. After this long it is sent again, with the same key.
+/// The runtime holds a call for as long as the store is down. After this long the call is sent again, with
+/// the same idempotency key.
 const RESEND_AFTER: Duration = Duration::from_secs(600);
-/// Longer than the kubelet's longest wait before it restarts the runtime.
+/// How long to retry an unreachable runtime. This exceeds the kubelet's longest restart backoff.
 const GIVE_UP_AFTER: Duration = Duration::from_secs(360);
 const PAUSE: Duration = Duration::from_millis(200);
 
@@ -60,7 +61,8 @@ impl Client {
         Self { agent: config.build().into(), url, give_up_after }
     }
 
-    /// For an agent that has exited. If its attempt is over already, its files no longer matter.
+    /// Has the workspace saved after the agent has exited. A `Stop` is no error, since the files of an
+    /// attempt that is already over no longer matter.
     pub fn save_final_files(&self) -> anyhow::Result<()> {
         match self.post("/v1/exit", &[]) {
             Err(error) if !error.is::<Stop>() => Err(error),
@@ -72,12 +74,12 @@ impl Client {
         self.persist(|| self.agent.get(format!("{}{path}", self.url)).call())
     }
 
-    /// Sends the fields as an object. They are JSON already, and go as they are, without a copy.
+    /// Posts `fields` as a JSON object. Their values are JSON text already, and are sent without a copy.
     pub fn post(&self, path: &str, fields: &[(&str, &str)]) -> anyhow::Result<Vec<u8>> {
         self.post_with(path, &Value::Null, fields)
     }
 
-    /// The same, after the fields of `object` that are not null.
+    /// Posts one JSON object: the non-null fields of `object`, then `fields`, whose values are JSON text.
     pub fn post_with(&self, path: &str, object: &Value, fields: &[(&str, &str)]) -> anyhow::Result<Vec<u8>> {
         let given = object.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
         let given: Vec<_> = given.map(|(name, value)| (name.as_str(), value.to_string())).collect();
@@ -90,6 +92,7 @@ impl Client {
         )
     }
 
+    /// Sends the concatenation of `parts` as the body, under one idempotency key for all retries.
     pub fn send(&self, method: &str, path: &str, parts: &[&[u8]]) -> anyhow::Result<Vec<u8>> {
         let length: usize = parts.iter().map(|part| part.len()).sum();
         // The runtime hangs up on a far larger body, which would look like an outage.
@@ -105,6 +108,7 @@ impl Client {
         })
     }
 
+    /// Repeats `send` while the runtime is unreachable or answers 503, for up to `give_up_after`.
     fn persist(
         &self,
         send: impl Fn() -> Result<ureq::http::Response<ureq::Body>, ureq::Error>,
@@ -139,7 +143,7 @@ impl Client {
                 ) => error.to_string(),
                 Err(error) => return Err(error).with_context(|| format!("cannot call {}", self.url)),
             };
-            // A runtime that held the call for a while was there.
+            // A call that was held open for a while reached the runtime, so the outage timer restarts.
             if began.elapsed() > GIVE_UP_AFTER / 10 {
                 silent_since = None;
             }
@@ -151,7 +155,7 @@ impl Client {
     }
 }
 
-/// JSON that a person or a script has written, checked and with its spelling kept.
+/// Decodes and validates JSON from a user or a script, and returns its text unchanged.
 pub fn json<'a>(what: &str, bytes: &'a [u8]) -> anyhow::Result<Cow<'a, str>> {
     let json = text::decode(bytes).with_context(|| format!("{what} is not JSON in {}", text::ENCODINGS))?;
     serde_json::from_str::<&RawValue>(&json).with_context(|| format!("{what} is not JSON"))?;
@@ -162,7 +166,7 @@ pub fn quoted(text: &str) -> String {
     serde_json::Value::from(text).to_string()
 }
 
-/// A reader that has seen enough, as `head` does, is no error.
+/// Writes to standard output. A pipe that its reader has closed, as `head` does, is no error.
 pub fn print(bytes: &[u8]) -> anyhow::Result<()> {
     let mut out = std::io::stdout().lock();
     match out.write_all(bytes).and_then(|()| out.flush()) {
@@ -179,7 +183,7 @@ pub fn standard_input() -> anyhow::Result<Vec<u8>> {
     Ok(input)
 }
 
-/// Makes a reply of `stop` into the error that it is for a script.
+/// Turns a reply whose action is `stop` into a [`Stop`] error, and returns any other reply.
 pub fn unless_stopped(reply: Vec<u8>) -> anyhow::Result<Vec<u8>> {
     #[derive(Deserialize)]
     struct Told {

@@ -1,4 +1,4 @@
-//! A command's failure on its way into the journal, and out of it in a later attempt.
+//! Records a command's failure in the journal, and replays it in a later attempt.
 
 use std::{
     io::Write,
@@ -17,12 +17,13 @@ use super::{
 };
 use crate::runtime::LARGEST_ERROR;
 
-/// A replayed step waits this much longer to be killed than it did the first time.
+/// How much longer than the first time a replayed step waits to be killed.
 const LEEWAY: Duration = Duration::from_secs(5);
 const HEARTBEAT_EVERY: Duration = Duration::from_secs(1);
 const CONNECT_WITHIN: Duration = Duration::from_secs(5);
 
-/// The `error` of a failed command. An output that is too large is left out, and so cannot be replayed.
+/// Encodes a failed command's outputs as the step's `error`. If they are too large the error is `{}`, and the
+/// failure cannot be replayed.
 pub fn encode(stdout: Option<&[u8]>, stderr: Option<&[u8]>, consumed: &Consumed) -> String {
     let encode = |bytes: Option<&[u8]>| {
         RawValue::from_string(output::encode(bytes.filter(|bytes| bytes.len() < LARGEST_ERROR)?).ok()?).ok()
@@ -41,7 +42,7 @@ pub fn encode(stdout: Option<&[u8]>, stderr: Option<&[u8]>, consumed: &Consumed)
     error.filter(|error| error.len() <= LARGEST_ERROR).unwrap_or_else(|| "{}".into())
 }
 
-/// The reply `failed`.
+/// The runtime's `failed` reply to a `begin`, which holds a recorded failure to replay.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Failed<'a> {
@@ -52,7 +53,7 @@ pub struct Failed<'a> {
     upheld: bool,
 }
 
-/// The `error` of a failed step, as this verb and the runtime write it.
+/// The `error` of a failed step, as `agentrun step` and the runtime write it.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Stored<'a> {
@@ -69,7 +70,8 @@ struct Stored<'a> {
 }
 
 impl Failed<'_> {
-    /// Fails as the step did before. `None` if that cannot be done.
+    /// Reproduces the recorded failure's outputs and returns its exit code, or `None` if the failure cannot
+    /// be replayed.
     pub fn replay(&self, client: &Client) -> anyhow::Result<Option<ExitCode>> {
         let stored: Stored =
             self.error.and_then(|error| serde_json::from_str(error.get()).ok()).unwrap_or_default();
@@ -91,7 +93,8 @@ impl Failed<'_> {
     }
 }
 
-/// If this process ends before it has called [`Watch::release`], the runtime fails its step.
+/// A connection by which the runtime detects the death of this process. If it closes before
+/// [`Watch::release`], the runtime fails the step.
 pub struct Watch(Option<TcpStream>);
 
 impl Watch {

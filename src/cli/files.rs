@@ -12,7 +12,8 @@ use crate::{
 };
 
 const RECONNECT_AFTER: Duration = Duration::from_millis(100);
-/// A runtime that is down when its pod ends is not started again.
+/// How long the final save retries an unreachable runtime. This is short, since a runtime that is down when
+/// its pod ends is not started again.
 const LAST_CALL_WITHIN: Duration = Duration::from_secs(2);
 
 #[derive(Args)]
@@ -60,7 +61,8 @@ impl Files {
     }
 }
 
-/// Carries on through restarts of the runtime. Any other error ends the container, and shows in its status.
+/// Serves the runtime's workspace requests, and reconnects when the runtime restarts. Any other error is
+/// returned, which ends the container and shows in its status.
 fn serve(workspace: &Workspace, snapshots: &Snapshots) -> std::io::Error {
     use std::io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
     loop {

@@ -1,5 +1,5 @@
-//! A step's standard input. A replay must take as much of it as the command did: left unread, it would go
-//! to the script's next command, or break the pipe of its writer.
+//! A step's standard input. A replay must consume as much input as the command did. Unread input would go to
+//! the script's next command, or break its writer's pipe.
 
 use std::{
     fs::{self, File},
@@ -17,26 +17,28 @@ use serde::{Deserialize, Serialize};
 
 use crate::util::ambient::Id;
 
-/// What a command has read. Part of the stored format.
+/// How much of its standard input a command has read. Part of the stored format.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Consumed {
-    /// All of it.
+    /// Whether the command read its whole input.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub read_input: bool,
-    /// Or just so much.
+    /// How many bytes the command read, if it read only a part.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub read_bytes: Option<u64>,
-    /// The length and the digest of what came through a pipe of its own.
+    /// The length and the digest of the input, if it came through an [`Input::OwnPipe`].
     #[serde(skip_serializing_if = "Option::is_none")]
     pub piped: Option<(u64, Id)>,
 }
 
 /// Standard input just before a command starts.
 pub enum Input {
-    /// As in `list | agentrun step ...`. Nobody else reads it, so it is passed through this process.
+    /// A pipe that only this step reads, as in `list | agentrun step ...`. This process copies it to the
+    /// command.
     OwnPipe(Arc<OnceLock<(u64, Id)>>),
-    /// The script's. It may end while a command runs that never reads it, so it counts only if it had bytes.
+    /// Input shared with the calling script. It may reach its end while a command runs that never reads it,
+    /// so it counts as consumed only if it had bytes at the start.
     Shared {
         had_bytes: bool,
         mark: Option<Mark>,
@@ -44,10 +46,11 @@ pub enum Input {
     Absent,
 }
 
+/// How far standard input has been read.
 #[derive(Clone, Copy)]
 pub enum Mark {
     Offset(u64),
-    /// What is left in a pipe whose writer has ended.
+    /// The number of bytes left in a pipe whose writer has closed it.
     Left(u64),
 }
 
@@ -67,10 +70,11 @@ impl Input {
         }
     }
 
+    /// Copies an [`Input::OwnPipe`] to the command on another thread, and hashes it on the way.
     pub fn pass_on(&self, to: Option<ChildStdin>) {
         let (Self::OwnPipe(whole), Some(to)) = (self, to) else { return };
         let (whole, mut to) = (whole.clone(), Digesting::new(to));
-        // `to` is closed only after this is set, so a command that has read it all cannot exit before.
+        // `to` is closed only after `whole` is set, so a command that reads to the end cannot exit first.
         std::thread::spawn(move || {
             if let Ok(len) = io::copy(&mut stdin(), &mut to) {
                 let _ = whole.set((len, to.digest()));
@@ -78,7 +82,7 @@ impl Input {
         });
     }
 
-    /// For a command that has exited.
+    /// How much of the input the command has read. Call this after the command has exited.
     pub fn consumed(&self) -> Consumed {
         match self {
             Self::OwnPipe(whole) => {
@@ -116,7 +120,7 @@ pub enum Piped {
 }
 
 impl Consumed {
-    /// Takes the same from the input.
+    /// Consumes as much of standard input as the recorded command did, and compares the two inputs.
     pub fn repeat(&self) -> io::Result<Piped> {
         if let Some(len) = self.read_bytes {
             return io::copy(&mut unbuffered()?.take(len), &mut io::sink()).map(|_| Piped::Same);
@@ -162,7 +166,7 @@ impl<W: Write> Write for Digesting<W> {
     }
 }
 
-/// Whether it is a pipe that the parent does not have open. That takes Linux's /proc to tell.
+/// Whether standard input is a pipe that the parent process does not have open. False without Linux's /proc.
 fn is_own_pipe() -> bool {
     let (Ok(own), Ok(parents)) =
         (fs::read_link("/proc/self/fd/0"), fs::read_dir(format!("/proc/{}/fd", parent_id())))
@@ -173,7 +177,7 @@ fn is_own_pipe() -> bool {
         && parents.flatten().filter_map(|open| fs::read_link(open.path()).ok()).all(|open| open != own)
 }
 
-/// `stdin()` reads ahead.
+/// Standard input without the buffer of `stdin()`, which reads ahead.
 fn unbuffered() -> io::Result<File> {
     stdin().as_fd().try_clone_to_owned().map(File::from)
 }

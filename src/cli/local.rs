@@ -85,7 +85,8 @@ impl AgentArgs {
     }
 }
 
-/// Leaves behind whatever still blocks a thread, such as a read of the terminal.
+/// Runs `work` on a new Tokio runtime, and does not wait for threads that are still blocked, such as in a
+/// read of the terminal.
 pub fn block_on(work: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow::Result<ExitCode> {
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
     let result = runtime.block_on(work);

@@ -27,7 +27,7 @@ use clap::{Parser, Subcommand};
 
 /// What a verb exits with when its attempt is over and the agent should exit too: EX_TEMPFAIL.
 const STOP: u8 = 75;
-/// EX_SOFTWARE.
+/// What `approval` and `value get` exit with on an error, since 1 is an answer of theirs: EX_SOFTWARE.
 const NO_ANSWER: u8 = 70;
 
 /// Runs long agent workflows on Kubernetes to their end.
@@ -82,7 +82,7 @@ enum Command {
 
 pub fn main() -> ExitCode {
     let command = Cli::parse().command;
-    // For these 1 is an answer, which a script must be able to tell from an error.
+    // Exit code 1 means "rejected" or "no such value" here, which a script must not confuse with an error.
     let answers = matches!(
         command,
         Command::Wait(waits::Wait::Approval { .. }) | Command::Value(values::Value::Get { .. })

@@ -22,7 +22,8 @@ pub fn over_limit() -> String {
     format!("the command's output is over the limit of {} MiB", LARGEST_BODY >> 20)
 }
 
-/// The size is known before anything is built. An error says why the output cannot be recorded.
+/// Encodes a command's output as a step's result, or says why it cannot be recorded. The size is checked
+/// before the JSON is allocated.
 pub fn encode(output: &[u8]) -> Result<String, String> {
     let as_base64 = output.len().div_ceil(3) * 4 + r#"{"base64":""}"#.len();
     let as_text = str::from_utf8(output).ok().map(|text| (text, json_string::quoted_len(text)));
@@ -36,14 +37,15 @@ pub fn encode(output: &[u8]) -> Result<String, String> {
         return Err(format!("{} as JSON, which takes {least} bytes. Write it to a file", over_limit()));
     }
     let mut json = Vec::with_capacity(as_base64);
-    // Formatted straight into the result, with no copy of its own.
+    // The base64 text is formatted straight into the result, with no intermediate copy.
     let base64 = Base64Display::new(output, &BASE64_STANDARD);
     serde_json::to_writer(&mut json, &BTreeMap::from([("base64", format_args!("{base64}"))]))
         .map_err(|error| error.to_string())?;
     String::from_utf8(json).map_err(|error| error.to_string())
 }
 
-/// A result that something else has recorded is given as the JSON that it is.
+/// The output that a step's result encodes. A result in any other form, as another client may record, is
+/// returned as its JSON text.
 pub fn decode(result: &RawValue) -> Cow<'_, [u8]> {
     let json = result.get();
     let mut bytes = Vec::with_capacity(json.len());

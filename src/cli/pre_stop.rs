@@ -21,7 +21,8 @@ use ureq::tls::TlsConfig;
 use crate::handoff::{POD_IP_VARIABLE, STOPPED_MARK};
 
 const RUNTIME_DEADLINE: Duration = Duration::from_secs(1);
-/// The kubelet ends a hook at the end of the grace period, which is sooner in nearly every pod.
+/// The timeout of an `httpGet` hook. In nearly every pod the grace period is shorter, and the kubelet ends
+/// the hook then.
 const HOOK_DEADLINE: Duration = Duration::from_secs(3600);
 
 #[derive(Args)]
@@ -67,7 +68,7 @@ impl PreStop {
     }
 }
 
-/// Like the kubelet's, it checks no certificate and takes any status for an answer.
+/// An HTTP client that, like the kubelet's, verifies no certificate and accepts any status code.
 fn client(deadline: Duration) -> ureq::Agent {
     let provider = rustls::crypto::aws_lc_rs::default_provider();
     let tls =

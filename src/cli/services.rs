@@ -49,7 +49,8 @@ impl Runtime {
     }
 }
 
-/// The number of threads is fixed, since a node's cores say nothing about a container's share.
+/// Runs `server` with JSON logs. The number of threads is fixed, since a node's cores say nothing about a
+/// container's share.
 pub fn serve(threads: usize, server: impl Future<Output = anyhow::Result<ExitCode>>) -> ExitCode {
     process::log_as_json();
     let result = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build();

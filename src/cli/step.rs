@@ -22,10 +22,10 @@ use crate::util::ambient::Id;
 
 /// What `step` exits with when an observation that it uses is too old: EX_DATAERR.
 const STALE: u8 = 65;
-/// What a probe exits with to say that the effect did not happen: EX_NOINPUT. It is not 1, with
-/// which a probe that has merely crashed would have a payment repeated.
+/// What a probe exits with to say that the effect did not happen: EX_NOINPUT. If it were 1, a probe that
+/// merely crashed would cause the effect, such as a payment, to be repeated.
 const NOT_THERE: i32 = 66;
-/// Tells a step which other step's command has called it.
+/// The variable that holds the id of the enclosing step, when one step's command runs another step.
 const ENCLOSING_STEP: &str = "AGENTRUN_STEP";
 
 #[derive(Args)]
@@ -66,6 +66,7 @@ pub struct Step {
     command: Vec<OsString>,
 }
 
+/// The runtime's reply to `/v1/steps/begin`.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct Begun<'a> {
@@ -80,7 +81,7 @@ struct Begun<'a> {
     idempotency_key: String,
     #[serde(default)]
     keys: Vec<String>,
-    /// Names this try of the step.
+    /// The id of this try of the step.
     #[serde(default)]
     id: String,
     watch_port: Option<u16>,
@@ -97,7 +98,7 @@ struct Note {
     command: String,
     #[serde(flatten)]
     consumed: Consumed,
-    /// Where the output went in the file of the workspace that it was appended to.
+    /// The offset at which the output was appended to a file of the workspace, if it was.
     #[serde(skip_serializing_if = "Option::is_none")]
     appended_at: Option<u64>,
 }
@@ -113,11 +114,12 @@ struct Ran {
     code: i32,
     why: String,
     started: bool,
+    /// Whether `code` came from the command, and not from a failure to run or record it.
     own_code: bool,
 }
 
 impl Ran {
-    /// A failure that is not the command's own, and that it therefore has not explained.
+    /// A failure to run or record the command. `why` is printed, since the command has not explained it.
     fn failure(code: i32, why: String, started: bool) -> Self {
         let said = format!("agentrun: {why}\n");
         eprint!("{said}");
@@ -247,6 +249,7 @@ impl Step {
         Note { attempt, command: Id::digest(&words).short(8), ..Note::default() }
     }
 
+    /// Consumes the input and prints the output as the recorded command did.
     fn replay(&self, client: &Client, begun: &Begun) -> anyhow::Result<()> {
         let then: Note =
             begun.note.and_then(|note| serde_json::from_str(note.get()).ok()).unwrap_or_default();
@@ -269,7 +272,8 @@ impl Step {
         if then.appended_at.is_some_and(is_there) { Ok(()) } else { print(&output) }
     }
 
-    /// For an input that differs. After a failed attempt, its writer has most likely failed halfway.
+    /// Called when the piped input differs from the recorded one. If the last attempt failed, the pipe's
+    /// writer most likely failed halfway, so this reports a permanent failure.
     fn stop_if_cut_off(&self, client: &Client) -> anyhow::Result<()> {
         let run: serde_json::Value = serde_json::from_slice(&client.get("/v1/run?state=false")?)?;
         if !matches!(run["resume"]["reason"].as_str(), Some("Error" | "Transient")) {
@@ -292,7 +296,8 @@ impl Step {
         Ok(command)
     }
 
-    /// Returns whether the step is done, and has then printed its result.
+    /// Reports the command's or the probe's outcome to the runtime. Returns true if the result was recorded,
+    /// in which case it has also been printed.
     fn report(
         &self,
         client: &Client,
@@ -326,7 +331,7 @@ impl Step {
         if serde_json::from_slice::<serde_json::Value>(&reply)?["recorded"] == false {
             return Ok(false);
         }
-        // Printed only once it is recorded, so that nothing acts on a result that may be lost.
+        // The result is printed only once it is recorded, so that nothing acts on one that may be lost.
         ran.print().map(|()| true)
     }
 }

@@ -1,4 +1,4 @@
-//! Where a step's outputs go, as far as a replay must know to leave them as the command did.
+//! Detects how a step's outputs are redirected, so that a replay leaves the same bytes there.
 
 use std::{
     fs::{self, File},
@@ -25,12 +25,13 @@ fn appended_file() -> Option<PathBuf> {
     (path.starts_with(workspace) && fcntl_getfl(stdout()).ok()?.contains(OFlags::APPEND)).then_some(path)
 }
 
-/// Where in such a file the next output will be.
+/// The offset of the next output, if standard output is appended to a file of the workspace.
 pub fn append_offset() -> Option<u64> {
     Some(fs::metadata(appended_file()?).ok()?.len())
 }
 
-/// Whether that file was saved with this output in it, so that a replay must not append it again.
+/// Whether the workspace file that standard output is appended to was saved with `output` at `offset`. If so,
+/// a replay must not append it again.
 pub fn is_appended_at(offset: u64, output: &[u8]) -> bool {
     let Some(file) = appended_file().and_then(|path| File::open(path).ok()) else { return false };
     let mut found = vec![0; 64 << 10];

@@ -1,8 +1,8 @@
 //! `agentrun supervise`: the first process of an agent's container, if the run has a workspace.
 //!
-//! No other container can signal the agent's processes, and nothing in this one could stop its first.
-//! So the agent runs as this one's child. It is paused on behalf of the workspace's container, and its
-//! files are saved when it exits with 0.
+//! No other container can signal the agent's processes, and a container's PID 1 cannot be stopped from
+//! inside. So the agent runs as a child of this process, which pauses it for the workspace's container, and
+//! has its files saved when it exits with 0.
 
 use std::{
     ffi::OsString,
@@ -25,12 +25,12 @@ use tokio::{
 use super::client::Client;
 use crate::workspace::pause::{Paused, Processes};
 
-/// An abstract socket, which a pod's containers share with their network. The agent is paused from the
-/// byte that answers a connection until that is closed.
+/// An abstract socket, which a pod's containers share through their network namespace. The supervisor pauses
+/// the agent, answers a connection with one byte, and resumes the agent when it closes.
 const PAUSE_SOCKET: &str = "\0agentrun-pause";
 const ANSWER_WITHIN: Duration = Duration::from_secs(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(120);
-/// Those that images name as their stop signal, or that people send.
+/// The signals forwarded to the agent: those that images name as their stop signal, or that people send.
 const PASSED_ON: [Signal; 7] =
     [Signal::TERM, Signal::INT, Signal::HUP, Signal::QUIT, Signal::USR1, Signal::USR2, Signal::WINCH];
 /// What a container's runtime reports for a command that it cannot start.
@@ -63,7 +63,7 @@ impl Supervise {
         };
         let mut signals =
             stream::select_all(PASSED_ON.map(listen).into_iter().collect::<std::io::Result<Vec<_>>>()?);
-        // Without it, saves do as they would for an agent that has no supervisor.
+        // If the socket cannot be bound, saves proceed as for an agent that has no supervisor.
         if let Ok(listener) = UnixListener::bind(PAUSE_SOCKET) {
             tokio::spawn(serve_pauses(listener));
         }
@@ -101,7 +101,8 @@ impl Supervise {
     }
 }
 
-/// Waits for orphans too, as a first process must. Returns the agent's code, as a shell would.
+/// Reaps children, including orphans as PID 1 must, until the agent exits. Returns the agent's exit code as a
+/// shell would report it.
 fn reap_until(agent: Pid) -> std::io::Result<u8> {
     loop {
         if let Some((id, status)) = rustix::io::retry_on_intr(|| rustix::process::wait(WaitOptions::empty()))?
@@ -114,8 +115,8 @@ fn reap_until(agent: Pid) -> std::io::Result<u8> {
     }
 }
 
-/// A container's first process gets only the signals that it catches, blocks or waits for. The agent
-/// may rely on that, and go on through its grace period.
+/// Whether the agent catches, blocks or waits for `signal`. A container's PID 1 gets no other signals, and
+/// the agent may rely on that to keep running through its grace period.
 fn expects(agent: Pid, signal: Signal) -> bool {
     let read = |file| fs::read(format!("/proc/{}/{file}", agent.as_raw_pid()));
     let Ok(status) = read("status") else { return true };
@@ -138,7 +139,8 @@ async fn serve_pauses(listener: UnixListener) {
     }
 }
 
-/// The other end, for the workspace's container. `None` if the agent has no supervisor.
+/// Asks the supervisor to pause the agent until the result is dropped. The workspace's container calls this.
+/// `None` if the agent has no supervisor.
 pub async fn ask_for_pause() -> Option<Paused> {
     let ask = async {
         let mut supervisor = UnixStream::connect(PAUSE_SOCKET).await?;

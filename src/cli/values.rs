@@ -39,7 +39,8 @@ struct Item {
     key: String,
 }
 
-/// The runtime names the limit on a key, unless the key is too long even for a URL.
+/// Percent-encodes a key. The runtime enforces the limit on a key's length, so only a key that is too long
+/// even for a URL is refused here.
 fn escaped(text: &str) -> anyhow::Result<String> {
     anyhow::ensure!(text.len() <= 8 << 10, "the key has {} bytes; the limit is 512 bytes", text.len());
     Ok(utf8_percent_encode(text, NON_ALPHANUMERIC).to_string())

@@ -1,4 +1,4 @@
-//! What stands for a pod: a runtime in this process, a workspace, and the agent's processes.
+//! Local mode's equivalent of a pod: a runtime in this process, a workspace, and the agent's processes.
 
 use std::{fs, io, net::Ipv4Addr, os::unix::fs::PermissionsExt, path::Path, sync::Arc, time::Duration};
 
@@ -32,7 +32,7 @@ use crate::{
     workspace::{Exclusions, Snapshots, Workspace, pause::Processes},
 };
 
-/// Whoever signals a whole tree of processes may get to the agent this long before its driver.
+/// A signal that is sent to a whole process tree may reach the agent this long before the driver.
 const SIGNAL_SPREADS_WITHIN: Duration = Duration::from_millis(50);
 /// How often to look in the store for a takeover from another folder or machine.
 const MARKER_EVERY: Duration = Duration::from_secs(1);
@@ -42,13 +42,13 @@ pub struct AttemptConfig {
     pub lock: fs::File,
     pub launch: Arc<Launch>,
     pub store: Arc<RetryingStore>,
-    /// On that store, and on one that does not wait out outages.
+    /// The journal on `store`, and the same journal on a store that does not retry through outages.
     pub journals: (Journal, Journal),
     pub assignment: Assignment,
     pub output: Arc<Mutex<Output>>,
-    /// Told whenever the attempt's state changes.
+    /// Notified whenever the attempt's state changes.
     pub news: Arc<Notify>,
-    /// Set for a replay or a rehearsal.
+    /// A layer in front of the runtime's routes, for a replay or a rehearsal.
     pub interceptor: Option<Interceptor>,
 }
 
@@ -61,7 +61,7 @@ struct Shared {
     config: AttemptConfig,
     state: Mutex<State>,
     stop: CancellationToken,
-    /// The agent's, while it runs.
+    /// The agent's processes, while the agent runs.
     processes: Arc<Mutex<Option<Processes>>>,
 }
 
@@ -113,14 +113,14 @@ impl Attempt {
         self.shared.state.lock().fault.take()
     }
 
-    /// Refuses its calls from now on.
+    /// Makes the runtime refuse the agent's calls from now on.
     pub fn fence(&self) {
         if let Some(session) = &self.shared.state.lock().session {
             session.writer().stop(Halt::Fenced("the attempt is over".into()));
         }
     }
 
-    /// Has the agent stopped. It may save its work within its grace period.
+    /// Stops the agent, which may save its work within its grace period.
     ///
     /// A signal that is sent to every process, as by a service manager, can end the agent before it
     /// is noticed here. So an exit with 0 that has not been judged yet counts as interrupted too.
@@ -133,7 +133,7 @@ impl Attempt {
         self.shared.stop.cancel();
     }
 
-    /// Does to it what `kill -9` of this process would: the agent gets no warning, and nothing is saved.
+    /// Ends the attempt as `kill -9` of this process would: the agent gets no warning, and nothing is saved.
     pub async fn kill(mut self) {
         if !self.task.is_finished() {
             self.task.abort();
@@ -142,7 +142,7 @@ impl Attempt {
         self.fence();
     }
 
-    /// Returns once nothing of it runs.
+    /// Stops the attempt, and returns once nothing of it is running.
     pub async fn end(&mut self) {
         self.shared.stop.cancel();
         if !self.task.is_finished() {
@@ -157,7 +157,7 @@ impl Shared {
         self.config.news.notify_one();
     }
 
-    /// An agent that has exited by itself is judged by that.
+    /// Records `cause` as the interruption, unless the agent has already exited: then its own exit counts.
     fn interrupt(&self, cause: Cause) {
         self.change(|state| {
             if !matches!(state.view.agent, AgentState::Exited(_)) {
@@ -181,6 +181,7 @@ impl Shared {
         self.change(|state| state.view.active = false);
     }
 
+    /// Runs the attempt: opens the session, serves the agent until it exits, and saves its final files.
     async fn serve(&self) -> anyhow::Result<()> {
         let AttemptConfig { launch, assignment, lock, output, .. } = &self.config;
         let Some(Some(session)) = self.stop.run_until_cancelled(self.open()).await.transpose()? else {
@@ -193,7 +194,7 @@ impl Shared {
         let url = format!("http://{}", calls.local_addr()?);
         let command = launch.command(&url, assignment.attempt)?;
         if let Some(directory) = command.as_std().get_current_dir() {
-            // As a container's is, in a workspace that lacks it.
+            // Create the working directory if the workspace lacks it, as a container runtime does.
             fs::create_dir_all(directory).with_context(|| format!("cannot make {}", directory.display()))?;
         }
         let mut app = runtime::router(session.clone());
@@ -243,7 +244,8 @@ impl Shared {
         Ok(())
     }
 
-    /// What the agent's exit amounts to, once the files that it has finished with are saved.
+    /// Saves the workspace after a successful exit. Returns `exit`, or another cause if the files were not
+    /// saved.
     async fn after_final_save(&self, session: &Session, exit: Cause) -> Cause {
         if exit.reason != EndReason::Completed || self.state.lock().view.interruption.is_some() {
             return exit;
@@ -259,7 +261,8 @@ impl Shared {
         }
     }
 
-    /// `None` if the journal does not let the attempt begin.
+    /// Opens the runtime's session and restores the workspace. `None` if the journal does not let the attempt
+    /// begin.
     async fn open(&self) -> anyhow::Result<Option<Arc<Session>>> {
         let AttemptConfig { folder, launch, journals, assignment, .. } = &self.config;
         let PodView { name, uid, node, .. } = self.state.lock().view.clone();
@@ -289,6 +292,7 @@ impl Shared {
         Ok(Some(session))
     }
 
+    /// Polls the store, and returns once another driver has marked a takeover of this attempt.
     async fn takeover(&self) -> Halt {
         let AttemptConfig { journals: (_, journal), assignment, .. } = &self.config;
         loop {
@@ -300,7 +304,8 @@ impl Shared {
     }
 }
 
-/// A pod has its loopback to itself. Here a page in the person's browser could reach the port.
+/// Refuses requests from web pages. A pod's loopback is private, but in local mode a page in the user's
+/// browser could reach the port.
 async fn refuse_browsers(request: Request, next: Next) -> Response {
     let headers = request.headers();
     let host = headers.get(header::HOST).map_or(&b"localhost"[..], |host| host.as_bytes());
@@ -317,7 +322,8 @@ fn link_binary(binary: &Path, bin: &Path) -> io::Result<()> {
     std::os::unix::fs::symlink(binary, bin.join("agentrun"))
 }
 
-/// Each attempt starts from an empty folder, as in a new pod. The thread ends with the session.
+/// Restores the workspace into an empty folder, as in a new pod. The thread that serves the workspace ends
+/// with the session.
 async fn restore(
     session: &Session,
     asked: &LocalWorkspace,
@@ -338,7 +344,7 @@ async fn restore(
     });
     ours.set_nonblocking(true)?;
     match session.attach_workspace(tokio::net::UnixStream::from_std(ours)?).await {
-        // The other side knows the cause.
+        // The workspace thread's error, if it has one, is the root cause.
         Err(error) => Err(served.await?.err().map_or(error, Into::into)),
         done => done,
     }

@@ -28,11 +28,12 @@ use crate::{
     workspace::pause::Processes,
 };
 
-/// Leads the agent's process group. Its standard input ends when this process does, even by
-/// `kill -9`, and it then kills the group, and whatever has the variable `$0` in its environment.
-/// It is told the agent's id, since an agent such as `timeout` leaves the group to lead one of its own.
+/// The shell script of the watchdog, which leads the agent's process group. Its standard input closes when
+/// this process ends, even by `kill -9`. It then kills the group, and every process that has the variable
+/// `$0` in its environment. It also reads the agent's process id, since an agent such as `timeout` leaves the
+/// group to lead one of its own.
 ///
-/// It prints one line when its traps are set. It prints another if the agent has used the terminal,
+/// The watchdog prints one line when its traps are set. It prints another if the agent has used the terminal,
 /// which would stop the group for ever.
 const KEEPER: &str = r#"
     end() {
@@ -58,11 +59,12 @@ pub struct Output {
     pub hidden: bool,
 }
 
+/// The agent's process group, with the watchdog that leads it. Dropping this kills the group.
 pub struct Group {
-    /// It is not waited for while the group may be signalled, so its id cannot be given to another.
+    /// The watchdog is not reaped while the group may be signalled, so that its id cannot be reused.
     keeper: Child,
     agent: Child,
-    /// Also that of the group which the agent leads, if it has made one.
+    /// The agent's process id, which is also the id of its own process group, if it has made one.
     agent_id: Option<u32>,
     /// The agent's `AGENTRUN_URL=...`, which no other process has.
     variable: String,
@@ -71,7 +73,8 @@ pub struct Group {
 }
 
 impl Group {
-    /// The keeper shares `lock`, so that nobody drives the run again until the agent is gone.
+    /// Starts the watchdog and the agent. The watchdog shares `lock`, so that no other process drives the run
+    /// until the agent is gone.
     pub async fn spawn(
         mut command: Command,
         url: &str,
@@ -151,10 +154,10 @@ impl Group {
         Cause { exit_code, ..cause }
     }
 
-    /// As a kubelet would: SIGTERM, and SIGKILL after the grace period.
+    /// Stops the agent as a kubelet would: SIGTERM, and SIGKILL after the grace period.
     pub async fn terminate(&mut self, grace: Duration) {
         self.signal(Signal::TERM);
-        // One that is stopped would not hear.
+        // A stopped process does not handle SIGTERM until it is continued.
         self.signal(Signal::CONT);
         if tokio::time::timeout(grace, self.exit()).await.is_err() {
             let _ = self.agent.start_kill();
@@ -176,6 +179,7 @@ impl Drop for Group {
     }
 }
 
+/// Forwards one of the agent's output streams, and keeps its tail in `output`.
 async fn copy(
     mut from: impl AsyncRead + Unpin,
     is_stdout: bool,
@@ -183,7 +187,8 @@ async fn copy(
     ended: CancellationToken,
 ) {
     let mut buffer = vec![0; 64 << 10];
-    // A pipe holds no more than this. The rest would come from a process that goes on for ever.
+    // A pipe holds at most 1 MiB. Anything more after the agent's end comes from a surviving process, which
+    // might write for ever.
     let mut left_at_end: usize = 1 << 20;
     while left_at_end > 0 {
         let given_up = async {

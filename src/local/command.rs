@@ -30,7 +30,8 @@ const ESCALATED: u8 = 3;
 const WAITING: u8 = 4;
 /// How often to look for a decision or a typed answer.
 pub(super) const TICK: Duration = Duration::from_millis(100);
-/// A decision's command, or what is left of a killed driver, has the lock for less than this.
+/// How long to wait for the run's lock. A decision command, or the processes left by a killed driver, hold it
+/// for less than this.
 const LOCK_WAIT: Duration = Duration::from_secs(3);
 
 pub struct Options {
@@ -63,7 +64,7 @@ pub async fn run(requested: LocalRunRequest, options: Options) -> anyhow::Result
     let mut driver = Driver::open(&folder, lock, saved, Some(launch)).await?;
     let attempt_before = driver.status().attempt;
     let interrupted = tokio::select! {
-        // The signal comes first, since it may also be what has ended the agent.
+        // The signal is checked first, since it may also be what has ended the agent.
         biased;
         code = signalled() => Some(code),
         ended = drive(&mut driver, options.no_wait) => ended.map(|()| None)?,
@@ -182,7 +183,7 @@ async fn delete(folder: &Folder, lock: &Arc<Lock>, mut saved: SavedRun) -> anyho
         driver.saved.store
     );
     if let Err(refusal) = ensure_gone(&driver.journal, &driver.saved.store, folder).await {
-        // The record is all that shows a journal to be cut short, or to have been taken over.
+        // Keep `run.json`, which is the only evidence that a journal was truncated or taken over.
         driver.saved.run.metadata.deletion_timestamp = None;
         folder.save(&driver.saved)?;
         return Err(refusal);
@@ -216,7 +217,8 @@ fn introduce(folder: &Folder, launch: &Launch, resumes: bool) {
     }
 }
 
-/// Returns when the run has gone as far as it can without a person, or one is not to be waited for.
+/// Drives the run until it finishes, is suspended, or escalates with nothing to ask at the terminal. With
+/// `no_wait`, also returns when the run waits for an answer.
 async fn drive(driver: &mut Driver, no_wait: bool) -> anyhow::Result<()> {
     let mut asking = Asking::new(!no_wait);
     loop {
@@ -242,6 +244,7 @@ async fn drive(driver: &mut Driver, no_wait: bool) -> anyhow::Result<()> {
     }
 }
 
+/// Prints the run's last status and its outputs, and returns the exit code.
 fn conclude(status: &AgentRunStatus, unchanged: bool, mid_line: bool) -> anyhow::Result<ExitCode> {
     if unchanged || status.phase != Some(Phase::Waiting) {
         report::tell_rest(status, unchanged);

@@ -14,15 +14,16 @@ use crate::{
 };
 
 const LOOK_EVERY: Duration = Duration::from_millis(25);
-/// Beyond the agent's default grace period, which a Cancel may have to wait for.
+/// How long to wait for a decision to be applied. This exceeds the agent's default grace period, which a
+/// Cancel may have to wait for.
 const PATIENCE: Duration = Duration::from_secs(60);
 
-/// Leaves the decision for whoever drives the run.
+/// Writes the decision to the run's folder, where the run's driver picks it up.
 pub(super) fn send(choice: Choice, run: &AgentRun, folder: &Folder) -> anyhow::Result<AgentRunDecision> {
     let user = ["USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
     let by = user.unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()));
     let spec = choice.spec(run, by).map_err(|why| anyhow!(why))?;
-    // Names sort by age.
+    // The name starts with the time, so that decisions sort by age.
     let uid = System.random_id();
     let mut decision =
         AgentRunDecision::new(&format!("{:017}-{}", Timestamp::now().as_microsecond(), uid.short(4)), spec);
@@ -30,7 +31,7 @@ pub(super) fn send(choice: Choice, run: &AgentRun, folder: &Folder) -> anyhow::R
     folder.save_decision(&decision).map(|()| decision)
 }
 
-/// What came of a decision, once it is settled. It is then removed.
+/// The outcome of a decision, or `None` while it is pending. A settled decision's file is removed.
 pub(super) fn outcome(sent: &AgentRunDecision, folder: &Folder) -> Option<anyhow::Result<String>> {
     let stored = folder.decisions().into_iter().find(|decision| decision.metadata.uid == sent.metadata.uid);
     let Some(stored) = stored else { return Some(Err(anyhow!("the run was started afresh"))) };
@@ -49,13 +50,15 @@ struct Refusal {
     message: String,
 }
 
-/// A run that has lost its journal to another refuses every token in the same words.
+/// Whether the decision was refused for an outdated token. A superseded run does not count, although it
+/// refuses every token with the same reason.
 fn is_outdated(error: &anyhow::Error, run: &AgentRun) -> bool {
     error.downcast_ref::<Refusal>().is_some_and(|refusal| refusal.reason == Reason::UnknownRequest.as_str())
         && !run.status.as_ref().is_some_and(|status| status.has_reason(Reason::Superseded))
 }
 
-/// Returns once the decision is applied. If nobody drives the run, this does, and starts no agent.
+/// Sends a decision, and returns once it is applied. If no process drives the run, this one does so for the
+/// decision, and starts no agent.
 pub async fn decide(folder: &Folder, choice: Choice) -> anyhow::Result<()> {
     let load = || folder.load()?.context("the run is gone");
     let (mut sent, mut driver) = (None::<AgentRunDecision>, None::<Driver>);
@@ -66,7 +69,7 @@ pub async fn decide(folder: &Folder, choice: Choice) -> anyhow::Result<()> {
         {
             driver = Some(Driver::open(folder, Arc::new(lock), load()?, None).await?);
         }
-        // Also before choosing the request, since a killed driver leaves a status that is behind.
+        // Reconcile before choosing the request too, since a killed driver leaves a stale status.
         if let Some(driver) = &mut driver {
             driver.pass().await?;
         }
@@ -74,7 +77,8 @@ pub async fn decide(folder: &Folder, choice: Choice) -> anyhow::Result<()> {
             sent = Some(send(choice.clone(), &load()?.run, folder)?);
             continue;
         };
-        // These mean the same whatever has been decided meanwhile, which changes the token that they name.
+        // An early signal and a Cancel mean the same whatever has been decided meanwhile, so they can be sent
+        // again if another decision has changed the token.
         let may_repeat = decision.spec.key.is_some() || decision.spec.action == DecisionAction::Cancel;
         match outcome(&decision, folder) {
             Some(Err(error)) if may_repeat && is_outdated(&error, &load()?.run) => sent = None,

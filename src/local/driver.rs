@@ -29,7 +29,7 @@ use crate::{
     },
 };
 
-/// How often the status follows an agent's progress.
+/// How often the agent's progress is copied into the status.
 const REPORT_EVERY: Duration = Duration::from_secs(1);
 
 /// The parts of a driver's surroundings that a rehearsal replaces.
@@ -42,19 +42,20 @@ pub struct Environment {
     pub quiet: bool,
 }
 
+/// Local mode's equivalent of the operator, for one run.
 pub struct Driver {
     pub folder: Folder,
     pub saved: SavedRun,
     pub journal: Journal,
     pub output: Arc<Mutex<Output>>,
-    /// Told when there is something new to decide about.
+    /// Notified when the attempt's state changes, so that the run needs another pass.
     pub news: Arc<Notify>,
     lock: Arc<Lock>,
     environment: Environment,
     seen: Observed,
     lease: LeaseView,
     reported: Instant,
-    /// Without one, no attempt starts.
+    /// How to start the agent. With `None`, no attempt starts.
     launch: Option<Arc<Launch>>,
     attempt: Option<Attempt>,
     /// Why no agent could be started.
@@ -139,8 +140,8 @@ impl Driver {
         }
     }
 
-    /// Acts until there is nothing to do, and says how soon to look again. Like the operator, this
-    /// may be dropped at any point.
+    /// Reconciles until there is nothing to do, and returns how soon the next pass is due. As in the
+    /// operator, the future may be dropped at any point.
     pub async fn pass(&mut self) -> anyhow::Result<Option<Duration>> {
         if self.is_blocked() {
             self.read_journal().await;
@@ -155,7 +156,7 @@ impl Driver {
         }
     }
 
-    /// Takes in all but the journal.
+    /// Refreshes the observed state, except for the journal.
     fn look(&mut self, afresh: bool) {
         if let Some(fault) = self.attempt.as_ref().and_then(Attempt::take_fault) {
             (self.fault, self.launch) = (Some(fault), None);
@@ -197,7 +198,7 @@ impl Driver {
             }
             Action::Purge => {
                 journal_actions::on_journal(action, &self.saved.run, &self.journal, &mut self.seen).await;
-                // Nobody is there to try again later, so the person is told.
+                // Local mode has no operator to retry the purge later, so the user gets the error.
                 match &self.seen.journal {
                     JournalState::Unavailable(notice) => bail!("{}", notice.message),
                     JournalState::Damaged(damage) => bail!("{damage}"),
@@ -274,7 +275,7 @@ impl Executor for Driver {
     }
 }
 
-/// The ending of an attempt whose driver is gone. A person has asked to go on, so it costs nothing.
+/// The ending of an attempt whose driver was killed. The user has asked to resume, so no budget is charged.
 fn abandoned(head: &Head) -> Option<Finding> {
     let bound = head.ledger.bound.as_ref()?;
     let cause = Cause::new(EndReason::Suspended, "agentrun local was killed");

@@ -1,4 +1,5 @@
-//! A run and its journal in a folder, as `kubectl agentrun export` writes them. Later releases must read it.
+//! A run and its journal in a folder, as `kubectl agentrun export` writes them. Later releases must be able
+//! to read this format.
 
 use std::{
     fs,
@@ -13,11 +14,11 @@ use crate::{
     util::ambient::System,
 };
 
-/// The AgentRun. It is written last, so an export that was cut short has none.
+/// The file that holds the AgentRun. It is written last, so an incomplete export lacks it.
 const OBJECT: &str = "run.json";
-/// Indented, it can be many times what an API server holds.
+/// The size limit of that file. Indented JSON can be many times larger than what an API server stores.
 const LARGEST_OBJECT: usize = 64 << 20;
-/// A directory store.
+/// The subfolder that holds the journal, as a directory store.
 const STORE: &str = "store";
 
 pub struct Export {
@@ -30,7 +31,7 @@ impl Export {
         let read = || anyhow::Ok(serde_json::from_str(&read_text(&folder.join(OBJECT), LARGEST_OBJECT)?)?);
         let run: AgentRun =
             read().with_context(|| format!("{} is not a whole export: {OBJECT}", folder.display()))?;
-        // They become paths.
+        // The namespace and the run id become path components.
         let is_label =
             |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
         ensure!(
@@ -45,6 +46,7 @@ impl Export {
         Journal::new(store, Arc::new(System), "", self.run.namespace_name(), self.run.run_id())
     }
 
+    /// Writes the AgentRun, which marks the export as complete.
     pub fn finish(&self) -> anyhow::Result<()> {
         let path = self.folder.join(OBJECT);
         fs::write(&path, serde_json::to_vec_pretty(&self.run)?)

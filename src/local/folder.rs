@@ -35,15 +35,17 @@ impl SavedRun {
     }
 }
 
+/// The folder of one local run, `DIR/runs/RUN_ID`.
 #[derive(Clone)]
 pub struct Folder {
-    /// The folder of all runs, as the person named it, and as an absolute path.
+    /// The folder of all runs, as `--dir` gave it.
     given: Option<PathBuf>,
+    /// The folder of all runs, as an absolute path.
     home: PathBuf,
     pub run_id: String,
 }
 
-/// The right to drive a run. It ends with the last process that has the file open.
+/// The file lock that a run's driver holds. It is released when the last process closes the file.
 pub struct Lock(pub File);
 
 impl Folder {
@@ -72,7 +74,7 @@ impl Folder {
         Ok(Self { run_id: run_id.to_owned(), ..any })
     }
 
-    /// What makes another command mean this run.
+    /// The flags with which another `agentrun local` command selects this run.
     pub fn flags(&self) -> String {
         let dir =
             self.given.as_ref().map(|dir| format!(" --dir {}", text::shell_word(&dir.to_string_lossy())));
@@ -97,7 +99,7 @@ impl Folder {
         self.path().join("workspace")
     }
 
-    /// What is made here is private, as it holds the agent's input and results.
+    /// Creates the run's folder with mode 0700, as it holds the agent's input and results.
     pub fn create(&self) -> anyhow::Result<()> {
         self.create_down_to(&self.path().join("decisions"))
     }
@@ -119,7 +121,7 @@ impl Folder {
         marked.with_context(|| format!("cannot write to {}; choose another --dir", self.home.display()))
     }
 
-    /// `None` if another process has it.
+    /// Takes the run's lock. `None` if another process holds it.
     pub fn try_lock(&self) -> anyhow::Result<Option<Lock>> {
         let path = self.path().join("lock");
         let locked = || -> io::Result<_> {
@@ -163,6 +165,7 @@ impl Folder {
         replace(&self.path().join("run.json"), saved)
     }
 
+    /// Removes `run.json` and the decisions, and leaves the journal alone.
     pub fn forget(&self) -> anyhow::Result<()> {
         self.decisions().iter().for_each(|decision| self.remove_decision(decision));
         fs::remove_file(self.path().join("run.json")).context("cannot remove the run's record")
@@ -172,7 +175,7 @@ impl Folder {
         self.path().join("decisions").join(format!("{}.json", decision.name_any()))
     }
 
-    /// Oldest first.
+    /// The decisions in the run's folder, oldest first.
     pub fn decisions(&self) -> Vec<AgentRunDecision> {
         let entries = fs::read_dir(self.path().join("decisions")).into_iter().flatten().flatten();
         let paths =
@@ -187,13 +190,13 @@ impl Folder {
         replace(&self.decision_path(decision), decision)
     }
 
-    /// One that stays is settled, and does nothing.
+    /// Removes a decision's file. A failure is ignored, since a settled decision has no further effect.
     pub fn remove_decision(&self, decision: &AgentRunDecision) {
         let _ = fs::remove_file(self.decision_path(decision));
     }
 }
 
-/// A crash leaves the old file or the new one.
+/// Writes `content` as JSON, atomically: a crash leaves the old file or the new one.
 fn replace(path: &Path, content: &impl Serialize) -> anyhow::Result<()> {
     let written = || -> anyhow::Result<()> {
         let folder = path.parent().context("it has no folder")?;

@@ -21,18 +21,19 @@ use crate::{
     workspace::Exclusions,
 };
 
-/// As for a pod.
+/// The default termination grace period, as for a pod.
 const GRACE_SECONDS: i64 = 30;
 
+/// Everything that is needed to start the agent as a local process, in any attempt.
 pub struct Launch {
     agent: Container,
-    /// From the command line, and so taken as it is.
+    /// The command from the command line, if any. It is used verbatim, with no expansion.
     command: Vec<String>,
     overrides: BTreeMap<String, String>,
-    /// Paths in a pod, with what stands for them here.
+    /// Paths in a pod, each with the local path that replaces it.
     moved: Vec<(String, String)>,
     folder: Folder,
-    /// Asked for once: after an upgrade the system names a file that is gone.
+    /// The path of this program. It is read once, since after an upgrade the system names a deleted file.
     pub binary: PathBuf,
     pub workspace: Option<LocalWorkspace>,
     pub grace: Duration,
@@ -41,7 +42,7 @@ pub struct Launch {
 }
 
 pub struct LocalWorkspace {
-    /// Only ever a folder that the person has named, since all of it goes to the store.
+    /// The folder to copy into a new workspace. The user must name it, since all of it goes to the store.
     pub seed: Option<PathBuf>,
     pub exclude: Vec<String>,
 }
@@ -86,13 +87,14 @@ impl Launch {
         })
     }
 
-    /// Fails for what would keep every attempt from starting, before anything is recorded.
+    /// Checks that the agent's program exists, so that a command which can never start fails before anything
+    /// is recorded.
     pub fn check(&self) -> anyhow::Result<()> {
         let command = self.command("", Attempt(1))?;
         let command = command.as_std();
         let program = Path::new(command.get_program());
         if program.components().count() > 1 || program.starts_with(self.folder.path()) {
-            // It may be in the workspace, which is not there yet.
+            // The program may be in the workspace, which has not been restored yet.
             let elsewhere = command.get_current_dir().is_some() || program.starts_with(self.folder.path());
             ensure!(elsewhere || is_program(program), "{} is not an executable file", program.display());
             return Ok(());
@@ -133,14 +135,14 @@ impl Launch {
         };
         let (program, arguments) = words.split_first().context("there is no command")?;
         let mut command = Command::new(program);
-        // Within another run, it must not be taken for this run's.
+        // If local mode runs inside another run, the agent must not inherit that run's workspace.
         command.args(arguments).env_remove(WORKSPACE_VARIABLE);
         if std::env::var_os("PYTHONUNBUFFERED").is_none() {
-            // Its output goes through a pipe, where Python would hold it back.
+            // The agent's output goes through a pipe, which Python would buffer.
             command.env("PYTHONUNBUFFERED", "1");
         }
         if self.workspace.is_some() {
-            // Or git, in a workspace with no repository, would find the person's own above it.
+            // Otherwise git, in a workspace with no repository, would find the user's own above it.
             command.env("GIT_CEILING_DIRECTORIES", self.folder.path());
         }
         let mut path = OsString::from(self.folder.path().join("bin"));
@@ -151,7 +153,7 @@ impl Launch {
         command.envs(&env).env("PATH", path);
         if let Some(written) = &self.agent.working_dir {
             let directory = PathBuf::from(self.relocate(written)?);
-            // Any other is a folder of the image.
+            // Any other working directory is taken to be a folder of the image, and is ignored.
             if directory.starts_with(self.folder.workspace())
                 || (self.command.is_empty() && directory.is_dir())
             {
@@ -176,7 +178,7 @@ impl Launch {
         }
     }
 
-    /// Replaces `$(NAME)` and `$$` as a kubelet does, in text whose paths have been moved.
+    /// Maps the pod's paths in `text` to local ones, then expands `$(NAME)` and `$$` as a kubelet does.
     pub(crate) fn translate(&self, text: &str, env: &BTreeMap<String, String>) -> anyhow::Result<String> {
         let expand = |found: &Captures| match found.get(1) {
             Some(name) => env.get(name.as_str()).cloned().unwrap_or_else(|| found[0].to_owned()),
@@ -193,6 +195,7 @@ impl Launch {
         Ok(Regex::new(r"\$\$|\$\(([^)]*)\)")?.replace_all(&relocated, expand).into_owned())
     }
 
+    /// Replaces the pod's paths in `text` with their local equivalents.
     fn relocate(&self, text: &str) -> anyhow::Result<String> {
         // Whole paths only: with /repo moved, /repository and http://host/repo stay.
         let paths = Regex::new(r"[-\w.~}$)]*(/[-\w.]*)+")?;
@@ -212,6 +215,7 @@ fn is_program(path: &Path) -> bool {
     path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
 }
 
+/// The containers, variables and volumes of the manifest that local mode cannot provide.
 fn ignored(pod: &PodSpec, agent: &Container, requested: &LocalRunRequest) -> Vec<String> {
     let others =
         pod.init_containers.iter().flatten().chain(&pod.containers).filter(|it| it.name != agent.name);

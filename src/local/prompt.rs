@@ -1,4 +1,4 @@
-//! Asks the person at the terminal, while a decision may as well come from another command.
+//! Asks for a decision at the terminal, without blocking, since another command may answer first.
 
 use std::io::{IsTerminal, Write, stderr, stdin};
 
@@ -15,7 +15,8 @@ use crate::{
     util::text,
 };
 
-/// A job in the background would be stopped for reading.
+/// Whether this process is in the foreground of a terminal. A background job that read the terminal would be
+/// stopped.
 pub fn is_possible() -> bool {
     stdin().is_terminal()
         && stderr().is_terminal()
@@ -82,7 +83,7 @@ impl Prompt {
     }
 }
 
-/// There is no default: an empty line decides nothing.
+/// Parses a typed answer to `request`. There is no default: an empty line decides nothing.
 pub(crate) fn understand(request: &PendingRequest, line: &str) -> Option<Choice> {
     use DecisionAction::*;
     let (word, rest) = line.split_once(' ').unwrap_or((line, ""));

@@ -22,12 +22,13 @@ pub fn needs_an_answer(status: &AgentRunStatus) -> bool {
     )
 }
 
+/// Prints a run's pending requests, prompts for one at a time, and sends the answer as a decision.
 #[derive(Default)]
 pub struct Asking {
     terminal: bool,
     /// The ids of the requests that were last shown.
     shown: Vec<String>,
-    /// Whether that was at the terminal, which a job in the background gets only with `fg`.
+    /// Whether the last requests were shown with a prompt, which a background job gets only after `fg`.
     prompted: bool,
     prompt: Option<Prompt>,
     sent: Option<AgentRunDecision>,
@@ -38,6 +39,7 @@ impl Asking {
         Self { terminal, ..Self::default() }
     }
 
+    /// Whether a prompt is open, or its answer has not been settled yet.
     pub fn is_under_way(&self) -> bool {
         self.prompt.is_some() || self.sent.is_some()
     }
@@ -54,7 +56,7 @@ impl Asking {
             (self.shown, self.prompted, self.prompt) = (ids, at_terminal, None);
             let mut questions = report::questions(&driver.journal, &driver.folder, status).await;
             questions.retain(|_| asks);
-            // An effect in doubt holds up everything else.
+            // An effect in doubt is asked about first, since it blocks everything else.
             questions.sort_by_key(|(request, _)| !request.kind.ends_with("Effect"));
             for (request, question) in questions.iter().take(if at_terminal { 1 } else { usize::MAX }) {
                 say(&format!("pending {} {:?}", request.kind, request.key));

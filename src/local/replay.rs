@@ -51,7 +51,7 @@ pub async fn replay(requested: LocalRunRequest, options: Replay) -> anyhow::Resu
     let history = export.journal().load(known.into(), scratch.path()).await?;
 
     let mut run = export.run.clone();
-    // What it had spent must not stop it now.
+    // Reset the budget, so that what the original run spent does not stop the replay.
     (run.spec.budget, run.spec.progress_timeout) = (Budget::default(), None);
     run.spec.input = requested.input.clone().map(Into::into).or(run.spec.input);
     run.spec.template = Some(serde_json::from_value(template_of(&export.run))?);
@@ -62,7 +62,8 @@ pub async fn replay(requested: LocalRunRequest, options: Replay) -> anyhow::Resu
     folder.create()?;
     let lock = folder.try_lock()?.context("the scratch folder is in use")?;
 
-    // A replayed step writes no files, and a framework's own work would be done again with no step around it.
+    // Start from the beginning by default only if the run has no files and no keyed values. A replayed step
+    // writes no files, and a framework would redo the work that it keeps in values, outside any step.
     let is_all_in_steps =
         history.files.is_empty() && history.keyed.range(Unbounded, Unbounded).next().is_none();
     let from = options.from.or(is_all_in_steps.then_some(0));
@@ -106,8 +107,9 @@ pub async fn replay(requested: LocalRunRequest, options: Replay) -> anyhow::Resu
     conclude(&script, &attempt, &head, mid_line)
 }
 
-/// The run's author gets no say in what runs on this machine: no command and no variable. Only an
-/// agent that starts in its workspace does so here too.
+/// The pod template for a replay. It takes no command and no variable from the export, so that the run's
+/// author cannot choose what runs on this machine. Only the agent's working directory is kept, so that an
+/// agent which starts in its workspace does so here too.
 fn template_of(run: &AgentRun) -> serde_json::Value {
     let containers =
         run.spec.own_template().ok().and_then(|own| own.spec).map(|pod| pod.containers).unwrap_or_default();
@@ -126,7 +128,7 @@ async fn set_stage(
     from: Option<u64>,
 ) -> anyhow::Result<Head> {
     let mut last = history.head.slot;
-    // Nothing can be written after a Cancel.
+    // Nothing can be written after a Cancel, so the copy ends just before it.
     for written in history.written().rev().take_while(|_| history.head.ledger.cancelled.is_some()) {
         let written = written?;
         if written
@@ -174,6 +176,7 @@ async fn set_stage(
     Ok(head)
 }
 
+/// Prints how the replay ended, and returns the exit code.
 fn conclude(
     script: &ReplayServer,
     attempt: &Attempt,

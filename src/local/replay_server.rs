@@ -1,6 +1,6 @@
 //! Answers a replayed agent's steps from the record, in front of a runtime on a scratch journal.
 //!
-//! No `begin` of an effect ever reaches that runtime, so none is ever told to run.
+//! No `begin` of an effect ever reaches that runtime, so a replay never performs an effect.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -38,7 +38,7 @@ pub struct Tally {
     pub replayed: AtomicU64,
     /// Steps and checkpoints that differ from the record.
     pub diverged: AtomicU64,
-    /// Whether it was stopped before an effect.
+    /// Whether the agent was stopped before an effect.
     pub stopped: AtomicBool,
 }
 
@@ -54,7 +54,7 @@ pub struct ReplayServer {
     pub tally: Tally,
 }
 
-/// The fields that matter here, of any of the calls.
+/// The fields that a replay reads from a `begin`, a wait or a checkpoint.
 #[derive(Deserialize)]
 struct Call<'a> {
     key: Option<String>,
@@ -97,7 +97,7 @@ impl ReplayServer {
 
     async fn answer(State(script): State<Arc<Self>>, request: Request, next: Next) -> Response {
         let path = request.uri().path().to_owned();
-        // A step that the client took from a page would be neither told of nor counted.
+        // Serve no page of steps: one that the client replayed from it would be neither printed nor counted.
         if request.method() == Method::GET && path == "/v1/steps" {
             return reply(StepPage { items: Vec::new() });
         }
@@ -128,6 +128,7 @@ impl ReplayServer {
         }
     }
 
+    /// Prints `what`, and with `--step` waits for Enter.
     async fn tell(&self, what: String) {
         let mut stepping = self.stepping.lock().await;
         say(&if *stepping { format!("{what} [Enter goes on; c runs to the end]") } else { what });
@@ -137,6 +138,7 @@ impl ReplayServer {
         }
     }
 
+    /// Answers a `begin` from the record. `None` passes the call on to the runtime.
     async fn begin(&self, key: &str, call: &Call<'_>) -> anyhow::Result<Option<Response>> {
         let input = runtime::input_digest(call.input.map(RawValue::get))?;
         let effect = self.history.effects.get(key);
@@ -189,12 +191,13 @@ impl ReplayServer {
         Ok(None)
     }
 
-    /// The scratch journal has the answers. No time passes for a sleep.
+    /// Resolves a sleep at once. Other waits go on to the runtime, whose scratch journal has the answers.
     async fn wait(&self, key: &str, kind: &str) -> Option<Response> {
         self.tell(format!("{kind} {key:?}")).await;
         (kind == "sleep").then(|| reply(WaitReply::Resolved { answer: None }))
     }
 
+    /// Compares `state` with the recorded checkpoints of that name. The call always goes on to the runtime.
     async fn checkpoint(&self, step: &str, state: &RawValue) -> anyhow::Result<Option<Response>> {
         let (recorded, digest) = (
             self.checkpoints.get(step).map_or(&[][..], Vec::as_slice),

@@ -12,15 +12,16 @@ use crate::{
     util::text,
 };
 
-/// What the agent's own output, or another line, shows well enough.
+/// The reasons whose events are not printed, since the agent's output or another line shows as much.
 const UNTOLD: [Reason; 4] = [Reason::Starting, Reason::AgentRunning, Reason::Stopped, Reason::NotRunning];
 
-/// Standard output is the agent's.
+/// Prints a message to standard error, since standard output belongs to the agent.
 pub fn say(message: &str) {
     let _ = writeln!(std::io::stderr(), "agentrun: {}", text::printable(message));
 }
 
-/// A phase at which `agentrun local` exits is left to [`tell_rest`].
+/// Prints what has changed between two statuses. A phase at which `agentrun local` exits is left to
+/// [`print_final_status`].
 pub fn tell_change(old: &AgentRunStatus, new: &AgentRunStatus) {
     let rests = new.phase.is_some_and(|phase| phase.is_final() || phase == Phase::Escalated);
     let backs_off = new.has_reason(Reason::Backoff);
@@ -39,7 +40,8 @@ pub fn tell_change(old: &AgentRunStatus, new: &AgentRunStatus) {
     }
 }
 
-/// The agent's last lines are left out if the person has just seen them.
+/// Prints the status at which `agentrun local` exits. `with_output` adds the agent's last lines, for a user
+/// who has not just seen them.
 pub fn tell_rest(status: &AgentRunStatus, with_output: bool) {
     let message = status.message.as_deref().filter(|_| with_output).unwrap_or(status.summary());
     say(&format!("{}: {message}", headline(status)));
@@ -54,7 +56,8 @@ pub fn headline(status: &AgentRunStatus) -> String {
     }
 }
 
-/// The whole of each request, or its start if the journal cannot be read.
+/// The pending requests that need a person, each with its whole text, or with the status's excerpt if the
+/// journal cannot be read.
 pub async fn questions(
     journal: &Journal,
     folder: &Folder,

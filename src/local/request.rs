@@ -13,13 +13,13 @@ use crate::{
     util::ambient::{Ambient, Id, System},
 };
 
-/// The endings by which an argument is taken for the script that names a run.
+/// The file extensions that identify a script among the arguments. A derived run id is named after it.
 const SCRIPTS: [&str; 8] = [".py", ".sh", ".js", ".mjs", ".ts", ".rb", ".pl", ".jar"];
 
-/// What the person has asked to run.
+/// The arguments of `agentrun local`, before they become an AgentRun.
 pub struct LocalRunRequest {
     pub file: Option<PathBuf>,
-    /// In place of the manifest's.
+    /// The agent's command, which replaces the manifest's unless it is empty.
     pub command: Vec<String>,
     pub run_id: Option<String>,
     pub input: Option<Value>,
@@ -33,11 +33,11 @@ impl LocalRunRequest {
         Ok(self.object()?.run_id().to_owned())
     }
 
-    /// A new object, as if it had just been applied.
+    /// Builds the AgentRun, as if it had just been applied to a cluster.
     pub(super) fn object(&self) -> anyhow::Result<AgentRun> {
         let given = match &self.file {
             Some(file) => with_template(&manifest::Objects::read(file)?, !self.command.is_empty())?,
-            // Whoever watches a terminal should not wait as long as a cluster's runs do.
+            // Local runs are interactive, so their default backoff is shorter.
             None => json!({"spec": {
                 "template": bare_template(),
                 "backoff": {"initial": "1s", "max": "30s"},
@@ -57,7 +57,7 @@ impl LocalRunRequest {
         } else if spec["runId"].is_null() {
             let metadata = &given["metadata"];
             let name = metadata["name"].as_str().or(metadata["generateName"].as_str());
-            // A derived id does not cover the manifest, so two of them would be one run.
+            // A derived id does not depend on the manifest, so two unnamed manifests would be one run.
             ensure!(
                 name.is_some() || self.file.is_none(),
                 "the AgentRun has no metadata.name; give --run-id"
@@ -68,12 +68,13 @@ impl LocalRunRequest {
             Some(file) => anyhow!("{}: {why}", file.display()),
             None => anyhow!(why),
         })?;
-        // The record is the only way back to a finished run's outputs.
+        // A local run never expires, since `run.json` is the only way to a finished run's outputs.
         spec.ttl_after_finished = None;
-        // Local runs know nothing of each other.
+        // Local runs are not coordinated, so a concurrency limit cannot apply.
         spec.concurrency = None;
         if let Some(own) = spec.template.as_mut().filter(|_| !self.command.is_empty()) {
-            // Like an edit of the template, another command answers an escalation.
+            // Put the command in the template, so that changing it ends an escalation as a template edit
+            // does.
             let mut template = own.0.value()?;
             template["metadata"] = json!({"annotations": {"agentrun.dev/command": self.command.join(" ")}});
             own.0 = template.into();
@@ -90,8 +91,8 @@ impl LocalRunRequest {
         Ok(AgentRun { metadata, spec, status: None })
     }
 
-    /// The same command with the same input in the same directory is the same run. Nothing here may
-    /// depend on which files exist, or an agent that makes one would start again from nothing.
+    /// The default run id: the same command with the same input in the same directory is the same run. The id
+    /// must not depend on which files exist, or an agent that creates one would start again from nothing.
     fn derived_id(&self, input: &Value) -> String {
         let directory = std::env::current_dir().unwrap_or_default();
         let what = json!([self.command, input, directory.to_string_lossy()]).to_string();
@@ -119,12 +120,12 @@ fn with_template(objects: &manifest::Objects, has_command: bool) -> anyhow::Resu
     Ok(run)
 }
 
-/// For an agent that is only a command.
+/// A minimal pod template, for an agent that is given only as a command.
 pub(super) fn bare_template() -> Value {
     json!({"spec": {"containers": [{"name": "agent", "image": "local"}]}})
 }
 
-/// An object's name may have dots, and be longer than a run id.
+/// Makes a valid run id from an object's name, which may have dots and be too long for one.
 fn id_from_name(name: &str) -> String {
     if label(name, 63) == name && !name.is_empty() { name.to_owned() } else { with_digest(name, name) }
 }

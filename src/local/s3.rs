@@ -15,7 +15,7 @@ use crate::{
 
 const STORE_DEADLINE: Duration = Duration::from_secs(10);
 
-/// `address` is what follows `s3://` in `text`.
+/// Builds a store's spec from `--store` and the AWS settings. `address` is what follows `s3://` in `text`.
 pub async fn parse(text: &str, address: &str) -> anyhow::Result<S3Spec> {
     let (bucket, prefix) = address.split_once('/').unwrap_or((address, ""));
     ensure!(!bucket.is_empty(), "--store {text:?} names no bucket");

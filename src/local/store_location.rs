@@ -16,14 +16,15 @@ use crate::{
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum StoreLocation {
-    /// Beside the runs, wherever their folder is moved.
+    /// The folder `store` beside the runs. No path is saved, so the runs' folder can be moved.
     Own,
     Directory(PathBuf),
     S3(Box<S3Spec>),
 }
 
 impl StoreLocation {
-    /// `own_store` is the folder of [`Self::Own`]. Reads a folder's path, or `s3://BUCKET/PREFIX` with the endpoint and region of the AWS tools.
+    /// Parses a folder's path, or `s3://BUCKET/PREFIX` with the endpoint and region of the AWS tools.
+    /// `own_store` is the folder of [`Self::Own`].
     pub async fn parse(text: &str, own_store: PathBuf) -> anyhow::Result<Self> {
         let Some(address) = text.strip_prefix("s3://") else {
             ensure!(!text.contains("://"), "--store {text:?} is neither a folder nor s3://BUCKET[/PREFIX]");
@@ -33,7 +34,7 @@ impl StoreLocation {
         Ok(Self::S3(Box::new(s3::parse(text, address).await?)))
     }
 
-    /// Whether it holds the same journals, by whatever endpoint.
+    /// Whether both name the same folder, or the same bucket and prefix at any endpoint.
     pub fn is_same_as(&self, other: &Self) -> bool {
         self.to_string() == other.to_string()
     }

@@ -73,7 +73,7 @@ async fn export(cluster: &Cluster, name: &str, folder: PathBuf) -> Outcome {
     let mut run = cluster.run(name).await?;
     let reader = Reader::open(cluster, &run).await?;
     run.metadata.managed_fields = None;
-    // So that the export says what ran, if the person may read it.
+    // Inline the PodTemplate, if the user may read it, so that the export shows what ran.
     if let Some(reference) = &run.spec.template_ref
         && let Ok(found) = call(cluster.api::<PodTemplate>(run.namespace_name()).get(&reference.name)).await
     {

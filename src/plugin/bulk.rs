@@ -22,7 +22,7 @@ use crate::{
     user_input::decision::Choice,
 };
 
-/// Decisions that may be waited for at once.
+/// The most decisions whose outcomes are awaited at once.
 const MOST_UNDER_WAY: usize = 64;
 
 #[derive(Args)]
@@ -48,7 +48,7 @@ pub struct Bulk {
     waiting: Waiting,
 }
 
-/// The time between two runs.
+/// Parses `--rate` into the interval between two decisions.
 pub(crate) fn period(rate: &str) -> Result<Duration, String> {
     let (count, unit) = rate.split_once('/').unwrap_or((rate, "s"));
     let time = crate::api::parse_duration(&if unit.starts_with(char::is_alphabetic) {
@@ -66,11 +66,12 @@ pub(crate) fn period(rate: &str) -> Result<Duration, String> {
         .ok_or("it must be a number above 0, such as 5 or 30/m".into())
 }
 
+/// The outcome of the decision for one run, as `-o json` prints it.
 #[derive(Serialize)]
 struct Done {
     namespace: String,
     name: String,
-    /// As it was before.
+    /// The run's reason before the decision.
     reason: String,
     ok: bool,
     result: String,
@@ -119,7 +120,8 @@ impl Bulk {
         Ok(all.iter().find_map(|done| done.exit).unwrap_or(ExitCode::SUCCESS))
     }
 
-    /// Oldest first. A run that is named is taken whatever its phase, and refuses for itself.
+    /// The runs to decide about. Selected runs come oldest first. A named run is included whatever its phase,
+    /// and the operator refuses a decision that does not apply.
     async fn choose(&self, cluster: &Cluster, action: DecisionAction) -> anyhow::Result<Vec<AgentRun>> {
         let mut runs = Vec::new();
         for name in &self.names {

@@ -26,7 +26,7 @@ use crate::{
 
 const PAGE: u32 = 500;
 const REWATCH_AFTER: Duration = Duration::from_secs(1);
-/// Bounds how long a connection that has died silently goes unnoticed.
+/// The timeout of a watch, which bounds how long a silently dead connection goes unnoticed.
 const WATCH_SECONDS: u32 = 60;
 
 #[derive(Args, Clone, Default)]
@@ -82,6 +82,7 @@ pub struct Selection {
 }
 
 impl Selection {
+    /// Whether `run` passes `--reason` and `--phase`. The API server applies the label selector.
     pub fn takes(&self, run: &AgentRun) -> bool {
         let status = status_of(run);
         let reason = status.reason.as_deref().unwrap_or_default();
@@ -95,7 +96,7 @@ pub fn status_of(run: &AgentRun) -> &AgentRunStatus {
     run.status.as_ref().unwrap_or(&NONE)
 }
 
-/// Takes `agentrun/NAME` too, as `-o name` prints it.
+/// Validates a run's name. Accepts `agentrun/NAME` too, as `-o name` prints it.
 pub fn run_name(argument: &str) -> Result<String, String> {
     let kind = argument.split_once('/').filter(|(kind, _)| kind.starts_with("agentrun") || *kind == "arun");
     let name = kind.map_or(argument, |(_, name)| name);
@@ -157,7 +158,7 @@ impl Cluster {
 
     /// The start of a command about a run in `namespace`, for the person to copy.
     pub fn command(&self, namespace: Option<&str>) -> String {
-        // Without these it could reach another cluster, or act as someone else.
+        // Without the connection flags, the command could reach another cluster or act as someone else.
         let flags = [
             ("--kubeconfig", self.flags.kubeconfig.as_deref().and_then(Path::to_str)),
             ("--context", self.flags.context.as_deref()),
@@ -182,7 +183,7 @@ impl Cluster {
         }
     }
 
-    /// By namespace and name. One that cannot be read is left out, with a warning.
+    /// Lists the selected runs, by namespace and name. An unreadable run is left out, with a warning.
     pub async fn select(&self, selection: &Selection) -> anyhow::Result<Vec<AgentRun>> {
         let params = ListParams { label_selector: selection.selector.clone(), ..ListParams::default() };
         let mut runs = Vec::new();
@@ -198,7 +199,8 @@ impl Cluster {
         Ok(runs)
     }
 
-    /// An error is followed by a pause and another try.
+    /// Watches the selected runs, or the one called `name`. The stream yields each error after a pause, and
+    /// then tries again.
     pub fn watch(
         &self,
         selection: &Selection,
@@ -224,7 +226,7 @@ impl Cluster {
         })
     }
 
-    /// The name that the admission policy expects in a decision.
+    /// The user's name according to the API server, which the admission policy expects in a decision.
     pub async fn user(&self) -> anyhow::Result<String> {
         let reviews = Api::<SelfSubjectReview>::all(self.client.clone());
         let review = call(reviews.create(&PostParams::default(), &SelfSubjectReview::default())).await?;
@@ -250,7 +252,7 @@ pub async fn list_all<K: Clone + DeserializeOwned + Debug>(
     }
 }
 
-/// The API server's bare 404 for a kind that it does not know names no cause.
+/// Replaces the API server's bare 404 for an unknown kind, which names no cause, with advice.
 pub fn explain(error: ApiError) -> anyhow::Error {
     if error.code() == Some(404) && !error.to_string().contains('"') {
         return anyhow!(

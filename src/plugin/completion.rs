@@ -1,4 +1,4 @@
-//! Completion, through kubectl's own or on its own.
+//! Shell completion, as a kubectl plugin or for the standalone `kubectl-agentrun` command.
 
 use std::{
     ffi::OsString,
@@ -21,7 +21,7 @@ use super::{
     output,
 };
 
-/// What kubectl's completion of plugins calls, with the words so far.
+/// The hidden verb that kubectl's plugin completion calls, with the words typed so far.
 pub const VERB: &str = "__complete";
 const LOOKUP_DEADLINE: Duration = Duration::from_secs(3);
 
@@ -63,7 +63,7 @@ pub enum Lookup {
     Runs,
     Namespaces,
     Contexts,
-    /// The shell completes these itself.
+    /// File names, which the shell completes itself.
     Files,
 }
 
@@ -72,11 +72,11 @@ pub struct Candidates {
     /// Verbs with their descriptions, flags, or the values of an enum.
     pub known: Vec<String>,
     pub lookup: Option<Lookup>,
-    /// The cluster that the words choose.
+    /// The connection flags among the typed words.
     pub connection: Connection,
 }
 
-/// Makes each argument that needs a lookup note that in `wanted`, if it is the one being completed.
+/// Hooks each argument that needs a lookup, so that completing it stores its [`Lookup`] in `wanted`.
 fn note_lookups(command: Command, wanted: &Arc<OnceLock<Lookup>>) -> Command {
     let names_a_new_run = command.get_name() == "submit";
     let command = command.mut_args(|arg| {

@@ -26,7 +26,8 @@ const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 const STATUS_LAG: Duration = Duration::from_secs(10);
 
-/// The object goes with its run. The journal keeps the decision.
+/// Creates the AgentRunDecision. The run owns the object, so it is deleted with the run; the journal keeps
+/// the decision.
 pub async fn send(
     cluster: &Cluster,
     run: &AgentRun,
@@ -42,7 +43,7 @@ pub async fn send(
         .await
 }
 
-/// It is still Pending if the time runs out.
+/// Polls the decision until it is settled, and returns it. It is still Pending if `timeout` runs out.
 pub async fn outcome(
     cluster: &Cluster,
     mut decision: AgentRunDecision,
@@ -65,7 +66,8 @@ pub async fn outcome(
     Ok(decision)
 }
 
-/// Until the run's status has caught up, the next command would see the old escalation and use the old token.
+/// Waits until the run's status reflects the decision. Before that, the next command would see the old
+/// escalation and use the old token.
 async fn shown(cluster: &Cluster, decision: &AgentRunDecision) {
     let (namespace, spec) = (decision.namespace().unwrap_or_default(), &decision.spec);
     while let Ok(run) = cluster.run_in(&namespace, &spec.run_ref.name).await {
@@ -92,7 +94,7 @@ pub async fn suspend(cluster: &Cluster, run: &AgentRun, suspend: bool) -> anyhow
     Ok(call(cluster.api(run.namespace_name()).patch(&run.name_any(), &params, &patch)).await?)
 }
 
-/// What came of a decision, in words, and the exit code if that is not a success.
+/// A decision's outcome in words, and the exit code if the outcome is not a success.
 pub fn verdict(decision: &AgentRunDecision, timeout: Duration) -> (String, Option<Exit>) {
     let (status, action) = (status(decision), decision.spec.action);
     match status.phase {

@@ -1,4 +1,4 @@
-//! `describe`. It needs nothing but the run's object.
+//! The `describe` command, which reads only the AgentRun and not its journal.
 
 use std::{fmt::Write, process::ExitCode};
 
@@ -146,7 +146,7 @@ fn describe(run: &AgentRun, next: &[String]) -> Result<String, std::fmt::Error> 
     Ok(out)
 }
 
-/// The most likely first.
+/// The commands that the user may want to run next, the most likely first.
 pub fn next_commands(cluster: &Cluster, run: &AgentRun) -> Vec<String> {
     let (status, name) = (status_of(run), run.name_any());
     let plugin = cluster.command(Some(run.namespace_name()));

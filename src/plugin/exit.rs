@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-/// Beside 0 for success, 1 for an error and 2 for wrong usage.
+/// The exit codes other than 0 for success, 1 for an error and 2 for wrong usage.
 #[derive(Clone, Copy)]
 pub enum Exit {
     Escalated = 3,
@@ -18,5 +18,5 @@ impl From<Exit> for ExitCode {
     }
 }
 
-/// What a command comes to.
+/// The result of a command: its exit code, or an error.
 pub type Outcome = anyhow::Result<ExitCode>;

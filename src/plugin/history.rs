@@ -141,7 +141,8 @@ impl Verb {
     }
 }
 
-/// AFTER is the time since the row before, which for steps in turn is how long each took.
+/// Formats a timeline as a table. AFTER is the time since the previous row, which for sequential steps is how
+/// long each took.
 pub fn table(entries: &[Entry]) -> String {
     let heading = output::heading(&["TIME", "AFTER", "ATTEMPT", "EVENT", "KEY", "USAGE", "DETAIL"]);
     let before = entries.first().into_iter().chain(entries);

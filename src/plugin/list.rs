@@ -71,7 +71,7 @@ impl List {
         Ok(ExitCode::SUCCESS)
     }
 
-    /// Those that need a person, by cause, each with the command that goes on from there.
+    /// Prints a summary of the runs that need a person, by reason, each with the command to run next.
     fn summarise(&self, cluster: &Cluster, runs: &[AgentRun]) {
         let mut causes: BTreeMap<(bool, &str), Vec<&AgentRun>> = BTreeMap::new();
         for (run, status) in runs.iter().map(|run| (run, status_of(run))) {
@@ -108,6 +108,7 @@ impl List {
     }
 }
 
+/// Which columns the table of runs has.
 #[derive(Clone, Copy)]
 pub struct Layout {
     pub namespaces: bool,

@@ -1,4 +1,4 @@
-//! `logs`: a pod's own while it exists, and otherwise the last lines that the journal has kept.
+//! The `logs` command: a pod's log while the pod exists, and then the last lines that the journal has kept.
 
 use std::{collections::BTreeMap, process::ExitCode, time::Duration};
 
@@ -24,7 +24,7 @@ use crate::{
 
 /// A longer line is printed in parts.
 const LONGEST_LINE: u64 = 1 << 20;
-/// For each line of a log that is not being followed.
+/// How long to wait for each line of a log that is not being followed.
 const SILENCE: Duration = Duration::from_secs(30);
 /// What a kubelet sends, as if it were the log, for a container that it has just removed.
 const REMOVED: &[u8] = b"unable to retrieve container logs for ";
@@ -82,7 +82,7 @@ impl Logs {
             };
             match streamed {
                 Ok(true) => {}
-                // Its pod has just gone, and the journal is about to say why.
+                // The attempt's pod has just gone, and the journal is about to say why.
                 Ok(false) if !has_ended && self.follow && !watch::rests(&run) => {
                     let is_over = |run: &AgentRun| {
                         let mut attempts = status_of(run).attempts.iter();
@@ -129,7 +129,8 @@ impl Logs {
         Ok(())
     }
 
-    /// False if there is no such pod, or no agent in it. The outer error is that of printing.
+    /// Prints the log of the attempt's pod. False if there is no such pod, or no agent in it. The outer error
+    /// is a failure to print, and the inner one the API server's.
     async fn stream(
         &self,
         cluster: &Cluster,
@@ -152,7 +153,7 @@ impl Logs {
             Err(error) if matches!(error.code(), Some(400 | 404)) => return Ok(Ok(false)),
             Err(error) => return Ok(Err(error)),
         };
-        // The log of a pod on a lost node never ends.
+        // The log of a pod on a lost node never ends, so reads time out once the attempt is over.
         let moved_on = async {
             let has_ended = |run: &AgentRun| status_of(run).attempt > Some(attempt) || watch::rests(run);
             if !self.follow || watch::until(cluster, run, has_ended, |_| Ok(())).await.is_err() {

@@ -1,5 +1,6 @@
-//! Prints. Whatever an agent may have written passes through [`cell`] or [`text::printable`] first.
-//! Text that is only quoted with `{:?}` has its remaining invisible characters spelled out here.
+//! The plugin's terminal output. Callers pass whatever an agent may have written through [`cell`] or
+//! [`text::printable`] first. Text that is only quoted with `{:?}` has its remaining invisible characters
+//! spelled out here.
 
 use std::{
     io::{ErrorKind, IsTerminal, Write, stderr, stdout},
@@ -34,7 +35,7 @@ pub fn line(text: &str) -> anyhow::Result<()> {
     print(&format!("{text}\n"))
 }
 
-/// For the person, and not for a pipe.
+/// Prints a line to standard error, so that it reaches the user and not a pipe.
 pub fn note(text: &str) {
     let _ = writeln!(stderr(), "{}", text::spell_out_invisible(text));
 }
@@ -58,7 +59,7 @@ impl Data {
     }
 }
 
-/// On one line, in at most `limit` bytes.
+/// Makes `text` safe for a table cell: printable, on one line, and in at most `limit` bytes.
 pub fn cell(text: &str, limit: usize) -> String {
     text::head(&text::printable(text).replace(['\n', '\t'], " "), limit)
 }
@@ -95,10 +96,10 @@ pub fn paint(colour: Option<Colour>, text: &str) -> String {
     }
 }
 
-/// A row's cells, and the one that has a colour.
+/// A row's cells, and the index and colour of the one that is coloured, if any.
 pub type Row = (Vec<String>, Option<(usize, Colour)>);
 
-/// Columns as kubectl sets them.
+/// Aligns `rows` in columns, as kubectl does.
 pub fn table(rows: &[Row]) -> String {
     let mut columns = TabWriter::new(Vec::new()).minwidth(0).padding(3).ansi(true);
     for (cells, colour) in rows {
@@ -120,7 +121,7 @@ pub fn between(from: Timestamp, to: Timestamp) -> Duration {
     Duration::try_from(to.duration_since(from)).unwrap_or_default()
 }
 
-/// To about two figures, as in kubectl's AGE.
+/// The time since `since`, to about two figures, as in kubectl's AGE.
 pub fn age(since: Timestamp) -> String {
     let seconds = between(since, Timestamp::now()).as_secs();
     let unit = match seconds {
@@ -132,7 +133,7 @@ pub fn age(since: Timestamp) -> String {
     format_duration(Duration::from_secs(seconds / unit * unit))
 }
 
-/// In the person's time zone.
+/// Formats `time` in the user's time zone.
 pub fn clock(time: Timestamp, format: &str) -> String {
     static ZONE: std::sync::LazyLock<TimeZone> = std::sync::LazyLock::new(TimeZone::system);
     time.to_zoned(ZONE.clone()).strftime(format).to_string()

@@ -21,14 +21,15 @@ use crate::{
 };
 
 const STORE_DEADLINE: Duration = Duration::from_secs(10);
-/// After this long a diff is finished coarsely.
+/// The time limit of a diff, after which the rest is compared coarsely.
 const DIFF_TIME: Duration = Duration::from_secs(2);
 
-/// Something that the person may see only by asking for it.
+/// The error for state that is shown only with `--show-sensitive`.
 #[derive(Debug, thiserror::Error)]
 #[error("the run has handled sensitive data, which its state may hold; --show-sensitive shows it")]
 pub struct Sensitive;
 
+/// A connection from this machine to a CheckpointStore's bucket.
 pub struct Bucket {
     pub store: Arc<S3Store>,
     pub prefix: String,
@@ -102,6 +103,7 @@ impl Bucket {
         Ok((bucket, journal, shown.into()))
     }
 
+    /// Adds to `error` why the store's own credentials could not be used, if they were refused.
     pub fn explain(&self, error: impl Into<anyhow::Error>) -> anyhow::Error {
         explain(self.refusal.as_deref(), error.into())
     }
@@ -116,6 +118,7 @@ fn explain(refusal: Option<&str>, error: anyhow::Error) -> anyhow::Error {
     }
 }
 
+/// A run's journal with its loaded history.
 pub struct Reader {
     pub journal: Journal,
     pub history: History,
@@ -149,7 +152,8 @@ impl Reader {
         Ok(timeline::of(&self.history, self.is_sensitive() && !reveal)?)
     }
 
-    /// Those that have happened, or may have, since a checkpoint that a rewind can go to.
+    /// The effects that have happened, or may have, since checkpoint `number`. Fails unless a rewind can go
+    /// to that checkpoint.
     pub fn effects_since(&self, number: u64) -> anyhow::Result<Vec<Entry>> {
         let head = &self.history.head;
         if !head.ledger.can_rewind_to(number, &head.progress) {
@@ -159,7 +163,7 @@ impl Reader {
         let mut is_later = number == 0;
         for entry in self.timeline(false)? {
             is_later |= entry.kind == Kind::Checkpoint && entry.number == Some(number);
-            // A word on an effect settles only a beginning that is open. It undoes no earlier time.
+            // An outcome settles only the try that is open. It does not undo an earlier, applied try.
             match entry.settles() {
                 Some(applied) => {
                     let was_open = open.remove(&entry.key).is_some();
@@ -177,7 +181,8 @@ impl Reader {
         Ok(effects)
     }
 
-    /// As indented JSON that is safe to print. Checkpoint 0, the beginning, has none.
+    /// The state at a checkpoint, as indented JSON that is safe to print. Checkpoint 0, the beginning, has an
+    /// empty one.
     pub async fn state(&self, number: u64, reveal: bool) -> anyhow::Result<String> {
         if self.is_sensitive() && !reveal {
             return Err(Sensitive.into());
@@ -200,7 +205,7 @@ impl Reader {
         Ok(text::printable_json(&pretty_json::indent(&String::from_utf8_lossy(&state))) + "\n")
     }
 
-    /// A checkpoint that has been rewound over.
+    /// Finds the state of a checkpoint that has been rewound over.
     fn set_aside(&self, wanted: u64) -> anyhow::Result<Option<ValueId>> {
         for written in self.history.written() {
             let written = written?;
@@ -213,7 +218,7 @@ impl Reader {
         Ok(None)
     }
 
-    /// In the unified format; empty if they are the same.
+    /// A unified diff of the states at two checkpoints; empty if they are the same.
     pub async fn diff(&self, from: u64, to: u64, reveal: bool) -> anyhow::Result<String> {
         let (old, new) = (self.state(from, reveal).await?, self.state(to, reveal).await?);
         Ok(tokio::task::block_in_place(|| {

@@ -1,8 +1,8 @@
-//! Which escalations a Retry is no simple cure for.
+//! The escalation reasons for which a Retry is useless or risky.
 
 use crate::api::Reason;
 
-/// A Retry is applied to these too, and leaves them as they are.
+/// Whether a run with this reason stays escalated after a Retry, although the Retry is applied.
 pub fn retry_cannot_help(reason: &str) -> bool {
     matches!(
         Reason::parse(reason),

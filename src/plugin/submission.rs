@@ -17,7 +17,7 @@ use crate::{
 };
 
 const FIELD_MANAGER: &str = "kubectl-agentrun";
-/// On the objects that the Python client's `submit` creates.
+/// The annotation on the objects that the Python client's `submit` creates.
 const SUBMISSION_ANNOTATION: &str = "agentrun.dev/submission";
 const DELETION_WAIT: Duration = Duration::from_secs(60);
 const LOOK_EVERY: Duration = Duration::from_millis(200);
@@ -40,7 +40,7 @@ impl Submission<'_> {
         let params = PostParams { dry_run: self.dry_run, field_manager: Some(FIELD_MANAGER.into()) };
         let mut request = Request::new(AgentRun::url_path(&(), Some(&namespace)))
             .create(&params, self.object.to_string().into())?;
-        // Without this a misspelt field would be dropped, with a warning that nobody sees.
+        // Without strict validation a misspelt field would be dropped, with a warning that nobody sees.
         *request.uri_mut() = format!("{}&fieldValidation=Strict", request.uri()).parse()?;
         let error = match call(self.cluster.client.request::<AgentRun>(request)).await {
             Ok(run) => return Ok((run, "created")),
@@ -64,7 +64,8 @@ impl Submission<'_> {
         Ok((run, "exists"))
     }
 
-    /// Fails if an object has the run id with another input, unless it is only a refused submission.
+    /// Fails if another AgentRun has the run id with another input. If that object is only a refused
+    /// submission, it is deleted instead.
     async fn clear_run_id(&self, namespace: &str) -> anyhow::Result<()> {
         let spec = &self.object["spec"];
         let Some(run_id) = spec["runId"].as_str() else { return Ok(()) };
@@ -107,8 +108,9 @@ impl Submission<'_> {
     }
 }
 
-/// A submission whose input the operator has refused. It has no journal, and only keeps the run id from
-/// the input that it belongs to. An object that someone has applied is theirs to delete.
+/// Whether `run` is a submission that the operator has refused for its input. Such an object has no journal,
+/// and only blocks the run id for its rightful input. An object that someone has applied does not count: it
+/// is theirs to delete.
 fn is_refused_submission(run: &AgentRun) -> bool {
     let was_submitted = run.annotations().contains_key(SUBMISSION_ANNOTATION)
         || run.managed_fields().iter().any(|fields| fields.manager.as_deref() == Some(FIELD_MANAGER));

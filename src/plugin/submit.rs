@@ -168,12 +168,12 @@ impl Submit {
     }
 }
 
-/// The words have been through the person's shell, and a kubelet would expand them again.
+/// Escapes `$`, since the text has been through the user's shell and a kubelet would expand it again.
 fn escape_dollars(text: &str) -> String {
     text.replace('$', "$$")
 }
 
-/// What release 0.1 stored for the same words, so that its runs are still joined.
+/// Escapes `$` as release 0.1 did, so that a submission still joins the runs which that release created.
 fn escape_dollars_as_first_released(text: &str) -> String {
     text.replace("$$", "$$$$").replace("$(", "$$(")
 }

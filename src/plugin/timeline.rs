@@ -30,7 +30,7 @@ pub enum Kind {
     Failed,
 }
 
-/// What `history -o json` prints, so fields may be added and none may change.
+/// One event of a timeline. `history -o json` prints these, so fields may be added and none may change.
 #[derive(Clone, Default, Serialize)]
 pub struct Entry {
     pub slot: u64,
@@ -39,7 +39,7 @@ pub struct Entry {
     pub kind: Kind,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
-    /// A checkpoint's, or how many values changed.
+    /// A checkpoint's number, or how many values changed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub number: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -70,7 +70,7 @@ impl Entry {
         Self { kind, reason, message, ..Self::default() }
     }
 
-    /// Whether an effect has happened, if this says so either way.
+    /// Whether an effect has happened, if this entry says so either way.
     pub fn settles(&self) -> Option<bool> {
         match (self.kind, self.reason.as_deref()) {
             (Kind::EffectApplied, _) | (Kind::Decision, Some("MarkApplied")) => Some(true),
@@ -79,7 +79,7 @@ impl Entry {
         }
     }
 
-    /// Whether a rewind sets it aside.
+    /// Whether the entry is state that a rewind discards.
     fn is_state(&self) -> bool {
         matches!(self.kind, Kind::Step | Kind::Observation | Kind::Checkpoint | Kind::Values)
     }
@@ -89,7 +89,7 @@ fn word(value: impl Serialize) -> Option<String> {
     serde_json::to_value(value).ok()?.as_str().map(str::to_owned)
 }
 
-/// With `hide`, the agent's own messages are left out.
+/// The timeline of `history`. With `hide`, the agent's own messages are left out.
 pub fn of(history: &History, hide: bool) -> journal::Result<Vec<Entry>> {
     let said = |message: &str| {
         Some(if hide { "(sensitive)".into() } else { text::printable(message) }).filter(|it| !it.is_empty())
@@ -100,7 +100,7 @@ pub fn of(history: &History, hide: bool) -> journal::Result<Vec<Entry>> {
         let (slot, time) = (written.slot.0, written.at);
         for record in written.records {
             let entry = match record {
-                // It comes before what it was reported with.
+                // A usage record precedes the record that it was reported with.
                 Record::Usage(reported) => {
                     reported
                         .into_iter()
@@ -176,7 +176,7 @@ pub fn of(history: &History, hide: bool) -> journal::Result<Vec<Entry>> {
                 _ => continue,
             };
             let ends = entry.kind == Kind::AttemptEnded;
-            // A decision between attempts belongs with the one that it is about.
+            // A decision between attempts belongs to the attempt that has just ended.
             let is_between = entries
                 .iter()
                 .rfind(|it| it.kind != Kind::Decision)
@@ -192,6 +192,7 @@ pub fn of(history: &History, hide: bool) -> journal::Result<Vec<Entry>> {
     Ok(entries)
 }
 
+/// Marks the state entries after checkpoint `number` as rewound.
 fn set_aside(entries: &mut [Entry], number: u64) {
     let is_target = |entry: &Entry| entry.kind == Kind::Checkpoint && entry.number == Some(number);
     let later = entries.iter_mut().rev().take_while(|entry| !is_target(entry));

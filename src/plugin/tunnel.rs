@@ -19,12 +19,13 @@ use super::cluster::Cluster;
 use crate::k8s::{ApiError, call};
 
 pub struct Tunnel {
-    /// The store's, with the port on loopback. The host stays, for its certificate.
+    /// The store's endpoint, with the tunnel's loopback port. The host name stays, to match the certificate.
     pub endpoint: String,
     _task: AbortOnDropHandle<()>,
 }
 
-/// The Service that a pod in `namespace` would reach at `host`, and whether nothing else could be meant.
+/// The name and namespace of the Service that a pod in `namespace` would reach at `host`, and whether `host`
+/// can only be a Service.
 pub(crate) fn service_at<'a>(host: &'a str, namespace: &'a str) -> Option<(&'a str, &'a str, bool)> {
     match host.trim_end_matches('.').split('.').collect::<Vec<_>>()[..] {
         _ if host.starts_with('[') || host == "localhost" => None,
@@ -36,7 +37,8 @@ pub(crate) fn service_at<'a>(host: &'a str, namespace: &'a str) -> Option<(&'a s
 }
 
 impl Tunnel {
-    /// `None` if the endpoint is outside the cluster.
+    /// Forwards a local port to the Service at `endpoint`. `None` if the endpoint needs no tunnel, as when it
+    /// is outside the cluster.
     pub async fn open(cluster: &Cluster, namespace: &str, endpoint: &str) -> anyhow::Result<Option<Self>> {
         let url: Uri = endpoint.parse().with_context(|| format!("the endpoint {endpoint} is no URL"))?;
         let (scheme, host) = (url.scheme_str().unwrap_or("https"), url.host().unwrap_or_default());
@@ -47,18 +49,18 @@ impl Tunnel {
                 Err(error) if !certain && matches!(error.code(), Some(403 | 404)) => return Ok(None),
                 service => service?,
             };
-            // With no pods behind it, it stands for a server elsewhere.
+            // A Service with no selector stands for a server elsewhere.
             if service.spec.as_ref().is_none_or(|spec| spec.selector.is_none()) {
                 bail!("it selects no pods");
             }
             let pods = cluster.api::<Pod>(namespace);
             let (pod, port) = backend(&pods, service, port).await?;
-            // Now, so that a refusal is told as what it is.
+            // Try a port-forward now, so that a refusal is reported as such and not as a store error.
             call(pods.portforward(&pod, &[port])).await?.abort();
             anyhow::Ok(Some((pods, pod, port)))
         };
         let opened = match opened.await {
-            // From inside the cluster it needs no tunnel.
+            // Inside the cluster, the plugin reaches the Service without a tunnel.
             Err(_) if resolves(host, port).await => None,
             opened => opened.with_context(|| {
                 format!("cannot forward a port to the Service {namespace}/{name}; --s3-endpoint names another way to the bucket")
@@ -115,7 +117,8 @@ async fn backend(pods: &Api<Pod>, service: Service, port: u16) -> anyhow::Result
     ))
 }
 
-/// The store's client sees a failure as a closed connection, and has its own deadline.
+/// Forwards one connection. The store's client sees a failure as a closed connection, and has its own
+/// deadline.
 async fn forward(pods: Api<Pod>, pod: String, port: u16, mut connection: TcpStream) -> Result<(), ApiError> {
     let mut forwarder = call(pods.portforward(&pod, &[port])).await?;
     if let Some(mut stream) = forwarder.take_stream(port) {

@@ -58,11 +58,11 @@ impl Watch {
         print: impl Fn(&AgentRun, Data) -> anyhow::Result<()>,
     ) -> Outcome {
         let layout = Layout { namespaces: self.selection.all_namespaces, wide: false };
-        // It also shows at once if the cluster cannot be used, where a watch would try for ever.
+        // Listing first also fails at once if the cluster cannot be used, where a watch would retry for ever.
         let first = cluster.select(&self.selection).await?;
         let mut rows: Vec<_> =
             [layout.heading()].into_iter().chain(first.iter().map(|run| layout.row(run))).collect();
-        // Room for longer words to come, in a row that is not printed.
+        // An unprinted row widens the columns for longer values that may come later.
         let roomy = rows[0].0.iter().map(|name| match name.as_str() {
             "PHASE" => " ".repeat(10),
             "REASON" | "STEP" => " ".repeat(24),
@@ -87,7 +87,7 @@ impl Watch {
             else {
                 continue;
             };
-            // One that leaves the selection is shown doing so.
+            // A run that leaves the selection is printed one last time.
             let was = match self.selection.takes(&run) {
                 true => shown.insert(run.uid(), state(&run)),
                 false => shown.remove(&run.uid()).or(Some(state(&run))),
@@ -106,7 +106,7 @@ impl Watch {
     }
 }
 
-/// Waits out an outage of the API server, but not a refusal.
+/// Watches runs. Retries through an outage of the API server, but yields a refusal as an error.
 fn patiently(
     cluster: &Cluster,
     selection: &Selection,
@@ -130,7 +130,7 @@ fn patiently(
     })
 }
 
-/// Shows `tell` each state of a run, and returns the first that is `done`.
+/// Watches `run`, passes each of its states to `on_update`, and returns the first that is `done`.
 pub async fn until(
     cluster: &Cluster,
     run: &AgentRun,
@@ -163,13 +163,14 @@ pub fn is_observed(run: &AgentRun) -> bool {
     Some(status_of(run).observed_generation) >= run.metadata.generation
 }
 
-/// Whether it will not go on by itself.
+/// Whether the run has finished or escalated, and so will not go on by itself.
 pub fn rests(run: &AgentRun) -> bool {
     status_of(run)
         .phase
         .is_some_and(|phase| phase.is_final() || (phase == Phase::Escalated && is_observed(run)))
 }
 
+/// The exit code for a settled run. For an escalated one, also prints the commands to run next.
 pub fn conclude(cluster: &Cluster, run: &AgentRun) -> ExitCode {
     match status_of(run).phase {
         Some(Phase::Succeeded) => ExitCode::SUCCESS,
@@ -184,6 +185,7 @@ pub fn conclude(cluster: &Cluster, run: &AgentRun) -> ExitCode {
     }
 }
 
+/// Awaits `wait`, or exits as timed out after `timeout`. A zero timeout means no limit.
 pub async fn within(timeout: Option<Duration>, wait: impl Future<Output = Outcome>) -> Outcome {
     let Some(timeout) = timeout.filter(|timeout| !timeout.is_zero()) else { return wait.await };
     tokio::time::timeout(timeout, wait).await.unwrap_or_else(|_| {

@@ -1,6 +1,6 @@
-//! Words that several kinds of difference share.
+//! Advice texts that several kinds of difference share.
 
-/// What the names of the workspace's files start with.
+/// The prefix of the names of workspace files in a report.
 pub const WORKSPACE_LABEL: &str = "$AGENTRUN_WORKSPACE";
 use crate::util::text;
 

@@ -16,7 +16,7 @@ use crate::{
 #[derive(Clone)]
 pub struct Answer {
     key: String,
-    /// Absent for a key that is no valid glob, which still matches itself.
+    /// `None` if the key is no valid glob. Such a key still matches itself.
     glob: Option<GlobMatcher>,
     value: Option<Value>,
 }
@@ -80,7 +80,8 @@ impl Answers {
         Ok(Self(rules))
     }
 
-    /// The request's own key wins over a glob, and a longer glob over a shorter one.
+    /// The answer that the flags give to `request`. An exact key wins over a glob, and a longer glob over a
+    /// shorter one.
     pub(super) fn choose(&self, request: &PendingRequest) -> Option<Choice> {
         let matches = |Answer { key, glob, .. }: &Answer| {
             *key == request.key || glob.as_ref().is_some_and(|glob| glob.is_match(&request.key))

@@ -25,17 +25,17 @@ use crate::{
     util::{ambient::Id, text},
 };
 
-/// A larger input is compared by its digest, and not shown.
+/// The size limit of an input that a report shows. A larger one is only compared by its digest.
 const LARGEST_SHOWN: usize = 64 << 10;
 
 pub struct CallRecorder {
     trace: Arc<Mutex<Trace>>,
     clock: Arc<SkippingClock>,
-    /// The key of each step that the agent was told to run, by its token. A probe's is not here.
+    /// The key of each step that the agent was told to run, by its token. Probes are left out.
     tokens: Mutex<HashMap<String, String>>,
 }
 
-/// The fields that matter here, of any call or reply. The runtime judges the rest.
+/// The fields of any call or reply that the recorder reads. The runtime validates the rest.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Fields<'a> {
@@ -65,7 +65,7 @@ impl CallRecorder {
 
     async fn listen(State(recorder): State<Arc<Self>>, request: Request, next: Next) -> Response {
         match (request.method(), request.uri().path()) {
-            // A step that the client took from a page would seem not to have been asked for.
+            // Serve no page of steps: one that the client replayed from it would be missing from the trace.
             (&Method::GET, "/v1/steps") => reply(StepPage { items: Vec::new() }),
             (&Method::POST, "/v1/steps/begin" | "/v1/steps/complete" | "/v1/steps/fail" | "/v1/waits") => {
                 recorder.relay(request, next).await.unwrap_or_else(refuse)
@@ -79,7 +79,7 @@ impl CallRecorder {
         let (path, body) = (parts.uri.path().to_owned(), to_bytes(body, runtime::LARGEST_BODY).await?);
         let json = text::decode(&body).unwrap_or_default();
         let call: Fields = serde_json::from_str(&json).unwrap_or_default();
-        // These come first, since the agent may be killed before there is a reply.
+        // The call is noted before it is forwarded, since the agent may be killed before the reply.
         match &*path {
             "/v1/steps/begin" => self.skip_timeout(&call),
             "/v1/steps/complete" => self.note_end(&call, Some(call.result.unwrap_or(RawValue::NULL))),
@@ -94,7 +94,8 @@ impl CallRecorder {
         let body = to_bytes(body, usize::MAX).await?;
         let answer: Fields = serde_json::from_slice(&body)?;
         self.note_call(key, &call, &answer)?;
-        // A decision's value is limited in size, and loses the order of its keys. This result is whole.
+        // For an effect marked as applied, replay the result as the agent sent it. A decision's value is
+        // limited in size, and loses the order of its keys.
         let is_replay = answer.action.as_deref() == Some("replay");
         Ok(match self.trace.lock().marked.get(key).filter(|_| is_replay) {
             Some(result) => replay(result.to_string(), None),
@@ -102,7 +103,8 @@ impl CallRecorder {
         })
     }
 
-    /// The runtime would wait out the timeout of an effect in doubt before it has the agent probe.
+    /// Advances the clock past the timeout of an effect in doubt, which the runtime would otherwise wait out
+    /// before it has the agent probe.
     fn skip_timeout(&self, call: &Fields) {
         let (Some(key), Some(timeout)) = (&call.key, &call.timeout) else { return };
         if self.trace.lock().unresolved.get(key).is_some_and(|state| *state != EffectState::UnderWay) {

@@ -7,8 +7,8 @@ use parking_lot::Mutex;
 
 use crate::util::ambient::{Ambient, Id, System};
 
-/// The wall clock, plus all the waiting that has been skipped. The journal and the plan go by it,
-/// so observations age and deadlines pass as they would have. The agent's own clock stays real.
+/// The wall clock, plus all the waiting that has been skipped. The journal and the plan use this clock, so
+/// observations age and deadlines pass as they would have. The agent's own clock stays real.
 #[derive(Default)]
 pub struct SkippingClock(Mutex<Duration>);
 
@@ -37,7 +37,8 @@ pub async fn next_second() {
     tokio::time::sleep(Duration::from_secs(1).saturating_sub(past) + MARGIN).await;
 }
 
-/// Whether the text has today's date in it, here or in UTC. No trial lasts until a date changes.
+/// Whether `text` contains today's date, in the local time zone or in UTC. No trial lasts long enough for the
+/// date to change, so comparing runs cannot find a dependence on it.
 pub fn mentions_today(text: &str) -> bool {
     let mut days = [TimeZone::system(), TimeZone::UTC].into_iter().map(|zone| System.now().to_zoned(zone));
     days.any(|day| {

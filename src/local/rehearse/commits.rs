@@ -1,4 +1,4 @@
-//! A store that sees each commit of a rehearsed run, and holds still at one so that the agent can be killed there.
+//! A store that sees each commit of a rehearsed run, and blocks at the one where the agent is to be killed.
 
 use std::{sync::Arc, time::Duration};
 
@@ -29,13 +29,13 @@ const LOOK_EVERY: Duration = Duration::from_millis(10);
 
 pub struct KillingStore {
     pub inner: Arc<dyn Store>,
-    /// For reading the slots that pass.
+    /// Decodes the slots that are written through this store.
     pub journal: Journal,
     pub kill: Option<Kill>,
     pub trace: Arc<Mutex<Trace>>,
     pub clock: Arc<SkippingClock>,
     pub watch: Arc<Watch>,
-    /// Told when the moment has come. The commit then never returns.
+    /// Notified when the kill point is reached. The write of that commit then never returns.
     pub reached: Notify,
 }
 
@@ -80,7 +80,7 @@ fn describe(records: &[Record]) -> String {
 }
 
 impl KillingStore {
-    /// No records for an object that is no slot.
+    /// The records in `object`, or none if it is not a journal slot.
     fn records_in(&self, key: &str, object: &[u8]) -> Vec<Record> {
         let number = key.rsplit('/').next().and_then(|name| name.parse().ok());
         let slot = number.and_then(|number| self.journal.recount(SlotNumber(number), object).ok());
@@ -100,7 +100,8 @@ impl KillingStore {
         kill.filter(|kill| [Kill::Before(trace.commits), Kill::After(trace.commits)].contains(kill))
     }
 
-    /// Files are looked at now and not later, as the agent may go on to write some after its last word.
+    /// Notes the outputs and the files at a commit that completes the run. The files are read now, as the
+    /// agent may write more after it has reported completion.
     async fn note_finish(&self, records: &[Record], is_killed_here: bool) {
         let Some(outputs) = outputs_in(records) else { return };
         if is_killed_here || self.trace.lock().finishes.len() == 1 {
@@ -146,11 +147,12 @@ impl KillingStore {
         }
     }
 
+    /// Waits for effects in progress, notes the kill, notifies the driver, and never returns.
     async fn hold(&self, kill: Kill, records: &[Record]) -> Result<Creation> {
         let is_in_an_effect = || self.trace.lock().unresolved.values().any(|it| *it == EffectState::UnderWay);
         let deadline = Instant::now() + LAST_EFFECTS;
         loop {
-            // This comes first, as the reply to the intent in the last commit may still be on its way.
+            // Sleep before checking, as the reply to the last commit's intent may still be on its way.
             tokio::time::sleep(LOOK_EVERY).await;
             if !is_in_an_effect() || Instant::now() > deadline {
                 break;

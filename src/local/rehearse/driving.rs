@@ -34,7 +34,8 @@ pub struct RunDriver<'a> {
 type Ended = Result<AgentRunStatus, String>;
 
 impl RunDriver<'_> {
-    /// After the kill, a new driver takes the run up, as after `kill -9` of `agentrun local`.
+    /// Drives the run to its end. After the kill a new driver resumes the run, as after `kill -9` of
+    /// `agentrun local`.
     pub async fn run(&self, folder: &Folder, launch: Arc<Launch>) -> anyhow::Result<Ended> {
         let KillingStore { trace, clock, reached, .. } = &*self.store;
         let environment = Environment {
@@ -101,7 +102,7 @@ impl RunDriver<'_> {
             match (status.phase, asked.first()) {
                 _ if !sent.is_empty() => {}
                 (Some(Phase::Succeeded), _) => return Ok(Ok(status)),
-                // A sleep or a backoff.
+                // The run is in a sleep or a backoff, which the clock skips.
                 _ if status.next_attempt_at.is_some() => self.store.clock.skip(wake.unwrap_or(TICK)),
                 (_, Some(request)) if !is_diverged => return Ok(Err(answers::missing(request))),
                 (Some(Phase::Escalated | Phase::Suspended | Phase::Failed | Phase::Cancelled), _) => {
@@ -112,6 +113,7 @@ impl RunDriver<'_> {
         }
     }
 
+    /// The answer to `request`: from the trace if that shows whether an effect happened, or else from flags.
     fn choose(&self, request: &PendingRequest) -> Option<Choice> {
         let (mut trace, key) = (self.store.trace.lock(), &request.key);
         let state = trace.unresolved.get(key).filter(|_| request.kind == "unknownEffect").cloned();

@@ -1,7 +1,8 @@
 //! Compares runs with each other.
 //!
-//! A run is reduced to small facts, such as how often one effect happened. Those that vary between runs
-//! with no kill come from a model, a clock or the world, and say nothing. The rest must survive a kill.
+//! A run is reduced to small facts, such as how often one effect happened. Facts that vary between runs with
+//! no kill come from a model, a clock or an outside service, and are ignored. A kill must not change the
+//! rest.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -15,7 +16,7 @@ use super::{
     trace::{Call, Event, Kind, Trace},
 };
 
-/// The most telling come first.
+/// The property of a step, a file or an output that a fact measures. The most informative come first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Aspect {
     Times,
@@ -28,6 +29,7 @@ enum Aspect {
     Count,
 }
 
+/// One measurable property of a run. The string is the key, the file's name or the output's path.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Fact(Kind, Aspect, String);
 
@@ -35,8 +37,8 @@ pub struct Fact(Kind, Aspect, String);
 pub struct Facts(BTreeMap<Fact, String>);
 
 impl Facts {
-    /// Each run has an id of its own, which is taken out of names and outputs. `ledger` is how many lines
-    /// the output of `--ledger` has gained.
+    /// The facts of one run. Its id is masked in names and values, since each run has its own. `ledger` is
+    /// how many lines the output of `--ledger` has gained.
     pub fn of(run_id: &str, trace: &Trace, outputs: &Value, files: &Changes, ledger: Option<i64>) -> Self {
         let mut facts = Self::default();
         let mut set = |kind, aspect, name: &str, value: String| {
@@ -104,8 +106,8 @@ fn done_in(trace: &Trace) -> BTreeMap<(Kind, &str), Vec<&Call>> {
 
 /// The runs with no kill.
 pub struct Baseline {
-    /// It may have set things up for the others, or found a world that they do not, so it need not
-    /// agree with them.
+    /// The first run. It may have set things up for the later runs, or started from another outside state, so
+    /// it need not agree with them.
     pub first: Facts,
     pub later: Vec<Facts>,
 }
@@ -120,13 +122,13 @@ impl Baseline {
         suspects
     }
 
-    /// Whether one more run with no kill may well show that some of these vary by themselves.
+    /// Whether one more run with no kill may well show that some of `suspects` vary without a kill too.
     pub fn is_unsettled(&self, suspects: &[Fact]) -> bool {
         let [only] = &self.later[..] else { return false };
         suspects.iter().any(|fact| only.get(fact) != self.first.get(fact) || only.get(fact).is_none())
     }
 
-    /// Keeps the facts on which the later runs agree, and the trial does not agree with them.
+    /// Keeps the suspects on which the later runs agree with each other and differ from the trial.
     pub fn narrow(&self, suspects: &mut Vec<Fact>, trial: &Facts) {
         let Some((one, others)) = self.later.split_first() else { return };
         let kinds: BTreeSet<Kind> = suspects.iter().map(|fact| fact.0).collect();
@@ -136,7 +138,7 @@ impl Baseline {
         suspects.retain(|fact| {
             let usual = one.get(fact);
             let is_steady = others.iter().all(|other| other.get(fact) == usual);
-            // Where each run has names of its own, a new one is nothing special. The count still is.
+            // If names vary between runs anyway, a new name is no difference. Their count still is.
             is_steady && trial.get(fact) != usual && (usual.is_some() || !varying.contains(&fact.0))
         });
     }
@@ -197,13 +199,14 @@ impl Fact {
         }
     }
 
-    /// A count adds nothing to a difference that has a name.
+    /// Whether the report still needs this fact. A count is left out once the report has any difference of
+    /// the same kind.
     pub fn is_wanted_by(&self, report: &Report) -> bool {
         if self.1 == Aspect::Count { !report.has_any(self.0) } else { report.wants(&self.topic()) }
     }
 
-    /// What an effect left behind when it was cut short is no fault of the agent's. Nor is it that the
-    /// rest of its steps never ran, if it was then found to have happened.
+    /// Whether an interrupted effect explains this difference. The agent is not at fault for what such an
+    /// effect left behind, nor for its inner steps that never ran because it was found to have happened.
     pub fn is_excused_by(&self, trace: &Trace) -> bool {
         match self.0 {
             Kind::File | Kind::Ledger => !trace.guessed.is_empty(),

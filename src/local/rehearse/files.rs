@@ -1,4 +1,4 @@
-//! What a run has done to the files that a rehearsal can see. Nothing here writes.
+//! Detects what a run has done to the files that a rehearsal watches. This module only reads.
 
 use std::{
     collections::{BTreeMap, HashSet, VecDeque},
@@ -20,19 +20,19 @@ use crate::{
     workspace::{Exclusions, NO_SEED},
 };
 
-/// In each watched folder, from the top down.
+/// The most entries that are listed in each watched folder, breadth first.
 pub const MOST_ENTRIES: usize = 200_000;
-/// Of a larger file, only the size is compared.
+/// The size limit for comparing a file's content. Of a larger file, only the size is compared.
 const LARGEST_READ: usize = 64 << 20;
-/// Tools write these when they are only asked to read.
+/// Ignored paths, which tools write even when they are only asked to read.
 pub const CACHES: [&str; 5] = ["__pycache__", "node_modules", "**/.git/index", "**/.git/FETCH_HEAD", "*-shm"];
-/// A folder with one of these in it is a cache, a virtual environment, or local mode's own.
+/// Marker files. A folder that has one is a cache, a virtual environment or local mode's own, and is skipped.
 const MARKS: [&str; 3] = ["CACHEDIR.TAG", "pyvenv.cfg", NO_SEED];
 
 /// A watched file or folder.
 pub struct Root {
     pub path: PathBuf,
-    /// What the names of its files start with in a report.
+    /// The prefix of the names of this root's files in a report.
     pub label: PathBuf,
     pub ignored: Exclusions,
 }
@@ -50,18 +50,18 @@ pub enum Change {
     Removed,
     Written {
         is_new: bool,
-        /// A digest of all that it holds.
+        /// A digest of the file's content, or `None` if the file is too large or unreadable.
         content: Option<Id>,
-        /// How much it has grown, which is the same in each run for a file that runs append to.
+        /// How much the file has grown, which is the same in each run for a file that runs append to.
         lines: usize,
         bytes: u64,
     },
 }
 
-/// By the files' names.
+/// The changes of one run, by file name.
 pub type Changes = BTreeMap<String, Change>;
 
-/// Some roots, and how they were when a run began.
+/// The watched roots, and a listing of their files from when a run began.
 pub struct Watch {
     roots: Vec<Root>,
     before: BTreeMap<String, Entry>,
@@ -75,7 +75,8 @@ impl Watch {
         Self { roots, before, cut_short }
     }
 
-    /// A repeated line that has one of the `idempotency_keys` counts once, as it would for a provider.
+    /// The changes since [`Self::begin`]. A repeated line that has one of the `idempotency_keys` counts once,
+    /// as it would for a provider.
     pub async fn changes(self: Arc<Self>, idempotency_keys: Vec<String>) -> Changes {
         tokio::task::spawn_blocking(move || self.compare(&idempotency_keys)).await.unwrap_or_default()
     }
@@ -111,12 +112,12 @@ fn change_of(entry: &Entry, old: Option<&Entry>, keys: &[String]) -> Change {
     Change::Written { is_new, content: Some(Id::digest(&[digest.finalize().as_bytes()])), lines, bytes }
 }
 
-/// A link's content is its target.
+/// The content of a file, or the target of a symbolic link.
 fn read(path: &Path) -> Option<Vec<u8>> {
     if let Ok(target) = fs::read_link(path) {
         return Some(target.as_os_str().as_bytes().to_vec());
     }
-    // It may have become a pipe since it was listed.
+    // Open without blocking, since the file may have become a pipe after it was listed.
     let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
     read_within(File::from(rustix::fs::open(path, flags, Mode::empty()).ok()?), LARGEST_READ).ok()
 }
@@ -128,7 +129,8 @@ fn own_output() -> Vec<(u64, u64)> {
     files.map(|file| (file.dev(), file.ino())).collect()
 }
 
-/// Stays on each root's own file system, and follows no link below it. What cannot be read is left out.
+/// Lists the files under `roots`, and the roots that have too many entries. Stays on each root's file system,
+/// follows no link below a root, and leaves out what cannot be read.
 fn list(roots: &[Root]) -> (BTreeMap<String, Entry>, Vec<PathBuf>) {
     let (mut entries, mut cut_short, own) = (BTreeMap::new(), Vec::new(), own_output());
     let mut add = |name: PathBuf, path: PathBuf, file: &Metadata| {

@@ -26,7 +26,7 @@ pub fn leaves(value: &Value) -> BTreeMap<String, String> {
     leaves
 }
 
-/// Each path at which they differ, with the two values in words.
+/// Each path at which `old` and `new` differ, with the two values in words.
 pub fn differences(old: &Value, new: &Value) -> Vec<(String, String)> {
     let (old, new) = (leaves(old), leaves(new));
     let paths: BTreeSet<&String> = old.keys().chain(new.keys()).collect();

@@ -6,12 +6,13 @@ use anyhow::ensure;
 
 use crate::util::ambient::Id;
 
-/// Commits count from 1, over all of a run's attempts, and without the one that completes it.
+/// A point at which the agent is killed. Commits count from 1, over all of a run's attempts, and without the
+/// one that completes the run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kill {
     /// The work is done, and its commit is lost.
     Before(u64),
-    /// The commit is durable, and the agent never hears so.
+    /// The commit is durable, and the agent never gets the reply.
     After(u64),
     /// The agent has finished, and the commit that says so is lost.
     End,
@@ -40,13 +41,15 @@ impl FromStr for Kill {
     }
 }
 
+/// Which of the kill points a rehearsal tries.
 pub enum Selection {
     All,
     Sample { size: usize, seed: u64 },
     Named(Vec<Kill>),
 }
 
-/// The kill at the end comes first. It has the whole run replayed, and so finds the most.
+/// Every kill point of a run. The kill at the end comes first, since it has the whole run replayed and so
+/// finds the most.
 pub fn all(commits: u64) -> Vec<Kill> {
     let around = (1..=commits).flat_map(|commit| [Kill::Before(commit), Kill::After(commit)]);
     [Kill::End].into_iter().chain(around).collect()
@@ -58,7 +61,7 @@ impl Selection {
         match self {
             Self::All => {}
             Self::Sample { size, seed } => {
-                // Unlike a shuffle, this gives the same sample with any version of a library.
+                // Unlike a shuffle, sorting by digest gives the same sample with any version of a library.
                 kills[1..].sort_by_cached_key(|kill| {
                     Id::digest(&[&seed.to_be_bytes(), kill.to_string().as_bytes()])
                 });

@@ -45,10 +45,10 @@ pub use kill::{Kill, Selection};
 pub use options::Options;
 
 const DIFFERENT: u8 = 3;
-/// How often a difference between runs must show again, beside a new run with no kill, before it is
-/// believed. A branch on the toss of a coin passes for a fault about once in a thousand trials.
+/// How often a difference between runs must recur, each time beside a new run with no kill, before it is
+/// reported. A branch on a coin toss is then mistaken for a fault about once in a thousand trials.
 const CONFIRMATIONS: usize = 4;
-/// The same, once the rehearsal has failed anyway.
+/// The number of confirmations once a difference has been reported, so that the rehearsal fails anyway.
 const LATER_CONFIRMATIONS: usize = 2;
 
 struct Rehearsal {
@@ -138,6 +138,7 @@ impl Rehearsal {
         Ok(if self.report.count() == 0 { ExitCode::SUCCESS } else { ExitCode::from(DIFFERENT) })
     }
 
+    /// Runs one trial, and reports the differences from the baseline that repeated runs confirm.
     async fn try_kill(&mut self, kill: Kill) -> anyhow::Result<()> {
         let rounds = if self.report.count() == 0 { CONFIRMATIONS } else { LATER_CONFIRMATIONS };
         let Some((trace, facts)) = self.killed_run(kill).await? else { return Ok(()) };
@@ -175,7 +176,8 @@ impl Rehearsal {
         Ok(())
     }
 
-    /// Reports what the run shows by itself. `None` if it did not succeed.
+    /// Makes a run with `kill`, and reports where its attempts contradict each other. `None` if the run did
+    /// not succeed.
     async fn killed_run(&mut self, kill: Kill) -> anyhow::Result<Option<(Trace, Facts)>> {
         let Outcome { trace, facts, .. } = self.runner.run(Some(kill)).await?;
         self.guessed.extend(trace.guessed.iter().cloned());
@@ -203,7 +205,7 @@ impl Rehearsal {
         Ok(None)
     }
 
-    /// Says what was not rehearsed as it was asked for.
+    /// Warns of whatever could not be rehearsed or compared as it was asked for.
     fn tell_gaps(&self) {
         if self.short_trials > 0 {
             say(&format!(

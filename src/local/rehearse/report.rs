@@ -1,11 +1,11 @@
-//! Tells the agent's author of each difference, once.
+//! Prints each difference that a rehearsal finds, once.
 
 use std::{collections::BTreeSet, io::Write};
 
 use super::{kill::Kill, trace::Kind};
 use crate::util::text;
 
-/// Further ones are only counted.
+/// The most differences that are printed. Further ones are only counted.
 const MOST_TOLD: usize = 50;
 
 /// What a difference is about: a key, a file's name or a path in the outputs.
@@ -13,13 +13,14 @@ const MOST_TOLD: usize = 50;
 pub struct Topic(pub Kind, pub String);
 
 impl Topic {
-    /// A name that may be another in each run is reduced to its shape, so that one fault is told once.
+    /// A topic for a name that may vary between runs. Words with digits are dropped, so that one fault is
+    /// reported once.
     pub fn of_shape(kind: Kind, name: &str) -> Self {
         let words = name.split_inclusive(|c: char| !c.is_ascii_alphanumeric());
         Self(kind, words.filter(|word| !word.contains(|c: char| c.is_ascii_digit())).collect())
     }
 
-    /// The items of one list in the outputs are one topic.
+    /// Drops array indexes from an output's path, so that the items of one list are one topic.
     fn without_indexes(&self) -> Self {
         let parts = self.1.split('.').filter(|part| self.0 != Kind::Output || part.parse::<usize>().is_err());
         Self(self.0, parts.collect::<Vec<_>>().join("."))
@@ -37,7 +38,7 @@ pub struct Report {
     topics: BTreeSet<Topic>,
 }
 
-/// If nobody reads the report any more, the exit code still tells.
+/// Prints to standard output. A write error is ignored, since the exit code still gives the result.
 pub fn print(text: &str) {
     let _ = writeln!(std::io::stdout(), "{}", text::printable(text));
 }
@@ -55,7 +56,7 @@ impl Report {
         self.topics.iter().any(|topic| topic.0 == kind)
     }
 
-    /// Whether a difference in this is neither ignored nor told already.
+    /// Whether a difference in `topic` is neither ignored nor reported already.
     pub fn wants(&self, topic: &Topic) -> bool {
         let covers = |ignored: &String| {
             topic.1.strip_prefix(ignored).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
@@ -64,7 +65,8 @@ impl Report {
         !is_ignored && !self.topics.contains(&topic.without_indexes())
     }
 
-    /// `killed` is the kill that brought it out, with what the commit there held.
+    /// Counts and prints a new difference. `killed` is the kill that exposed it, with a description of the
+    /// commit there.
     pub fn add(&mut self, Difference { topic, what, advice }: Difference, killed: Option<&(Kill, String)>) {
         if !self.wants(&topic) || !self.topics.insert(topic.without_indexes()) || self.count() > MOST_TOLD {
             return;

@@ -1,4 +1,4 @@
-//! Holds each attempt of a run to the attempts before it.
+//! Checks that each attempt of a run is consistent with the attempts before it.
 //!
 //! Given the same recorded results, a resumed agent must ask for the same things and finish in the same
 //! way. No other run's results come into that, so it does not matter what a step returns.
@@ -14,7 +14,8 @@ use super::{
 };
 use crate::util::ambient::Id;
 
-/// What the first run asked for, by which a name that varies is told from one that was not reached before.
+/// The keys and inputs of the first run. They distinguish a key that varies from one that an earlier attempt
+/// had not reached.
 type FirstRun<'a> = Option<HashMap<&'a str, HashSet<Id>>>;
 
 #[derive(Default)]
@@ -30,7 +31,8 @@ struct Checker<'a> {
     results: HashMap<&'a str, Option<Id>>,
     /// Steps and approvals since the last save, oldest first. A new attempt should ask for them again.
     unsaved: Vec<&'a Call>,
-    /// Steps that began while another was under way. Those inside a replayed one are not asked for.
+    /// Steps that began while another was in progress. The agent does not ask for these again when the
+    /// enclosing step is replayed.
     nested: HashSet<&'a str>,
     killed_at_end: bool,
     attempt: AttemptState<'a>,
@@ -45,13 +47,16 @@ struct AttemptState<'a> {
     under_way: HashSet<&'a str>,
     /// Work and questions whose keys no earlier attempt had.
     new: Vec<&'a Call>,
-    /// An observation or a failed step has had another result, from which anything may rightly follow.
+    /// Whether an observation or a failed step has had a new result, after which the agent may rightly do
+    /// anything differently.
     has_news: bool,
     has_run_a_step: bool,
+    /// Whether the attempt comes after a kill at the end, so that all of its steps should replay.
     follows_the_end: bool,
 }
 
-/// `first` is absent for the first run itself.
+/// The contradictions between the attempts in `trace`. `first` is the first run's trace, or `None` when
+/// checking that run itself.
 pub fn check(trace: &Trace, first: Option<&Trace>) -> Vec<Difference> {
     let first = first.map(|first| {
         let mut inputs = HashMap::<_, HashSet<_>>::new();
@@ -98,7 +103,7 @@ impl<'a> Checker<'a> {
             Event::SavedRun => self.unsaved.clear(),
             Event::Killed(kill) => {
                 self.killed_at_end = *kill == Kill::End;
-                // It may not have come to what it owes yet.
+                // An attempt that was killed midway may not have reached its expected calls yet.
                 self.attempt.new.retain(|_| self.killed_at_end);
             }
         }
@@ -190,7 +195,7 @@ impl<'a> Checker<'a> {
         let is_skipped =
             |call: &&Call| !attempt.asked.contains(&*call.key) && !self.nested.contains(&*call.key);
         let mut skipped: Vec<&Call> = attempt.owed.iter().copied().filter(is_skipped).collect();
-        // Short of the end, new work is to be expected, and an agent may skip steps by means of its own.
+        // Unless the kill was at the end, new work is normal, and an agent may skip steps by its own means.
         let is_known = |call: &Call| first.contains_key(&*call.key);
         if attempt.has_news || (!attempt.follows_the_end && skipped.iter().any(|call| is_known(call))) {
             return;
@@ -219,6 +224,7 @@ impl<'a> Checker<'a> {
     }
 }
 
+/// The difference to report if two calls with one key have different inputs.
 fn other_input(old: &Call, new: &Call) -> Option<Difference> {
     if old.input == new.input {
         return None;
@@ -243,7 +249,8 @@ fn other_input(old: &Call, new: &Call) -> Option<Difference> {
     Some(Difference { topic, what: format!("the {kind} {key:?} {what}: {change}."), advice })
 }
 
-/// An agent with no steps to replay has redone all of its work if it makes all of its saves again.
+/// Detects an agent that has no steps and ignores its checkpoints: after a kill at the end, it makes all of
+/// its saves again.
 fn starts_over(trace: &Trace) -> Option<Difference> {
     let kill = trace.events.iter().position(|event| matches!(event, Event::Killed(Kill::End)))?;
     let (before, after) = trace.events.split_at(kill);
@@ -257,7 +264,8 @@ fn starts_over(trace: &Trace) -> Option<Difference> {
     })
 }
 
-/// Every step was recorded before the first of these, so there was nothing left to do differently.
+/// Compares the finish that a kill lost with the resumed agent's. Every step was recorded before `lost`, so
+/// the outputs and the files should be the same.
 fn compare_finishes(lost: &Finish, redone: &Finish, has_run_a_step: bool) -> Vec<Difference> {
     let (though, place) = match has_run_a_step {
         true => ("after a resume", "outside any step, or in one that does not replay"),

@@ -36,18 +36,19 @@ use crate::{
 };
 
 const LARGEST_LEDGER: usize = 64 << 20;
-/// Files are watched with no agent for twice as long as it took to resume, or twice this.
+/// To find other programs' writes, files are watched with no agent running for twice as long as the resume
+/// took, and for at most twice this.
 const LONGEST_IDLE: Duration = Duration::from_secs(5);
 
 pub struct Outcome {
     pub trace: Trace,
-    /// Or why the run did not succeed.
+    /// The run's facts, or why it did not succeed.
     pub facts: Result<Facts, String>,
     /// The watched folders that were not seen whole.
     pub cut_short: Vec<PathBuf>,
 }
 
-/// Makes the runs. They have a folder and ids of their own, so no real run is ever opened.
+/// Starts a rehearsal's runs. They have a folder and ids of their own, so no real run is ever opened.
 pub struct Runner {
     requested: LocalRunRequest,
     pub options: Options,
@@ -86,7 +87,8 @@ impl Runner {
         self.home.path()
     }
 
-    /// Fails for what is no fault of the agent's code, such as a command that does not exist.
+    /// Makes one run. An `Err` is for what is no fault of the agent's code, such as a command that does not
+    /// exist.
     pub async fn run(&mut self, kill: Option<Kill>) -> anyhow::Result<Outcome> {
         self.runs += 1;
         let run_id = format!("{}-{}", self.id_prefix, self.runs);
@@ -137,7 +139,7 @@ impl Runner {
             Facts::of(&run_id, &trace, &outputs, &files, ledger)
         });
         if self.options.dir.is_none() {
-            // What stays goes with the rehearsal's folder.
+            // Whatever cannot be removed now is removed with the rehearsal's temporary folder.
             let _ = attempt::remove_all(&folder.path()).and(attempt::remove_all(&folder.own_store()));
         }
         Ok(Outcome { trace, facts, cut_short: watch.cut_short.clone() })

@@ -30,7 +30,7 @@ pub struct Call {
     pub key: String,
     /// A digest of the step's input, or of the approval's subject.
     pub input: Id,
-    /// That input, unless it is sensitive or large.
+    /// The input or the subject itself, unless it is sensitive or large.
     pub shown: Option<Value>,
     pub reply: Reply,
 }
@@ -62,14 +62,14 @@ pub enum Event {
 pub enum EffectState {
     NotPerformed,
     UnderWay,
-    /// Its attempt ended while it was under way.
+    /// The attempt ended while the effect was in progress.
     Interrupted,
     Failed,
-    /// With the JSON text of its result.
+    /// The effect has happened, and this is the JSON text of its result.
     Performed(String),
 }
 
-/// How things stood when the agent said that it had finished.
+/// The outputs and the changed files at the moment when the agent reported completion.
 pub struct Finish {
     pub at: Instant,
     pub outputs: Value,
@@ -83,20 +83,20 @@ pub struct Trace {
     pub commits: u64,
     /// The kill that has happened, and what the commit there held.
     pub killed: Option<(Kill, String)>,
-    /// Whether an effect was under way at that kill.
+    /// Whether an effect was in progress at the kill.
     pub has_cut_an_effect: bool,
     /// After a kill at the end: the finish that was lost, and those that followed.
     pub finishes: Vec<Finish>,
     pub unresolved: HashMap<String, EffectState>,
     /// The results of effects that the rehearsal has marked as applied, as the agent sent them.
     pub marked: HashMap<String, String>,
-    /// Those of the effects that are declared idempotent.
+    /// The idempotency keys of the effects that are declared idempotent.
     pub idempotency_keys: Vec<String>,
     /// Effects that were cut short and run again, with no knowledge of how far they had come.
     pub guessed: Vec<String>,
     /// Whether any step's result has had today's date in it.
     pub date_is_recorded: bool,
-    /// The first key that had today's date in it, or in its input, before that.
+    /// The first key that had today's date in it, or in its input, before any step's result had.
     pub dated: Option<String>,
 }
 

@@ -27,6 +27,7 @@ pub(super) fn check(subject: &str, result: Level, message: impl ToString, fix: &
     Check { subject: subject.into(), result, message: message.to_string(), fix: fix.into() }
 }
 
+/// The result of a check whose API call failed: unknown if it was forbidden, and otherwise a problem.
 pub(super) fn unchecked(subject: &str, error: ApiError) -> Check {
     check(subject, if error.code() == Some(403) { Level::Unknown } else { Level::Problem }, error, "")
 }

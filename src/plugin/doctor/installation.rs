@@ -26,7 +26,8 @@ const OLDEST_KUBERNETES: u32 = 30;
 const CHART_LABEL: &str = "app.kubernetes.io/name=agentrun";
 const INSTALL: &str =
     "helm upgrade --install agentrun charts/agentrun --namespace agentrun-system --create-namespace";
-/// The leader renews every two seconds, and another takes over after ten.
+/// How long to wait for a renewal of the leader's Lease. The leader renews every two seconds, and another
+/// replica takes over after ten.
 const LEADER_WAIT: Duration = Duration::from_secs(12);
 const UNSEEN_FOR: Duration = Duration::from_secs(30);
 
@@ -125,7 +126,8 @@ fn serves(deployment: &Deployment, namespace: &str) -> bool {
     })
 }
 
-/// By seeing its Lease change, as this machine's clock may be far from its node's.
+/// Checks that an operator leads by seeing its Lease change. The Lease's time would not do, as this machine's
+/// clock may be far from the node's.
 async fn leader(cluster: &Cluster, namespace: &str, deployment: &str) -> Result<Check, ApiError> {
     let (leases, began) = (cluster.api::<Lease>(namespace), tokio::time::Instant::now());
     let first = call(leases.get_opt(LEADER_LEASE)).await?.unwrap_or_default();
@@ -179,7 +181,8 @@ pub async fn rights(cluster: &Cluster) -> Result<Check, ApiError> {
     })
 }
 
-/// It shows a missing operator also to a person who may not look for one.
+/// Looks for a run that no operator has taken up. This reveals a missing operator even to a user who may not
+/// list Deployments.
 pub async fn unseen_runs(cluster: &Cluster) -> Option<Check> {
     let is_old = |time: jiff::Timestamp| output::between(time, jiff::Timestamp::now()) > UNSEEN_FOR;
     let runs = cluster.select(&Selection::default()).await.ok()?;

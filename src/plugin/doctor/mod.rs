@@ -1,4 +1,5 @@
-//! `doctor`. What the person may not look at is reported as unknown, and is no fault.
+//! The `doctor` command. A check that the user has no permission for is reported as unknown, and does not
+//! fail the command.
 
 mod finding;
 mod installation;

@@ -63,7 +63,7 @@ fn readiness(store: &CheckpointStore) -> Check {
     check(&subject, Level::Problem, format!("{}: {}", notice.0, notice.1), fix)
 }
 
-/// A person's rights may be only to read, which is all that the plugin needs.
+/// Probes the store from this machine. Read-only access passes, since the plugin needs no more.
 async fn probe(cluster: &Cluster, store: &CheckpointStore) -> Check {
     let subject = format!("store {} from here", store.name_any());
     let unusable = |why: anyhow::Error| {

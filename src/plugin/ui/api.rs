@@ -1,4 +1,4 @@
-//! What the page calls. It is the page's own, and may change with it.
+//! The HTTP API of the web view. Only the page uses it, so it may change with the page.
 
 use std::{sync::Arc, time::Duration};
 
@@ -26,7 +26,7 @@ use crate::{
 };
 
 const DECISION_WAIT: Duration = Duration::from_secs(30);
-/// More would freeze the page. The command line prints all.
+/// The size limit of a state or a diff, since more would freeze the page. The command line prints all.
 const LONGEST_TEXT: usize = 1 << 20;
 
 type Shared = State<Arc<Server>>;
@@ -58,7 +58,7 @@ fn bad(why: impl ToString) -> Problem {
     Problem(StatusCode::BAD_REQUEST, why.to_string())
 }
 
-/// A call about one run.
+/// Extracts the run that a request's path names, with the request's other parameters.
 struct RunPath {
     server: Arc<Server>,
     run: AgentRun,
@@ -103,7 +103,7 @@ impl FromRequestParts<Arc<Server>> for RunPath {
 }
 
 impl RunPath {
-    /// As new as the run's status, at least.
+    /// A reader of the run's journal that is at least as new as the run's status. The last one is cached.
     async fn reader(&self) -> Result<Arc<Reader>, Problem> {
         let mut last = self.server.readers.0.lock().await;
         let shown = status_of(&self.run).journal.as_ref().map_or(u64::MAX, |journal| journal.slot);
@@ -112,7 +112,7 @@ impl RunPath {
         {
             return Ok(reader.clone());
         }
-        // Not under the lock, or a store that hangs would hold up the pages of other runs.
+        // Load without the lock, or a store that hangs would hold up the pages of other runs.
         drop(last);
         let reader = Arc::new(Reader::open(&self.server.cluster, &self.run).await?);
         last = self.server.readers.0.lock().await;
@@ -176,7 +176,8 @@ async fn requests(about: RunPath) -> Reply {
     Ok(Json(json!({"requests": asked.collect::<Result<Vec<_>, _>>()?})))
 }
 
-/// Read afresh: a running agent's effects may be ahead of its status.
+/// Lists the effects that a rewind would cross. This bypasses the cached reader, since a running agent's
+/// effects may be ahead of its status.
 async fn rewind(about: RunPath) -> Reply {
     let reader = Reader::open(&about.server.cluster, &about.run).await?;
     Ok(Json(json!({"effects": reader.effects_since(about.checkpoints.0).map_err(bad)?})))
@@ -186,7 +187,7 @@ async fn rewind(about: RunPath) -> Reply {
 #[serde(deny_unknown_fields)]
 struct Decided {
     action: DecisionAction,
-    /// As the page showed it.
+    /// The request id or the decision token that the page showed.
     request: String,
     value: Option<Value>,
     comment: Option<String>,

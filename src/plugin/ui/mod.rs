@@ -1,7 +1,7 @@
 //! `ui`: the web view's server.
 //!
-//! It acts with the person's credentials, so only their page may call it. The page proves that with
-//! a token from its address's fragment, which no other site and no other user of the machine sees.
+//! The server acts with the user's credentials, so only the user's own page may call it. The page proves that
+//! with a token from its URL's fragment, which no other site and no other user of the machine sees.
 
 mod api;
 mod runs;
@@ -37,7 +37,7 @@ use crate::util::{
     process,
 };
 
-/// No script but the page's own runs, and none can turn text into markup.
+/// The Content-Security-Policy: only the page's own scripts run, and none can turn text into markup.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; \
                       base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
 
@@ -99,7 +99,8 @@ impl Ui {
     }
 }
 
-/// Through a private file that leads there, since anyone on the machine can read a command line.
+/// Opens `address` in a browser through a private file that redirects there, since the address has the token
+/// and anyone on the machine can read a command line.
 fn open(address: &str) -> std::io::Result<tempfile::NamedTempFile> {
     let page = tempfile::Builder::new().prefix("agentrun-").suffix(".html").tempfile()?;
     std::fs::write(page.path(), format!("<meta http-equiv=refresh content=\"0; url={address}\">"))?;
@@ -109,10 +110,11 @@ fn open(address: &str) -> std::io::Result<tempfile::NamedTempFile> {
     Ok(page)
 }
 
+/// Refuses other sites' requests and API calls without the token, and sets the security headers.
 async fn guard(State(server): State<Arc<Server>>, request: Request, next: Next) -> Response {
     let (headers, is_api) = (request.headers().clone(), request.uri().path().starts_with("/api"));
     let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or("?"));
-    // Another name for this address is another site's, by DNS rebinding. The port may be a tunnel's.
+    // Any other host name means DNS rebinding by another site. Any port is allowed, for tunnels.
     let host =
         text(header::HOST).filter(|host| matches!(host.split(':').next(), Some("127.0.0.1" | "localhost")));
     let is_own =

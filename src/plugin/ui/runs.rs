@@ -14,7 +14,7 @@ use crate::{
 };
 
 const LONGEST_WAIT: Duration = Duration::from_secs(25);
-/// Changes that come in a burst make one answer.
+/// How long a long poll waits after a change, so that a burst of changes makes one answer.
 const GATHER: Duration = Duration::from_millis(200);
 
 type Rows = BTreeMap<(String, String), Value>;
@@ -86,7 +86,7 @@ impl Runs {
         }
     }
 
-    /// Waits a while for a version other than `after`.
+    /// The list of runs. With `after`, this is a long poll that first waits for another version.
     pub async fn list(&self, after: Option<u64>) -> Value {
         if after.is_some() {
             let mut listing = self.0.subscribe();

@@ -14,6 +14,7 @@ pub(super) struct Server {
     pub(super) readers: Readers,
 }
 
-/// The journal that was read last, since one page asks several things of it.
+/// A cache of the journal that was read last, with its run's UID, since one page makes several requests about
+/// the same journal.
 #[derive(Default)]
 pub struct Readers(pub tokio::sync::Mutex<Option<(Option<String>, Arc<Reader>)>>);
