@@ -97,11 +97,11 @@ export const suspend = (run, suspend) => call(`${at(run)}/suspend`, undefined, J
 
 /**
  * @param {RunRef} run
- * @param {Decision} decision Its `value` must be valid JSON.
+ * @param {Decision} decision The decision's `value` must be valid JSON.
  * @returns {Promise<Outcome>}
  */
 export function decide(run, { value, ...rest }) {
-  // The value goes as it was typed. Parsing it here would round big integers.
+  // The value is sent as it was typed, since parsing it here would round big integers.
   const body = JSON.stringify(rest);
   return call(`${at(run)}/decisions`, undefined, value ? `${body.slice(0, -1)},"value":${value}}` : body);
 }

@@ -19,7 +19,7 @@ export const live = {
 };
 
 /**
- * Never returns.
+ * Keeps `live` up to date, and calls `changed` after each poll. Never returns.
  * @param {() => void} changed
  */
 export async function follow(changed) {
@@ -31,7 +31,7 @@ export async function follow(changed) {
     round = new AbortController();
     let gap = LEAST_GAP;
     try {
-      // A browser has six connections to a host for all its tabs, so a hidden one holds none open.
+      // A browser has six connections to a host for all its tabs, so a hidden tab does not long-poll.
       const listing = await api.runs(document.hidden ? undefined : version, round.signal);
       version = listing.version;
       Object.assign(live, { runs: listing.runs, problem: listing.error ?? "", isLockedOut: false });

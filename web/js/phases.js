@@ -4,7 +4,7 @@ import { h } from "./lib/dom.js";
 
 /** @import { Tone } from "./lib/widgets.js" */
 
-/** @type {Record<string, Tone>} The most urgent first. */
+/** @type {Record<string, Tone>} The tone of each phase, the most urgent phase first. */
 const TONES = {
   Escalated: "bad",
   Waiting: "ask",
@@ -19,7 +19,7 @@ const TONES = {
 
 export const PHASES = Object.keys(TONES);
 
-/** @param {{phase?: string | null} | undefined} run One that the operator has not seen is pending. */
+/** @param {{phase?: string | null} | undefined} run A run that the operator has not seen is Pending. */
 export const phaseOf = (run) => run?.phase ?? "Pending";
 
 /** @param {string} phase */

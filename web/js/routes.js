@@ -1,4 +1,4 @@
-/** The addresses of the pages. They are fragments, so the plugin serves one document. */
+/** The addresses of the pages. They are URL fragments, so the plugin serves one document. */
 
 /** @import { RunRef } from "./types.js" */
 

@@ -1,4 +1,4 @@
-/** Light or dark: the system's, unless the person has chosen the other. */
+/** The light or dark theme, which follows the system unless the user has chosen the other. */
 
 const NAME = "agentrun.theme";
 const systemIsDark = matchMedia("(prefers-color-scheme: dark)");
@@ -12,7 +12,7 @@ export function startTheme(changed) {
   try {
     root.dataset.theme = localStorage.getItem(NAME) ?? "";
   } catch {
-    // Storage is turned off.
+    // Local storage is turned off, so the system's theme applies.
   }
 }
 
@@ -24,6 +24,6 @@ export function toggleTheme() {
   try {
     localStorage.setItem(NAME, root.dataset.theme);
   } catch {
-    // The choice lasts until a reload.
+    // With local storage turned off, the choice lasts until a reload.
   }
 }

@@ -1,4 +1,4 @@
-/** The secret that the plugin printed. It is good only for as long as that process runs. */
+/** The API token from the address that the plugin printed. It is valid only while that process runs. */
 
 const NAME = "agentrun.token";
 
@@ -9,12 +9,12 @@ export function takeToken() {
   const given = new URLSearchParams(location.hash.slice(1)).get("token");
   if (given === null) return false;
   history.replaceState(null, "", location.pathname);
-  // Anything else could not be sent in a header.
+  // A token with anything but printable ASCII could not be sent in a header.
   held = /^[!-~]+$/.test(given) ? given : "";
   try {
     localStorage.setItem(NAME, held);
   } catch {
-    // With storage turned off it lasts until a reload.
+    // With local storage turned off, the token lasts until a reload.
   }
   return true;
 }

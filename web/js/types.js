@@ -14,7 +14,7 @@
  * @property {string} id
  * @property {string} kind
  * @property {string} key
- * @property {string | null} [subject] Only its start, and nothing if it is sensitive.
+ * @property {string | null} [subject] The start of the subject, or nothing if it is sensitive.
  * @property {string | null} [until]
  */
 
@@ -30,7 +30,7 @@
  * @property {string | null} [phase]
  * @property {string | null} [reason]
  * @property {string | null} [message]
- * @property {{reason: string, message?: string | null} | null} [ending] How its last attempt ended.
+ * @property {{reason: string, message?: string | null} | null} [ending] How the last attempt ended.
  * @property {string | null} [step]
  * @property {number | null} [attempt]
  * @property {Record<string, number> | null} [usage]
@@ -122,7 +122,7 @@
  * @typedef {object} Page
  * @property {string} title
  * @property {HTMLElement} element
- * @property {() => void} update Called when it is shown, when the list changes, and as time passes.
+ * @property {() => void} update Called when the page is shown, when the list changes, and as time passes.
  */
 
 export {};

@@ -11,11 +11,11 @@ import { explain, field, openDialog } from "./dialog.js";
 
 const RATES = [0.2, 1, 2, 5, 10];
 const USUAL_RATE = 2;
-// Each holds one of the browser's six connections until the operator has answered.
+// Each pending decision holds one of the browser's six connections until the operator has answered.
 const MOST_IN_FLIGHT = 4;
 
 /**
- * @param {Run[]} runs As the person saw them. One that has been decided since is refused.
+ * @param {Run[]} runs The runs as the user saw them. A retry of one that was decided since is refused.
  * @param {string} cause
  */
 export function openBulkRetry(runs, cause) {

@@ -49,7 +49,7 @@ export const explain = (outcome) => [outcome.reason, outcome.message].filter(Boo
  * @typedef {object} Choice
  * @property {string} action
  * @property {string} label
- * @property {string} done What is said once it is applied.
+ * @property {string} done The toast's text once the decision is applied.
  * @property {"primary" | "danger"} [kind]
  * @property {boolean} [withoutValue]
  */
@@ -57,11 +57,11 @@ export const explain = (outcome) => [outcome.reason, outcome.message].filter(Boo
 /**
  * @typedef {object} Form
  * @property {RunRef} run
- * @property {string} request Fixed when the dialog opens, so that it decides nothing that came later.
+ * @property {string} request The request id or token, fixed at opening so that no later request is decided.
  * @property {string} title
  * @property {Child} body
  * @property {Choice[]} choices
- * @property {string} [valueLabel] Offers a JSON value.
+ * @property {string} [valueLabel] If set, the form has a field with this label for a JSON value.
  * @property {() => Partial<Decision> | undefined} [extra] Further fields, or nothing while they are not ready.
  */
 

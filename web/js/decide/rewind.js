@@ -70,7 +70,7 @@ export function openRewind(run, token, checkpoint) {
   draw();
 }
 
-/** @param {Entry[]} effects The last word on each. */
+/** @param {Entry[]} effects The latest journal entry of each effect. */
 function listOf(effects) {
   if (!effects.length) return note("good", "check", "This crosses no effect.");
   return [

@@ -1,4 +1,4 @@
-/** The decisions that answer no request, and so name the run's token. */
+/** Retry, cancel and early signal, which name the run's decision token and no request; and suspension. */
 
 import * as api from "../api.js";
 import { h } from "../lib/dom.js";

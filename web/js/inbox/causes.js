@@ -1,4 +1,4 @@
-/** The runbook, in a line for each reason of an escalation. */
+/** A title and a line of advice for each escalation reason. */
 
 /** @typedef {{title: string, advice: string, retry?: boolean, byEnding?: boolean}} Cause */
 

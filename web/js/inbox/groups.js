@@ -44,7 +44,7 @@ export function escalations(runs) {
 }
 
 /**
- * What the runs' last attempts said, the most frequent first. Messages that differ only in an id or
+ * The messages of the runs' last attempts, the most frequent first. Messages that differ only in an id or
  * a long number count as one, while status and exit codes tell them apart.
  * @param {Run[]} runs
  */

@@ -1,4 +1,4 @@
-/** The whole fleet in a sentence and a bar. */
+/** The inbox's summary of all runs: a headline, and a bar of their phases. */
 
 import { h } from "../lib/dom.js";
 import { amount, count } from "../lib/format.js";

@@ -6,7 +6,7 @@
 
 const HANDLERS = /** @type {const} */ (["onclick", "oninput", "onchange", "onsubmit"]);
 
-// The same characters as in src/text.rs.
+// Control and invisible characters, the same set as in src/util/text.rs.
 const UNSEEN = /(?![\n\t])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]/gu;
 
 /**
@@ -29,7 +29,7 @@ function nodes(children) {
 }
 
 /**
- * An element. `key` is its identity for `render`.
+ * Creates an element. The attribute `key` is its identity for `render`.
  * @template {keyof HTMLElementTagNameMap} Tag
  * @param {Tag} tag
  * @param {Record<string, Attribute>} [attributes]
@@ -52,7 +52,7 @@ export function h(tag, attributes = {}, ...children) {
  * @param {string} value
  */
 function setAttribute(element, name, value) {
-  // The Content-Security-Policy forbids the attribute, but not the property.
+  // The Content-Security-Policy forbids the `style` attribute, but not the property.
   if (name === "style" && element instanceof HTMLElement) element.style.cssText = value;
   else element.setAttribute(name, value);
 }
@@ -106,7 +106,7 @@ function patch(old, wanted) {
     return;
   }
   for (const name of old.getAttributeNames()) {
-    // `open` is the person's, on a <details>.
+    // The user sets `open` by expanding a <details>, so it is kept.
     if (name !== "open" && !wanted.hasAttribute(name)) old.removeAttribute(name);
   }
   for (const { name, value } of wanted.attributes) {

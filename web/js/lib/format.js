@@ -34,7 +34,7 @@ export const clock = (time) => CLOCK.format(new Date(time));
 export const moment = (time) => MOMENT.format(new Date(time));
 
 /**
- * In its two largest units.
+ * Formats a duration in its two largest units.
  * @param {number} seconds
  */
 export function duration(seconds) {

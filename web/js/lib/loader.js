@@ -1,4 +1,4 @@
-/** Something fetched that depends on what the person chose. Only the answer to the latest choice counts. */
+/** Fetches a value that depends on the user's choice, and ignores replies for earlier choices. */
 
 /** @template Value */
 export class Loader {
@@ -17,7 +17,7 @@ export class Loader {
   }
 
   /**
-   * Fetches, unless `key` is what it last fetched.
+   * Starts a fetch, unless the last one had the same `key`.
    * @param {string} key
    * @param {(signal: AbortSignal) => Promise<Value>} fetch
    */

@@ -1,5 +1,5 @@
 /**
- * Resolves after that time, or as soon as `signal` is aborted.
+ * Resolves after `milliseconds`, or as soon as `signal` is aborted.
  * @param {number} milliseconds
  * @param {AbortSignal} [signal]
  * @returns {Promise<void>}

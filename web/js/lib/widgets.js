@@ -26,7 +26,7 @@ export function button(label, onclick, { icon: name, kind, disabled, bare } = {}
 }
 
 /**
- * Buttons of which one is on.
+ * A group of buttons of which exactly one is selected.
  * @template {string} Choice
  * @param {readonly Choice[]} choices
  * @param {Choice} current
@@ -80,14 +80,14 @@ export function when(time) {
 }
 
 /**
- * A text from outside, whole and as it was laid out.
+ * Shows text from an agent or a user in full, with its whitespace kept.
  * @param {Child} text
  */
 export function quoted(text) {
   return h("pre", { class: "quoted", tabindex: 0 }, text);
 }
 
-/** @param {[string, Child][]} pairs Those with no value are left out. */
+/** @param {[string, Child][]} pairs Names and values. A pair with no value is left out. */
 export function facts(pairs) {
   const given = pairs.filter(([, value]) => value || value === 0);
   return h(

@@ -1,4 +1,4 @@
-/** A scrolling list of rows of one height, of which only those in sight are in the document. */
+/** A virtual list: its rows have one height, and only those in or near the viewport are in the document. */
 
 import { h, render } from "./dom.js";
 
@@ -15,7 +15,7 @@ export class RowWindow {
 
   /**
    * @param {HTMLElement} element The box that scrolls.
-   * @param {number} height Of a row, in pixels.
+   * @param {number} height The height of a row, in pixels.
    * @param {(item: Item) => string} keyOf
    * @param {(item: Item, index: number) => HTMLElement} row
    */
@@ -56,7 +56,7 @@ export class RowWindow {
   }
 
   /**
-   * The row to which a key moves from `index`, if it is one that moves.
+   * The row to which a keyboard key moves from `index`, or undefined if it is no navigation key.
    * @param {string} key
    * @param {number} index
    */
@@ -93,7 +93,7 @@ export class RowWindow {
   }
 
   /**
-   * How far the rows in sight have moved. It is their median, so that one which has left for
+   * How far the visible rows have moved in `items`. This is the median, so that a row which has left for
    * another part of the list does not take the view with it.
    * @param {Item[]} items
    */

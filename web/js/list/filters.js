@@ -23,7 +23,7 @@ export function readFilters(query) {
 }
 
 /**
- * Reads a label selector as kubectl takes it. Gives nothing if it is not one.
+ * Parses a label selector in kubectl's syntax. Returns undefined if it is invalid.
  * @param {string} selector
  * @returns {((labels: Record<string, string>) => boolean) | undefined}
  */
@@ -76,7 +76,7 @@ export function matching(runs, { text, reason, namespace, label }) {
 
 const byText = new Intl.Collator("en", { numeric: true }).compare;
 
-/** @type {Map<string, (run: Run) => number>} Names settle ties. */
+/** @type {Map<string, (run: Run) => number>} The sort key of each column. Ties are sorted by name. */
 const RANKS = new Map([
   ["phase", (run) => PHASES.indexOf(phaseOf(run))],
   ["attempt", (run) => -(run.attempt ?? 0)],

@@ -1,4 +1,4 @@
-/** Each attempt as a bar along the run's progress, which shows where it fell and where the next resumed. */
+/** Each attempt as a bar along the run's progress, showing where it ended and where the next resumed. */
 
 import { h } from "../lib/dom.js";
 import { sentence } from "../lib/format.js";
@@ -9,11 +9,11 @@ import { origin, toneOfEnding } from "./entries.js";
 /**
  * @typedef {object} Attempt
  * @property {number} number
- * @property {number | null} [checkpoint] The one that it resumed from.
- * @property {string | null} [reason] How it ended, if it has.
+ * @property {number | null} [checkpoint] The checkpoint that the attempt resumed from.
+ * @property {string | null} [reason] How the attempt ended, if it has.
  * @property {string | null} [message]
  * @property {string | null} [last] The last step that the run had recorded by its end.
- * @property {number} [index] Of its first or, once it has ended, its last entry.
+ * @property {number} [index] The index of the attempt's first entry or, once it has ended, of its last.
  * @property {{resumed: number, from: number, to: number}} [bar] In recorded steps. Those from `resumed` to
  *   `from` came after the checkpoint, and were there to be replayed.
  */
@@ -58,7 +58,7 @@ export function attemptsIn(entries) {
 }
 
 /**
- * The little that the status keeps, for a person who cannot read the journal.
+ * The attempts as the run's status summarises them, for a user who cannot read the journal.
  * @param {AttemptStatus[]} statuses
  * @returns {Attempt[]}
  */

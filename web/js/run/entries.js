@@ -1,4 +1,4 @@
-/** How each kind of entry in a journal reads. */
+/** The icon, tone and wording of each kind of journal entry. */
 
 import { count } from "../lib/format.js";
 
@@ -8,7 +8,7 @@ import { count } from "../lib/format.js";
 
 /** @typedef {{icon: IconName, tone: Tone, title: string, text?: string | null}} Description */
 
-/** @type {Record<string, Tone>} Any other ending is a fall. */
+/** @type {Record<string, Tone>} The tone of an attempt's end reason. Any other reason is a failure. */
 const ENDINGS = {
   Completed: "good",
   Stopped: "ask",
@@ -33,7 +33,7 @@ const ASKED = {
 export const toneOfEnding = (reason) => ENDINGS[reason] ?? "bad";
 
 /**
- * Whether it is ordinary progress, of which a run may have thousands.
+ * Whether the entry is ordinary progress, of which a run may have thousands.
  * @param {Entry} entry
  */
 export const isRoutine = ({ kind }) => ["step", "observation", "checkpoint", "values"].includes(kind);

@@ -5,7 +5,7 @@ import { pause } from "../lib/pause.js";
 
 /** @import { AgentRun, History, RunRef } from "../types.js" */
 
-// The list reports most changes at once. This catches the rest, such as an edited budget.
+// The live list reports most changes at once. Polling the object catches the rest, such as an edited budget.
 const OBJECT_GAP = 5000;
 const LEAST_JOURNAL_GAP = 500;
 
@@ -80,7 +80,7 @@ export class RunFeed {
     return journal ? `${journal.id} ${journal.slot}` : "";
   }
 
-  /** After a failure with nothing to show, only the person tries again: most likely they have no access. */
+  /** Rereads a journal that has grown. A failed first read is not retried: the user likely has no access. */
   #catchUp() {
     const hasGivenUp = this.historyError && !this.history;
     if (!this.#isReading && !hasGivenUp && this.#end() && this.#end() !== this.#readAt) this.readJournal();
@@ -104,7 +104,7 @@ export class RunFeed {
     }
   }
 
-  /** Another run may take the name. */
+  /** Drops all that is known of the run, since another run may take its name. */
   #forget() {
     this.#reading.abort();
     this.#isReading = this.reveal = false;

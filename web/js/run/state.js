@@ -13,7 +13,7 @@ const VIEWS = /** @type {const} */ (["State", "Diff"]);
 /**
  * @typedef {object} Checkpoint
  * @property {Entry} entry
- * @property {number} parent The checkpoint that it followed on from, which a rewind makes an older one.
+ * @property {number} parent The checkpoint that this one followed. After a rewind, the rewind's target.
  */
 
 /** @param {Entry[]} entries */
@@ -163,7 +163,7 @@ export function statePanel(feed, rewinder) {
     choose,
 
     /**
-     * Starts at the latest checkpoint, and stays where it is while the person reads.
+     * Takes new entries. The panel starts at the latest checkpoint, and keeps its selection after that.
      * @param {Entry[]} latest
      */
     show(latest) {
@@ -178,7 +178,7 @@ export function statePanel(feed, rewinder) {
 }
 
 /**
- * One element for each stretch of lines of a kind, which keeps a long diff light.
+ * Colours a diff. Consecutive lines of one kind share an element, which keeps a long diff's DOM small.
  * @param {string} diff
  */
 function coloured(diff) {

@@ -1,4 +1,4 @@
-/** The top of a run's page, and its foot. These need no access to the bucket. */
+/** The heading, status and details of a run's page, which need no access to the bucket. */
 
 import { answerButton, titleOf } from "../decide/answer.js";
 import { openRewind } from "../decide/rewind.js";
@@ -12,7 +12,7 @@ import { listAddress } from "../routes.js";
 /** @import { AgentRun, Pending } from "../types.js" */
 
 /**
- * The token with which the run can be steered, unless it is over or has not been seen yet.
+ * The run's decision token, unless the run has finished or the operator has not seen it yet.
  * @param {AgentRun | undefined} run
  */
 export const tokenOf = (run) => (isFinal(phaseOf(run?.status)) ? undefined : run?.status?.decisionToken);
@@ -41,7 +41,7 @@ export function heading(run, refresh) {
       ),
       h("div", { class: "title" }, h("h1", {}, ref.name), phaseBadge(phaseOf(status))),
     ),
-    // Keys keep a button from turning into another under the person's hand.
+    // Keys keep a redraw from turning one button into another just as the user clicks it.
     h(
       "div",
       { class: "buttons" },

@@ -1,4 +1,4 @@
-/** Every entry of a journal, and all of the one that is selected. */
+/** The list of a journal's entries, and the details of the selected one. */
 
 import { h, render } from "../lib/dom.js";
 import { amount, clock, moment, usage } from "../lib/format.js";
