@@ -15,7 +15,7 @@ use rustix::{
 use crate::runtime::{LARGEST_BODY, LARGEST_ERROR};
 
 /// How long a filter that the command has not waited for, as in `> >(tee log)`, gets to finish.
-const LAST_OUTPUT: Duration = Duration::from_millis(200);
+const OUTPUT_GRACE: Duration = Duration::from_millis(200);
 
 /// One output pipe of a running command, and what has been read from it.
 struct Capture {
@@ -57,7 +57,7 @@ impl Capture {
     }
 
     /// Reads what the pipe holds now, and no more, however fast it is being filled.
-    fn read_waiting(&mut self) -> io::Result<()> {
+    fn read_buffered(&mut self) -> io::Result<()> {
         let mut left = ioctl_fionread(&self.pipe)? as usize;
         while left > 0
             && let len @ 1.. = self.read(left)?
@@ -69,8 +69,8 @@ impl Capture {
 
     /// Reads until every writer has closed the pipe, and returns whether they did so `within` the time. If
     /// not, the bytes written during the wait come from a background process, and are discarded.
-    fn read_last(&mut self, within: Duration) -> io::Result<bool> {
-        self.read_waiting()?;
+    fn read_until_closed(&mut self, within: Duration) -> io::Result<bool> {
+        self.read_buffered()?;
         let (deadline, at_exit) = (Instant::now() + within, self.output.as_ref().map_or(0, Vec::len));
         loop {
             let left = deadline.saturating_duration_since(Instant::now());
@@ -110,18 +110,20 @@ pub fn until_exit(mut child: Child) -> io::Result<Exited> {
     }
     let status = status.join().map_err(|_| io::Error::other("cannot wait for the command"))??;
     let [mut stdout, mut stderr] = captures;
-    let stdout_is_closed = stdout.read_last(LAST_OUTPUT)?;
-    if !stderr.read_last(Duration::ZERO)?
+    let stdout_is_closed = stdout.read_until_closed(OUTPUT_GRACE)?;
+    if !stderr.read_until_closed(Duration::ZERO)?
         && let Err(error) = leave_to_drain(stderr.pipe, io::stderr().into())
     {
         eprintln!("agentrun: a process that the command left running can no longer write errors: {error}");
     }
     if !stdout_is_closed {
-        let fate = match leave_to_drain(stdout.pipe, Stdio::null()) {
+        let consequence = match leave_to_drain(stdout.pipe, Stdio::null()) {
             Ok(()) => "what it writes there is dropped".into(),
             Err(error) => format!("it can no longer write there: {error}"),
         };
-        eprintln!("agentrun: a process that the command left running shares its standard output; {fate}");
+        eprintln!(
+            "agentrun: a process that the command left running shares its standard output; {consequence}"
+        );
     }
     Ok(Exited { status, stdout: stdout.output, stderr: stderr.output })
 }

@@ -18,7 +18,7 @@ use crate::{runtime::LARGEST_BODY, user_input::manifest::read_within, util::text
 const RESEND_AFTER: Duration = Duration::from_secs(600);
 /// How long to retry an unreachable runtime. This exceeds the kubelet's longest restart backoff.
 const GIVE_UP_AFTER: Duration = Duration::from_secs(360);
-const PAUSE: Duration = Duration::from_millis(200);
+const RETRY_DELAY: Duration = Duration::from_millis(200);
 
 /// The attempt is over, and the agent should exit.
 #[derive(Debug, thiserror::Error)]
@@ -36,12 +36,12 @@ pub struct Client {
 }
 
 #[derive(Deserialize)]
-struct Refusal {
-    error: Problem,
+struct ErrorBody {
+    error: ErrorDetail,
 }
 
 #[derive(Deserialize)]
-struct Problem {
+struct ErrorDetail {
     message: String,
 }
 
@@ -71,7 +71,7 @@ impl Client {
     }
 
     pub fn get(&self, path: &str) -> anyhow::Result<Vec<u8>> {
-        self.persist(|| self.agent.get(format!("{}{path}", self.url)).call())
+        self.send_with_retries(|| self.agent.get(format!("{}{path}", self.url)).call())
     }
 
     /// Posts `fields` as a JSON object. Their values are JSON text already, and are sent without a copy.
@@ -98,7 +98,7 @@ impl Client {
         // The runtime hangs up on a far larger body, which would look like an outage.
         ensure!(length <= LARGEST_BODY, "the body is over the limit of {} MiB", LARGEST_BODY >> 20);
         let key = hex::encode(rand::random::<[u8; 16]>());
-        self.persist(|| {
+        self.send_with_retries(|| {
             let mut body = parts
                 .iter()
                 .fold(Box::new(std::io::empty()) as Box<dyn Read>, |body, part| Box::new(body.chain(*part)));
@@ -109,11 +109,11 @@ impl Client {
     }
 
     /// Repeats `send` while the runtime is unreachable or answers 503, for up to `give_up_after`.
-    fn persist(
+    fn send_with_retries(
         &self,
         send: impl Fn() -> Result<ureq::http::Response<ureq::Body>, ureq::Error>,
     ) -> anyhow::Result<Vec<u8>> {
-        let mut silent_since = None;
+        let mut unreachable_since = None;
         loop {
             let began = Instant::now();
             let reply = send().and_then(|mut reply| {
@@ -123,10 +123,10 @@ impl Client {
                 reply.body_mut().as_reader().read_to_end(&mut body)?;
                 Ok((reply.status().as_u16(), body))
             });
-            let trouble = match reply {
+            let failure = match reply {
                 Ok((200, body)) => return Ok(body),
                 Ok((status, body)) => {
-                    let message = serde_json::from_slice::<Refusal>(&body)
+                    let message = serde_json::from_slice::<ErrorBody>(&body)
                         .map_or(format!("HTTP {status}"), |refusal| refusal.error.message);
                     match status {
                         404 => return Err(NotFound(message).into()),
@@ -145,12 +145,12 @@ impl Client {
             };
             // A call that was held open for a while reached the runtime, so the outage timer restarts.
             if began.elapsed() > GIVE_UP_AFTER / 10 {
-                silent_since = None;
+                unreachable_since = None;
             }
-            if silent_since.get_or_insert_with(Instant::now).elapsed() > self.give_up_after {
-                return Err(anyhow!("the runtime at {} does not answer: {trouble}", self.url));
+            if unreachable_since.get_or_insert_with(Instant::now).elapsed() > self.give_up_after {
+                return Err(anyhow!("the runtime at {} does not answer: {failure}", self.url));
             }
-            std::thread::sleep(PAUSE);
+            std::thread::sleep(RETRY_DELAY);
         }
     }
 }
@@ -186,12 +186,12 @@ pub fn standard_input() -> anyhow::Result<Vec<u8>> {
 /// Turns a reply whose action is `stop` into a [`Stop`] error, and returns any other reply.
 pub fn unless_stopped(reply: Vec<u8>) -> anyhow::Result<Vec<u8>> {
     #[derive(Deserialize)]
-    struct Told {
+    struct ActionReply {
         action: Option<String>,
         message: Option<String>,
     }
     match serde_json::from_slice(&reply)? {
-        Told { action: Some(action), message } if action == "stop" => Err(Stop(
+        ActionReply { action: Some(action), message } if action == "stop" => Err(Stop(
             message.map_or("this attempt is over".into(), |why| format!("this attempt is over, as {why}")),
         )
         .into()),

@@ -18,7 +18,7 @@ use super::{
 use crate::runtime::LARGEST_ERROR;
 
 /// How much longer than the first time a replayed step waits to be killed.
-const LEEWAY: Duration = Duration::from_secs(5);
+const KILL_MARGIN: Duration = Duration::from_secs(5);
 const HEARTBEAT_EVERY: Duration = Duration::from_secs(1);
 const CONNECT_WITHIN: Duration = Duration::from_secs(5);
 
@@ -30,7 +30,7 @@ pub fn encode(stdout: Option<&[u8]>, stderr: Option<&[u8]>, consumed: &Consumed)
     };
     let error = encode(stdout).zip(encode(stderr)).and_then(|(stdout, stderr)| {
         let Consumed { read_input, read_bytes, .. } = *consumed;
-        let stored = Stored {
+        let stored = StoredError {
             output: Some(&stdout),
             stderr: Some(&stderr),
             read_input,
@@ -56,7 +56,7 @@ pub struct Failed<'a> {
 /// The `error` of a failed step, as `agentrun step` and the runtime write it.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Stored<'a> {
+struct StoredError<'a> {
     #[serde(borrow)]
     output: Option<&'a RawValue>,
     #[serde(borrow)]
@@ -73,11 +73,11 @@ impl Failed<'_> {
     /// Reproduces the recorded failure's outputs and returns its exit code, or `None` if the failure cannot
     /// be replayed.
     pub fn replay(&self, client: &Client) -> anyhow::Result<Option<ExitCode>> {
-        let stored: Stored =
+        let stored: StoredError =
             self.error.and_then(|error| serde_json::from_str(error.get()).ok()).unwrap_or_default();
         if let Some(seconds) = stored.killed_within {
-            let (began, patience) = (Instant::now(), Duration::from_secs(seconds.into()) + LEEWAY);
-            while began.elapsed() < patience {
+            let (began, limit) = (Instant::now(), Duration::from_secs(seconds.into()) + KILL_MARGIN);
+            while began.elapsed() < limit {
                 std::thread::sleep(HEARTBEAT_EVERY);
                 client.post("/v1/heartbeat", &[])?;
             }

@@ -14,7 +14,7 @@ use crate::{
 const RECONNECT_AFTER: Duration = Duration::from_millis(100);
 /// How long the final save retries an unreachable runtime. This is short, since a runtime that is down when
 /// its pod ends is not started again.
-const LAST_CALL_WITHIN: Duration = Duration::from_secs(2);
+const FINAL_SAVE_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Args)]
 pub struct Files {
@@ -53,7 +53,7 @@ impl Files {
             }
             if self.save_at_exit && restored.exists() {
                 let client =
-                    Client::new(format!("http://127.0.0.1:{}", handoff::AGENT_PORT), LAST_CALL_WITHIN);
+                    Client::new(format!("http://127.0.0.1:{}", handoff::AGENT_PORT), FINAL_SAVE_TIMEOUT);
                 tokio::task::spawn_blocking(move || client.save_final_files()).await??;
             }
             Ok(ExitCode::SUCCESS)

@@ -41,14 +41,14 @@ pub enum Input {
     /// so it counts as consumed only if it had bytes at the start.
     Shared {
         had_bytes: bool,
-        mark: Option<Mark>,
+        position: Option<ReadPosition>,
     },
     Absent,
 }
 
 /// How far standard input has been read.
 #[derive(Clone, Copy)]
-pub enum Mark {
+pub enum ReadPosition {
     Offset(u64),
     /// The number of bytes left in a pipe whose writer has closed it.
     Left(u64),
@@ -59,7 +59,7 @@ impl Input {
         if is_own_pipe() {
             return Self::OwnPipe(Arc::default());
         }
-        Self::Shared { had_bytes: waiting() > 0, mark: Mark::now() }
+        Self::Shared { had_bytes: bytes_available() > 0, position: ReadPosition::now() }
     }
 
     pub fn stdio(&self) -> Stdio {
@@ -73,7 +73,7 @@ impl Input {
     /// Copies an [`Input::OwnPipe`] to the command on another thread, and hashes it on the way.
     pub fn pass_on(&self, to: Option<ChildStdin>) {
         let (Self::OwnPipe(whole), Some(to)) = (self, to) else { return };
-        let (whole, mut to) = (whole.clone(), Digesting::new(to));
+        let (whole, mut to) = (whole.clone(), HashingWriter::new(to));
         // `to` is closed only after `whole` is set, so a command that reads to the end cannot exit first.
         std::thread::spawn(move || {
             if let Ok(len) = io::copy(&mut stdin(), &mut to) {
@@ -91,10 +91,14 @@ impl Input {
             Self::Shared { had_bytes: true, .. } if has_ended() => {
                 Consumed { read_input: true, ..Consumed::default() }
             }
-            Self::Shared { mark, .. } => {
-                let taken = match (*mark, Mark::now()) {
-                    (Some(Mark::Offset(before)), Some(Mark::Offset(now))) => now.saturating_sub(before),
-                    (Some(Mark::Left(before)), Some(Mark::Left(now))) => before.saturating_sub(now),
+            Self::Shared { position, .. } => {
+                let taken = match (*position, ReadPosition::now()) {
+                    (Some(ReadPosition::Offset(before)), Some(ReadPosition::Offset(now))) => {
+                        now.saturating_sub(before)
+                    }
+                    (Some(ReadPosition::Left(before)), Some(ReadPosition::Left(now))) => {
+                        before.saturating_sub(now)
+                    }
                     _ => 0,
                 };
                 Consumed { read_bytes: Some(taken).filter(|taken| *taken > 0), ..Consumed::default() }
@@ -104,16 +108,18 @@ impl Input {
     }
 }
 
-impl Mark {
+impl ReadPosition {
     fn now() -> Option<Self> {
         let offset = unbuffered().and_then(|mut input| input.stream_position()).ok();
-        offset.map(Self::Offset).or_else(|| events().contains(PollFlags::HUP).then(|| Self::Left(waiting())))
+        offset
+            .map(Self::Offset)
+            .or_else(|| events().contains(PollFlags::HUP).then(|| Self::Left(bytes_available())))
     }
 }
 
 /// How a replay's input compares with the command's, as far as that is known.
 #[derive(PartialEq)]
-pub enum Piped {
+pub enum InputMatch {
     Same,
     Longer,
     Other,
@@ -121,30 +127,30 @@ pub enum Piped {
 
 impl Consumed {
     /// Consumes as much of standard input as the recorded command did, and compares the two inputs.
-    pub fn repeat(&self) -> io::Result<Piped> {
+    pub fn repeat(&self) -> io::Result<InputMatch> {
         if let Some(len) = self.read_bytes {
-            return io::copy(&mut unbuffered()?.take(len), &mut io::sink()).map(|_| Piped::Same);
+            return io::copy(&mut unbuffered()?.take(len), &mut io::sink()).map(|_| InputMatch::Same);
         } else if !self.read_input {
-            return Ok(Piped::Same);
+            return Ok(InputMatch::Same);
         }
         let (len, digest) = self.piped.unzip();
-        let mut start = Digesting::new(io::sink());
+        let mut start = HashingWriter::new(io::sink());
         io::copy(&mut stdin().take(len.unwrap_or(0)), &mut start)?;
         let rest = io::copy(&mut stdin(), &mut io::sink())?;
         Ok(match digest {
-            Some(digest) if digest != start.digest() => Piped::Other,
-            Some(_) if rest > 0 => Piped::Longer,
-            _ => Piped::Same,
+            Some(digest) if digest != start.digest() => InputMatch::Other,
+            Some(_) if rest > 0 => InputMatch::Longer,
+            _ => InputMatch::Same,
         })
     }
 }
 
-struct Digesting<W> {
+struct HashingWriter<W> {
     to: W,
     hasher: blake3::Hasher,
 }
 
-impl<W> Digesting<W> {
+impl<W> HashingWriter<W> {
     fn new(to: W) -> Self {
         Self { to, hasher: blake3::Hasher::new() }
     }
@@ -154,7 +160,7 @@ impl<W> Digesting<W> {
     }
 }
 
-impl<W: Write> Write for Digesting<W> {
+impl<W: Write> Write for HashingWriter<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let len = self.to.write(bytes)?;
         self.hasher.update(&bytes[..len]);
@@ -182,7 +188,7 @@ fn unbuffered() -> io::Result<File> {
     stdin().as_fd().try_clone_to_owned().map(File::from)
 }
 
-fn waiting() -> u64 {
+fn bytes_available() -> u64 {
     ioctl_fionread(stdin()).unwrap_or(0)
 }
 
@@ -193,5 +199,5 @@ fn events() -> PollFlags {
 }
 
 fn has_ended() -> bool {
-    !events().is_empty() && waiting() == 0
+    !events().is_empty() && bytes_available() == 0
 }

@@ -133,14 +133,14 @@ impl Local {
 
     async fn dispatch(self) -> anyhow::Result<ExitCode> {
         let Self { verb, run_id, dir, agent, store, no_wait, fresh, replay, from, step, command } = self;
-        let requested = agent.with(command, run_id);
+        let request = agent.with(command, run_id);
         let Some(verb) = verb else {
             return match replay {
-                Some(folder) => local::replay(requested, Replay { folder, from, step }).await,
-                None => local::run(requested, Options { dir, store, no_wait, fresh }).await,
+                Some(folder) => local::replay(request, Replay { folder, from, step }).await,
+                None => local::run(request, Options { dir, store, no_wait, fresh }).await,
             };
         };
-        let run_id = if requested.file.is_some() { Some(requested.run_id()?) } else { requested.run_id };
+        let run_id = if request.file.is_some() { Some(request.run_id()?) } else { request.run_id };
         let folder = Folder::find(dir, run_id.as_deref())?;
         let choice = match verb {
             Verb::Status { json, show_sensitive } => return status(&folder, json, show_sensitive).await,

@@ -83,7 +83,7 @@ enum Command {
 pub fn main() -> ExitCode {
     let command = Cli::parse().command;
     // Exit code 1 means "rejected" or "no such value" here, which a script must not confuse with an error.
-    let answers = matches!(
+    let answers_by_exit_code = matches!(
         command,
         Command::Wait(waits::Wait::Approval { .. }) | Command::Value(values::Value::Get { .. })
     );
@@ -114,7 +114,7 @@ pub fn main() -> ExitCode {
         eprintln!("agentrun: {}", crate::util::text::printable(&format!("{error:#}")));
         match error {
             _ if error.is::<client::Stop>() => ExitCode::from(STOP),
-            _ if answers && !error.is::<client::NotFound>() => ExitCode::from(NO_ANSWER),
+            _ if answers_by_exit_code && !error.is::<client::NotFound>() => ExitCode::from(NO_ANSWER),
             _ => ExitCode::FAILURE,
         }
     })

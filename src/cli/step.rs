@@ -15,7 +15,7 @@ use super::{
     capture::{self, Exited},
     client::{Client, Usage, json, print, unless_stopped},
     failure::{self, Failed, Watch},
-    input::{Consumed, Input, Piped},
+    input::{Consumed, Input, InputMatch},
     output, streams,
 };
 use crate::util::ambient::Id;
@@ -24,7 +24,7 @@ use crate::util::ambient::Id;
 const STALE: u8 = 65;
 /// What a probe exits with to say that the effect did not happen: EX_NOINPUT. If it were 1, a probe that
 /// merely crashed would cause the effect, such as a payment, to be repeated.
-const NOT_THERE: i32 = 66;
+const PROBE_NOT_APPLIED: i32 = 66;
 /// The variable that holds the id of the enclosing step, when one step's command runs another step.
 const ENCLOSING_STEP: &str = "AGENTRUN_STEP";
 
@@ -69,7 +69,7 @@ pub struct Step {
 /// The runtime's reply to `/v1/steps/begin`.
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Begun<'a> {
+struct BeginResponse<'a> {
     action: String,
     #[serde(borrow)]
     result: Option<&'a RawValue>,
@@ -105,7 +105,7 @@ struct Note {
 
 /// How a command ended. An output is `None` if it is over its limit.
 #[derive(Default)]
-struct Ran {
+struct Execution {
     stdout: Option<Vec<u8>>,
     stderr: Option<Vec<u8>>,
     consumed: Consumed,
@@ -118,12 +118,12 @@ struct Ran {
     own_code: bool,
 }
 
-impl Ran {
+impl Execution {
     /// A failure to run or record the command. `why` is printed, since the command has not explained it.
     fn failure(code: i32, why: String, started: bool) -> Self {
-        let said = format!("agentrun: {why}\n");
-        eprint!("{said}");
-        Self { stdout: Some(Vec::new()), stderr: Some(said.into()), code, why, started, ..Self::default() }
+        let line = format!("agentrun: {why}\n");
+        eprint!("{line}");
+        Self { stdout: Some(Vec::new()), stderr: Some(line.into()), code, why, started, ..Self::default() }
     }
 
     fn print(&self) -> anyhow::Result<()> {
@@ -136,7 +136,7 @@ impl Ran {
     }
 }
 
-fn execute(mut command: Command, input: &Input, begun: &Begun) -> anyhow::Result<Ran> {
+fn execute(mut command: Command, input: &Input, begun: &BeginResponse) -> anyhow::Result<Execution> {
     command.env("AGENTRUN_IDEMPOTENCY_KEY", &begun.idempotency_key).env(ENCLOSING_STEP, &begun.id);
     command.stdin(input.stdio()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let mut child = match command.spawn() {
@@ -144,7 +144,7 @@ fn execute(mut command: Command, input: &Input, begun: &Begun) -> anyhow::Result
         Err(error) => {
             let why = format!("cannot run {}: {error}", command.get_program().display());
             let code = if error.kind() == std::io::ErrorKind::NotFound { 127 } else { 126 };
-            return Ok(Ran::failure(code, why, false));
+            return Ok(Execution::failure(code, why, false));
         }
     };
     input.pass_on(child.stdin.take());
@@ -172,8 +172,10 @@ fn execute(mut command: Command, input: &Input, begun: &Begun) -> anyhow::Result
     };
     let why = status.to_string();
     Ok(match result {
-        Ok(result) => Ran { stdout, stderr, consumed, result, code, why, started: true, own_code: true },
-        Err(why) => Ran::failure(1, format!("the step is not recorded: {why}"), true),
+        Ok(result) => {
+            Execution { stdout, stderr, consumed, result, code, why, started: true, own_code: true }
+        }
+        Err(why) => Execution::failure(1, format!("the step is not recorded: {why}"), true),
     })
 }
 
@@ -195,7 +197,7 @@ impl Step {
         loop {
             let reply =
                 unless_stopped(client.post_with("/v1/steps/begin", &request, &[("input", &input)])?)?;
-            let begun: Begun = serde_json::from_slice(&reply)?;
+            let begun: BeginResponse = serde_json::from_slice(&reply)?;
             request["cannotReplay"].take();
             let watch = Watch::start(begun.watch_port, &begun.token);
             match begun.action.as_str() {
@@ -208,24 +210,26 @@ impl Step {
                 }
                 "replay" => return self.replay(&client, &begun).map(|()| ExitCode::SUCCESS),
                 "run" => {
-                    let ran = execute(self.command()?, &Input::inspect(), &begun)?;
-                    let not_applied = !ran.started || ran.exited_with(&self.not_applied_code);
-                    if self.report(&client, (&begun, watch), &ran, not_applied)? {
+                    let execution = execute(self.command()?, &Input::inspect(), &begun)?;
+                    let not_applied = !execution.started || execution.exited_with(&self.not_applied_code);
+                    if self.report(&client, (&begun, watch), &execution, not_applied)? {
                         return Ok(ExitCode::SUCCESS);
-                    } else if ran.code != 0 {
-                        return ran.print().map(|()| ExitCode::from(u8::try_from(ran.code).unwrap_or(1)));
+                    } else if execution.code != 0 {
+                        return execution
+                            .print()
+                            .map(|()| ExitCode::from(u8::try_from(execution.code).unwrap_or(1)));
                     }
                     // Another run of this step has completed first, and its result is the one that counts.
                 }
                 "reconcile" => {
                     let mut probe = Command::new("sh");
                     probe.arg("-c").arg(self.probe.as_deref().unwrap_or("exit 2"));
-                    let ran = execute(probe, &Input::Absent, &begun)?;
+                    let execution = execute(probe, &Input::Absent, &begun)?;
                     if self.report(
                         &client,
                         (&begun, watch),
-                        &ran,
-                        ran.code == NOT_THERE || ran.exited_with(&self.not_applied_code),
+                        &execution,
+                        execution.code == PROBE_NOT_APPLIED || execution.exited_with(&self.not_applied_code),
                     )? {
                         return Ok(ExitCode::SUCCESS);
                     }
@@ -250,7 +254,7 @@ impl Step {
     }
 
     /// Consumes the input and prints the output as the recorded command did.
-    fn replay(&self, client: &Client, begun: &Begun) -> anyhow::Result<()> {
+    fn replay(&self, client: &Client, begun: &BeginResponse) -> anyhow::Result<()> {
         let then: Note =
             begun.note.and_then(|note| serde_json::from_str(note.get()).ok()).unwrap_or_default();
         let now = self.note();
@@ -263,7 +267,7 @@ impl Step {
             );
         }
         let piped = then.consumed.repeat()?;
-        let is_suspect = piped == Piped::Longer || (piped == Piped::Other && begun.after_failure);
+        let is_suspect = piped == InputMatch::Longer || (piped == InputMatch::Other && begun.after_failure);
         if is_suspect && then.attempt != now.attempt {
             self.stop_if_cut_off(client)?;
         }
@@ -301,37 +305,41 @@ impl Step {
     fn report(
         &self,
         client: &Client,
-        (begun, watch): (&Begun, Watch),
-        ran: &Ran,
+        (begun, watch): (&BeginResponse, Watch),
+        execution: &Execution,
         not_applied: bool,
     ) -> anyhow::Result<bool> {
-        if ran.code != 0 {
+        if execution.code != 0 {
             let outcome = if not_applied { "notApplied" } else { "unknown" };
             // A probe's failure is an answer, which the script does not see.
             let is_command = begun.action == "run";
-            let about = json!({
+            let fields = json!({
                 "token": begun.token,
-                "message": ran.why,
+                "message": execution.why,
                 "outcome": outcome,
-                "usage": self.usage.totals().filter(|_| is_command && ran.started),
-                "exitCode": is_command.then_some(ran.code),
+                "usage": self.usage.totals().filter(|_| is_command && execution.started),
+                "exitCode": is_command.then_some(execution.code),
             });
-            let error = is_command
-                .then(|| failure::encode(ran.stdout.as_deref(), ran.stderr.as_deref(), &ran.consumed));
+            let error = is_command.then(|| {
+                failure::encode(execution.stdout.as_deref(), execution.stderr.as_deref(), &execution.consumed)
+            });
             let error = error.as_deref().map(|error| ("error", error));
-            let reply = client.post_with("/v1/steps/fail", &about, error.as_slice())?;
+            let reply = client.post_with("/v1/steps/fail", &fields, error.as_slice())?;
             watch.release();
             return unless_stopped(reply).map(|_| false);
         }
-        let note =
-            Note { consumed: ran.consumed.clone(), appended_at: streams::append_offset(), ..self.note() };
-        let about = json!({"token": begun.token, "usage": self.usage.totals(), "note": note});
-        let reply = client.post_with("/v1/steps/complete", &about, &[("result", &ran.result)])?;
+        let note = Note {
+            consumed: execution.consumed.clone(),
+            appended_at: streams::append_offset(),
+            ..self.note()
+        };
+        let fields = json!({"token": begun.token, "usage": self.usage.totals(), "note": note});
+        let reply = client.post_with("/v1/steps/complete", &fields, &[("result", &execution.result)])?;
         watch.release();
         if serde_json::from_slice::<serde_json::Value>(&reply)?["recorded"] == false {
             return Ok(false);
         }
         // The result is printed only once it is recorded, so that nothing acts on one that may be lost.
-        ran.print().map(|()| true)
+        execution.print().map(|()| true)
     }
 }

@@ -31,7 +31,7 @@ const PAUSE_SOCKET: &str = "\0agentrun-pause";
 const ANSWER_WITHIN: Duration = Duration::from_secs(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(120);
 /// The signals forwarded to the agent: those that images name as their stop signal, or that people send.
-const PASSED_ON: [Signal; 7] =
+const FORWARDED_SIGNALS: [Signal; 7] =
     [Signal::TERM, Signal::INT, Signal::HUP, Signal::QUIT, Signal::USR1, Signal::USR2, Signal::WINCH];
 /// What a container's runtime reports for a command that it cannot start.
 const NOT_STARTED: u8 = 128;
@@ -58,11 +58,12 @@ impl Supervise {
 
     async fn supervise(&self) -> anyhow::Result<ExitCode> {
         let listen = |number: Signal| {
-            let mut heard = signal(SignalKind::from_raw(number.as_raw()))?;
-            Ok(stream::poll_fn(move |context| heard.poll_recv(context)).map(move |()| number))
+            let mut receiver = signal(SignalKind::from_raw(number.as_raw()))?;
+            Ok(stream::poll_fn(move |context| receiver.poll_recv(context)).map(move |()| number))
         };
-        let mut signals =
-            stream::select_all(PASSED_ON.map(listen).into_iter().collect::<std::io::Result<Vec<_>>>()?);
+        let mut signals = stream::select_all(
+            FORWARDED_SIGNALS.map(listen).into_iter().collect::<std::io::Result<Vec<_>>>()?,
+        );
         // If the socket cannot be bound, saves proceed as for an agent that has no supervisor.
         if let Ok(listener) = UnixListener::bind(PAUSE_SOCKET) {
             tokio::spawn(serve_pauses(listener));
@@ -81,7 +82,7 @@ impl Supervise {
                 code = &mut exit => break code??,
                 Some(number) = signals.next() => {
                     terminated |= number == Signal::TERM;
-                    if expects(agent, number) {
+                    if handles_signal(agent, number) {
                         let _ = kill_process(agent, number);
                     }
                 }
@@ -117,7 +118,7 @@ fn reap_until(agent: Pid) -> std::io::Result<u8> {
 
 /// Whether the agent catches, blocks or waits for `signal`. A container's PID 1 gets no other signals, and
 /// the agent may rely on that to keep running through its grace period.
-fn expects(agent: Pid, signal: Signal) -> bool {
+fn handles_signal(agent: Pid, signal: Signal) -> bool {
     let read = |file| fs::read(format!("/proc/{}/{file}", agent.as_raw_pid()));
     let Ok(status) = read("status") else { return true };
     let status = String::from_utf8_lossy(&status);
@@ -131,10 +132,10 @@ fn expects(agent: Pid, signal: Signal) -> bool {
 
 async fn serve_pauses(listener: UnixListener) {
     let agent = Processes { supervisor: std::process::id(), ..Processes::default() };
-    while let Ok((mut asker, _)) = listener.accept().await {
+    while let Ok((mut connection, _)) = listener.accept().await {
         let _paused = agent.pause();
-        if asker.write_u8(0).await.is_ok() {
-            let _ = tokio::time::timeout(LONGEST_PAUSE, asker.read_u8()).await;
+        if connection.write_u8(0).await.is_ok() {
+            let _ = tokio::time::timeout(LONGEST_PAUSE, connection.read_u8()).await;
         }
     }
 }

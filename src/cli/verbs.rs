@@ -64,11 +64,11 @@ impl Verb {
         let client = Client::from_env()?;
         match self {
             Self::Checkpoint { step, usage } => {
-                let (about, state) =
+                let (fields, state) =
                     (serde_json::json!({"step": step, "usage": usage.totals()}), standard_input()?);
                 unless_stopped(client.post_with(
                     "/v1/checkpoints",
-                    &about,
+                    &fields,
                     &[("state", &json("the state on standard input", &state)?)],
                 )?)?;
             }

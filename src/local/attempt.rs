@@ -33,9 +33,9 @@ use crate::{
 };
 
 /// A signal that is sent to a whole process tree may reach the agent this long before the driver.
-const SIGNAL_SPREADS_WITHIN: Duration = Duration::from_millis(50);
+const SIGNAL_RACE_WINDOW: Duration = Duration::from_millis(50);
 /// How often to look in the store for a takeover from another folder or machine.
-const MARKER_EVERY: Duration = Duration::from_secs(1);
+const TAKEOVER_POLL_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct AttemptConfig {
     pub folder: Folder,
@@ -47,7 +47,7 @@ pub struct AttemptConfig {
     pub assignment: Assignment,
     pub output: Arc<Mutex<Output>>,
     /// Notified whenever the attempt's state changes.
-    pub news: Arc<Notify>,
+    pub state_changed: Arc<Notify>,
     /// A layer in front of the runtime's routes, for a replay or a rehearsal.
     pub interceptor: Option<Interceptor>,
 }
@@ -154,7 +154,7 @@ impl Attempt {
 impl Shared {
     fn change(&self, change: impl FnOnce(&mut State)) {
         change(&mut self.state.lock());
-        self.config.news.notify_one();
+        self.config.state_changed.notify_one();
     }
 
     /// Records `cause` as the interruption, unless the agent has already exited: then its own exit counts.
@@ -231,7 +231,7 @@ impl Shared {
         agent.close().await;
         let has_concluded = session.writer().look(|history| history.head.ledger.verdict.is_some());
         if exit.reason == EndReason::Completed && !has_concluded {
-            let _ = tokio::time::timeout(SIGNAL_SPREADS_WITHIN, self.stop.cancelled()).await;
+            let _ = tokio::time::timeout(SIGNAL_RACE_WINDOW, self.stop.cancelled()).await;
         }
         let exit = self.after_final_save(&session, exit).await;
         if let Some(halt) = session.writer().halt() {
@@ -296,7 +296,7 @@ impl Shared {
     async fn takeover(&self) -> Halt {
         let AttemptConfig { journals: (_, journal), assignment, .. } = &self.config;
         loop {
-            tokio::time::sleep(MARKER_EVERY).await;
+            tokio::time::sleep(TAKEOVER_POLL_INTERVAL).await;
             if let Ok(true) = journal.takeover_is_marked(assignment.journal.id, assignment.attempt).await {
                 return Halt::Fenced("a takeover has begun".into());
             }

@@ -35,7 +35,7 @@ use crate::{
 ///
 /// The watchdog prints one line when its traps are set. It prints another if the agent has used the terminal,
 /// which would stop the group for ever.
-const KEEPER: &str = r#"
+const WATCHDOG_SCRIPT: &str = r#"
     end() {
         kill -s KILL $(grep -lsxzF -- "$0" /proc/[0-9]*/environ | cut -d/ -f3)
         [ -z "$agent" ] || kill -s KILL -- "-$agent"
@@ -47,7 +47,7 @@ const KEEPER: &str = r#"
 const USED_TERMINAL: &str = "the agent tried to use the terminal, as for a password, and was killed. An agent \
                              has none: give it secrets in its environment, and ask people with a wait";
 /// How long to wait for more output from a process that has left the group and kept the pipe.
-const LAST_OUTPUT: Duration = Duration::from_millis(200);
+const OUTPUT_GRACE: Duration = Duration::from_millis(200);
 
 /// The end of what the agent has printed.
 #[derive(Default)]
@@ -62,7 +62,7 @@ pub struct Output {
 /// The agent's process group, with the watchdog that leads it. Dropping this kills the group.
 pub struct Group {
     /// The watchdog is not reaped while the group may be signalled, so that its id cannot be reused.
-    keeper: Child,
+    watchdog: Child,
     agent: Child,
     /// The agent's process id, which is also the id of its own process group, if it has made one.
     agent_id: Option<u32>,
@@ -82,11 +82,11 @@ impl Group {
         output: Arc<Mutex<Output>>,
     ) -> anyhow::Result<Self> {
         let variable = format!("AGENTRUN_URL={url}");
-        let mut keeper = Command::new("/bin/sh");
-        keeper.args(["-c", KEEPER, &variable]).env_clear().process_group(0);
-        keeper.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(lock);
-        let mut keeper = keeper.spawn().context("cannot start /bin/sh")?;
-        keeper
+        let mut watchdog = Command::new("/bin/sh");
+        watchdog.args(["-c", WATCHDOG_SCRIPT, &variable]).env_clear().process_group(0);
+        watchdog.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(lock);
+        let mut watchdog = watchdog.spawn().context("cannot start /bin/sh")?;
+        watchdog
             .stdout
             .as_mut()
             .context("/bin/sh has no output")?
@@ -94,32 +94,32 @@ impl Group {
             .await
             .context("/bin/sh has ended")?;
 
-        command.process_group(keeper.id().context("/bin/sh has ended")? as i32);
+        command.process_group(watchdog.id().context("/bin/sh has ended")? as i32);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let program = command.as_std().get_program().to_owned();
         let mut agent = command.spawn().with_context(|| format!("cannot run {program:?}"))?;
         let agent_id = agent.id();
-        if let (Some(id), Some(orders)) = (agent_id, keeper.stdin.as_mut()) {
+        if let (Some(id), Some(pipe)) = (agent_id, watchdog.stdin.as_mut()) {
             // This fails only if the agent has already killed its group.
-            let _ = orders.write_all(format!("{id}\n").as_bytes()).await;
+            let _ = pipe.write_all(format!("{id}\n").as_bytes()).await;
         }
         let (mut copiers, ended) = (JoinSet::new(), CancellationToken::new());
         if let (Some(out), Some(err)) = (agent.stdout.take(), agent.stderr.take()) {
             copiers.spawn(copy(out, true, output.clone(), ended.clone()));
             copiers.spawn(copy(err, false, output, ended.clone()));
         }
-        Ok(Self { keeper, agent, agent_id, variable, copiers, ended })
+        Ok(Self { watchdog, agent, agent_id, variable, copiers, ended })
     }
 
     pub fn processes(&self) -> Option<Processes> {
-        let keeper = self.keeper.id()?;
-        let groups = self.agent_id.into_iter().chain([keeper]).collect();
-        Some(Processes { supervisor: keeper, groups, variable: Some(self.variable.clone()) })
+        let watchdog = self.watchdog.id()?;
+        let groups = self.agent_id.into_iter().chain([watchdog]).collect();
+        Some(Processes { supervisor: watchdog, groups, variable: Some(self.variable.clone()) })
     }
 
     fn signal(&self, signal: Signal) {
-        let Some(keeper) = self.keeper.id() else { return };
-        for group in self.agent_id.into_iter().chain([keeper]).filter_map(|id| Pid::from_raw(id as i32)) {
+        let Some(watchdog) = self.watchdog.id() else { return };
+        for group in self.agent_id.into_iter().chain([watchdog]).filter_map(|id| Pid::from_raw(id as i32)) {
             let _ = kill_process_group(group, signal);
         }
     }
@@ -132,7 +132,7 @@ impl Group {
     }
 
     fn has_used_terminal(&self) -> bool {
-        self.keeper.stdout.as_ref().is_some_and(|said| ioctl_fionread(said).is_ok_and(|unread| unread > 0))
+        self.watchdog.stdout.as_ref().is_some_and(|pipe| ioctl_fionread(pipe).is_ok_and(|unread| unread > 0))
     }
 
     /// Returns when the agent has exited, and may be called again.
@@ -168,7 +168,7 @@ impl Group {
     pub async fn close(mut self) {
         self.kill();
         self.ended.cancel();
-        let _ = self.keeper.wait().await;
+        let _ = self.watchdog.wait().await;
         while self.copiers.join_next().await.is_some() {}
     }
 }
@@ -193,7 +193,7 @@ async fn copy(
     while left_at_end > 0 {
         let given_up = async {
             ended.cancelled().await;
-            tokio::time::sleep(LAST_OUTPUT).await;
+            tokio::time::sleep(OUTPUT_GRACE).await;
         };
         let bytes = tokio::select! {
             biased;

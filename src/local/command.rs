@@ -14,7 +14,7 @@ use super::{
     driver::Driver,
     folder::{Lock, SavedRun},
     launch::Launch,
-    questions::{self, Asking},
+    questions::{self, Prompter},
     report::{self, say},
     store_location::StoreLocation,
 };
@@ -41,10 +41,10 @@ pub struct Options {
     pub fresh: bool,
 }
 
-pub async fn run(requested: LocalRunRequest, options: Options) -> anyhow::Result<ExitCode> {
-    let wanted = requested.object()?;
+pub async fn run(request: LocalRunRequest, options: Options) -> anyhow::Result<ExitCode> {
+    let wanted = request.object()?;
     let folder = Folder::new(options.dir.clone(), wanted.run_id())?;
-    let launch = Arc::new(Launch::new(&requested, &wanted, &folder)?);
+    let launch = Arc::new(Launch::new(&request, &wanted, &folder)?);
     launch.check()?;
     folder.create()?;
     let lock = Arc::new(lock(&folder).await?);
@@ -52,7 +52,7 @@ pub async fn run(requested: LocalRunRequest, options: Options) -> anyhow::Result
 
     let was = saved.run.status.as_ref().and_then(|status| status.phase);
     if !was.is_some_and(Phase::is_final) {
-        introduce(&folder, &launch, was.is_some());
+        print_introduction(&folder, &launch, was.is_some());
     }
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let mut signalled = async || {
@@ -204,7 +204,7 @@ async fn ensure_gone(journal: &Journal, store: &StoreLocation, folder: &Folder) 
     }
 }
 
-fn introduce(folder: &Folder, launch: &Launch, resumes: bool) {
+fn print_introduction(folder: &Folder, launch: &Launch, resumes: bool) {
     say(&format!("{} the run {}", if resumes { "resuming" } else { "starting" }, folder.run_id));
     if !launch.ignored.is_empty() {
         say(&format!("only a cluster can give it {}", launch.ignored.join(", ")));
@@ -220,7 +220,7 @@ fn introduce(folder: &Folder, launch: &Launch, resumes: bool) {
 /// Drives the run until it finishes, is suspended, or escalates with nothing to ask at the terminal. With
 /// `no_wait`, also returns when the run waits for an answer.
 async fn drive(driver: &mut Driver, no_wait: bool) -> anyhow::Result<()> {
-    let mut asking = Asking::new(!no_wait);
+    let mut prompter = Prompter::new(!no_wait);
     loop {
         let wake = driver.pass().await?;
         let status = driver.status();
@@ -228,10 +228,10 @@ async fn drive(driver: &mut Driver, no_wait: bool) -> anyhow::Result<()> {
             if !driver.starts_attempts() {
                 return Ok(());
             }
-            asking.go_on(driver, &status).await?;
+            prompter.poll(driver, &status).await?;
             let goes_on = match status.phase {
                 Some(Phase::Waiting) => !(no_wait && questions::needs_an_answer(&status)),
-                Some(Phase::Escalated) => asking.is_under_way(),
+                Some(Phase::Escalated) => prompter.is_active(),
                 Some(Phase::Suspended) => false,
                 phase => !phase.is_some_and(Phase::is_final),
             };
@@ -240,14 +240,14 @@ async fn drive(driver: &mut Driver, no_wait: bool) -> anyhow::Result<()> {
             }
         }
         let wake = if driver.is_blocked() { wake } else { wake.map(|wake| wake.min(TICK)) };
-        let _ = tokio::time::timeout(wake.unwrap_or(TICK), driver.news.notified()).await;
+        let _ = tokio::time::timeout(wake.unwrap_or(TICK), driver.state_changed.notified()).await;
     }
 }
 
 /// Prints the run's last status and its outputs, and returns the exit code.
 fn conclude(status: &AgentRunStatus, unchanged: bool, mid_line: bool) -> anyhow::Result<ExitCode> {
     if unchanged || status.phase != Some(Phase::Waiting) {
-        report::tell_rest(status, unchanged);
+        report::print_final_status(status, unchanged);
     }
     if let Some(outputs) = &status.outputs {
         let outputs = crate::util::text::printable_json(outputs.text());

@@ -13,10 +13,10 @@ use crate::{
     util::ambient::{Ambient, System},
 };
 
-const LOOK_EVERY: Duration = Duration::from_millis(25);
+const POLL_INTERVAL: Duration = Duration::from_millis(25);
 /// How long to wait for a decision to be applied. This exceeds the agent's default grace period, which a
 /// Cancel may have to wait for.
-const PATIENCE: Duration = Duration::from_secs(60);
+const DECISION_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Writes the decision to the run's folder, where the run's driver picks it up.
 pub(super) fn send(choice: Choice, run: &AgentRun, folder: &Folder) -> anyhow::Result<AgentRunDecision> {
@@ -62,7 +62,7 @@ fn is_outdated(error: &anyhow::Error, run: &AgentRun) -> bool {
 pub async fn decide(folder: &Folder, choice: Choice) -> anyhow::Result<()> {
     let load = || folder.load()?.context("the run is gone");
     let (mut sent, mut driver) = (None::<AgentRunDecision>, None::<Driver>);
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + DECISION_TIMEOUT;
     loop {
         if driver.is_none()
             && let Some(lock) = folder.try_lock()?
@@ -95,8 +95,8 @@ pub async fn decide(folder: &Folder, choice: Choice) -> anyhow::Result<()> {
             None => {}
         }
         if Instant::now() > deadline {
-            bail!("the decision has not been taken up in {}s; it stays pending", PATIENCE.as_secs());
+            bail!("the decision has not been taken up in {}s; it stays pending", DECISION_TIMEOUT.as_secs());
         }
-        tokio::time::sleep(LOOK_EVERY).await;
+        tokio::time::sleep(POLL_INTERVAL).await;
     }
 }

@@ -49,10 +49,10 @@ pub struct Driver {
     pub journal: Journal,
     pub output: Arc<Mutex<Output>>,
     /// Notified when the attempt's state changes, so that the run needs another pass.
-    pub news: Arc<Notify>,
+    pub state_changed: Arc<Notify>,
     lock: Arc<Lock>,
     environment: Environment,
-    seen: Observed,
+    observed: Observed,
     lease: LeaseView,
     reported: Instant,
     /// How to start the agent. With `None`, no attempt starts.
@@ -82,17 +82,17 @@ impl Driver {
         launch: Option<Arc<Launch>>,
     ) -> anyhow::Result<Self> {
         let Environment { store, clock, quiet, .. } = environment.clone();
-        let mut seen = Observed::new(false, Ok(()), JournalState::Unread, LeaseState::Free);
-        seen.audience = Audience::Local(folder.flags());
+        let mut observed = Observed::new(false, Ok(()), JournalState::Unread, LeaseState::Free);
+        observed.audience = Audience::Local(folder.flags());
         let mut driver = Self {
             folder: folder.clone(),
             journal: saved.store.journal_with_clock(store, &saved.run, clock),
             saved,
             output: Arc::new(Mutex::new(Output { hidden: quiet, ..Output::default() })),
-            news: Arc::default(),
+            state_changed: Arc::default(),
             lock,
             environment,
-            seen,
+            observed,
             lease: LeaseView::default(),
             reported: Instant::now(),
             launch,
@@ -100,7 +100,7 @@ impl Driver {
             fault: None,
         };
         driver.read_journal().await;
-        match &driver.seen.journal {
+        match &driver.observed.journal {
             JournalState::Unavailable(notice) => bail!("{}", notice.message),
             JournalState::Read(head) => driver.lease.takeover = abandoned(head),
             _ => {}
@@ -114,11 +114,11 @@ impl Driver {
 
     /// Whether an agent runs, or is about to.
     pub fn is_busy(&self) -> bool {
-        self.seen.pods.iter().any(|pod| pod.active)
+        self.observed.pods.iter().any(|pod| pod.active)
     }
 
     pub fn is_blocked(&self) -> bool {
-        matches!(self.seen.journal, JournalState::Unavailable(_))
+        matches!(self.observed.journal, JournalState::Unavailable(_))
     }
 
     pub fn starts_attempts(&self) -> bool {
@@ -146,8 +146,8 @@ impl Driver {
         if self.is_blocked() {
             self.read_journal().await;
         }
-        self.look(false);
-        self.seen.decisions_outrun = 0;
+        self.observe(false);
+        self.observed.decisions_outrun = 0;
         loop {
             // No other run is waiting for its turn, so an unfinished pass goes straight on.
             if let Outcome::Rest(wake) = run_until_rest(self).await? {
@@ -157,55 +157,57 @@ impl Driver {
     }
 
     /// Refreshes the observed state, except for the journal.
-    fn look(&mut self, afresh: bool) {
+    fn observe(&mut self, afresh: bool) {
         if let Some(fault) = self.attempt.as_ref().and_then(Attempt::take_fault) {
             (self.fault, self.launch) = (Some(fault), None);
         }
-        self.seen.pods = self.attempt.iter().map(Attempt::view).collect();
+        self.observed.pods = self.attempt.iter().map(Attempt::view).collect();
         if afresh || self.reported.elapsed() >= REPORT_EVERY {
             (self.lease.report, self.reported) = (self.attempt.as_ref().map(Attempt::report), Instant::now());
         }
         self.lease.renewed_at = Some(Timestamp::now());
-        self.seen.lease = LeaseState::Own(self.lease.clone());
-        self.seen.decisions = self.folder.decisions().into_iter().filter(|it| it.is_pending()).collect();
+        self.observed.lease = LeaseState::Own(self.lease.clone());
+        self.observed.decisions = self.folder.decisions().into_iter().filter(|it| it.is_pending()).collect();
         let idle = || Reason::NotRunning.notice("run the same `agentrun local` command again to go on");
-        self.seen.store = self.launch.as_ref().map(drop).ok_or_else(idle);
-        (self.seen.live, self.seen.output) = (afresh, None);
+        self.observed.store = self.launch.as_ref().map(drop).ok_or_else(idle);
+        (self.observed.live, self.observed.output) = (afresh, None);
     }
 
     async fn read_journal(&mut self) {
-        journal_actions::read(&self.saved.run, &self.journal, &mut self.seen).await;
+        journal_actions::read(&self.saved.run, &self.journal, &mut self.observed).await;
     }
 
-    async fn carry_out(&mut self, action: Action) -> anyhow::Result<()> {
+    async fn execute(&mut self, action: Action) -> anyhow::Result<()> {
         let metadata = &mut self.saved.run.metadata;
         match action {
             Action::Observe => {
-                self.look(true);
+                self.observe(true);
                 self.read_journal().await;
             }
             Action::Save(status) | Action::Rest(status, _) => self.save(*status)?,
             Action::AddFinalizer => metadata.finalizers = Some(vec![FINALIZER.into()]),
             Action::RemoveFinalizer { .. } | Action::DeleteRun => metadata.finalizers = None,
             Action::TakePlace | Action::GiveUpPlaces => bail!("a local run has no spec.concurrency"),
-            Action::DropIdentity => self.seen.identity_dropped = true,
+            Action::DropIdentity => self.observed.identity_dropped = true,
             Action::SetLease { holder, takeover } => {
                 self.attempt.iter().filter(|_| takeover.is_some()).for_each(Attempt::fence);
                 self.lease = LeaseView { holder, takeover, report: None, ..self.lease.clone() };
             }
             Action::Begin { .. } | Action::Append { .. } => {
-                journal_actions::on_journal(action, &self.saved.run, &self.journal, &mut self.seen).await;
+                journal_actions::on_journal(action, &self.saved.run, &self.journal, &mut self.observed).await;
             }
             Action::Purge => {
-                journal_actions::on_journal(action, &self.saved.run, &self.journal, &mut self.seen).await;
+                journal_actions::on_journal(action, &self.saved.run, &self.journal, &mut self.observed).await;
                 // Local mode has no operator to retry the purge later, so the user gets the error.
-                match &self.seen.journal {
+                match &self.observed.journal {
                     JournalState::Unavailable(notice) => bail!("{}", notice.message),
                     JournalState::Damaged(damage) => bail!("{damage}"),
                     _ => {}
                 }
             }
-            Action::ReadOutput { .. } => self.seen.output = Some(text::last_lines(&self.output.lock().tail)),
+            Action::ReadOutput { .. } => {
+                self.observed.output = Some(text::last_lines(&self.output.lock().tail))
+            }
             Action::CreatePod => self.start_attempt().await?,
             Action::DeletePod { .. } => {
                 // The next attempt has the same workspace, so it cannot start beside this one.
@@ -213,10 +215,12 @@ impl Driver {
                     attempt.end().await;
                 }
                 self.attempt = None;
-                self.seen.pods.clear();
+                self.observed.pods.clear();
             }
             Action::Settle { uid, status } => {
-                for mut decision in self.seen.decisions.extract_if(.., |it| it.uid().as_ref() == Some(&uid)) {
+                for mut decision in
+                    self.observed.decisions.extract_if(.., |it| it.uid().as_ref() == Some(&uid))
+                {
                     decision.status = Some(status.clone());
                     self.folder.save_decision(&decision)?;
                 }
@@ -229,7 +233,7 @@ impl Driver {
         let old = self.status();
         if old != status {
             if !self.environment.quiet {
-                report::tell_change(&old, &status);
+                report::print_transition(&old, &status);
             }
             self.saved.run.status = Some(status);
             self.folder.save(&self.saved)?;
@@ -239,7 +243,7 @@ impl Driver {
 
     async fn start_attempt(&mut self) -> anyhow::Result<()> {
         let (run, Some(launch)) = (&self.saved.run, self.launch.clone()) else { return Ok(()) };
-        let Some(assignment) = journal_actions::assign(run, &self.journal, &mut self.seen).await else {
+        let Some(assignment) = journal_actions::assign(run, &self.journal, &mut self.observed).await else {
             return Ok(());
         };
         let Environment { store, clock, interceptor, .. } = self.environment.clone();
@@ -253,10 +257,10 @@ impl Driver {
             store,
             assignment,
             output: self.output.clone(),
-            news: self.news.clone(),
+            state_changed: self.state_changed.clone(),
             interceptor,
         };
-        self.seen.pods = vec![self.attempt.insert(Attempt::start(config, run)).view()];
+        self.observed.pods = vec![self.attempt.insert(Attempt::start(config, run)).view()];
         Ok(())
     }
 }
@@ -265,12 +269,12 @@ impl Executor for Driver {
     type Error = anyhow::Error;
 
     fn state(&self) -> (&AgentRun, &Observed, Timestamp) {
-        (&self.saved.run, &self.seen, self.environment.clock.now())
+        (&self.saved.run, &self.observed, self.environment.clock.now())
     }
 
     async fn apply(&mut self, action: Action) -> anyhow::Result<ControlFlow<()>> {
-        self.carry_out(action).await?;
-        self.seen.lease = LeaseState::Own(self.lease.clone());
+        self.execute(action).await?;
+        self.observed.lease = LeaseState::Own(self.lease.clone());
         Ok(ControlFlow::Continue(()))
     }
 }

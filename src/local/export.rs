@@ -16,7 +16,7 @@ use crate::{
 
 /// The file that holds the AgentRun. It is written last, so an incomplete export lacks it.
 const OBJECT: &str = "run.json";
-/// The size limit of that file. Indented JSON can be many times larger than what an API server stores.
+/// The size limit of `run.json`. Indented JSON can be many times larger than what an API server stores.
 const LARGEST_OBJECT: usize = 64 << 20;
 /// The subfolder that holds the journal, as a directory store.
 const STORE: &str = "store";

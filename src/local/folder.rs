@@ -18,7 +18,7 @@ use crate::{
     workspace::NO_SEED,
 };
 
-const DEFAULT_HOME: &str = ".agentrun";
+const DEFAULT_ROOT: &str = ".agentrun";
 const VERSION: u32 = 1;
 
 /// The content of `run.json`. Later releases must read it.
@@ -41,7 +41,7 @@ pub struct Folder {
     /// The folder of all runs, as `--dir` gave it.
     given: Option<PathBuf>,
     /// The folder of all runs, as an absolute path.
-    home: PathBuf,
+    root: PathBuf,
     pub run_id: String,
 }
 
@@ -50,26 +50,26 @@ pub struct Lock(pub File);
 
 impl Folder {
     pub fn new(given: Option<PathBuf>, run_id: &str) -> anyhow::Result<Self> {
-        let home = std::path::absolute(given.as_deref().unwrap_or(DEFAULT_HOME.as_ref()));
-        Ok(Self { home: home.context("cannot use --dir")?, given, run_id: run_id.to_owned() })
+        let root = std::path::absolute(given.as_deref().unwrap_or(DEFAULT_ROOT.as_ref()));
+        Ok(Self { root: root.context("cannot use --dir")?, given, run_id: run_id.to_owned() })
     }
 
     /// The folder of a run that exists. Without an id there must be only one.
     pub fn find(given: Option<PathBuf>, run_id: Option<&str>) -> anyhow::Result<Self> {
         let any = Self::new(given, "")?;
-        let entries = fs::read_dir(any.home.join("runs")).into_iter().flatten().flatten();
+        let entries = fs::read_dir(any.root.join("runs")).into_iter().flatten().flatten();
         let runs = entries.filter(|entry| entry.path().join("run.json").exists());
         let mut ids: Vec<String> = runs.map(|entry| entry.file_name().to_string_lossy().into()).collect();
         ids.sort();
-        let (home, all) = (any.home.display(), text::head(&ids.join(", "), 2000));
+        let (root, all) = (any.root.display(), text::head(&ids.join(", "), 2000));
         let run_id = match (run_id, &ids[..]) {
             (_, []) => {
-                bail!("there is no run in {home}; start one with `agentrun local -- CMD...`, or give --dir")
+                bail!("there is no run in {root}; start one with `agentrun local -- CMD...`, or give --dir")
             }
             (Some(id), _) if ids.iter().any(|known| known == id) => id,
-            (Some(id), _) => bail!("there is no run {id:?} in {home}, which has: {all}"),
+            (Some(id), _) => bail!("there is no run {id:?} in {root}, which has: {all}"),
             (None, [only]) => only,
-            (None, _) => bail!("there are several runs in {home}; choose one with --run-id: {all}"),
+            (None, _) => bail!("there are several runs in {root}; choose one with --run-id: {all}"),
         };
         Ok(Self { run_id: run_id.to_owned(), ..any })
     }
@@ -82,17 +82,17 @@ impl Folder {
     }
 
     pub fn own_store(&self) -> PathBuf {
-        self.home.join("store")
+        self.root.join("store")
     }
 
     /// Whether `path` is the folder of all runs, or within it.
     pub fn is_home_of(&self, path: &Path) -> bool {
-        let both = path.canonicalize().ok().zip(self.home.canonicalize().ok());
-        both.is_some_and(|(path, home)| path.starts_with(home))
+        let both = path.canonicalize().ok().zip(self.root.canonicalize().ok());
+        both.is_some_and(|(path, root)| path.starts_with(root))
     }
 
     pub fn path(&self) -> PathBuf {
-        self.home.join("runs").join(&self.run_id)
+        self.root.join("runs").join(&self.run_id)
     }
 
     pub fn workspace(&self) -> PathBuf {
@@ -106,19 +106,19 @@ impl Folder {
 
     /// Makes the folder of all runs, with no run in it.
     pub fn create_home(&self) -> anyhow::Result<()> {
-        self.create_down_to(&self.home)
+        self.create_down_to(&self.root)
     }
 
     fn create_down_to(&self, path: &Path) -> anyhow::Result<()> {
-        let is_new = !self.home.exists();
+        let is_new = !self.root.exists();
         let made = fs::DirBuilder::new().recursive(true).mode(0o700).create(path);
         let marked = made.and_then(|()| {
             if is_new {
-                fs::write(self.home.join(".gitignore"), "*\n")?;
+                fs::write(self.root.join(".gitignore"), "*\n")?;
             }
-            fs::write(self.home.join(NO_SEED), "")
+            fs::write(self.root.join(NO_SEED), "")
         });
-        marked.with_context(|| format!("cannot write to {}; choose another --dir", self.home.display()))
+        marked.with_context(|| format!("cannot write to {}; choose another --dir", self.root.display()))
     }
 
     /// Takes the run's lock. `None` if another process holds it.

@@ -48,14 +48,13 @@ pub struct LocalWorkspace {
 }
 
 impl Launch {
-    pub fn new(requested: &LocalRunRequest, run: &AgentRun, folder: &Folder) -> anyhow::Result<Self> {
+    pub fn new(request: &LocalRunRequest, run: &AgentRun, folder: &Folder) -> anyhow::Result<Self> {
         let pod = run.spec.own_template().map_err(|why| anyhow!(why))?.spec.unwrap_or_default();
         let wanted = run.spec.agent_container.as_ref();
         let agent = pod.containers.iter().find(|container| wanted.is_none_or(|name| *name == container.name));
         let agent = agent.context("spec.agentContainer names none of the template's containers")?.clone();
         ensure!(
-            !requested.command.is_empty()
-                || agent.command.as_ref().is_some_and(|command| !command.is_empty()),
+            !request.command.is_empty() || agent.command.as_ref().is_some_and(|command| !command.is_empty()),
             "the container {} has no command, and local mode cannot run its image; give one after --",
             agent.name
         );
@@ -65,20 +64,20 @@ impl Launch {
         if let Some(asked) = &run.spec.workspace {
             Exclusions::new(&asked.exclude).context("spec.workspace.exclude")?;
             let path = asked.path.trim_end_matches('/');
-            if let Some(seed) = &requested.workspace {
+            if let Some(seed) = &request.workspace {
                 ensure!(seed.is_dir(), "--workspace {} is not a folder", seed.display());
                 ensure!(!folder.is_home_of(seed), "--workspace {} may not be within --dir", seed.display());
             }
             workspace =
-                Some(LocalWorkspace { seed: requested.workspace.clone(), exclude: asked.exclude.clone() });
+                Some(LocalWorkspace { seed: request.workspace.clone(), exclude: asked.exclude.clone() });
             moved.push((path.to_owned(), here(folder.workspace())));
         }
         let grace = pod.termination_grace_period_seconds.unwrap_or(GRACE_SECONDS).clamp(0, 86_400);
         Ok(Self {
-            ignored: ignored(&pod, &agent, requested),
+            ignored: ignored(&pod, &agent, request),
             agent,
-            command: requested.command.clone(),
-            overrides: requested.env.iter().cloned().collect(),
+            command: request.command.clone(),
+            overrides: request.env.iter().cloned().collect(),
             moved,
             folder: folder.clone(),
             binary: std::env::current_exe().context("cannot find the agentrun binary")?,
@@ -153,7 +152,8 @@ impl Launch {
         command.envs(&env).env("PATH", path);
         if let Some(written) = &self.agent.working_dir {
             let directory = PathBuf::from(self.relocate(written)?);
-            // Any other working directory is taken to be a folder of the image, and is ignored.
+            // The manifest's working directory applies if it is in the workspace, or if it exists here and
+            // the command is the manifest's. Otherwise it is taken for a folder of the image.
             if directory.starts_with(self.folder.workspace())
                 || (self.command.is_empty() && directory.is_dir())
             {
@@ -216,7 +216,7 @@ fn is_program(path: &Path) -> bool {
 }
 
 /// The containers, variables and volumes of the manifest that local mode cannot provide.
-fn ignored(pod: &PodSpec, agent: &Container, requested: &LocalRunRequest) -> Vec<String> {
+fn ignored(pod: &PodSpec, agent: &Container, request: &LocalRunRequest) -> Vec<String> {
     let others =
         pod.init_containers.iter().flatten().chain(&pod.containers).filter(|it| it.name != agent.name);
     let required = agent.env_from.iter().flatten().flat_map(|source| {
@@ -231,7 +231,7 @@ fn ignored(pod: &PodSpec, agent: &Container, requested: &LocalRunRequest) -> Vec
         let source = variable.value_from.as_ref();
         source.is_some_and(|it| it.secret_key_ref.is_none() && it.config_map_key_ref.is_none())
             && std::env::var_os(&variable.name).is_none()
-            && requested.env.iter().all(|(name, _)| *name != variable.name)
+            && request.env.iter().all(|(name, _)| *name != variable.name)
     };
     let variables = agent.env.iter().flatten().filter(is_missing);
     (others.map(|container| format!("the container {}", container.name)))

@@ -24,7 +24,7 @@ pub fn needs_an_answer(status: &AgentRunStatus) -> bool {
 
 /// Prints a run's pending requests, prompts for one at a time, and sends the answer as a decision.
 #[derive(Default)]
-pub struct Asking {
+pub struct Prompter {
     terminal: bool,
     /// The ids of the requests that were last shown.
     shown: Vec<String>,
@@ -34,17 +34,17 @@ pub struct Asking {
     sent: Option<AgentRunDecision>,
 }
 
-impl Asking {
+impl Prompter {
     pub fn new(terminal: bool) -> Self {
         Self { terminal, ..Self::default() }
     }
 
     /// Whether a prompt is open, or its answer has not been settled yet.
-    pub fn is_under_way(&self) -> bool {
+    pub fn is_active(&self) -> bool {
         self.prompt.is_some() || self.sent.is_some()
     }
 
-    pub async fn go_on(&mut self, driver: &Driver, status: &AgentRunStatus) -> anyhow::Result<()> {
+    pub async fn poll(&mut self, driver: &Driver, status: &AgentRunStatus) -> anyhow::Result<()> {
         let asks = needs_an_answer(status);
         if let Some(outcome) = self.sent.as_ref().and_then(|sent| decision::outcome(sent, &driver.folder)) {
             (self.sent, self.shown) = (None, Vec::new());

@@ -38,7 +38,7 @@ pub struct Replay {
     pub step: bool,
 }
 
-pub async fn replay(requested: LocalRunRequest, options: Replay) -> anyhow::Result<ExitCode> {
+pub async fn replay(request: LocalRunRequest, options: Replay) -> anyhow::Result<ExitCode> {
     let interrupted = process::termination()?;
     let export = Export::open(&options.folder)?;
     let known = export
@@ -53,11 +53,11 @@ pub async fn replay(requested: LocalRunRequest, options: Replay) -> anyhow::Resu
     let mut run = export.run.clone();
     // Reset the budget, so that what the original run spent does not stop the replay.
     (run.spec.budget, run.spec.progress_timeout) = (Budget::default(), None);
-    run.spec.input = requested.input.clone().map(Into::into).or(run.spec.input);
+    run.spec.input = request.input.clone().map(Into::into).or(run.spec.input);
     run.spec.template = Some(serde_json::from_value(template_of(&export.run))?);
     run.spec.agent_container = None;
     let folder = Folder::new(Some(scratch.path().into()), run.run_id())?;
-    let launch = Arc::new(Launch::new(&requested, &run, &folder)?);
+    let launch = Arc::new(Launch::new(&request, &run, &folder)?);
     launch.check()?;
     folder.create()?;
     let lock = folder.try_lock()?.context("the scratch folder is in use")?;
@@ -69,15 +69,15 @@ pub async fn replay(requested: LocalRunRequest, options: Replay) -> anyhow::Resu
     let from = options.from.or(is_all_in_steps.then_some(0));
     let store = Arc::new(RetryingStore::new(StoreLocation::Own.open(folder.own_store()).await?));
     let copy = StoreLocation::Own.journal(store.clone(), &run);
-    let head = set_stage(&export.journal(), &history, &copy, from).await?;
+    let head = prepare_scratch_journal(&export.journal(), &history, &copy, from).await?;
     say(&match from {
         Some(0) => "replaying from the beginning".into(),
         Some(number) => format!("replaying from checkpoint {number}"),
         None => "replaying from where the run would resume, as it has values or a workspace; --from chooses a checkpoint".into(),
     });
 
-    let script = Arc::new(ReplayServer::new(export.journal(), history, options.step)?);
-    let (news, output) = (Arc::new(Notify::new()), Arc::<parking_lot::Mutex<_>>::default());
+    let server = Arc::new(ReplayServer::new(export.journal(), history, options.step)?);
+    let (state_changed, output) = (Arc::new(Notify::new()), Arc::<parking_lot::Mutex<_>>::default());
     let assignment =
         Assignment { owner: head.ledger.owner.clone(), ..Assignment::prepare(&run, &copy, &head).await? };
     let config = AttemptConfig {
@@ -88,13 +88,13 @@ pub async fn replay(requested: LocalRunRequest, options: Replay) -> anyhow::Resu
         journals: (copy.clone(), copy.clone()),
         assignment,
         output: output.clone(),
-        news: news.clone(),
-        interceptor: Some(script.clone().interceptor()),
+        state_changed: state_changed.clone(),
+        interceptor: Some(server.clone().interceptor()),
     };
     let attempt = Attempt::start(config, &run);
     let ended = async {
         while attempt.view().active {
-            news.notified().await;
+            state_changed.notified().await;
         }
     };
     tokio::select! {
@@ -104,7 +104,7 @@ pub async fn replay(requested: LocalRunRequest, options: Replay) -> anyhow::Resu
     attempt.take_fault().map_or(Ok(()), Err)?;
     let head = copy.head(None).await?.context("the scratch journal is gone")?;
     let mid_line = output.lock().mid_line;
-    conclude(&script, &attempt, &head, mid_line)
+    conclude(&server, &attempt, &head, mid_line)
 }
 
 /// The pod template for a replay. It takes no command and no variable from the export, so that the run's
@@ -121,7 +121,7 @@ fn template_of(run: &AgentRun) -> serde_json::Value {
 }
 
 /// Copies the journal, and makes it ready for a new attempt from a checkpoint or from its end.
-async fn set_stage(
+async fn prepare_scratch_journal(
     source: &Journal,
     history: &History,
     copy: &Journal,
@@ -178,17 +178,17 @@ async fn set_stage(
 
 /// Prints how the replay ended, and returns the exit code.
 fn conclude(
-    script: &ReplayServer,
+    server: &ReplayServer,
     attempt: &Attempt,
     head: &Head,
     mid_line: bool,
 ) -> anyhow::Result<ExitCode> {
-    let (view, tally) = (attempt.view(), &script.tally);
+    let (view, counters) = (attempt.view(), &server.counters);
     let AgentState::Exited(exit) = view.agent else {
         bail!(view.interruption.map_or("the agent did not start".into(), |cause| cause.message));
     };
     let (how, code) = match (&head.ledger.verdict, &head.ledger.stop) {
-        _ if tally.stopped.load(Relaxed) => ("it stopped before an effect".into(), STOPPED),
+        _ if counters.stopped.load(Relaxed) => ("it stopped before an effect".into(), STOPPED),
         (_, Some(stop)) => (format!("it stopped, as {}", stop.message), STOPPED),
         (Some(Verdict::Fail { message, .. }), _) if message.trim().is_empty() => {
             ("the agent reported a failure".into(), 1)
@@ -205,7 +205,7 @@ fn conclude(
         }
         (None, None) => (exit.message, (exit.reason != EndReason::Completed).into()),
     };
-    let (replayed, diverged) = (tally.replayed.load(Relaxed), tally.diverged.load(Relaxed));
+    let (replayed, diverged) = (counters.replayed.load(Relaxed), counters.diverged.load(Relaxed));
     say(&format!("{replayed} replayed, {diverged} diverged; {how}"));
     Ok(ExitCode::from(if diverged > 0 { DIVERGED } else { code }))
 }

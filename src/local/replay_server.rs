@@ -34,7 +34,7 @@ use crate::{
 };
 
 #[derive(Default)]
-pub struct Tally {
+pub struct ReplayCounters {
     pub replayed: AtomicU64,
     /// Steps and checkpoints that differ from the record.
     pub diverged: AtomicU64,
@@ -51,7 +51,7 @@ pub struct ReplayServer {
     failed: parking_lot::Mutex<HashSet<Id>>,
     /// Whether to wait for the person before each call. The lock makes parallel calls take turns.
     stepping: tokio::sync::Mutex<bool>,
-    pub tally: Tally,
+    pub counters: ReplayCounters,
 }
 
 /// The fields that a replay reads from a `begin`, a wait or a checkpoint.
@@ -87,7 +87,7 @@ impl ReplayServer {
             checkpoints,
             failed: Default::default(),
             stepping: stepping.into(),
-            tally: Tally::default(),
+            counters: ReplayCounters::default(),
         })
     }
 
@@ -95,7 +95,7 @@ impl ReplayServer {
         Arc::new(move |app| app.layer(middleware::from_fn_with_state(self.clone(), Self::answer)))
     }
 
-    async fn answer(State(script): State<Arc<Self>>, request: Request, next: Next) -> Response {
+    async fn answer(State(server): State<Arc<Self>>, request: Request, next: Next) -> Response {
         let path = request.uri().path().to_owned();
         // Serve no page of steps: one that the client replayed from it would be neither printed nor counted.
         if request.method() == Method::GET && path == "/v1/steps" {
@@ -112,11 +112,11 @@ impl ReplayServer {
             let json = crate::util::text::decode(&body).unwrap_or_default();
             let call: Call = serde_json::from_str(&json)?;
             let answer = match (&*path, &call.key, &call.step, call.state) {
-                ("/v1/steps/begin", Some(key), ..) => script.begin(key, &call).await?,
+                ("/v1/steps/begin", Some(key), ..) => server.begin(key, &call).await?,
                 ("/v1/waits", Some(key), ..) => {
-                    script.wait(key, call.kind.as_deref().unwrap_or_default()).await
+                    server.wait(key, call.kind.as_deref().unwrap_or_default()).await
                 }
-                ("/v1/checkpoints", _, Some(step), Some(state)) => script.checkpoint(step, state).await?,
+                ("/v1/checkpoints", _, Some(step), Some(state)) => server.checkpoint(step, state).await?,
                 _ => None,
             };
             anyhow::Ok(answer.ok_or(body))
@@ -129,7 +129,7 @@ impl ReplayServer {
     }
 
     /// Prints `what`, and with `--step` waits for Enter.
-    async fn tell(&self, what: String) {
+    async fn announce(&self, what: String) {
         let mut stepping = self.stepping.lock().await;
         say(&if *stepping { format!("{what} [Enter goes on; c runs to the end]") } else { what });
         if *stepping {
@@ -154,8 +154,8 @@ impl ReplayServer {
                 (it.has_error || it.upheld) && call.peek.is_none() && self.failed.lock().insert(it.id)
             });
         if let Some(failure) = failure {
-            self.tally.replayed.fetch_add(1, Relaxed);
-            self.tell(format!("{what} fails as it did")).await;
+            self.counters.replayed.fetch_add(1, Relaxed);
+            self.announce(format!("{what} fails as it did")).await;
             return Ok(Some(reply(BeginReply::Failed(runtime::replayed_failure(
                 &self.history,
                 key,
@@ -170,30 +170,30 @@ impl ReplayServer {
             _ => None,
         };
         if let Some((result, note)) = result {
-            self.tally.replayed.fetch_add(1, Relaxed);
-            self.tell(format!("{what} is replayed")).await;
+            self.counters.replayed.fetch_add(1, Relaxed);
+            self.announce(format!("{what} is replayed")).await;
             return Ok(Some(replay(result, note.and_then(|note| RawJson::parse(note)))));
         }
         if call.peek == Some(true) {
             return Ok(None);
         }
-        self.tally.diverged.fetch_add((!results.is_empty()).into(), Relaxed);
+        self.counters.diverged.fetch_add((!results.is_empty()).into(), Relaxed);
         let why =
             if results.is_empty() { "has no recorded result" } else { "was recorded with another input" };
-        if is_effect || self.tally.stopped.load(Relaxed) {
-            self.tally.stopped.store(true, Relaxed);
+        if is_effect || self.counters.stopped.load(Relaxed) {
+            self.counters.stopped.store(true, Relaxed);
             say(&format!("{what} {why}, and is not performed"));
             return Ok(Some(reply(BeginReply::Stop(Stop {
                 message: Some("a replay performs no effect".into()),
             }))));
         }
-        self.tell(format!("{what} {why}, and runs")).await;
+        self.announce(format!("{what} {why}, and runs")).await;
         Ok(None)
     }
 
     /// Resolves a sleep at once. Other waits go on to the runtime, whose scratch journal has the answers.
     async fn wait(&self, key: &str, kind: &str) -> Option<Response> {
-        self.tell(format!("{kind} {key:?}")).await;
+        self.announce(format!("{kind} {key:?}")).await;
         (kind == "sleep").then(|| reply(WaitReply::Resolved { answer: None }))
     }
 
@@ -215,8 +215,8 @@ impl ReplayServer {
                 break;
             }
         }
-        self.tally.diverged.fetch_add(matches!(verdict, Some((_, false))).into(), Relaxed);
-        self.tell(match verdict {
+        self.counters.diverged.fetch_add(matches!(verdict, Some((_, false))).into(), Relaxed);
+        self.announce(match verdict {
             Some((number, true)) => format!("checkpoint {step:?} matches number {number}"),
             Some((number, false)) => format!("checkpoint {step:?} differs from number {number}"),
             None => format!("checkpoint {step:?} is not in the record"),

@@ -13,7 +13,8 @@ use crate::{
 };
 
 /// The reasons whose events are not printed, since the agent's output or another line shows as much.
-const UNTOLD: [Reason; 4] = [Reason::Starting, Reason::AgentRunning, Reason::Stopped, Reason::NotRunning];
+const SILENT_REASONS: [Reason; 4] =
+    [Reason::Starting, Reason::AgentRunning, Reason::Stopped, Reason::NotRunning];
 
 /// Prints a message to standard error, since standard output belongs to the agent.
 pub fn say(message: &str) {
@@ -22,14 +23,15 @@ pub fn say(message: &str) {
 
 /// Prints what has changed between two statuses. A phase at which `agentrun local` exits is left to
 /// [`print_final_status`].
-pub fn tell_change(old: &AgentRunStatus, new: &AgentRunStatus) {
-    let rests = new.phase.is_some_and(|phase| phase.is_final() || phase == Phase::Escalated);
+pub fn print_transition(old: &AgentRunStatus, new: &AgentRunStatus) {
+    let is_settled = new.phase.is_some_and(|phase| phase.is_final() || phase == Phase::Escalated);
     let backs_off = new.has_reason(Reason::Backoff);
-    for event in
-        plan::events(old, new).iter().filter(|event| UNTOLD.iter().all(|it| it.as_str() != event.reason))
+    for event in plan::events(old, new)
+        .iter()
+        .filter(|event| SILENT_REASONS.iter().all(|it| it.as_str() != event.reason))
     {
         let is_current = Some(&event.reason) == new.reason.as_ref();
-        if !rests && (is_current || !backs_off) {
+        if !is_settled && (is_current || !backs_off) {
             say(event.note.lines().next().unwrap_or_default());
         }
     }
@@ -42,7 +44,7 @@ pub fn tell_change(old: &AgentRunStatus, new: &AgentRunStatus) {
 
 /// Prints the status at which `agentrun local` exits. `with_output` adds the agent's last lines, for a user
 /// who has not just seen them.
-pub fn tell_rest(status: &AgentRunStatus, with_output: bool) {
+pub fn print_final_status(status: &AgentRunStatus, with_output: bool) {
     let message = status.message.as_deref().filter(|_| with_output).unwrap_or(status.summary());
     say(&format!("{}: {message}", headline(status)));
 }

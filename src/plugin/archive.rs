@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::PodTemplate;
 use super::{
     cluster::{Cluster, run_name},
     exit::{Exit, Outcome},
-    output::{self, Data},
+    output::{self, DataFormat},
     reader::{Bucket, Reader},
 };
 use crate::{api::Template, k8s::call, local::Export, util::text};
@@ -21,7 +21,7 @@ pub enum Verb {
         #[arg(value_parser = run_name)]
         name: String,
         #[arg(short, long)]
-        output: Option<Data>,
+        output: Option<DataFormat>,
     },
     /// Write a run and its journal to a folder, unencrypted, for `agentrun local --replay`
     Export {
@@ -43,7 +43,7 @@ impl Verb {
     }
 }
 
-async fn verify(cluster: &Cluster, name: &str, format: Option<Data>) -> Outcome {
+async fn verify(cluster: &Cluster, name: &str, format: Option<DataFormat>) -> Outcome {
     let (bucket, journal, known) = Bucket::of(cluster, &cluster.run(name).await?).await?;
     let audit = journal.verify(known, &std::env::temp_dir()).await.map_err(|error| bucket.explain(error))?;
     let mut lines: Vec<_> = audit.problems.iter().map(|problem| format!("damaged: {problem}")).collect();

@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// The most decisions whose outcomes are awaited at once.
-const MOST_UNDER_WAY: usize = 64;
+const MAX_IN_FLIGHT: usize = 64;
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("which").required(true).multiple(true).args(["names", "all", "selector", "reason", "phase"]))]
@@ -68,7 +68,7 @@ pub(crate) fn period(rate: &str) -> Result<Duration, String> {
 
 /// The outcome of the decision for one run, as `-o json` prints it.
 #[derive(Serialize)]
-struct Done {
+struct RunOutcome {
     namespace: String,
     name: String,
     /// The run's reason before the decision.
@@ -93,18 +93,18 @@ impl Bulk {
             Some((run, (runs, pace)))
         });
         let mut results = std::pin::pin!(
-            paced.map(|run| self.decide(cluster, run, action, &by)).buffer_unordered(MOST_UNDER_WAY)
+            paced.map(|run| self.decide(cluster, run, action, &by)).buffer_unordered(MAX_IN_FLIGHT)
         );
         let mut all = Vec::new();
         while let Some(done) = results.next().await {
             let namespace =
                 if self.selection.all_namespaces { format!("{}/", done.namespace) } else { String::new() };
-            let told = format!("{namespace}{}: {}", done.name, done.result);
+            let message = format!("{namespace}{}: {}", done.name, done.result);
             match (self.waiting.output, done.ok) {
                 (Some(_), _) => {}
                 // A closed pipe is no reason to leave the rest undone.
-                (None, true) => drop(output::line(&told)),
-                (None, false) => output::note(&format!("error: {told}")),
+                (None, true) => drop(output::line(&message)),
+                (None, false) => output::note(&format!("error: {message}")),
             }
             all.push(done);
         }
@@ -171,7 +171,13 @@ impl Bulk {
         Ok(runs)
     }
 
-    async fn decide(&self, cluster: &Cluster, run: &AgentRun, action: DecisionAction, by: &str) -> Done {
+    async fn decide(
+        &self,
+        cluster: &Cluster,
+        run: &AgentRun,
+        action: DecisionAction,
+        by: &str,
+    ) -> RunOutcome {
         let reason = status_of(run).reason.clone().unwrap_or_default();
         let decided = async {
             let choice = Choice { comment: self.comment.clone(), ..Choice::new(action) };
@@ -185,13 +191,13 @@ impl Bulk {
             if self.dry.is_set() {
                 return Ok((would, None));
             }
-            let (told, exit) =
+            let (message, exit) =
                 verdict(&decision::outcome(cluster, sent, self.waiting.timeout).await?, self.waiting.timeout);
-            Ok((told, exit.map(ExitCode::from)))
+            Ok((message, exit.map(ExitCode::from)))
         };
         let (result, exit) =
             decided.await.unwrap_or_else(|error| (format!("{error:#}"), Some(ExitCode::FAILURE)));
-        Done {
+        RunOutcome {
             namespace: run.namespace_name().into(),
             name: run.name_any(),
             reason,

@@ -83,7 +83,7 @@ pub struct Selection {
 
 impl Selection {
     /// Whether `run` passes `--reason` and `--phase`. The API server applies the label selector.
-    pub fn takes(&self, run: &AgentRun) -> bool {
+    pub fn matches(&self, run: &AgentRun) -> bool {
         let status = status_of(run);
         let reason = status.reason.as_deref().unwrap_or_default();
         (self.reason.is_empty() || self.reason.iter().any(|wanted| wanted.eq_ignore_ascii_case(reason)))
@@ -189,7 +189,7 @@ impl Cluster {
         let mut runs = Vec::new();
         for run in list_all(&self.runs(selection), params).await.map_err(explain)? {
             match run {
-                Guarded::Readable(run) => runs.extend(selection.takes(&run).then_some(run)),
+                Guarded::Readable(run) => runs.extend(selection.matches(&run).then_some(run)),
                 Guarded::Unreadable { ref why, .. } => super::output::note(&format!(
                     "warning: the AgentRun {} cannot be read: {why}",
                     run.name_any()

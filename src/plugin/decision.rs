@@ -61,14 +61,14 @@ pub async fn outcome(
         }
     }
     if status(&decision).phase == DecisionPhase::Applied {
-        let _ = tokio::time::timeout(STATUS_LAG, shown(cluster, &decision)).await;
+        let _ = tokio::time::timeout(STATUS_LAG, wait_for_status(cluster, &decision)).await;
     }
     Ok(decision)
 }
 
 /// Waits until the run's status reflects the decision. Before that, the next command would see the old
 /// escalation and use the old token.
-async fn shown(cluster: &Cluster, decision: &AgentRunDecision) {
+async fn wait_for_status(cluster: &Cluster, decision: &AgentRunDecision) {
     let (namespace, spec) = (decision.namespace().unwrap_or_default(), &decision.spec);
     while let Ok(run) = cluster.run_in(&namespace, &spec.run_ref.name).await {
         let status = status_of(&run);
@@ -107,11 +107,11 @@ pub fn verdict(decision: &AgentRunDecision, timeout: Duration) -> (String, Optio
             (format!("{action} sent as {}", decision.name_any()), None)
         }
         DecisionPhase::Pending => {
-            let told = format!(
+            let message = format!(
                 "{action} is still pending as {}, and acts when the operator can take it up",
                 decision.name_any()
             );
-            (told, Some(Exit::TimedOut))
+            (message, Some(Exit::TimedOut))
         }
     }
 }

@@ -9,7 +9,7 @@ use kube::ResourceExt;
 use super::{
     cluster::{Cluster, run_name, status_of},
     exit::Outcome,
-    output::{self, Colour, Data, cell, indent, paint},
+    output::{self, Colour, DataFormat, cell, indent, paint},
     retry_advice::retry_cannot_help,
 };
 use crate::{
@@ -23,7 +23,7 @@ pub struct Describe {
     name: String,
     /// Print the object, and the next commands
     #[arg(short, long)]
-    output: Option<Data>,
+    output: Option<DataFormat>,
 }
 
 impl Describe {

@@ -4,18 +4,18 @@ use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 
-use super::output::Data;
+use super::output::DataFormat;
 use crate::api::parse_duration;
 
 #[derive(Args)]
 pub struct DryRun {
     /// Change nothing; with `server`, have the API server check the request
     #[arg(long, value_name = "WHERE", num_args = 0..=1, require_equals = true, default_missing_value = "client")]
-    dry_run: Option<Dry>,
+    dry_run: Option<DryRunMode>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Dry {
+enum DryRunMode {
     Client,
     Server,
     None,
@@ -23,11 +23,11 @@ enum Dry {
 
 impl DryRun {
     pub fn is_set(&self) -> bool {
-        self.dry_run.is_some_and(|dry| dry != Dry::None)
+        self.dry_run.is_some_and(|dry| dry != DryRunMode::None)
     }
 
     pub fn is_local(&self) -> bool {
-        self.dry_run == Some(Dry::Client)
+        self.dry_run == Some(DryRunMode::Client)
     }
 
     pub fn suffix(&self) -> &str {
@@ -42,5 +42,5 @@ pub struct Waiting {
     pub timeout: Duration,
     /// Print the result as data
     #[arg(short, long)]
-    pub output: Option<Data>,
+    pub output: Option<DataFormat>,
 }

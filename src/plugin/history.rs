@@ -9,7 +9,7 @@ use serde_json::json;
 use super::{
     cluster::{Cluster, run_name, status_of},
     exit::Outcome,
-    output::{self, Colour, Data, cell, paint},
+    output::{self, Colour, DataFormat, cell, paint},
     reader::Reader,
     timeline::{Entry, Kind},
 };
@@ -25,7 +25,7 @@ pub enum Verb {
         #[arg(long, value_name = "COUNT")]
         tail: Option<usize>,
         #[arg(short, long)]
-        output: Option<Data>,
+        output: Option<DataFormat>,
     },
     /// Print the state at a checkpoint
     State {
@@ -35,7 +35,7 @@ pub enum Verb {
         #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
         at: Option<u64>,
         #[arg(short, long, default_value = "json")]
-        output: Data,
+        output: DataFormat,
     },
     /// Show how the state changed between two checkpoints; 0 is the beginning
     Diff {
@@ -53,7 +53,7 @@ pub enum Verb {
         /// One request's key or id
         key: Option<String>,
         #[arg(short, long)]
-        output: Option<Data>,
+        output: Option<DataFormat>,
     },
 }
 
@@ -91,8 +91,8 @@ impl Verb {
                 let last = reader.history.checkpoints.last().map(|checkpoint| checkpoint.number);
                 let state = reader.state(at.or(last).context("the run has no checkpoint")?, reveal).await?;
                 match output {
-                    Data::Json => output::print(&state)?,
-                    Data::Yaml => output.print(
+                    DataFormat::Json => output::print(&state)?,
+                    DataFormat::Yaml => output.print(
                         &serde_json::from_str::<serde_json::Value>(&state)
                             .context("the state cannot be shown as YAML")?,
                     )?,

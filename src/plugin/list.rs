@@ -9,7 +9,7 @@ use serde_json::json;
 use super::{
     cluster::{Cluster, Selection, run_name, status_of},
     exit::Outcome,
-    output::{self, Colour, Data, Row, cell},
+    output::{self, Colour, DataFormat, Row, cell},
     retry_advice::{retry_cannot_help, retry_takes_a_journal},
 };
 use crate::{
@@ -43,13 +43,13 @@ impl List {
         let mut runs =
             if self.names.is_empty() { cluster.select(&self.selection).await? } else { Vec::new() };
         for name in &self.names {
-            runs.extend(Some(cluster.run(name).await?).filter(|run| self.selection.takes(run)));
+            runs.extend(Some(cluster.run(name).await?).filter(|run| self.selection.matches(run)));
         }
         runs.iter_mut().for_each(|run| run.metadata.managed_fields = None);
         let list = || json!({"apiVersion": "v1", "kind": "List", "items": runs});
         match self.output {
-            Some(Format::Json) => Data::Json.print(&list())?,
-            Some(Format::Yaml) => Data::Yaml.print(&list())?,
+            Some(Format::Json) => DataFormat::Json.print(&list())?,
+            Some(Format::Yaml) => DataFormat::Yaml.print(&list())?,
             Some(Format::Name) => runs
                 .iter()
                 .try_for_each(|run| output::line(&format!("agentrun.agentrun.dev/{}", run.name_any())))?,

@@ -25,7 +25,7 @@ use crate::{
 /// A longer line is printed in parts.
 const LONGEST_LINE: u64 = 1 << 20;
 /// How long to wait for each line of a log that is not being followed.
-const SILENCE: Duration = Duration::from_secs(30);
+const READ_TIMEOUT: Duration = Duration::from_secs(30);
 /// What a kubelet sends, as if it were the log, for a container that it has just removed.
 const REMOVED: &[u8] = b"unable to retrieve container logs for ";
 
@@ -59,7 +59,7 @@ impl Logs {
             if self.follow {
                 let has_begun = |run: &AgentRun| {
                     let shown = status_of(run).attempts.iter().filter(|shown| shown.number >= attempt);
-                    watch::rests(run)
+                    watch::is_settled(run)
                         || shown.into_iter().any(|it| it.started_at.is_some() || it.ended_at.is_some())
                 };
                 run = watch::until(cluster, &run, has_begun, |_| Ok(())).await?;
@@ -83,10 +83,11 @@ impl Logs {
             match streamed {
                 Ok(true) => {}
                 // The attempt's pod has just gone, and the journal is about to say why.
-                Ok(false) if !has_ended && self.follow && !watch::rests(&run) => {
+                Ok(false) if !has_ended && self.follow && !watch::is_settled(&run) => {
                     let is_over = |run: &AgentRun| {
                         let mut attempts = status_of(run).attempts.iter();
-                        watch::rests(run) || attempts.any(|it| it.number >= attempt && it.ended_at.is_some())
+                        watch::is_settled(run)
+                            || attempts.any(|it| it.number >= attempt && it.ended_at.is_some())
                     };
                     run = watch::until(cluster, &run, is_over, |_| Ok(())).await?;
                     continue;
@@ -155,9 +156,9 @@ impl Logs {
         };
         // The log of a pod on a lost node never ends, so reads time out once the attempt is over.
         let moved_on = async {
-            let has_ended = |run: &AgentRun| status_of(run).attempt > Some(attempt) || watch::rests(run);
+            let has_ended = |run: &AgentRun| status_of(run).attempt > Some(attempt) || watch::is_settled(run);
             if !self.follow || watch::until(cluster, run, has_ended, |_| Ok(())).await.is_err() {
-                return SILENCE;
+                return READ_TIMEOUT;
             }
             Duration::from_secs(2)
         };

@@ -41,12 +41,12 @@ pub fn note(text: &str) {
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-pub enum Data {
+pub enum DataFormat {
     Json,
     Yaml,
 }
 
-impl Data {
+impl DataFormat {
     pub fn print(self, data: &impl Serialize) -> anyhow::Result<()> {
         if self == Self::Json {
             return line(&text::printable_json(&serde_json::to_string_pretty(data)?));

@@ -194,7 +194,7 @@ impl Reader {
         let value = match self.history.checkpoints.iter().find(|checkpoint| checkpoint.number == number) {
             Some(checkpoint) => checkpoint.state,
             None if number < head.progress.kept_from => bail!("checkpoint {number} has been pruned"),
-            None => self.set_aside(number)?.with_context(|| {
+            None => self.rewound_checkpoint(number)?.with_context(|| {
                 format!(
                     "there is no checkpoint {number}; the last is {}",
                     head.ledger.last_number(&head.progress)
@@ -206,7 +206,7 @@ impl Reader {
     }
 
     /// Finds the state of a checkpoint that has been rewound over.
-    fn set_aside(&self, wanted: u64) -> anyhow::Result<Option<ValueId>> {
+    fn rewound_checkpoint(&self, wanted: u64) -> anyhow::Result<Option<ValueId>> {
         for written in self.history.written() {
             let written = written?;
             let is_it =

@@ -20,7 +20,7 @@ const FIELD_MANAGER: &str = "kubectl-agentrun";
 /// The annotation on the objects that the Python client's `submit` creates.
 const SUBMISSION_ANNOTATION: &str = "agentrun.dev/submission";
 const DELETION_WAIT: Duration = Duration::from_secs(60);
-const LOOK_EVERY: Duration = Duration::from_millis(200);
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 pub struct Submission<'a> {
     pub cluster: &'a Cluster,
@@ -99,7 +99,7 @@ impl Submission<'_> {
         let gone = async {
             while call(runs.get_opt(&name)).await.map_err(explain)?.is_some_and(|now| now.uid() == run.uid())
             {
-                tokio::time::sleep(LOOK_EVERY).await;
+                tokio::time::sleep(POLL_INTERVAL).await;
             }
             Ok(())
         };

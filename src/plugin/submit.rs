@@ -11,7 +11,7 @@ use super::{
     cluster::{Cluster, run_name, status_of},
     exit::Outcome,
     flags::DryRun,
-    output::{self, Data},
+    output::{self, DataFormat},
     submission::Submission,
     watch::{self, ProgressPrinter},
 };
@@ -61,7 +61,7 @@ pub struct Submit {
     dry: DryRun,
     /// Print the object
     #[arg(short, long)]
-    output: Option<Data>,
+    output: Option<DataFormat>,
     /// The command to run in the image
     #[arg(last = true, value_name = "CMD", conflicts_with_all = ["file", "template_ref"])]
     command: Vec<String>,
@@ -71,7 +71,7 @@ impl Submit {
     pub async fn run(self, cluster: &Cluster) -> Outcome {
         let object = self.object(cluster)?;
         if self.dry.is_local() {
-            return self.output.unwrap_or(Data::Yaml).print(&object).map(|()| ExitCode::SUCCESS);
+            return self.output.unwrap_or(DataFormat::Yaml).print(&object).map(|()| ExitCode::SUCCESS);
         }
         let mut first_released = object["spec"].clone();
         if self.image.is_some() {
@@ -80,23 +80,24 @@ impl Submit {
         }
         let submission = Submission { cluster, object, first_released, dry_run: self.dry.is_set() };
         let (mut run, what) = submission.create_or_join().await?;
-        let told = format!("agentrun.agentrun.dev/{} {what}{}", run.name_any(), self.dry.suffix());
+        let message = format!("agentrun.agentrun.dev/{} {what}{}", run.name_any(), self.dry.suffix());
         if !self.wait {
             run.metadata.managed_fields = None;
-            self.output.map_or_else(|| output::line(&told), |format| format.print(&run))?;
+            self.output.map_or_else(|| output::line(&message), |format| format.print(&run))?;
             return Ok(ExitCode::SUCCESS);
         }
-        output::note(&told);
-        let mut story = ProgressPrinter::default();
-        let tell = |run: &AgentRun| {
-            story.news(run).iter().for_each(|news| output::note(news));
+        output::note(&message);
+        let mut progress = ProgressPrinter::default();
+        let on_update = |run: &AgentRun| {
+            progress.update(run).iter().for_each(|line| output::note(line));
             Ok(())
         };
         let wait = async {
             // A result counts only once the operator has seen that it is of the spec's input.
             let is_current =
                 |run: &AgentRun| watch::is_observed(run) || run.metadata.deletion_timestamp.is_some();
-            let run = watch::until(cluster, &run, |run| watch::rests(run) && is_current(run), tell).await?;
+            let run = watch::until(cluster, &run, |run| watch::is_settled(run) && is_current(run), on_update)
+                .await?;
             match (self.output, &status_of(&run).outputs) {
                 (Some(format), _) => format.print(&run)?,
                 (None, Some(outputs)) => output::line(&text::printable_json(outputs.text()))?,

@@ -85,13 +85,13 @@ impl Entry {
     }
 }
 
-fn word(value: impl Serialize) -> Option<String> {
+fn serialized_name(value: impl Serialize) -> Option<String> {
     serde_json::to_value(value).ok()?.as_str().map(str::to_owned)
 }
 
 /// The timeline of `history`. With `hide`, the agent's own messages are left out.
 pub fn of(history: &History, hide: bool) -> journal::Result<Vec<Entry>> {
-    let said = |message: &str| {
+    let agent_message = |message: &str| {
         Some(if hide { "(sensitive)".into() } else { text::printable(message) }).filter(|it| !it.is_empty())
     };
     let (mut entries, mut attempt) = (Vec::<Entry>::new(), 1);
@@ -126,7 +126,11 @@ pub fn of(history: &History, hide: bool) -> journal::Result<Vec<Entry>> {
                     node: ending.cause.node,
                     charge: ending.charge.map(|charge| charge.to_string()),
                     output: ending.output,
-                    ..Entry::about(Kind::AttemptEnded, word(ending.cause.reason), Some(ending.cause.message))
+                    ..Entry::about(
+                        Kind::AttemptEnded,
+                        serialized_name(ending.cause.reason),
+                        Some(ending.cause.message),
+                    )
                 },
                 Record::Step { key, max_age_ms: None, .. } => Entry::new(Kind::Step, &key),
                 Record::Step { key, .. } => Entry::new(Kind::Observation, &key),
@@ -147,31 +151,32 @@ pub fn of(history: &History, hide: bool) -> journal::Result<Vec<Entry>> {
                         _ => Entry { number: Some(1), ..Entry::default() },
                     }
                 }
-                Record::Intent(intent) => {
-                    Entry { reason: word(intent.kind), ..Entry::new(Kind::EffectBegun, &intent.key) }
-                }
+                Record::Intent(intent) => Entry {
+                    reason: serialized_name(intent.kind),
+                    ..Entry::new(Kind::EffectBegun, &intent.key)
+                },
                 Record::Applied { key, .. } => Entry::new(Kind::EffectApplied, &key),
                 Record::NotApplied { key } => Entry::new(Kind::EffectNotApplied, &key),
                 Record::StepFailed { key, message, .. } => {
-                    Entry { message: said(&message), ..Entry::new(Kind::StepFailed, &key) }
+                    Entry { message: agent_message(&message), ..Entry::new(Kind::StepFailed, &key) }
                 }
                 Record::Asked { request, .. } => Entry {
                     key: Some(request.key),
-                    ..Entry::about(Kind::Asked, word(request.kind), request.subject)
+                    ..Entry::about(Kind::Asked, serialized_name(request.kind), request.subject)
                 },
                 Record::Decided(decision) => {
-                    decision.checkpoint.inspect(|number| set_aside(&mut entries, *number));
+                    decision.checkpoint.inspect(|number| mark_rewound(&mut entries, *number));
                     Entry {
                         key: decision.request.map(|request| request.key).or(decision.key),
                         number: decision.checkpoint,
                         by: Some(decision.by),
-                        ..Entry::about(Kind::Decision, word(decision.action), decision.comment)
+                        ..Entry::about(Kind::Decision, serialized_name(decision.action), decision.comment)
                     }
                 }
                 Record::Stop(stop) => Entry::about(Kind::Stopped, None, Some(stop.message)),
                 Record::Verdict(Verdict::Complete { .. }) => Entry::about(Kind::Completed, None, None),
                 Record::Verdict(Verdict::Fail { class, message, .. }) => {
-                    Entry::about(Kind::Failed, word(class), said(&message))
+                    Entry::about(Kind::Failed, serialized_name(class), agent_message(&message))
                 }
                 _ => continue,
             };
@@ -193,7 +198,7 @@ pub fn of(history: &History, hide: bool) -> journal::Result<Vec<Entry>> {
 }
 
 /// Marks the state entries after checkpoint `number` as rewound.
-fn set_aside(entries: &mut [Entry], number: u64) {
+fn mark_rewound(entries: &mut [Entry], number: u64) {
     let is_target = |entry: &Entry| entry.kind == Kind::Checkpoint && entry.number == Some(number);
     let later = entries.iter_mut().rev().take_while(|entry| !is_target(entry));
     later.for_each(|entry| entry.rewound |= entry.is_state());

@@ -119,11 +119,11 @@ impl Target {
             output::note(&format!("{} {:?}{}", request.kind, request.key, subject.unwrap_or_default()));
         }
         let decision = decision::outcome(cluster, sent, self.waiting.timeout).await?;
-        let (told, exit) = verdict(&decision, self.waiting.timeout);
+        let (message, exit) = verdict(&decision, self.waiting.timeout);
         match (self.waiting.output, exit) {
             (Some(format), _) => format.print(&decision)?,
-            (None, None) => output::line(&format!("{}: {told}", self.name))?,
-            (None, Some(_)) => output::note(&format!("error: {}: {told}", self.name)),
+            (None, None) => output::line(&format!("{}: {message}", self.name))?,
+            (None, Some(_)) => output::note(&format!("error: {}: {message}", self.name)),
         }
         Ok(exit.map_or(ExitCode::SUCCESS, Into::into))
     }
@@ -131,18 +131,18 @@ impl Target {
     async fn suspend(&self, cluster: &Cluster, suspend: bool) -> Outcome {
         let patched = decision::suspend(cluster, &cluster.run(&self.name).await?, suspend).await?;
         let done = |run: &AgentRun| {
-            let rests = |phase: Phase| phase.is_final() || (phase == Phase::Suspended) == suspend;
+            let is_settled = |phase: Phase| phase.is_final() || (phase == Phase::Suspended) == suspend;
             self.waiting.timeout.is_zero()
                 || (run.metadata.generation >= patched.metadata.generation
                     && watch::is_observed(run)
-                    && status_of(run).phase.is_some_and(rests))
+                    && status_of(run).phase.is_some_and(is_settled))
         };
         let wait = async {
             let run = watch::until(cluster, &patched, done, |_| Ok(())).await?;
             let phase = status_of(&run).phase.unwrap_or(Phase::Pending);
-            let told =
+            let message =
                 format!("{}: {}, and is {phase:?}", self.name, if suspend { "suspended" } else { "resumed" });
-            self.waiting.output.map_or_else(|| output::line(&told), |format| format.print(&run))?;
+            self.waiting.output.map_or_else(|| output::line(&message), |format| format.print(&run))?;
             Ok(ExitCode::SUCCESS)
         };
         watch::within(Some(self.waiting.timeout), wait).await
@@ -153,14 +153,14 @@ impl Rewind {
     async fn run(self, cluster: &Cluster) -> Outcome {
         let (run, number) =
             (cluster.run(&self.target.name).await?, self.checkpoint.or(self.to).unwrap_or_default());
-        let needs_a_word = match Reader::open(cluster, &run).await {
+        let needs_confirmation = match Reader::open(cluster, &run).await {
             Ok(reader) => {
                 let effects = reader.effects_since(number)?;
                 match effects.len() {
                     0 => output::note(&format!("No effect has happened since checkpoint {number}.")),
                     _ => {
-                        let told = "These effects stay as they are, and are replayed if the agent asks for them again:";
-                        let listing = format!("{told}\n{}", history::table(&effects));
+                        let message = "These effects stay as they are, and are replayed if the agent asks for them again:";
+                        let listing = format!("{message}\n{}", history::table(&effects));
                         if self.target.waiting.output.is_some() {
                             output::note(&listing)
                         } else {
@@ -188,7 +188,7 @@ impl Rewind {
             ));
             return Ok(ExitCode::SUCCESS);
         }
-        if needs_a_word
+        if needs_confirmation
             && !self.yes
             && !confirm(&format!("Rewind {} to checkpoint {number}?", self.target.name))?
         {

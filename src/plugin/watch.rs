@@ -13,7 +13,7 @@ use super::{
     describe::next_commands,
     exit::{Exit, Outcome},
     list::Layout,
-    output::{self, Data, cell},
+    output::{self, DataFormat, cell},
 };
 use crate::{
     api::{AgentRun, AgentRunStatus, Guarded, Phase, format_duration, parse_duration},
@@ -32,30 +32,34 @@ pub struct Watch {
     timeout: Option<Duration>,
     /// Print the object at each change
     #[arg(short, long)]
-    output: Option<Data>,
+    output: Option<DataFormat>,
 }
 
 impl Watch {
     pub async fn run(self, cluster: &Cluster) -> Outcome {
-        let print = |run: &AgentRun, format: Data| {
-            output::print(if format == Data::Yaml { "---\n" } else { "" }).and_then(|()| format.print(run))
+        let print = |run: &AgentRun, format: DataFormat| {
+            output::print(if format == DataFormat::Yaml { "---\n" } else { "" })
+                .and_then(|()| format.print(run))
         };
         let Some(name) = &self.name else {
             return within(self.timeout, self.many(cluster, print)).await;
         };
-        let mut story = ProgressPrinter::default();
-        let tell = |run: &AgentRun| match self.output {
+        let mut progress = ProgressPrinter::default();
+        let on_update = |run: &AgentRun| match self.output {
             Some(format) => print(run, format),
-            None => story.news(run).iter().try_for_each(|news| output::line(news)),
+            None => progress.update(run).iter().try_for_each(|line| output::line(line)),
         };
         let run = cluster.run(name).await?;
-        within(self.timeout, async { Ok(conclude(cluster, &until(cluster, &run, rests, tell).await?)) }).await
+        within(self.timeout, async {
+            Ok(conclude(cluster, &until(cluster, &run, is_settled, on_update).await?))
+        })
+        .await
     }
 
     async fn many(
         &self,
         cluster: &Cluster,
-        print: impl Fn(&AgentRun, Data) -> anyhow::Result<()>,
+        print: impl Fn(&AgentRun, DataFormat) -> anyhow::Result<()>,
     ) -> Outcome {
         let layout = Layout { namespaces: self.selection.all_namespaces, wide: false };
         // Listing first also fails at once if the cluster cannot be used, where a watch would retry for ever.
@@ -81,14 +85,14 @@ impl Watch {
         };
         let mut shown: HashMap<_, _> =
             first.iter().filter(|_| self.output.is_none()).map(|run| (run.uid(), state(run))).collect();
-        let mut events = pin!(patiently(cluster, &self.selection, None));
+        let mut events = pin!(watch_with_retries(cluster, &self.selection, None));
         while let Some(event) = events.try_next().await? {
             let (Event::Apply(Guarded::Readable(run)) | Event::InitApply(Guarded::Readable(run))) = event
             else {
                 continue;
             };
             // A run that leaves the selection is printed one last time.
-            let was = match self.selection.takes(&run) {
+            let was = match self.selection.matches(&run) {
                 true => shown.insert(run.uid(), state(&run)),
                 false => shown.remove(&run.uid()).or(Some(state(&run))),
             };
@@ -107,7 +111,7 @@ impl Watch {
 }
 
 /// Watches runs. Retries through an outage of the API server, but yields a refusal as an error.
-fn patiently(
+fn watch_with_retries(
     cluster: &Cluster,
     selection: &Selection,
     name: Option<&str>,
@@ -135,10 +139,10 @@ pub async fn until(
     cluster: &Cluster,
     run: &AgentRun,
     done: impl Fn(&AgentRun) -> bool,
-    mut tell: impl FnMut(&AgentRun) -> anyhow::Result<()>,
+    mut on_update: impl FnMut(&AgentRun) -> anyhow::Result<()>,
 ) -> anyhow::Result<AgentRun> {
     let cluster = Cluster { namespace: run.namespace_name().to_owned(), ..cluster.clone() };
-    let mut events = pin!(patiently(&cluster, &Selection::default(), run.metadata.name.as_deref()));
+    let mut events = pin!(watch_with_retries(&cluster, &Selection::default(), run.metadata.name.as_deref()));
     let mut listed = false;
     while let Some(event) = events.try_next().await? {
         match event {
@@ -148,7 +152,7 @@ pub async fn until(
                 if now.uid() == run.uid() =>
             {
                 listed = true;
-                tell(&now)?;
+                on_update(&now)?;
                 if done(&now) {
                     return Ok(now);
                 }
@@ -164,7 +168,7 @@ pub fn is_observed(run: &AgentRun) -> bool {
 }
 
 /// Whether the run has finished or escalated, and so will not go on by itself.
-pub fn rests(run: &AgentRun) -> bool {
+pub fn is_settled(run: &AgentRun) -> bool {
     status_of(run)
         .phase
         .is_some_and(|phase| phase.is_final() || (phase == Phase::Escalated && is_observed(run)))
@@ -199,7 +203,7 @@ pub async fn within(timeout: Option<Duration>, wait: impl Future<Output = Outcom
 pub struct ProgressPrinter(AgentRunStatus);
 
 impl ProgressPrinter {
-    pub fn news(&mut self, run: &AgentRun) -> Vec<String> {
+    pub fn update(&mut self, run: &AgentRun) -> Vec<String> {
         let (new, mut lines) = (status_of(run), Vec::new());
         let old = std::mem::replace(&mut self.0, new.clone());
         if let Some(step) = new.step.as_ref().filter(|_| old.step != new.step) {
@@ -210,7 +214,7 @@ impl ProgressPrinter {
             let is_phase = Some(&event.reason) == new.reason.as_ref();
             let label = new.phase.filter(|_| is_phase).map(|phase| format!("{phase:?}")).unwrap_or_default();
             let note =
-                if is_phase && rests(run) { new.message.as_deref() } else { event.note.lines().next() };
+                if is_phase && is_settled(run) { new.message.as_deref() } else { event.note.lines().next() };
             lines.push(format!(
                 "{label:10}  {}: {}",
                 event.reason,

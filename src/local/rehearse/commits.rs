@@ -21,11 +21,11 @@ use crate::{
 };
 
 /// The runtime waits out a sleep up to this long itself, and does not stop the attempt.
-const LONGEST_NAP: Duration = Duration::from_secs(5);
+const LONGEST_IN_PROCESS_SLEEP: Duration = Duration::from_secs(5);
 
 /// How long a kill waits for parallel effects to report, so that their outcomes are known.
-const LAST_EFFECTS: Duration = Duration::from_secs(3);
-const LOOK_EVERY: Duration = Duration::from_millis(10);
+const EFFECT_DRAIN_TIMEOUT: Duration = Duration::from_secs(3);
+const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 pub struct KillingStore {
     pub inner: Arc<dyn Store>,
@@ -135,12 +135,13 @@ impl KillingStore {
                     }
                 }
                 Record::Checkpoint { .. } | Record::Put { .. } | Record::Delete { .. } => {
-                    trace.events.push(Event::SavedRun);
+                    trace.events.push(Event::StateSaved);
                 }
                 Record::Asked { request, .. } if request.kind == RequestKind::Sleep => {
                     let left = request.until.map(|until| until.duration_since(self.clock.now()));
                     let left = left.and_then(|left| Duration::try_from(left).ok());
-                    self.clock.skip(left.filter(|left| *left <= LONGEST_NAP).unwrap_or_default());
+                    self.clock
+                        .skip(left.filter(|left| *left <= LONGEST_IN_PROCESS_SLEEP).unwrap_or_default());
                 }
                 _ => {}
             }
@@ -150,10 +151,10 @@ impl KillingStore {
     /// Waits for effects in progress, notes the kill, notifies the driver, and never returns.
     async fn hold(&self, kill: Kill, records: &[Record]) -> Result<Creation> {
         let is_in_an_effect = || self.trace.lock().unresolved.values().any(|it| *it == EffectState::UnderWay);
-        let deadline = Instant::now() + LAST_EFFECTS;
+        let deadline = Instant::now() + EFFECT_DRAIN_TIMEOUT;
         loop {
             // Sleep before checking, as the reply to the last commit's intent may still be on its way.
-            tokio::time::sleep(LOOK_EVERY).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
             if !is_in_an_effect() || Instant::now() > deadline {
                 break;
             }

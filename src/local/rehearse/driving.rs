@@ -45,7 +45,7 @@ impl RunDriver<'_> {
             quiet: !self.options.verbose,
         };
         let timeout = self.options.timeout.unwrap_or(Duration::MAX);
-        let mut late = std::pin::pin!(tokio::time::sleep(timeout));
+        let mut deadline = std::pin::pin!(tokio::time::sleep(timeout));
         loop {
             // The agent's process group holds the lock too, for as long as it lives.
             let lock = Arc::new(command::lock(folder).await?);
@@ -54,7 +54,7 @@ impl RunDriver<'_> {
                 Driver::open_in(environment.clone(), folder, lock, saved, Some(launch.clone())).await?;
             let ended = tokio::select! {
                 ended = self.drive(&mut driver) => Some(ended),
-                () = &mut late => {
+                () = &mut deadline => {
                     Some(Ok(Err(format!("it did not end within {} (--timeout)", format_duration(timeout)))))
                 }
                 () = reached.notified() => None,
@@ -83,7 +83,7 @@ impl RunDriver<'_> {
                 return Ok(Err(self.too_many_attempts()));
             }
             if driver.is_busy() || driver.is_blocked() || !sent.is_empty() {
-                let _ = tokio::time::timeout(TICK, driver.news.notified()).await;
+                let _ = tokio::time::timeout(TICK, driver.state_changed.notified()).await;
                 continue;
             }
             let asked =

@@ -27,7 +27,7 @@ const LARGEST_READ: usize = 64 << 20;
 /// Ignored paths, which tools write even when they are only asked to read.
 pub const CACHES: [&str; 5] = ["__pycache__", "node_modules", "**/.git/index", "**/.git/FETCH_HEAD", "*-shm"];
 /// Marker files. A folder that has one is a cache, a virtual environment or local mode's own, and is skipped.
-const MARKS: [&str; 3] = ["CACHEDIR.TAG", "pyvenv.cfg", NO_SEED];
+const SKIP_MARKERS: [&str; 3] = ["CACHEDIR.TAG", "pyvenv.cfg", NO_SEED];
 
 /// A watched file or folder.
 pub struct Root {
@@ -154,7 +154,10 @@ fn list(roots: &[Root]) -> (BTreeMap<String, Entry>, Vec<PathBuf>) {
                 match entry.metadata() {
                     Ok(_) if root.ignored.cover(&relative) => {}
                     Ok(file) if !file.is_dir() => add(root.label.join(relative), path, &file),
-                    Ok(file) if file.dev() == top.dev() && !MARKS.iter().any(|it| path.join(it).exists()) => {
+                    Ok(file)
+                        if file.dev() == top.dev()
+                            && !SKIP_MARKERS.iter().any(|it| path.join(it).exists()) =>
+                    {
                         folders.push_back(relative);
                     }
                     _ => {}

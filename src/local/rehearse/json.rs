@@ -31,8 +31,8 @@ pub fn differences(old: &Value, new: &Value) -> Vec<(String, String)> {
     let (old, new) = (leaves(old), leaves(new));
     let paths: BTreeSet<&String> = old.keys().chain(new.keys()).collect();
     let differing = paths.into_iter().filter(|path| old.get(*path) != new.get(*path));
-    let told = |path: &String| format!("was {}, and is now {}", show(old.get(path)), show(new.get(path)));
-    differing.map(|path| (path.clone(), told(path))).collect()
+    let summary = |path: &String| format!("was {}, and is now {}", show(old.get(path)), show(new.get(path)));
+    differing.map(|path| (path.clone(), summary(path))).collect()
 }
 
 pub fn show(leaf: Option<&String>) -> String {

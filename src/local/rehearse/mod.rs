@@ -62,9 +62,9 @@ struct Rehearsal {
     guessed: BTreeSet<String>,
 }
 
-pub async fn rehearse(requested: LocalRunRequest, options: Options) -> anyhow::Result<ExitCode> {
+pub async fn rehearse(request: LocalRunRequest, options: Options) -> anyhow::Result<ExitCode> {
     let interrupted = process::termination()?;
-    let runner = Runner::new(requested, options)?;
+    let runner = Runner::new(request, options)?;
     say("warning: a rehearsal runs the agent many times, and its effects really happen each time");
     if runner.options.dir.is_some() {
         say(&format!("the runs are kept in {}", runner.runs_folder().display()));
@@ -125,7 +125,7 @@ impl Rehearsal {
             say(&format!("trial {number} of {}: --kill {kill}", kills.len()));
             self.try_kill(*kill).await?;
         }
-        self.tell_gaps();
+        self.print_warnings();
         let found = match self.report.count() {
             0 => "No difference".into(),
             1 => "1 difference".into(),
@@ -206,7 +206,7 @@ impl Rehearsal {
     }
 
     /// Warns of whatever could not be rehearsed or compared as it was asked for.
-    fn tell_gaps(&self) {
+    fn print_warnings(&self) {
         if self.short_trials > 0 {
             say(&format!(
                 "warning: {} trials had fewer commits than the first run, and were killed at their end instead. \

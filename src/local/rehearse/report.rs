@@ -6,7 +6,7 @@ use super::{kill::Kill, trace::Kind};
 use crate::util::text;
 
 /// The most differences that are printed. Further ones are only counted.
-const MOST_TOLD: usize = 50;
+const MAX_PRINTED: usize = 50;
 
 /// What a difference is about: a key, a file's name or a path in the outputs.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -68,7 +68,7 @@ impl Report {
     /// Counts and prints a new difference. `killed` is the kill that exposed it, with a description of the
     /// commit there.
     pub fn add(&mut self, Difference { topic, what, advice }: Difference, killed: Option<&(Kill, String)>) {
-        if !self.wants(&topic) || !self.topics.insert(topic.without_indexes()) || self.count() > MOST_TOLD {
+        if !self.wants(&topic) || !self.topics.insert(topic.without_indexes()) || self.count() > MAX_PRINTED {
             return;
         }
         let when = match killed {

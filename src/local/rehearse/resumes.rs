@@ -42,14 +42,14 @@ struct Checker<'a> {
 #[derive(Default)]
 struct AttemptState<'a> {
     /// `unsaved` as it was when the attempt began.
-    owed: Vec<&'a Call>,
+    expected: Vec<&'a Call>,
     asked: HashSet<&'a str>,
     under_way: HashSet<&'a str>,
     /// Work and questions whose keys no earlier attempt had.
     new: Vec<&'a Call>,
     /// Whether an observation or a failed step has had a new result, after which the agent may rightly do
     /// anything differently.
-    has_news: bool,
+    has_new_result: bool,
     has_run_a_step: bool,
     /// Whether the attempt comes after a kill at the end, so that all of its steps should replay.
     follows_the_end: bool,
@@ -70,7 +70,7 @@ pub fn check(trace: &Trace, first: Option<&Trace>) -> Vec<Difference> {
     checker.check_keys();
     checker.differences.extend(starts_over(trace));
     if let [lost, redone] = &trace.finishes[..]
-        && !checker.attempt.has_news
+        && !checker.attempt.has_new_result
     {
         checker.differences.extend(compare_finishes(lost, redone, checker.attempt.has_run_a_step));
     }
@@ -83,8 +83,8 @@ impl<'a> Checker<'a> {
             Event::AttemptStarted => {
                 self.check_keys();
                 self.attempt = AttemptState {
-                    owed: self.unsaved.clone(),
-                    has_news: self.attempt.has_news && self.attempt.follows_the_end,
+                    expected: self.unsaved.clone(),
+                    has_new_result: self.attempt.has_new_result && self.attempt.follows_the_end,
                     follows_the_end: self.killed_at_end,
                     ..AttemptState::default()
                 };
@@ -100,7 +100,7 @@ impl<'a> Checker<'a> {
                 }
                 self.unsaved.push(call);
             }
-            Event::SavedRun => self.unsaved.clear(),
+            Event::StateSaved => self.unsaved.clear(),
             Event::Killed(kill) => {
                 self.killed_at_end = *kill == Kill::End;
                 // An attempt that was killed midway may not have reached its expected calls yet.
@@ -116,7 +116,7 @@ impl<'a> Checker<'a> {
         // A failure that the agent has gone past, all the way to its end, must come out the same.
         let is_retry = earlier == Some(None) && !self.attempt.follows_the_end;
         if earlier.is_some_and(|earlier| earlier != result) && (is_observation || is_retry) {
-            self.attempt.has_news = true;
+            self.attempt.has_new_result = true;
             self.unsaved.clear();
         }
     }
@@ -141,10 +141,10 @@ impl<'a> Checker<'a> {
                 None
             }
             (Kind::Effect, _) => self.applied.get(key).and_then(|applied| other_input(applied, call)),
-            _ if !is_first_ask || self.attempt.has_news => None,
+            _ if !is_first_ask || self.attempt.has_new_result => None,
             (Kind::Step, Some(earlier)) if call.reply == Reply::Run => self.step_ran_again(earlier, call),
             (Kind::Observation, Some(earlier)) if self.attempt.follows_the_end => other_input(earlier, call),
-            (Kind::Approval, _) => self.owed(call).and_then(|asked| other_input(asked, call)),
+            (Kind::Approval, _) => self.expected(call).and_then(|asked| other_input(asked, call)),
             _ => None,
         };
         self.differences.extend(difference);
@@ -153,15 +153,19 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn owed(&self, call: &Call) -> Option<&'a Call> {
-        self.attempt.owed.iter().rfind(|owed| (owed.kind, &owed.key) == (call.kind, &call.key)).copied()
+    fn expected(&self, call: &Call) -> Option<&'a Call> {
+        self.attempt
+            .expected
+            .iter()
+            .rfind(|expected| (expected.kind, &expected.key) == (call.kind, &call.key))
+            .copied()
     }
 
     fn step_ran_again(&self, earlier: &Call, call: &Call) -> Option<Difference> {
         let key = call.key.as_str();
         let topic = Topic(Kind::Step, key.into());
         let follows_the_end = self.attempt.follows_the_end;
-        match (self.owed(call), self.results.get(key)) {
+        match (self.expected(call), self.results.get(key)) {
             (Some(_), _) if self.recorded.contains(&(key, call.input)) => Some(Difference {
                 topic,
                 what: format!(
@@ -180,9 +184,10 @@ impl<'a> Checker<'a> {
                 advice: "Complete each step that you begin, and wait for it before the agent ends.".into(),
             }),
             // An agent that keeps its place in files may have moved on to an input that the first run had too.
-            (Some(owed), _) => {
+            (Some(expected), _) => {
                 let inputs = self.first.as_ref()?.get(key);
-                other_input(owed, call).filter(|_| inputs.is_none_or(|inputs| !inputs.contains(&call.input)))
+                other_input(expected, call)
+                    .filter(|_| inputs.is_none_or(|inputs| !inputs.contains(&call.input)))
             }
             _ => None,
         }
@@ -194,10 +199,10 @@ impl<'a> Checker<'a> {
         let (Some(first), attempt) = (&self.first, &self.attempt) else { return };
         let is_skipped =
             |call: &&Call| !attempt.asked.contains(&*call.key) && !self.nested.contains(&*call.key);
-        let mut skipped: Vec<&Call> = attempt.owed.iter().copied().filter(is_skipped).collect();
+        let mut skipped: Vec<&Call> = attempt.expected.iter().copied().filter(is_skipped).collect();
         // Unless the kill was at the end, new work is normal, and an agent may skip steps by its own means.
         let is_known = |call: &Call| first.contains_key(&*call.key);
-        if attempt.has_news || (!attempt.follows_the_end && skipped.iter().any(|call| is_known(call))) {
+        if attempt.has_new_result || (!attempt.follows_the_end && skipped.iter().any(|call| is_known(call))) {
             return;
         }
         for call in new.into_iter().filter(|call| attempt.follows_the_end || !is_known(call)) {
@@ -233,8 +238,8 @@ fn other_input(old: &Call, new: &Call) -> Option<Difference> {
     let noun = if kind == Kind::Approval { "subject" } else { "input" };
     let found = old.shown.as_ref().zip(new.shown.as_ref()).map(|(old, new)| json::differences(old, new));
     let change = match found.and_then(|found| found.into_iter().next()) {
-        Some((path, told)) if path.is_empty() => format!("its {noun} {told}"),
-        Some((path, told)) => format!("in its {noun}, {path} {told}"),
+        Some((path, summary)) if path.is_empty() => format!("its {noun} {summary}"),
+        Some((path, summary)) => format!("in its {noun}, {path} {summary}"),
         None => format!("its {noun} has changed"),
     };
     let (what, more) = match kind {
@@ -254,7 +259,7 @@ fn other_input(old: &Call, new: &Call) -> Option<Difference> {
 fn starts_over(trace: &Trace) -> Option<Difference> {
     let kill = trace.events.iter().position(|event| matches!(event, Event::Killed(Kill::End)))?;
     let (before, after) = trace.events.split_at(kill);
-    let saves = |events: &[Event]| events.iter().filter(|event| matches!(event, Event::SavedRun)).count();
+    let saves = |events: &[Event]| events.iter().filter(|event| matches!(event, Event::StateSaved)).count();
     let has_steps = before.iter().any(|event| matches!(event, Event::Recorded(_)));
     (!has_steps && saves(before) > 1 && saves(after) >= saves(before)).then(|| Difference {
         topic: Topic(Kind::Run, "saves".into()),
@@ -272,8 +277,8 @@ fn compare_finishes(lost: &Finish, redone: &Finish, has_run_a_step: bool) -> Vec
         false => ("though every step was replayed", "outside any step"),
     };
     let outputs =
-        json::differences(&lost.outputs, &redone.outputs).into_iter().map(|(path, told)| Difference {
-            what: format!("{} {told}, {though}.", output_named(&path)),
+        json::differences(&lost.outputs, &redone.outputs).into_iter().map(|(path, summary)| Difference {
+            what: format!("{} {summary}, {though}.", output_named(&path)),
             advice: output_advice(&path),
             topic: Topic(Kind::Output, path),
         });

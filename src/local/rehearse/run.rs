@@ -50,10 +50,10 @@ pub struct Outcome {
 
 /// Starts a rehearsal's runs. They have a folder and ids of their own, so no real run is ever opened.
 pub struct Runner {
-    requested: LocalRunRequest,
+    request: LocalRunRequest,
     pub options: Options,
     template: AgentRun,
-    home: TempDir,
+    runs_dir: TempDir,
     id_prefix: String,
     pub runs: u32,
     /// Files that were seen to change while no agent ran.
@@ -61,21 +61,21 @@ pub struct Runner {
 }
 
 impl Runner {
-    pub fn new(mut requested: LocalRunRequest, options: Options) -> anyhow::Result<Self> {
-        let name = requested.run_id.get_or_insert_with(|| "rehearsal".into()).clone();
-        let template = requested.object()?;
-        let mut home = tempfile::Builder::new();
-        home.prefix("rehearsal-").permissions(PermissionsExt::from_mode(0o700));
-        let home = match &options.dir {
+    pub fn new(mut request: LocalRunRequest, options: Options) -> anyhow::Result<Self> {
+        let name = request.run_id.get_or_insert_with(|| "rehearsal".into()).clone();
+        let template = request.object()?;
+        let mut runs_dir = tempfile::Builder::new();
+        runs_dir.prefix("rehearsal-").permissions(PermissionsExt::from_mode(0o700));
+        let runs_dir = match &options.dir {
             Some(dir) => {
                 Folder::new(Some(dir.clone()), "")?.create_home()?;
-                home.disable_cleanup(true).tempdir_in(dir)
+                runs_dir.disable_cleanup(true).tempdir_in(dir)
             }
-            None => home.tempdir(),
+            None => runs_dir.tempdir(),
         };
-        let home = home.context("cannot make a folder for the runs")?;
+        let runs_dir = runs_dir.context("cannot make a folder for the runs")?;
         let id_prefix = format!("{}-{}", stem(&name, 40), System.random_id().short(4));
-        Ok(Self { requested, options, template, home, id_prefix, runs: 0, foreign_files: BTreeSet::new() })
+        Ok(Self { request, options, template, runs_dir, id_prefix, runs: 0, foreign_files: BTreeSet::new() })
     }
 
     /// The JSON text of the run's input.
@@ -84,7 +84,7 @@ impl Runner {
     }
 
     pub fn runs_folder(&self) -> &Path {
-        self.home.path()
+        self.runs_dir.path()
     }
 
     /// Makes one run. An `Err` is for what is no fault of the agent's code, such as a command that does not
@@ -96,7 +96,7 @@ impl Runner {
         (run.spec.run_id, run.metadata.name) = (Some(run_id.clone()), Some(run_id.clone()));
         run.metadata.uid = Some(System.random_id().to_string());
         let folder = Folder::new(Some(self.runs_folder().into()), &run_id)?;
-        let launch = Arc::new(Launch::new(&self.requested, &run, &folder)?);
+        let launch = Arc::new(Launch::new(&self.request, &run, &folder)?);
         launch.check()?;
         folder.create()?;
         self.reset().await?;

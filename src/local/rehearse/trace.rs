@@ -53,7 +53,7 @@ pub enum Event {
     /// The result of a step or an effect is durable.
     Recorded(String),
     /// A checkpoint or a value is durable. The agent may go on from there, and skip the steps before it.
-    SavedRun,
+    StateSaved,
     Killed(Kill),
 }
 
@@ -112,7 +112,7 @@ impl Trace {
     pub fn records_anything(&self) -> bool {
         self.events.iter().any(|event| match event {
             Event::Called(call) => matches!(call.kind, Kind::Approval | Kind::Signal | Kind::Sleep),
-            other => matches!(other, Event::Recorded(_) | Event::SavedRun),
+            other => matches!(other, Event::Recorded(_) | Event::StateSaved),
         })
     }
 

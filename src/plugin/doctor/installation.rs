@@ -90,7 +90,7 @@ pub async fn operators(cluster: &Cluster) -> Vec<Check> {
     let wanted = serving[0].spec.replicas.unwrap_or(1);
     let ready = serving[0].status.as_ref().and_then(|status| status.ready_replicas).unwrap_or(0);
     let message = format!("{ready} of {wanted} replicas of {namespace}/{name} are ready");
-    let look = format!("kubectl -n {namespace} describe pods -l {CHART_LABEL}");
+    let fix = format!("kubectl -n {namespace} describe pods -l {CHART_LABEL}");
     match ready {
         0 if wanted == 0 => vec![check(
             "operator",
@@ -98,10 +98,10 @@ pub async fn operators(cluster: &Cluster) -> Vec<Check> {
             message,
             &format!("kubectl -n {namespace} scale deployment {name} --replicas 2"),
         )],
-        0 => vec![check("operator", Level::Problem, message, &look)],
+        0 => vec![check("operator", Level::Problem, message, &fix)],
         _ => {
             let replicas = if ready < wanted {
-                check("operator", Level::Warning, message, &look)
+                check("operator", Level::Warning, message, &fix)
             } else {
                 check("operator", Level::Ok, message, "")
             };
@@ -156,9 +156,9 @@ pub async fn policy(cluster: &Cluster) -> Result<Check, ApiError> {
 pub async fn rights(cluster: &Cluster) -> Result<Check, ApiError> {
     let (reviews, mut lacking) = (Api::<SelfSubjectAccessReview>::all(cluster.client.clone()), Vec::new());
     for verb in ["list", "create", "patch", "approve", "signal", "resolve", "retry", "rewind", "cancel"] {
-        let about = json!({"group": "agentrun.dev", "resource": "agentruns", "namespace": cluster.namespace, "verb": verb});
+        let attributes = json!({"group": "agentrun.dev", "resource": "agentruns", "namespace": cluster.namespace, "verb": verb});
         let review =
-            serde_json::from_value(json!({"spec": {"resourceAttributes": about}})).unwrap_or_default();
+            serde_json::from_value(json!({"spec": {"resourceAttributes": attributes}})).unwrap_or_default();
         if !call(reviews.create(&PostParams::default(), &review))
             .await?
             .status

@@ -17,7 +17,7 @@ use self::{
 use super::{
     cluster::Cluster,
     exit::{Exit, Outcome},
-    output::{self, Colour, Data, paint},
+    output::{self, Colour, DataFormat, paint},
 };
 use crate::util::text;
 
@@ -27,7 +27,7 @@ pub struct Doctor {
     #[arg(long, value_name = "NAME")]
     store: Option<String>,
     #[arg(short, long)]
-    output: Option<Data>,
+    output: Option<DataFormat>,
 }
 
 impl Doctor {

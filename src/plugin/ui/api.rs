@@ -67,7 +67,7 @@ struct RunPath {
 }
 
 #[derive(Deserialize)]
-struct Where {
+struct PathParams {
     namespace: String,
     name: String,
     #[serde(default)]
@@ -87,9 +87,10 @@ impl FromRequestParts<Arc<Server>> for RunPath {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, server: &Arc<Server>) -> Result<Self, Problem> {
-        let Path(at) = Path::<Where>::from_request_parts(parts, server).await.map_err(bad)?;
+        let Path(params) = Path::<PathParams>::from_request_parts(parts, server).await.map_err(bad)?;
         let Query(options) = Query::<Options>::try_from_uri(&parts.uri).map_err(bad)?;
-        let (namespace, name) = (run_name(&at.namespace).map_err(bad)?, run_name(&at.name).map_err(bad)?);
+        let (namespace, name) =
+            (run_name(&params.namespace).map_err(bad)?, run_name(&params.name).map_err(bad)?);
         if !server.all_namespaces && namespace != server.cluster.namespace {
             return Err(Problem(
                 StatusCode::NOT_FOUND,
@@ -98,7 +99,7 @@ impl FromRequestParts<Arc<Server>> for RunPath {
         }
         let mut run = server.cluster.run_in(&namespace, &name).await?;
         run.metadata.managed_fields = None;
-        Ok(Self { server: server.clone(), run, checkpoints: (at.n, at.m), reveal: options.reveal })
+        Ok(Self { server: server.clone(), run, checkpoints: (params.n, params.m), reveal: options.reveal })
     }
 }
 
@@ -123,7 +124,7 @@ impl RunPath {
 
 pub(super) fn router() -> Router<Arc<Server>> {
     let run = Router::new()
-        .route("/", get(async |about: RunPath| Json(about.run)))
+        .route("/", get(async |path: RunPath| Json(path.run)))
         .route("/history", get(history))
         .route("/state/{n}", get(state))
         .route("/diff/{n}/{m}", get(diff))
@@ -151,9 +152,9 @@ struct Timeline {
     entries: Vec<Entry>,
 }
 
-async fn history(about: RunPath) -> Reply<Timeline> {
-    let reader = about.reader().await?;
-    Ok(Json(Timeline { sensitive: reader.is_sensitive(), entries: reader.timeline(about.reveal)? }))
+async fn history(path: RunPath) -> Reply<Timeline> {
+    let reader = path.reader().await?;
+    Ok(Json(Timeline { sensitive: reader.is_sensitive(), entries: reader.timeline(path.reveal)? }))
 }
 
 fn shortened(text: String) -> Reply {
@@ -162,30 +163,30 @@ fn shortened(text: String) -> Reply {
     ))
 }
 
-async fn state(about: RunPath) -> Reply {
-    shortened(about.reader().await?.state(about.checkpoints.0, about.reveal).await?)
+async fn state(path: RunPath) -> Reply {
+    shortened(path.reader().await?.state(path.checkpoints.0, path.reveal).await?)
 }
 
-async fn diff(about: RunPath) -> Reply {
-    shortened(about.reader().await?.diff(about.checkpoints.0, about.checkpoints.1, about.reveal).await?)
+async fn diff(path: RunPath) -> Reply {
+    shortened(path.reader().await?.diff(path.checkpoints.0, path.checkpoints.1, path.reveal).await?)
 }
 
-async fn requests(about: RunPath) -> Reply {
-    let reader = about.reader().await?;
-    let asked = status_of(&about.run).pending.iter().map(|request| reader.asked(request, about.reveal));
+async fn requests(path: RunPath) -> Reply {
+    let reader = path.reader().await?;
+    let asked = status_of(&path.run).pending.iter().map(|request| reader.asked(request, path.reveal));
     Ok(Json(json!({"requests": asked.collect::<Result<Vec<_>, _>>()?})))
 }
 
 /// Lists the effects that a rewind would cross. This bypasses the cached reader, since a running agent's
 /// effects may be ahead of its status.
-async fn rewind(about: RunPath) -> Reply {
-    let reader = Reader::open(&about.server.cluster, &about.run).await?;
-    Ok(Json(json!({"effects": reader.effects_since(about.checkpoints.0).map_err(bad)?})))
+async fn rewind(path: RunPath) -> Reply {
+    let reader = Reader::open(&path.server.cluster, &path.run).await?;
+    Ok(Json(json!({"effects": reader.effects_since(path.checkpoints.0).map_err(bad)?})))
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Decided {
+struct DecisionBody {
     action: DecisionAction,
     /// The request id or the decision token that the page showed.
     request: String,
@@ -197,9 +198,9 @@ struct Decided {
 
 async fn decide(
     RunPath { server, run, .. }: RunPath,
-    body: Result<Json<Decided>, JsonRejection>,
+    body: Result<Json<DecisionBody>, JsonRejection>,
 ) -> Reply<AgentRunDecisionStatus> {
-    let Json(Decided { action, request, value, comment, checkpoint, key }) = body.map_err(bad)?;
+    let Json(DecisionBody { action, request, value, comment, checkpoint, key }) = body.map_err(bad)?;
     let (run_ref, by, value) =
         (LocalRef { name: run.name_any() }, server.user.clone(), value.map(Into::into));
     let spec = AgentRunDecisionSpec { run_ref, action, request, by, comment, value, checkpoint, key };
@@ -213,7 +214,7 @@ struct Suspension {
     suspend: bool,
 }
 
-async fn suspend(about: RunPath, body: Result<Json<Suspension>, JsonRejection>) -> Reply {
-    decision::suspend(&about.server.cluster, &about.run, body.map_err(bad)?.suspend).await?;
+async fn suspend(path: RunPath, body: Result<Json<Suspension>, JsonRejection>) -> Reply {
+    decision::suspend(&path.server.cluster, &path.run, body.map_err(bad)?.suspend).await?;
     Ok(Json(json!({})))
 }

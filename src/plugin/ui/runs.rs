@@ -15,7 +15,7 @@ use crate::{
 
 const LONGEST_WAIT: Duration = Duration::from_secs(25);
 /// How long a long poll waits after a change, so that a burst of changes makes one answer.
-const GATHER: Duration = Duration::from_millis(200);
+const DEBOUNCE: Duration = Duration::from_millis(200);
 
 type Rows = BTreeMap<(String, String), Value>;
 
@@ -92,7 +92,7 @@ impl Runs {
             let mut listing = self.0.subscribe();
             let changed = async { drop(listing.wait_for(|listing| Some(listing.version) != after).await) };
             let _ = tokio::time::timeout(LONGEST_WAIT, changed).await;
-            tokio::time::sleep(GATHER).await;
+            tokio::time::sleep(DEBOUNCE).await;
         }
         let listing = self.0.borrow();
         json!({"version": listing.version, "error": listing.error, "runs": listing.rows.values().collect::<Vec<_>>()})
