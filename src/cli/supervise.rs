@@ -1,8 +1,8 @@
 //! `agentrun supervise`: the first process of an agent's container, if the run has a workspace.
 //!
-//! No other container can signal the agent's processes, and nothing in this one could stop its first.
-//! So the agent runs as this one's child. It is paused on behalf of the workspace's container, and its
-//! files are saved when it exits with 0.
+//! No other container can signal the agent's processes, and a container's PID 1 cannot be stopped from
+//! inside. So the agent runs as a child of this process, which pauses it for the workspace's container, and
+//! has its files saved when it exits with 0.
 
 use std::{
     ffi::OsString,
@@ -25,13 +25,13 @@ use tokio::{
 use super::client::Client;
 use crate::workspace::pause::{Paused, Processes};
 
-/// An abstract socket, which a pod's containers share with their network. The agent is paused from the
-/// byte that answers a connection until that is closed.
+/// An abstract socket, which a pod's containers share through their network namespace. The supervisor pauses
+/// the agent, answers a connection with one byte, and resumes the agent when it closes.
 const PAUSE_SOCKET: &str = "\0agentrun-pause";
 const ANSWER_WITHIN: Duration = Duration::from_secs(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(120);
-/// Those that images name as their stop signal, or that people send.
-const PASSED_ON: [Signal; 7] =
+/// The signals forwarded to the agent: those that images name as their stop signal, or that people send.
+const FORWARDED_SIGNALS: [Signal; 7] =
     [Signal::TERM, Signal::INT, Signal::HUP, Signal::QUIT, Signal::USR1, Signal::USR2, Signal::WINCH];
 /// What a container's runtime reports for a command that it cannot start.
 const NOT_STARTED: u8 = 128;
@@ -58,12 +58,13 @@ impl Supervise {
 
     async fn supervise(&self) -> anyhow::Result<ExitCode> {
         let listen = |number: Signal| {
-            let mut heard = signal(SignalKind::from_raw(number.as_raw()))?;
-            Ok(stream::poll_fn(move |context| heard.poll_recv(context)).map(move |()| number))
+            let mut receiver = signal(SignalKind::from_raw(number.as_raw()))?;
+            Ok(stream::poll_fn(move |context| receiver.poll_recv(context)).map(move |()| number))
         };
-        let mut signals =
-            stream::select_all(PASSED_ON.map(listen).into_iter().collect::<std::io::Result<Vec<_>>>()?);
-        // Without it, saves do as they would for an agent that has no supervisor.
+        let mut signals = stream::select_all(
+            FORWARDED_SIGNALS.map(listen).into_iter().collect::<std::io::Result<Vec<_>>>()?,
+        );
+        // If the socket cannot be bound, saves proceed as for an agent that has no supervisor.
         if let Ok(listener) = UnixListener::bind(PAUSE_SOCKET) {
             tokio::spawn(serve_pauses(listener));
         }
@@ -81,7 +82,7 @@ impl Supervise {
                 code = &mut exit => break code??,
                 Some(number) = signals.next() => {
                     terminated |= number == Signal::TERM;
-                    if expects(agent, number) {
+                    if handles_signal(agent, number) {
                         let _ = kill_process(agent, number);
                     }
                 }
@@ -101,7 +102,8 @@ impl Supervise {
     }
 }
 
-/// Waits for orphans too, as a first process must. Returns the agent's code, as a shell would.
+/// Reaps children, including orphans as PID 1 must, until the agent exits. Returns the agent's exit code as a
+/// shell would report it.
 fn reap_until(agent: Pid) -> std::io::Result<u8> {
     loop {
         if let Some((id, status)) = rustix::io::retry_on_intr(|| rustix::process::wait(WaitOptions::empty()))?
@@ -114,9 +116,9 @@ fn reap_until(agent: Pid) -> std::io::Result<u8> {
     }
 }
 
-/// A container's first process gets only the signals that it catches, blocks or waits for. The agent
-/// may rely on that, and go on through its grace period.
-fn expects(agent: Pid, signal: Signal) -> bool {
+/// Whether the agent catches, blocks or waits for `signal`. A container's PID 1 gets no other signals, and
+/// the agent may rely on that to keep running through its grace period.
+fn handles_signal(agent: Pid, signal: Signal) -> bool {
     let read = |file| fs::read(format!("/proc/{}/{file}", agent.as_raw_pid()));
     let Ok(status) = read("status") else { return true };
     let status = String::from_utf8_lossy(&status);
@@ -130,15 +132,16 @@ fn expects(agent: Pid, signal: Signal) -> bool {
 
 async fn serve_pauses(listener: UnixListener) {
     let agent = Processes { supervisor: std::process::id(), ..Processes::default() };
-    while let Ok((mut asker, _)) = listener.accept().await {
+    while let Ok((mut connection, _)) = listener.accept().await {
         let _paused = agent.pause();
-        if asker.write_u8(0).await.is_ok() {
-            let _ = tokio::time::timeout(LONGEST_PAUSE, asker.read_u8()).await;
+        if connection.write_u8(0).await.is_ok() {
+            let _ = tokio::time::timeout(LONGEST_PAUSE, connection.read_u8()).await;
         }
     }
 }
 
-/// The other end, for the workspace's container. `None` if the agent has no supervisor.
+/// Asks the supervisor to pause the agent until the result is dropped. The workspace's container calls this.
+/// `None` if the agent has no supervisor.
 pub async fn ask_for_pause() -> Option<Paused> {
     let ask = async {
         let mut supervisor = UnixStream::connect(PAUSE_SOCKET).await?;

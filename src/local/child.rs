@@ -28,13 +28,14 @@ use crate::{
     workspace::pause::Processes,
 };
 
-/// Leads the agent's process group. Its standard input ends when this process does, even by
-/// `kill -9`, and it then kills the group, and whatever has the variable `$0` in its environment.
-/// It is told the agent's id, since an agent such as `timeout` leaves the group to lead one of its own.
+/// The shell script of the watchdog, which leads the agent's process group. Its standard input closes when
+/// this process ends, even by `kill -9`. It then kills the group, and every process that has the variable
+/// `$0` in its environment. It also reads the agent's process id, since an agent such as `timeout` leaves the
+/// group to lead one of its own.
 ///
-/// It prints one line when its traps are set. It prints another if the agent has used the terminal,
+/// The watchdog prints one line when its traps are set. It prints another if the agent has used the terminal,
 /// which would stop the group for ever.
-const KEEPER: &str = r#"
+const WATCHDOG_SCRIPT: &str = r#"
     end() {
         kill -s KILL $(grep -lsxzF -- "$0" /proc/[0-9]*/environ | cut -d/ -f3)
         [ -z "$agent" ] || kill -s KILL -- "-$agent"
@@ -46,7 +47,7 @@ const KEEPER: &str = r#"
 const USED_TERMINAL: &str = "the agent tried to use the terminal, as for a password, and was killed. An agent \
                              has none: give it secrets in its environment, and ask people with a wait";
 /// How long to wait for more output from a process that has left the group and kept the pipe.
-const LAST_OUTPUT: Duration = Duration::from_millis(200);
+const OUTPUT_GRACE: Duration = Duration::from_millis(200);
 
 /// The end of what the agent has printed.
 #[derive(Default)]
@@ -58,11 +59,12 @@ pub struct Output {
     pub hidden: bool,
 }
 
+/// The agent's process group, with the watchdog that leads it. Dropping this kills the group.
 pub struct Group {
-    /// It is not waited for while the group may be signalled, so its id cannot be given to another.
-    keeper: Child,
+    /// The watchdog is not reaped while the group may be signalled, so that its id cannot be reused.
+    watchdog: Child,
     agent: Child,
-    /// Also that of the group which the agent leads, if it has made one.
+    /// The agent's process id, which is also the id of its own process group, if it has made one.
     agent_id: Option<u32>,
     /// The agent's `AGENTRUN_URL=...`, which no other process has.
     variable: String,
@@ -71,7 +73,8 @@ pub struct Group {
 }
 
 impl Group {
-    /// The keeper shares `lock`, so that nobody drives the run again until the agent is gone.
+    /// Starts the watchdog and the agent. The watchdog shares `lock`, so that no other process drives the run
+    /// until the agent is gone.
     pub async fn spawn(
         mut command: Command,
         url: &str,
@@ -79,11 +82,11 @@ impl Group {
         output: Arc<Mutex<Output>>,
     ) -> anyhow::Result<Self> {
         let variable = format!("AGENTRUN_URL={url}");
-        let mut keeper = Command::new("/bin/sh");
-        keeper.args(["-c", KEEPER, &variable]).env_clear().process_group(0);
-        keeper.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(lock);
-        let mut keeper = keeper.spawn().context("cannot start /bin/sh")?;
-        keeper
+        let mut watchdog = Command::new("/bin/sh");
+        watchdog.args(["-c", WATCHDOG_SCRIPT, &variable]).env_clear().process_group(0);
+        watchdog.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(lock);
+        let mut watchdog = watchdog.spawn().context("cannot start /bin/sh")?;
+        watchdog
             .stdout
             .as_mut()
             .context("/bin/sh has no output")?
@@ -91,32 +94,32 @@ impl Group {
             .await
             .context("/bin/sh has ended")?;
 
-        command.process_group(keeper.id().context("/bin/sh has ended")? as i32);
+        command.process_group(watchdog.id().context("/bin/sh has ended")? as i32);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let program = command.as_std().get_program().to_owned();
         let mut agent = command.spawn().with_context(|| format!("cannot run {program:?}"))?;
         let agent_id = agent.id();
-        if let (Some(id), Some(orders)) = (agent_id, keeper.stdin.as_mut()) {
+        if let (Some(id), Some(pipe)) = (agent_id, watchdog.stdin.as_mut()) {
             // This fails only if the agent has already killed its group.
-            let _ = orders.write_all(format!("{id}\n").as_bytes()).await;
+            let _ = pipe.write_all(format!("{id}\n").as_bytes()).await;
         }
         let (mut copiers, ended) = (JoinSet::new(), CancellationToken::new());
         if let (Some(out), Some(err)) = (agent.stdout.take(), agent.stderr.take()) {
             copiers.spawn(copy(out, true, output.clone(), ended.clone()));
             copiers.spawn(copy(err, false, output, ended.clone()));
         }
-        Ok(Self { keeper, agent, agent_id, variable, copiers, ended })
+        Ok(Self { watchdog, agent, agent_id, variable, copiers, ended })
     }
 
     pub fn processes(&self) -> Option<Processes> {
-        let keeper = self.keeper.id()?;
-        let groups = self.agent_id.into_iter().chain([keeper]).collect();
-        Some(Processes { supervisor: keeper, groups, variable: Some(self.variable.clone()) })
+        let watchdog = self.watchdog.id()?;
+        let groups = self.agent_id.into_iter().chain([watchdog]).collect();
+        Some(Processes { supervisor: watchdog, groups, variable: Some(self.variable.clone()) })
     }
 
     fn signal(&self, signal: Signal) {
-        let Some(keeper) = self.keeper.id() else { return };
-        for group in self.agent_id.into_iter().chain([keeper]).filter_map(|id| Pid::from_raw(id as i32)) {
+        let Some(watchdog) = self.watchdog.id() else { return };
+        for group in self.agent_id.into_iter().chain([watchdog]).filter_map(|id| Pid::from_raw(id as i32)) {
             let _ = kill_process_group(group, signal);
         }
     }
@@ -129,7 +132,7 @@ impl Group {
     }
 
     fn has_used_terminal(&self) -> bool {
-        self.keeper.stdout.as_ref().is_some_and(|said| ioctl_fionread(said).is_ok_and(|unread| unread > 0))
+        self.watchdog.stdout.as_ref().is_some_and(|pipe| ioctl_fionread(pipe).is_ok_and(|unread| unread > 0))
     }
 
     /// Returns when the agent has exited, and may be called again.
@@ -151,10 +154,10 @@ impl Group {
         Cause { exit_code, ..cause }
     }
 
-    /// As a kubelet would: SIGTERM, and SIGKILL after the grace period.
+    /// Stops the agent as a kubelet would: SIGTERM, and SIGKILL after the grace period.
     pub async fn terminate(&mut self, grace: Duration) {
         self.signal(Signal::TERM);
-        // One that is stopped would not hear.
+        // A stopped process does not handle SIGTERM until it is continued.
         self.signal(Signal::CONT);
         if tokio::time::timeout(grace, self.exit()).await.is_err() {
             let _ = self.agent.start_kill();
@@ -165,7 +168,7 @@ impl Group {
     pub async fn close(mut self) {
         self.kill();
         self.ended.cancel();
-        let _ = self.keeper.wait().await;
+        let _ = self.watchdog.wait().await;
         while self.copiers.join_next().await.is_some() {}
     }
 }
@@ -176,6 +179,7 @@ impl Drop for Group {
     }
 }
 
+/// Forwards one of the agent's output streams, and keeps its tail in `output`.
 async fn copy(
     mut from: impl AsyncRead + Unpin,
     is_stdout: bool,
@@ -183,12 +187,13 @@ async fn copy(
     ended: CancellationToken,
 ) {
     let mut buffer = vec![0; 64 << 10];
-    // A pipe holds no more than this. The rest would come from a process that goes on for ever.
+    // A pipe holds at most 1 MiB. Anything more after the agent's end comes from a surviving process, which
+    // might write for ever.
     let mut left_at_end: usize = 1 << 20;
     while left_at_end > 0 {
         let given_up = async {
             ended.cancelled().await;
-            tokio::time::sleep(LAST_OUTPUT).await;
+            tokio::time::sleep(OUTPUT_GRACE).await;
         };
         let bytes = tokio::select! {
             biased;

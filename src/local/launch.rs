@@ -21,18 +21,19 @@ use crate::{
     workspace::Exclusions,
 };
 
-/// As for a pod.
+/// The default termination grace period, as for a pod.
 const GRACE_SECONDS: i64 = 30;
 
+/// Everything that is needed to start the agent as a local process, in any attempt.
 pub struct Launch {
     agent: Container,
-    /// From the command line, and so taken as it is.
+    /// The command from the command line, if any. It is used verbatim, with no expansion.
     command: Vec<String>,
     overrides: BTreeMap<String, String>,
-    /// Paths in a pod, with what stands for them here.
+    /// Paths in a pod, each with the local path that replaces it.
     moved: Vec<(String, String)>,
     folder: Folder,
-    /// Asked for once: after an upgrade the system names a file that is gone.
+    /// The path of this program. It is read once, since after an upgrade the system names a deleted file.
     pub binary: PathBuf,
     pub workspace: Option<LocalWorkspace>,
     pub grace: Duration,
@@ -41,20 +42,19 @@ pub struct Launch {
 }
 
 pub struct LocalWorkspace {
-    /// Only ever a folder that the person has named, since all of it goes to the store.
+    /// The folder to copy into a new workspace. The user must name it, since all of it goes to the store.
     pub seed: Option<PathBuf>,
     pub exclude: Vec<String>,
 }
 
 impl Launch {
-    pub fn new(requested: &LocalRunRequest, run: &AgentRun, folder: &Folder) -> anyhow::Result<Self> {
+    pub fn new(request: &LocalRunRequest, run: &AgentRun, folder: &Folder) -> anyhow::Result<Self> {
         let pod = run.spec.own_template().map_err(|why| anyhow!(why))?.spec.unwrap_or_default();
         let wanted = run.spec.agent_container.as_ref();
         let agent = pod.containers.iter().find(|container| wanted.is_none_or(|name| *name == container.name));
         let agent = agent.context("spec.agentContainer names none of the template's containers")?.clone();
         ensure!(
-            !requested.command.is_empty()
-                || agent.command.as_ref().is_some_and(|command| !command.is_empty()),
+            !request.command.is_empty() || agent.command.as_ref().is_some_and(|command| !command.is_empty()),
             "the container {} has no command, and local mode cannot run its image; give one after --",
             agent.name
         );
@@ -64,20 +64,20 @@ impl Launch {
         if let Some(asked) = &run.spec.workspace {
             Exclusions::new(&asked.exclude).context("spec.workspace.exclude")?;
             let path = asked.path.trim_end_matches('/');
-            if let Some(seed) = &requested.workspace {
+            if let Some(seed) = &request.workspace {
                 ensure!(seed.is_dir(), "--workspace {} is not a folder", seed.display());
                 ensure!(!folder.is_home_of(seed), "--workspace {} may not be within --dir", seed.display());
             }
             workspace =
-                Some(LocalWorkspace { seed: requested.workspace.clone(), exclude: asked.exclude.clone() });
+                Some(LocalWorkspace { seed: request.workspace.clone(), exclude: asked.exclude.clone() });
             moved.push((path.to_owned(), here(folder.workspace())));
         }
         let grace = pod.termination_grace_period_seconds.unwrap_or(GRACE_SECONDS).clamp(0, 86_400);
         Ok(Self {
-            ignored: ignored(&pod, &agent, requested),
+            ignored: ignored(&pod, &agent, request),
             agent,
-            command: requested.command.clone(),
-            overrides: requested.env.iter().cloned().collect(),
+            command: request.command.clone(),
+            overrides: request.env.iter().cloned().collect(),
             moved,
             folder: folder.clone(),
             binary: std::env::current_exe().context("cannot find the agentrun binary")?,
@@ -86,13 +86,14 @@ impl Launch {
         })
     }
 
-    /// Fails for what would keep every attempt from starting, before anything is recorded.
+    /// Checks that the agent's program exists, so that a command which can never start fails before anything
+    /// is recorded.
     pub fn check(&self) -> anyhow::Result<()> {
         let command = self.command("", Attempt(1))?;
         let command = command.as_std();
         let program = Path::new(command.get_program());
         if program.components().count() > 1 || program.starts_with(self.folder.path()) {
-            // It may be in the workspace, which is not there yet.
+            // The program may be in the workspace, which has not been restored yet.
             let elsewhere = command.get_current_dir().is_some() || program.starts_with(self.folder.path());
             ensure!(elsewhere || is_program(program), "{} is not an executable file", program.display());
             return Ok(());
@@ -133,14 +134,14 @@ impl Launch {
         };
         let (program, arguments) = words.split_first().context("there is no command")?;
         let mut command = Command::new(program);
-        // Within another run, it must not be taken for this run's.
+        // If local mode runs inside another run, the agent must not inherit that run's workspace.
         command.args(arguments).env_remove(WORKSPACE_VARIABLE);
         if std::env::var_os("PYTHONUNBUFFERED").is_none() {
-            // Its output goes through a pipe, where Python would hold it back.
+            // The agent's output goes through a pipe, which Python would buffer.
             command.env("PYTHONUNBUFFERED", "1");
         }
         if self.workspace.is_some() {
-            // Or git, in a workspace with no repository, would find the person's own above it.
+            // Otherwise git, in a workspace with no repository, would find the user's own above it.
             command.env("GIT_CEILING_DIRECTORIES", self.folder.path());
         }
         let mut path = OsString::from(self.folder.path().join("bin"));
@@ -151,7 +152,8 @@ impl Launch {
         command.envs(&env).env("PATH", path);
         if let Some(written) = &self.agent.working_dir {
             let directory = PathBuf::from(self.relocate(written)?);
-            // Any other is a folder of the image.
+            // The manifest's working directory applies if it is in the workspace, or if it exists here and
+            // the command is the manifest's. Otherwise it is taken for a folder of the image.
             if directory.starts_with(self.folder.workspace())
                 || (self.command.is_empty() && directory.is_dir())
             {
@@ -176,7 +178,7 @@ impl Launch {
         }
     }
 
-    /// Replaces `$(NAME)` and `$$` as a kubelet does, in text whose paths have been moved.
+    /// Maps the pod's paths in `text` to local ones, then expands `$(NAME)` and `$$` as a kubelet does.
     pub(crate) fn translate(&self, text: &str, env: &BTreeMap<String, String>) -> anyhow::Result<String> {
         let expand = |found: &Captures| match found.get(1) {
             Some(name) => env.get(name.as_str()).cloned().unwrap_or_else(|| found[0].to_owned()),
@@ -193,6 +195,7 @@ impl Launch {
         Ok(Regex::new(r"\$\$|\$\(([^)]*)\)")?.replace_all(&relocated, expand).into_owned())
     }
 
+    /// Replaces the pod's paths in `text` with their local equivalents.
     fn relocate(&self, text: &str) -> anyhow::Result<String> {
         // Whole paths only: with /repo moved, /repository and http://host/repo stay.
         let paths = Regex::new(r"[-\w.~}$)]*(/[-\w.]*)+")?;
@@ -212,7 +215,8 @@ fn is_program(path: &Path) -> bool {
     path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
 }
 
-fn ignored(pod: &PodSpec, agent: &Container, requested: &LocalRunRequest) -> Vec<String> {
+/// The containers, variables and volumes of the manifest that local mode cannot provide.
+fn ignored(pod: &PodSpec, agent: &Container, request: &LocalRunRequest) -> Vec<String> {
     let others =
         pod.init_containers.iter().flatten().chain(&pod.containers).filter(|it| it.name != agent.name);
     let required = agent.env_from.iter().flatten().flat_map(|source| {
@@ -227,7 +231,7 @@ fn ignored(pod: &PodSpec, agent: &Container, requested: &LocalRunRequest) -> Vec
         let source = variable.value_from.as_ref();
         source.is_some_and(|it| it.secret_key_ref.is_none() && it.config_map_key_ref.is_none())
             && std::env::var_os(&variable.name).is_none()
-            && requested.env.iter().all(|(name, _)| *name != variable.name)
+            && request.env.iter().all(|(name, _)| *name != variable.name)
     };
     let variables = agent.env.iter().flatten().filter(is_missing);
     (others.map(|container| format!("the container {}", container.name)))

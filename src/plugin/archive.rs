@@ -9,7 +9,7 @@ use k8s_openapi::api::core::v1::PodTemplate;
 use super::{
     cluster::{Cluster, run_name},
     exit::{Exit, Outcome},
-    output::{self, Data},
+    output::{self, DataFormat},
     reader::{Bucket, Reader},
 };
 use crate::{api::Template, k8s::call, local::Export, util::text};
@@ -21,7 +21,7 @@ pub enum Verb {
         #[arg(value_parser = run_name)]
         name: String,
         #[arg(short, long)]
-        output: Option<Data>,
+        output: Option<DataFormat>,
     },
     /// Write a run and its journal to a folder, unencrypted, for `agentrun local --replay`
     Export {
@@ -43,7 +43,7 @@ impl Verb {
     }
 }
 
-async fn verify(cluster: &Cluster, name: &str, format: Option<Data>) -> Outcome {
+async fn verify(cluster: &Cluster, name: &str, format: Option<DataFormat>) -> Outcome {
     let (bucket, journal, known) = Bucket::of(cluster, &cluster.run(name).await?).await?;
     let audit = journal.verify(known, &std::env::temp_dir()).await.map_err(|error| bucket.explain(error))?;
     let mut lines: Vec<_> = audit.problems.iter().map(|problem| format!("damaged: {problem}")).collect();
@@ -73,7 +73,7 @@ async fn export(cluster: &Cluster, name: &str, folder: PathBuf) -> Outcome {
     let mut run = cluster.run(name).await?;
     let reader = Reader::open(cluster, &run).await?;
     run.metadata.managed_fields = None;
-    // So that the export says what ran, if the person may read it.
+    // Inline the PodTemplate, if the user may read it, so that the export shows what ran.
     if let Some(reference) = &run.spec.template_ref
         && let Ok(found) = call(cluster.api::<PodTemplate>(run.namespace_name()).get(&reference.name)).await
     {

@@ -1,4 +1,4 @@
-//! `logs`: a pod's own while it exists, and otherwise the last lines that the journal has kept.
+//! The `logs` command: a pod's log while the pod exists, and then the last lines that the journal has kept.
 
 use std::{collections::BTreeMap, process::ExitCode, time::Duration};
 
@@ -24,8 +24,8 @@ use crate::{
 
 /// A longer line is printed in parts.
 const LONGEST_LINE: u64 = 1 << 20;
-/// For each line of a log that is not being followed.
-const SILENCE: Duration = Duration::from_secs(30);
+/// How long to wait for each line of a log that is not being followed.
+const READ_TIMEOUT: Duration = Duration::from_secs(30);
 /// What a kubelet sends, as if it were the log, for a container that it has just removed.
 const REMOVED: &[u8] = b"unable to retrieve container logs for ";
 
@@ -59,7 +59,7 @@ impl Logs {
             if self.follow {
                 let has_begun = |run: &AgentRun| {
                     let shown = status_of(run).attempts.iter().filter(|shown| shown.number >= attempt);
-                    watch::rests(run)
+                    watch::is_settled(run)
                         || shown.into_iter().any(|it| it.started_at.is_some() || it.ended_at.is_some())
                 };
                 run = watch::until(cluster, &run, has_begun, |_| Ok(())).await?;
@@ -82,11 +82,12 @@ impl Logs {
             };
             match streamed {
                 Ok(true) => {}
-                // Its pod has just gone, and the journal is about to say why.
-                Ok(false) if !has_ended && self.follow && !watch::rests(&run) => {
+                // The attempt's pod has just gone, and the journal is about to say why.
+                Ok(false) if !has_ended && self.follow && !watch::is_settled(&run) => {
                     let is_over = |run: &AgentRun| {
                         let mut attempts = status_of(run).attempts.iter();
-                        watch::rests(run) || attempts.any(|it| it.number >= attempt && it.ended_at.is_some())
+                        watch::is_settled(run)
+                            || attempts.any(|it| it.number >= attempt && it.ended_at.is_some())
                     };
                     run = watch::until(cluster, &run, is_over, |_| Ok(())).await?;
                     continue;
@@ -129,7 +130,8 @@ impl Logs {
         Ok(())
     }
 
-    /// False if there is no such pod, or no agent in it. The outer error is that of printing.
+    /// Prints the log of the attempt's pod. False if there is no such pod, or no agent in it. The outer error
+    /// is a failure to print, and the inner one the API server's.
     async fn stream(
         &self,
         cluster: &Cluster,
@@ -152,11 +154,11 @@ impl Logs {
             Err(error) if matches!(error.code(), Some(400 | 404)) => return Ok(Ok(false)),
             Err(error) => return Ok(Err(error)),
         };
-        // The log of a pod on a lost node never ends.
+        // The log of a pod on a lost node never ends, so reads time out once the attempt is over.
         let moved_on = async {
-            let has_ended = |run: &AgentRun| status_of(run).attempt > Some(attempt) || watch::rests(run);
+            let has_ended = |run: &AgentRun| status_of(run).attempt > Some(attempt) || watch::is_settled(run);
             if !self.follow || watch::until(cluster, run, has_ended, |_| Ok(())).await.is_err() {
-                return SILENCE;
+                return READ_TIMEOUT;
             }
             Duration::from_secs(2)
         };

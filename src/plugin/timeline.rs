@@ -30,7 +30,7 @@ pub enum Kind {
     Failed,
 }
 
-/// What `history -o json` prints, so fields may be added and none may change.
+/// One event of a timeline. `history -o json` prints these, so fields may be added and none may change.
 #[derive(Clone, Default, Serialize)]
 pub struct Entry {
     pub slot: u64,
@@ -39,7 +39,7 @@ pub struct Entry {
     pub kind: Kind,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
-    /// A checkpoint's, or how many values changed.
+    /// A checkpoint's number, or how many values changed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub number: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -70,7 +70,7 @@ impl Entry {
         Self { kind, reason, message, ..Self::default() }
     }
 
-    /// Whether an effect has happened, if this says so either way.
+    /// Whether an effect has happened, if this entry says so either way.
     pub fn settles(&self) -> Option<bool> {
         match (self.kind, self.reason.as_deref()) {
             (Kind::EffectApplied, _) | (Kind::Decision, Some("MarkApplied")) => Some(true),
@@ -79,19 +79,19 @@ impl Entry {
         }
     }
 
-    /// Whether a rewind sets it aside.
+    /// Whether the entry is state that a rewind discards.
     fn is_state(&self) -> bool {
         matches!(self.kind, Kind::Step | Kind::Observation | Kind::Checkpoint | Kind::Values)
     }
 }
 
-fn word(value: impl Serialize) -> Option<String> {
+fn serialized_name(value: impl Serialize) -> Option<String> {
     serde_json::to_value(value).ok()?.as_str().map(str::to_owned)
 }
 
-/// With `hide`, the agent's own messages are left out.
+/// The timeline of `history`. With `hide`, the agent's own messages are left out.
 pub fn of(history: &History, hide: bool) -> journal::Result<Vec<Entry>> {
-    let said = |message: &str| {
+    let agent_message = |message: &str| {
         Some(if hide { "(sensitive)".into() } else { text::printable(message) }).filter(|it| !it.is_empty())
     };
     let (mut entries, mut attempt) = (Vec::<Entry>::new(), 1);
@@ -100,7 +100,7 @@ pub fn of(history: &History, hide: bool) -> journal::Result<Vec<Entry>> {
         let (slot, time) = (written.slot.0, written.at);
         for record in written.records {
             let entry = match record {
-                // It comes before what it was reported with.
+                // A usage record precedes the record that it was reported with.
                 Record::Usage(reported) => {
                     reported
                         .into_iter()
@@ -126,7 +126,11 @@ pub fn of(history: &History, hide: bool) -> journal::Result<Vec<Entry>> {
                     node: ending.cause.node,
                     charge: ending.charge.map(|charge| charge.to_string()),
                     output: ending.output,
-                    ..Entry::about(Kind::AttemptEnded, word(ending.cause.reason), Some(ending.cause.message))
+                    ..Entry::about(
+                        Kind::AttemptEnded,
+                        serialized_name(ending.cause.reason),
+                        Some(ending.cause.message),
+                    )
                 },
                 Record::Step { key, max_age_ms: None, .. } => Entry::new(Kind::Step, &key),
                 Record::Step { key, .. } => Entry::new(Kind::Observation, &key),
@@ -147,36 +151,37 @@ pub fn of(history: &History, hide: bool) -> journal::Result<Vec<Entry>> {
                         _ => Entry { number: Some(1), ..Entry::default() },
                     }
                 }
-                Record::Intent(intent) => {
-                    Entry { reason: word(intent.kind), ..Entry::new(Kind::EffectBegun, &intent.key) }
-                }
+                Record::Intent(intent) => Entry {
+                    reason: serialized_name(intent.kind),
+                    ..Entry::new(Kind::EffectBegun, &intent.key)
+                },
                 Record::Applied { key, .. } => Entry::new(Kind::EffectApplied, &key),
                 Record::NotApplied { key } => Entry::new(Kind::EffectNotApplied, &key),
                 Record::StepFailed { key, message, .. } => {
-                    Entry { message: said(&message), ..Entry::new(Kind::StepFailed, &key) }
+                    Entry { message: agent_message(&message), ..Entry::new(Kind::StepFailed, &key) }
                 }
                 Record::Asked { request, .. } => Entry {
                     key: Some(request.key),
-                    ..Entry::about(Kind::Asked, word(request.kind), request.subject)
+                    ..Entry::about(Kind::Asked, serialized_name(request.kind), request.subject)
                 },
                 Record::Decided(decision) => {
-                    decision.checkpoint.inspect(|number| set_aside(&mut entries, *number));
+                    decision.checkpoint.inspect(|number| mark_rewound(&mut entries, *number));
                     Entry {
                         key: decision.request.map(|request| request.key).or(decision.key),
                         number: decision.checkpoint,
                         by: Some(decision.by),
-                        ..Entry::about(Kind::Decision, word(decision.action), decision.comment)
+                        ..Entry::about(Kind::Decision, serialized_name(decision.action), decision.comment)
                     }
                 }
                 Record::Stop(stop) => Entry::about(Kind::Stopped, None, Some(stop.message)),
                 Record::Verdict(Verdict::Complete { .. }) => Entry::about(Kind::Completed, None, None),
                 Record::Verdict(Verdict::Fail { class, message, .. }) => {
-                    Entry::about(Kind::Failed, word(class), said(&message))
+                    Entry::about(Kind::Failed, serialized_name(class), agent_message(&message))
                 }
                 _ => continue,
             };
             let ends = entry.kind == Kind::AttemptEnded;
-            // A decision between attempts belongs with the one that it is about.
+            // A decision between attempts belongs to the attempt that has just ended.
             let is_between = entries
                 .iter()
                 .rfind(|it| it.kind != Kind::Decision)
@@ -192,7 +197,8 @@ pub fn of(history: &History, hide: bool) -> journal::Result<Vec<Entry>> {
     Ok(entries)
 }
 
-fn set_aside(entries: &mut [Entry], number: u64) {
+/// Marks the state entries after checkpoint `number` as rewound.
+fn mark_rewound(entries: &mut [Entry], number: u64) {
     let is_target = |entry: &Entry| entry.kind == Kind::Checkpoint && entry.number == Some(number);
     let later = entries.iter_mut().rev().take_while(|entry| !is_target(entry));
     later.for_each(|entry| entry.rewound |= entry.is_state());

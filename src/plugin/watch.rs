@@ -13,7 +13,7 @@ use super::{
     describe::next_commands,
     exit::{Exit, Outcome},
     list::Layout,
-    output::{self, Data, cell},
+    output::{self, DataFormat, cell},
 };
 use crate::{
     api::{AgentRun, AgentRunStatus, Guarded, Phase, format_duration, parse_duration},
@@ -32,37 +32,41 @@ pub struct Watch {
     timeout: Option<Duration>,
     /// Print the object at each change
     #[arg(short, long)]
-    output: Option<Data>,
+    output: Option<DataFormat>,
 }
 
 impl Watch {
     pub async fn run(self, cluster: &Cluster) -> Outcome {
-        let print = |run: &AgentRun, format: Data| {
-            output::print(if format == Data::Yaml { "---\n" } else { "" }).and_then(|()| format.print(run))
+        let print = |run: &AgentRun, format: DataFormat| {
+            output::print(if format == DataFormat::Yaml { "---\n" } else { "" })
+                .and_then(|()| format.print(run))
         };
         let Some(name) = &self.name else {
             return within(self.timeout, self.many(cluster, print)).await;
         };
-        let mut story = ProgressPrinter::default();
-        let tell = |run: &AgentRun| match self.output {
+        let mut progress = ProgressPrinter::default();
+        let on_update = |run: &AgentRun| match self.output {
             Some(format) => print(run, format),
-            None => story.news(run).iter().try_for_each(|news| output::line(news)),
+            None => progress.update(run).iter().try_for_each(|line| output::line(line)),
         };
         let run = cluster.run(name).await?;
-        within(self.timeout, async { Ok(conclude(cluster, &until(cluster, &run, rests, tell).await?)) }).await
+        within(self.timeout, async {
+            Ok(conclude(cluster, &until(cluster, &run, is_settled, on_update).await?))
+        })
+        .await
     }
 
     async fn many(
         &self,
         cluster: &Cluster,
-        print: impl Fn(&AgentRun, Data) -> anyhow::Result<()>,
+        print: impl Fn(&AgentRun, DataFormat) -> anyhow::Result<()>,
     ) -> Outcome {
         let layout = Layout { namespaces: self.selection.all_namespaces, wide: false };
-        // It also shows at once if the cluster cannot be used, where a watch would try for ever.
+        // Listing first also fails at once if the cluster cannot be used, where a watch would retry for ever.
         let first = cluster.select(&self.selection).await?;
         let mut rows: Vec<_> =
             [layout.heading()].into_iter().chain(first.iter().map(|run| layout.row(run))).collect();
-        // Room for longer words to come, in a row that is not printed.
+        // An unprinted row widens the columns for longer values that may come later.
         let roomy = rows[0].0.iter().map(|name| match name.as_str() {
             "PHASE" => " ".repeat(10),
             "REASON" | "STEP" => " ".repeat(24),
@@ -81,14 +85,14 @@ impl Watch {
         };
         let mut shown: HashMap<_, _> =
             first.iter().filter(|_| self.output.is_none()).map(|run| (run.uid(), state(run))).collect();
-        let mut events = pin!(patiently(cluster, &self.selection, None));
+        let mut events = pin!(watch_with_retries(cluster, &self.selection, None));
         while let Some(event) = events.try_next().await? {
             let (Event::Apply(Guarded::Readable(run)) | Event::InitApply(Guarded::Readable(run))) = event
             else {
                 continue;
             };
-            // One that leaves the selection is shown doing so.
-            let was = match self.selection.takes(&run) {
+            // A run that leaves the selection is printed one last time.
+            let was = match self.selection.matches(&run) {
                 true => shown.insert(run.uid(), state(&run)),
                 false => shown.remove(&run.uid()).or(Some(state(&run))),
             };
@@ -106,8 +110,8 @@ impl Watch {
     }
 }
 
-/// Waits out an outage of the API server, but not a refusal.
-fn patiently(
+/// Watches runs. Retries through an outage of the API server, but yields a refusal as an error.
+fn watch_with_retries(
     cluster: &Cluster,
     selection: &Selection,
     name: Option<&str>,
@@ -130,15 +134,15 @@ fn patiently(
     })
 }
 
-/// Shows `tell` each state of a run, and returns the first that is `done`.
+/// Watches `run`, passes each of its states to `on_update`, and returns the first that is `done`.
 pub async fn until(
     cluster: &Cluster,
     run: &AgentRun,
     done: impl Fn(&AgentRun) -> bool,
-    mut tell: impl FnMut(&AgentRun) -> anyhow::Result<()>,
+    mut on_update: impl FnMut(&AgentRun) -> anyhow::Result<()>,
 ) -> anyhow::Result<AgentRun> {
     let cluster = Cluster { namespace: run.namespace_name().to_owned(), ..cluster.clone() };
-    let mut events = pin!(patiently(&cluster, &Selection::default(), run.metadata.name.as_deref()));
+    let mut events = pin!(watch_with_retries(&cluster, &Selection::default(), run.metadata.name.as_deref()));
     let mut listed = false;
     while let Some(event) = events.try_next().await? {
         match event {
@@ -148,7 +152,7 @@ pub async fn until(
                 if now.uid() == run.uid() =>
             {
                 listed = true;
-                tell(&now)?;
+                on_update(&now)?;
                 if done(&now) {
                     return Ok(now);
                 }
@@ -163,13 +167,14 @@ pub fn is_observed(run: &AgentRun) -> bool {
     Some(status_of(run).observed_generation) >= run.metadata.generation
 }
 
-/// Whether it will not go on by itself.
-pub fn rests(run: &AgentRun) -> bool {
+/// Whether the run has finished or escalated, and so will not go on by itself.
+pub fn is_settled(run: &AgentRun) -> bool {
     status_of(run)
         .phase
         .is_some_and(|phase| phase.is_final() || (phase == Phase::Escalated && is_observed(run)))
 }
 
+/// The exit code for a settled run. For an escalated one, also prints the commands to run next.
 pub fn conclude(cluster: &Cluster, run: &AgentRun) -> ExitCode {
     match status_of(run).phase {
         Some(Phase::Succeeded) => ExitCode::SUCCESS,
@@ -184,6 +189,7 @@ pub fn conclude(cluster: &Cluster, run: &AgentRun) -> ExitCode {
     }
 }
 
+/// Awaits `wait`, or exits as timed out after `timeout`. A zero timeout means no limit.
 pub async fn within(timeout: Option<Duration>, wait: impl Future<Output = Outcome>) -> Outcome {
     let Some(timeout) = timeout.filter(|timeout| !timeout.is_zero()) else { return wait.await };
     tokio::time::timeout(timeout, wait).await.unwrap_or_else(|_| {
@@ -197,7 +203,7 @@ pub async fn within(timeout: Option<Duration>, wait: impl Future<Output = Outcom
 pub struct ProgressPrinter(AgentRunStatus);
 
 impl ProgressPrinter {
-    pub fn news(&mut self, run: &AgentRun) -> Vec<String> {
+    pub fn update(&mut self, run: &AgentRun) -> Vec<String> {
         let (new, mut lines) = (status_of(run), Vec::new());
         let old = std::mem::replace(&mut self.0, new.clone());
         if let Some(step) = new.step.as_ref().filter(|_| old.step != new.step) {
@@ -208,7 +214,7 @@ impl ProgressPrinter {
             let is_phase = Some(&event.reason) == new.reason.as_ref();
             let label = new.phase.filter(|_| is_phase).map(|phase| format!("{phase:?}")).unwrap_or_default();
             let note =
-                if is_phase && rests(run) { new.message.as_deref() } else { event.note.lines().next() };
+                if is_phase && is_settled(run) { new.message.as_deref() } else { event.note.lines().next() };
             lines.push(format!(
                 "{label:10}  {}: {}",
                 event.reason,

@@ -34,7 +34,8 @@ pub struct RunDriver<'a> {
 type Ended = Result<AgentRunStatus, String>;
 
 impl RunDriver<'_> {
-    /// After the kill, a new driver takes the run up, as after `kill -9` of `agentrun local`.
+    /// Drives the run to its end. After the kill a new driver resumes the run, as after `kill -9` of
+    /// `agentrun local`.
     pub async fn run(&self, folder: &Folder, launch: Arc<Launch>) -> anyhow::Result<Ended> {
         let KillingStore { trace, clock, reached, .. } = &*self.store;
         let environment = Environment {
@@ -44,7 +45,7 @@ impl RunDriver<'_> {
             quiet: !self.options.verbose,
         };
         let timeout = self.options.timeout.unwrap_or(Duration::MAX);
-        let mut late = std::pin::pin!(tokio::time::sleep(timeout));
+        let mut deadline = std::pin::pin!(tokio::time::sleep(timeout));
         loop {
             // The agent's process group holds the lock too, for as long as it lives.
             let lock = Arc::new(command::lock(folder).await?);
@@ -53,7 +54,7 @@ impl RunDriver<'_> {
                 Driver::open_in(environment.clone(), folder, lock, saved, Some(launch.clone())).await?;
             let ended = tokio::select! {
                 ended = self.drive(&mut driver) => Some(ended),
-                () = &mut late => {
+                () = &mut deadline => {
                     Some(Ok(Err(format!("it did not end within {} (--timeout)", format_duration(timeout)))))
                 }
                 () = reached.notified() => None,
@@ -82,7 +83,7 @@ impl RunDriver<'_> {
                 return Ok(Err(self.too_many_attempts()));
             }
             if driver.is_busy() || driver.is_blocked() || !sent.is_empty() {
-                let _ = tokio::time::timeout(TICK, driver.news.notified()).await;
+                let _ = tokio::time::timeout(TICK, driver.state_changed.notified()).await;
                 continue;
             }
             let asked =
@@ -101,7 +102,7 @@ impl RunDriver<'_> {
             match (status.phase, asked.first()) {
                 _ if !sent.is_empty() => {}
                 (Some(Phase::Succeeded), _) => return Ok(Ok(status)),
-                // A sleep or a backoff.
+                // The run is in a sleep or a backoff, which the clock skips.
                 _ if status.next_attempt_at.is_some() => self.store.clock.skip(wake.unwrap_or(TICK)),
                 (_, Some(request)) if !is_diverged => return Ok(Err(answers::missing(request))),
                 (Some(Phase::Escalated | Phase::Suspended | Phase::Failed | Phase::Cancelled), _) => {
@@ -112,6 +113,7 @@ impl RunDriver<'_> {
         }
     }
 
+    /// The answer to `request`: from the trace if that shows whether an effect happened, or else from flags.
     fn choose(&self, request: &PendingRequest) -> Option<Choice> {
         let (mut trace, key) = (self.store.trace.lock(), &request.key);
         let state = trace.unresolved.get(key).filter(|_| request.kind == "unknownEffect").cloned();

@@ -26,13 +26,13 @@ pub fn leaves(value: &Value) -> BTreeMap<String, String> {
     leaves
 }
 
-/// Each path at which they differ, with the two values in words.
+/// Each path at which `old` and `new` differ, with the two values in words.
 pub fn differences(old: &Value, new: &Value) -> Vec<(String, String)> {
     let (old, new) = (leaves(old), leaves(new));
     let paths: BTreeSet<&String> = old.keys().chain(new.keys()).collect();
     let differing = paths.into_iter().filter(|path| old.get(*path) != new.get(*path));
-    let told = |path: &String| format!("was {}, and is now {}", show(old.get(path)), show(new.get(path)));
-    differing.map(|path| (path.clone(), told(path))).collect()
+    let summary = |path: &String| format!("was {}, and is now {}", show(old.get(path)), show(new.get(path)));
+    differing.map(|path| (path.clone(), summary(path))).collect()
 }
 
 pub fn show(leaf: Option<&String>) -> String {

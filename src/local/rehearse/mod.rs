@@ -45,10 +45,10 @@ pub use kill::{Kill, Selection};
 pub use options::Options;
 
 const DIFFERENT: u8 = 3;
-/// How often a difference between runs must show again, beside a new run with no kill, before it is
-/// believed. A branch on the toss of a coin passes for a fault about once in a thousand trials.
+/// How often a difference between runs must recur, each time beside a new run with no kill, before it is
+/// reported. A branch on a coin toss is then mistaken for a fault about once in a thousand trials.
 const CONFIRMATIONS: usize = 4;
-/// The same, once the rehearsal has failed anyway.
+/// The number of confirmations once a difference has been reported, so that the rehearsal fails anyway.
 const LATER_CONFIRMATIONS: usize = 2;
 
 struct Rehearsal {
@@ -62,9 +62,9 @@ struct Rehearsal {
     guessed: BTreeSet<String>,
 }
 
-pub async fn rehearse(requested: LocalRunRequest, options: Options) -> anyhow::Result<ExitCode> {
+pub async fn rehearse(request: LocalRunRequest, options: Options) -> anyhow::Result<ExitCode> {
     let interrupted = process::termination()?;
-    let runner = Runner::new(requested, options)?;
+    let runner = Runner::new(request, options)?;
     say("warning: a rehearsal runs the agent many times, and its effects really happen each time");
     if runner.options.dir.is_some() {
         say(&format!("the runs are kept in {}", runner.runs_folder().display()));
@@ -125,7 +125,7 @@ impl Rehearsal {
             say(&format!("trial {number} of {}: --kill {kill}", kills.len()));
             self.try_kill(*kill).await?;
         }
-        self.tell_gaps();
+        self.print_warnings();
         let found = match self.report.count() {
             0 => "No difference".into(),
             1 => "1 difference".into(),
@@ -138,6 +138,7 @@ impl Rehearsal {
         Ok(if self.report.count() == 0 { ExitCode::SUCCESS } else { ExitCode::from(DIFFERENT) })
     }
 
+    /// Runs one trial, and reports the differences from the baseline that repeated runs confirm.
     async fn try_kill(&mut self, kill: Kill) -> anyhow::Result<()> {
         let rounds = if self.report.count() == 0 { CONFIRMATIONS } else { LATER_CONFIRMATIONS };
         let Some((trace, facts)) = self.killed_run(kill).await? else { return Ok(()) };
@@ -175,7 +176,8 @@ impl Rehearsal {
         Ok(())
     }
 
-    /// Reports what the run shows by itself. `None` if it did not succeed.
+    /// Makes a run with `kill`, and reports where its attempts contradict each other. `None` if the run did
+    /// not succeed.
     async fn killed_run(&mut self, kill: Kill) -> anyhow::Result<Option<(Trace, Facts)>> {
         let Outcome { trace, facts, .. } = self.runner.run(Some(kill)).await?;
         self.guessed.extend(trace.guessed.iter().cloned());
@@ -203,8 +205,8 @@ impl Rehearsal {
         Ok(None)
     }
 
-    /// Says what was not rehearsed as it was asked for.
-    fn tell_gaps(&self) {
+    /// Warns of whatever could not be rehearsed or compared as it was asked for.
+    fn print_warnings(&self) {
         if self.short_trials > 0 {
             say(&format!(
                 "warning: {} trials had fewer commits than the first run, and were killed at their end instead. \

@@ -1,4 +1,4 @@
-//! Holds each attempt of a run to the attempts before it.
+//! Checks that each attempt of a run is consistent with the attempts before it.
 //!
 //! Given the same recorded results, a resumed agent must ask for the same things and finish in the same
 //! way. No other run's results come into that, so it does not matter what a step returns.
@@ -14,7 +14,8 @@ use super::{
 };
 use crate::util::ambient::Id;
 
-/// What the first run asked for, by which a name that varies is told from one that was not reached before.
+/// The keys and inputs of the first run. They distinguish a key that varies from one that an earlier attempt
+/// had not reached.
 type FirstRun<'a> = Option<HashMap<&'a str, HashSet<Id>>>;
 
 #[derive(Default)]
@@ -30,7 +31,8 @@ struct Checker<'a> {
     results: HashMap<&'a str, Option<Id>>,
     /// Steps and approvals since the last save, oldest first. A new attempt should ask for them again.
     unsaved: Vec<&'a Call>,
-    /// Steps that began while another was under way. Those inside a replayed one are not asked for.
+    /// Steps that began while another was in progress. The agent does not ask for these again when the
+    /// enclosing step is replayed.
     nested: HashSet<&'a str>,
     killed_at_end: bool,
     attempt: AttemptState<'a>,
@@ -40,18 +42,21 @@ struct Checker<'a> {
 #[derive(Default)]
 struct AttemptState<'a> {
     /// `unsaved` as it was when the attempt began.
-    owed: Vec<&'a Call>,
+    expected: Vec<&'a Call>,
     asked: HashSet<&'a str>,
     under_way: HashSet<&'a str>,
     /// Work and questions whose keys no earlier attempt had.
     new: Vec<&'a Call>,
-    /// An observation or a failed step has had another result, from which anything may rightly follow.
-    has_news: bool,
+    /// Whether an observation or a failed step has had a new result, after which the agent may rightly do
+    /// anything differently.
+    has_new_result: bool,
     has_run_a_step: bool,
+    /// Whether the attempt comes after a kill at the end, so that all of its steps should replay.
     follows_the_end: bool,
 }
 
-/// `first` is absent for the first run itself.
+/// The contradictions between the attempts in `trace`. `first` is the first run's trace, or `None` when
+/// checking that run itself.
 pub fn check(trace: &Trace, first: Option<&Trace>) -> Vec<Difference> {
     let first = first.map(|first| {
         let mut inputs = HashMap::<_, HashSet<_>>::new();
@@ -65,7 +70,7 @@ pub fn check(trace: &Trace, first: Option<&Trace>) -> Vec<Difference> {
     checker.check_keys();
     checker.differences.extend(starts_over(trace));
     if let [lost, redone] = &trace.finishes[..]
-        && !checker.attempt.has_news
+        && !checker.attempt.has_new_result
     {
         checker.differences.extend(compare_finishes(lost, redone, checker.attempt.has_run_a_step));
     }
@@ -78,8 +83,8 @@ impl<'a> Checker<'a> {
             Event::AttemptStarted => {
                 self.check_keys();
                 self.attempt = AttemptState {
-                    owed: self.unsaved.clone(),
-                    has_news: self.attempt.has_news && self.attempt.follows_the_end,
+                    expected: self.unsaved.clone(),
+                    has_new_result: self.attempt.has_new_result && self.attempt.follows_the_end,
                     follows_the_end: self.killed_at_end,
                     ..AttemptState::default()
                 };
@@ -95,10 +100,10 @@ impl<'a> Checker<'a> {
                 }
                 self.unsaved.push(call);
             }
-            Event::SavedRun => self.unsaved.clear(),
+            Event::StateSaved => self.unsaved.clear(),
             Event::Killed(kill) => {
                 self.killed_at_end = *kill == Kill::End;
-                // It may not have come to what it owes yet.
+                // An attempt that was killed midway may not have reached its expected calls yet.
                 self.attempt.new.retain(|_| self.killed_at_end);
             }
         }
@@ -111,7 +116,7 @@ impl<'a> Checker<'a> {
         // A failure that the agent has gone past, all the way to its end, must come out the same.
         let is_retry = earlier == Some(None) && !self.attempt.follows_the_end;
         if earlier.is_some_and(|earlier| earlier != result) && (is_observation || is_retry) {
-            self.attempt.has_news = true;
+            self.attempt.has_new_result = true;
             self.unsaved.clear();
         }
     }
@@ -136,10 +141,10 @@ impl<'a> Checker<'a> {
                 None
             }
             (Kind::Effect, _) => self.applied.get(key).and_then(|applied| other_input(applied, call)),
-            _ if !is_first_ask || self.attempt.has_news => None,
+            _ if !is_first_ask || self.attempt.has_new_result => None,
             (Kind::Step, Some(earlier)) if call.reply == Reply::Run => self.step_ran_again(earlier, call),
             (Kind::Observation, Some(earlier)) if self.attempt.follows_the_end => other_input(earlier, call),
-            (Kind::Approval, _) => self.owed(call).and_then(|asked| other_input(asked, call)),
+            (Kind::Approval, _) => self.expected(call).and_then(|asked| other_input(asked, call)),
             _ => None,
         };
         self.differences.extend(difference);
@@ -148,15 +153,19 @@ impl<'a> Checker<'a> {
         }
     }
 
-    fn owed(&self, call: &Call) -> Option<&'a Call> {
-        self.attempt.owed.iter().rfind(|owed| (owed.kind, &owed.key) == (call.kind, &call.key)).copied()
+    fn expected(&self, call: &Call) -> Option<&'a Call> {
+        self.attempt
+            .expected
+            .iter()
+            .rfind(|expected| (expected.kind, &expected.key) == (call.kind, &call.key))
+            .copied()
     }
 
     fn step_ran_again(&self, earlier: &Call, call: &Call) -> Option<Difference> {
         let key = call.key.as_str();
         let topic = Topic(Kind::Step, key.into());
         let follows_the_end = self.attempt.follows_the_end;
-        match (self.owed(call), self.results.get(key)) {
+        match (self.expected(call), self.results.get(key)) {
             (Some(_), _) if self.recorded.contains(&(key, call.input)) => Some(Difference {
                 topic,
                 what: format!(
@@ -175,9 +184,10 @@ impl<'a> Checker<'a> {
                 advice: "Complete each step that you begin, and wait for it before the agent ends.".into(),
             }),
             // An agent that keeps its place in files may have moved on to an input that the first run had too.
-            (Some(owed), _) => {
+            (Some(expected), _) => {
                 let inputs = self.first.as_ref()?.get(key);
-                other_input(owed, call).filter(|_| inputs.is_none_or(|inputs| !inputs.contains(&call.input)))
+                other_input(expected, call)
+                    .filter(|_| inputs.is_none_or(|inputs| !inputs.contains(&call.input)))
             }
             _ => None,
         }
@@ -189,10 +199,10 @@ impl<'a> Checker<'a> {
         let (Some(first), attempt) = (&self.first, &self.attempt) else { return };
         let is_skipped =
             |call: &&Call| !attempt.asked.contains(&*call.key) && !self.nested.contains(&*call.key);
-        let mut skipped: Vec<&Call> = attempt.owed.iter().copied().filter(is_skipped).collect();
-        // Short of the end, new work is to be expected, and an agent may skip steps by means of its own.
+        let mut skipped: Vec<&Call> = attempt.expected.iter().copied().filter(is_skipped).collect();
+        // Unless the kill was at the end, new work is normal, and an agent may skip steps by its own means.
         let is_known = |call: &Call| first.contains_key(&*call.key);
-        if attempt.has_news || (!attempt.follows_the_end && skipped.iter().any(|call| is_known(call))) {
+        if attempt.has_new_result || (!attempt.follows_the_end && skipped.iter().any(|call| is_known(call))) {
             return;
         }
         for call in new.into_iter().filter(|call| attempt.follows_the_end || !is_known(call)) {
@@ -219,6 +229,7 @@ impl<'a> Checker<'a> {
     }
 }
 
+/// The difference to report if two calls with one key have different inputs.
 fn other_input(old: &Call, new: &Call) -> Option<Difference> {
     if old.input == new.input {
         return None;
@@ -227,8 +238,8 @@ fn other_input(old: &Call, new: &Call) -> Option<Difference> {
     let noun = if kind == Kind::Approval { "subject" } else { "input" };
     let found = old.shown.as_ref().zip(new.shown.as_ref()).map(|(old, new)| json::differences(old, new));
     let change = match found.and_then(|found| found.into_iter().next()) {
-        Some((path, told)) if path.is_empty() => format!("its {noun} {told}"),
-        Some((path, told)) => format!("in its {noun}, {path} {told}"),
+        Some((path, summary)) if path.is_empty() => format!("its {noun} {summary}"),
+        Some((path, summary)) => format!("in its {noun}, {path} {summary}"),
         None => format!("its {noun} has changed"),
     };
     let (what, more) = match kind {
@@ -243,11 +254,12 @@ fn other_input(old: &Call, new: &Call) -> Option<Difference> {
     Some(Difference { topic, what: format!("the {kind} {key:?} {what}: {change}."), advice })
 }
 
-/// An agent with no steps to replay has redone all of its work if it makes all of its saves again.
+/// Detects an agent that has no steps and ignores its checkpoints: after a kill at the end, it makes all of
+/// its saves again.
 fn starts_over(trace: &Trace) -> Option<Difference> {
     let kill = trace.events.iter().position(|event| matches!(event, Event::Killed(Kill::End)))?;
     let (before, after) = trace.events.split_at(kill);
-    let saves = |events: &[Event]| events.iter().filter(|event| matches!(event, Event::SavedRun)).count();
+    let saves = |events: &[Event]| events.iter().filter(|event| matches!(event, Event::StateSaved)).count();
     let has_steps = before.iter().any(|event| matches!(event, Event::Recorded(_)));
     (!has_steps && saves(before) > 1 && saves(after) >= saves(before)).then(|| Difference {
         topic: Topic(Kind::Run, "saves".into()),
@@ -257,15 +269,16 @@ fn starts_over(trace: &Trace) -> Option<Difference> {
     })
 }
 
-/// Every step was recorded before the first of these, so there was nothing left to do differently.
+/// Compares the finish that a kill lost with the resumed agent's. Every step was recorded before `lost`, so
+/// the outputs and the files should be the same.
 fn compare_finishes(lost: &Finish, redone: &Finish, has_run_a_step: bool) -> Vec<Difference> {
     let (though, place) = match has_run_a_step {
         true => ("after a resume", "outside any step, or in one that does not replay"),
         false => ("though every step was replayed", "outside any step"),
     };
     let outputs =
-        json::differences(&lost.outputs, &redone.outputs).into_iter().map(|(path, told)| Difference {
-            what: format!("{} {told}, {though}.", output_named(&path)),
+        json::differences(&lost.outputs, &redone.outputs).into_iter().map(|(path, summary)| Difference {
+            what: format!("{} {summary}, {though}.", output_named(&path)),
             advice: output_advice(&path),
             topic: Topic(Kind::Output, path),
         });

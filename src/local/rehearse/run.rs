@@ -36,23 +36,24 @@ use crate::{
 };
 
 const LARGEST_LEDGER: usize = 64 << 20;
-/// Files are watched with no agent for twice as long as it took to resume, or twice this.
+/// To find other programs' writes, files are watched with no agent running for twice as long as the resume
+/// took, and for at most twice this.
 const LONGEST_IDLE: Duration = Duration::from_secs(5);
 
 pub struct Outcome {
     pub trace: Trace,
-    /// Or why the run did not succeed.
+    /// The run's facts, or why it did not succeed.
     pub facts: Result<Facts, String>,
     /// The watched folders that were not seen whole.
     pub cut_short: Vec<PathBuf>,
 }
 
-/// Makes the runs. They have a folder and ids of their own, so no real run is ever opened.
+/// Starts a rehearsal's runs. They have a folder and ids of their own, so no real run is ever opened.
 pub struct Runner {
-    requested: LocalRunRequest,
+    request: LocalRunRequest,
     pub options: Options,
     template: AgentRun,
-    home: TempDir,
+    runs_dir: TempDir,
     id_prefix: String,
     pub runs: u32,
     /// Files that were seen to change while no agent ran.
@@ -60,21 +61,21 @@ pub struct Runner {
 }
 
 impl Runner {
-    pub fn new(mut requested: LocalRunRequest, options: Options) -> anyhow::Result<Self> {
-        let name = requested.run_id.get_or_insert_with(|| "rehearsal".into()).clone();
-        let template = requested.object()?;
-        let mut home = tempfile::Builder::new();
-        home.prefix("rehearsal-").permissions(PermissionsExt::from_mode(0o700));
-        let home = match &options.dir {
+    pub fn new(mut request: LocalRunRequest, options: Options) -> anyhow::Result<Self> {
+        let name = request.run_id.get_or_insert_with(|| "rehearsal".into()).clone();
+        let template = request.object()?;
+        let mut runs_dir = tempfile::Builder::new();
+        runs_dir.prefix("rehearsal-").permissions(PermissionsExt::from_mode(0o700));
+        let runs_dir = match &options.dir {
             Some(dir) => {
                 Folder::new(Some(dir.clone()), "")?.create_home()?;
-                home.disable_cleanup(true).tempdir_in(dir)
+                runs_dir.disable_cleanup(true).tempdir_in(dir)
             }
-            None => home.tempdir(),
+            None => runs_dir.tempdir(),
         };
-        let home = home.context("cannot make a folder for the runs")?;
+        let runs_dir = runs_dir.context("cannot make a folder for the runs")?;
         let id_prefix = format!("{}-{}", stem(&name, 40), System.random_id().short(4));
-        Ok(Self { requested, options, template, home, id_prefix, runs: 0, foreign_files: BTreeSet::new() })
+        Ok(Self { request, options, template, runs_dir, id_prefix, runs: 0, foreign_files: BTreeSet::new() })
     }
 
     /// The JSON text of the run's input.
@@ -83,10 +84,11 @@ impl Runner {
     }
 
     pub fn runs_folder(&self) -> &Path {
-        self.home.path()
+        self.runs_dir.path()
     }
 
-    /// Fails for what is no fault of the agent's code, such as a command that does not exist.
+    /// Makes one run. An `Err` is for what is no fault of the agent's code, such as a command that does not
+    /// exist.
     pub async fn run(&mut self, kill: Option<Kill>) -> anyhow::Result<Outcome> {
         self.runs += 1;
         let run_id = format!("{}-{}", self.id_prefix, self.runs);
@@ -94,7 +96,7 @@ impl Runner {
         (run.spec.run_id, run.metadata.name) = (Some(run_id.clone()), Some(run_id.clone()));
         run.metadata.uid = Some(System.random_id().to_string());
         let folder = Folder::new(Some(self.runs_folder().into()), &run_id)?;
-        let launch = Arc::new(Launch::new(&self.requested, &run, &folder)?);
+        let launch = Arc::new(Launch::new(&self.request, &run, &folder)?);
         launch.check()?;
         folder.create()?;
         self.reset().await?;
@@ -137,7 +139,7 @@ impl Runner {
             Facts::of(&run_id, &trace, &outputs, &files, ledger)
         });
         if self.options.dir.is_none() {
-            // What stays goes with the rehearsal's folder.
+            // Whatever cannot be removed now is removed with the rehearsal's temporary folder.
             let _ = attempt::remove_all(&folder.path()).and(attempt::remove_all(&folder.own_store()));
         }
         Ok(Outcome { trace, facts, cut_short: watch.cut_short.clone() })

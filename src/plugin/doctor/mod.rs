@@ -1,4 +1,5 @@
-//! `doctor`. What the person may not look at is reported as unknown, and is no fault.
+//! The `doctor` command. A check that the user has no permission for is reported as unknown, and does not
+//! fail the command.
 
 mod finding;
 mod installation;
@@ -16,7 +17,7 @@ use self::{
 use super::{
     cluster::Cluster,
     exit::{Exit, Outcome},
-    output::{self, Colour, Data, paint},
+    output::{self, Colour, DataFormat, paint},
 };
 use crate::util::text;
 
@@ -26,7 +27,7 @@ pub struct Doctor {
     #[arg(long, value_name = "NAME")]
     store: Option<String>,
     #[arg(short, long)]
-    output: Option<Data>,
+    output: Option<DataFormat>,
 }
 
 impl Doctor {

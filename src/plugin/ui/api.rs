@@ -1,4 +1,4 @@
-//! What the page calls. It is the page's own, and may change with it.
+//! The HTTP API of the web view. Only the page uses it, so it may change with the page.
 
 use std::{sync::Arc, time::Duration};
 
@@ -26,7 +26,7 @@ use crate::{
 };
 
 const DECISION_WAIT: Duration = Duration::from_secs(30);
-/// More would freeze the page. The command line prints all.
+/// The size limit of a state or a diff, since more would freeze the page. The command line prints all.
 const LONGEST_TEXT: usize = 1 << 20;
 
 type Shared = State<Arc<Server>>;
@@ -58,7 +58,7 @@ fn bad(why: impl ToString) -> Problem {
     Problem(StatusCode::BAD_REQUEST, why.to_string())
 }
 
-/// A call about one run.
+/// Extracts the run that a request's path names, with the request's other parameters.
 struct RunPath {
     server: Arc<Server>,
     run: AgentRun,
@@ -67,7 +67,7 @@ struct RunPath {
 }
 
 #[derive(Deserialize)]
-struct Where {
+struct PathParams {
     namespace: String,
     name: String,
     #[serde(default)]
@@ -87,9 +87,10 @@ impl FromRequestParts<Arc<Server>> for RunPath {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, server: &Arc<Server>) -> Result<Self, Problem> {
-        let Path(at) = Path::<Where>::from_request_parts(parts, server).await.map_err(bad)?;
+        let Path(params) = Path::<PathParams>::from_request_parts(parts, server).await.map_err(bad)?;
         let Query(options) = Query::<Options>::try_from_uri(&parts.uri).map_err(bad)?;
-        let (namespace, name) = (run_name(&at.namespace).map_err(bad)?, run_name(&at.name).map_err(bad)?);
+        let (namespace, name) =
+            (run_name(&params.namespace).map_err(bad)?, run_name(&params.name).map_err(bad)?);
         if !server.all_namespaces && namespace != server.cluster.namespace {
             return Err(Problem(
                 StatusCode::NOT_FOUND,
@@ -98,12 +99,12 @@ impl FromRequestParts<Arc<Server>> for RunPath {
         }
         let mut run = server.cluster.run_in(&namespace, &name).await?;
         run.metadata.managed_fields = None;
-        Ok(Self { server: server.clone(), run, checkpoints: (at.n, at.m), reveal: options.reveal })
+        Ok(Self { server: server.clone(), run, checkpoints: (params.n, params.m), reveal: options.reveal })
     }
 }
 
 impl RunPath {
-    /// As new as the run's status, at least.
+    /// A reader of the run's journal that is at least as new as the run's status. The last one is cached.
     async fn reader(&self) -> Result<Arc<Reader>, Problem> {
         let mut last = self.server.readers.0.lock().await;
         let shown = status_of(&self.run).journal.as_ref().map_or(u64::MAX, |journal| journal.slot);
@@ -112,7 +113,7 @@ impl RunPath {
         {
             return Ok(reader.clone());
         }
-        // Not under the lock, or a store that hangs would hold up the pages of other runs.
+        // Load without the lock, or a store that hangs would hold up the pages of other runs.
         drop(last);
         let reader = Arc::new(Reader::open(&self.server.cluster, &self.run).await?);
         last = self.server.readers.0.lock().await;
@@ -123,7 +124,7 @@ impl RunPath {
 
 pub(super) fn router() -> Router<Arc<Server>> {
     let run = Router::new()
-        .route("/", get(async |about: RunPath| Json(about.run)))
+        .route("/", get(async |path: RunPath| Json(path.run)))
         .route("/history", get(history))
         .route("/state/{n}", get(state))
         .route("/diff/{n}/{m}", get(diff))
@@ -151,9 +152,9 @@ struct Timeline {
     entries: Vec<Entry>,
 }
 
-async fn history(about: RunPath) -> Reply<Timeline> {
-    let reader = about.reader().await?;
-    Ok(Json(Timeline { sensitive: reader.is_sensitive(), entries: reader.timeline(about.reveal)? }))
+async fn history(path: RunPath) -> Reply<Timeline> {
+    let reader = path.reader().await?;
+    Ok(Json(Timeline { sensitive: reader.is_sensitive(), entries: reader.timeline(path.reveal)? }))
 }
 
 fn shortened(text: String) -> Reply {
@@ -162,31 +163,32 @@ fn shortened(text: String) -> Reply {
     ))
 }
 
-async fn state(about: RunPath) -> Reply {
-    shortened(about.reader().await?.state(about.checkpoints.0, about.reveal).await?)
+async fn state(path: RunPath) -> Reply {
+    shortened(path.reader().await?.state(path.checkpoints.0, path.reveal).await?)
 }
 
-async fn diff(about: RunPath) -> Reply {
-    shortened(about.reader().await?.diff(about.checkpoints.0, about.checkpoints.1, about.reveal).await?)
+async fn diff(path: RunPath) -> Reply {
+    shortened(path.reader().await?.diff(path.checkpoints.0, path.checkpoints.1, path.reveal).await?)
 }
 
-async fn requests(about: RunPath) -> Reply {
-    let reader = about.reader().await?;
-    let asked = status_of(&about.run).pending.iter().map(|request| reader.asked(request, about.reveal));
+async fn requests(path: RunPath) -> Reply {
+    let reader = path.reader().await?;
+    let asked = status_of(&path.run).pending.iter().map(|request| reader.asked(request, path.reveal));
     Ok(Json(json!({"requests": asked.collect::<Result<Vec<_>, _>>()?})))
 }
 
-/// Read afresh: a running agent's effects may be ahead of its status.
-async fn rewind(about: RunPath) -> Reply {
-    let reader = Reader::open(&about.server.cluster, &about.run).await?;
-    Ok(Json(json!({"effects": reader.effects_since(about.checkpoints.0).map_err(bad)?})))
+/// Lists the effects that a rewind would cross. This bypasses the cached reader, since a running agent's
+/// effects may be ahead of its status.
+async fn rewind(path: RunPath) -> Reply {
+    let reader = Reader::open(&path.server.cluster, &path.run).await?;
+    Ok(Json(json!({"effects": reader.effects_since(path.checkpoints.0).map_err(bad)?})))
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Decided {
+struct DecisionBody {
     action: DecisionAction,
-    /// As the page showed it.
+    /// The request id or the decision token that the page showed.
     request: String,
     value: Option<Value>,
     comment: Option<String>,
@@ -196,9 +198,9 @@ struct Decided {
 
 async fn decide(
     RunPath { server, run, .. }: RunPath,
-    body: Result<Json<Decided>, JsonRejection>,
+    body: Result<Json<DecisionBody>, JsonRejection>,
 ) -> Reply<AgentRunDecisionStatus> {
-    let Json(Decided { action, request, value, comment, checkpoint, key }) = body.map_err(bad)?;
+    let Json(DecisionBody { action, request, value, comment, checkpoint, key }) = body.map_err(bad)?;
     let (run_ref, by, value) =
         (LocalRef { name: run.name_any() }, server.user.clone(), value.map(Into::into));
     let spec = AgentRunDecisionSpec { run_ref, action, request, by, comment, value, checkpoint, key };
@@ -212,7 +214,7 @@ struct Suspension {
     suspend: bool,
 }
 
-async fn suspend(about: RunPath, body: Result<Json<Suspension>, JsonRejection>) -> Reply {
-    decision::suspend(&about.server.cluster, &about.run, body.map_err(bad)?.suspend).await?;
+async fn suspend(path: RunPath, body: Result<Json<Suspension>, JsonRejection>) -> Reply {
+    decision::suspend(&path.server.cluster, &path.run, body.map_err(bad)?.suspend).await?;
     Ok(Json(json!({})))
 }

@@ -14,8 +14,8 @@ use crate::{
 };
 
 const LONGEST_WAIT: Duration = Duration::from_secs(25);
-/// Changes that come in a burst make one answer.
-const GATHER: Duration = Duration::from_millis(200);
+/// How long a long poll waits after a change, so that a burst of changes makes one answer.
+const DEBOUNCE: Duration = Duration::from_millis(200);
 
 type Rows = BTreeMap<(String, String), Value>;
 
@@ -86,13 +86,13 @@ impl Runs {
         }
     }
 
-    /// Waits a while for a version other than `after`.
+    /// The list of runs. With `after`, this is a long poll that first waits for another version.
     pub async fn list(&self, after: Option<u64>) -> Value {
         if after.is_some() {
             let mut listing = self.0.subscribe();
             let changed = async { drop(listing.wait_for(|listing| Some(listing.version) != after).await) };
             let _ = tokio::time::timeout(LONGEST_WAIT, changed).await;
-            tokio::time::sleep(GATHER).await;
+            tokio::time::sleep(DEBOUNCE).await;
         }
         let listing = self.0.borrow();
         json!({"version": listing.version, "error": listing.error, "runs": listing.rows.values().collect::<Vec<_>>()})
