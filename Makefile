@@ -34,7 +34,7 @@ soak: ## Kill each Python example 100 times in local mode, and 500 generated age
 simulate: ## Play 100,000 simulated histories; or others: ARGS="--count N --first SEED" or ARGS="--seed SEED"
 	@hack/simulate $(ARGS)
 
-simulate-mutants: ## Take four safeguards out of the source in turn, and see the simulation notice
+simulate-mutants: ## Take five safeguards out of the source in turn, and see the simulation notice
 	@hack/simulate --mutants
 
 fuzz: ## Fuzz every parser, for SECONDS=60 each; or only some: ARGS="protocol slots python"

@@ -13,8 +13,8 @@ from openapi import Operation
 import agentrun_client as agentrun
 
 URL = os.environ.get("OPENAI_BASE_URL", "").rstrip("/")
-MOST_CASES, TRIES = 20, 2
-INSTRUCTIONS = f"""Write up to {MOST_CASES} tests for this operation of an HTTP API: valid requests, edge
+MAX_CASES, TRIES = 20, 2
+INSTRUCTIONS = f"""Write up to {MAX_CASES} tests for this operation of an HTTP API: valid requests, edge
 cases and invalid requests. Its `request` is the schema of a valid one. Answer with JSON only:
 {{"cases": [{{"name": "...", "request": {{"path": {{}}, "query": {{}}, "body": {{}}}}, "status": 200}}]}}
 `path` and `query` hold the parameters by name. Leave out `body` to send none."""
@@ -64,7 +64,7 @@ def parse(answer: str, operation: Operation) -> list[Case]:
     # Models like to wrap JSON in a code fence or a sentence.
     match json.loads(answer[answer.find("{") : answer.rfind("}") + 1], parse_constant=str):
         case {"cases": [_, *_] as proposed}:
-            found = [case_of(each, operation) for each in proposed[:MOST_CASES]]
+            found = [case_of(each, operation) for each in proposed[:MAX_CASES]]
             return list({case.name: case for case in found}.values())  # A name is part of a step's key.
     raise ValueError("it has no list of `cases`")
 

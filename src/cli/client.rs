@@ -80,6 +80,9 @@ impl Client {
     }
 
     /// Posts one JSON object: the non-null fields of `object`, then `fields`, whose values are JSON text.
+    ///
+    /// The parts are sent one after another, not joined by `serde_json`. That would copy the body, and so take
+    /// up to 300 MiB more of the agent's memory.
     pub fn post_with(&self, path: &str, object: &Value, fields: &[(&str, &str)]) -> anyhow::Result<Vec<u8>> {
         let given = object.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null());
         let given: Vec<_> = given.map(|(name, value)| (name.as_str(), value.to_string())).collect();
@@ -160,10 +163,6 @@ pub fn json<'a>(what: &str, bytes: &'a [u8]) -> anyhow::Result<Cow<'a, str>> {
     let json = text::decode(bytes).with_context(|| format!("{what} is not JSON in {}", text::ENCODINGS))?;
     serde_json::from_str::<&RawValue>(&json).with_context(|| format!("{what} is not JSON"))?;
     Ok(json)
-}
-
-pub fn quoted(text: &str) -> String {
-    serde_json::Value::from(text).to_string()
 }
 
 /// Writes to standard output. A pipe that its reader has closed, as `head` does, is no error.

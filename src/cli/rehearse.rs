@@ -41,7 +41,7 @@ pub struct Rehearse {
     /// Approve the approvals that this key or glob matches, or all of them
     #[arg(long, value_name = ANSWER, num_args = 0..=1, default_missing_value = "*", help_heading = "Answers")]
     approve: Vec<Answer>,
-    /// Reject them
+    /// Reject the approvals that this key or glob matches, or all of them
     #[arg(long, value_name = ANSWER, num_args = 0..=1, default_missing_value = "*", help_heading = "Answers")]
     reject: Vec<Answer>,
     /// Send this signal once the agent waits for it

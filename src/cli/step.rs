@@ -18,7 +18,7 @@ use super::{
     input::{Consumed, Input, InputMatch},
     output, streams,
 };
-use crate::util::ambient::Id;
+use crate::{api::Reason, util::ambient::Id};
 
 /// What `step` exits with when an observation that it uses is too old: EX_DATAERR.
 const STALE: u8 = 65;
@@ -280,7 +280,8 @@ impl Step {
     /// writer most likely failed halfway, so this reports a permanent failure.
     fn stop_if_cut_off(&self, client: &Client) -> anyhow::Result<()> {
         let run: serde_json::Value = serde_json::from_slice(&client.get("/v1/run?state=false")?)?;
-        if !matches!(run["resume"]["reason"].as_str(), Some("Error" | "Transient")) {
+        let reason = run["resume"]["reason"].as_str().and_then(Reason::parse);
+        if !matches!(reason, Some(Reason::Error | Reason::Transient)) {
             return Ok(());
         }
         let message = format!(

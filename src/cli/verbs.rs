@@ -4,9 +4,9 @@ use std::process::ExitCode;
 
 use clap::Subcommand;
 use serde::Deserialize;
-use serde_json::value::RawValue;
+use serde_json::{json, value::RawValue};
 
-use super::client::{Client, Usage, json, print, quoted, standard_input, unless_stopped};
+use super::client::{Client, Usage, json, print, standard_input, unless_stopped};
 
 const CLASSES: [&str; 7] =
     ["transient", "rateLimited", "unavailable", "contextOverflow", "permission", "permanent", "final"];
@@ -95,12 +95,9 @@ impl Verb {
                 client.post("/v1/complete", &[("outputs", &json("OUTPUTS", &outputs)?)])?;
             }
             Self::Fail { class, message, retry_after } => {
-                let (message, after) =
-                    (quoted(&message.unwrap_or_default()), serde_json::to_string(&retry_after)?);
-                client.post(
-                    "/v1/fail",
-                    &[("class", &quoted(&class)), ("message", &message), ("retryAfter", &after)],
-                )?;
+                let message = message.unwrap_or_default();
+                let failure = json!({"class": class, "message": message, "retryAfter": retry_after});
+                client.post_with("/v1/fail", &failure, &[])?;
             }
         }
         Ok(ExitCode::SUCCESS)

@@ -92,7 +92,7 @@ pub mod operator {
     #[deprecated(note = "moved to `pod`")]
     pub const RUNTIME_CONTAINER: &str = pod::RUNTIME_CONTAINER;
     #[deprecated(note = "moved to `reconcile`")]
-    pub const MOST_ACTIONS: usize = reconcile::MOST_ACTIONS;
+    pub const MOST_ACTIONS: usize = reconcile::MAX_ACTIONS;
     #[deprecated(note = "moved to `reconcile`")]
     pub const SOON: std::time::Duration = reconcile::SOON;
 }

@@ -18,7 +18,7 @@ use crate::{api::DecisionAction, util::ambient::Id};
 
 /// The most significant kind of work that was recorded after a failure, and so may depend on it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Sequel {
+pub enum LaterWork {
     Nothing,
     /// A sleep, or the start of the same effect's next try.
     Sleep,
@@ -52,11 +52,11 @@ pub struct Failure {
     /// that was under way still succeeds.
     failed_its_caller: bool,
     /// The work between the failure and the end of the step's next try, if there was one.
-    pub before_retry: Option<Sequel>,
+    pub before_retry: Option<LaterWork>,
     /// The work between the failure and the next checkpoint, if there was one.
-    pub before_checkpoint: Option<Sequel>,
+    pub before_checkpoint: Option<LaterWork>,
     /// A later try has succeeded.
-    pub overcome: bool,
+    pub succeeded_later: bool,
     /// The failure ends attempts, and yet later work depends on it, so a person must decide.
     pub disputed: bool,
     /// The agent has declared one of its effects to be a response to this failure.
@@ -70,8 +70,8 @@ pub struct Failure {
 impl Failure {
     /// Whether the step succeeded in the end, with no work more significant than
     /// `between` before its next try.
-    pub fn was_retried(&self, between: Sequel) -> bool {
-        self.overcome && self.before_retry <= Some(between)
+    pub fn was_retried(&self, between: LaterWork) -> bool {
+        self.succeeded_later && self.before_retry <= Some(between)
     }
 
     fn has_input(&self, input: Id) -> bool {
@@ -94,19 +94,19 @@ struct Work {
 
 impl Work {
     /// The most significant work that was recorded after `failure`.
-    fn after(&self, failure: &Failure) -> Sequel {
+    fn after(&self, failure: &Failure) -> LaterWork {
         // A record in the same slot as the failure was sent before the agent knew of the failure.
         let at = failure.record.0;
         let intents = || self.intents.range(ValueId(at.next(), 0)..);
         [
-            (Sequel::Effect, intents().any(|(_, key)| *key != failure.key)),
-            (Sequel::State, self.state > at),
-            (Sequel::Step, self.step > at),
-            (Sequel::Sleep, self.sleep > at || intents().next().is_some()),
+            (LaterWork::Effect, intents().any(|(_, key)| *key != failure.key)),
+            (LaterWork::State, self.state > at),
+            (LaterWork::Step, self.step > at),
+            (LaterWork::Sleep, self.sleep > at || intents().next().is_some()),
         ]
         .into_iter()
-        .find_map(|(sequel, found)| found.then_some(sequel))
-        .unwrap_or(Sequel::Nothing)
+        .find_map(|(work, found)| found.then_some(work))
+        .unwrap_or(LaterWork::Nothing)
     }
 }
 
@@ -161,8 +161,8 @@ impl Failures {
     /// called from the task's top level, or from a step that has not ended.
     pub fn open(&self, key: &str, input: Id, task: Option<Id>) -> impl Iterator<Item = &Failure> {
         (self.by_key.get(key).into_iter().flatten())
-            .filter(move |it| !it.overcome && it.input == Some(input) && it.caller.task == task)
-            .filter(|it| self.sequel(it) >= Sequel::Step)
+            .filter(move |it| !it.succeeded_later && it.input == Some(input) && it.caller.task == task)
+            .filter(|it| self.later_work(it) >= LaterWork::Step)
             .filter(|it| it.caller.step.is_none_or(|outer| self.all().all(|other| other.id != outer)))
     }
 
@@ -171,15 +171,18 @@ impl Failures {
     }
 
     /// The most significant work that was recorded after `failure`.
-    pub fn sequel(&self, failure: &Failure) -> Sequel {
+    pub fn later_work(&self, failure: &Failure) -> LaterWork {
         self.work.after(failure)
     }
 
     /// The first failure that stopping `attempt` may have caused, and whose step the
     /// next attempt would rerun.
-    pub fn cut_short(&self, attempt: Attempt) -> Option<&Failure> {
-        let is_open = |it: &&Failure| it.attempt == attempt && it.interrupted && !it.overcome;
-        self.all().filter(is_open).filter(|it| self.sequel(it) < Sequel::Effect).min_by_key(|it| it.record)
+    pub fn first_interrupted(&self, attempt: Attempt) -> Option<&Failure> {
+        let is_open = |it: &&Failure| it.attempt == attempt && it.interrupted && !it.succeeded_later;
+        self.all()
+            .filter(is_open)
+            .filter(|it| self.later_work(it) < LaterWork::Effect)
+            .min_by_key(|it| it.record)
     }
 
     /// Whether `record` follows, in the same attempt, the failure of a command that is now to run again.
@@ -205,7 +208,7 @@ impl Failures {
     }
 
     /// Drops the failures that match `which`, so that their steps run again when they are next called.
-    fn forget(&mut self, which: impl Fn(&Failure, Sequel) -> bool) {
+    fn forget(&mut self, which: impl Fn(&Failure, LaterWork) -> bool) {
         self.by_key.retain(|_, failures| {
             failures.retain(|failure| !which(failure, self.work.after(failure)));
             !failures.is_empty()
@@ -244,7 +247,7 @@ impl Failures {
                         failed_its_caller: false,
                         before_retry: None,
                         before_checkpoint: None,
-                        overcome: false,
+                        succeeded_later: false,
                         disputed: false,
                         answered: false,
                         fallback: None,
@@ -317,7 +320,7 @@ impl Failures {
         // A nested failure that no real work followed is taken to be the cause of this failure.
         if self.has_any_within(failure.id) {
             for inner in self.by_key.values_mut().flatten().filter(|it| it.caller.step == Some(failure.id)) {
-                inner.failed_its_caller |= self.work.after(inner) <= Sequel::Sleep;
+                inner.failed_its_caller |= self.work.after(inner) <= LaterWork::Sleep;
             }
         }
         self.latest = Some(failure.record);
@@ -343,7 +346,7 @@ impl Failures {
         let named = intent.follows.iter().filter_map(|id| self.keys.get(id).cloned());
         for key in commands.chain(named).filter(|key| *key != intent.key) {
             let failures = self.by_key.get_mut(&key).into_iter().flatten();
-            for it in failures.filter(|it| !it.overcome && it.caller == intent.caller) {
+            for it in failures.filter(|it| !it.succeeded_later && it.caller == intent.caller) {
                 if it.exit_code.is_some() || intent.follows.contains(&it.id) {
                     it.fallback.get_or_insert_with(|| intent.key.clone());
                 }
@@ -366,11 +369,11 @@ impl Failures {
         self.revisits.extend(revisits.iter().filter(has_happened).map(|key| (key.clone(), step.clone())));
     }
 
-    /// Marks a step's earlier failures as overcome, and drops those nested in the try `closes`.
+    /// Marks a step's earlier failures as followed by a success, and drops those nested in the try `closes`.
     fn succeed(&mut self, key: &str, input: Id, closes: Option<Id>) {
         for failure in self.by_key.get_mut(key).into_iter().flatten().filter(|it| it.has_input(input)) {
             failure.before_retry = failure.before_retry.or(Some(self.work.after(failure)));
-            failure.overcome = true;
+            failure.succeeded_later = true;
         }
         // The steps nested in a recorded step are not called again.
         let mut closed = Vec::from_iter(closes);
@@ -407,7 +410,7 @@ impl Failures {
             }
         } else if request.kind == RequestKind::UnknownEffect {
             // A failure that cannot be replayed would make a person decide on the same effect again.
-            self.forget(|it, sequel| it.key == request.key && !it.has_error && sequel < Sequel::Effect);
+            self.forget(|it, work| it.key == request.key && !it.has_error && work < LaterWork::Effect);
             if applied {
                 self.succeed(&request.key, request.about, None);
             } else {
@@ -420,14 +423,14 @@ impl Failures {
     /// failure stays if another effect followed it.
     pub(super) fn rewind(&mut self, point: ValueId) {
         self.revisits.clear();
-        self.forget(|it, sequel| it.record > point && !(it.is_effect && sequel == Sequel::Effect));
+        self.forget(|it, work| it.record > point && !(it.is_effect && work == LaterWork::Effect));
     }
 
     /// Decides which failures outlive an attempt.
     fn end(&mut self, ending: &Ending) {
         let Current { made_progress, verdict, .. } = std::mem::take(&mut self.current);
         let failed = is_agents_failure(ending);
-        self.forget(|it, _| it.failed_its_caller && !it.overcome);
+        self.forget(|it, _| it.failed_its_caller && !it.succeeded_later);
         self.retried &= !made_progress;
         let fails_again = std::mem::replace(&mut self.last_attempt_failed, failed) && !made_progress;
         // A step that encloses a replayed failure fails with it, and so is not a new cause.
@@ -435,12 +438,12 @@ impl Failures {
         let has_own_cause = fresh.iter().any(|it| !self.has_any_within(it.id));
         let scopes: HashSet<Id> = fresh.iter().map(|it| it.id).collect();
         // A sleep before the agent gave up was a pause between tries.
-        let harmless = if failed { Sequel::Sleep } else { Sequel::Nothing };
-        self.forget(|it, sequel| {
+        let harmless = if failed { LaterWork::Sleep } else { LaterWork::Nothing };
+        self.forget(|it, work| {
             // A failure with no stored error would be skipped on replay, and later
             // attempts' work must not seem to follow it.
-            let harmless = if it.has_error { harmless } else { Sequel::Sleep };
-            (sequel <= harmless && !it.upheld) || (it.interrupted && sequel < Sequel::Effect)
+            let harmless = if it.has_error { harmless } else { LaterWork::Sleep };
+            (work <= harmless && !it.upheld) || (it.interrupted && work < LaterWork::Effect)
         });
         let has_failed = failed || matches!(verdict, Some(Verdict::Fail { .. }));
         let is_explained = has_failed && self.forget_causes(verdict.as_ref(), ending, made_progress);
@@ -448,7 +451,7 @@ impl Failures {
             return;
         }
         let is_suspect = |it: &Failure| {
-            !it.overcome
+            !it.succeeded_later
                 && (scopes.is_empty() || it.caller.step.is_some_and(|within| scopes.contains(&within)))
         };
         self.break_deadlock(is_suspect, verdict.is_some(), ending);
@@ -470,11 +473,11 @@ impl Failures {
                     // this one has not called.
                     let had_fallback = failure.answered
                         && !compensated.contains(&failure.id)
-                        && self.work.after(failure) == Sequel::Effect;
+                        && self.work.after(failure) == LaterWork::Effect;
                     failure.disputed = may_have_undone || had_fallback;
                     // The step's retry has been recorded meanwhile, and must not be
                     // replayed as the first try.
-                    let was_retried = failure.overcome && made_progress;
+                    let was_retried = failure.succeeded_later && made_progress;
                     causes.extend((!failure.disputed && !was_retried).then_some(failure.id));
                 }
                 self.forget(|it, _| causes.contains(&it.id));
@@ -483,8 +486,9 @@ impl Failures {
             // A client that names no failure still quotes one in its message. The
             // failures after the quoted one count as causes too.
             Some(Verdict::Fail { message, .. }) => {
-                let is_open =
-                    |it: &&Failure| !it.has_error && !it.overcome && self.sequel(it) < Sequel::Effect;
+                let is_open = |it: &&Failure| {
+                    !it.has_error && !it.succeeded_later && self.later_work(it) < LaterWork::Effect
+                };
                 let is_quoted = |it: &&Failure| !it.message.is_empty() && message.contains(&it.message);
                 if let Some(first) = self.all().filter(is_open).filter(is_quoted).map(|it| it.record).min() {
                     causes.extend(self.all().filter(is_open).filter(|it| it.record >= first).map(|it| it.id));
@@ -494,7 +498,10 @@ impl Failures {
             _ => {
                 let code = ending.cause.exit_code.filter(|code| *code != 1);
                 let is_cause = |it: &&Failure| {
-                    code.is_some() && it.exit_code == code && !it.overcome && self.sequel(it) <= Sequel::Step
+                    code.is_some()
+                        && it.exit_code == code
+                        && !it.succeeded_later
+                        && self.later_work(it) <= LaterWork::Step
                 };
                 causes.extend(self.all().filter(is_cause).map(|it| it.id));
             }
@@ -509,13 +516,13 @@ impl Failures {
         // A verdict would have named a single failure, but perhaps not a retry loop that gave up.
         let gave_up: HashSet<String> = self
             .all()
-            .filter(|it| !it.overcome && it.before_retry.is_some())
+            .filter(|it| !it.succeeded_later && it.before_retry.is_some())
             .map(|it| it.key.clone())
             .collect();
-        let runs_again = |it: &Failure, sequel| {
-            is_suspect(it) && sequel <= Sequel::Step && (!has_verdict || gave_up.contains(&it.key))
+        let runs_again = |it: &Failure, work| {
+            is_suspect(it) && work <= LaterWork::Step && (!has_verdict || gave_up.contains(&it.key))
         };
-        if self.all().any(|it| runs_again(it, self.sequel(it))) {
+        if self.all().any(|it| runs_again(it, self.later_work(it))) {
             return self.forget(runs_again);
         }
         let (retried, code) = (self.retried, ending.cause.exit_code.filter(|_| !has_verdict));

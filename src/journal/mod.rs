@@ -46,7 +46,7 @@ pub use cache::Reservation;
 pub use effects::{Effect, Effects, Outcome};
 pub use error::{Damage, DamageKind, Error, Result};
 pub use failed_call::{Caller, FailedCall};
-pub use failures::{Failure, Failures, Sequel};
+pub use failures::{Failure, Failures, LaterWork};
 pub use format::VERSION;
 pub use handle::Journal;
 pub use head::{Commit, Head, Known};

@@ -58,7 +58,7 @@ pub async fn call_within<T>(
 }
 
 /// Makes a refusal with one of these HTTP codes into `None`.
-pub fn unless<T>(codes: &[u16], result: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
+pub fn ignore_codes<T>(codes: &[u16], result: Result<T, ApiError>) -> Result<Option<T>, ApiError> {
     match result {
         Err(error) if error.code().is_some_and(|code| codes.contains(&code)) => Ok(None),
         other => other.map(Some),

@@ -4,5 +4,5 @@ mod calls;
 mod ownership;
 pub mod secrets;
 
-pub use calls::{ApiError, call, call_within, client, unless};
-pub use ownership::{belonging_to, belongs_to};
+pub use calls::{ApiError, call, call_within, client, ignore_codes};
+pub use ownership::{belongs_to, owned_metadata};

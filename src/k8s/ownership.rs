@@ -9,7 +9,7 @@ use crate::api::{
 };
 
 /// The metadata of an object that is created for a run and garbage-collected with it.
-pub fn belonging_to(run: &AgentRun, name: String) -> ObjectMeta {
+pub fn owned_metadata(run: &AgentRun, name: String) -> ObjectMeta {
     ObjectMeta {
         name: Some(name),
         labels: Some([(RUN_LABEL.into(), run.label())].into()),

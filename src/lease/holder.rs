@@ -8,7 +8,7 @@ use kube::{Api, api::PostParams};
 
 use super::holder_of;
 use crate::{
-    k8s::{ApiError, call_within, unless},
+    k8s::{ApiError, call_within, ignore_codes},
     util::ambient::Ambient,
 };
 
@@ -62,7 +62,7 @@ impl Holder {
     /// Renews by compare-and-swap, with any further change that `edit` makes.
     pub async fn renew(&mut self, mut edit: impl FnMut(&mut Lease)) -> Result<Renewal, ApiError> {
         if let Some(lease) = self.last.take()
-            && unless(&[409], self.write(lease, &mut edit).await)?.is_some()
+            && ignore_codes(&[409], self.write(lease, &mut edit).await)?.is_some()
         {
             return Ok(Renewal::Held);
         }

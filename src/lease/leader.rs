@@ -8,7 +8,7 @@ use kube::{Api, api::PostParams};
 use tokio::{sync::watch, time::Instant};
 
 use super::{ApiConnectivity, Stopwatches, heartbeat_of, holder_of};
-use crate::k8s::{ApiError, call_within, unless};
+use crate::k8s::{ApiError, call_within, ignore_codes};
 
 pub const LEADER_LEASE: &str = "agentrun-operator";
 const DURATION: Duration = Duration::from_secs(10);
@@ -52,7 +52,7 @@ impl Election {
                 Err(error) => {
                     self.connectivity.lose();
                     if !std::mem::replace(&mut failing, true) {
-                        tracing::warn!(%error, "lost sight of the API server; no Lease expires until it is back");
+                        tracing::warn!(%error, "cannot reach the API server; no Lease expires until it is back");
                     }
                 }
             }
@@ -77,7 +77,7 @@ impl Election {
                 other.is_none() || silence >= DURATION
             }
         };
-        if due && unless(&[409], self.write(lease, Some(&self.identity)).await)?.is_some() {
+        if due && ignore_codes(&[409], self.write(lease, Some(&self.identity)).await)?.is_some() {
             self.renewed = Some(began);
         }
         Ok(())

@@ -257,7 +257,7 @@ impl Cluster for ApiServer<'_> {
         self.context.metrics.note_disruption(run.owner_id(), down_for);
     }
 
-    fn on_store_trouble(&self) {
+    fn on_store_error(&self) {
         self.store.iter().for_each(|store| store_controller::request_probe(self.context, store));
     }
 }

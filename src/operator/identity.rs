@@ -22,7 +22,7 @@ use kube::{
 use super::context::Context;
 use crate::{
     api::{AgentRun, Notice, Reason},
-    k8s::{ApiError, belonging_to, belongs_to, call, unless},
+    k8s::{ApiError, belongs_to, call, ignore_codes, owned_metadata},
 };
 
 const TOKEN_POLL: Duration = Duration::from_millis(50);
@@ -36,7 +36,7 @@ fn taken(kind: &str, name: &str) -> Notice {
 /// object that has one of their names and does not belong to the run.
 pub async fn issue_token(context: &Context, run: &AgentRun) -> Result<Result<(), Notice>, ApiError> {
     let (namespace, name, params) = (run.namespace_name(), run.identity_name(), PostParams::default());
-    let metadata = belonging_to(run, name.clone());
+    let metadata = owned_metadata(run, name.clone());
     let accounts = context.api::<ServiceAccount>(namespace);
     let account = match call(accounts.get_opt(&name)).await? {
         Some(account) if belongs_to(run, &account) => account,
@@ -78,8 +78,8 @@ pub async fn issue_token(context: &Context, run: &AgentRun) -> Result<Result<(),
 
     let secrets = context.api::<Secret>(namespace);
     let rights = async {
-        unless(&[409], call(context.api::<Role>(namespace).create(&params, &role)).await)?;
-        unless(&[409], call(context.api::<RoleBinding>(namespace).create(&params, &binding)).await)
+        ignore_codes(&[409], call(context.api::<Role>(namespace).create(&params, &role)).await)?;
+        ignore_codes(&[409], call(context.api::<RoleBinding>(namespace).create(&params, &binding)).await)
     };
     // The kubelet would wait for the token too, but with a backoff that costs up to a second.
     let token = async {
@@ -88,7 +88,7 @@ pub async fn issue_token(context: &Context, run: &AgentRun) -> Result<Result<(),
                 Some(secret) if !belongs_to(run, &secret) => return Ok(Err(taken("Secret", &name))),
                 Some(secret) if secret.data.as_ref().is_some_and(|data| data.contains_key("token")) => break,
                 Some(_) => {}
-                None => drop(unless(&[409], call(secrets.create(&params, &secret)).await)?),
+                None => drop(ignore_codes(&[409], call(secrets.create(&params, &secret)).await)?),
             }
             tokio::time::sleep(TOKEN_POLL).await;
         }
@@ -101,7 +101,7 @@ pub async fn issue_token(context: &Context, run: &AgentRun) -> Result<Result<(),
 pub async fn revoke_token(context: &Context, run: &AgentRun) -> Result<(), ApiError> {
     let (accounts, name) = (context.api::<ServiceAccount>(run.namespace_name()), run.identity_name());
     if call(accounts.get_opt(&name)).await?.is_some_and(|account| belongs_to(run, &account)) {
-        unless(&[404], call(accounts.delete(&name, &DeleteParams::background())).await)?;
+        ignore_codes(&[404], call(accounts.delete(&name, &DeleteParams::background())).await)?;
     }
     Ok(())
 }

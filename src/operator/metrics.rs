@@ -28,7 +28,7 @@ use crate::{
 /// The usage counters that always have a series. Agents choose counters' names, so only the first few other
 /// names get one.
 const USUAL_COUNTERS: [&str; 4] = ["tokens", "inputTokens", "outputTokens", "costUsd"];
-const MOST_COUNTERS: usize = 32;
+const MAX_COUNTERS: usize = 32;
 const RECOVERY_BOUNDS: [f64; 11] = [1.0, 2.5, 5.0, 10.0, 15.0, 20.0, 30.0, 60.0, 120.0, 300.0, 900.0];
 const PASS_BOUNDS: [f64; 8] = [0.001, 0.01, 0.05, 0.25, 1.0, 2.5, 10.0, 30.0];
 
@@ -190,7 +190,7 @@ impl Metrics {
     fn series_of<'a>(&self, counter: &'a str) -> &'a str {
         let mut names = self.counter_names.lock();
         let is_plain = counter.chars().all(|c| c.is_ascii_alphanumeric() || "-_./:".contains(c));
-        if is_plain && names.len() < MOST_COUNTERS {
+        if is_plain && names.len() < MAX_COUNTERS {
             names.insert(counter.to_owned());
         }
         if names.contains(counter) { counter } else { "other" }

@@ -19,7 +19,7 @@ use crate::{
         AgentRunDecision, AgentRunDecisionStatus, DecisionPhase, Guarded, Reason,
         names::{finalizers, stem},
     },
-    k8s::{ApiError, call, unless},
+    k8s::{ApiError, call, ignore_codes},
     plan::Event,
 };
 
@@ -119,7 +119,7 @@ pub async fn unreadable_decision(context: std::sync::Arc<Context>, metadata: Obj
         message,
     };
     let decision = Guarded::<AgentRunDecision>::Unreadable { metadata, why };
-    if let Err(error) = unless(&[404, 409], replace_status(&context, &decision, &status).await) {
+    if let Err(error) = ignore_codes(&[404, 409], replace_status(&context, &decision, &status).await) {
         tracing::warn!(%error, "cannot refuse an unreadable decision");
     }
 }

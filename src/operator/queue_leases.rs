@@ -13,7 +13,7 @@ use kube::{
 use super::{caches::WatchedRun, context::Context, queue_order::Holders};
 use crate::{
     api::{AgentRun, Notice, names::QUEUE_LABEL},
-    k8s::{ApiError, call, unless},
+    k8s::{ApiError, call, ignore_codes},
     plan::QueuePosition,
     reconcile::refusal,
 };
@@ -121,7 +121,7 @@ impl Context {
             let preconditions =
                 Some(Preconditions { uid: lease.uid(), resource_version: lease.resource_version() });
             let params = DeleteParams { preconditions, ..DeleteParams::default() };
-            return unless(&[404], call(leases.delete(name, &params)).await).map(drop);
+            return ignore_codes(&[404], call(leases.delete(name, &params)).await).map(drop);
         }
         // A Lease without the label is in no cache, so its places would never be released.
         if !lease.labels().contains_key(QUEUE_LABEL) {

@@ -145,12 +145,12 @@ impl Queues {
 
     /// Marks the beginning or the end of a pass over a run that has had no attempt.
     pub fn set_arriving(&self, uid: &str, arriving: bool) {
-        match self.0.lock().queue_with(uid) {
-            Some(queue) if arriving => {
-                drop(queue.arriving.entry(uid.to_owned()).or_insert_with(Instant::now))
-            }
-            Some(queue) => drop(queue.arriving.remove(uid)),
-            None => {}
+        let mut all = self.0.lock();
+        let Some(queue) = all.queue_with(uid) else { return };
+        if arriving {
+            queue.arriving.entry(uid.to_owned()).or_insert_with(Instant::now);
+        } else {
+            queue.arriving.remove(uid);
         }
     }
 

@@ -13,7 +13,7 @@ use k8s_openapi::{NamespaceResourceScope, api::authentication::v1::SelfSubjectRe
 use kube::{
     Api, Client, Config, Resource, ResourceExt,
     api::{ListParams, PostParams},
-    config::{KubeConfigOptions, Kubeconfig},
+    config::{KubeConfigOptions, Kubeconfig, KubeconfigError},
     runtime::{WatchStreamExt, watcher},
 };
 use serde::de::DeserializeOwned;
@@ -62,6 +62,12 @@ pub struct Connection {
     /// Reach the bucket here, and not at the store's endpoint
     #[arg(long, global = true, value_name = "URL")]
     pub s3_endpoint: Option<String>,
+}
+
+impl Connection {
+    pub fn read_kubeconfig(&self) -> Result<Kubeconfig, KubeconfigError> {
+        self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from)
+    }
 }
 
 /// Which runs a command is about.
@@ -120,7 +126,7 @@ impl Cluster {
             cluster: flags.cluster.clone(),
             user: flags.user.clone(),
         };
-        let file = flags.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from);
+        let file = flags.read_kubeconfig();
         let context =
             flags.context.clone().or(file.as_ref().ok().and_then(|file| file.current_context.clone()));
         let mut config = match (file, Config::incluster()) {

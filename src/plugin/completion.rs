@@ -13,7 +13,7 @@ use clap_complete::{
     engine::{self, ArgValueCandidates},
 };
 use k8s_openapi::api::core::v1::Namespace;
-use kube::{Api, ResourceExt, config::Kubeconfig};
+use kube::{Api, ResourceExt};
 
 use super::{
     cluster::{Cluster, Connection, Selection, list_all},
@@ -121,7 +121,7 @@ pub async fn complete(root: Command, words: &[String]) -> Outcome {
             Lookup::Runs => run_names(&connection).await,
             Lookup::Namespaces => namespaces(&connection).await,
             Lookup::Contexts => {
-                Some(Kubeconfig::read().ok()?.contexts.into_iter().map(|it| it.name).collect())
+                Some(connection.read_kubeconfig().ok()?.contexts.into_iter().map(|it| it.name).collect())
             }
             Lookup::Files => None,
         }

@@ -13,7 +13,7 @@ use serde_json::Value;
 use super::cluster::{Cluster, explain, list_all, run_name, status_of};
 use crate::{
     api::{AgentRun, Guarded},
-    k8s::{call, unless},
+    k8s::{call, ignore_codes},
 };
 
 const FIELD_MANAGER: &str = "kubectl-agentrun";
@@ -72,7 +72,7 @@ impl Submission<'_> {
         let selector = ListParams::default().fields(&format!("spec.runId={run_id}"));
         let listed = list_all(&self.cluster.api::<Guarded<AgentRun>>(namespace), selector).await;
         // Kubernetes 1.30 has no such selector, and the person may lack the right. The operator checks too.
-        for run in unless(&[400, 403, 404], listed).map_err(explain)?.into_iter().flatten() {
+        for run in ignore_codes(&[400, 403, 404], listed).map_err(explain)?.into_iter().flatten() {
             let Guarded::Readable(run) = run else { continue };
             if run.spec.has_input(&spec["input"]) || run.metadata.deletion_timestamp.is_some() {
                 continue;
@@ -93,7 +93,7 @@ impl Submission<'_> {
         let (runs, name) = (self.cluster.api::<AgentRun>(run.namespace_name()), run.name_any());
         let preconditions = Some(Preconditions { uid: run.uid(), resource_version: run.resource_version() });
         let params = DeleteParams { preconditions, ..DeleteParams::default() };
-        if unless(&[404, 409], call(runs.delete(&name, &params)).await).map_err(explain)?.is_none() {
+        if ignore_codes(&[404, 409], call(runs.delete(&name, &params)).await).map_err(explain)?.is_none() {
             return Ok(());
         }
         let gone = async {

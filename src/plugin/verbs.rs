@@ -19,7 +19,7 @@ use super::{
     watch,
 };
 use crate::{
-    api::{AgentRun, DecisionAction, Phase},
+    api::{AgentRun, AgentRunDecisionSpec, DecisionAction, Phase},
     user_input::decision::{Answer, Choice, EffectOutcomeArgs},
 };
 
@@ -73,7 +73,7 @@ pub struct Rewind {
     /// The checkpoint's number, or 0 for the beginning
     #[arg(required_unless_present = "to")]
     checkpoint: Option<u64>,
-    /// The same
+    /// The checkpoint's number, given as a flag
     #[arg(long, value_name = "CHECKPOINT", conflicts_with = "checkpoint")]
     to: Option<u64>,
     /// Do not ask, whatever effects it crosses or if the journal cannot be read
@@ -104,8 +104,17 @@ impl Verb {
 }
 
 impl Target {
+    async fn spec(
+        &self,
+        cluster: &Cluster,
+        run: &AgentRun,
+        choice: Choice,
+    ) -> anyhow::Result<AgentRunDecisionSpec> {
+        choice.spec(run, cluster.user().await?).map_err(|why| anyhow!("{}: {why}", self.name))
+    }
+
     async fn decide(&self, cluster: &Cluster, run: &AgentRun, choice: Choice) -> Outcome {
-        let spec = choice.spec(run, cluster.user().await?).map_err(|why| anyhow!("{}: {why}", self.name))?;
+        let spec = self.spec(cluster, run, choice).await?;
         let answered = status_of(run).pending.iter().find(|request| request.id == spec.request);
         let early = spec.key.clone();
         let sent = decision::send(cluster, run, spec, false).await?;
@@ -180,7 +189,12 @@ impl Rewind {
                 );
             }
         };
+        let choice =
+            Choice { checkpoint: Some(number), comment: self.comment, ..Choice::new(DecisionAction::Rewind) };
         if self.dry.is_set() {
+            if !self.dry.is_local() {
+                decision::send(cluster, &run, self.target.spec(cluster, &run, choice).await?, true).await?;
+            }
             output::note(&format!(
                 "{}: would rewind to checkpoint {number}{}",
                 self.target.name,
@@ -194,8 +208,6 @@ impl Rewind {
         {
             bail!("nothing was rewound");
         }
-        let choice =
-            Choice { checkpoint: Some(number), comment: self.comment, ..Choice::new(DecisionAction::Rewind) };
         self.target.decide(cluster, &run, choice).await
     }
 }

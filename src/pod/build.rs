@@ -15,7 +15,7 @@ use crate::{
         names::{AGENT_ANNOTATION, ATTEMPT_LABEL, LEASE_LABEL},
     },
     handoff::{self, Assignment, SidecarConfig},
-    k8s::belonging_to,
+    k8s::owned_metadata,
 };
 
 /// The user of the operator's image.
@@ -66,7 +66,7 @@ pub fn build(
     avoid_nodes(&mut spec, avoid)?;
 
     let own = template.metadata.unwrap_or_default();
-    let mut metadata = belonging_to(run, run.pod_name(attempt.0));
+    let mut metadata = owned_metadata(run, run.pod_name(attempt.0));
     let mut labels = own.labels.unwrap_or_default();
     labels.extend(metadata.labels.into_iter().flatten());
     labels.extend([(ATTEMPT_LABEL.into(), attempt.to_string()), (LEASE_LABEL.into(), run.lease_name())]);

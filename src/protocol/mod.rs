@@ -12,7 +12,7 @@ mod steps;
 mod values;
 mod waits;
 
-pub(crate) use capped::KEPT as MOST_ITEMS_KEPT;
+pub(crate) use capped::KEPT as MAX_ITEMS_KEPT;
 pub use error::{CallError, ErrorBody, check_name};
 pub use fields::{CallDuration, StopAction};
 pub use openapi::openapi;

@@ -12,7 +12,7 @@ use crate::{
         names::{LEASE_LABEL, finalizers},
     },
     journal::EndReason,
-    k8s::{ApiError, belongs_to, unless},
+    k8s::{ApiError, belongs_to, ignore_codes},
     plan::{self, Action, Event, Finding, JournalState, LeaseState, QueuePosition},
     pod,
     util::text,
@@ -26,7 +26,7 @@ impl<C: Cluster> Pass<C> {
             Action::Save(status) => self.save(*status).await?,
             Action::Rest(status, _) => {
                 if plan::is_blocked(&status) {
-                    self.cluster.on_store_trouble();
+                    self.cluster.on_store_error();
                 }
                 self.save(*status).await?;
             }
@@ -94,7 +94,7 @@ impl<C: Cluster> Pass<C> {
         let settled: Vec<_> =
             self.seen.decisions.extract_if(.., |decision| decision.uid().as_deref() == Some(uid)).collect();
         for decision in settled {
-            unless(&[404], self.cluster.write_decision_status(&decision, status).await)?;
+            ignore_codes(&[404], self.cluster.write_decision_status(&decision, status).await)?;
             let note = format!("{}: {}", decision.name_any(), status.message);
             let event = match status.phase {
                 DecisionPhase::Refused => Event::warning(Reason::DecisionRefused, &note),
@@ -207,7 +207,7 @@ impl<C: Cluster> Pass<C> {
     }
 
     async fn delete_pod(&mut self, name: &str, uid: &str) -> Result<(), ApiError> {
-        let left = unless(&[404, 409], self.cluster.delete_pod(name, uid).await)?.flatten();
+        let left = ignore_codes(&[404, 409], self.cluster.delete_pod(name, uid).await)?.flatten();
         tracing::info!(pod = name, "deleted the pod");
         let deadline = left.and_then(|pod| pod.metadata.deletion_timestamp);
         for pod in self.seen.pods.iter_mut().filter(|pod| pod.uid == uid) {

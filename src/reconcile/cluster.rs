@@ -97,5 +97,5 @@ pub trait Cluster: Send + Sync {
     /// Called when an attempt's Lease has been taken, after it had gone unrenewed for `silent_for`.
     fn on_takeover(&self, _: &AgentRun, _: &Finding, _silent_for: Duration) {}
     /// Called when the run cannot use a store whose status shows no fault.
-    fn on_store_trouble(&self) {}
+    fn on_store_error(&self) {}
 }

@@ -11,7 +11,7 @@ use crate::{
 
 /// The most actions in one pass. A takeover needs about ten. More means a race with a runtime that is still
 /// writing, and that has been told to stop.
-pub const MOST_ACTIONS: usize = 32;
+pub const MAX_ACTIONS: usize = 32;
 
 /// Holds one run with what has been observed of it, and carries out actions on it.
 pub trait Executor {
@@ -30,14 +30,14 @@ pub trait Executor {
 pub enum Outcome {
     /// There is nothing to do until something changes, or for this long.
     Rest(Option<Duration>),
-    /// There is more to do after [`MOST_ACTIONS`].
+    /// There is more to do after [`MAX_ACTIONS`].
     Unfinished,
     Gone,
 }
 
 /// One pass over a run. Every action is safe to repeat, so the future may be dropped at any point.
 pub async fn run_until_rest<E: Executor>(executor: &mut E) -> Result<Outcome, E::Error> {
-    for _ in 0..MOST_ACTIONS {
+    for _ in 0..MAX_ACTIONS {
         let (run, seen, now) = executor.state();
         let action = decide(run, seen, now);
         let rest = match &action {

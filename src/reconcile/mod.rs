@@ -8,7 +8,7 @@
 mod executor;
 pub mod journal_actions;
 
-pub use executor::{Executor, MOST_ACTIONS, Outcome, run_until_rest};
+pub use executor::{Executor, MAX_ACTIONS, Outcome, run_until_rest};
 
 #[cfg(feature = "cluster")]
 mod apply;

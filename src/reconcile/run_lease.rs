@@ -12,7 +12,7 @@ use kube::ResourceExt;
 use crate::{
     api::AgentRun,
     handoff::REPORT_ANNOTATION,
-    k8s::belonging_to,
+    k8s::owned_metadata,
     lease::holder_of,
     plan::{Finding, LeaseView},
 };
@@ -52,7 +52,7 @@ pub fn next(
     takeover: Option<&Finding>,
     now: Timestamp,
 ) -> Lease {
-    let mut lease = Lease { metadata: belonging_to(run, run.lease_name()), spec: None };
+    let mut lease = Lease { metadata: owned_metadata(run, run.lease_name()), spec: None };
     lease.metadata.resource_version = old.and_then(Lease::resource_version);
     if let Some(finding) = takeover.and_then(|finding| serde_json::to_string(finding).ok()) {
         lease.annotations_mut().insert(TAKEOVER_ANNOTATION.into(), finding);

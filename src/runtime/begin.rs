@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// The limit on unresolved effects, all of which are listed in every slot.
-const MOST_UNRESOLVED: usize = 256;
+const MAX_UNRESOLVED: usize = 256;
 
 /// A `begin` request that has been validated.
 #[derive(Clone)]
@@ -204,11 +204,11 @@ fn plan_intent(
             BeginDecision::Stale(stale),
         );
     }
-    if !repeats && history.head.progress.unresolved.len() >= MOST_UNRESOLVED {
+    if !repeats && history.head.progress.unresolved.len() >= MAX_UNRESOLVED {
         return (
             vec![],
             BeginDecision::Refused(format!(
-                "too many effects are unresolved; the limit is {MOST_UNRESOLVED} at once"
+                "too many effects are unresolved; the limit is {MAX_UNRESOLVED} at once"
             )),
         );
     }

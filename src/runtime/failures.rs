@@ -11,13 +11,13 @@ use super::{
     limits::CallContext,
 };
 use crate::{
-    journal::{Attempt, Failure, History, Record, Request, RequestKind, Sequel, SlotNumber, ValueId},
+    journal::{Attempt, Failure, History, LaterWork, Record, Request, RequestKind, SlotNumber, ValueId},
     protocol::{RawJson, ReplayedFailure},
     util::{ambient::Id, text},
 };
 
 /// How many extra times a failure that a person has upheld is replayed to a retry loop that does not give up.
-const MOST_EXTRA_TRIES: u32 = 10_000;
+const MAX_EXTRA_TRIES: u32 = 10_000;
 
 /// What the recorded failures mean for one `begin`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -95,7 +95,7 @@ impl State {
             && self.cursors.get(&call.call_id())?.passed == Some(last.record)
             && Some(last.record) > self.resumed_from;
         let is_skipped = !self.effects_called.contains(last.fallback.as_ref()?);
-        (was_replayed && is_skipped && !last.overcome && call.declined.is_none()).then_some(last)
+        (was_replayed && is_skipped && !last.succeeded_later && call.declined.is_none()).then_some(last)
     }
 }
 
@@ -171,7 +171,7 @@ impl FailureReplay {
         let handling = match call.declined {
             Some((id, too_late)) => match history.failures.get(&call.key, id) {
                 Some(_) if too_late => FailureHandling::Escalate(id, ReplayObstacle::NotRebuilt),
-                Some(failure) => without_error(history, call, failure, Sequel::Sleep)
+                Some(failure) => without_error(history, call, failure, LaterWork::Sleep)
                     .unwrap_or_else(|| self.choose(history, call, cursor, *resumed_from)),
                 None => FailureHandling::None,
             },
@@ -183,7 +183,7 @@ impl FailureReplay {
         let handling = match (handling, elsewhere) {
             (FailureHandling::None, _) if let Some(failure) = given_up_on => {
                 cursor.extra_tries += 1;
-                if failure.upheld && cursor.extra_tries <= MOST_EXTRA_TRIES {
+                if failure.upheld && cursor.extra_tries <= MAX_EXTRA_TRIES {
                     FailureHandling::Replay(failure.id)
                 } else {
                     repeat_or_escalate(history, call, failure, ReplayObstacle::MoreTries)
@@ -227,16 +227,16 @@ impl FailureReplay {
                 // making a new try. One that read it and still ran from its beginning is not, which matters
                 // if the failure led to other work. For clients that record no errors such a call has always
                 // run, so they are stopped only if the failure led to an effect.
-                let led_to_work = (failure.has_error && failure.before_checkpoint >= Some(Sequel::Step))
-                    || history.failures.sequel(failure) == Sequel::Effect;
-                (index + 1 == left.len() && led_to_work && !failure.overcome)
+                let led_to_work = (failure.has_error && failure.before_checkpoint >= Some(LaterWork::Step))
+                    || history.failures.later_work(failure) == LaterWork::Effect;
+                (index + 1 == left.len() && led_to_work && !failure.succeeded_later)
                     .then(|| repeat_or_escalate(history, call, failure, ReplayObstacle::BeforeCheckpoint))
             } else if failure.disputed {
                 Some(FailureHandling::Escalate(failure.id, ReplayObstacle::EndsAttempts))
             } else if failure.has_error || failure.upheld {
                 Some(FailureHandling::Replay(failure.id))
             } else {
-                without_error(history, call, failure, Sequel::State)
+                without_error(history, call, failure, LaterWork::State)
             };
             if let Some(handling) = handling {
                 return handling;
@@ -252,9 +252,9 @@ fn without_error(
     history: &History,
     call: &StepCall,
     failure: &Failure,
-    between: Sequel,
+    between: LaterWork,
 ) -> Option<FailureHandling> {
-    (!failure.was_retried(between) && history.failures.sequel(failure) > Sequel::Sleep)
+    (!failure.was_retried(between) && history.failures.later_work(failure) > LaterWork::Sleep)
         .then(|| repeat_or_escalate(history, call, failure, ReplayObstacle::NotRebuilt))
 }
 
@@ -308,7 +308,7 @@ pub fn replayed_failure(history: &History, key: &str, id: Id) -> crate::journal:
         exit_code: failure.exit_code,
         error: history.error_at(failure.record)?.and_then(|error| RawJson::parse(&error)).unwrap_or_default(),
         upheld: failure.upheld,
-        retried: failure.was_retried(Sequel::Sleep),
+        retried: failure.was_retried(LaterWork::Sleep),
     })
 }
 

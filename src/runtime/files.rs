@@ -19,7 +19,7 @@ use crate::{
 /// How long a call waits for the workspace's process to connect, or to send its next frame.
 const LINK_TIMEOUT: Duration = Duration::from_secs(300);
 /// The most bytes of one save's bundles that go in the slot. Further bundles go in blobs, however small.
-const MOST_INLINE: usize = 2 << 20;
+const MAX_INLINE: usize = 2 << 20;
 
 struct Attached {
     link: Link,
@@ -158,7 +158,7 @@ async fn collect(link: &mut Link, writer: &Writer) -> Result<Vec<Entry>, Workspa
         match (frame, bytes.first_chunk().copied().map(Id)) {
             (Frame::Bundle, Some(id)) => {
                 let data = bytes.slice(16..);
-                let staged = if inline < MOST_INLINE {
+                let staged = if inline < MAX_INLINE {
                     writer.stage(data, None).await?
                 } else {
                     writer.stage_apart(data).await?

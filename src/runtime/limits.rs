@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use crate::{
     handoff::Assignment,
     journal::{Entry, History, Record, RequestKind, Stop, Usage},
-    protocol::{CallError, MOST_ITEMS_KEPT, check_name},
+    protocol::{CallError, MAX_ITEMS_KEPT, check_name},
     util::ambient::Id,
 };
 
@@ -20,7 +20,7 @@ const STEP_GRACE: Duration = Duration::from_secs(600);
 /// How many attempts in a row may end in a sleep, with no work recorded between them, before each further one
 /// is charged as a deferral.
 const FREE_IDLE_SLEEPS: u32 = 3;
-const MOST_COUNTERS: usize = 32;
+const MAX_COUNTERS: usize = 32;
 const LARGEST_AMOUNT: f64 = 1e15;
 
 /// The assignment and the clocks at the time of one call, for plan functions, which cannot see the session.
@@ -94,9 +94,9 @@ pub fn usage_entry(history: &History, usage: Usage) -> Result<Option<Entry>, Cal
     }
     let known = &history.head.progress.usage;
     let new = usage.keys().filter(|counter| !known.contains_key(*counter)).count();
-    if usage.len() >= MOST_ITEMS_KEPT || (new > 0 && known.len() + new > MOST_COUNTERS) {
+    if usage.len() >= MAX_ITEMS_KEPT || (new > 0 && known.len() + new > MAX_COUNTERS) {
         return Err(CallError::TooLarge(format!(
-            "usage has too many counters; the limit is {MOST_COUNTERS} in a run"
+            "usage has too many counters; the limit is {MAX_COUNTERS} in a run"
         )));
     }
     Ok((!usage.is_empty()).then(|| Record::Usage(usage).into()))

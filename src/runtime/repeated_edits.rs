@@ -15,7 +15,7 @@ use crate::{
     util::text,
 };
 
-const MOST_NAMED: usize = 5;
+const MAX_NAMED: usize = 5;
 const LONGEST_NAME: usize = 200;
 
 pub struct RepeatedEdits {
@@ -58,8 +58,8 @@ impl RepeatedEdits {
             return;
         }
         let names =
-            changed.iter().take(MOST_NAMED).map(|name| format!("{:?}", text::head(name, LONGEST_NAME)));
-        let more = (changed.len() > MOST_NAMED).then(|| format!("{} more", changed.len() - MOST_NAMED));
+            changed.iter().take(MAX_NAMED).map(|name| format!("{:?}", text::head(name, LONGEST_NAME)));
+        let more = (changed.len() > MAX_NAMED).then(|| format!("{} more", changed.len() - MAX_NAMED));
         let message = format!(
             "warning: code outside steps has run again on the restored workspace, and has changed {}. An append \
              is now there twice, or a later step's edit is lost. Make such edits inside a step, or add a log to \

@@ -14,7 +14,7 @@ use std::{
 
 use parking_lot::Mutex;
 
-const MOST_WORKERS: usize = 4096;
+const MAX_WORKERS: usize = 4096;
 /// The limit on what a worker sends, which is more than the longest token.
 const LONGEST_MESSAGE: u64 = 64 << 10;
 /// The most that [`Killed::within`] exceeds the step's own running time. It allows for a timeout around
@@ -63,7 +63,7 @@ impl Workers {
             None => {
                 let opened = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
                 opened.set_nonblocking(true)?;
-                rustix::net::listen(&opened, MOST_WORKERS as i32)?;
+                rustix::net::listen(&opened, MAX_WORKERS as i32)?;
                 listener.insert(opened)
             }
         };
@@ -80,7 +80,7 @@ impl Workers {
     pub fn poll(&self) {
         let State { listener: Some(listener), alive, killed } = &mut *self.state.lock() else { return };
         while let Ok((connection, _)) = listener.accept() {
-            if alive.len() + killed.len() < MOST_WORKERS && connection.set_nonblocking(true).is_ok() {
+            if alive.len() + killed.len() < MAX_WORKERS && connection.set_nonblocking(true).is_ok() {
                 alive.push(Worker { connection, received: Vec::new(), since: Instant::now() });
             }
         }

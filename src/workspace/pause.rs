@@ -16,7 +16,7 @@ const WATCHDOG: &str =
     r#"trap '' HUP INT TERM; while read -r id; do all="$id $all"; done; kill -s CONT $all"#;
 /// How often /proc is scanned at most. One scan is not enough, as a process may fork just before it is
 /// stopped.
-const MOST_SWEEPS: usize = 8;
+const MAX_SWEEPS: usize = 8;
 
 /// A guard that resumes the agent when it is dropped.
 pub type Paused = Box<dyn Send>;
@@ -88,7 +88,7 @@ impl Processes {
 
     pub fn kill(&self) {
         let mut killed = HashSet::new();
-        for _ in 0..MOST_SWEEPS {
+        for _ in 0..MAX_SWEEPS {
             let new: Vec<_> = self.find().into_iter().filter(|process| killed.insert(process.id)).collect();
             if new.is_empty() {
                 break;
@@ -113,7 +113,7 @@ impl Processes {
 
     fn stop(&self, watchdog: Option<Child>) -> Stopped {
         let mut stopped = Stopped { ids: Vec::new(), watchdog };
-        for _ in 0..MOST_SWEEPS {
+        for _ in 0..MAX_SWEEPS {
             let mut new = self.find();
             new.retain(|process| !process.is_stopped && !stopped.ids.contains(&process.id));
             if new.is_empty() {

@@ -17,7 +17,7 @@ const CLOCK_TICK: Duration = Duration::from_millis(20);
 /// The fixed cost of rereading a file, as the number of bytes that take as long to read.
 const COST_OF_A_FILE: u64 = 64 << 10;
 /// Up to this cost in one save, rereading files is quicker than syncing them to disk.
-const MOST_READ_AGAIN: u64 = 32 << 20;
+const MAX_READ_AGAIN: u64 = 32 << 20;
 /// The magic numbers of tmpfs, ramfs and hugetlbfs.
 const IN_MEMORY: [u32; 3] = [0x0102_1994, 0x8584_58f6, 0x9584_58f6];
 
@@ -91,12 +91,12 @@ impl Writeback {
             return true;
         } else if !may_wait {
             return false;
-        } else if stamp.len >= MOST_READ_AGAIN / 2 {
+        } else if stamp.len >= MAX_READ_AGAIN / 2 {
             let now = after_a_tick(stamp);
             return file.sync_data().is_ok() && stamp.has_settled_by(now);
         }
         self.read_again += COST_OF_A_FILE + stamp.len;
-        if self.read_again > MOST_READ_AGAIN && !std::mem::replace(&mut self.has_synced, true) {
+        if self.read_again > MAX_READ_AGAIN && !std::mem::replace(&mut self.has_synced, true) {
             let now = after_a_tick(stamp);
             if sync_file_system(file) {
                 self.clean_since = now;

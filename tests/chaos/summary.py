@@ -7,7 +7,7 @@ from benches.python.table import markdown
 from .judge import VERDICTS, Finding, late_notes, payments_in_doubt, takeovers
 from .ledger import EFFECTS, FAULTS, Hit, Ledger, only
 
-MOST_FINDINGS = 30
+MAX_FINDINGS = 30
 
 
 def overlap(one: Hit, other: Hit) -> bool:
@@ -65,9 +65,9 @@ def summary(ledger: Ledger, findings: list[Finding], *, seed: int, lease: int) -
     broken = Counter(finding.verdict for finding in findings)
     holds = dict.fromkeys(VERDICTS, "Until it was cut short" if ledger.cut_short else "Yes")
     holds |= {verdict: f"**No**: {count}" for verdict, count in broken.items()}
-    found = [f"- {finding.run or 'Session'}: {finding.what}" for finding in findings[:MOST_FINDINGS]]
-    if len(findings) > MOST_FINDINGS:
-        found.append(f"- And {len(findings) - MOST_FINDINGS} more")
+    found = [f"- {finding.run or 'Session'}: {finding.what}" for finding in findings[:MAX_FINDINGS]]
+    if len(findings) > MAX_FINDINGS:
+        found.append(f"- And {len(findings) - MAX_FINDINGS} more")
     parts = (
         facts,
         faults_table(ledger, lease),

@@ -84,7 +84,9 @@ fn scripts_and_queries_compare_only_with_reasons_that_exist() {
         [("web/js", "js"), ("charts", "json"), ("examples/gitops", "yaml"), ("sdk/python/src", "py")]
     {
         let named = found(comparison, &files_in(folder, extension).iter().map(read).collect::<String>());
-        assert!(!named.is_empty() && named.is_subset(&words(Reason::VARIANTS)), "{folder}: {named:?}");
+        // An entry of a timeline has a `reason` too, which may be one of these.
+        let known = &words(Reason::VARIANTS) | &words(["Pruned", "Rewind"]);
+        assert!(!named.is_empty() && named.is_subset(&known), "{folder}: {named:?}");
     }
 }
 

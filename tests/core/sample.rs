@@ -115,7 +115,7 @@ async fn assert_resumes(run: &Run<DirectoryStore>) {
     assert_effects_resume(&scene_on(run.store.clone(), None).await).await;
 }
 
-fn copy(from: &Path, to: &Path) {
+pub fn copy(from: &Path, to: &Path) {
     fs::create_dir_all(to).unwrap();
     for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
         if entry.path().is_dir() {

@@ -21,7 +21,7 @@ use crate::{
 };
 
 /// The most entries that are listed in each watched folder, breadth first.
-pub const MOST_ENTRIES: usize = 200_000;
+pub const MAX_ENTRIES: usize = 200_000;
 /// The size limit for comparing a file's content. Of a larger file, only the size is compared.
 const LARGEST_READ: usize = 64 << 20;
 /// Ignored paths, which tools write even when they are only asked to read.
@@ -144,7 +144,7 @@ fn list(roots: &[Root]) -> (BTreeMap<String, Entry>, Vec<PathBuf>) {
         add(root.label.clone(), root.path.canonicalize().unwrap_or_else(|_| root.path.clone()), &top);
         let (mut folders, mut seen) = (VecDeque::from([PathBuf::new()]), 0);
         while let Some(folder) = folders.pop_front() {
-            if seen >= MOST_ENTRIES {
+            if seen >= MAX_ENTRIES {
                 cut_short.push(root.path.clone());
                 break;
             }

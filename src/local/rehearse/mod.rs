@@ -87,7 +87,7 @@ impl Rehearsal {
         let seconds = 10 * began.elapsed().as_secs() + 60;
         runner.options.timeout.get_or_insert(Duration::from_secs(seconds));
         for root in cut_short {
-            let (root, most) = (root.display(), files::MOST_ENTRIES);
+            let (root, most) = (root.display(), files::MAX_ENTRIES);
             say(&format!(
                 "warning: only the top {most} entries of {root} are watched; --ignore-file makes room"
             ));

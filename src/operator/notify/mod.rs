@@ -20,7 +20,7 @@ use crate::{
 };
 
 /// The limit on one run's pending notifications, which is more than the waits that one attempt may raise.
-const MOST_PENDING: usize = 100;
+const MAX_PENDING: usize = 100;
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 /// The least time that a finished delivery is remembered, which is longer than a cache usually lags.
@@ -44,7 +44,7 @@ pub fn update_outbox(context: &Context, run: &AgentRun, old: &AgentRunStatus, st
         notification.endpoints.retain(|name| endpoints.iter().any(|endpoint| endpoint.name == *name));
     }
     status.notifications.retain(|notification| !notification.endpoints.is_empty());
-    let excess = status.notifications.len().saturating_sub(MOST_PENDING);
+    let excess = status.notifications.len().saturating_sub(MAX_PENDING);
     for name in status.notifications.drain(..excess).flat_map(|dropped| dropped.endpoints) {
         context.metrics.notifications.add(&[("endpoint", &name), ("outcome", "dropped")], 1.0);
     }

@@ -20,7 +20,7 @@ use crate::{
 };
 
 /// The limit on each list of keys or ids in a `begin`.
-const MOST_LISTED: usize = 64;
+const MAX_LISTED: usize = 64;
 /// How often a call that waits out an effect's timeout checks whether the effect has been resolved.
 const EFFECT_POLL_INTERVAL: Duration = Duration::from_millis(500);
 /// How long a retry waits for parallel work to call the fallback of a replayed failure, and how often it
@@ -61,8 +61,8 @@ fn check(request: BeginRequest, run: Id) -> Result<StepCall, CallError> {
         ("follows", "ids", follows.len()),
         ("outruns", "keys", abandoned.len()),
     ];
-    if let Some((field, items, _)) = lists.into_iter().find(|(.., len)| *len > MOST_LISTED) {
-        return Err(CallError::TooLarge(format!("{field} has too many {items}; the limit is {MOST_LISTED}")));
+    if let Some((field, items, _)) = lists.into_iter().find(|(.., len)| *len > MAX_LISTED) {
+        return Err(CallError::TooLarge(format!("{field} has too many {items}; the limit is {MAX_LISTED}")));
     }
     abandoned.iter().try_for_each(|key| check_name("a key in outruns", key))?;
     uses.iter().try_for_each(|key| check_name("a key in uses", key))?;

@@ -9,7 +9,7 @@ use crate::{
     util::ambient::Id,
 };
 
-const MOST_ITEMS: usize = 1000;
+const MAX_ITEMS: usize = 1000;
 const FULL_PAGE: usize = 1 << 20;
 /// The largest result in a page. A larger one is worth a call of its own, and may need a read from the store.
 const LARGEST_RESULT: usize = 256 << 10;
@@ -35,7 +35,7 @@ fn page(history: &History, after: &str, except: Option<&str>) -> Vec<(ValueId, S
         .filter(|(_, key, _)| history.effects.get(key).is_none() && !history.stale.contains(*key))
         .filter(|(_, key, _)| !history.failures.has_key(key) && Some(*key) != except)
         .filter(|(result, ..)| history.len_of(*result) <= LARGEST_RESULT)
-        .take(MOST_ITEMS)
+        .take(MAX_ITEMS)
         .take_while(|(result, ..)| {
             size += history.len_of(*result);
             size <= FULL_PAGE

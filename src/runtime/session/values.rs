@@ -8,7 +8,7 @@ use super::Session;
 use crate::{
     journal::{Entry, History, Record, Usage, ValueId},
     protocol::{
-        Base64, CallError, MOST_ITEMS_KEPT, RawJson, ValueBatch, ValueBatchReply, ValueItem, ValuePage,
+        Base64, CallError, MAX_ITEMS_KEPT, RawJson, ValueBatch, ValueBatchReply, ValueItem, ValuePage,
         ValuePut, ValuesQuery, check_name,
     },
     runtime::{limits::usage_entry, recent_values::RECENT_VALUES},
@@ -20,13 +20,13 @@ use crate::{
     },
 };
 
-const MOST_CHANGES: usize = 1000;
-const _: () = assert!(MOST_CHANGES < MOST_ITEMS_KEPT);
-const MOST_LISTED: usize = 1000;
+const MAX_CHANGES: usize = 1000;
+const _: () = assert!(MAX_CHANGES < MAX_ITEMS_KEPT);
+const MAX_LISTED: usize = 1000;
 /// A page with values ends once it has this many bytes of them.
 const FULL_PAGE: usize = 16 << 20;
 /// The most bytes of one batch's values that go in the slot. Further values go in blobs, however small.
-const MOST_INLINE: usize = 4 << 20;
+const MAX_INLINE: usize = 4 << 20;
 
 /// One atomic change of keyed values. A key that is both put and deleted is deleted.
 #[derive(Default)]
@@ -82,9 +82,9 @@ impl Session {
 
     pub async fn value_page(&self, listing: ValuesQuery) -> Result<ValuePage, CallError> {
         let _call = self.enter()?;
-        let limit = listing.limit.unwrap_or(MOST_LISTED);
-        if !(1..=MOST_LISTED).contains(&limit) {
-            return Err(CallError::BadRequest(format!("limit must be from 1 to {MOST_LISTED}")));
+        let limit = listing.limit.unwrap_or(MAX_LISTED);
+        if !(1..=MAX_LISTED).contains(&limit) {
+            return Err(CallError::BadRequest(format!("limit must be from 1 to {MAX_LISTED}")));
         }
         let end = end_of(&listing.prefix);
         let (mut from, mut to) =
@@ -153,9 +153,9 @@ impl Session {
     ) -> Result<ValueBatchReply, CallError> {
         let _call = self.enter_new_work().await?;
         let ValueChanges { puts, deletes, usage, checkpoint } = changes;
-        if puts.len() + deletes.len() > MOST_CHANGES {
+        if puts.len() + deletes.len() > MAX_CHANGES {
             return Err(CallError::TooLarge(format!(
-                "the batch has too many changes; the limit is {MOST_CHANGES}"
+                "the batch has too many changes; the limit is {MAX_CHANGES}"
             )));
         }
         puts.iter().map(|(key, _)| key).chain(&deletes).try_for_each(|key| check_name("key", key))?;
@@ -169,7 +169,7 @@ impl Session {
         let mut inline = 0;
         for (key, bytes) in &puts {
             let staged = match self.writer.look(|history| likely_base(history, key)) {
-                _ if inline > MOST_INLINE => self.writer.stage_apart(bytes.clone()).await?,
+                _ if inline > MAX_INLINE => self.writer.stage_apart(bytes.clone()).await?,
                 None => self.writer.stage(bytes.clone(), None).await?,
                 Some(base) => {
                     let old = self.writer.read(base).await?;

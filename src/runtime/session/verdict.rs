@@ -13,8 +13,8 @@ use crate::{
 /// The limit on outputs, which are stored in the run's status.
 const LARGEST_OUTPUTS: usize = 64 << 10;
 const DEEPEST_OUTPUTS: usize = 32;
-const MOST_CAUSES: usize = 1000;
-const MOST_REVISITS: usize = 64;
+const MAX_CAUSES: usize = 1000;
+const MAX_REVISITS: usize = 64;
 
 impl Session {
     pub async fn complete_run(&self, call: CompleteRunRequest) -> Result<EmptyReply, CallError> {
@@ -42,15 +42,15 @@ impl Session {
         let _call = self.enter_new_work().await?;
         let retry_after_ms = call.retry_after.map(|after| after.0.as_millis() as u64);
         let (retry, compensated) = (call.retry, call.compensated);
-        if retry.len() + compensated.len() > MOST_CAUSES {
+        if retry.len() + compensated.len() > MAX_CAUSES {
             return Err(CallError::TooLarge(format!(
-                "retry and compensated have too many ids; the limit is {MOST_CAUSES} together"
+                "retry and compensated have too many ids; the limit is {MAX_CAUSES} together"
             )));
         }
         let revisits = call.revisits;
-        if revisits.len() > MOST_REVISITS {
+        if revisits.len() > MAX_REVISITS {
             return Err(CallError::TooLarge(format!(
-                "revisits has too many keys; the limit is {MOST_REVISITS}"
+                "revisits has too many keys; the limit is {MAX_REVISITS}"
             )));
         } else if retry.is_empty() && !revisits.is_empty() {
             return Err(CallError::BadRequest("revisits needs retry".into()));
@@ -72,7 +72,7 @@ impl Session {
     fn refuse_if_cut_short(&self) -> Result<(), CallError> {
         let step = self.writer.look(|history| {
             let is_open = self.is_draining() && history.head.ledger.verdict.is_none();
-            Some(history.failures.cut_short(self.assignment.attempt).filter(|_| is_open)?.key.clone())
+            Some(history.failures.first_interrupted(self.assignment.attempt).filter(|_| is_open)?.key.clone())
         });
         step.map_or(Ok(()), |step| {
             Err(CallError::Stopped(format!(

@@ -19,7 +19,7 @@ use crate::{
 
 /// A sleep up to this long is waited out in the pod, which costs less than starting a new one.
 const LONGEST_SLEEP_IN_POD: Duration = Duration::from_secs(5);
-const MOST_PENDING: usize = 64;
+const MAX_PENDING: usize = 64;
 const LARGEST_TEXT: usize = 1 << 20;
 
 /// A [`WaitRequest`] that has been checked.
@@ -89,7 +89,7 @@ fn plan(history: &History, wait: &WaitCall, context: &CallContext) -> (Vec<Entry
         return (vec![], WaitDecision::Stop);
     }
     let clashing = ledger.pending.iter().find(|request| request.clashes_with(wait.kind, &wait.key));
-    if clashing.is_none() && ledger.pending.len() >= MOST_PENDING {
+    if clashing.is_none() && ledger.pending.len() >= MAX_PENDING {
         return (vec![], WaitDecision::TooMany);
     }
     // A request that is raised again keeps its id and its start time from one attempt to the next.
@@ -152,7 +152,7 @@ impl Session {
             }
             WaitDecision::Stop => Ok(WaitReply::Stop(self.stop())),
             WaitDecision::TooMany => {
-                Err(CallError::TooLarge(format!("too many waits are pending; the limit is {MOST_PENDING}")))
+                Err(CallError::TooLarge(format!("too many waits are pending; the limit is {MAX_PENDING}")))
             }
         }
     }

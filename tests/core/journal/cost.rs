@@ -17,13 +17,13 @@ use crate::support::{
     spy::Verb,
 };
 
-const MOST_BYTES: usize = 2_500_000;
+const MAX_BYTES: usize = 2_500_000;
 
 async fn assert_small(run: &Run) {
     run.packed().await;
     let stored: usize = run.store.objects().values().map(Bytes::len).sum();
     println!("{stored} bytes are stored");
-    assert!(stored <= MOST_BYTES);
+    assert!(stored <= MAX_BYTES);
 }
 
 async fn run_with_steps(count: u64) -> Run {

@@ -1,6 +1,6 @@
 //! A journal that can grow: which format each object has, and what a reader does with a later release's records.
 
-use std::{fs, path::Path, sync::Arc};
+use std::{path::Path, sync::Arc};
 
 use agentrun::{
     journal::{DamageKind, Entry, Error, Escalation, Halt, Record, SlotNumber, UnknownRecord},
@@ -37,17 +37,8 @@ async fn version_of(store: &dyn Store, key: &str) -> u16 {
 }
 
 fn copy_of_sample(name: &str) -> tempfile::TempDir {
-    fn copy(from: &Path, to: &Path) {
-        fs::create_dir_all(to).unwrap();
-        for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
-            match entry.path().is_dir() {
-                true => copy(&entry.path(), &to.join(entry.file_name())),
-                false => drop(fs::copy(entry.path(), to.join(entry.file_name())).unwrap()),
-            }
-        }
-    }
     let folder = tempfile::tempdir().unwrap();
-    copy(&Path::new(SAMPLES).join(name), folder.path());
+    crate::sample::copy(&Path::new(SAMPLES).join(name), folder.path());
     folder
 }
 

@@ -20,7 +20,7 @@ FIRST, COUNT = map(int, os.environ.get("DIFFERENTIAL_SEEDS", "0:24").split(":"))
 CASES = [(programs.program, seed) for seed in range(FIRST, FIRST + COUNT)]
 CASES += [(programs.graph, seed) for seed in range(FIRST, FIRST + COUNT // 4)]
 ESCALATED, WAITING = 3, 4
-MOST_STARTS = 30
+MAX_STARTS = 30
 
 
 def furnish(folder):
@@ -72,7 +72,7 @@ def test_kills_change_neither_the_result_nor_the_effects(local, generate, seed):
     choose = f'[ "$AGENTRUN_ATTEMPT" -lt {dice.randint(2, 4)} ] && exec "$0" before.py || exec "$0" after.py'
     options = ("--no-wait", "--set", "budget.failures=60", "-e", f"KILL_AT={kills}")
 
-    for _ in range(MOST_STARTS):
+    for _ in range(MAX_STARTS):
         ended = local.run(["sh", "-c", choose, sys.executable], *options)
         status = local.status()
         is_in_doubt = status.get("reason") == "EffectOutcomeUnknown"

@@ -15,7 +15,7 @@ from .kills import MOMENTS, VICTIMS, Example, Trial, at_random, once_after_the_e
 
 # `make soak` asks for 100.
 KILLS = int(os.environ.get("AGENTRUN_TEST_KILLS", "20"))
-MOST_RUNS = 100
+MAX_RUNS = 100
 KILLS_A_RUN = 7
 # At least so many kills fall between the effect and its record.
 KILLS_IN_DOUBT = max(KILLS // 20, 2)
@@ -68,7 +68,7 @@ def test_killed_at_random_points_it_ends_as_if_undisturbed(example, tmp_path):
         try:
             while wanted(is_effect=True):
                 number = next(numbers)
-                assert number < MOST_RUNS, "the kills miss the runs"
+                assert number < MAX_RUNS, "the kills miss the runs"
                 aim = at_random(random.Random(f"{seed}/{number}"), chance, wanted)
                 trials.append(trial := Trial(example, tmp_path / str(number), aim))
                 assert_undisturbed(trial.play(), reference)

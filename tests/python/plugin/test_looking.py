@@ -121,6 +121,9 @@ def test_kubectl_completes_verbs_flags_namespaces_and_runs(ns, tmp_path):
     assert offered("list", "-o", "y") == ["yaml"]
     assert offered("list", "-n", ns.name[:-1]) == [ns.name]
     assert offered("-n", ns.name, "describe", "outage") == ["outage-1", "outage-2", "outage-3"]
+    other = tmp_path / "kubeconfig"
+    other.write_text("contexts: [{name: elsewhere, context: {cluster: far, user: ada}}]")
+    assert offered("list", "--kubeconfig", str(other), "--context", "") == ["elsewhere"]
 
 
 def test_bash_takes_its_own_completion_script():

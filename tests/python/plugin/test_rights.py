@@ -37,6 +37,12 @@ def test_an_approver_may_not_retry(approver):
     assert "retry" in approver("retry", "broken", "--dry-run=server", code=ERROR).stderr
 
 
+def test_a_dry_run_on_the_server_shows_that_an_approver_may_not_rewind(approver):
+    approver("rewind", "broken", "0", "--yes", "--dry-run=client")
+    told = approver("rewind", "broken", "0", "--yes", "--dry-run=server", code=ERROR).stderr
+    assert "rewind" in told.lower()
+
+
 def test_without_the_secret_or_credentials_the_error_names_both(approver):
     told = approver("history", "story", code=ERROR).stderr
     assert "the store's Secret or AWS credentials of your own" in told

@@ -12,7 +12,7 @@ import { explain, field, openDialog } from "./dialog.js";
 const RATES = [0.2, 1, 2, 5, 10];
 const USUAL_RATE = 2;
 // Each pending decision holds one of the browser's six connections until the operator has answered.
-const MOST_IN_FLIGHT = 4;
+const MAX_IN_FLIGHT = 4;
 
 /**
  * @param {Run[]} runs The runs as the user saw them. A retry of one that was decided since is refused.
@@ -69,7 +69,7 @@ export function openBulkRetry(runs, cause) {
     const inFlight = new Set();
     for (const [index, run] of runs.entries()) {
       if (index > 0) await pause(1000 / Number(rate.value), stop.signal);
-      if (inFlight.size >= MOST_IN_FLIGHT) await Promise.race(inFlight);
+      if (inFlight.size >= MAX_IN_FLIGHT) await Promise.race(inFlight);
       if (stop.signal.aborted) break;
       /** @type {Promise<unknown>} */
       const sent = retry(run).then(() => inFlight.delete(sent));

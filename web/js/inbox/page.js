@@ -19,7 +19,7 @@ import { overview } from "./overview.js";
 const FIRST_ESCALATIONS = 3;
 const FIRST_ASKS = 5;
 const MORE_ROWS = 50;
-const MOST_MESSAGES = 3;
+const MAX_MESSAGES = 3;
 
 /** @returns {Page} */
 export function inboxPage() {
@@ -82,12 +82,12 @@ export function inboxPage() {
         "div",
         { class: "said" },
         said
-          .slice(0, MOST_MESSAGES)
+          .slice(0, MAX_MESSAGES)
           .map(({ message, times }) =>
             h("blockquote", {}, h("b", {}, `${amount(times)}×`), h("span", {}, message)),
           ),
-        said.length > MOST_MESSAGES &&
-          h("p", { class: "muted" }, `And ${count(said.length - MOST_MESSAGES, "other message")}.`),
+        said.length > MAX_MESSAGES &&
+          h("p", { class: "muted" }, `And ${count(said.length - MAX_MESSAGES, "other message")}.`),
         h("p", {}, advice),
       ),
       rows(key, runs, FIRST_ESCALATIONS, escalationRow),
