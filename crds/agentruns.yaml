@@ -232,7 +232,7 @@ spec:
                     self.matches('^([0-9]{1,6}(([.][0-9]{1,3})?(ms|s|m)|([.][0-9]{1,2})?(h|d|w))
                     ?)+$')
                 - message: must be at least 3s
-                  rule: "!self.matches('^([0-9]{1,6}(([.][0-9]{1,3})?(ms|s|m)|([.][0-9]{1,2})?(h|d|w)) ?)+$') || self.matches('[1-9][0-9.]*[dw]') || (!self.matches('[dw]') && duration(self.replace(' ', '')) >= duration('3s'))"
+                  rule: "!self.matches('^([0-9]{1,6}(([.][0-9]{1,3})?(ms|s|m)|([.][0-9]{1,2})?(h|d|w)) ?)+$') || self.matches('[1-9][0-9.]*[dw]') || duration(self.replace(' ', '').replace('d', 'h').replace('w', 'h')) >= duration('3s')"
               outputs:
                 description: What the agent must give before the run counts as Succeeded.
                 properties:
@@ -257,7 +257,7 @@ spec:
                     self.matches('^([0-9]{1,6}(([.][0-9]{1,3})?(ms|s|m)|([.][0-9]{1,2})?(h|d|w))
                     ?)+$')
                 - message: must be at least 1s
-                  rule: "!self.matches('^([0-9]{1,6}(([.][0-9]{1,3})?(ms|s|m)|([.][0-9]{1,2})?(h|d|w)) ?)+$') || self.matches('[1-9][0-9.]*[dw]') || (!self.matches('[dw]') && duration(self.replace(' ', '')) >= duration('1s'))"
+                  rule: "!self.matches('^([0-9]{1,6}(([.][0-9]{1,3})?(ms|s|m)|([.][0-9]{1,2})?(h|d|w)) ?)+$') || self.matches('[1-9][0-9.]*[dw]') || duration(self.replace(' ', '').replace('d', 'h').replace('w', 'h')) >= duration('1s')"
               resumeOnly:
                 default: false
                 description: True escalates, instead of starting from nothing, if the runId has no journal.
@@ -308,7 +308,7 @@ spec:
                     self.matches('^([0-9]{1,6}(([.][0-9]{1,3})?(ms|s|m)|([.][0-9]{1,2})?(h|d|w))
                     ?)+$')
                 - message: must be at least 1s
-                  rule: "!self.matches('^([0-9]{1,6}(([.][0-9]{1,3})?(ms|s|m)|([.][0-9]{1,2})?(h|d|w)) ?)+$') || self.matches('[1-9][0-9.]*[dw]') || (!self.matches('[dw]') && duration(self.replace(' ', '')) >= duration('1s'))"
+                  rule: "!self.matches('^([0-9]{1,6}(([.][0-9]{1,3})?(ms|s|m)|([.][0-9]{1,2})?(h|d|w)) ?)+$') || self.matches('[1-9][0-9.]*[dw]') || duration(self.replace(' ', '').replace('d', 'h').replace('w', 'h')) >= duration('1s')"
               stateVersion:
                 description: >-
                   The version of what the agent stores. A journal that was last written under

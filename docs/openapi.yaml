@@ -827,7 +827,9 @@ components:
       description: The run's result.
       properties:
         outputs:
-          description: Any JSON for the run's status, up to 64 KiB and 32 levels deep.
+          description: >-
+            Any JSON for the run's status, up to 64 KiB and 32 levels deep. Its integers
+            must fit 64 bits.
       type: object
     CompleteStepReply:
       description: Whether this result is the one that is replayed.

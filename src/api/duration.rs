@@ -50,10 +50,11 @@ impl DurationText {
 
     /// The schema of a duration that may not be shorter than `seconds`, which is under 864.
     pub(super) fn at_least(seconds: u32) -> Schema {
-        // CEL's `duration` has no days or weeks. The shortest that the pattern allows, 0.01d, is 864s.
+        // CEL's `duration` has no days or weeks. The shortest that the pattern allows, 0.01d, is 864s. That
+        // leaves zero days or weeks, which are zero hours.
         let long_enough = format!(
             "!self.matches('{PATTERN}') || self.matches('[1-9][0-9.]*[dw]') || \
-             (!self.matches('[dw]') && duration(self.replace(' ', '')) >= duration('{seconds}s'))"
+             duration(self.replace(' ', '').replace('d', 'h').replace('w', 'h')) >= duration('{seconds}s')"
         );
         schema_with(Some(serde_json::json!({
             "rule": long_enough,

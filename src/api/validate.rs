@@ -67,6 +67,10 @@ fn check(value: &mut Value, schema: &Value, path: &str) -> Result<(), String> {
 
 /// Checks a string against its schema's CEL rules.
 fn obeys_rules(text: &str, schema: &Value, path: &str) -> Result<(), String> {
+    // The template's rules keep room for what the operator adds to a pod, and local mode makes none.
+    if path.starts_with("spec.template.") {
+        return Ok(());
+    }
     for rule in schema["x-kubernetes-validations"].as_array().into_iter().flatten() {
         if evaluate(rule["rule"].as_str().unwrap_or_default(), text) == Some(cel::Value::Bool(false)) {
             return Err(format!("{path}: {text:?} {}", rule["message"].as_str().unwrap_or_default()));

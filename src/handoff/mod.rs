@@ -78,6 +78,9 @@ pub struct Assignment {
     /// Whether the spec requires outputs, so that the run may go on after a `complete` that lacks one.
     #[serde(default)]
     pub requires_outputs: bool,
+    /// Whether an API server will store the outputs. The sidecar sets this itself.
+    #[serde(skip)]
+    pub on_cluster: bool,
 }
 
 impl Assignment {
@@ -102,6 +105,7 @@ impl Assignment {
             keep_checkpoints: run.spec.retention.keep_checkpoints,
             workspace: run.spec.workspace.is_some(),
             requires_outputs: run.spec.outputs.as_ref().is_some_and(|outputs| !outputs.required.is_empty()),
+            on_cluster: false,
         })
     }
 }

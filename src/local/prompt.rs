@@ -11,7 +11,7 @@ use super::report::show_question;
 use crate::{
     api::{DecisionAction, PendingRequest},
     journal::Question,
-    user_input::decision::Choice,
+    user_input::{decision::Choice, manifest::json_value},
     util::text,
 };
 
@@ -96,7 +96,7 @@ pub(crate) fn understand(request: &PendingRequest, line: &str) -> Option<Choice>
         (_, "n" | "no") => (MarkNotApplied, rest),
         _ => return None,
     };
-    let value = if value.is_empty() { None } else { Some(serde_json::from_str(value).ok()?) };
+    let value = if value.is_empty() { None } else { Some(json_value(value).ok()?) };
     Some(Choice { request: Some(request.id.clone()), value, ..Choice::new(action) })
 }
 

@@ -16,7 +16,7 @@ use super::{
     watch::{self, ProgressPrinter},
 };
 use crate::{
-    api::{AgentRun, parse_duration},
+    api::{AgentRun, ExactIntegers, parse_duration},
     user_input::manifest::{self, json_argument, pair_argument},
     util::text,
 };
@@ -70,6 +70,8 @@ pub struct Submit {
 impl Submit {
     pub async fn run(self, cluster: &Cluster) -> Outcome {
         let object = self.object(cluster)?;
+        let input = object["spec"]["input"].to_string();
+        ExactIntegers::OnCluster.check(&input).map_err(|why| anyhow::anyhow!("spec.input: {why}"))?;
         if self.dry.is_local() {
             return self.output.unwrap_or(DataFormat::Yaml).print(&object).map(|()| ExitCode::SUCCESS);
         }

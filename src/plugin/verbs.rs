@@ -19,7 +19,7 @@ use super::{
     watch,
 };
 use crate::{
-    api::{AgentRun, AgentRunDecisionSpec, DecisionAction, Phase},
+    api::{AgentRun, AgentRunDecisionSpec, DecisionAction, ExactIntegers, Phase},
     user_input::decision::{Answer, Choice, EffectOutcomeArgs},
 };
 
@@ -110,6 +110,9 @@ impl Target {
         run: &AgentRun,
         choice: Choice,
     ) -> anyhow::Result<AgentRunDecisionSpec> {
+        if let Some(value) = &choice.value {
+            ExactIntegers::OnCluster.check(&value.to_string()).map_err(|why| anyhow!("the value: {why}"))?;
+        }
         choice.spec(run, cluster.user().await?).map_err(|why| anyhow!("{}: {why}", self.name))
     }
 

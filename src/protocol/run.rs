@@ -118,7 +118,7 @@ pub struct CheckpointReply {
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct CompleteRunRequest {
-    /// Any JSON for the run's status, up to 64 KiB and 32 levels deep.
+    /// Any JSON for the run's status, up to 64 KiB and 32 levels deep. Its integers must fit 64 bits.
     pub outputs: Option<RawJson>,
 }
 

@@ -195,8 +195,11 @@ impl Sidecar {
             let opened = match earlier_halt.clone() {
                 Some(halt) => Err(halt),
                 None => {
-                    let assignment =
-                        Assignment { at_end: assignment.at_end && !restarted, ..assignment.clone() };
+                    let assignment = Assignment {
+                        at_end: assignment.at_end && !restarted,
+                        on_cluster: true,
+                        ..assignment.clone()
+                    };
                     Session::open(journal_on(retrying.clone()), assignment, pod, &self.scratch).await
                 }
             };

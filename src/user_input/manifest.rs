@@ -9,7 +9,7 @@ use anyhow::{Context, anyhow, bail, ensure};
 use serde_json::Value;
 use serde_saphyr::budget::BudgetBreach;
 
-use crate::util::text;
+use crate::{api::ExactIntegers, util::text};
 
 /// The largest input file: twice the request size that an API server accepts.
 const MAX_FILE_LEN: usize = 6 << 20;
@@ -66,9 +66,15 @@ pub fn json_argument(argument: &str) -> Result<Value, String> {
         Some(path) => read_text(path.as_ref(), MAX_FILE_LEN).map_err(|error| format!("{error:#}"))?,
         None => strip_bom(argument).to_owned(),
     };
-    serde_json::from_str(&text).map_err(|error| {
+    json_value(&text)
+}
+
+/// Parses JSON, and fails if that would round an integer.
+pub fn json_value(text: &str) -> Result<Value, String> {
+    let value = serde_json::from_str(text).map_err(|error| {
         if is_too_deep(&error) { too_deep(MAX_JSON_DEPTH) } else { format!("it is not JSON: {error}") }
-    })
+    })?;
+    ExactIntegers::Local.check(text).map(|()| value)
 }
 
 /// The value of a flag that takes `NAME=VALUE`.
@@ -182,7 +188,10 @@ pub fn set(spec: &mut Value, path: &str, value: &str) -> anyhow::Result<()> {
         too_deep(MAX_JSON_DEPTH)
     );
     let value = match serde_json::from_str(strip_bom(value)) {
-        Ok(json) => json,
+        Ok(json) => {
+            ExactIntegers::Local.check(strip_bom(value)).map_err(|why| anyhow!("--set {path}: {why}"))?;
+            json
+        }
         Err(error) if is_too_deep(&error) => bail!("--set {path}: {}", too_deep(MAX_JSON_DEPTH)),
         // A shell keeps the carriage return at the end of a line from a Windows file.
         Err(_) => strip_bom(value).trim_end_matches('\r').into(),

@@ -32,6 +32,7 @@ impl FromStr for Answer {
             match json_argument(rest) {
                 Ok(json) => (key, value) = (&argument[..at], Some(json)),
                 Err(why) if rest.starts_with(['@', '{', '[', '"']) => return Err(why),
+                Err(why) if serde_json::from_str::<serde::de::IgnoredAny>(rest).is_ok() => return Err(why),
                 Err(_) => continue,
             }
             break;

@@ -11,11 +11,11 @@ use axum::{
 };
 use kube::ResourceExt;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::{Value, json, value::RawValue};
 
 use super::server::Server;
 use crate::{
-    api::{AgentRun, AgentRunDecisionSpec, AgentRunDecisionStatus, DecisionAction, LocalRef},
+    api::{AgentRun, AgentRunDecisionSpec, AgentRunDecisionStatus, DecisionAction, ExactIntegers, LocalRef},
     k8s::ApiError,
     plugin::{
         cluster::{run_name, status_of},
@@ -23,6 +23,7 @@ use crate::{
         reader::{Reader, Sensitive},
         timeline::Entry,
     },
+    user_input::manifest::json_value,
 };
 
 const DECISION_WAIT: Duration = Duration::from_secs(30);
@@ -190,7 +191,7 @@ struct DecisionBody {
     action: DecisionAction,
     /// The request id or the decision token that the page showed.
     request: String,
-    value: Option<Value>,
+    value: Option<Box<RawValue>>,
     comment: Option<String>,
     checkpoint: Option<u64>,
     key: Option<String>,
@@ -201,8 +202,12 @@ async fn decide(
     body: Result<Json<DecisionBody>, JsonRejection>,
 ) -> Reply<AgentRunDecisionStatus> {
     let Json(DecisionBody { action, request, value, comment, checkpoint, key }) = body.map_err(bad)?;
-    let (run_ref, by, value) =
-        (LocalRef { name: run.name_any() }, server.user.clone(), value.map(Into::into));
+    let read = |raw: Box<RawValue>| -> Result<_, String> {
+        let value = json_value(raw.get())?;
+        ExactIntegers::OnCluster.check(raw.get()).map(|()| value.into())
+    };
+    let value = value.map(read).transpose().map_err(|why| bad(format!("value: {why}")))?;
+    let (run_ref, by) = (LocalRef { name: run.name_any() }, server.user.clone());
     let spec = AgentRunDecisionSpec { run_ref, action, request, by, comment, value, checkpoint, key };
     let sent = decision::send(&server.cluster, &run, spec, false).await?;
     Ok(Json(decision::status(&decision::outcome(&server.cluster, sent, DECISION_WAIT).await?)))

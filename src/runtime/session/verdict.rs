@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::{Session, saving::Saving};
 use crate::{
+    api::ExactIntegers,
     journal::{FailureClass, History, Record, Verdict},
     protocol::{CallError, CompleteRunRequest, EmptyReply, FailAttemptRequest, check_name},
     runtime::{canonical, excerpt::LONGEST_MESSAGE, limits::is_over},
@@ -31,6 +32,9 @@ impl Session {
             serde_json::from_str::<Value>(outputs.text()).map_err(|error| {
                 CallError::BadRequest(format!("outputs cannot be shown in a status: {error}"))
             })?;
+            let exact =
+                if self.assignment.on_cluster { ExactIntegers::OnCluster } else { ExactIntegers::Local };
+            exact.check(outputs.text()).map_err(|why| CallError::BadRequest(format!("outputs: {why}")))?;
         }
         self.refuse_if_cut_short()?;
         self.refuse_if_compensated().await?;

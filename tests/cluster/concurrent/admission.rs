@@ -25,6 +25,7 @@ fn a_bad_spec_is_refused_with_the_field_and_the_reason() {
         (json!({"leaseDuration": "15"}), "spec.leaseDuration", duration),
         (json!({"leaseDuration": 15}), "spec.leaseDuration", "must be of type string"),
         (json!({"startTimeout": "0s"}), "spec.startTimeout", "must be at least 1s"),
+        (json!({"startTimeout": "0w0d"}), "spec.startTimeout", "must be at least 1s"),
         (json!({"startTimeout": "soon"}), "spec.startTimeout", duration),
         (json!({"backoff": {"initial": "-5s"}}), "spec.backoff.initial", duration),
         (json!({"backoff": {"max": "1 year"}}), "spec.backoff.max", duration),
@@ -114,7 +115,7 @@ fn the_fields_that_locate_a_journal_cannot_be_changed() {
 #[test]
 fn durations_are_taken_as_people_type_them() {
     let world = World::shared();
-    let runs = [("90s", 90), ("1m30s", 90), ("1.5h", 5400), ("7d", 604_800)].map(|(typed, seconds)| {
+    let runs = [("90s", 90), ("1m30s", 90), ("1.5h", 5400), ("7d", 604_800), ("0d2m", 120)].map(|(typed, seconds)| {
         let spec = json!({"leaseDuration": typed, "startTimeout": typed, "backoff": {"initial": typed, "max": typed}});
         let name = format!("waits-{}", typed.replace('.', "-"));
         (world.submit(&Agent::new("exit 1").named(&name).spec(spec)), seconds)

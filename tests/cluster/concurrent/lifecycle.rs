@@ -194,6 +194,13 @@ fn deleting_a_run_stops_its_agent_and_removes_what_was_made_for_it() {
 }
 
 #[test]
+fn outputs_that_the_api_server_would_round_are_refused() {
+    let world = World::shared();
+    let agent = Agent::new("agentrun complete 9223372036854775808 || agentrun complete 9223372036854775807");
+    assert_eq!(world.submit(&agent).succeeded()["outputs"], i64::MAX);
+}
+
+#[test]
 fn a_run_with_a_name_too_long_for_a_label_runs() {
     let world = World::shared();
     let run = world.submit(&Agent::new("save 1").named(&format!("long.{}", "n".repeat(240))));

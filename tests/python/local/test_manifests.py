@@ -114,6 +114,8 @@ def test_a_bad_manifest_is_refused_with_its_cause(local, text, phrase):
         ("backoff.initial=soon", 'spec.backoff.initial: "soon" must be a duration'),
         ("backoff.initial=5", 'spec.backoff.initial: "5" must be a duration'),
         ("progressTimeout=0s", "must be at least 1s"),
+        ("progressTimeout=0d0s", "must be at least 1s"),
+        (f"input.id={2**64}", "would be rounded"),
         ("workspace.path=/a/..", "must be an absolute path"),
         ("workspace.path=/agentrun", "must be an absolute path"),
         ("template.spec.containers.3.name=a", "the list has no item"),
@@ -128,6 +130,7 @@ def test_a_bad_setting_is_refused_with_its_cause(local, setting, phrase):
     [
         ([], "CMD"),
         (["--input", "{a: 1}", "--", "true"], "it is not JSON"),
+        (["--input", f"[{2**64}]", "--", "true"], "would be rounded"),
         (["--input", "@absent.json", "--", "true"], "cannot read absent.json"),
         (["-e", "NAME", "--", "true"], "needs a name, an = and a value"),
         (["resolve"], "--applied"),
@@ -135,6 +138,23 @@ def test_a_bad_setting_is_refused_with_its_cause(local, setting, phrase):
 )
 def test_wrong_usage_exits_with_2(local, words, phrase):
     expect(agentrun(local, *words), 2, phrase)
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "progressTimeout=0d12h",
+        "startTimeout=0w 0.0d 1m",
+        "template.spec.containers.0.name=agentrun-demo",
+    ],
+)
+def test_an_unusual_setting_is_taken(local, setting):
+    expect(local.run(["true"], "--set", setting), 0)
+
+
+def test_an_unsigned_integer_stays_exact_from_input_to_outputs(local):
+    ended = local.run(sh('agentrun complete "$(agentrun input)"'), "--input", f'{{"id": {2**64 - 1}}}')
+    assert ended.outputs == {"id": 2**64 - 1}
 
 
 def test_a_suspended_run_starts_no_agent(local):

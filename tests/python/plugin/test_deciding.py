@@ -122,6 +122,8 @@ def test_a_bulk_cancel_keeps_to_its_rate_while_watch_shows_it(admin, ns, tmp_pat
         (["suspend", "order"], ERROR, "has finished"),
         (["approve", "broken"], ERROR, "no pending approval"),
         (["approve", "story", "--value", "{"], USAGE, "not JSON"),
+        (["approve", "story", "--value", str(2**63)], ERROR, "would be rounded"),
+        (["submit", "wide", "--image", "busybox", "--input", str(2**63)], ERROR, "would be rounded"),
     ],
 )
 def test_a_decision_that_does_not_fit_says_why(admin, words, code, cause):
