@@ -1,6 +1,7 @@
 //! Reads what people write: manifests, JSON and `PATH=VALUE`, from flags and from files.
 
 use std::{
+    collections::HashSet,
     io::Read,
     path::{Path, PathBuf},
 };
@@ -145,6 +146,20 @@ fn yaml_limit(error: &serde_saphyr::Error) -> Option<String> {
 pub struct Objects {
     path: PathBuf,
     all: Vec<Value>,
+    /// The integers in the text that the parser would have had to round.
+    wide_integers: Vec<String>,
+}
+
+/// The floats in `value` that are large enough to be a rounded integer.
+fn large_floats(value: &Value) -> Vec<f64> {
+    match value {
+        Value::Number(number) if number.is_f64() => {
+            number.as_f64().into_iter().filter(|float| float.abs() >= i64::MAX as f64).collect()
+        }
+        Value::Array(items) => items.iter().flat_map(large_floats).collect(),
+        Value::Object(fields) => fields.values().flat_map(large_floats).collect(),
+        _ => Vec::new(),
+    }
 }
 
 impl Objects {
@@ -158,11 +173,26 @@ impl Objects {
             Some(Value::Array(items)) => std::mem::take(items),
             _ => vec![document],
         });
-        Ok(Self { path: path.to_owned(), all: objects.collect() })
+        let words = text.split(|c: char| !c.is_alphanumeric() && !"-.".contains(c));
+        let is_wide = |word: &&str| word.parse::<f64>().is_ok() && ExactIntegers::Local.check(word).is_err();
+        let wide_integers = words.filter(is_wide).map(String::from).collect();
+        Ok(Self { path: path.to_owned(), all: objects.collect(), wide_integers })
     }
 
     pub fn named(&self, kind: &str, name: &str) -> Option<&Value> {
         self.all.iter().find(|object| object["kind"] == kind && object["metadata"]["name"] == name)
+    }
+
+    /// The YAML parser makes a wide integer a float without a word. One that is quoted, or is in a comment,
+    /// leaves no such float.
+    fn refuse_rounding(&self, input: &Value) -> anyhow::Result<()> {
+        let floats: HashSet<u64> = large_floats(input).into_iter().map(f64::to_bits).collect();
+        // A parser may be off in a float's last bits.
+        let is_near = |bits: u64| (bits.saturating_sub(4)..=bits + 4).any(|near| floats.contains(&near));
+        let input_has = |integer: &&String| integer.parse().map(f64::to_bits).is_ok_and(is_near);
+        let rounded = self.wide_integers.iter().find(input_has);
+        let checked = rounded.map_or(Ok(()), |integer| ExactIntegers::Local.check(integer));
+        checked.map_err(|why| anyhow!("{}: spec.input: {why}", self.path.display()))
     }
 
     /// The manifest's AgentRun. It is an error if there is not exactly one.
@@ -170,7 +200,9 @@ impl Objects {
         let path = &self.path;
         let mut runs: Vec<&Value> = self.all.iter().filter(|object| object["kind"] == "AgentRun").collect();
         match (runs.pop(), runs.len()) {
-            (Some(run), 0) if run["apiVersion"] == "agentrun.dev/v1alpha1" => Ok(run.clone()),
+            (Some(run), 0) if run["apiVersion"] == "agentrun.dev/v1alpha1" => {
+                self.refuse_rounding(&run["spec"]["input"]).map(|()| run.clone())
+            }
             (Some(_), 0) => bail!("{}: apiVersion must be agentrun.dev/v1alpha1", path.display()),
             (None, _) => bail!("{} holds no object of kind AgentRun", path.display()),
             (_, others) => bail!("{} holds {} AgentRuns, and must hold one", path.display(), others + 1),

@@ -52,7 +52,9 @@ def wait_for_operator(image):
 def install(source, image):
     values = ("--values", source / "hack/manifests/operator-values.yaml")
     tag = ("--set-string", f"image.tag={image.rpartition(':')[2]}")
-    cluster.command("helm", "upgrade", "--install", "agentrun", source / "charts/agentrun", *values, *tag, *HELM)
+    cluster.command(
+        "helm", "upgrade", "--install", "agentrun", source / "charts/agentrun", *values, *tag, *HELM
+    )
     wait_for_operator(image)
 
 

@@ -34,7 +34,7 @@ impl Session {
             })?;
             let exact =
                 if self.assignment.on_cluster { ExactIntegers::OnCluster } else { ExactIntegers::Local };
-            exact.check(outputs.text()).map_err(|why| CallError::BadRequest(format!("outputs: {why}")))?;
+            exact.check(outputs.text()).map_err(|why| CallError::TooLarge(format!("outputs: {why}")))?;
         }
         self.refuse_if_cut_short()?;
         self.refuse_if_compensated().await?;

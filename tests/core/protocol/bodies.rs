@@ -72,7 +72,7 @@ async fn the_content_type_does_not_matter() {
 
 #[tokio::test]
 async fn a_malformed_call_is_told_its_cause_and_loses_nothing() {
-    let cases: [(&str, &[u8], &str); 18] = [
+    let cases: [(&str, &[u8], &str); 17] = [
         ("/v1/checkpoints", b"step=a", "JSON object"),
         ("/v1/checkpoints", br#"["a", 1]"#, "JSON object"),
         ("/v1/checkpoints", b"{\0}\0", "UTF-8"),
@@ -87,7 +87,6 @@ async fn a_malformed_call_is_told_its_cause_and_loses_nothing() {
         ("/v1/steps/begin", br#"{"key":"a","inptu":1}"#, "inptu"),
         ("/v1/steps/complete", br#"{"result":1}"#, "token"),
         ("/v1/complete", br#"{"outputs":1e400}"#, "outputs"),
-        ("/v1/complete", br#"{"outputs":{"id":18446744073709551616}}"#, "send it as a string"),
         ("/v1/fail", br#"{"class":"fatal"}"#, "rateLimited"),
         ("/v1/fail", br#"{"class":"transient","retryAfter":"soon"}"#, "retryAfter"),
         ("/v1/fail", br#"{"class":"transient","retryAfter":-1}"#, "retryAfter"),

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+import yaml
 from support.local import ROOT, Local
 
 from .agents import WAITING, agentrun, expect, manifest, sh, step
@@ -155,6 +156,27 @@ def test_an_unusual_setting_is_taken(local, setting):
 def test_an_unsigned_integer_stays_exact_from_input_to_outputs(local):
     ended = local.run(sh('agentrun complete "$(agentrun input)"'), "--input", f'{{"id": {2**64 - 1}}}')
     assert ended.outputs == {"id": 2**64 - 1}
+
+
+@pytest.mark.parametrize("number", [10**29 + 1, -(2**63) - 1])
+@pytest.mark.parametrize("as_json", [False, True])
+def test_an_integer_in_a_manifest_is_refused_and_not_rounded(local, number, as_json):
+    def given(word):
+        text = RUN.replace("grüß", word)
+        return agentrun(local, "-f", "-", input=json.dumps(yaml.safe_load(text)) if as_json else text)
+
+    expect(given(f"[{number}]"), 1, f"spec.input: {number} does not fit")
+    assert json.loads(given(f'["{number}", 1.5e+30]').stdout) == {"word": [str(number), 1.5e30]}
+
+
+def test_outputs_that_would_be_rounded_escalate_at_once(local):
+    ended = local.run("""
+        import agentrun_client as agentrun
+
+        agentrun.run(lambda: {"id": 2**64})
+    """)
+    expect(ended, 3, "send it as a string")
+    assert local.status()["attempt"] == 1
 
 
 def test_a_suspended_run_starts_no_agent(local):

@@ -9,7 +9,9 @@ from support.local import ROOT
 
 
 def check(source):
-    return subprocess.run([sys.executable, ROOT / "hack/check-layers", source], capture_output=True, text=True)
+    return subprocess.run(
+        [sys.executable, ROOT / "hack/check-layers", source], capture_output=True, text=True
+    )
 
 
 def test_the_source_keeps_its_layers():
