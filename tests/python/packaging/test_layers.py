@@ -34,4 +34,5 @@ def test_a_violation_is_named(tmp_path, file, line, complaint):
     changed = source / file
     changed.write_text(line + "\n" + (changed.read_text() if changed.exists() else ""))
     done = check(source)
-    assert done.returncode == 1 and complaint in done.stderr, done.stderr
+    assert done.returncode == 1
+    assert complaint in done.stderr
