@@ -24,6 +24,10 @@ pub mod operator;
 #[doc(hidden)]
 pub mod sidecar;
 
+// Layer: the model gateway, which builds on the runtime.
+#[doc(hidden)]
+pub mod gateway;
+
 // Layer: services.
 #[doc(hidden)]
 pub mod reconcile;

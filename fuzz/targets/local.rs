@@ -30,15 +30,7 @@ pub fn launch(bytes: &[u8]) -> Option<()> {
     let template = json!({"spec": {"containers": [{"name": "a", "command": ["b"]}]}});
     let run = json!({"metadata": {}, "spec": {"template": template, "workspace": {"path": "/repo"}}});
     let run: AgentRun = serde_json::from_value(run).unwrap();
-    let requested = LocalRunRequest {
-        file: None,
-        command: vec![],
-        run_id: None,
-        input: None,
-        set: vec![],
-        env: vec![],
-        workspace: None,
-    };
+    let requested = LocalRunRequest::default();
     let launch = Launch::new(&requested, &run, &Folder::new(Some("/dir".into()), "run").unwrap()).unwrap();
     let translate = |text: &str| launch.translate(text, &[("A".into(), "$(A)".into())].into()).unwrap();
     let translated = translate(text);

@@ -5,11 +5,14 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomRe
 use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
-use super::{AgentRun, AgentRunDecision, CheckpointStore, Reason};
+use super::{AgentRun, AgentRunDecision, CheckpointStore, ModelProvider, Reason};
 
 /// Returns each CRD's file name and YAML.
 pub fn manifests() -> anyhow::Result<Vec<(String, String)>> {
-    [AgentRun::crd(), AgentRunDecision::crd(), CheckpointStore::crd()].into_iter().map(manifest).collect()
+    [AgentRun::crd(), AgentRunDecision::crd(), CheckpointStore::crd(), ModelProvider::crd()]
+        .into_iter()
+        .map(manifest)
+        .collect()
 }
 
 fn manifest(crd: CustomResourceDefinition) -> anyhow::Result<(String, String)> {

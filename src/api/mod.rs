@@ -6,11 +6,13 @@
 mod crd;
 mod decision;
 mod duration;
+mod gateway;
 mod guard;
 mod integers;
 mod json;
 pub mod names;
 mod notification;
+mod provider;
 mod reason;
 mod request;
 mod run;
@@ -22,17 +24,19 @@ mod validate;
 pub use crd::manifests;
 pub use decision::*;
 pub use duration::{DurationText, format_duration, parse_duration};
+pub use gateway::*;
 pub use guard::Guarded;
 pub use integers::ExactIntegers;
 pub use json::Json;
 pub use notification::*;
+pub use provider::*;
 pub use reason::{Notice, Reason};
 pub use request::PendingRequest;
 pub use run::*;
 pub use status::*;
 pub use store::*;
 pub use template::{Template, quote_quantities};
-pub use validate::read_spec;
+pub use validate::{read_provider_spec, read_spec};
 
 pub use crate::deprecated::api::*;
 

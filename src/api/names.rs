@@ -105,7 +105,12 @@ impl AgentRun {
         let workspace = serde_json::to_vec(&self.spec.workspace).unwrap_or_default();
         let named = self.spec.template_ref.as_ref().map_or("", |reference| &reference.name);
         let template = self.spec.template.as_ref().map_or(named, |template| template.0.text());
-        Id::digest(&[template.as_bytes(), input.as_bytes(), agent.as_bytes(), &workspace])
+        let hash = Id::digest(&[template.as_bytes(), input.as_bytes(), agent.as_bytes(), &workspace]);
+        // Pods of the first release have the hash without these fields.
+        match (&self.spec.gateway, &self.spec.resume_command[..]) {
+            (None, []) => hash,
+            later => Id::digest(&[&hash.0, &serde_json::to_vec(&later).unwrap_or_default()]),
+        }
     }
 }
 

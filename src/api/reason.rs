@@ -55,11 +55,11 @@ pub enum Reason {
     // Obstacles.
     /// The CheckpointStore does not exist.
     StoreNotFound,
-    /// A Secret that the store names does not exist.
+    /// A Secret that the store or a provider names does not exist.
     SecretNotFound,
-    /// A Secret that the store names lacks a usable entry.
+    /// A Secret that the store or a provider names lacks a usable entry.
     SecretInvalid,
-    /// The store's CA bundle does not exist.
+    /// The CA bundle of the store or of a provider does not exist.
     CaBundleNotFound,
     /// The store has no credentials, and may not use the operator's identity.
     IdentityNotAllowed,
@@ -79,6 +79,8 @@ pub enum Reason {
     RunIdInUse,
     /// The PodTemplate does not exist.
     TemplateNotFound,
+    /// A ModelProvider of `spec.gateway` does not exist.
+    ProviderNotFound,
     /// The runtime cannot reach the API server.
     ApiUnreachable,
     /// Someone else's Lease has the name of the run's.
@@ -157,7 +159,7 @@ pub enum Reason {
     JournalUnreadable,
 
     // Events.
-    /// The store has passed its probe.
+    /// The store has passed its probe, or the provider its check.
     Probed,
     /// A decision was applied.
     DecisionApplied,
@@ -246,7 +248,7 @@ impl Reason {
     pub const FAILURES: [Self; 2] = [Self::AgentFailed, Self::FailureRule];
 
     /// The reasons that block an attempt. The run continues by itself once the cause is removed.
-    pub const OBSTACLES: [Self; 23] = [
+    pub const OBSTACLES: [Self; 24] = [
         Self::StoreNotFound,
         Self::SecretNotFound,
         Self::SecretInvalid,
@@ -260,6 +262,7 @@ impl Reason {
         Self::Forbidden,
         Self::RunIdInUse,
         Self::TemplateNotFound,
+        Self::ProviderNotFound,
         Self::ApiUnreachable,
         Self::LeaseConflict,
         Self::NameTaken,

@@ -9,7 +9,10 @@ use kube::CustomResource;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 
-use super::{AgentRunStatus, DurationText, Json, LocalRef, Template};
+use super::{AgentRunStatus, DurationText, Gateway, Json, LocalRef, Template};
+
+/// Why tool rules are refused for a run that nothing resumes.
+pub(super) const NEEDS_RESUMING: &str = "once and approval need gateway.resume or a resumeCommand";
 
 /// What to run, and how hard to try.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -59,6 +62,11 @@ use super::{AgentRunStatus, DurationText, Json, LocalRef, Template};
         "rule": "!has(self.template) || !has(self.templateRef)",
         "fieldPath": ".templateRef",
         "message": "a run may not have both a template and a templateRef",
+    },
+    {
+        "rule": "!has(self.gateway) || !has(self.gateway.tools) || (has(self.gateway.resume) && self.gateway.resume) || (has(self.resumeCommand) && size(self.resumeCommand) > 0) || !self.gateway.tools.exists(t, t.kind == 'once' || (has(t.approval) && t.approval))",
+        "fieldPath": ".gateway.tools",
+        "message": NEEDS_RESUMING,
     },
 ]))]
 pub struct AgentRunSpec {
@@ -157,6 +165,16 @@ pub struct AgentRunSpec {
     /// A folder that is saved with each checkpoint and step, and restored before the agent starts.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub workspace: Option<Workspace>,
+
+    /// Serves model providers' APIs to the agent, which is then metered, capped and resumed with no change
+    /// to its code. An edit applies from the next attempt.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gateway: Option<Gateway>,
+
+    /// The agent's command once it has made progress, in place of its command and args.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256), inner(length(max = 65536)))]
+    pub resume_command: Vec<String>,
 
     /// How long after a final phase this object is deleted. It never is by default.
     #[serde(default, skip_serializing_if = "Option::is_none")]

@@ -3,22 +3,36 @@
 use std::sync::Arc;
 
 use cel::extractors::This;
-use schemars::generate::SchemaSettings;
+use schemars::{JsonSchema, generate::SchemaSettings};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::AgentRunSpec;
+use super::{AgentRunSpec, ModelProviderSpec, ToolRule, run::NEEDS_RESUMING};
 
-/// Validates and parses a spec. The error gives the path and cause of what is wrong with it.
-pub fn read_spec(mut spec: Value) -> Result<AgentRunSpec, String> {
+/// Validates and parses a run's spec. The error gives the path and cause of what is wrong with it.
+pub fn read_spec(spec: Value) -> Result<AgentRunSpec, String> {
+    let spec: AgentRunSpec = read(spec)?;
+    spec.own_template()?;
+    let unresumed = spec.gateway.as_ref().filter(|gateway| !gateway.resume && spec.resume_command.is_empty());
+    match unresumed.is_some_and(|gateway| gateway.tools.iter().any(ToolRule::needs_resuming)) {
+        true => Err(format!("spec.gateway.tools: {NEEDS_RESUMING}")),
+        false => Ok(spec),
+    }
+}
+
+/// Like [`read_spec`], for a ModelProvider.
+pub fn read_provider_spec(spec: Value) -> Result<ModelProviderSpec, String> {
+    read(spec)
+}
+
+fn read<T: JsonSchema + DeserializeOwned>(mut spec: Value) -> Result<T, String> {
     // The CRD has the same schema in another dialect, which takes ten times as long to make.
     let generator =
         SchemaSettings::default().with(|settings| settings.inline_subschemas = true).into_generator();
-    check(&mut spec, generator.into_root_schema_for::<AgentRunSpec>().as_value(), "spec")?;
-    let spec: AgentRunSpec = serde_path_to_error::deserialize(spec).map_err(|error| {
+    check(&mut spec, generator.into_root_schema_for::<T>().as_value(), "spec")?;
+    serde_path_to_error::deserialize(spec).map_err(|error| {
         format!("{}: {}", format!("spec.{}", error.path()).trim_end_matches('.'), error.inner())
-    })?;
-    spec.own_template()?;
-    Ok(spec)
+    })
 }
 
 /// Checks what the Rust types do not: unknown fields, bounds and patterns. Drops

@@ -7,7 +7,7 @@ use clap::{Args, Subcommand};
 use serde_json::Value;
 
 use crate::{
-    api::DecisionAction,
+    api::{DecisionAction, ProviderApi},
     local::{self, Folder, LocalRunRequest, Options, Replay},
     user_input::{
         decision::{Answer, Choice, EffectOutcomeArgs},
@@ -45,7 +45,7 @@ pub struct Local {
     #[arg(long)]
     fresh: bool,
     /// Run the agent once against what `kubectl agentrun export` wrote, performing no effect
-    #[arg(long, value_name = "FOLDER", conflicts_with_all = ["file", "store", "set", "run_id", "no_wait", "fresh"])]
+    #[arg(long, value_name = "FOLDER", conflicts_with_all = ["file", "store", "set", "run_id", "no_wait", "fresh", "provider"])]
     replay: Option<PathBuf>,
     /// Replay from this checkpoint; 0 is the beginning
     #[arg(long, value_name = "N", requires = "replay")]
@@ -76,12 +76,30 @@ pub struct AgentArgs {
     /// Give the agent a workspace that starts as a copy of this folder
     #[arg(long, value_name = "FOLDER")]
     workspace: Option<PathBuf>,
+    /// Put the gateway in front of this API, with the address and the key from its usual variables
+    #[arg(long, value_name = "openai|anthropic", value_parser = provider_argument)]
+    provider: Vec<ProviderApi>,
+}
+
+fn provider_argument(name: &str) -> Result<ProviderApi, &'static str> {
+    let known = ProviderApi::ALL.into_iter().find(|api| api.short_name().eq_ignore_ascii_case(name));
+    known.ok_or("it is neither openai nor anthropic; any other needs a ModelProvider in the file of -f")
 }
 
 impl AgentArgs {
     pub fn with(self, command: Vec<String>, run_id: Option<String>) -> LocalRunRequest {
-        let Self { file, input, set, env, workspace } = self;
-        LocalRunRequest { file, command, run_id, input, set, env, workspace }
+        let Self { file, input, set, env, workspace, provider: providers } = self;
+        LocalRunRequest {
+            file,
+            command,
+            run_id,
+            input,
+            set,
+            env,
+            workspace,
+            providers,
+            manifest: Default::default(),
+        }
     }
 }
 
@@ -103,6 +121,15 @@ enum Verb {
         json: bool,
         /// Also show requests that are marked as sensitive
         #[arg(long, conflicts_with = "json")]
+        show_sensitive: bool,
+    },
+    /// Print the run's conversations with models, and each call's usage and cost
+    Transcript {
+        /// Print the calls as JSON, with nothing cut short
+        #[arg(long)]
+        json: bool,
+        /// Print it even if the run is sensitive
+        #[arg(long)]
         show_sensitive: bool,
     },
     /// Approve what the run asks
@@ -144,6 +171,11 @@ impl Local {
         let folder = Folder::find(dir, run_id.as_deref())?;
         let choice = match verb {
             Verb::Status { json, show_sensitive } => return status(&folder, json, show_sensitive).await,
+            Verb::Transcript { json, show_sensitive } => {
+                let transcript = local::transcript(&folder, show_sensitive).await?;
+                let text = if json { transcript.json()? } else { transcript.text() };
+                return super::client::print(text.as_bytes()).map(|_| ExitCode::SUCCESS);
+            }
             Verb::Approve(answer) => answer.to(DecisionAction::Approve),
             Verb::Reject(answer) => answer.to(DecisionAction::Reject),
             Verb::Signal(answer) => answer.to(DecisionAction::Signal),

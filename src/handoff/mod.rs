@@ -1,6 +1,8 @@
 //! What the operator and the runtime tell each other. Pods outlive an upgrade of the operator, so
 //! a field added here needs a default.
 
+mod gateway;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -10,6 +12,7 @@ use crate::{
 };
 
 pub use crate::deprecated::handoff::*;
+pub use gateway::*;
 
 /// The port of the agent's protocol, on loopback.
 pub const AGENT_PORT: u16 = 7420;
@@ -78,6 +81,12 @@ pub struct Assignment {
     /// Whether the spec requires outputs, so that the run may go on after a `complete` that lacks one.
     #[serde(default)]
     pub requires_outputs: bool,
+    /// The driver adds this, once it has found the run's providers.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gateway: Option<GatewayAssignment>,
+    /// Whether the agent is started with `spec.resumeCommand`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub uses_resume_command: bool,
     /// Whether an API server will store the outputs. The sidecar sets this itself.
     #[serde(skip)]
     pub on_cluster: bool,
@@ -105,9 +114,18 @@ impl Assignment {
             keep_checkpoints: run.spec.retention.keep_checkpoints,
             workspace: run.spec.workspace.is_some(),
             requires_outputs: run.spec.outputs.as_ref().is_some_and(|outputs| !outputs.required.is_empty()),
+            gateway: None,
+            uses_resume_command: !run.spec.resume_command.is_empty() && has_progress(run, head),
             on_cluster: false,
         })
     }
+}
+
+/// Whether an agent's own resume would find anything to go on from. A model's answer counts as a step, but an
+/// agent that keeps its conversation in files has nothing until those have been saved.
+fn has_progress(run: &AgentRun, Head { progress, ledger, .. }: &Head) -> bool {
+    let has_steps = run.spec.gateway.is_none() && progress.steps > 0 && ledger.rewinds.is_empty();
+    progress.conversation || progress.checkpoint.is_some() || has_steps
 }
 
 /// The runtime's settings in a pod.

@@ -1,6 +1,6 @@
 //! Checks or copies every object of a journal.
 
-use std::{collections::BTreeSet, path::Path};
+use std::{collections::BTreeSet, ops::Range, path::Path};
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
@@ -40,8 +40,16 @@ fn finding<T>(result: Result<T>) -> Result<std::result::Result<T, String>> {
 impl Journal {
     /// Reads a value's bytes from outside the runtime, with no [`Writer`](super::Writer).
     pub async fn read(&self, history: &History, value: ValueId) -> Result<Bytes> {
-        let sources = |part| history.values.sources(value, part);
-        let read = self.gather((history.head.id, &history.spool), history.len_of(value), sources).await;
+        self.read_part(history, value, 0..history.len_of(value)).await
+    }
+
+    /// Reads as much of `part` as the value has.
+    pub async fn read_part(&self, history: &History, value: ValueId, part: Range<usize>) -> Result<Bytes> {
+        let (start, len) = (part.start, part.end.min(history.len_of(value)).saturating_sub(part.start));
+        let sources = |part: Range<usize>| {
+            Some(history.values.sources(value, start + part.start..start + part.end)?.shifted(start))
+        };
+        let read = self.gather((history.head.id, &history.spool), len, sources).await;
         self.unless_pruned(history, read).await
     }
 

@@ -9,7 +9,7 @@ use std::{
 use jiff::Timestamp;
 
 use super::{
-    Damage, Effects, Failures, Head, Record, Result, SlotNumber, ValueId, Versioned,
+    Damage, Effects, Failures, Head, Record, Result, SlotNumber, Turns, ValueId, Versioned,
     slot::{FRAME_PREFIX_LEN, Slot},
     spool::Spool,
     unsaved::UnsavedFailures,
@@ -63,6 +63,7 @@ pub struct History {
     pub steps: Versioned<RecordedStep>,
     pub effects: Effects,
     pub failures: Failures,
+    pub turns: Turns,
     pub unsaved_failures: UnsavedFailures,
     /// The clients' notes, by the result that each came with.
     pub notes: HashMap<ValueId, String>,
@@ -97,6 +98,7 @@ impl History {
             steps: Versioned::default(),
             effects: Effects::default(),
             failures: Failures::default(),
+            turns: Turns::default(),
             unsaved_failures: UnsavedFailures::default(),
             notes: HashMap::new(),
             stale: HashSet::new(),
@@ -183,6 +185,7 @@ impl History {
             self.failures.apply(record, id, self.head.ledger.attempt, &self.effects);
             self.unsaved_failures.apply(record, &self.effects);
             self.effects.apply(record, id, slot.body.at);
+            self.turns.apply(record, id, self.head.ledger.attempt);
             self.index(record, id, slot.body.at);
         }
         let pruned =
@@ -270,6 +273,7 @@ impl History {
         let point = self.checkpoints.last().map_or(ValueId(SlotNumber(0), 0), |checkpoint| checkpoint.state);
         self.steps.rewind(point);
         self.failures.rewind(point);
+        self.turns.rewind(point);
         self.keyed.rewind(point);
         self.saved_with = None;
         self.files.retain(|files| files.changes <= point || Some(files.changes) < self.baseline);
@@ -288,6 +292,7 @@ impl History {
             .chain(self.steps.since(point).map(|step| step.result))
             .chain(self.keyed.since(point).copied())
             .chain(self.effects.results())
+            .chain(self.turns.values())
             .chain(self.files.iter().map(|files| files.changes))
             .chain(
                 self.bundles

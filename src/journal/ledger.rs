@@ -5,8 +5,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Attempt, Charge, Decision, Ending, Next, Pod, Progress, Record, Request, RequestKind, SlotNumber, Stop,
-    Verdict,
+    Attempt, Charge, Decision, Ending, Next, Pod, Progress, ProviderFailure, Record, Request, RequestKind,
+    SlotNumber, Stop, Verdict,
     format::{FIRST_VERSION, VERSION},
 };
 use crate::{api::DecisionAction, util::ambient::Id};
@@ -49,6 +49,9 @@ pub struct Ledger {
     pub active_ms: u64,
     /// Why the current attempt may begin no new step.
     pub stop: Option<Stop>,
+    /// How the current attempt's latest call to a model has failed, if it has.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub provider_failure: Option<ProviderFailure>,
     pub pending: Vec<Request>,
     /// How many decisions have been applied.
     pub decisions: u64,
@@ -166,6 +169,8 @@ impl Ledger {
             Record::Applied { key, .. } | Record::NotApplied { key } => {
                 self.pending.iter().any(|request| request.clashes_with(RequestKind::UnknownEffect, key))
             }
+            Record::ModelAnswer(_) => self.provider_failure.is_some(),
+            Record::ModelFailed(failure) => !failure.provisional,
             Record::Claim { .. } | Record::Bind(_) | Record::Verdict(_) | Record::Tombstone => true,
             other => matches!(
                 other,
@@ -207,6 +212,10 @@ impl Ledger {
                 push_bounded(&mut self.state_versions, (from, version.clone()), STATE_VERSIONS);
             }
             Record::Stop(stop) => drop(self.stop.get_or_insert_with(|| stop.clone())),
+            Record::ModelAnswer(_) => self.provider_failure = None,
+            Record::ModelFailed(failure) if !failure.provisional => {
+                self.provider_failure = Some(failure.cause.clone()).filter(|cause| cause.class.is_some());
+            }
             Record::Verdict(verdict) => self.verdict = Some(verdict.clone()),
             Record::Tombstone => {
                 *self = Self { owner: self.owner.clone(), deleted: true, ..Self::new(self.first) };
@@ -297,7 +306,7 @@ impl Ledger {
         self.past.iter_mut().for_each(|past| past.ending.output = None);
         push_bounded(&mut self.past, PastAttempt { bound, ending, at }, PAST_ATTEMPTS);
         self.attempt = Attempt(self.attempt.0.saturating_add(1));
-        (self.verdict, self.stop, self.overruled) = (None, None, false);
+        (self.verdict, self.stop, self.provider_failure, self.overruled) = (None, None, None, false);
     }
 }
 

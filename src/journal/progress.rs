@@ -38,6 +38,9 @@ pub struct Progress {
     /// Something sensitive has passed through the agent, and may be in its output.
     #[serde(skip_serializing_if = "is_default")]
     pub sensitive: bool,
+    /// A conversation with a model has been saved, so that the agent's own resume finds one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub conversation: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -67,6 +70,12 @@ impl Progress {
             }
             Record::NotApplied { key } => drop(self.unresolved.remove(key)),
             Record::Put { .. } => self.steps = self.steps.saturating_add(1),
+            Record::ModelRequest(request) => self.conversation |= request.saved,
+            Record::ModelAnswer(answer) => {
+                self.advance(
+                    &answer.calls.first().map_or("model".into(), |call| format!("model/{}", call.name)),
+                );
+            }
             Record::Usage(usage) => {
                 for (counter, amount) in usage {
                     // Rounded, or a cost of 0.1 and one of 0.2 would go over a budget of 0.3.
@@ -83,6 +92,7 @@ impl Progress {
                 let step = format!("rewound to {number}");
                 self.checkpoint = (number > 0).then(|| CheckpointMark { number, step: step.clone(), at });
                 self.step = Some(step);
+                self.conversation &= number > 0;
             }
             Record::Decided(decision) => {
                 if let Some(request) =

@@ -1,15 +1,13 @@
 //! What a journal says happened. These types are the stored format: fields may be added with a
 //! default, and nothing may be renamed or given another meaning.
 
-use std::collections::BTreeMap;
-
 use serde::{Deserialize, Serialize};
 
-use super::{Attempt, Decision, FailedCall, Intent, Request, SlotNumber, Stop, Stored};
+use super::{
+    Attempt, Decision, Escalation, FailedCall, FailureClass, Intent, ModelAnswer, ModelFailure, ModelRequest,
+    Request, SlotNumber, Stop, Stored, TurnId, Usage,
+};
 use crate::util::ambient::Id;
-
-/// Counters by name.
-pub type Usage = BTreeMap<String, f64>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
@@ -121,6 +119,13 @@ pub enum Record {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         call: Option<Box<FailedCall>>,
     },
+    ModelRequest(Box<ModelRequest>),
+    ModelAnswer(Box<ModelAnswer>),
+    ModelFailed(Box<ModelFailure>),
+    /// The tool calls in a turn's answer are about to be handed to the agent.
+    Released(TurnId),
+    /// The id of something that this run has stored at a provider, such as a file.
+    StoredId(String),
     /// The agent's report that this attempt has completed or failed.
     Verdict(Verdict),
     /// The journal is deleted. Another may begin in the next slot.
@@ -148,7 +153,12 @@ impl Record {
     /// enum in one, needs format 2.
     pub fn version(&self) -> u16 {
         match self {
-            Self::Unknown(_) => 2,
+            Self::ModelRequest(_)
+            | Self::ModelAnswer(_)
+            | Self::ModelFailed(_)
+            | Self::Released(_)
+            | Self::StoredId(_)
+            | Self::Unknown(_) => 2,
             _ => 1,
         }
     }
@@ -169,6 +179,8 @@ impl Record {
     pub fn value(&self) -> Option<&Stored> {
         match self {
             Self::Checkpoint { state, .. } => Some(state),
+            Self::ModelRequest(request) => Some(&request.body),
+            Self::ModelAnswer(answer) => Some(&answer.body),
             Self::Step { result, .. } | Self::Applied { result, .. } => Some(result),
             Self::Put { value, .. }
             | Self::Bundle { data: value, .. }
@@ -208,23 +220,6 @@ pub enum Verdict {
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         revisits: Vec<String>,
     },
-}
-
-/// - `transient` charges a failure, and retries after `retryAfter` or the backoff.
-/// - `rateLimited` and `unavailable` charge a deferral, and retry after `retryAfter` or the backoff.
-/// - `contextOverflow` charges a deferral, and retries at once.
-/// - `permission` and `permanent` escalate the run.
-/// - `final` ends the run as `Failed`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, schemars::JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub enum FailureClass {
-    Transient,
-    RateLimited,
-    Unavailable,
-    ContextOverflow,
-    Permission,
-    Permanent,
-    Final,
 }
 
 /// How an attempt ended, what that costs, and what follows.
@@ -324,34 +319,4 @@ pub enum Next {
     /// The attempt was stopped. Its pending requests and the budgets decide when the next one starts.
     Hold,
     Fail,
-}
-
-/// Why a run needs a person.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::VariantNames)]
-pub enum Escalation {
-    FailureBudgetExhausted,
-    DisruptionBudgetExhausted,
-    DeferralBudgetExhausted,
-    PermanentFailure,
-    PermissionMissing,
-    CheckpointMissing,
-    CheckpointCorrupt,
-    CheckpointIncompatible,
-    StartFailed,
-    Superseded,
-    ResourceBudgetExhausted,
-    ApprovalTimedOut,
-    EffectOutcomeUnknown,
-    ReplayDiverged,
-    OutputsMissing,
-}
-
-impl From<super::DamageKind> for Escalation {
-    fn from(kind: super::DamageKind) -> Self {
-        match kind {
-            super::DamageKind::Missing => Self::CheckpointMissing,
-            super::DamageKind::Corrupt => Self::CheckpointCorrupt,
-            super::DamageKind::Incompatible => Self::CheckpointIncompatible,
-        }
-    }
 }

@@ -3,8 +3,11 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Attempt, Caller, SlotNumber};
+use super::{Attempt, Caller, Escalation, ProviderFailure, SlotNumber};
 use crate::{api::DecisionAction, util::ambient::Id};
+
+/// What the keys of the gateway's effects and approvals start with. A tool's name follows.
+pub const TOOL_KEY_PREFIX: &str = "tool:";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "camelCase")]
@@ -117,6 +120,12 @@ pub struct Stop {
     /// The stop is for a sleep, and the agent has done nothing but sleep for several attempts.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub idle: bool,
+    /// The run escalates for this reason, whatever the agent's exit code.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub escalation: Option<Escalation>,
+    /// The attempt ends with the class of this failure.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure: Option<ProviderFailure>,
 }
 
 /// Makes the step an effect, and decides what follows an unknown outcome.

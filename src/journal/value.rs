@@ -179,6 +179,12 @@ impl Values {
 }
 
 impl Sources {
+    /// Moves every piece towards the start by `by` bytes, for a read of a part that begins there.
+    pub fn shifted(mut self, by: usize) -> Self {
+        self.spooled.iter_mut().chain(self.in_blobs.values_mut().flatten()).for_each(|piece| piece.to -= by);
+        self
+    }
+
     fn add(&mut self, value: &Located, mut piece: Piece) {
         if value.stored.blobs.is_empty() {
             self.spooled.push(Piece { from: value.offset + piece.from, ..piece });

@@ -1,4 +1,4 @@
-//! Reads the Secrets and ConfigMaps that a CheckpointStore refers to, with the given client's permissions.
+//! Reads the Secrets and ConfigMaps that a store or a provider refers to, with the given client's permissions.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -7,7 +7,7 @@ use kube::{Api, Client};
 
 use super::{ApiError, call};
 use crate::{
-    api::{CheckpointStoreSpec, LocalRef, Notice, Reason, S3Spec},
+    api::{CaBundleRef, CheckpointStoreSpec, LocalRef, Notice, Reason},
     journal::Keyring,
     store::Keys,
 };
@@ -47,8 +47,12 @@ pub async fn keyring(
         .map_err(|why| Reason::SecretInvalid.notice(format!("the Secret {name} {why}")))
 }
 
-pub async fn ca_bundle(client: &Client, namespace: &str, s3: &S3Spec) -> Result<Option<Vec<u8>>, Notice> {
-    let Some(bundle) = &s3.ca_bundle_ref else { return Ok(None) };
+pub async fn ca_bundle(
+    client: &Client,
+    namespace: &str,
+    bundle: Option<&CaBundleRef>,
+) -> Result<Option<Vec<u8>>, Notice> {
+    let Some(bundle) = bundle else { return Ok(None) };
     let (name, key) = (&bundle.config_map.name, &bundle.key);
     let map = call(Api::<ConfigMap>::namespaced(client.clone(), namespace).get_opt(name))
         .await

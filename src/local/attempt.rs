@@ -23,6 +23,7 @@ use super::{
 };
 use crate::{
     api::AgentRun,
+    gateway::{Gateway, Observer},
     handoff::{Assignment, Report},
     journal::{Cause, EndReason, Halt, Journal, Pod},
     plan::{AgentState, PodView},
@@ -34,6 +35,8 @@ use crate::{
 
 /// A signal that is sent to a whole process tree may reach the agent this long before the driver.
 const SIGNAL_RACE_WINDOW: Duration = Duration::from_millis(50);
+/// How long an attempt that is being stopped waits for the gateway to charge the calls under way.
+const ESTIMATE_WAIT: Duration = Duration::from_secs(1);
 /// How often to look in the store for a takeover from another folder or machine.
 const TAKEOVER_POLL_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -50,6 +53,8 @@ pub struct AttemptConfig {
     pub state_changed: Arc<Notify>,
     /// A layer in front of the runtime's routes, for a replay or a rehearsal.
     pub interceptor: Option<Interceptor>,
+    /// What a rehearsal has watch the gateway.
+    pub observer: Option<Arc<dyn Observer>>,
 }
 
 pub struct Attempt {
@@ -192,7 +197,7 @@ impl Shared {
         }
         let calls = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.context("cannot listen on loopback")?;
         let url = format!("http://{}", calls.local_addr()?);
-        let command = launch.command(&url, assignment.attempt)?;
+        let command = launch.command_or_resume(&url, assignment.attempt, assignment.uses_resume_command)?;
         if let Some(directory) = command.as_std().get_current_dir() {
             // Create the working directory if the workspace lacks it, as a container runtime does.
             fs::create_dir_all(directory).with_context(|| format!("cannot make {}", directory.display()))?;
@@ -200,6 +205,18 @@ impl Shared {
         let mut app = runtime::router(session.clone());
         if let Some(intercept) = &self.config.interceptor {
             app = intercept(app);
+        }
+        let mut gateway = None;
+        if let Some(assigned) = &assignment.gateway {
+            let (providers, observer) = (launch.providers.all.clone(), self.config.observer.clone());
+            match Gateway::open(session.clone(), assigned, providers, observer).await {
+                Ok(opened) => app = app.merge(gateway.insert(opened).router(&launch.gateway_path)),
+                Err(Halt::Broken(why)) => anyhow::bail!(why),
+                Err(halt) => {
+                    self.halt(halt);
+                    return Ok(());
+                }
+            }
         }
         let app = app.layer(middleware::from_fn(refuse_browsers));
         let _server = AbortOnDropHandle::new(tokio::spawn(runtime::serve(calls, app)));
@@ -229,6 +246,13 @@ impl Shared {
         let (exit, exited_at) = (agent.exit().await, Timestamp::now());
         *self.processes.lock() = None;
         agent.close().await;
+        if let Some(gateway) = &gateway {
+            // The provider bills the calls that the agent has left behind, so their answers are worth having.
+            tokio::select! {
+                _ = tokio::time::timeout(launch.grace, gateway.settled()) => {}
+                () = async { self.stop.cancelled().await; tokio::time::sleep(ESTIMATE_WAIT).await } => {}
+            }
+        }
         let has_concluded = session.writer().look(|history| history.head.ledger.verdict.is_some());
         if exit.reason == EndReason::Completed && !has_concluded {
             let _ = tokio::time::timeout(SIGNAL_RACE_WINDOW, self.stop.cancelled()).await;

@@ -19,6 +19,7 @@ use super::{
 };
 use crate::{
     api::{AgentRun, AgentRunStatus, Reason, names::FINALIZER},
+    gateway::Observer,
     journal::{Cause, EndReason, Head, Journal},
     plan::{Action, Audience, Finding, JournalState, LeaseState, LeaseView, Observed},
     reconcile::{Executor, Outcome, journal_actions, run_until_rest},
@@ -38,6 +39,7 @@ pub struct Environment {
     pub store: Arc<dyn Store>,
     pub clock: Arc<dyn Ambient>,
     pub interceptor: Option<Interceptor>,
+    pub observer: Option<Arc<dyn Observer>>,
     /// Whether to print neither the agent's output nor the changes of its status.
     pub quiet: bool,
 }
@@ -70,7 +72,8 @@ impl Driver {
         launch: Option<Arc<Launch>>,
     ) -> anyhow::Result<Self> {
         let store = saved.store.open(folder.own_store()).await?;
-        let environment = Environment { store, clock: Arc::new(System), interceptor: None, quiet: false };
+        let environment =
+            Environment { store, clock: Arc::new(System), interceptor: None, observer: None, quiet: false };
         Self::open_in(environment, folder, lock, saved, launch).await
     }
 
@@ -243,10 +246,12 @@ impl Driver {
 
     async fn start_attempt(&mut self) -> anyhow::Result<()> {
         let (run, Some(launch)) = (&self.saved.run, self.launch.clone()) else { return Ok(()) };
-        let Some(assignment) = journal_actions::assign(run, &self.journal, &mut self.observed).await else {
+        let Some(mut assignment) = journal_actions::assign(run, &self.journal, &mut self.observed).await
+        else {
             return Ok(());
         };
-        let Environment { store, clock, interceptor, .. } = self.environment.clone();
+        assignment.gateway = launch.gateway.clone();
+        let Environment { store, clock, interceptor, observer, .. } = self.environment.clone();
         let store = Arc::new(RetryingStore::new(store));
         self.output.lock().tail.clear();
         let config = AttemptConfig {
@@ -259,6 +264,7 @@ impl Driver {
             output: self.output.clone(),
             state_changed: self.state_changed.clone(),
             interceptor,
+            observer,
         };
         self.observed.pods = vec![self.attempt.insert(Attempt::start(config, run)).view()];
         Ok(())

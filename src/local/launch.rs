@@ -13,11 +13,12 @@ use k8s_openapi::api::core::v1::{Container, EnvVar, PodSpec};
 use regex_lite::{Captures, Regex};
 use tokio::process::Command;
 
-use super::{Folder, LocalRunRequest};
+use super::{Folder, LocalRunRequest, providers::LocalProviders};
 use crate::{
     api::AgentRun,
-    handoff::{BIN_FOLDER, WORKSPACE_VARIABLE},
+    handoff::{self, BIN_FOLDER, GatewayAssignment, WORKSPACE_VARIABLE},
     journal::Attempt,
+    util::ambient::{Ambient, System},
     workspace::Exclusions,
 };
 
@@ -29,6 +30,7 @@ pub struct Launch {
     agent: Container,
     /// The command from the command line, if any. It is used verbatim, with no expansion.
     command: Vec<String>,
+    resume_command: Vec<String>,
     overrides: BTreeMap<String, String>,
     /// Paths in a pod, each with the local path that replaces it.
     moved: Vec<(String, String)>,
@@ -37,6 +39,10 @@ pub struct Launch {
     pub binary: PathBuf,
     pub workspace: Option<LocalWorkspace>,
     pub grace: Duration,
+    pub providers: LocalProviders,
+    pub gateway: Option<GatewayAssignment>,
+    /// The gateway's path. It is random, since other users of the machine can reach the port.
+    pub gateway_path: String,
     /// What the manifest asks for that only a cluster can give.
     pub ignored: Vec<String>,
 }
@@ -72,11 +78,22 @@ impl Launch {
                 Some(LocalWorkspace { seed: request.workspace.clone(), exclude: asked.exclude.clone() });
             moved.push((path.to_owned(), here(folder.workspace())));
         }
+        let providers = LocalProviders::find(request, run)?;
+        let gateway = GatewayAssignment::of(run, providers.specs());
+        for (gateway, variable) in
+            gateway.iter().flat_map(|it| agent.env.iter().flatten().map(move |own| (it, own)))
+        {
+            gateway.check_variable(&variable.name, variable.value.as_deref()).map_err(|why| anyhow!(why))?;
+        }
         let grace = pod.termination_grace_period_seconds.unwrap_or(GRACE_SECONDS).clamp(0, 86_400);
         Ok(Self {
             ignored: ignored(&pod, &agent, request),
             agent,
             command: request.command.clone(),
+            resume_command: run.spec.resume_command.clone(),
+            providers,
+            gateway,
+            gateway_path: format!("{}/{}", handoff::GATEWAY_PATH, System.random_id()),
             overrides: request.env.iter().cloned().collect(),
             moved,
             folder: folder.clone(),
@@ -114,6 +131,11 @@ impl Launch {
     }
 
     pub fn command(&self, url: &str, attempt: Attempt) -> anyhow::Result<Command> {
+        self.command_or_resume(url, attempt, false)
+    }
+
+    /// The agent's command, which is `spec.resumeCommand` if `resumes` is set.
+    pub fn command_or_resume(&self, url: &str, attempt: Attempt, resumes: bool) -> anyhow::Result<Command> {
         let mut env = BTreeMap::from([
             ("AGENTRUN_URL".to_owned(), url.to_owned()),
             ("AGENTRUN_RUN_ID".into(), self.folder.run_id.clone()),
@@ -123,12 +145,27 @@ impl Launch {
             env.insert(WORKSPACE_VARIABLE.into(), self.folder.workspace().to_string_lossy().into());
         }
         env.extend(self.overrides.clone());
+        env.retain(|name, _| !self.providers.key_variables.contains(name));
+        if let Some(gateway) = &self.gateway {
+            let ours = gateway.variables(&format!("{url}{}", self.gateway_path));
+            env.extend(ours.into_iter().map(|(name, value)| (name.into(), value)));
+        }
         for variable in self.agent.env.iter().flatten().filter(|it| !self.overrides.contains_key(&it.name)) {
             let value = self.value_of(variable, &env)?;
             env.extend(value.map(|value| (variable.name.clone(), value)));
         }
+        if self.gateway.is_some() {
+            let bypass =
+                handoff::no_proxy_variables(|name| env.get(name).cloned().or(std::env::var(name).ok()));
+            env.extend(bypass.into_iter().map(|(name, value)| (name.into(), value)));
+        }
         let written = self.agent.command.iter().chain(&self.agent.args).flatten();
         let words = match &self.command[..] {
+            _ if resumes => self
+                .resume_command
+                .iter()
+                .map(|word| self.translate(word, &env))
+                .collect::<anyhow::Result<_>>()?,
             [] => written.map(|word| self.translate(word, &env)).collect::<anyhow::Result<_>>()?,
             given => given.to_vec(),
         };
@@ -136,6 +173,9 @@ impl Launch {
         let mut command = Command::new(program);
         // If local mode runs inside another run, the agent must not inherit that run's workspace.
         command.args(arguments).env_remove(WORKSPACE_VARIABLE);
+        for name in &self.providers.key_variables {
+            command.env_remove(name);
+        }
         if std::env::var_os("PYTHONUNBUFFERED").is_none() {
             // The agent's output goes through a pipe, which Python would buffer.
             command.env("PYTHONUNBUFFERED", "1");

@@ -16,6 +16,7 @@ mod folder;
 mod interceptor;
 pub(crate) mod launch;
 pub(crate) mod prompt;
+mod providers;
 mod questions;
 pub mod rehearse;
 mod replay;
@@ -31,7 +32,7 @@ pub use decision::decide;
 pub use export::Export;
 pub use folder::Folder;
 pub use replay::{Replay, replay};
-pub use report::describe;
+pub use report::{describe, transcript};
 pub use request::LocalRunRequest;
 
 pub use crate::deprecated::local::*;

@@ -50,12 +50,19 @@ pub async fn replay(request: LocalRunRequest, options: Replay) -> anyhow::Result
     let scratch = tempfile::Builder::new().prefix("agentrun-replay-").tempdir()?;
     let history = export.journal().load(known.into(), scratch.path()).await?;
 
+    ensure!(
+        export.run.spec.gateway.is_none(),
+        "the run uses the gateway, so a replay would call its model and run its tools again. \
+         `kubectl agentrun transcript` shows what it did"
+    );
+
     let mut run = export.run.clone();
     // Reset the budget, so that what the original run spent does not stop the replay.
     (run.spec.budget, run.spec.progress_timeout) = (Budget::default(), None);
     run.spec.input = request.input.clone().map(Into::into).or(run.spec.input);
     run.spec.template = Some(serde_json::from_value(template_of(&export.run))?);
     run.spec.agent_container = None;
+    run.spec.resume_command.clear();
     let folder = Folder::new(Some(scratch.path().into()), run.run_id())?;
     let launch = Arc::new(Launch::new(&request, &run, &folder)?);
     launch.check()?;
@@ -90,6 +97,7 @@ pub async fn replay(request: LocalRunRequest, options: Replay) -> anyhow::Result
         output: output.clone(),
         state_changed: state_changed.clone(),
         interceptor: Some(server.clone().interceptor()),
+        observer: None,
     };
     let attempt = Attempt::start(config, &run);
     let ended = async {

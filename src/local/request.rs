@@ -1,6 +1,6 @@
 //! Makes an AgentRun from the command line.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::OnceLock};
 
 use anyhow::{Context, anyhow, ensure};
 use jiff::Timestamp;
@@ -8,7 +8,7 @@ use kube::core::ObjectMeta;
 use serde_json::{Value, json};
 
 use crate::{
-    api::{AgentRun, names::stem, read_spec, status_time},
+    api::{AgentRun, ProviderApi, names::stem, read_spec, status_time},
     user_input::manifest,
     util::ambient::{Ambient, Id, System},
 };
@@ -17,6 +17,7 @@ use crate::{
 const SCRIPTS: [&str; 8] = [".py", ".sh", ".js", ".mjs", ".ts", ".rb", ".pl", ".jar"];
 
 /// The arguments of `agentrun local`, before they become an AgentRun.
+#[derive(Default)]
 pub struct LocalRunRequest {
     pub file: Option<PathBuf>,
     /// The agent's command, which replaces the manifest's unless it is empty.
@@ -26,6 +27,10 @@ pub struct LocalRunRequest {
     pub set: Vec<(String, String)>,
     pub env: Vec<(String, String)>,
     pub workspace: Option<PathBuf>,
+    /// The providers whose address and key are in the caller's usual variables.
+    pub providers: Vec<ProviderApi>,
+    /// The objects of `file`, which may be a pipe that can be read only once.
+    pub manifest: OnceLock<manifest::Objects>,
 }
 
 impl LocalRunRequest {
@@ -33,10 +38,17 @@ impl LocalRunRequest {
         Ok(self.object()?.run_id().to_owned())
     }
 
+    pub(super) fn objects(&self) -> anyhow::Result<Option<&manifest::Objects>> {
+        if let (Some(file), None) = (&self.file, self.manifest.get()) {
+            let _ = self.manifest.set(manifest::Objects::read(file)?);
+        }
+        Ok(self.manifest.get())
+    }
+
     /// Builds the AgentRun, as if it had just been applied to a cluster.
     pub(super) fn object(&self) -> anyhow::Result<AgentRun> {
-        let given = match &self.file {
-            Some(file) => with_template(&manifest::Objects::read(file)?, !self.command.is_empty())?,
+        let given = match self.objects()? {
+            Some(objects) => with_template(objects, !self.command.is_empty())?,
             // Local runs are interactive, so their default backoff is shorter.
             None => json!({"spec": {
                 "template": bare_template(),
@@ -49,6 +61,13 @@ impl LocalRunRequest {
             spec.insert("workspace".into(), json!({"path": "/workspace"}));
         }
         let mut spec = Value::Object(spec);
+        if !self.providers.is_empty() {
+            let mut names = spec["gateway"]["providers"].as_array().cloned().unwrap_or_default();
+            for provider in self.providers.iter().map(|api| json!({"name": api.short_name()})) {
+                names.extend(Some(provider).filter(|provider| !names.contains(provider)));
+            }
+            manifest::set(&mut spec, "gateway.providers", &Value::from(names).to_string())?;
+        }
         for (path, value) in &self.set {
             manifest::set(&mut spec, path, value)?;
         }

@@ -21,7 +21,7 @@ use super::{context::Context, identity, notify, publish, slow_start, store_contr
 use crate::{
     api::{
         AgentRun, AgentRunDecision, AgentRunDecisionStatus, AgentRunStatus, CheckpointStore,
-        CheckpointStoreSpec, Guarded, Notice, names::LEASE_LABEL,
+        CheckpointStoreSpec, Guarded, ModelProviderSpec, Notice, names::LEASE_LABEL,
     },
     journal::{EndReason, Journal},
     k8s::{ApiError, call, call_within},
@@ -160,6 +160,13 @@ impl Cluster for ApiServer<'_> {
 
     async fn pod_template(&self, run: &AgentRun) -> Result<Result<PodTemplateSpec, Notice>, ApiError> {
         self.context.pod_template(run).await
+    }
+
+    async fn model_providers(
+        &self,
+        run: &AgentRun,
+    ) -> Result<Result<Vec<ModelProviderSpec>, Notice>, ApiError> {
+        self.context.model_providers(run).await
     }
 
     /// The notifications that the change calls for are stored in the same write.

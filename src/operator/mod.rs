@@ -9,6 +9,7 @@ mod metrics;
 mod namespace_watch;
 pub(crate) mod notify;
 mod pacing;
+mod provider_controller;
 mod publish;
 pub(crate) mod queue_leases;
 mod queue_order;

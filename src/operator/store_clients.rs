@@ -50,7 +50,7 @@ impl StoreClients {
                 return Err(Reason::IdentityNotAllowed.notice(message));
             }
         };
-        let ca_bundle = secrets::ca_bundle(client, &namespace, s3).await?;
+        let ca_bundle = secrets::ca_bundle(client, &namespace, s3.ca_bundle_ref.as_ref()).await?;
         let keyring = secrets::keyring(client, &namespace, &store.spec).await?;
         let (uid, wanted) =
             (store.uid().unwrap_or_default(), (store.spec.clone(), S3Access { keys, ca_bundle }));

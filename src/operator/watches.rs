@@ -8,7 +8,7 @@ use kube::{
     Resource, ResourceExt,
     runtime::{
         Controller, WatchStreamExt,
-        reflector::ObjectRef,
+        reflector::{self, ObjectRef},
         watcher::{self, Event},
     },
 };
@@ -19,11 +19,11 @@ use super::{
     caches::{WatchedRun, Writers},
     context::Context,
     namespace_watch::{self, Watchable},
-    queue_leases, run_controller, store_controller,
+    provider_controller, queue_leases, run_controller, store_controller,
 };
 use crate::{
     api::{
-        AgentRun, AgentRunDecision, CheckpointStore, Guarded,
+        AgentRun, AgentRunDecision, CheckpointStore, Guarded, ModelProvider,
         names::{NAME_ANNOTATION, QUEUE_LABEL, RUN_LABEL},
     },
     lease::{heartbeat_of, holder_of},
@@ -187,7 +187,7 @@ fn elections(context: Arc<Context>) -> impl Stream<Item = ()> + Send + Sync {
     })
 }
 
-/// Runs the controllers of AgentRuns and CheckpointStores until `stop` is cancelled.
+/// Runs the controllers of AgentRuns, CheckpointStores and ModelProviders until `stop` is cancelled.
 pub async fn run(
     context: Arc<Context>,
     Writers(run_writer, store_writer): Writers,
@@ -228,6 +228,13 @@ pub async fn run(
         .graceful_shutdown_on(stop.clone().cancelled_owned())
         .run(store_controller::reconcile, store_controller::after_error, context.clone());
 
+    let (cached, writer) = reflector::store();
+    let providers = watch::<ModelProvider>(&context, watcher::Config::default()).map(Ok).reflect(writer);
+    let providers = Controller::for_stream(providers.applied_objects(), cached)
+        .reconcile_all_on(elections(context.clone()))
+        .graceful_shutdown_on(stop.clone().cancelled_owned())
+        .run(provider_controller::reconcile, provider_controller::after_error, context.clone());
+
     let runs =
         watch::<WatchedRun>(&context, watcher::Config::default()).map(Ok).reflect(run_writer).inspect({
             let context = context.clone();
@@ -244,5 +251,9 @@ pub async fn run(
         .reconcile_all_on(elections(context.clone()))
         .graceful_shutdown_on(stop.cancelled_owned())
         .run(run_controller::reconcile, run_controller::after_error, context);
-    tokio::join!(stores.for_each(|_| ready(())), runs.for_each(|_| ready(())));
+    tokio::join!(
+        stores.for_each(|_| ready(())),
+        providers.for_each(|_| ready(())),
+        runs.for_each(|_| ready(()))
+    );
 }

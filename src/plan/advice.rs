@@ -2,7 +2,7 @@
 
 use super::{Audience, context::PlanContext};
 use crate::{
-    journal::{Escalation, Request, RequestKind},
+    journal::{Escalation, Head, Request, RequestKind},
     util::text,
 };
 
@@ -62,6 +62,23 @@ impl PlanContext<'_> {
                  -p '{{\"spec\":{{\"budget\":{{\"{budget}\":{to}}}}}}}'"
             ),
             Audience::Local(_) => format!("{}, or add --set budget.{budget}={to}", self.how_to_retry()),
+        }
+    }
+
+    /// Like [`Self::remedy`], and also for the reasons with which the gateway stops an attempt.
+    pub(super) fn remedy_after(self, head: &Head, reason: Escalation) -> String {
+        let attempt = head.ledger.last().map(|last| last.ending.attempt);
+        let asked = head.ledger.pending.iter().find(|request| Some(request.attempt) == attempt);
+        match (reason, asked) {
+            (Escalation::ResourceBudgetExhausted, _) => "To go on, raise it.".into(),
+            (Escalation::ReplayDiverged, Some(request)) => {
+                format!("To send it to the model all the same, {}.", self.how_to_answer(request))
+            }
+            (Escalation::ReplayDiverged, None) => format!(
+                "Edit spec.gateway or the agent, or remove the cause and {}. A rewind to 0 starts the conversation again.",
+                self.how_to_retry()
+            ),
+            _ => self.remedy(reason),
         }
     }
 

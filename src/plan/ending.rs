@@ -4,7 +4,8 @@ use super::{Finding, context::PlanContext, view::is_escalated_in_status};
 use crate::{
     api::RuleAction,
     journal::{
-        Cause, Charge, EndReason, Ending, Escalation, FailureClass, Head, Next, Request, RequestKind, Verdict,
+        Cause, Charge, EndReason, Ending, Escalation, FailureClass, Head, Next, ProviderFailure, Request,
+        RequestKind, Verdict,
     },
     util::ambient::Id,
 };
@@ -55,6 +56,12 @@ impl PlanContext<'_> {
                 }
             },
         };
+        let by_provider = |failure: &ProviderFailure| {
+            let class = failure.class.unwrap_or(FailureClass::Permanent);
+            let (reason, consequence) = self.by_class(finding, class, failure.retry_after_ms);
+            let message = if head.progress.sensitive { "a call to a model failed" } else { &failure.message };
+            (cause_with(reason, message), consequence)
+        };
         let (cause, (charge, next)) = match (&ledger.verdict, &ledger.stop) {
             (Some(Verdict::Complete { outputs }), _) => {
                 completed(outputs.clone(), "the agent completed the run")
@@ -72,10 +79,23 @@ impl PlanContext<'_> {
                 };
                 (cause_with(reason, &message), consequence)
             }
-            (_, Some(stop)) if finding.damage.is_none() => (
-                cause_with(EndReason::Stopped, &stop.message),
-                (stop.idle.then_some(Charge::Deferral), Next::Hold),
-            ),
+            (_, Some(stop)) if finding.damage.is_none() => match (stop.escalation, &stop.failure) {
+                (Some(reason), _) => {
+                    (cause_with(EndReason::Stopped, &stop.message), self.escalate(reason, finding))
+                }
+                (_, Some(failure)) => by_provider(failure),
+                _ => (
+                    cause_with(EndReason::Stopped, &stop.message),
+                    (stop.idle.then_some(Charge::Deferral), Next::Hold),
+                ),
+            },
+            // Frameworks swallow a provider's error and exit with 0, so that code is no success either.
+            _ if let Some(failure) = &ledger.provider_failure
+                && matches!(finding.cause.reason, EndReason::Error | EndReason::Completed)
+                && self.failure_rule(finding).is_none() =>
+            {
+                by_provider(failure)
+            }
             _ if finding.cause.reason == EndReason::Completed => completed(None, &finding.cause.message),
             // Leave out the termination message of a sensitive run: it may be the end of the agent's output.
             _ if head.progress.sensitive
@@ -147,16 +167,19 @@ impl PlanContext<'_> {
         }
     }
 
+    /// The action of the first failure rule that matches the agent's exit code.
+    fn failure_rule(self, finding: &Finding) -> Option<RuleAction> {
+        let code = finding.cause.exit_code?;
+        Some(self.run.spec.failure_rules.iter().find(|rule| rule.exit_codes.contains(&code))?.action)
+    }
+
     fn by_cause(self, head: &Head, finding: &Finding) -> (Option<Charge>, Next) {
         if let Some(damage) = finding.damage {
             return self.escalate(damage.into(), finding);
         }
         match finding.cause.reason {
             reason if is_own_failure(reason) => {
-                let mut rules = self.run.spec.failure_rules.iter();
-                let rule = rules
-                    .find(|rule| finding.cause.exit_code.is_some_and(|code| rule.exit_codes.contains(&code)));
-                match rule.map_or(RuleAction::Retry, |rule| rule.action) {
+                match self.failure_rule(finding).unwrap_or(RuleAction::Retry) {
                     RuleAction::Retry => (Some(Charge::Failure), RETRY),
                     RuleAction::Escalate => self.escalate(Escalation::PermanentFailure, finding),
                     RuleAction::Fail => (None, Next::Fail),

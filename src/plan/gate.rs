@@ -54,10 +54,12 @@ impl PlanContext<'_> {
             }
             _ if self.run.spec.suspend => return Gate::Suspended(View::suspended()),
             _ if let Some(gate) = self.effect_in_doubt(head) => return gate,
+            // The gateway has asked whether a request may go on all the same, and a person has answered.
+            Next::Escalate { reason: Escalation::ReplayDiverged, .. } if head.ledger.answered => {}
             Next::Escalate { reason, spec }
                 if !head.ledger.overruled && *spec == self.spec_digest(*reason, self.run.pod_spec_hash()) =>
             {
-                return escalated(*reason, self.remedy(*reason));
+                return escalated(*reason, self.remedy_after(head, *reason));
             }
             Next::Escalate { .. } | Next::Retry { .. } | Next::Hold => {}
         }

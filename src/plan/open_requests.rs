@@ -3,7 +3,7 @@
 use super::{context::PlanContext, gate::Gate, observed::elapsed, view::View};
 use crate::{
     api::{Phase, Reason},
-    journal::{Escalation, Head, Next, Request, RequestKind},
+    journal::{Escalation, Head, Next, Request, RequestKind, TOOL_KEY_PREFIX},
 };
 
 impl PlanContext<'_> {
@@ -23,6 +23,13 @@ impl PlanContext<'_> {
                 Escalation::EffectOutcomeUnknown,
                 format!(
                     "The effect {key:?} was begun, and whether it happened is unknown. Find out, then {decision}."
+                ),
+            ),
+            _ if key.starts_with(TOOL_KEY_PREFIX) => View::escalated(
+                Escalation::ReplayDiverged,
+                format!(
+                    "The model asks for the call {key:?} again, with the same arguments. To give it the recorded \
+                     result (applied), or else to let the tool run again (not applied), {decision}."
                 ),
             ),
             _ => View::escalated(

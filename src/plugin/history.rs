@@ -13,7 +13,7 @@ use super::{
     reader::Reader,
     timeline::{Entry, Kind},
 };
-use crate::api::format_duration;
+use crate::{api::format_duration, gateway::Transcript};
 
 #[derive(Subcommand)]
 pub enum Verb {
@@ -24,6 +24,13 @@ pub enum Verb {
         /// Only the last ones
         #[arg(long, value_name = "COUNT")]
         tail: Option<usize>,
+        #[arg(short, long)]
+        output: Option<DataFormat>,
+    },
+    /// Print the conversations with models, and each call's usage and cost
+    Transcript {
+        #[command(flatten)]
+        of: RunArgs,
         #[arg(short, long)]
         output: Option<DataFormat>,
     },
@@ -69,6 +76,7 @@ pub struct RunArgs {
 impl Verb {
     pub async fn run(self, cluster: &Cluster) -> Outcome {
         let (Self::History { of, .. }
+        | Self::Transcript { of, .. }
         | Self::State { of, .. }
         | Self::Diff { of, .. }
         | Self::Request { of, .. }) = &self;
@@ -86,6 +94,11 @@ impl Verb {
                         output::line(&format!("{}\nUsed in all: {}", table(entries), output::usage(usage)))?
                     }
                 }
+            }
+            Self::Transcript { output, .. } => {
+                let transcript = Transcript::read(&reader.journal, &reader.history, reveal).await?;
+                output
+                    .map_or_else(|| output::print(&transcript.text()), |format| format.print(&transcript))?;
             }
             Self::State { at, output, .. } => {
                 let last = reader.history.checkpoints.last().map(|checkpoint| checkpoint.number);
@@ -159,7 +172,7 @@ pub fn table(entries: &[Entry]) -> String {
             cell(&detail(entry), 300),
         ];
         let colour = match entry.kind {
-            Kind::StepFailed | Kind::Failed => Some(Colour::Red),
+            Kind::StepFailed | Kind::ModelFailed | Kind::Failed => Some(Colour::Red),
             Kind::AttemptEnded if entry.charge.is_some() => Some(Colour::Red),
             Kind::Asked | Kind::Decision => Some(Colour::Yellow),
             Kind::EffectBegun | Kind::EffectApplied | Kind::EffectNotApplied => Some(Colour::Cyan),

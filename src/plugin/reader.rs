@@ -57,8 +57,12 @@ impl Bucket {
         let explained = |error: anyhow::Error| explain(refusal.as_deref(), error);
         let keyring = secrets::keyring(client, &namespace, &store.spec).await.map_err(error);
         let keyring = keyring.context("the journal is encrypted")?;
-        let access =
-            S3Access { keys, ca_bundle: secrets::ca_bundle(client, &namespace, &s3).await.map_err(error)? };
+        let access = S3Access {
+            keys,
+            ca_bundle: secrets::ca_bundle(client, &namespace, s3.ca_bundle_ref.as_ref())
+                .await
+                .map_err(error)?,
+        };
         let tunnel = match (&cluster.flags.s3_endpoint, &s3.endpoint) {
             (None, Some(endpoint)) => Tunnel::open(cluster, &namespace, endpoint).await.map_err(explained)?,
             _ => None,

@@ -23,6 +23,8 @@ pub enum Kind {
     EffectApplied,
     EffectNotApplied,
     StepFailed,
+    ModelAnswer,
+    ModelFailed,
     Asked,
     Decision,
     Stopped,
@@ -81,7 +83,10 @@ impl Entry {
 
     /// Whether the entry is state that a rewind discards.
     fn is_state(&self) -> bool {
-        matches!(self.kind, Kind::Step | Kind::Observation | Kind::Checkpoint | Kind::Values)
+        matches!(
+            self.kind,
+            Kind::Step | Kind::Observation | Kind::Checkpoint | Kind::Values | Kind::ModelAnswer
+        )
     }
 }
 
@@ -159,6 +164,15 @@ pub fn of(history: &History, hide: bool) -> journal::Result<Vec<Entry>> {
                 Record::NotApplied { key } => Entry::new(Kind::EffectNotApplied, &key),
                 Record::StepFailed { key, message, .. } => {
                     Entry { message: agent_message(&message), ..Entry::new(Kind::StepFailed, &key) }
+                }
+                Record::ModelAnswer(answer) => {
+                    let names: Vec<_> = answer.calls.iter().map(|call| text::printable(&call.name)).collect();
+                    let calls = (!names.is_empty()).then(|| format!("calls {}", names.join(", ")));
+                    Entry::about(Kind::ModelAnswer, None, calls)
+                }
+                Record::ModelFailed(failure) => {
+                    let class = failure.cause.class.and_then(serialized_name);
+                    Entry::about(Kind::ModelFailed, class, agent_message(&failure.cause.message))
                 }
                 Record::Asked { request, .. } => Entry {
                     key: Some(request.key),

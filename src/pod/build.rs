@@ -38,6 +38,10 @@ pub fn build(
         spec.containers.iter_mut().find(|container| wanted.is_none_or(|name| *name == container.name));
     let agent = agent.ok_or("spec.agentContainer names none of the template's containers")?;
     super::stop_hook::allow_time(agent, &mut spec.termination_grace_period_seconds);
+    if assignment.uses_resume_command {
+        (agent.command, agent.args) = (Some(run.spec.resume_command.clone()), None);
+    }
+    assignment.gateway.iter().try_for_each(|gateway| super::gateway::connect_agent(agent, gateway))?;
     connect_agent(agent, &assignment, lease_duration)?;
     super::stop_hook::add(agent, assignment.journal.id)?;
     let agent_name = agent.name.clone();
@@ -50,7 +54,9 @@ pub fn build(
         s3: store.s3.clone(),
         encrypted: store.encryption.is_some(),
     };
-    let volumes = volumes(run, store);
+    let mut volumes: Vec<_> =
+        volumes(run, store).into_iter().map(|(it, path)| (it, path.to_owned())).collect();
+    volumes.extend(config.assignment.gateway.iter().flat_map(super::gateway::volumes));
     let sidecar = sidecar(&spec, &config, runtime, &volumes)?;
     // The runtime starts first, so that it renews the Lease while other init containers run and images are
     // pulled.
@@ -162,7 +168,7 @@ fn sidecar(
     spec: &PodSpec,
     config: &SidecarConfig,
     runtime: &RuntimeSettings,
-    volumes: &[(Value, &str)],
+    volumes: &[(Value, String)],
 ) -> Result<Container, String> {
     let field =
         |name: &str, path: &str| json!({"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}});

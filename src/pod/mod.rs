@@ -3,6 +3,7 @@
 mod build;
 mod files_container;
 mod final_save;
+mod gateway;
 mod parts;
 mod stop_hook;
 pub mod view;

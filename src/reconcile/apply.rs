@@ -11,6 +11,7 @@ use crate::{
         AgentRunDecisionStatus, AgentRunStatus, DecisionPhase, Notice, Reason,
         names::{LEASE_LABEL, finalizers},
     },
+    handoff::GatewayAssignment,
     journal::EndReason,
     k8s::{ApiError, belongs_to, ignore_codes},
     plan::{self, Action, Event, Finding, JournalState, LeaseState, QueuePosition},
@@ -159,9 +160,14 @@ impl<C: Cluster> Pass<C> {
             Ok(template) => template,
             Err(obstacle) => return Ok(Some(obstacle)),
         };
-        let Some(assignment) = journal_actions::assign(&self.run, journal, &mut self.seen).await else {
+        let providers = match self.cluster.model_providers(&self.run).await? {
+            Ok(providers) => providers,
+            Err(obstacle) => return Ok(Some(obstacle)),
+        };
+        let Some(mut assignment) = journal_actions::assign(&self.run, journal, &mut self.seen).await else {
             return Ok(None);
         };
+        assignment.gateway = GatewayAssignment::of(&self.run, providers);
         let pod = match pod::build(&self.run, template, store, assignment, runtime, &avoid) {
             Ok(pod) => pod,
             Err(why) => return Ok(Some(Reason::InvalidSpec.notice(why))),

@@ -11,7 +11,10 @@ use k8s_openapi::api::{
 
 use super::memory::Memory;
 use crate::{
-    api::{AgentRun, AgentRunDecision, AgentRunDecisionStatus, AgentRunStatus, CheckpointStoreSpec, Notice},
+    api::{
+        AgentRun, AgentRunDecision, AgentRunDecisionStatus, AgentRunStatus, CheckpointStoreSpec,
+        ModelProviderSpec, Notice,
+    },
     journal::Journal,
     k8s::ApiError,
     plan::{Action, Event, Finding, PodView, QueuePosition},
@@ -64,6 +67,11 @@ pub trait Cluster: Send + Sync {
     async fn diagnose_slow_start(&self, pod: &Pod, view: &mut PodView, bound_for: Duration);
     async fn open_journal(&self, run: &AgentRun) -> std::result::Result<Journal, Notice>;
     async fn pod_template(&self, run: &AgentRun) -> Result<std::result::Result<PodTemplateSpec, Notice>>;
+    /// The spec of each provider of `spec.gateway`, if all of them can be used.
+    async fn model_providers(
+        &self,
+        run: &AgentRun,
+    ) -> Result<std::result::Result<Vec<ModelProviderSpec>, Notice>>;
 
     /// Stores the status by compare-and-swap. `None` if it is the same as before, and nothing was written.
     async fn write_status(&self, run: &AgentRun, status: AgentRunStatus) -> Result<Option<AgentRun>>;

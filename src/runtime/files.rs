@@ -124,6 +124,30 @@ impl Files {
         })
     }
 
+    /// Whether the content that a save would upload holds one text of each group. Nothing is saved.
+    pub async fn changes_mention(&self, groups: &[Vec<String>]) -> bool {
+        let mut attached = self.attached.lock().await;
+        let Some(Attached { link, .. }) = &mut *attached else { return false };
+        let mut missing: Vec<_> = groups.iter().collect();
+        let scan = async {
+            link.send(Frame::Save, &[]).await?;
+            loop {
+                match receive(link).await? {
+                    (Frame::Bundle, bytes) => missing.retain(|group| {
+                        group.iter().all(|text| memchr::memmem::find(&bytes, text.as_bytes()).is_none())
+                    }),
+                    (Frame::Released, _) => {}
+                    (Frame::Changes, _) => return link.send(Frame::Failed, &[]).await,
+                    _ => return Ok(()),
+                }
+            }
+        };
+        if scan.await.is_err() {
+            *attached = None;
+        }
+        missing.is_empty()
+    }
+
     /// Scans the workspace and uploads what has changed. If the workspace's process restarts, this waits for
     /// it.
     pub async fn save(&self, writer: &Writer) -> Result<Save<'_>, CallError> {

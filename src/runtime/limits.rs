@@ -73,7 +73,8 @@ impl CallContext {
         let active_ms = self.own_active_time(history).as_millis() as u64;
         // Clients print the message, and it may quote a key that the agent chose.
         let message = crate::util::text::printable(&message);
-        (!is_over(history)).then(|| Record::Stop(Stop { message, active_ms, idle }).into())
+        (!is_over(history))
+            .then(|| Record::Stop(Stop { message, active_ms, idle, escalation: None, failure: None }).into())
     }
 }
 

@@ -10,16 +10,19 @@ mod failures;
 mod files;
 pub(crate) mod http;
 mod limits;
+mod metered;
 mod recent_values;
 mod repeated_edits;
 mod session;
 pub(crate) mod token;
 mod workers;
 
+pub(crate) use begin::BeginDecision;
 pub(crate) use canonical::input_digest;
 pub(crate) use failures::replayed_failure;
 pub use http::{LARGEST_BODY, router, serve};
-pub(crate) use session::LARGEST_ERROR;
+pub(crate) use limits::{CallContext, is_over};
+pub(crate) use session::{LARGEST_ERROR, plan_approval, plan_once};
 pub use session::{Session, ValueChanges};
 
 pub use crate::deprecated::runtime::*;

@@ -1,5 +1,6 @@
 //! The runtime as a pod's sidecar: its start, the kubelet's probes, and its end.
 
+mod providers;
 mod renewal;
 
 use std::{
@@ -9,7 +10,7 @@ use std::{
     path::{Path, PathBuf},
     process::ExitCode,
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
     time::Duration,
@@ -28,6 +29,7 @@ use tokio::{
 
 use self::renewal::{LeaseLoss, LeaseRenewer};
 use crate::{
+    gateway::Gateway,
     handoff::{self, Assignment, Report, SidecarConfig},
     journal::{Halt, Journal, Keyring, Pod},
     k8s,
@@ -67,6 +69,7 @@ pub struct Sidecar {
     /// Why an earlier process of the pod halted.
     earlier_halt: Option<Halt>,
     agent_stopped: AtomicBool,
+    gateway: OnceLock<Arc<Gateway>>,
 }
 
 /// The sidecar's external dependencies, which the simulation replaces.
@@ -116,6 +119,7 @@ impl Sidecar {
             scratch,
             earlier_halt,
             agent_stopped: AtomicBool::new(false),
+            gateway: OnceLock::new(),
         }
     }
 
@@ -251,6 +255,10 @@ impl Sidecar {
             Ok(listener) => listener,
             Err(error) => return Halt::Broken(format!("cannot listen on {}: {error}", handoff::LINK_SOCKET)),
         };
+        match providers::open_gateway(&session).await {
+            Ok(gateway) => gateway.into_iter().for_each(|gateway| drop(self.gateway.set(gateway))),
+            Err(halt) => return halt,
+        }
         self.stage.send_replace(Stage::Open(session.clone()));
         let attach = async {
             while let Some(listener) = &workspace {
@@ -305,7 +313,10 @@ impl Sidecar {
     /// calls wait in the listener's backlog until then.
     pub async fn agent_router(&self) -> Router {
         match self.opened().await {
-            Stage::Open(session) => router(session),
+            Stage::Open(session) => match self.gateway.get() {
+                Some(gateway) => router(session).merge(gateway.router(handoff::GATEWAY_PATH)),
+                None => router(session),
+            },
             Stage::Halted(halt) => {
                 Router::new().fallback(async move |_: axum::body::Bytes| CallError::from(halt))
             }

@@ -3,6 +3,8 @@
 pub mod ambient;
 pub mod blocking;
 pub mod buffer;
+pub mod http_client;
+pub mod json_diff;
 pub mod json_string;
 pub mod latency;
 #[cfg(feature = "cluster")]

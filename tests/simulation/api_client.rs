@@ -184,6 +184,14 @@ impl Cluster for ApiClient<'_> {
         Ok(Ok(run.spec.own_template().unwrap()))
     }
 
+    async fn model_providers(
+        &self,
+        run: &AgentRun,
+    ) -> Result<std::result::Result<Vec<agentrun::api::ModelProviderSpec>, Notice>> {
+        assert!(run.spec.gateway.is_none(), "the simulated agents call no model");
+        Ok(Ok(Vec::new()))
+    }
+
     async fn write_status(&self, run: &AgentRun, status: AgentRunStatus) -> Result<Option<AgentRun>> {
         if run.status.as_ref() == Some(&status) {
             return Ok(None);

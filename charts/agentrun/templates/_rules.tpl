@@ -20,9 +20,13 @@
 - apiGroups: [agentrun.dev]
   resources: [checkpointstores]
   verbs: [list, watch]
-# Reports a run's progress, and the result of a store's probe.
+# Watches model providers to check them, and reads a run's before each of its pods.
 - apiGroups: [agentrun.dev]
-  resources: [agentruns/status, checkpointstores/status]
+  resources: [modelproviders]
+  verbs: [get, list, watch]
+# Reports a run's progress, and the result of a store's probe or a provider's check.
+- apiGroups: [agentrun.dev]
+  resources: [agentruns/status, checkpointstores/status, modelproviders/status]
   verbs: [update]
 # Says in the status of a run that cannot be read why that is, and leaves the rest as it is.
 - apiGroups: [agentrun.dev]
@@ -54,15 +58,15 @@
   resources: [roles, rolebindings]
   verbs: [create]
 # Creates the Secret for that ServiceAccount's token, which is mounted in the sidecar alone.
-# Reads that Secret and a store's credentials by name; it never lists or watches Secrets.
+# Reads that Secret and the keys of stores and providers by name; it never lists or watches Secrets.
 - apiGroups: [""]
   resources: [secrets]
   verbs: [get, create]
-# Reads a store's CA bundle.
+# Reads the CA bundles of stores and providers.
 - apiGroups: [""]
   resources: [configmaps]
   verbs: [get]
-# Records Events on runs and stores.
+# Records Events on runs, stores and providers.
 - apiGroups: [events.k8s.io]
   resources: [events]
   verbs: [create]

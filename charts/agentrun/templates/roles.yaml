@@ -19,7 +19,7 @@ metadata:
     {{- include "agentrun.labels" $ | nindent 4 }}
 rules:
   - apiGroups: [agentrun.dev]
-    resources: [agentruns, checkpointstores, agentrundecisions]
+    resources: [agentruns, checkpointstores, modelproviders, agentrundecisions]
     verbs: [get, list, watch]
   - apiGroups: ["", events.k8s.io]
     resources: [events]

@@ -34,3 +34,13 @@ data:
       end
     end
     return {status = "Progressing", message = "Waiting for the operator"}
+  resource.customizations.health.agentrun.dev_ModelProvider: |
+    local status = obj.status or {}
+    for _, condition in ipairs(status.conditions or {}) do
+      if condition.type == "Ready" and status.observedGeneration == obj.metadata.generation then
+        -- Degraded would fail a sync whose Secret is still on its way, and the operator keeps checking.
+        local health = condition.status == "True" and "Healthy" or "Progressing"
+        return {status = health, message = condition.reason .. ": " .. condition.message}
+      end
+    end
+    return {status = "Progressing", message = "Waiting for the operator"}

@@ -71,6 +71,9 @@ fn describe(records: &[Record]) -> String {
                 format!("a doubt about the effect {:?}", request.key)
             }
             Record::Asked { request, .. } => format!("the {} {:?}", request.kind, request.key),
+            Record::ModelRequest(_) => "a request to the model".into(),
+            Record::ModelAnswer(_) => "the model's answer".into(),
+            Record::ModelFailed(_) => "a failed call to the model".into(),
             Record::Put { .. } | Record::Delete { .. } => "a change of values".into(),
             Record::Verdict(_) => "the attempt's failure".into(),
             _ => return None,
@@ -124,6 +127,14 @@ impl KillingStore {
                 Record::Applied { key, .. } => {
                     trace.unresolved.remove(key);
                     trace.events.push(Event::Recorded(key.clone()));
+                }
+                Record::ModelRequest(request) => {
+                    drop(trace.requests.insert(request.turn, request.identity()))
+                }
+                Record::ModelAnswer(answer) => {
+                    let request = trace.requests.get(&answer.turn).copied().unwrap_or_default();
+                    let calls = answer.calls.iter().map(|call| (call.name.clone(), call.signature));
+                    trace.answers.push((request, calls.collect()));
                 }
                 Record::NotApplied { key } => drop(trace.unresolved.remove(key)),
                 Record::Decided(decision) => {

@@ -9,11 +9,13 @@ use super::{
     calls::CallRecorder,
     clock,
     commits::KillingStore,
+    model_calls::{GatewayRecorder, Tape},
     resumes,
     trace::{EffectState, Kind},
 };
 use crate::{
     api::{AgentRunStatus, DecisionAction, PendingRequest, Phase, Reason, format_duration},
+    journal::TOOL_KEY_PREFIX,
     local::{
         Folder,
         command::{self, TICK},
@@ -28,6 +30,7 @@ use crate::{
 pub struct RunDriver<'a> {
     pub options: &'a Options,
     pub store: Arc<KillingStore>,
+    pub tape: Arc<Tape>,
 }
 
 /// The status of a run that has succeeded, or why it has not.
@@ -42,6 +45,7 @@ impl RunDriver<'_> {
             store: self.store.clone(),
             clock: clock.clone(),
             interceptor: Some(CallRecorder::interceptor(trace.clone(), clock.clone())),
+            observer: Some(Arc::new(GatewayRecorder { trace: trace.clone(), tape: self.tape.clone() })),
             quiet: !self.options.verbose,
         };
         let timeout = self.options.timeout.unwrap_or(Duration::MAX);
@@ -121,8 +125,10 @@ impl RunDriver<'_> {
         match state {
             Some(EffectState::NotPerformed) => Some(not_applied),
             Some(EffectState::Performed(result)) => {
+                // The gateway takes a tool's result from the decision. `calls` supplies that of any other effect.
+                let value = serde_json::from_str(&result).ok().filter(|_| key.starts_with(TOOL_KEY_PREFIX));
                 trace.marked.insert(key.clone(), result);
-                Some(Choice::new(DecisionAction::MarkApplied))
+                Some(Choice { value, ..Choice::new(DecisionAction::MarkApplied) })
             }
             Some(EffectState::UnderWay | EffectState::Interrupted) if trace.killed.is_some() => {
                 trace.guessed.push(key.clone());

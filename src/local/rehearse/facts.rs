@@ -11,10 +11,10 @@ use serde_json::Value;
 use super::{
     advice::{DECLARING, file_advice, output_advice, output_named},
     files::{Change, Changes},
-    json,
     report::{Difference, Report, Topic},
     trace::{Call, Event, Kind, Trace},
 };
+use crate::util::json_diff;
 
 /// The property of a step, a file or an output that a fact measures. The most informative come first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -56,7 +56,17 @@ impl Facts {
         for kind in [Kind::Effect, Kind::Step, Kind::Approval, Kind::Signal] {
             set(kind, Aspect::Count, "", done.keys().filter(|(it, _)| *it == kind).count().to_string());
         }
-        for (path, leaf) in json::leaves(outputs) {
+        let mut tools = BTreeMap::<&str, Vec<_>>::new();
+        for (number, (request, calls)) in (1..).zip(&trace.answers) {
+            set(Kind::Request, Aspect::Input, &format!("number {number}"), request.to_string());
+            calls.iter().for_each(|(name, signature)| tools.entry(name).or_default().push(signature));
+        }
+        for (name, signatures) in tools {
+            set(Kind::Tool, Aspect::Times, name, signatures.len().to_string());
+            set(Kind::Tool, Aspect::Input, name, format!("{:?}", BTreeSet::from_iter(signatures)));
+        }
+        set(Kind::Request, Aspect::Count, "", trace.answers.len().to_string());
+        for (path, leaf) in json_diff::leaves(outputs) {
             set(Kind::Output, Aspect::Value, &path, leaf);
         }
         for (name, change) in files {
@@ -157,7 +167,7 @@ impl Baseline {
             }
             (Kind::Ledger, _) => format!("the ledger gains {many} lines, and {usually} with no kill."),
             (Kind::Output, _) => {
-                let (found, usual) = (json::show(found), json::show(usual));
+                let (found, usual) = (json_diff::show(found), json_diff::show(usual));
                 format!("{} is {found}, and {usual} with no kill.", output_named(name))
             }
             (Kind::File, _) if found.is_none() => format!("the file {name:?} is written only with no kill."),
@@ -183,6 +193,10 @@ impl Baseline {
             Kind::File => file_advice(name),
             Kind::Ledger => format!("Call the service only inside effects. {DECLARING}"),
             Kind::Output => output_advice(name),
+            Kind::Request | Kind::Tool => "A resumed agent never sees the tool calls that have finished. Declare a tool \
+                                           that changes its memory as stateful, and build no prompt from a count of turns \
+                                           or a part of the history."
+                .into(),
             _ => "A resumed agent has only its input, its last checkpoint, its workspace and the results of its \
                   steps. Build keys, inputs and branches from those alone."
                 .into(),
@@ -194,7 +208,7 @@ impl Baseline {
 impl Fact {
     fn topic(&self) -> Topic {
         match self {
-            Self(Kind::File, _, name) => Topic::of_shape(Kind::File, name),
+            Self(kind @ (Kind::File | Kind::Request), _, name) => Topic::of_shape(*kind, name),
             Self(kind, _, name) => Topic(*kind, name.clone()),
         }
     }
@@ -211,6 +225,7 @@ impl Fact {
         match self.0 {
             Kind::File | Kind::Ledger => !trace.guessed.is_empty(),
             Kind::Step => trace.has_cut_an_effect,
+            Kind::Request | Kind::Tool => !trace.guessed.is_empty(),
             _ => false,
         }
     }

@@ -3,12 +3,12 @@
 //! | Module | Job |
 //! |---|---|
 //! | `run`, `driving` | Make one run, with local mode's own driver. `answers` and `clock` get it past its waits |
-//! | `commits`, `calls`, `files` | Watch that run from outside, and write its `trace` |
+//! | `commits`, `calls`, `model_calls`, `files` | Watch that run from outside, and write its `trace` |
 //! | `resumes` | Finds where a run's attempts contradict each other |
 //! | `facts` | Finds where a killed run differs from runs with no kill |
 //!
 //! A kill point is a slot of the journal, whatever wrote it. So only `calls` knows the agent protocol, and
-//! another way into the runtime needs no more than a listener of its own that adds to the trace.
+//! only `model_calls` the gateway.
 
 mod advice;
 mod answers;
@@ -18,8 +18,8 @@ mod commits;
 mod driving;
 mod facts;
 mod files;
-mod json;
 mod kill;
+mod model_calls;
 mod options;
 mod report;
 mod resumes;
@@ -92,13 +92,14 @@ impl Rehearsal {
                 "warning: only the top {most} entries of {root} are watched; --ignore-file makes room"
             ));
         }
+        runner.tape.end_first_run();
         let mut report = Report::new(runner.options.ignored_outputs.clone());
         resumes::check(&trace, None).into_iter().for_each(|difference| report.add(difference, None));
         let first = facts.map_err(|why| anyhow!("the first run did not succeed: {why}"))?;
         if !trace.records_anything() {
             let what = "the agent records no step, effect, checkpoint or wait, so any kill makes it do all of its \
                         work again.";
-            let advice = "Put its work in steps and its side effects in effects, or save checkpoints.";
+            let advice = "Put its work in steps and its side effects in effects, save checkpoints, or set gateway.resume.";
             report.add(
                 Difference {
                     topic: Topic(Kind::Run, String::new()),
@@ -225,6 +226,11 @@ impl Rehearsal {
             say(&format!(
                 "warning: {key:?} has today's date in its key or input. If that comes from the clock, it will not \
                  replay after midnight; read the date inside a step"
+            ));
+        }
+        if let paid @ 1.. = self.runner.tape.later_answers() {
+            say(&format!(
+                "warning: {paid} requests of later runs differed from those of the first, and went to the provider"
             ));
         }
         for name in &self.runner.foreign_files {

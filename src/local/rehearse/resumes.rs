@@ -7,12 +7,11 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::{
     advice::{INTO_A_STEP, file_advice, output_advice, output_named},
-    json,
     kill::Kill,
     report::{Difference, Topic},
     trace::{Call, Event, Finish, Kind, Reply, Trace},
 };
-use crate::util::ambient::Id;
+use crate::util::{ambient::Id, json_diff};
 
 /// The keys and inputs of the first run. They distinguish a key that varies from one that an earlier attempt
 /// had not reached.
@@ -236,7 +235,7 @@ fn other_input(old: &Call, new: &Call) -> Option<Difference> {
     }
     let (kind, key) = (new.kind, &new.key);
     let noun = if kind == Kind::Approval { "subject" } else { "input" };
-    let found = old.shown.as_ref().zip(new.shown.as_ref()).map(|(old, new)| json::differences(old, new));
+    let found = old.shown.as_ref().zip(new.shown.as_ref()).map(|(old, new)| json_diff::differences(old, new));
     let change = match found.and_then(|found| found.into_iter().next()) {
         Some((path, summary)) if path.is_empty() => format!("its {noun} {summary}"),
         Some((path, summary)) => format!("in its {noun}, {path} {summary}"),
@@ -277,10 +276,12 @@ fn compare_finishes(lost: &Finish, redone: &Finish, has_run_a_step: bool) -> Vec
         false => ("though every step was replayed", "outside any step"),
     };
     let outputs =
-        json::differences(&lost.outputs, &redone.outputs).into_iter().map(|(path, summary)| Difference {
-            what: format!("{} {summary}, {though}.", output_named(&path)),
-            advice: output_advice(&path),
-            topic: Topic(Kind::Output, path),
+        json_diff::differences(&lost.outputs, &redone.outputs).into_iter().map(|(path, summary)| {
+            Difference {
+                what: format!("{} {summary}, {though}.", output_named(&path)),
+                advice: output_advice(&path),
+                topic: Topic(Kind::Output, path),
+            }
         });
     let names: BTreeSet<&String> = lost.files.keys().chain(redone.files.keys()).collect();
     let changed = names.into_iter().filter(|name| lost.files.get(*name) != redone.files.get(*name));

@@ -24,6 +24,7 @@ use super::{
     facts::Facts,
     files::{CACHES, Root, Watch},
     kill::Kill,
+    model_calls::Tape,
     trace::Trace,
 };
 use crate::{
@@ -58,6 +59,7 @@ pub struct Runner {
     pub runs: u32,
     /// Files that were seen to change while no agent ran.
     pub foreign_files: BTreeSet<String>,
+    pub tape: Arc<Tape>,
 }
 
 impl Runner {
@@ -75,7 +77,16 @@ impl Runner {
         };
         let runs_dir = runs_dir.context("cannot make a folder for the runs")?;
         let id_prefix = format!("{}-{}", stem(&name, 40), System.random_id().short(4));
-        Ok(Self { request, options, template, runs_dir, id_prefix, runs: 0, foreign_files: BTreeSet::new() })
+        Ok(Self {
+            request,
+            options,
+            template,
+            runs_dir,
+            id_prefix,
+            runs: 0,
+            foreign_files: BTreeSet::new(),
+            tape: Arc::default(),
+        })
     }
 
     /// The JSON text of the run's input.
@@ -108,6 +119,8 @@ impl Runner {
         let saved = command::prepare(&folder, &Arc::new(command::lock(&folder).await?), run, &local).await?;
         let inner = saved.store.open(folder.own_store()).await?;
         let trace = Arc::<Mutex<Trace>>::default();
+        trace.lock().gateway_resumes =
+            launch.gateway.as_ref().is_some_and(|it| it.spec.resume || it.has_resume_command);
         let store = Arc::new(KillingStore {
             journal: saved.store.journal(inner.clone(), &saved.run),
             inner,
@@ -118,7 +131,9 @@ impl Runner {
             reached: Notify::new(),
         });
         let ledger_before = self.ledger_lines().await?;
-        let ended = RunDriver { options: &self.options, store }.run(&folder, launch.clone()).await?;
+        let ended = RunDriver { options: &self.options, store, tape: self.tape.clone() }
+            .run(&folder, launch.clone())
+            .await?;
         let ledger = self.ledger_lines().await?.zip(ledger_before).map(|(after, before)| after - before);
 
         let mut trace = std::mem::take(&mut *trace.lock());

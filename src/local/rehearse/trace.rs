@@ -6,7 +6,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{files::Changes, kill::Kill};
-use crate::util::ambient::Id;
+use crate::{journal::TurnId, util::ambient::Id};
 
 /// What a call, a fact or a difference is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
@@ -18,6 +18,10 @@ pub enum Kind {
     Approval,
     Signal,
     Sleep,
+    /// A request to a model.
+    Request,
+    #[strum(serialize = "tool call")]
+    Tool,
     File,
     Ledger,
     Output,
@@ -98,6 +102,12 @@ pub struct Trace {
     pub date_is_recorded: bool,
     /// The first key that had today's date in it, or in its input, before any step's result had.
     pub dated: Option<String>,
+    /// Whether the run has `gateway.resume` or a `resumeCommand`, and so can go on from a model's answer.
+    pub gateway_resumes: bool,
+    /// The identity of each recorded request to a model.
+    pub requests: HashMap<TurnId, Id>,
+    /// For each recorded answer: its request's identity, and the name and signature of each tool call.
+    pub answers: Vec<(Id, Vec<(String, Id)>)>,
 }
 
 impl Trace {
@@ -110,10 +120,11 @@ impl Trace {
 
     /// Whether a later attempt could find anything to go on from.
     pub fn records_anything(&self) -> bool {
-        self.events.iter().any(|event| match event {
-            Event::Called(call) => matches!(call.kind, Kind::Approval | Kind::Signal | Kind::Sleep),
-            other => matches!(other, Event::Recorded(_) | Event::StateSaved),
-        })
+        (self.gateway_resumes && !self.answers.is_empty())
+            || self.events.iter().any(|event| match event {
+                Event::Called(call) => matches!(call.kind, Kind::Approval | Kind::Signal | Kind::Sleep),
+                other => matches!(other, Event::Recorded(_) | Event::StateSaved),
+            })
     }
 
     pub fn start_attempt(&mut self) {

@@ -6,14 +6,12 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use hmac::{Hmac, KeyInit, Mac};
 use jiff::Timestamp;
 use kube::Client;
-use rustls_pki_types::{CertificateDer, pem::PemObject};
 use serde::Deserialize;
-use ureq::tls::{Certificate, RootCerts, TlsConfig};
 
 use crate::{
     api::{DurationText, NotificationEvent},
     k8s::secrets,
-    util::text,
+    util::{http_client, text},
 };
 
 const DEADLINE: Duration = Duration::from_secs(10);
@@ -137,20 +135,9 @@ impl Endpoint {
     }
 
     fn agent(&self) -> Result<ureq::Agent, String> {
-        let roots = match self.ca_bundle.as_deref().filter(|bundle| !bundle.is_empty()) {
-            None => RootCerts::PlatformVerifier,
-            Some(bundle) => {
-                let roots = CertificateDer::pem_slice_iter(bundle.trim_start_matches('\u{feff}').as_bytes())
-                    .map(|der| Some(Certificate::from_der(&der.ok()?).to_owned()));
-                let roots = roots.collect::<Option<Vec<_>>>().filter(|roots| !roots.is_empty());
-                RootCerts::new_with_certs(&roots.ok_or("its caBundle is not a list of PEM certificates")?)
-            }
-        };
-        let provider = rustls::crypto::aws_lc_rs::default_provider();
-        let tls = TlsConfig::builder().root_certs(roots).unversioned_rustls_crypto_provider(provider.into());
-        // A redirect would take a signed body somewhere that the chart does not name.
-        let config = ureq::Agent::config_builder().max_redirects(0).http_status_as_error(false);
-        let config = config.user_agent(concat!("agentrun-operator/", env!("CARGO_PKG_VERSION")));
-        Ok(config.timeout_global(Some(DEADLINE)).tls_config(tls.build()).build().into())
+        let bundle = self.ca_bundle.as_deref().filter(|bundle| !bundle.is_empty());
+        let config = http_client::config(bundle.map(str::as_bytes));
+        let config = config.ok_or("its caBundle is not a list of PEM certificates")?;
+        Ok(config.timeout_global(Some(DEADLINE)).build().into())
     }
 }

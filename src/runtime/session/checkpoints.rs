@@ -6,7 +6,6 @@ use super::Session;
 use crate::{
     journal::{Entry, Halt, History, Record, RecordedCheckpoint},
     protocol::{CallError, CheckpointReply, CheckpointRequest, check_name},
-    runtime::limits::usage_entry,
     util::ambient::Id,
 };
 
@@ -29,7 +28,7 @@ impl Session {
         let _call = self.enter_new_work().await?;
         let CheckpointRequest { step, state, usage } = request;
         check_name("step", &step)?;
-        let usage = self.writer.look(|history| usage_entry(history, usage))?;
+        let usage = self.reported_usage(usage)?;
         let (reports_usage, keeps) = (usage.is_some(), !state.pins_a_larger_buffer());
         let (number, _) =
             self.save(step, (state.into_bytes(), keeps), usage.into_iter().collect(), call).await?;

@@ -15,7 +15,7 @@ use crate::{
         begin::{self, Purpose},
         excerpt::LONGEST_MESSAGE,
         failures::{self, ReplayObstacle},
-        limits::{is_over, usage_entry},
+        limits::is_over,
         token::{Token, Try},
         workers::Killed,
     },
@@ -35,7 +35,7 @@ impl Session {
             return Err(CallError::TooLarge(format!("note is over the limit of {} KiB", LARGEST_NOTE >> 10)));
         }
         let note = request.note.map(|note| note.text().to_owned());
-        let usage = self.writer.look(|history| usage_entry(history, request.usage))?;
+        let usage = self.reported_usage(request.usage)?;
         let result = request.result.unwrap_or_default().into_bytes();
         let staged = self.writer.stage(result, None).await?;
         let (subject, context) = (format!("step/{key}"), self.context());
@@ -104,7 +104,7 @@ impl Session {
                 LARGEST_ERROR >> 20
             )));
         }
-        let usage = self.writer.look(|history| usage_entry(history, request.usage))?;
+        let usage = self.reported_usage(request.usage)?;
         let (message, context) = (text::head(&request.message, LONGEST_MESSAGE), self.context());
         let call = Id::digest(&[&run.0, b"fail"]);
         let not_applied = request.outcome == Some(FailedEffectOutcome::NotApplied);

@@ -4,6 +4,7 @@ mod begin_step;
 mod checkpoints;
 mod describe;
 mod end_step;
+mod model_calls;
 mod saving;
 mod state;
 mod step_pages;
@@ -12,5 +13,6 @@ mod verdict;
 mod waits;
 
 pub(crate) use end_step::LARGEST_ERROR;
+pub(crate) use model_calls::{plan_approval, plan_once};
 pub use state::Session;
 pub use values::ValueChanges;

@@ -17,6 +17,8 @@ use crate::{
 pub(super) enum Saving {
     /// A step, a checkpoint or values.
     Work,
+    /// Work that leaves the workspace unsaved, such as a model's answer.
+    WorkAlone,
     /// A record that is not the agent's own work, such as a wait.
     Files,
     /// The agent's exit or completion. These files count only if the run ends with this attempt, since a
@@ -82,8 +84,11 @@ impl Session {
         self.repeated_edits.note_new_work();
         let plan = Arc::new(plan);
         loop {
-            let save =
-                if self.assignment.workspace { Some(self.files.save(&self.writer).await?) } else { None };
+            let save = if self.assignment.workspace && saving != Saving::WorkAlone {
+                Some(self.files.save(&self.writer).await?)
+            } else {
+                None
+            };
             let after = save.as_ref().map(|save| save.after);
             let mut files = save.as_ref().map(|save| save.entries.clone()).unwrap_or_default();
             if saving == Saving::FinalFiles
@@ -110,7 +115,7 @@ impl Session {
                     return (own, Some((outcome, false)));
                 }
                 let version = &assignment.state_version;
-                let is_work = saving == Saving::Work || !files.is_empty();
+                let is_work = matches!(saving, Saving::Work | Saving::WorkAlone) || !files.is_empty();
                 let version = (is_work && history.head.ledger.state_version() != version)
                     .then(|| Record::StateVersion(version.clone()).into());
                 (files.iter().cloned().chain(version).chain(own).collect(), Some((outcome, true)))

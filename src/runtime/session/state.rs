@@ -19,7 +19,8 @@ use crate::{
     runtime::{
         failures::FailureReplay,
         files::Files,
-        limits::{Activity, CallContext, is_over},
+        limits::{Activity, CallContext, is_over, usage_entry},
+        metered::Metered,
         recent_values::RecentValues,
         repeated_edits::RepeatedEdits,
         token::TokenCodec,
@@ -47,6 +48,7 @@ pub struct Session {
     pub(super) workers: Workers,
     pub(super) files: Files,
     pub(super) repeated_edits: RepeatedEdits,
+    pub(super) metered: Metered,
     draining: AtomicBool,
 }
 
@@ -90,6 +92,7 @@ impl Session {
             workers: Workers::new(),
             activity: Activity::new(under_way),
             files: Files::default(),
+            metered: Metered::default(),
             draining: AtomicBool::new(false),
         };
         // A damaged checkpoint should stop the run before its agent starts.
@@ -207,7 +210,7 @@ impl Session {
         self.writer.until(is_over).await;
     }
 
-    pub(super) fn context(&self) -> CallContext {
+    pub(crate) fn context(&self) -> CallContext {
         let journal = self.writer.journal();
         CallContext {
             assignment: self.assignment.clone(),
@@ -222,7 +225,7 @@ impl Session {
     }
 
     /// Like [`Writer::commit`], but a plan with nothing to write does not queue behind other commits.
-    pub(super) async fn decide<T: Send + 'static>(
+    pub(crate) async fn decide<T: Send + 'static>(
         &self,
         subject: String,
         mut plan: impl FnMut(&History) -> (Vec<Entry>, T) + Send + 'static,
@@ -234,12 +237,18 @@ impl Session {
     }
 
     /// Records the run's first sensitive call. From then on, the agent's output is not quoted anywhere.
-    pub(super) async fn note_sensitive(&self, sensitive: Option<bool>) -> Result<(), Halt> {
+    pub(crate) async fn note_sensitive(&self, sensitive: Option<bool>) -> Result<(), Halt> {
         let plan = move |history: &History| {
             let first = sensitive == Some(true) && !history.head.progress.sensitive;
             (first.then(|| Record::Sensitive.into()).into_iter().collect(), ())
         };
         self.decide("sensitive".into(), plan).await
+    }
+
+    /// The record for the usage that a call reports, less what the gateway has counted already.
+    pub(super) fn reported_usage(&self, usage: Usage) -> Result<Option<Entry>, CallError> {
+        let usage = self.metered.subtract_from(usage);
+        self.writer.look(|history| usage_entry(history, usage))
     }
 
     /// Checks the budget after a save that reports usage, and returns whether the attempt has been stopped.

@@ -11,7 +11,7 @@ use crate::{
         Base64, CallError, MAX_ITEMS_KEPT, RawJson, ValueBatch, ValueBatchReply, ValueItem, ValuePage,
         ValuePut, ValuesQuery, check_name,
     },
-    runtime::{limits::usage_entry, recent_values::RECENT_VALUES},
+    runtime::recent_values::RECENT_VALUES,
     util::{
         ambient::Id,
         blocking::{LARGE_JSON, heavy},
@@ -160,8 +160,7 @@ impl Session {
         }
         puts.iter().map(|(key, _)| key).chain(&deletes).try_for_each(|key| check_name("key", key))?;
         checkpoint.iter().try_for_each(|(step, _)| check_name("checkpoint.step", step))?;
-        let mut entries: Vec<Entry> =
-            self.writer.look(|history| usage_entry(history, usage))?.into_iter().collect();
+        let mut entries: Vec<Entry> = self.reported_usage(usage)?.into_iter().collect();
         let reports_usage = !entries.is_empty();
 
         // Batches are written one at a time, so that no delta's base is pruned before the delta is committed.

@@ -23,7 +23,7 @@ const MAX_PENDING: usize = 64;
 const LARGEST_TEXT: usize = 1 << 20;
 
 /// A [`WaitRequest`] that has been checked.
-struct WaitCall {
+pub(super) struct WaitCall {
     kind: RequestKind,
     key: String,
     about: Id,
@@ -34,7 +34,7 @@ struct WaitCall {
     lasts: Option<Duration>,
 }
 
-enum WaitDecision {
+pub(super) enum WaitDecision {
     Answered(Arc<Decision>),
     /// The sleep ends at this time, which is soon or has passed.
     At(Timestamp),
@@ -43,7 +43,7 @@ enum WaitDecision {
 }
 
 impl WaitCall {
-    fn check(request: WaitRequest) -> Result<Self, CallError> {
+    pub(super) fn check(request: WaitRequest) -> Result<Self, CallError> {
         check_name("key", &request.key)?;
         let (kind, lasts) = match (request.kind, request.duration, request.timeout) {
             (WaitKind::Sleep, lasts @ Some(_), None) => (RequestKind::Sleep, lasts),
@@ -76,7 +76,11 @@ impl WaitCall {
     }
 }
 
-fn plan(history: &History, wait: &WaitCall, context: &CallContext) -> (Vec<Entry>, WaitDecision) {
+pub(super) fn too_many() -> CallError {
+    CallError::TooLarge(format!("too many waits are pending; the limit is {MAX_PENDING}"))
+}
+
+pub(super) fn plan(history: &History, wait: &WaitCall, context: &CallContext) -> (Vec<Entry>, WaitDecision) {
     if let Some(decision) = history.effects.answer(wait.kind, &wait.key, wait.about) {
         return (vec![], WaitDecision::Answered(decision.clone()));
     }
@@ -151,9 +155,7 @@ impl Session {
                 Ok(WaitReply::Resolved { answer: None })
             }
             WaitDecision::Stop => Ok(WaitReply::Stop(self.stop())),
-            WaitDecision::TooMany => {
-                Err(CallError::TooLarge(format!("too many waits are pending; the limit is {MAX_PENDING}")))
-            }
+            WaitDecision::TooMany => Err(too_many()),
         }
     }
 }

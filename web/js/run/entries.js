@@ -36,7 +36,8 @@ export const toneOfEnding = (reason) => ENDINGS[reason] ?? "bad";
  * Whether the entry is ordinary progress, of which a run may have thousands.
  * @param {Entry} entry
  */
-export const isRoutine = ({ kind }) => ["step", "observation", "checkpoint", "values"].includes(kind);
+export const isRoutine = ({ kind }) =>
+  ["step", "observation", "checkpoint", "values", "modelAnswer"].includes(kind);
 
 /** @param {{number: number, checkpoint?: number | null}} attempt */
 export function origin({ number, checkpoint }) {
@@ -91,6 +92,10 @@ export function describe({ kind, attempt, key, number, reason, message, by, node
       return { icon: "bolt", tone: "plain", title: "Effect not applied", text: joined(key, message) };
     case "stepFailed":
       return { icon: "alert", tone: "bad", title: "Step failed", text: joined(key, message) };
+    case "modelAnswer":
+      return { icon: "dot", tone: "plain", title: "Model answered", text: message };
+    case "modelFailed":
+      return { icon: "alert", tone: "bad", title: "Model call failed", text: joined(reason, message) };
     case "asked":
       return {
         icon: "clock",

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use crate::util::text;
+use super::text;
 
 const LONGEST_SHOWN: usize = 120;
 

@@ -1,0 +1,37 @@
+//! The model gateway: serves the providers' own APIs to an agent, and records each call in the journal.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `http`, `reply` | Take an agent's request, and answer it |
+//! | `wire` | Reads and writes each API's requests, answers and streams. It knows nothing of runs |
+//! | `call` | Takes one request through the steps below |
+//! | `policy` | Refuses what cannot be metered, or belongs to another run |
+//! | `resume`, `visits` | Knows a request again, skips finished tool calls, and puts them back into later requests |
+//! | `admission`, `forward`, `relay`, `provider` | Call the provider within the budget |
+//! | `record`, `release` | Commit a request and its answer, and decide whether the agent gets the tool calls |
+//! | `transcript` | Reads the conversation back from a journal |
+
+mod admission;
+mod call;
+mod failure;
+mod forward;
+mod http;
+mod opening;
+mod passthrough;
+mod policy;
+mod pricing;
+mod provider;
+mod record;
+mod relay;
+mod release;
+mod reply;
+mod resume;
+mod rules;
+mod state;
+mod transcript;
+mod visits;
+pub(crate) mod wire;
+
+pub use provider::{Key, Provider, read_key};
+pub use state::{Gateway, Observer};
+pub use transcript::Transcript;

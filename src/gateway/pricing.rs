@@ -1,0 +1,53 @@
+//! Turns tokens into the run's counters, and estimates them where a provider has given none.
+
+use super::{rules::glob_matches, wire::Tokens};
+use crate::{
+    api::{ModelProviderSpec, Price},
+    journal::Usage,
+};
+
+pub const COST: &str = "costUsd";
+const BYTES_IN_A_TOKEN: usize = 4;
+/// A word of more bytes than this is taken for an image or a file in base64, and counts as only this many.
+const LONGEST_WORD: usize = 6000;
+
+pub fn price_of<'a>(provider: &'a ModelProviderSpec, model: &str) -> Option<&'a Price> {
+    let globs =
+        provider.prices.iter().filter(|(pattern, _)| pattern.contains('*') && glob_matches(pattern, model));
+    provider
+        .prices
+        .get(model)
+        .or_else(|| globs.max_by_key(|(pattern, _)| pattern.len()).map(|(_, price)| price))
+}
+
+pub fn usage_of(tokens: Tokens, price: Option<&Price>) -> Usage {
+    let [input, cached, writes, long_writes, output] =
+        [tokens.input, tokens.cached, tokens.cache_writes, tokens.long_cache_writes, tokens.output]
+            .map(|it| it as f64);
+    let cost = price.map(|price| {
+        let writes_price = price.cache_write.unwrap_or(1.25 * price.input);
+        let millionths = (input - cached - writes).max(0.0) * price.input
+            + cached * price.cached_input.unwrap_or(price.input)
+            + (writes + 0.6 * long_writes) * writes_price
+            + output * price.output;
+        (COST, (millionths * 1e3).round() / 1e9)
+    });
+    let counters = [("tokens", input + output), ("inputTokens", input), ("outputTokens", output)];
+    counters.into_iter().chain(cost).map(|(counter, amount)| (counter.to_owned(), amount)).collect()
+}
+
+pub fn tokens_in(bytes: usize) -> u64 {
+    bytes.div_ceil(BYTES_IN_A_TOKEN) as u64
+}
+
+/// An estimate of the tokens in a request's body.
+pub fn estimate_input(body: &[u8]) -> u64 {
+    let (mut counted, mut start) = (0, 0);
+    for end in memchr::memchr2_iter(b' ', b'"', body).chain([body.len()]) {
+        let word = &body[start..end];
+        let is_base64 = || word.iter().all(|byte| byte.is_ascii_alphanumeric() || b"+/=:;,".contains(byte));
+        counted += 1 + if word.len() > LONGEST_WORD && is_base64() { LONGEST_WORD } else { word.len() };
+        start = end + 1;
+    }
+    tokens_in(counted)
+}

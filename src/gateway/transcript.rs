@@ -1,0 +1,257 @@
+//! Reads a run's calls to models back from its journal, for a person.
+
+use std::{collections::HashMap, fmt::Write};
+
+use anyhow::ensure;
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{
+    pricing::COST,
+    wire::{
+        Answer, Role, dialect_of,
+        json::{list, text},
+    },
+};
+use crate::{
+    journal::{History, Journal, ModelApi, ModelRequest, Record, TurnId, Usage, ValueId},
+    util::text::{printable, printable_json},
+};
+
+/// `transcript` prints this as JSON, so fields may be added and none may change.
+#[derive(Serialize)]
+pub struct Transcript {
+    calls: Vec<ModelCall>,
+    /// The run's counters, which include what its agent has reported beside these calls.
+    usage: Usage,
+}
+
+/// One try at a provider. A replayed answer is no new try.
+#[derive(Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct ModelCall {
+    number: usize,
+    /// The call whose answer this one goes on from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    after: Option<usize>,
+    time: Timestamp,
+    attempt: u32,
+    provider: String,
+    api: ModelApi,
+    model: String,
+    /// The system prompt, where it is new.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    system: Vec<Value>,
+    /// The messages that no earlier call has, as the API has them.
+    messages: Vec<Value>,
+    /// The answer, as the items of a request.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    answer: Option<Vec<Value>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<String>,
+    usage: Usage,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    estimated: bool,
+    /// The agent has not been given the answer's tool calls.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    withheld: bool,
+    #[serde(skip)]
+    is_open: bool,
+}
+
+async fn read_items(
+    journal: &Journal,
+    history: &History,
+    body: ValueId,
+    (start, end): (usize, usize),
+) -> anyhow::Result<Vec<Value>> {
+    let part = journal.read_part(history, body, start..end).await?;
+    Ok(serde_json::from_slice(&[b"[", &part[..], b"]"].concat())?)
+}
+
+async fn read_request(
+    journal: &Journal,
+    history: &History,
+    request: ModelRequest,
+    body: ValueId,
+) -> anyhow::Result<ModelCall> {
+    let mut system = Vec::new();
+    for part in request.system {
+        system.extend(read_items(journal, history, body, part).await?);
+    }
+    let mut messages = read_items(journal, history, body, request.news).await?;
+    messages.retain(|item| dialect_of(request.api).role(item) != Role::System);
+    Ok(ModelCall {
+        number: 0,
+        after: None,
+        time: Timestamp::UNIX_EPOCH,
+        attempt: 0,
+        provider: request.provider,
+        api: request.api,
+        model: request.model,
+        system,
+        messages,
+        answer: None,
+        error: None,
+        usage: Usage::new(),
+        estimated: false,
+        withheld: false,
+        is_open: true,
+    })
+}
+
+impl Transcript {
+    /// Without `reveal`, this fails for a sensitive run.
+    pub async fn read(journal: &Journal, history: &History, reveal: bool) -> anyhow::Result<Self> {
+        let progress = &history.head.progress;
+        ensure!(reveal || !progress.sensitive, "the run is sensitive; --show-sensitive shows its transcript");
+        let (mut calls, mut attempt) = (Vec::<ModelCall>::new(), 1);
+        // The position in `calls` of each turn's latest try.
+        let mut latest = HashMap::<TurnId, usize>::new();
+        for written in history.written() {
+            let written = written?;
+            for (position, record) in (0..).zip(written.records) {
+                let at = ValueId(written.slot, position);
+                let turn = match &record {
+                    Record::Claim { ending: Some(ending), .. } => {
+                        attempt = ending.attempt.0.saturating_add(1);
+                        continue;
+                    }
+                    Record::ModelRequest(request) => {
+                        let after = request.parent.and_then(|parent| latest.get(&parent)).map(|at| at + 1);
+                        let call = read_request(journal, history, (**request).clone(), at).await?;
+                        latest.insert(request.turn, calls.len());
+                        calls.push(ModelCall {
+                            number: calls.len() + 1,
+                            after,
+                            time: written.at,
+                            attempt,
+                            ..call
+                        });
+                        continue;
+                    }
+                    Record::Released(turn) => {
+                        latest.get(turn).into_iter().for_each(|at| calls[*at].withheld = false);
+                        continue;
+                    }
+                    Record::ModelAnswer(answer) => answer.turn,
+                    Record::ModelFailed(failure) => failure.turn,
+                    _ => continue,
+                };
+                let Some(index) = latest.get_mut(&turn) else { continue };
+                if !calls[*index].is_open
+                    || (calls[*index].attempt != attempt && calls[*index].error.is_some())
+                {
+                    let retry =
+                        ModelCall { system: Vec::new(), messages: Vec::new(), ..calls[*index].clone() };
+                    *index = calls.len();
+                    calls.push(ModelCall { number: *index + 1, ..retry });
+                }
+                let call = &mut calls[*index];
+                (call.time, call.attempt) = (written.at, attempt);
+                match record {
+                    Record::ModelAnswer(answer) => {
+                        let items =
+                            Answer::parse(call.api, journal.read(history, at).await?).map(|it| it.echo());
+                        call.answer = Some(
+                            items.iter().flatten().filter_map(|it| serde_json::from_str(it).ok()).collect(),
+                        );
+                        (call.error, call.withheld, call.is_open) = (None, !answer.calls.is_empty(), false);
+                        (call.usage, call.estimated) = (answer.usage, answer.estimated);
+                    }
+                    Record::ModelFailed(failure) => {
+                        (call.error, call.is_open) = (Some(failure.cause.message), failure.provisional);
+                        (call.estimated, call.usage) = (!failure.usage.is_empty(), failure.usage);
+                    }
+                    _ => {}
+                }
+            }
+        }
+        Ok(Self { calls, usage: progress.usage.clone() })
+    }
+
+    pub fn json(&self) -> serde_json::Result<String> {
+        Ok(printable_json(&serde_json::to_string_pretty(self)?) + "\n")
+    }
+
+    /// The transcript as text that is safe to print.
+    pub fn text(&self) -> String {
+        let mut out = String::new();
+        for call in &self.calls {
+            let ModelCall { number, time, attempt, provider, model, .. } = call;
+            let after =
+                call.after.filter(|after| after + 1 != *number).map(|it| format!(", after call {it}"));
+            let model = model.replace('\n', " ");
+            let _ = writeln!(
+                out,
+                "Call {number}: {provider} {model}, attempt {attempt}, {time:.0}{}",
+                after.unwrap_or_default()
+            );
+            call.system.iter().for_each(|part| write_item(&mut out, "system", part));
+            call.messages.iter().for_each(|item| write_item(&mut out, "user", item));
+            call.answer.iter().flatten().for_each(|item| write_item(&mut out, "assistant", item));
+            call.error.iter().for_each(|error| write_line(&mut out, "failed", error));
+            let note = match (&call.answer, &call.error) {
+                (None, None) => "no answer".into(),
+                _ if call.api == ModelApi::Embeddings => format!("embeddings; {}", describe(&call.usage)),
+                _ => describe(&call.usage),
+            };
+            let estimated = if call.estimated { ", estimated" } else { "" };
+            let withheld = if call.withheld { "; the agent has not been given these calls" } else { "" };
+            let _ = writeln!(out, "  ({note}{estimated}{withheld})\n");
+        }
+        let total = if self.calls.is_empty() {
+            "The run has made no call through the gateway.".into()
+        } else {
+            format!("In all: {}", describe(&self.usage))
+        };
+        printable(&(out + &total + "\n"))
+    }
+}
+
+fn describe(usage: &Usage) -> String {
+    let amount = |counter: &str| usage.get(counter).copied().unwrap_or_default();
+    let cost = usage.get(COST).map(|cost| format!(", ${cost:.6}")).unwrap_or_default();
+    format!("{} tokens in, {} out{cost}", amount("inputTokens"), amount("outputTokens"))
+}
+
+/// Later lines are indented further than any label, so that a text cannot pass for another message.
+fn write_line(out: &mut String, label: &str, said: &str) {
+    if !said.is_empty() {
+        let _ = writeln!(out, "  {label}: {}", said.trim_end().replace('\n', "\n      "));
+    }
+}
+
+/// Writes a message, a block or a list of them, of any API.
+fn write_item(out: &mut String, speaker: &str, item: &Value) {
+    let speaker = match text(&item["role"]) {
+        "tool" => "result",
+        role @ ("system" | "developer" | "user" | "assistant") => role,
+        _ => speaker,
+    };
+    let call = |out: &mut String, name: &Value, arguments: &Value| {
+        let arguments = arguments.as_str().map_or_else(|| arguments.to_string(), String::from);
+        write_line(out, "call", &format!("{} {arguments}", text(name)));
+    };
+    match (item, text(&item["type"])) {
+        (Value::Null, _) => {}
+        (Value::String(said), _) => write_line(out, speaker, said),
+        (Value::Array(parts), _) => parts.iter().for_each(|part| write_item(out, speaker, part)),
+        (_, "tool_result") => write_item(out, "result", &item["content"]),
+        (_, "thinking") => write_line(out, "reasoning", text(&item["thinking"])),
+        (_, "reasoning") => write_item(out, "reasoning", &item["summary"]),
+        (_, "function") => call(out, &item["function"]["name"], &item["function"]["arguments"]),
+        (_, "custom") => call(out, &item["custom"]["name"], &item["custom"]["input"]),
+        (_, "function_call") => call(out, &item["name"], &item["arguments"]),
+        (_, "tool_use" | "server_tool_use" | "custom_tool_call") => call(out, &item["name"], &item["input"]),
+        (_, kind) if kind.ends_with("_output") => write_item(out, "result", &item["output"]),
+        _ if item["text"].is_string() => write_line(out, speaker, text(&item["text"])),
+        (_, "" | "message") => {
+            write_line(out, "reasoning", text(&item["reasoning_content"]));
+            write_item(out, speaker, &item["content"]);
+            list(&item["tool_calls"]).iter().for_each(|call| write_item(out, speaker, call));
+        }
+        (_, kind) => write_line(out, speaker, &format!("[{kind}]")),
+    }
+}

@@ -1,0 +1,18 @@
+//! The providers' APIs as they are on the wire. Each API has a [`Dialect`], and the rest is shared.
+
+mod answer;
+mod chat;
+mod dialect;
+mod embeddings;
+pub mod json;
+mod messages;
+mod request;
+mod responses;
+mod select;
+mod sse;
+
+pub use answer::{Answer, Assembly};
+pub use dialect::{Flow, Role, Tokens};
+pub use request::{Item, ItemCache, Request, UnitKind, stored_ids_in};
+pub use select::dialect_of;
+pub use sse::EventSplitter;

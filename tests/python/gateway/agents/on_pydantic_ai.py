@@ -1,0 +1,8 @@
+"""An agent on Pydantic AI. The argument is the prefix of its model."""
+
+import sys
+
+from pydantic_ai import Agent
+from service import PROMPT, SYSTEM, TOOLS
+
+print(Agent(f"{sys.argv[1]}:m", instructions=SYSTEM, tools=TOOLS).run_sync(PROMPT).output)
