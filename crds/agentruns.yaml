@@ -218,6 +218,85 @@ spec:
                   type: object
                 maxItems: 32
                 type: array
+              gateway:
+                description: >-
+                  Serves model providers' APIs to the agent, which is then metered, capped and
+                  resumed with no change to its code. An edit applies from the next attempt.
+                properties:
+                  maxTurns:
+                    description: How many answers the whole run may get from models. Embeddings do not count.
+                    format: int64
+                    maximum: 1000000000.0
+                    minimum: 1.0
+                    type: integer
+                  providers:
+                    description: >-
+                      ModelProviders in this namespace. The agent's SDKs are pointed at the first of
+                      each API.
+                    items:
+                      description: An object in the same namespace.
+                      properties:
+                        name:
+                          description: The object's name.
+                          maxLength: 253
+                          minLength: 1
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    maxItems: 8
+                    minItems: 1
+                    type: array
+                  resume:
+                    default: false
+                    description: "True resumes an agent that has no recovery of its own: it starts from the top and gets the recorded answers, without the tool calls that have finished."
+                    type: boolean
+                  sensitive:
+                    default: false
+                    description: >-
+                      True keeps prompts, answers and tool arguments out of the status, and hides the
+                      transcript until it is asked for with --show-sensitive.
+                    type: boolean
+                  tools:
+                    description: What each tool does. The first match decides.
+                    items:
+                      properties:
+                        approval:
+                          description: True withholds each call until a person has approved its arguments.
+                          type: boolean
+                        kind:
+                          description: "repeatable: it only reads, or changes only the workspace. once: it acts on the world, and keeps nothing in the agent's memory. stateful: it changes only the agent's memory."
+                          enum:
+                          - repeatable
+                          - once
+                          - stateful
+                          type: string
+                        match:
+                          description: A tool's name, in which * stands for any text and ? for one character.
+                          maxLength: 256
+                          minLength: 1
+                          type: string
+                          x-kubernetes-validations:
+                          - message: must be a tool's name, with * or ? as wildcards
+                            rule: self.matches('^[-A-Za-z0-9_.:/*?]+$')
+                        onReject:
+                          description: >-
+                            Escalate, the default, stops the run after a rejection. Tell gives the agent a
+                            plain-text answer in place of the call.
+                          enum:
+                          - Escalate
+                          - Tell
+                          type: string
+                      required:
+                      - kind
+                      - match
+                      type: object
+                    maxItems: 128
+                    type: array
+                required:
+                - providers
+                type: object
               input:
                 description: Any JSON, handed to the agent. An edit applies from the next attempt.
                 x-kubernetes-preserve-unknown-fields: true
@@ -258,6 +337,13 @@ spec:
                     ?)+$')
                 - message: must be at least 1s
                   rule: "!self.matches('^([0-9]{1,6}(([.][0-9]{1,3})?(ms|s|m)|([.][0-9]{1,2})?(h|d|w)) ?)+$') || self.matches('[1-9][0-9.]*[dw]') || duration(self.replace(' ', '').replace('d', 'h').replace('w', 'h')) >= duration('1s')"
+              resumeCommand:
+                description: The agent's command once it has made progress, in place of its command and args.
+                items:
+                  maxLength: 65536
+                  type: string
+                maxItems: 256
+                type: array
               resumeOnly:
                 default: false
                 description: True escalates, instead of starting from nothing, if the runId has no journal.
@@ -3948,6 +4034,9 @@ spec:
             - fieldPath: .templateRef
               message: a run may not have both a template and a templateRef
               rule: "!has(self.template) || !has(self.templateRef)"
+            - fieldPath: .gateway.tools
+              message: once and approval need gateway.resume or a resumeCommand
+              rule: "!has(self.gateway) || !has(self.gateway.tools) || (has(self.gateway.resume) && self.gateway.resume) || (has(self.resumeCommand) && size(self.resumeCommand) > 0) || !self.gateway.tools.exists(t, t.kind == 'once' || (has(t.approval) && t.approval))"
           status:
             default:
               observedGeneration: -1

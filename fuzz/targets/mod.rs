@@ -5,6 +5,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod gateway;
 mod journal;
 mod local;
 mod manifests;
@@ -39,10 +40,12 @@ pub const TARGETS: &[(&str, Target)] = &[
     ("prompt", local::prompt),
     ("protocol", runtime::protocol),
     ("quantities", manifests::quantities),
+    ("request", gateway::request),
     ("resource", manifests::resource),
     ("set", manifests::set),
     ("slots", journal::slots),
     ("spec", manifests::spec),
+    ("stream", gateway::stream),
     ("text", texts::text),
     ("token", runtime::token),
     ("usage", texts::usage),

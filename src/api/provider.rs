@@ -72,15 +72,21 @@ pub struct ModelProviderSpec {
     /// Other routes that agents may call, which are neither metered nor replayed: a method and a glob of
     /// the path after /v1, such as "GET /models".
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(length(max = 32), inner(length(max = 128)), extend("x-kubernetes-validations" = [{
-        "rule": "self.all(route, route.matches('^(GET|POST|PUT|PATCH|DELETE) /[-A-Za-z0-9_./*]*$'))",
-        "message": "each must be a method and a path, such as GET /models",
-    }]))]
+    #[schemars(schema_with = "routes_schema")]
     pub unmetered_routes: Vec<String>,
     /// True lets a run use stored responses, conversations and files that it did not make. Runs share the
     /// key, so they can then read each other's.
     #[serde(default)]
     pub allow_foreign_ids: bool,
+}
+
+fn routes_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    let rules = serde_json::json!([{
+        "rule": "self.matches('^(GET|POST|PUT|PATCH|DELETE) /[-A-Za-z0-9_./*]*$')",
+        "message": "must be a method and a path, such as GET /models",
+    }]);
+    let route = serde_json::json!({"type": "string", "maxLength": 128, "x-kubernetes-validations": rules});
+    schemars::json_schema!({"type": "array", "maxItems": 32, "items": route})
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -51,7 +51,9 @@ impl Gateway {
             let mut visits = self.visits.lock();
             visits.under_way.remove(&own);
             if !call.is_answered {
-                call.path.iter().for_each(|turn| drop(visits.claimed.remove(turn)));
+                for turn in &call.path {
+                    visits.claimed.remove(turn);
+                }
                 visits.waiting.extend(call.results.drain(..).map(|(result, _)| result));
             }
         }

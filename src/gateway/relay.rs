@@ -238,7 +238,7 @@ impl<'a> Relay<'a> {
                     }
                     Flow::Usage if !self.view.wants_usage() => {}
                     Flow::Pass | Flow::Usage if !is_holding => {
-                        drop(self.reply.send_events(&incoming.headers, event.raw))
+                        self.reply.send_events(&incoming.headers, event.raw);
                     }
                     _ => {
                         is_holding = true;

@@ -87,8 +87,9 @@ impl Gateway {
     ) -> Result<Turn, Refusal> {
         let reached = self.visit(|history, visits| {
             let mut turn = history.turns.get(first).ok_or("a recorded turn is gone")?;
-            while self.mode == Mode::Replay {
+            loop {
                 let next = match step(history, &self.rules, turn) {
+                    _ if self.mode != Mode::Replay => break,
                     Step::Stay => break,
                     Step::Skip(next) => history.turns.get(next).ok_or("a recorded turn is gone")?,
                     Step::Stop(why) => return Err(why),

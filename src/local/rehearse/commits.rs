@@ -129,7 +129,7 @@ impl KillingStore {
                     trace.events.push(Event::Recorded(key.clone()));
                 }
                 Record::ModelRequest(request) => {
-                    drop(trace.requests.insert(request.turn, request.identity()))
+                    trace.requests.insert(request.turn, request.identity());
                 }
                 Record::ModelAnswer(answer) => {
                     let request = trace.requests.get(&answer.turn).copied().unwrap_or_default();

@@ -123,3 +123,17 @@ def test_a_store_is_healthy_once_it_is_ready(namespace):
     cluster.until("a probe", lambda: is_observed(namespace.get("checkpointstore", "keyless")))
     probed = namespace.get("checkpointstore", "keyless")
     assert health(probed) == ("Progressing", "SecretNotFound: the Secret absent does not exist")
+
+
+def test_a_model_provider_is_healthy_once_its_key_is_there(namespace):
+    spec = {"api": "OpenAI", "keySecretRef": {"name": "late-key", "key": "apiKey"}}
+    provider = {"apiVersion": cluster.API_VERSION, "kind": "ModelProvider", "metadata": {"name": "late"}}
+    namespace.apply({**provider, "spec": spec})
+
+    def shown():
+        return health(namespace.get("modelprovider", "late"))
+
+    missing = ("Progressing", "SecretNotFound: the Secret late-key does not exist")
+    cluster.until("a check", lambda: shown() == missing)
+    namespace.kubectl("create", "secret", "generic", "late-key", "--from-literal", "apiKey=sk-1")
+    cluster.until("a healthy provider", lambda: shown()[0] == "Healthy")
