@@ -1,0 +1,1 @@
+../json_server.py
