@@ -4,6 +4,7 @@ hack/try runs this, with the client and examples/api-tests on PYTHONPATH.
 """
 
 import contextlib
+import importlib.util
 import json
 import os
 import signal
@@ -21,6 +22,7 @@ import service
 
 ROOT = Path(__file__).resolve().parents[3]
 AGENT = "examples/api-tests/agent.py"
+GATEWAY = "examples/gateway"
 BUILD = ["cargo", "build", "--locked", "--profile", "try", "--no-default-features", "--bin", "agentrun"]
 CASES_BEFORE_KILL = 5
 SECONDS_PER_CASE = 0.1
@@ -69,6 +71,35 @@ class Service:
         return service.answer(method, path, query, body)
 
 
+class Shop:
+    """The shop and the stand-in model of the gateway's example. It counts the model's answers.
+
+    It leaves the model's first request after the refund unanswered, which is where the kill falls.
+    """
+
+    def __init__(self) -> None:
+        # The other example's service has the same name.
+        spec = importlib.util.spec_from_file_location("shop", ROOT / GATEWAY / "service.py")
+        assert spec is not None
+        assert spec.loader is not None
+        self._service = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(self._service)
+        self.refunds: list[Any] = self._service.ledger
+        self.answers = 0
+        self.holding = threading.Event()
+        self.release = threading.Event()
+        self.url = json_server.serve_in_background(self._answer)
+
+    def _answer(self, method: str, path: list[str], query: dict[str, str], body: Any) -> Any:
+        if path[0] == "v1":
+            if self.refunds and not self.holding.is_set():
+                self.holding.set()
+                self.release.wait()
+                raise SystemExit
+            self.answers += 1
+        return self._service.answer(method, path, query, body)
+
+
 class Invocation:
     """One `agentrun local` process, whose output is shown and kept as it comes."""
 
@@ -107,15 +138,16 @@ class Invocation:
         require(code == expected, f"agentrun local exited with {code}, and not with {expected}")
 
 
-class Story:
-    def __init__(self, binary: str, folder: Path) -> None:
+class Chapter:
+    """One run. `launch` is what `agentrun local` needs to start its agent."""
+
+    def __init__(self, binary: str, folder: Path, run_id: str, launch: list[str], **variables: str) -> None:
         self.binary = binary
-        self.service = Service()
-        self.suite = folder / "suite.json"
-        self.run_flags = ["--run-id", "api-tests", "--dir", str(folder / "runs")]
-        # The story is the same everywhere: it calls no model, and no proxy stands before its service.
+        self.launch = launch
+        self.run_flags = ["--run-id", run_id, "--dir", str(folder / "runs")]
+        # The story is the same everywhere: it calls no real model, and no proxy stands before its services.
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("OPENAI_")}
-        self.env = {**inherited, "API_URL": self.service.url, "SAVE_TO": str(self.suite), "no_proxy": "*"}
+        self.env = {**inherited, **variables, "no_proxy": "*"}
         self.began = time.monotonic()
 
     def narrate(self, text: str) -> None:
@@ -124,7 +156,7 @@ class Story:
     @contextlib.contextmanager
     def agentrun_local(self) -> Iterator[Invocation]:
         process = subprocess.Popen(
-            [self.binary, "local", *self.run_flags, "--no-wait", "--", sys.executable, AGENT],
+            [self.binary, "local", *self.run_flags, "--no-wait", *self.launch],
             cwd=ROOT,
             env=self.env,
             stdin=subprocess.DEVNULL,
@@ -148,6 +180,16 @@ class Story:
 
     def status(self) -> Any:
         return json.loads(self.command("status", "--json"))
+
+
+class WithTheClient(Chapter):
+    def __init__(self, binary: str, folder: Path) -> None:
+        self.service = Service()
+        self.suite = folder / "suite.json"
+        launch = ["--", sys.executable, AGENT]
+        super().__init__(
+            binary, folder, "api-tests", launch, API_URL=self.service.url, SAVE_TO=str(self.suite)
+        )
 
     def work_and_kill(self) -> list[str]:
         """Returns the cases that were finished."""
@@ -216,6 +258,69 @@ class Story:
         self.show_suite()
 
 
+class ThroughTheGateway(Chapter):
+    def __init__(self, binary: str, folder: Path) -> None:
+        self.shop = Shop()
+        launch = [
+            "-f",
+            f"{GATEWAY}/run.yaml",
+            "--provider",
+            "openai",
+            "--",
+            sys.executable,
+            f"{GATEWAY}/agent.py",
+        ]
+        url = self.shop.url
+        super().__init__(binary, folder, "gateway", launch, SHOP_URL=url, OPENAI_BASE_URL=f"{url}/v1")
+        self.env.pop("TICKET", None)
+
+    def ask_and_approve(self) -> None:
+        self.narrate(f"Starting it: agentrun local -f {GATEWAY}/run.yaml --provider openai")
+        with self.agentrun_local() as run:
+            run.expect_exit(EXIT_WAITING)
+        require(not self.shop.refunds, "the refund was paid before its approval")
+        subject = self.status()["pending"][0]["subject"]
+        self.narrate(f"The gateway withholds the model's answer until a person approves: {subject}")
+        self.command("approve")
+
+    def refund_and_kill(self) -> None:
+        self.narrate("Approved. Running the same command again.")
+        with self.agentrun_local() as run:
+            run.wait_until(
+                lambda: self.shop.holding.is_set() and bool(run.starting("Calling ")), "its refund"
+            )
+            self.narrate("The refund is paid. Killing it with SIGKILL, while the model thinks.")
+            run.process.kill()
+            run.expect_exit(-signal.SIGKILL)
+        self.shop.release.set()
+
+    def finish(self) -> None:
+        self.narrate("Running the same command a last time. The agent starts from the top.")
+        with self.agentrun_local() as run:
+            run.expect_exit(0)
+        require(not run.starting("Calling "), "the resumed agent called a finished tool again")
+        require(len(self.shop.refunds) == 1, f"the shop paid {len(self.shop.refunds)} refunds")
+        receipt = self.shop.refunds[0]["id"]
+        require(any(receipt in line for line in run.lines), "the model was not told of the refund")
+
+    def show_transcript(self) -> None:
+        self.narrate("The run has succeeded. Its conversation: agentrun local transcript")
+        for line in self.command("transcript").decode().splitlines():
+            if line:
+                quote(line)
+        calls = json.loads(self.command("transcript", "--json"))["calls"]
+        turns, answers = sum("answer" in call for call in calls), self.shop.answers
+        require(answers == turns, f"the model gave {answers} answers for {turns} turns")
+        print(f"The shop paid one refund, and the model gave {answers} answers for {turns} turns.")
+
+    def tell(self) -> None:
+        print(f"\nNext, an agent that has never heard of agentrun: {GATEWAY}/agent.py, a plain tool loop.")
+        self.ask_and_approve()
+        self.refund_and_kill()
+        self.finish()
+        self.show_transcript()
+
+
 def main() -> None:
     # An exit by exception stops the run and removes its folder.
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
@@ -223,7 +328,8 @@ def main() -> None:
     binary = os.path.abspath(os.environ.get("AGENTRUN_BINARY") or build())
     require(os.path.isfile(binary) and os.access(binary, os.X_OK), f"{binary} is not a program")
     with tempfile.TemporaryDirectory(prefix="agentrun-try-") as folder:
-        Story(binary, Path(folder)).tell()
+        WithTheClient(binary, Path(folder)).tell()
+        ThroughTheGateway(binary, Path(folder)).tell()
 
 
 if __name__ == "__main__":

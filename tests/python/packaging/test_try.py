@@ -15,7 +15,15 @@ import pytest
 from support.local import PATIENCE, ROOT, binary
 
 # The copy has no hack/cluster, so no test here can start a cluster.
-PARTS = ["hack/try", "hack/demo", "hack/lib", "examples/api-tests", "sdk/python/src", "Makefile"]
+PARTS = [
+    "hack/try",
+    "hack/demo",
+    "hack/lib",
+    "examples/api-tests",
+    "examples/gateway",
+    "sdk/python/src",
+    "Makefile",
+]
 STORY = [
     "| Reading ",
     "| Generated ",
@@ -27,6 +35,14 @@ STORY = [
     "| POST /orders: body.items[0].quantity is beyond its maximum: expected one of [400], got 201",
     "The service answered 30 requests for 30 test cases",
     "The kill was charged to none of the run's budgets.",
+    "| Calling lookup ",
+    "The gateway withholds the model's answer until a person approves",
+    "| Calling refund ",
+    "The refund is paid. Killing it with SIGKILL",
+    "| Sorry about the teapot. We have refunded $45.00, as refund-1.",
+    '|   call: refund {"order": "order-17", "cents": 4500}',
+    "| In all: ",
+    "The shop paid one refund, and the model gave 3 answers for 3 turns.",
 ]
 
 
@@ -118,6 +134,19 @@ def test_it_fails_if_the_run_starts_over(machine: Machine) -> None:
 def test_it_fails_if_the_approval_is_lost(machine: Machine) -> None:
     machine.wrap_agentrun('[ "$2" != approve ] || exit 0')
     assert_fails(machine.make("try"), "agentrun local exited with 4, and not with 0")
+
+
+def test_it_fails_if_the_gateways_run_forgets_its_refund(machine: Machine) -> None:
+    """The third start, which follows the kill, loses the journal. The agent then wants to refund again."""
+    machine.wrap_agentrun("""
+if [ "$2 $3" = "--run-id gateway" ]; then
+  if [ -e "$HOME/second" ]; then shift; set -- local --fresh "$@"; fi
+  if [ -e "$HOME/first" ]; then : >"$HOME/second"; fi
+  : >"$HOME/first"
+fi""")
+    done = machine.make("try")
+    assert "The refund is paid." in done.stdout
+    assert_fails(done, "agentrun local exited with 4, and not with 0")
 
 
 def test_it_fails_if_nothing_runs(machine: Machine) -> None:
