@@ -58,7 +58,8 @@ fn assemble(api: ModelApi, stream: &[u8], size: usize) -> Option<(Answer, bool)>
 pub fn stream(bytes: &[u8]) -> Option<()> {
     in_any_api(|api| {
         let whole = assemble(api, bytes, usize::MAX);
-        let body = |assembled: &Option<(Answer, bool)>| assembled.as_ref().map(|(answer, _)| answer.body.clone());
+        let body =
+            |assembled: &Option<(Answer, bool)>| assembled.as_ref().map(|(answer, _)| answer.body.clone());
         assert_eq!(body(&assemble(api, bytes, 3)), body(&whole));
         let (answer, is_held) = whole?;
         assert!(is_held, "the agent has had all of an answer before its commit");

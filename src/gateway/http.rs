@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use axum::{
     Router,
-    body::to_bytes,
+    body::{HttpBody, to_bytes},
     extract::Request,
     http::{Method, StatusCode, header},
     response::{IntoResponse, Response},
@@ -60,8 +60,10 @@ impl Gateway {
             status: StatusCode::PAYLOAD_TOO_LARGE,
             message: format!("the request is incomplete, or over the limit of {} MiB", LARGEST_REQUEST >> 20),
         };
+        let most = body.size_hint().upper().unwrap_or(u64::MAX).min(LARGEST_REQUEST as u64);
+        let reserved = self.room.clone().acquire_many_owned(most as u32).await.ok();
         let body = to_bytes(body, LARGEST_REQUEST).await.map_err(|_| too_large())?;
-        let room = self.room.clone().acquire_many_owned(body.len() as u32).await;
+        let room = reserved.and_then(|mut reserved| reserved.split(body.len()));
         let query = parts.uri.query().map(String::from);
         let route = Route { method: parts.method, path: path.into(), query, headers: parts.headers };
 

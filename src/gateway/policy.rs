@@ -44,7 +44,7 @@ impl Gateway {
         if !settings["functions"].is_null() && (self.mode != Mode::Metered || !self.rules.is_empty()) {
             return Some("calls of the deprecated functions have no ids to follow them by; use tools".into());
         }
-        request.dialect().hosted_tools(settings).into_iter().find_map(|names| {
+        request.offers().flat_map(|offer| request.dialect().hosted_tools(offer)).find_map(|names| {
             let rule = self.rules.naming(&names);
             let name = text::head(names.first()?, 200);
             (!rule.is_some_and(|rule| rule.kind == ToolKind::Repeatable && !rule.needs_approval())).then(|| {

@@ -172,7 +172,13 @@ impl Gateway {
             let (rule, twins) = (self.rules.of(&marks[position].name), earlier_twins(&marks, position));
             let kind = self.look(|history| self.rules.kind_of(history, turn, &marks, position));
             let is_once = kind == Some(ToolKind::Once);
-            let asks = rule.is_some_and(|rule| rule.needs_approval()) || (is_once && twins > 0);
+            // After a rewind, the model may ask for what has happened already in other words.
+            let may_repeat = |history: &History| {
+                history.turns.was_rewound(&marks[position].name)
+                    && history.effects.get(&key_of(&marks[position])).is_none()
+            };
+            let asks = rule.is_some_and(|rule| rule.needs_approval())
+                || (is_once && (twins > 0 || self.look(may_repeat)));
             Ruled {
                 mark: marks[position].clone(),
                 kind,

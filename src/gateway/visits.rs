@@ -97,7 +97,7 @@ impl Delivered {
     fn is_echoed_in(&self, request: &Request, position: usize) -> bool {
         match request.units.get(position) {
             _ if position == 0 && request.is_linked() => true,
-            Some(unit) if unit.kind == UnitKind::Answer => true,
+            Some(unit) if unit.kind == UnitKind::Answer => self.call_ids.is_empty(),
             Some(unit) => request
                 .results_in(unit.items.clone())
                 .any(|(_, id)| self.call_ids.iter().any(|own| own == id)),

@@ -214,7 +214,7 @@ impl Ledger {
             Record::Stop(stop) => drop(self.stop.get_or_insert_with(|| stop.clone())),
             Record::ModelAnswer(_) => self.provider_failure = None,
             Record::ModelFailed(failure) if !failure.provisional => {
-                self.provider_failure = Some(failure.cause.clone()).filter(|cause| cause.class.is_some());
+                self.provider_failure = Some(failure.cause.clone());
             }
             Record::Verdict(verdict) => self.verdict = Some(verdict.clone()),
             Record::Tombstone => {

@@ -36,6 +36,8 @@ pub struct Turns {
     stored_ids: HashMap<String, Option<TurnId>>,
     /// How many calls with each signature have been released.
     releases: HashMap<Id, u32>,
+    /// The names of the tools that were released in turns that a rewind has forgotten.
+    rewound_tools: HashSet<String>,
     /// How many answers there have been, other than embeddings.
     pub answers: u64,
 }
@@ -84,6 +86,10 @@ impl Turns {
 
     pub fn times_released(&self, signature: Id) -> u32 {
         self.releases.get(&signature).copied().unwrap_or_default()
+    }
+
+    pub fn was_rewound(&self, tool: &str) -> bool {
+        self.rewound_tools.contains(tool)
     }
 
     pub(super) fn values(&self) -> impl Iterator<Item = ValueId> {
@@ -154,6 +160,8 @@ impl Turns {
 
     pub(super) fn rewind(&mut self, to: ValueId) {
         let kept = self.all.partition_point(|turn| turn.at <= to);
+        let released = self.all[kept..].iter().filter(|turn| turn.released.is_some());
+        self.rewound_tools.extend(released.flat_map(Turn::calls).map(|call| call.name.clone()));
         let gone: HashSet<TurnId> = self.all.drain(kept..).map(|turn| turn.id()).collect();
         self.by_id.retain(|id, _| !gone.contains(id));
         self.by_history.values_mut().for_each(|turns| turns.retain(|at| *at < kept));

@@ -91,7 +91,8 @@ impl PlanContext<'_> {
             },
             // Frameworks swallow a provider's error and exit with 0, so that code is no success either.
             _ if let Some(failure) = &ledger.provider_failure
-                && matches!(finding.cause.reason, EndReason::Error | EndReason::Completed)
+                && (finding.cause.reason == EndReason::Completed
+                    || (finding.cause.reason == EndReason::Error && failure.class.is_some()))
                 && self.failure_rule(finding).is_none() =>
             {
                 by_provider(failure)

@@ -127,7 +127,7 @@ impl Bulk {
         for name in &self.names {
             let run = cluster.run(name).await?;
             let reason = status_of(&run).reason.as_deref().unwrap_or_default();
-            if action == DecisionAction::Retry && retry_cannot_help(reason) {
+            if action == DecisionAction::Retry && retry_cannot_help(&run) {
                 output::note(&format!(
                     "warning: {name}: a Retry does not cure {reason}; `describe` says what does"
                 ));
@@ -148,7 +148,7 @@ impl Bulk {
             let reason = status.reason.as_deref().unwrap_or_default();
             match (action, status.phase) {
                 (DecisionAction::Cancel, phase) => !phase.is_some_and(Phase::is_final),
-                (_, Some(Phase::Escalated)) if retry_cannot_help(reason) => {
+                (_, Some(Phase::Escalated)) if retry_cannot_help(run) => {
                     output::note(&format!("{}: left out, as a Retry does not cure {reason}", run.name_any()));
                     false
                 }

@@ -162,7 +162,6 @@ pub fn next_commands(cluster: &Cluster, run: &AgentRun) -> Vec<String> {
             _ => ["--applied", "--not-applied"].map(|flag| verb("resolve", &format!("{id} {flag}"))).into(),
         });
     }
-    let reason = status.reason.as_deref().unwrap_or_default();
     let edit = format!("{kubectl} edit agentrun {name}");
     next.extend(match status.phase {
         None => vec![format!("{plugin} doctor")],
@@ -176,7 +175,7 @@ pub fn next_commands(cluster: &Cluster, run: &AgentRun) -> Vec<String> {
             Some(Reason::StartFailed) => vec![edit, verb("retry", "")],
             Some(Reason::InputConflict) => vec![edit, format!("{kubectl} delete agentrun {name}")],
             Some(Reason::Superseded) => vec![verb("history", ""), verb("retry", "")],
-            _ if retry_cannot_help(reason) => vec![verb("history", "")],
+            _ if retry_cannot_help(run) => vec![verb("history", "")],
             _ => vec![verb("retry", ""), verb("logs", ""), verb("history", "")],
         },
         Some(Phase::Suspended) => vec![verb("resume", "")],

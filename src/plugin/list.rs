@@ -87,7 +87,8 @@ impl List {
         let labels =
             selector.as_ref().map(|labels| format!(" -l {}", text::shell_word(labels))).unwrap_or_default();
         let rows = causes.iter().map(|((waits, reason), runs)| {
-            let needs_a_look = *waits || retry_cannot_help(reason) || retry_takes_a_journal(reason);
+            let needs_a_look =
+                *waits || runs.iter().any(|run| retry_cannot_help(run)) || retry_takes_a_journal(reason);
             let next = match (needs_a_look || !self.names.is_empty(), all_namespaces) {
                 (true, _) => {
                     format!(

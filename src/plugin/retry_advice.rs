@@ -1,13 +1,17 @@
 //! The escalation reasons for which a Retry is useless or risky.
 
-use crate::api::Reason;
+use super::cluster::status_of;
+use crate::api::{AgentRun, Reason};
 
-/// Whether a run with this reason stays escalated after a Retry, although the Retry is applied.
-pub fn retry_cannot_help(reason: &str) -> bool {
-    matches!(
-        Reason::parse(reason),
-        Some(Reason::EffectOutcomeUnknown | Reason::ReplayDiverged | Reason::ResourceBudgetExhausted)
-    )
+/// Whether the run stays escalated after a Retry, although the Retry is applied.
+pub fn retry_cannot_help(run: &AgentRun) -> bool {
+    let status = status_of(run);
+    match status.reason.as_deref().and_then(Reason::parse) {
+        // Most of the gateway's stops ask no question, and their cause may be gone.
+        Some(Reason::ReplayDiverged) => run.spec.gateway.is_none() || !status.pending.is_empty(),
+        Some(Reason::EffectOutcomeUnknown | Reason::ResourceBudgetExhausted) => true,
+        _ => false,
+    }
 }
 
 /// Whether a Retry would take another run's journal, which a person must ask for by name.

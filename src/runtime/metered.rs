@@ -18,6 +18,13 @@ impl Metered {
 
     /// The part of a client's report that the gateway has not counted.
     pub fn subtract_from(&self, mut reported: Usage) -> Usage {
+        // A cost with no tokens is that of something else, such as a paid search.
+        if !reported
+            .keys()
+            .any(|counter| ["tokens", "inputTokens", "outputTokens"].contains(&counter.as_str()))
+        {
+            return reported;
+        }
         let mut unreported = self.0.lock();
         for (counter, amount) in reported.iter_mut().filter(|(_, amount)| **amount > 0.0) {
             if let Some(counted) = unreported.get_mut(counter) {

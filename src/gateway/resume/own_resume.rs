@@ -66,8 +66,8 @@ impl Gateway {
             self.note_change();
         }
         // A request with no tools is an aside, such as for a title.
-        let tools = &view.settings["tools"];
-        if json::list(tools).is_empty() {
+        let tools: Vec<_> = view.offers().flat_map(|offer| json::list(&offer["tools"])).collect();
+        if tools.is_empty() {
             return Ok(None);
         }
         let kind = self.look(|history| history.head.id);
@@ -80,7 +80,7 @@ impl Gateway {
         }
         let picked = self.visit(|history, visits| {
             let turn = history.turns.get(visits.unfinished.filter(|turn| !visits.claimed.contains(turn))?)?;
-            let offered = tools.to_string();
+            let offered: String = tools.iter().map(ToString::to_string).collect();
             let fits =
                 turn.request.api == view.api && turn.calls().iter().all(|call| offered.contains(&call.name));
             fits.then(|| visits.claim(turn.id(), turn.at)).map(|()| turn.id())

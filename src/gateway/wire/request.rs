@@ -39,6 +39,8 @@ pub struct Item {
     pub results: Vec<(String, Id)>,
     /// The ids of what it takes from the provider's storage.
     pub stored_ids: Vec<String>,
+    /// The whole message, if it offers tools to the model.
+    offer: Option<Value>,
 }
 
 /// The items that have been read, by a digest of their text. Each request repeats all the earlier ones.
@@ -127,7 +129,7 @@ impl Item {
         let needs_storage =
             is_reference || (item["type"] == "reasoning" && item["encrypted_content"].is_null());
         stored_ids.extend(item["id"].as_str().filter(|_| needs_storage).map(String::from));
-        Self { role, said, results, stored_ids }
+        Self { role, said, results, stored_ids, offer: item["tools"].is_array().then(|| item.clone()) }
     }
 }
 
@@ -231,6 +233,11 @@ impl Request {
 
     pub fn dialect(&self) -> &'static dyn Dialect {
         dialect_of(self.api)
+    }
+
+    /// The parts of the request that have `tools`. Codex offers its own in a message.
+    pub fn offers(&self) -> impl Iterator<Item = &Value> {
+        std::iter::once(&self.settings).chain(self.items.iter().filter_map(|(_, item)| item.offer.as_ref()))
     }
 
     pub fn model(&self) -> &str {

@@ -108,7 +108,10 @@ impl Dialect for Responses {
         let names = |tool: &Value| {
             tool["server_label"].as_str().into_iter().chain([text(&tool["type"])]).map(String::from).collect()
         };
-        list(&settings["tools"]).iter().filter(|tool| is_hosted(tool)).map(names).collect()
+        // An earlier answer's list of a remote server's tools has no types, and offers nothing.
+        let outer = list(&settings["tools"]).iter().filter(|_| settings["type"] != "mcp_list_tools");
+        let all = outer.flat_map(|tool| list(&tool["tools"]).iter().chain([tool]));
+        all.filter(|tool| is_hosted(tool)).map(names).collect()
     }
 
     fn load(&self, json: &str) -> Option<Value> {

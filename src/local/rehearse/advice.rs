@@ -23,7 +23,7 @@ pub fn output_advice(path: &str) -> String {
 
 pub fn file_advice(name: &str) -> String {
     let fix = match name.starts_with(WORKSPACE_LABEL) {
-        true => "Write it inside a step, whose files are saved with its result.".into(),
+        true => "Write it inside a step, or a repeatable tool, whose files are saved with its result.".into(),
         false => format!("Write it inside an effect. {DECLARING}"),
     };
     let last = name.rsplit('/').next().unwrap_or(name);

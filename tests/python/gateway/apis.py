@@ -82,7 +82,9 @@ class Chat:
             elif message["role"] not in ("system", "developer"):
                 moves.say("user" if message["role"] == "user" else "said", text_of(message.get("content")))
                 for call in message.get("tool_calls") or ():
-                    moves.call(call["id"], call["function"]["name"], json.loads(call["function"]["arguments"]))
+                    moves.call(
+                        call["id"], call["function"]["name"], json.loads(call["function"]["arguments"])
+                    )
         return moves.close()
 
     def answer(self, body, say, tokens):
@@ -102,7 +104,12 @@ class Chat:
             "prompt_tokens_details": {"cached_tokens": CACHED},
         }
         choice = {"index": 0, "message": message, "finish_reason": "tool_calls" if calls else "stop"}
-        envelope = {"id": new_id("chatcmpl-"), "object": "chat.completion", "created": 1, "model": body["model"]}
+        envelope = {
+            "id": new_id("chatcmpl-"),
+            "object": "chat.completion",
+            "created": 1,
+            "model": body["model"],
+        }
         return {**envelope, "choices": [choice], "usage": usage}
 
     def events(self, body, answer):
@@ -111,7 +118,9 @@ class Chat:
         deltas = [{"role": "assistant", "content": ""}]
         deltas += [{"content": piece} for piece in pieces(choice["message"]["content"])]
         for index, call in enumerate(choice["message"].get("tool_calls", ())):
-            deltas.append({"tool_calls": [{**call, "index": index, "function": {**call["function"], "arguments": ""}}]})
+            deltas.append(
+                {"tool_calls": [{**call, "index": index, "function": {**call["function"], "arguments": ""}}]}
+            )
             for piece in pieces(call["function"]["arguments"]):
                 deltas.append({"tool_calls": [{"index": index, "function": {"arguments": piece}}]})
         for delta in deltas:
@@ -133,7 +142,10 @@ class Messages:
             for block in blocks:
                 if block["type"] == "tool_result":
                     moves.result(block["tool_use_id"], block.get("content"))
-                require(block["type"] != "thinking" or block["signature"] == sign(block["thinking"]), "bad signature")
+                require(
+                    block["type"] != "thinking" or block["signature"] == sign(block["thinking"]),
+                    "bad signature",
+                )
             if message["role"] != "system":
                 moves.say("user" if message["role"] == "user" else "said", text_of(blocks))
             for block in blocks:
@@ -167,7 +179,10 @@ class Messages:
 
     def events(self, _, answer):
         usage = {**answer["usage"], "output_tokens": 1}
-        yield {"type": "message_start", "message": {**answer, "content": [], "stop_reason": None, "usage": usage}}
+        yield {
+            "type": "message_start",
+            "message": {**answer, "content": [], "stop_reason": None, "usage": usage},
+        }
         yield {"type": "ping"}
         for index, block in enumerate(answer["content"]):
             if block["type"] == "tool_use":
@@ -176,9 +191,13 @@ class Messages:
                 deltas = [{"type": "input_json_delta", "partial_json": piece} for piece in parts]
             else:
                 kind = block["type"]
-                empty = {name: "" for name in block} | {"type": kind}
+                empty = dict.fromkeys(block, "") | {"type": kind}
                 deltas = [{"type": f"{kind}_delta", kind: piece} for piece in pieces(block[kind])]
-                deltas += [{"type": "signature_delta", "signature": block["signature"]}] if kind == "thinking" else []
+                deltas += (
+                    [{"type": "signature_delta", "signature": block["signature"]}]
+                    if kind == "thinking"
+                    else []
+                )
             yield {"type": "content_block_start", "index": index, "content_block": empty}
             yield from ({"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas)
             yield {"type": "content_block_stop", "index": index}
@@ -194,7 +213,10 @@ class Responses:
     def items_of(self, body):
         earlier, given = body.get("previous_response_id"), body["input"]
         require(earlier is None or earlier in self.stored, f"there is no response {earlier}")
-        items = [*self.stored.get(earlier, ()), *([{"role": "user", "content": given}] if isinstance(given, str) else given)]
+        items = [
+            *self.stored.get(earlier, ()),
+            *([{"role": "user", "content": given}] if isinstance(given, str) else given),
+        ]
         references = [item["id"] for item in items if item.get("type") == "item_reference"]
         require(all(reference in self.stored for reference in references), "an item is not stored")
         return [self.stored[item["id"]] if item.get("type") == "item_reference" else item for item in items]
@@ -208,7 +230,10 @@ class Responses:
             elif kind == "function_call_output":
                 moves.result(item["call_id"], item["output"])
             elif kind == "reasoning":
-                require(item.get("encrypted_content") in (None, sign(item.get("id") or "")) or "id" not in item, "bad reasoning")
+                require(
+                    item.get("encrypted_content") in (None, sign(item.get("id") or "")) or "id" not in item,
+                    "bad reasoning",
+                )
             elif kind == "message" and item["role"] not in ("system", "developer"):
                 moves.say("user" if item["role"] == "user" else "said", text_of(item["content"]))
         return moves.close()
@@ -216,10 +241,20 @@ class Responses:
     def answer(self, body, say, tokens):
         thought = new_id("rs_")
         summary = [{"type": "summary_text", "text": "Thinking."}]
-        output = [{"type": "reasoning", "id": thought, "summary": summary, "encrypted_content": sign(thought)}]
+        output = [
+            {"type": "reasoning", "id": thought, "summary": summary, "encrypted_content": sign(thought)}
+        ]
         if say.text:
             content = [{"type": "output_text", "text": say.text, "annotations": []}]
-            output.append({"type": "message", "id": new_id("msg_"), "role": "assistant", "status": "completed", "content": content})
+            output.append(
+                {
+                    "type": "message",
+                    "id": new_id("msg_"),
+                    "role": "assistant",
+                    "status": "completed",
+                    "content": content,
+                }
+            )
         output += [
             {
                 "type": "function_call",
@@ -256,19 +291,36 @@ class Responses:
         events = [("created", {"response": {**answer, "status": "in_progress", "output": [], "usage": None}})]
         for index, item in enumerate(answer["output"]):
             place = {"output_index": index, "item_id": item["id"]}
-            empty = {name: type(value)() if name in ("content", "arguments") else value for name, value in item.items()}
+            empty = {
+                name: type(value)() if name in ("content", "arguments") else value
+                for name, value in item.items()
+            }
             events.append(("output_item.added", {"output_index": index, "item": empty}))
             for part in item.get("content", ()):
                 place |= {"content_index": 0, "logprobs": []}
                 events.append(("content_part.added", {**place, "part": {**part, "text": ""}}))
                 events += [("output_text.delta", {**place, "delta": piece}) for piece in pieces(part["text"])]
-                events += [("output_text.done", {**place, "text": part["text"]}), ("content_part.done", {**place, "part": part})]
+                events += [
+                    ("output_text.done", {**place, "text": part["text"]}),
+                    ("content_part.done", {**place, "part": part}),
+                ]
             if "arguments" in item:
-                events += [("function_call_arguments.delta", {**place, "delta": it}) for it in pieces(item["arguments"])]
-                events.append(("function_call_arguments.done", {**place, "name": item["name"], "arguments": item["arguments"]}))
+                events += [
+                    ("function_call_arguments.delta", {**place, "delta": it})
+                    for it in pieces(item["arguments"])
+                ]
+                events.append(
+                    (
+                        "function_call_arguments.done",
+                        {**place, "name": item["name"], "arguments": item["arguments"]},
+                    )
+                )
             events.append(("output_item.done", {"output_index": index, "item": item}))
         events.append(("completed", {"response": answer}))
-        return [{"type": f"response.{kind}", "sequence_number": at, **fields} for at, (kind, fields) in enumerate(events)]
+        return [
+            {"type": f"response.{kind}", "sequence_number": at, **fields}
+            for at, (kind, fields) in enumerate(events)
+        ]
 
 
 class Embeddings:
@@ -277,4 +329,9 @@ class Embeddings:
 
     def answer(self, body, _, tokens):
         data = [{"object": "embedding", "index": 0, "embedding": [0.1, 0.30000000000000004]}]
-        return {"object": "list", "data": data, "model": body["model"], "usage": {"prompt_tokens": tokens, "total_tokens": tokens}}
+        return {
+            "object": "list",
+            "data": data,
+            "model": body["model"],
+            "usage": {"prompt_tokens": tokens, "total_tokens": tokens},
+        }

@@ -28,7 +28,7 @@ CONVERSATION = [
 
 
 def survives(run, agent, *points):
-    """Each point counts the world's events from the start of its attempt. Returns how many kills there were."""
+    """Each point counts the world's events from the start of its attempt. Returns the number of kills."""
     world, kills, points = run.world, 0, [*points]
     while True:
         seen = len(world.seen), len(world.performed)
@@ -38,9 +38,15 @@ def survives(run, agent, *points):
             was_in_refund = run.killed_at in ("tool refund", "did refund")
         elif ended.code == ESCALATED:
             # Only the refund that was under way is in doubt, and a person looks it up.
-            assert (run.status()["reason"], kills and was_in_refund) == ("EffectOutcomeUnknown", True), ended.stderr
+            assert (run.status()["reason"], kills and was_in_refund) == ("EffectOutcomeUnknown", True), (
+                ended.stderr
+            )
             assert seen == (len(world.seen), len(world.performed))
-            paid = ["--applied", "--value", json.dumps("refund A-17 4500")] if world.did("refund") else ["--not-applied"]
+            paid = (
+                ["--applied", "--value", json.dumps("refund A-17 4500")]
+                if world.did("refund")
+                else ["--not-applied"]
+            )
             run.decide("resolve", *paid)
         else:
             break

@@ -38,7 +38,9 @@ class GatewayRun(Local):
         self.providers = ["--provider", "openai", "--provider", "anthropic"]
         theirs = ("OPENAI_", "ANTHROPIC_", "LANGSMITH_", "LANGCHAIN_", "CLAUDE", "CODEX")
         inherited = self.env.items()
-        self.env = {k: v for k, v in inherited if not k.startswith(theirs) and not k.upper().endswith("_PROXY")}
+        self.env = {
+            k: v for k, v in inherited if not k.startswith(theirs) and not k.upper().endswith("_PROXY")
+        }
         self.env.pop("PYTHONDONTWRITEBYTECODE", None)
         self.env |= NO_TELEMETRY | {
             "OPENAI_BASE_URL": f"{world.url}/v1",
@@ -70,7 +72,10 @@ class GatewayRun(Local):
         if self.providers[0] == "-f":
             (self.directory / "run.json").write_text(json.dumps({"kind": "List", "items": self.objects}))
         fields = {f"gateway.{name}": value for name, value in self.gateway.items()} | self.spec
-        return [*self.providers, *(word for path, value in fields.items() for word in ("--set", f"{path}={json.dumps(value)}"))]
+        return [
+            *self.providers,
+            *(word for path, value in fields.items() for word in ("--set", f"{path}={json.dumps(value)}")),
+        ]
 
     def launch(self, agent, *options):
         """`agent` is a command, or Python source that may use agents/loop.py."""
@@ -149,7 +154,11 @@ class Clients:
     def __init__(self, env):
         self.env = env
         self.openai = openai.OpenAI(base_url=env["OPENAI_BASE_URL"], api_key="dummy", max_retries=0)
-        self.anthropic = anthropic.Anthropic(base_url=env["ANTHROPIC_BASE_URL"], api_key="dummy", max_retries=0)
+        self.anthropic = anthropic.Anthropic(
+            base_url=env["ANTHROPIC_BASE_URL"], api_key="dummy", max_retries=0
+        )
 
     def chat(self, prompt="Refund A-17", model="m", **options):
-        return self.openai.chat.completions.create(model=model, messages=[{"role": "user", "content": prompt}], **options)
+        return self.openai.chat.completions.create(
+            model=model, messages=[{"role": "user", "content": prompt}], **options
+        )

@@ -4,7 +4,14 @@ import pytest
 
 from .kills import PYTHON_AGENTS, survives
 
-IN_CI = ["openai chat-stream", "openai linked", "anthropic stream", "agents_sdk stream", "pydantic_ai anthropic", "langchain openai"]
+IN_CI = [
+    "openai chat-stream",
+    "openai linked",
+    "anthropic stream",
+    "agents_sdk stream",
+    "pydantic_ai anthropic",
+    "langchain openai",
+]
 
 
 @pytest.mark.parametrize("name", IN_CI)

@@ -28,28 +28,41 @@ def test_cost_follows_the_prices_and_is_counted_once_across_a_crash(run, world):
     run.prints(PLAIN)
     read = world.tokens - 4 * OUTPUT
     cost = ((read - 4 * CACHED) * 2 + 4 * CACHED * 0.5 + 4 * OUTPUT * 10) / 1e6
-    assert run.usage() == {"tokens": world.tokens, "inputTokens": read, "outputTokens": 4 * OUTPUT, "costUsd": pytest.approx(cost)}
+    assert run.usage() == {
+        "tokens": world.tokens,
+        "inputTokens": read,
+        "outputTokens": 4 * OUTPUT,
+        "costUsd": pytest.approx(cost),
+    }
     assert sum(call["usage"]["costUsd"] for call in run.calls()) == pytest.approx(cost)
 
 
 def test_a_client_that_reports_the_same_call_adds_only_what_the_gateway_has_not_seen(run, world):
+    run.use_provider(prices={"m": {"input": 1000, "output": 1000}})
     run.gateway = {}
     agent = """
 import agentrun_client as agentrun
 @agentrun.step
 def draft():
     body = {"model": "m", "messages": [user("Hello")]}
-    agentrun.usage(tokens=post(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body)["usage"]["total_tokens"])
+    answer = post(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body)
+    agentrun.usage(tokens=answer["usage"]["total_tokens"])
 def main():
     draft()
+    agentrun.usage(costUsd=0.5)
     agentrun.usage(tokens=5, pages=1)
 agentrun.run(main)"""
     assert run.go(agent).code == 0
     assert (run.usage()["tokens"], run.usage()["pages"]) == (world.tokens + 5, 1)
+    assert run.usage()["costUsd"] == pytest.approx(0.5 + world.tokens / 1000)
 
 
-@pytest.mark.parametrize(("field", "low", "high"), [("budget.usage.tokens", 250, 9000), ("gateway.maxTurns", 2, 4)])
-def test_an_agent_that_catches_every_error_is_stopped_at_its_budget_until_that_is_raised(run, world, field, low, high):
+@pytest.mark.parametrize(
+    ("field", "low", "high"), [("budget.usage.tokens", 250, 9000), ("gateway.maxTurns", 2, 4)]
+)
+def test_an_agent_that_catches_every_error_is_stopped_at_its_budget_until_that_is_raised(
+    run, world, field, low, high
+):
     run.spec[field] = low
     assert f"spec.{field} ({low}) is spent" in run.escalates(STUBBORN, "ResourceBudgetExhausted")
     assert len(world.seen) == 2
@@ -58,7 +71,9 @@ def test_an_agent_that_catches_every_error_is_stopped_at_its_budget_until_that_i
     assert (len(world.seen), len(world.did("refund"))) == (4, 1)
 
 
-@pytest.mark.parametrize(("field", "limit", "most"), [("budget.usage.tokens", 1000, 9), ("gateway.maxTurns", 5, 5)])
+@pytest.mark.parametrize(
+    ("field", "limit", "most"), [("budget.usage.tokens", 1000, 9), ("gateway.maxTurns", 5, 5)]
+)
 def test_parallel_calls_overshoot_a_budget_by_one_call_at_most(run, world, field, limit, most):
     world.script = lambda _: time.sleep(0.05) or Say("hello")
     run.spec[field] = limit
@@ -133,6 +148,12 @@ for _ in range(int(os.environ["AGENTRUN_ATTEMPT"])):
     assert [attempt["reason"] for attempt in run.status()["attempts"]] == ["Unavailable", "Completed"]
 
 
+def test_a_swallowed_refusal_of_the_last_call_is_no_success(run, world):
+    world.script = lambda _: Fail(404, "there is no such model")
+    agent = "import contextlib\nwith contextlib.suppress(OSError): converse()"
+    assert "there is no such model" in run.escalates(agent, "PermanentFailure")
+
+
 def test_a_long_retry_after_is_waited_out_with_no_agent(run, world):
     world.script = lambda _: Fail(429, headers={"Retry-After": 3600})
     started = run.launch("import contextlib\nwith contextlib.suppress(OSError): converse()\nconverse()")
@@ -153,7 +174,9 @@ def test_a_fenced_attempt_gets_no_tool_call_and_has_no_call_forwarded(run, world
     run.providers += ["--store", store]
     thinking, successor = threading.Event(), type(run)(tmp_path_factory.mktemp("other"), world)
     successor.providers = run.providers
-    world.script = lambda _: thinking.set() or (wait_until((successor.directory / "began").exists) and Say("", [LOOKUP]))
+    world.script = lambda _: (
+        thinking.set() or (wait_until((successor.directory / "began").exists) and Say("", [LOOKUP]))
+    )
     agent = """
 import signal, urllib.error
 signal.signal(signal.SIGTERM, signal.SIG_IGN)
@@ -168,6 +191,8 @@ for prompt in ("First", "Second"):
         assert successor.go("open('began', 'w')").code == 0
         ended = fenced.wait()
     assert ended.code == ESCALATED
-    assert [line[:46] for line in ended.stdout.splitlines()] == ["400 agentrun: this attempt may no longer write"] * 2
+    assert [line[:46] for line in ended.stdout.splitlines()] == [
+        "400 agentrun: this attempt may no longer write"
+    ] * 2
     assert (len(world.seen), world.performed) == (1, [])
     assert run.status()["reason"] == "Superseded"

@@ -20,7 +20,7 @@ import os, sys
 key = sys.argv[1][::-1].encode()
 paths = [f"/proc/{process}/environ" for process in os.listdir("/proc") if process.isdigit()]
 for folder, folders, files in os.walk("/"):
-    folders[:] = [name for name in folders if os.path.join(folder, name) not in ("/proc", "/sys", "/dev", "/usr")]
+    folders[:] = [name for name in folders if folder + name not in ("/proc", "/sys", "/dev", "/usr")]
     paths += [os.path.join(folder, name) for name in files]
 readable = [path for path in paths if os.path.isfile(path) and os.access(path, os.R_OK)]
 print(len(readable) > 3, [path for path in readable if key in open(path, "rb").read()])
@@ -41,7 +41,12 @@ def namespace():
 
 def provider(url, name="main", **spec):
     spec = {"api": "OpenAI", "url": url, "keySecretRef": {"name": "key", "key": "apiKey"}, **spec}
-    return {"apiVersion": cluster.API_VERSION, "kind": "ModelProvider", "metadata": {"name": name}, "spec": spec}
+    return {
+        "apiVersion": cluster.API_VERSION,
+        "kind": "ModelProvider",
+        "metadata": {"name": name},
+        "spec": spec,
+    }
 
 
 def secret(key=KEY):
@@ -49,7 +54,9 @@ def secret(key=KEY):
 
 
 def agent_run(world, program="print(converse())", tools=RULES, **spec):
-    run = shell_run("agent", gateway={"providers": [{"name": "main"}], "resume": True, "tools": tools}, **spec)
+    run = shell_run(
+        "agent", gateway={"providers": [{"name": "main"}], "resume": True, "tools": tools}, **spec
+    )
     run["spec"]["template"]["spec"]["containers"][0] |= {
         "image": cluster.examples_image(),
         "command": ["python", "-c", SOURCE + program],
@@ -122,7 +129,9 @@ def test_an_agent_loses_its_node_after_a_refund_and_waits_for_an_approval_with_n
 
 def test_a_run_waits_for_its_provider_and_its_key_and_takes_up_a_rotated_one(namespace, world):
     namespace.apply(agent_run(world))
-    assert wait_for_reason(namespace, "ProviderNotFound")["message"] == "the ModelProvider main does not exist"
+    assert (
+        wait_for_reason(namespace, "ProviderNotFound")["message"] == "the ModelProvider main does not exist"
+    )
     namespace.apply(provider(f"{world.url}/v1"))
     assert "the ModelProvider main is not ready" in wait_for_reason(namespace, "SecretNotFound")["message"]
 
@@ -132,7 +141,9 @@ def test_a_run_waits_for_its_provider_and_its_key_and_takes_up_a_rotated_one(nam
     cluster.until("the refund", refunding.is_set)
     namespace.apply(secret("sk-rotated"))
     pod = namespace.get("pod", namespace.wait_for_phase("agent", "Running")["podName"])
-    mounted = f"/var/lib/kubelet/pods/{pod['metadata']['uid']}/volumes/kubernetes.io~secret/agentrun-provider-0"
+    mounted = (
+        f"/var/lib/kubelet/pods/{pod['metadata']['uid']}/volumes/kubernetes.io~secret/agentrun-provider-0"
+    )
     on_node = (cluster.setting("CLUSTER"), "on", pod["spec"]["nodeName"], "sh", "-c", f"cat {mounted}/*")
     # Any change of the pod makes the kubelet refresh its volumes, which it otherwise does once a minute.
     namespace.kubectl("annotate", "pod", pod["metadata"]["name"], "refresh=now")
@@ -147,8 +158,12 @@ def test_a_run_waits_for_its_provider_and_its_key_and_takes_up_a_rotated_one(nam
 def test_a_long_retry_after_is_waited_out_with_no_pod_and_a_spent_budget_can_be_raised(namespace, world):
     world.script = lambda _: Fail(429, headers={"Retry-After": 3600})
     catching = "while True:\n try: print(converse()); break\n except Exception: pass"
-    namespace.apply(secret(), provider(f"{world.url}/v1"), agent_run(world, catching, budget={"usage": {"tokens": 200}}))
-    status = namespace.wait_for("agent", "a backoff", lambda status: status.get("phase") in ("Waiting", "Recovering"))
+    namespace.apply(
+        secret(), provider(f"{world.url}/v1"), agent_run(world, catching, budget={"usage": {"tokens": 200}})
+    )
+    status = namespace.wait_for(
+        "agent", "a backoff", lambda status: status.get("phase") in ("Waiting", "Recovering")
+    )
     wait_for_no_pod(namespace)
     assert (len(world.seen), status["attempts"][0]["reason"]) == (1, "RateLimited")
 

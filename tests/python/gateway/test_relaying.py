@@ -33,7 +33,9 @@ def post(clients, route, **fields):
 
 
 def stream(clients, route):
-    return httpx.stream("POST", url_of(clients, route), json=ROUTES[route][2] | {"stream": True}, trust_env=False, timeout=60)
+    return httpx.stream(
+        "POST", url_of(clients, route), json=ROUTES[route][2] | {"stream": True}, trust_env=False, timeout=60
+    )
 
 
 def is_last(event):
@@ -43,11 +45,13 @@ def is_last(event):
 @pytest.mark.parametrize("route", ROUTES)
 def test_text_streams_at_once_and_a_tool_call_waits_for_the_commit(run, world, route):
     has_text, lines = threading.Event(), []
-    world.script = lambda _: Say("Hi you", [LOOKUP], before_event=lambda event: is_last(event) and has_text.wait(60))
+    world.script = lambda _: Say(
+        "Hi you", [LOOKUP], before_event=lambda event: is_last(event) and has_text.wait(60)
+    )
     with run.clients() as clients, stream(clients, route) as reply:
         for line in reply.iter_lines():
             lines.append(line)
-            if "Hi you" in line:
+            if "Hi you" in line and not has_text.is_set():
                 assert not any("lookup" in line for line in lines)
                 has_text.set()
             if "lookup" in line:
@@ -74,12 +78,25 @@ def test_a_stream_that_is_cut_is_neither_delivered_nor_recorded_as_whole(run, wo
 
 
 def test_a_request_arrives_as_it_was_sent_and_an_answer_is_replayed_in_either_form(run, world):
-    image = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "QUJD" * 300_000}}
-    content = [{**image, "cache_control": {"type": "ephemeral"}}, {"type": "text", "text": "What is this? \u2028é"}]
-    request = {"model": "m", "max_tokens": 9, "thinking": {"type": "adaptive"}, "messages": [{"role": "user", "content": content}]}
+    image = {
+        "type": "image",
+        "source": {"type": "base64", "media_type": "image/png", "data": "QUJD" * 300_000},
+    }
+    content = [
+        {**image, "cache_control": {"type": "ephemeral"}},
+        {"type": "text", "text": "What is this? \u2028é"},
+    ]
+    request = {
+        "model": "m",
+        "max_tokens": 9,
+        "thinking": {"type": "adaptive"},
+        "messages": [{"role": "user", "content": content}],
+    }
     world.script = lambda _: Say("A cat")
     with run.clients() as clients:
-        first = clients.anthropic.messages.create(**request, extra_headers={"anthropic-beta": "x", "x-route-to": "y"})
+        first = clients.anthropic.messages.create(
+            **request, extra_headers={"anthropic-beta": "x", "x-route-to": "y"}
+        )
         vectors = clients.openai.embeddings.create(model="m", input="cat", encoding_format="float")
     assert world.seen[0].body == request
     assert (world.seen[0].headers["anthropic-beta"], "x-route-to" in world.seen[0].headers) == ("x", False)
@@ -112,8 +129,17 @@ def test_a_redirect_is_not_followed(run, world):
         ("responses", {"previous_response_id": "resp_theirs"}, "allowForeignIds"),
         ("responses", {"conversation": {"id": "conv_theirs"}}, "allowForeignIds"),
         ("responses", {"input": [{"type": "item_reference", "id": "msg_theirs"}]}, "allowForeignIds"),
-        ("chat", {"messages": [{"role": "user", "content": [{"type": "file", "file": {"file_id": "file-x"}}]}]}, "allowForeignIds"),
-        ("responses", {"tools": [{"type": "mcp", "server_label": "bank"}]}, '{match: "bank", kind: repeatable}'),
+        (
+            "chat",
+            {"messages": [{"role": "user", "content": [{"type": "file", "file": {"file_id": "file-x"}}]}]},
+            "allowForeignIds",
+        ),
+        (
+            "responses",
+            {"tools": [{"type": "mcp", "server_label": "bank"}]},
+            '{match: "bank", kind: repeatable}',
+        ),
+        ("responses", {"input": [{"role": "developer", "tools": [{"type": "web_search"}]}]}, '"web_search"'),
         ("messages", {"tools": [{"type": "web_search_20250305", "name": "web_search"}]}, "web_search"),
         ("responses", {"background": True}, "cannot be metered"),
         ("chat", {"messages": [0] * 100_001}, "the limit is 100000"),
@@ -130,7 +156,10 @@ def test_what_cannot_be_seen_or_belongs_to_another_run_is_refused(run, world, ro
 def test_a_provider_may_list_more_routes_and_a_rule_may_name_a_hosted_tool(run, world):
     run.use_provider(unmeteredRoutes=["POST /files", "GET /files/*"])
     run.gateway["tools"].append({"match": "web_search", "kind": "repeatable"})
-    with run.clients() as clients, httpx.Client(base_url=clients.env["OPENAI_BASE_URL"], trust_env=False) as client:
+    with (
+        run.clients() as clients,
+        httpx.Client(base_url=clients.env["OPENAI_BASE_URL"], trust_env=False) as client,
+    ):
         assert client.get("files/file-made-here").status_code == 400
         assert client.post("files", json={}).json()["id"] == "file-made-here"
         assert client.get("files/file-made-here").json()["path"] == "/v1/files/file-made-here"
@@ -152,7 +181,11 @@ def connect_proxy(tunnels):
         while not head.endswith(b"\r\n\r\n"):
             head += client.recv(1)
         tunnels.append(target := head.split()[1].decode())
-        with client, socket.create_connection(("127.0.0.1", target.split(":")[1])) as server, contextlib.suppress(OSError):
+        with (
+            client,
+            socket.create_connection(("127.0.0.1", target.split(":")[1])) as server,
+            contextlib.suppress(OSError),
+        ):
             client.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
             while data := (ready := select.select([client, server], [], [])[0][0]).recv(65536):
                 (server if ready is client else client).sendall(data)
@@ -164,19 +197,34 @@ def connect_proxy(tunnels):
 
 def test_a_server_like_azures_is_reached_through_a_proxy_and_a_private_ca(tmp_path):
     key, certificate, tunnels = tmp_path / "tls.key", tmp_path / "tls.crt", []
-    names = ["-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE", "-subj", "/CN=model"]
+    names = [
+        "-addext",
+        "subjectAltName=IP:127.0.0.1",
+        "-addext",
+        "basicConstraints=CA:FALSE",
+        "-subj",
+        "/CN=model",
+    ]
     new_key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-keyout", key]
-    subprocess.run(["openssl", "req", "-x509", *new_key, "-out", certificate, *names], check=True, capture_output=True)
+    subprocess.run(
+        ["openssl", "req", "-x509", *new_key, "-out", certificate, *names], check=True, capture_output=True
+    )
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(certificate, key)
     with running_world(tls=tls) as world, connect_proxy(tunnels) as proxy, GatewayRun(tmp_path, world) as run:
         world.script = lambda _: Say("hello")
-        settings = {"url": f"{world.url}/openai/v1?api-version=preview", "keyHeader": "api-key", "proxy": proxy}
+        settings = {
+            "url": f"{world.url}/openai/v1?api-version=preview",
+            "keyHeader": "api-key",
+            "proxy": proxy,
+        }
         run.use_provider(**settings)
         with run.clients() as clients, pytest.raises(openai.InternalServerError, match="certificate"):
             clients.chat()
         run.use_provider(**settings, caBundleRef={"name": "ca"})
-        run.objects.append({"kind": "ConfigMap", "metadata": {"name": "ca"}, "data": {"ca.crt": certificate.read_text()}})
+        run.objects.append(
+            {"kind": "ConfigMap", "metadata": {"name": "ca"}, "data": {"ca.crt": certificate.read_text()}}
+        )
         assert run.prints(PLAIN) == "hello"
     [seen] = world.seen
     assert (seen.path, seen.headers["api-key"]) == ("/openai/v1/chat/completions?api-version=preview", KEY)
@@ -191,8 +239,10 @@ def test_a_server_like_azures_is_reached_through_a_proxy_and_a_private_ca(tmp_pa
         (lambda run: run.objects[0]["spec"].update(url="ftp://x"), "spec.url"),
         (lambda run: run.objects[0]["spec"].update(prices={"m": {"input": 1}}), "missing field `output`"),
         (
-            lambda run: run.objects[2]["spec"]["template"]["spec"]["containers"][0].update(env=[{"name": "OPENAI_API_KEY", "value": "x"}]),
-            "sets OPENAI_API_KEY, which spec.gateway sets too",
+            lambda run: run.objects[2]["spec"]["template"]["spec"]["containers"][0].update(
+                env=[{"name": "OPENAI_API_KEY", "value": "x"}]
+            ),
+            "sets OPENAI_API_KEY, which spec.gateway takes the place of",
         ),
     ],
 )
@@ -210,7 +260,11 @@ def test_the_transcript_has_each_message_once_with_each_calls_cost(run):
     run.kill_at(PLAIN, "tool note")
     run.prints(PLAIN)
     assert "--show-sensitive" in run.transcript().stderr
-    lines = [line for line in run.transcript("--show-sensitive").stdout.splitlines() if not line.startswith("Call ")]
+    lines = [
+        line
+        for line in run.transcript("--show-sensitive").stdout.splitlines()
+        if not line.startswith("Call ")
+    ]
     assert lines[:9] == [
         "  system: You handle refunds.",
         "  user: Refund A-17",
@@ -222,4 +276,9 @@ def test_the_transcript_has_each_message_once_with_each_calls_cost(run):
         "  assistant: Step 2.",
         '  call: refund {"order": "A-17", "cents": 4500}',
     ]
-    assert lines[-4:] == [f"  assistant: {RESULT}", "  (200 tokens in, 7 out, $0.000207)", "", "In all: 620 tokens in, 28 out, $0.000648"]
+    assert lines[-4:] == [
+        f"  assistant: {RESULT}",
+        "  (200 tokens in, 7 out, $0.000207)",
+        "",
+        "In all: 620 tokens in, 28 out, $0.000648",
+    ]

@@ -8,6 +8,7 @@ import pytest
 from support.rehearsal import assert_passes, differences, rehearse, runs
 
 from .kills import CONVERSATION, POINTS, PYTHON_AGENTS, survives
+from .run import WAITING
 from .world import LOOKUP, NOTE, REFUND, REFUNDING, RESULT, Fail, Say, in_turn
 
 PLAIN = "print(converse())"
@@ -74,7 +75,7 @@ history = []
 for order in "ABC":
     whole = list(history)
     answer = converse(f"Refund {{order}}", whole)
-    history = whole if {keeps_calls} else [*history, user(f"Refund {{order}}"), {{"role": "assistant", "content": answer}}]
+    history = whole if {keeps_calls} else [*history, whole[len(history)], whole[-1]]
 print(answer)"""
     run.kill_at(agent, "model", 5)
     orders = "ABC" if keeps_calls else "C"
@@ -94,7 +95,11 @@ with ThreadPoolExecutor({workers}) as pool:
         assert run.status()["reason"] == "EffectOutcomeUnknown", ended.stderr
         for key, request in run.pending().items():
             order = json.loads(request["subject"])["arguments"]["order"]
-            paid = ["--applied", "--value", f'"refund {order}"'] if order in refunded(world) else ["--not-applied"]
+            paid = (
+                ["--applied", "--value", f'"refund {order}"']
+                if order in refunded(world)
+                else ["--not-applied"]
+            )
             run.decide("resolve", key, *paid)
     assert json.loads(ended.stdout) == [f"refund {order} | lookup A-17" for order in "ABCDEFG"]
     assert refunded(world) == list("ABCDEFG")
@@ -175,9 +180,21 @@ def test_a_rewind_starts_the_conversation_again_and_asks_before_a_second_refund(
     assert len(world.did("refund")) == 1
 
 
+def test_after_a_rewind_a_refund_in_other_words_is_put_to_a_person_too(run, world):
+    run.kill_at(PLAIN, "tool note")
+    run.decide("rewind", "0")
+    world.script = in_turn([("refund", {"order": "a-17", "cents": 4500})])
+    assert run.go(PLAIN).code == WAITING
+    assert len(world.did("refund")) == 1
+    run.decide("approve")
+    assert run.prints(PLAIN) == "refund a-17 4500"
+
+
 def test_a_rehearsal_kills_at_each_commit_and_pays_for_one_run(run, world):
     run.spec["workspace"] = {"path": "/workspace"}
-    ended = rehearse(run, run.script(f"from loop import *\n{EDITOR}converse(use=edit)"), *run.flags())
+    agent = f"""from loop import *
+{EDITOR}converse(use=lambda name, arguments: (use if name == "refund" else edit)(name, arguments))"""
+    ended = rehearse(run, run.script(agent), *run.flags())
     assert_passes(ended)
     assert len(world.answered) == 4
     assert len(world.did("refund")) == runs(ended) > 10
@@ -205,7 +222,6 @@ converse(f"That took {len(messages)} messages", messages)"""
 
 def test_the_frozen_journal_resumes(run, world):
     """tests/samples/gateway-v1 is a run that was killed in its third turn, in each API."""
-
 
     for name in ("openai chat-stream", "openai responses", "anthropic stream"):
         sample = Path(__file__).parents[2] / "samples/gateway-v1" / name.replace(" ", "-")

@@ -60,7 +60,10 @@ def test_a_rejection_escalates_or_is_told(guarded, world):
     guarded.decide("reject", "--comment", "too much")
     assert "onReject: Tell" in guarded.escalates(PLAIN, "PermanentFailure")
     guarded.gateway["tools"][0]["onReject"] = "Tell"
-    assert guarded.prints(PLAIN) == "A person has rejected the call of refund, so it was not made. Their comment: too much"
+    assert (
+        guarded.prints(PLAIN)
+        == "A person has rejected the call of refund, so it was not made. Their comment: too much"
+    )
     assert not world.did("refund")
 
 

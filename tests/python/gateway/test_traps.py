@@ -15,14 +15,19 @@ def diverges(run, agent, *kill):
 
 
 def test_a_random_id_in_the_prompt_is_named_as_the_difference(run):
-    message = diverges(run, "print(converse(f'Refund A-17, ticket {os.environ[\"AGENTRUN_ATTEMPT\"]}'))", "tool note")
+    message = diverges(
+        run, "print(converse(f'Refund A-17, ticket {os.environ[\"AGENTRUN_ATTEMPT\"]}'))", "tool note"
+    )
     assert 'content was "Refund A-17, ticket 1", and is now "Refund A-17, ticket 2"' in message
 
 
 def test_a_stop_inside_a_sub_agent_decides_the_run_though_the_agent_exits_with_0(run, world):
     scripts = {"Manage": in_turn([("delegate", {})])}
     world.script = lambda moves: scripts.get(moves[0][1], REFUNDING)(moves)
-    run.gateway |= {"sensitive": True, "tools": [*run.gateway["tools"], {"match": "delegate", "kind": "stateful"}]}
+    run.gateway |= {
+        "sensitive": True,
+        "tools": [*run.gateway["tools"], {"match": "delegate", "kind": "stateful"}],
+    }
     agent = """
 import contextlib
 def delegate(*_):
@@ -89,7 +94,9 @@ def test_another_result_of_a_stateful_tool_is_a_divergence(run, world):
     world.script = in_turn([("plan", {})], [REFUND], [NOTE])
     run.gateway["tools"].append({"match": "plan", "kind": "stateful"})
     agent = "converse(use=lambda name, arguments: use(name, arguments) + os.environ['AGENTRUN_ATTEMPT'])"
-    assert 'a tool\'s result in message 3, content was "plan1", and is now "plan2"' in diverges(run, agent, "tool note")
+    assert 'a tool\'s result in message 3, content was "plan1", and is now "plan2"' in diverges(
+        run, agent, "tool note"
+    )
 
 
 def test_start_up_code_that_undoes_a_tools_edit_is_caught(run):
@@ -122,5 +129,8 @@ except OSError:
 
 def test_a_session_that_is_not_in_the_workspace_stops_a_resume_command(run, world):
     run.gateway["resume"] = False
-    run.spec |= {"workspace": {"path": "/workspace"}, "resumeCommand": run.script("from loop import *\nconverse('Go on')", "again.py")}
+    run.spec |= {
+        "workspace": {"path": "/workspace"},
+        "resumeCommand": run.script("from loop import *\nconverse('Go on')", "again.py"),
+    }
     assert "lacks the last tool results" in diverges(run, PLAIN, "tool note")

@@ -57,12 +57,18 @@ def in_turn(*turns):
 
     def script(moves):
         done = turns_in(moves)
-        return Say(f"Step {done + 1}.", turns[done]) if done < len(turns) else Say(" | ".join(results_in(moves)))
+        return (
+            Say(f"Step {done + 1}.", turns[done]) if done < len(turns) else Say(" | ".join(results_in(moves)))
+        )
 
     return script
 
 
-LOOKUP, REFUND, NOTE = ("lookup", {"order": "A-17"}), ("refund", {"order": "A-17", "cents": 4500}), ("note", {"text": "paid"})
+LOOKUP, REFUND, NOTE = (
+    ("lookup", {"order": "A-17"}),
+    ("refund", {"order": "A-17", "cents": 4500}),
+    ("note", {"text": "paid"}),
+)
 REFUNDING = in_turn([LOOKUP], [REFUND], [NOTE, LOOKUP])
 RESULT = "lookup A-17 | refund A-17 4500 | note paid | lookup A-17"
 
@@ -70,13 +76,18 @@ RESULT = "lookup A-17 | refund A-17 4500 | note paid | lookup A-17"
 class World:
     def __init__(self):
         self.script = REFUNDING
-        # Called with "model" when a request has come, and with "tool NAME" and "did NAME" around a tool's work.
+        # Gets "model" when a request has come, and "tool NAME" and "did NAME" around a tool's work.
         self.hook = lambda event: None
         self.key = KEY
         self.seen, self.answered, self.performed = [], [], []
         self.tokens = 0
         self.url = None
-        self.apis = {"chat/completions": Chat(), "responses": Responses(), "messages": Messages(), "embeddings": Embeddings()}
+        self.apis = {
+            "chat/completions": Chat(),
+            "responses": Responses(),
+            "messages": Messages(),
+            "embeddings": Embeddings(),
+        }
 
     def did(self, name):
         return [arguments for tool, arguments in self.performed if tool == name]
@@ -102,7 +113,11 @@ class Handler(BaseHTTPRequestHandler):
     def send(self, status, body, headers=()):
         content = json.dumps(body).encode()
         self.send_response(status)
-        for name, value in {"Content-Type": "application/json", "Content-Length": len(content), **dict(headers)}.items():
+        for name, value in {
+            "Content-Type": "application/json",
+            "Content-Length": len(content),
+            **dict(headers),
+        }.items():
             self.send_header(name, str(value))
         self.end_headers()
         self.wfile.write(content)
@@ -117,7 +132,9 @@ class Handler(BaseHTTPRequestHandler):
             return self.send(200, world.run_tool(path.removeprefix("/tools/"), body))
         headers = {name.lower(): value for name, value in self.headers.items()}
         world.seen.append(seen := Seen(self.path, headers, body, []))
-        key = headers.get("x-api-key" if path.endswith("/messages") else "authorization") or headers.get("api-key", "")
+        key = headers.get("x-api-key" if path.endswith("/messages") else "authorization") or headers.get(
+            "api-key", ""
+        )
         if key.removeprefix("Bearer ") != world.key:
             return self.fail(401, f"Incorrect API key provided: {key}")
         if (api := world.apis.get(path.partition("/v1/")[2])) is None:

@@ -10,14 +10,18 @@ client, (style, _, streams) = OpenAI(), sys.argv[1].partition("-")
 
 
 def chat():
-    tools = [{"type": "function", "function": {"name": tool.__name__, "parameters": SCHEMA}} for tool in TOOLS]
+    tools = [
+        {"type": "function", "function": {"name": tool.__name__, "parameters": SCHEMA}} for tool in TOOLS
+    ]
     messages = [{"role": "system", "content": SYSTEM}, {"role": "user", "content": PROMPT}]
     while True:
         if streams:
             with client.chat.completions.stream(model="m", messages=messages, tools=tools) as stream:
                 answer = stream.get_final_completion().choices[0].message
         else:
-            answer = client.chat.completions.create(model="m", messages=messages, tools=tools).choices[0].message
+            answer = (
+                client.chat.completions.create(model="m", messages=messages, tools=tools).choices[0].message
+            )
         if not answer.tool_calls:
             return answer.content
         messages.append(answer)
@@ -37,14 +41,20 @@ def responses():
         else:
             answer = client.responses.create(**request)
         results = [
-            {"type": "function_call_output", "call_id": item.call_id, "output": use(item.name, json.loads(item.arguments))}
+            {
+                "type": "function_call_output",
+                "call_id": item.call_id,
+                "output": use(item.name, json.loads(item.arguments)),
+            }
             for item in answer.output
             if item.type == "function_call"
         ]
         if not results:
             return answer.output_text
         history += [*answer.output, *results]
-        request |= {"previous_response_id": answer.id, "input": results} if style == "linked" else {"input": history}
+        request |= (
+            {"previous_response_id": answer.id, "input": results} if style == "linked" else {"input": history}
+        )
 
 
 print(chat() if style == "chat" else responses())
