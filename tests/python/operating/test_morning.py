@@ -51,7 +51,8 @@ def test_one_bulk_retry_finishes_a_batch_that_an_outage_has_escalated(provider, 
         morning.apply(*batch)
         provider.wait_for(*RUNS[:LIMIT])
         wait_for_reason(morning, "Queued", *RUNS[LIMIT:])
-        assert Metrics()("runs", phase="Pending", reason="Queued") >= len(RUNS) - LIMIT
+        queued = len(RUNS) - LIMIT
+        cluster.until("the metric", lambda: Metrics()("runs", phase="Pending", reason="Queued") >= queued)
         provider.tell_all(answer)
 
         night = wait_until_settled(morning, "Succeeded", "Escalated")
