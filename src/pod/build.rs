@@ -57,7 +57,10 @@ pub fn build(
     let mut volumes: Vec<_> =
         volumes(run, store).into_iter().map(|(it, path)| (it, path.to_owned())).collect();
     volumes.extend(config.assignment.gateway.iter().flat_map(super::gateway::volumes));
-    let sidecar = sidecar(&spec, &config, runtime, &volumes)?;
+    let mut sidecar = sidecar(&spec, &config, runtime, &volumes)?;
+    if config.assignment.gateway.is_some() {
+        super::gateway::bound_memory(&mut sidecar);
+    }
     // The runtime starts first, so that it renews the Lease while other init containers run and images are
     // pulled.
     spec.init_containers.get_or_insert_default().insert(0, sidecar);

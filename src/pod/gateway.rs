@@ -21,6 +21,12 @@ pub fn connect_agent(agent: &mut Container, gateway: &GatewayAssignment) -> Resu
     Ok(())
 }
 
+/// Each call to a provider has a thread. By default glibc gives threads heaps of their own, up to eight for each
+/// of the node's cores, and each heap keeps what it has freed.
+pub fn bound_memory(runtime: &mut Container) {
+    runtime.env.get_or_insert_default().push(variable(("MALLOC_ARENA_MAX", "1".into())));
+}
+
 /// The volumes with the providers' keys and CA bundles, each with its mount path in the runtime's container.
 pub fn volumes(gateway: &GatewayAssignment) -> Vec<(Value, String)> {
     let mut volumes = Vec::new();

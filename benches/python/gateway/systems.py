@@ -101,11 +101,11 @@ class Run:
     def attempt(self) -> Iterator[Proxy]:
         binary, log = servers.setting("AGENTRUN_BINARY"), Path(self._home, "log")
         command = [binary, "local", "-f", "run.json", "--store", f"s3://{self.bucket.name}", "--no-wait"]
+        # The operator sets this for the runtime's container.
+        variables = servers.s3_environment() | {"MALLOC_ARENA_MAX": "1"}
         with (
             log.open("w") as errors,
-            _running(
-                command, self._home, servers.s3_environment(), stdout=subprocess.PIPE, stderr=errors
-            ) as it,
+            _running(command, self._home, variables, stdout=subprocess.PIPE, stderr=errors) as it,
         ):
             if not (url := it.stdout.readline().decode().strip()):
                 raise SystemExit(f"agentrun local did not start the agent: {log.read_text()}")

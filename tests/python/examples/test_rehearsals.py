@@ -53,6 +53,14 @@ def test_the_refund_agent_passes_and_pays_once_in_each_run(checkout):
         assert len(fetch(f"{service.url}/refunds")) == runs(ended)
 
 
+def test_the_gateways_agent_passes_and_pays_once_in_each_run(checkout):
+    with service_of("gateway") as service:
+        checkout.env["OPENAI_BASE_URL"] = f"{service.url}/v1"
+        options = ("--approve", "--provider", "openai", "-e", f"SHOP_URL={service.url}")
+        ended = rehearse_example(checkout, "gateway/run.yaml", *options)
+        assert len(fetch(f"{service.url}/refunds")) == runs(ended)
+
+
 def test_the_langgraph_agent_passes_and_rolls_back_once_in_each_run(checkout):
     """A rollback mends the service, so each run gets a new one."""
     with contextlib.ExitStack() as stack:
