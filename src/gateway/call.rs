@@ -8,6 +8,7 @@ use bytes::Bytes;
 use super::{
     provider::{Provider, Route},
     reply::{Refusal, Reply, forbid_retry},
+    resume::quotes::quote_of_result,
     state::{Call, Gateway, Mode, Source},
     visits::Link,
     wire::Request,
@@ -27,7 +28,7 @@ impl Gateway {
     ) {
         let view = match self.parse(provider, api, body) {
             Ok(view) => Arc::new(view),
-            Err(unreadable) => return reply.refuse(&self.refuse(unreadable.message).await),
+            Err(unreadable) => return reply.refuse(&self.refuse_call(unreadable.message).await),
         };
         let own = self.random_id();
         self.await_abandoned_twins(&view).await;
@@ -105,6 +106,10 @@ impl Gateway {
                 visits.unsaved_results =
                     found.iter().map(|(call, _)| view.dialect().result_marks(&call.id)).collect();
             }
+            let spliced = found.iter().filter(|(call, _)| call.is_spliced);
+            visits
+                .quotes
+                .extend(spliced.filter_map(|(call, item)| quote_of_result(&view.result_at(*item, &call.id))));
             (link, found)
         });
         for (result, item) in found {

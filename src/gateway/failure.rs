@@ -29,7 +29,7 @@ const OVERFLOWS: [&str; 8] = [
 const UNPAID: [&str; 2] = ["insufficient_quota", "credit balance is too low"];
 
 /// The part of a reply or an event that describes an error.
-fn error_in(body: &Value) -> &Value {
+pub fn error_in(body: &Value) -> &Value {
     [&body["error"], &body["response"]["error"]].into_iter().find(|error| !error.is_null()).unwrap_or(body)
 }
 

@@ -5,7 +5,7 @@
 //! | `http`, `reply` | Take an agent's request, and answer it |
 //! | `wire` | Reads and writes each API's requests, answers and streams. It knows nothing of runs |
 //! | `call` | Takes one request through the steps below |
-//! | `policy` | Refuses what cannot be metered, or belongs to another run |
+//! | `policy`, `mistakes` | Refuse what cannot be metered or belongs to another run, and mistyped limits |
 //! | `resume`, `visits` | Knows a request again, skips finished tool calls, and puts them back into later requests |
 //! | `admission`, `forward`, `relay`, `provider` | Call the provider within the budget |
 //! | `record`, `release` | Commit a request and its answer, and decide whether the agent gets the tool calls |
@@ -16,6 +16,7 @@ mod call;
 mod failure;
 mod forward;
 mod http;
+mod mistakes;
 mod opening;
 mod passthrough;
 mod policy;

@@ -6,6 +6,7 @@ use tokio::sync::Semaphore;
 
 use super::{
     http::ROOM_FOR_REQUESTS,
+    mistakes::mistake_in,
     provider::Provider,
     reply::Refusal,
     rules::{Rules, ToolEffect},
@@ -16,7 +17,7 @@ use super::{
 use crate::{
     api::ToolKind,
     handoff::GatewayAssignment,
-    journal::{Caller, EffectKind, Entry, Halt, History, Intent, ModelApi, Record, Turn, TurnId},
+    journal::{Caller, EffectKind, Entry, Escalation, Halt, History, Intent, ModelApi, Record, Turn, TurnId},
     protocol::RawJson,
     runtime::{Session, plan_once},
 };
@@ -52,6 +53,11 @@ impl Gateway {
             failures_in_a_row: Default::default(),
             calls: Default::default(),
         };
+        if let Some(mistake) =
+            mistake_in(&gateway.spec.tools, gateway.session.assignment().budget.usage.keys())
+        {
+            gateway.stop(mistake, Some(Escalation::PermanentFailure)).await;
+        }
         let opened = match gateway.mode {
             _ if gateway.session.writer().is_restart() => gateway.go_on_after_restart().await,
             Mode::Metered => Ok(()),
@@ -80,6 +86,9 @@ impl Gateway {
         });
         if let Err(why) = found {
             self.diverge(why).await;
+        }
+        if !self.visits.lock().has_caught_up() {
+            self.record_replaying(true).await?;
         }
         Ok(())
     }
@@ -206,6 +215,7 @@ impl Gateway {
                 kind,
                 effect,
                 is_spliced: false,
+                texts: Vec::new(),
             });
         }
     }

@@ -9,7 +9,11 @@ use super::{
     state::{Gateway, Mode},
     wire::{Request, stored_ids_in},
 };
-use crate::{api::ToolKind, journal::Escalation, util::text};
+use crate::{
+    api::ToolKind,
+    journal::{Escalation, History, ModelFailure, ProviderFailure, Record, Usage},
+    util::text,
+};
 
 /// How many calls in a row may fail or be refused before the attempt is stopped. An agent that catches every
 /// error would otherwise go on for ever, with no budget to end it.
@@ -31,7 +35,7 @@ impl Gateway {
         stored_ids_in(&request.settings, &mut ids);
         let ids = ids.iter().chain(request.items.iter().flat_map(|(_, item)| &item.stored_ids));
         match self.unseen_feature(request).or_else(|| self.foreign_id(provider, ids.map(String::as_str))) {
-            Some(why) => Err(self.refuse(why).await),
+            Some(why) => Err(self.refuse_call(why).await),
             None => Ok(()),
         }
     }
@@ -71,6 +75,23 @@ impl Gateway {
              the ModelProvider {}",
             provider.name
         ))
+    }
+
+    /// Refuses a call to a model. That is recorded as a failure, in case the agent swallows it and exits with 0.
+    pub(super) async fn refuse_call(&self, why: String) -> Refusal {
+        let message = format!("the gateway has refused a call to a model: {}", text::head(&why, 500));
+        let failure = ModelFailure {
+            turn: self.new_turn_id(),
+            status: 400,
+            cause: ProviderFailure { class: None, message, retry_after_ms: None },
+            usage: Usage::new(),
+            provisional: false,
+        };
+        let plan = move |_: &History| (vec![Record::ModelFailed(Box::new(failure.clone())).into()], ());
+        match self.session.decide("gateway".into(), plan).await {
+            Ok(()) => self.refuse(why).await,
+            Err(halt) => halt.into(),
+        }
     }
 
     /// Refuses one request, and stops the attempt if the agent keeps on sending such.

@@ -118,6 +118,17 @@ impl<'a> Relay<'a> {
         }
     }
 
+    /// An error that has come with a 200, or in a stream. The agent gets none of the answer that may be around it.
+    fn failed_late(&self, incoming: &Incoming, json: &[u8]) -> Failed {
+        let body: serde_json::Value = serde_json::from_slice(json).unwrap_or_default();
+        let counted = [&body, &body["response"]].into_iter().find_map(|it| self.request.dialect().tokens(it));
+        let price = price_of(&self.provider.spec, self.request.model());
+        let usage =
+            counted.filter(|it| it.input > 0).map_or_else(|| self.estimate(), |it| usage_of(it, price));
+        let error = serde_json::json!({"type": "error", "error": failure::error_in(&body)}).to_string();
+        self.refused(failure::status_in(&error), incoming, error.as_bytes(), usage)
+    }
+
     /// Waits for `work`, which must be safe to cancel. If the agent hangs up meanwhile, its attempt may be over
     /// before the answer is, so an estimate is committed at once.
     async fn attend<T>(&mut self, work: impl Future<Output = T>) -> Result<T, Halt> {
@@ -177,12 +188,7 @@ impl<'a> Relay<'a> {
                 None if serde_json::from_slice::<serde_json::Value>(&body)
                     .is_ok_and(|body| !body["error"].is_null()) =>
                 {
-                    Err(self.refused(
-                        failure::status_in(&String::from_utf8_lossy(&body)),
-                        &incoming,
-                        &body,
-                        self.estimate(),
-                    ))
+                    Err(self.failed_late(&incoming, &body))
                 }
                 None => Err(self.broken("has sent what is no answer of its API, or is over a limit", true)),
             },
@@ -229,8 +235,7 @@ impl<'a> Relay<'a> {
                         if serde_json::from_slice::<serde_json::Value>(&data)
                             .is_ok_and(|error| error.is_object())
                         {
-                            let status = failure::status_in(&String::from_utf8_lossy(&data));
-                            return Ok(Err(self.refused(status, &incoming, &data, self.estimate())));
+                            return Ok(Err(self.failed_late(&incoming, &data)));
                         }
                         return Ok(Err(
                             self.broken("has cut its stream short, or sent an event that is not JSON", true)

@@ -8,7 +8,9 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::{
+    mistakes::missed_rule,
     reply::Refusal,
+    resume::quotes::{quote_of_answer, texts_in},
     rules::{ToolEffect, earlier_twins, key_of},
     state::{Call, Gateway, Mode, Source, stop_entry},
     visits::{Delivered, Waiting},
@@ -19,13 +21,11 @@ use crate::{
     journal::{Entry, Escalation, History, Record, ToolCallMark, TurnId, Usage, ValueId},
     protocol::RawJson,
     runtime::{BeginDecision, CallContext, is_over, plan_approval, plan_once},
-    util::{ambient::Id, text},
+    util::ambient::Id,
 };
 
 /// The result of a call that a person has marked as applied, and given no value for.
 const NO_VALUE: &str = "The call has been made. Its result was not recorded.";
-/// How much of a final answer is looked for in later requests.
-const QUOTE_LEN: usize = 40;
 
 /// An answer that has just come from the provider.
 #[derive(Default)]
@@ -47,6 +47,8 @@ struct Ruled {
     /// What a rejection leads to, if the call needs an approval.
     approval: Option<OnReject>,
     twins: u32,
+    /// Why its rule cannot be trusted.
+    mistake: Option<String>,
 }
 
 #[derive(Clone)]
@@ -71,6 +73,9 @@ fn plan(history: &History, turn: TurnId, calls: &[Ruled], context: &CallContext)
         let stop = stop_entry((history, context), message, Some(Escalation::PermanentFailure), None);
         (stop.into_iter().collect(), Release::Stopped)
     };
+    if let Some(mistake) = calls.iter().find_map(|call| call.mistake.as_ref()) {
+        return escalate(mistake);
+    }
     let (mut intents, mut known, mut doubts) = (Vec::new(), Vec::new(), None::<Vec<Entry>>);
     for (position, call) in calls.iter().enumerate() {
         let Some((effect, run)) = &call.effect else { continue };
@@ -142,18 +147,6 @@ fn is_block(value: &Value) -> bool {
     )
 }
 
-/// The longest run of plain words at the start of an answer. Any way of quoting leaves those as they are.
-fn quote_of(answer: &Answer) -> Option<String> {
-    let said = answer.echo().into_iter().filter_map(|item| serde_json::from_str::<Value>(&item).ok());
-    let said: String = said.map(|item| json::text_of(&item["content"]).into_owned()).collect();
-    let start = text::head(&said, 10 * QUOTE_LEN);
-    let words = start
-        .split(|c: char| !c.is_ascii_alphanumeric() && c != ' ')
-        .map(str::trim)
-        .max_by_key(|it| it.len())?;
-    Some(words[..words.len().min(QUOTE_LEN)].to_owned())
-}
-
 pub fn marks_of(answer: &Answer) -> Vec<ToolCallMark> {
     let calls = answer.calls.iter();
     calls
@@ -186,6 +179,7 @@ impl Gateway {
                 effect: is_once.then(|| (ToolEffect::of(turn, &marks, position), self.random_id())),
                 approval: asks.then(|| rule.and_then(|rule| rule.on_reject).unwrap_or(OnReject::Escalate)),
                 twins,
+                mistake: missed_rule(&self.spec.tools, &marks[position].name),
             }
         };
         (0..marks.len()).map(rule).collect()
@@ -293,7 +287,9 @@ impl Gateway {
                 }
                 visits.delivered.entry(call.view.history()).or_default().push(delivered);
                 visits.has_skipped |= lacks_turns;
-                visits.quotes.extend((is_spliced && left.is_empty()).then(|| quote_of(shown)).flatten());
+                visits
+                    .quotes
+                    .extend((is_spliced && left.is_empty()).then(|| quote_of_answer(shown)).flatten());
                 visits.waiting.extend(left.iter().map(|(position, call)| Waiting {
                     turn,
                     position: *position,
@@ -301,6 +297,10 @@ impl Gateway {
                     kind: call.kind,
                     effect: call.effect.clone(),
                     is_spliced: lacks_turns,
+                    texts: match lacks_turns && call.kind == Some(ToolKind::Stateful) {
+                        true => texts_in(&answer.calls[*position].arguments),
+                        false => Vec::new(),
+                    },
                 }));
                 self.session.note_metered(usage);
                 for (effect, run) in &effects {

@@ -41,6 +41,8 @@ pub struct Waiting {
     pub effect: Option<(ToolEffect, Id)>,
     /// The agent's view of this conversation lacks turns.
     pub is_spliced: bool,
+    /// For a `stateful` call in such a conversation: the strings in its arguments.
+    pub texts: Vec<String>,
 }
 
 /// The answer that a request goes on from.
@@ -67,13 +69,15 @@ pub struct Visits {
     pub claimed: HashSet<TurnId>,
     /// The answered turns of earlier attempts that the agent has yet to ask for, by position.
     pub unvisited: BTreeMap<ValueId, TurnId>,
+    /// Those of them that a skipped tool may have asked for, which the agent may finish without.
+    pub skipped_over: HashSet<ValueId>,
     /// The requests under way, by a random id: each one's identity, and whether its agent has hung up.
     pub under_way: HashMap<Id, (Id, CancellationToken)>,
     /// The answers, by the history of the request that the agent sent.
     pub delivered: HashMap<Id, Vec<Delivered>>,
     pub waiting: Vec<Waiting>,
     pub has_skipped: bool,
-    /// A few words of each final answer in a conversation that lacks turns.
+    /// A few words of each final answer and each result in a conversation that lacks turns.
     pub quotes: Vec<String>,
     /// The agent has been seen to keep only a final answer in its history, and not the tool calls before it.
     pub drops_tool_calls: bool,
@@ -179,6 +183,10 @@ impl Visits {
             own.or_else(anywhere).map(|(item, _)| found.push((call.clone(), item))).is_none()
         });
         found
+    }
+
+    pub fn has_caught_up(&self) -> bool {
+        self.unvisited.keys().all(|at| self.skipped_over.contains(at))
     }
 
     pub fn claim(&mut self, turn: TurnId, at: ValueId) {

@@ -52,6 +52,9 @@ pub struct Ledger {
     /// How the current attempt's latest call to a model has failed, if it has.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub provider_failure: Option<ProviderFailure>,
+    /// The current attempt's agent has not come back to where its conversations were, so it cannot have finished.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub replaying: bool,
     pub pending: Vec<Request>,
     /// How many decisions have been applied.
     pub decisions: u64,
@@ -171,6 +174,7 @@ impl Ledger {
             }
             Record::ModelAnswer(_) => self.provider_failure.is_some(),
             Record::ModelFailed(failure) => !failure.provisional,
+            Record::Replaying(_) => true,
             Record::Claim { .. } | Record::Bind(_) | Record::Verdict(_) | Record::Tombstone => true,
             other => matches!(
                 other,
@@ -212,6 +216,7 @@ impl Ledger {
                 push_bounded(&mut self.state_versions, (from, version.clone()), STATE_VERSIONS);
             }
             Record::Stop(stop) => drop(self.stop.get_or_insert_with(|| stop.clone())),
+            Record::Replaying(replaying) => (self.replaying, self.provider_failure) = (*replaying, None),
             Record::ModelAnswer(_) => self.provider_failure = None,
             Record::ModelFailed(failure) if !failure.provisional => {
                 self.provider_failure = Some(failure.cause.clone());
@@ -307,6 +312,7 @@ impl Ledger {
         push_bounded(&mut self.past, PastAttempt { bound, ending, at }, PAST_ATTEMPTS);
         self.attempt = Attempt(self.attempt.0.saturating_add(1));
         (self.verdict, self.stop, self.provider_failure, self.overruled) = (None, None, None, false);
+        self.replaying = false;
     }
 }
 

@@ -126,6 +126,8 @@ pub enum Record {
     Released(TurnId),
     /// The id of something that this run has stored at a provider, such as a file.
     StoredId(String),
+    /// Whether the agent has yet to ask again for some of the answers of earlier attempts.
+    Replaying(bool),
     /// The agent's report that this attempt has completed or failed.
     Verdict(Verdict),
     /// The journal is deleted. Another may begin in the next slot.
@@ -158,6 +160,7 @@ impl Record {
             | Self::ModelFailed(_)
             | Self::Released(_)
             | Self::StoredId(_)
+            | Self::Replaying(_)
             | Self::Unknown(_) => 2,
             _ => 1,
         }

@@ -23,6 +23,9 @@ pub(super) fn wants_output(head: &Head, finding: &Finding) -> bool {
     }
 }
 
+const FINISHED_EARLY: &str = "the resumed agent has finished without asking the model all that it had asked before, so \
+                              work may be undone. It starts on its latest files, and may have judged by those";
+
 fn is_own_failure(reason: EndReason) -> bool {
     matches!(reason, EndReason::Error | EndReason::OOMKilled | EndReason::Hung)
 }
@@ -44,6 +47,10 @@ impl PlanContext<'_> {
                     &format!("the agent finished with the effect {key:?} unresolved"),
                 ),
                 (None, Next::Hold),
+            ),
+            None if ledger.replaying => (
+                cause_with(EndReason::Stopped, FINISHED_EARLY),
+                self.escalate(Escalation::ReplayDiverged, finding),
             ),
             None => match self.missing_outputs(outputs.as_deref()) {
                 None => (cause_with(EndReason::Completed, message), (None, Next::Succeed { outputs })),

@@ -1,14 +1,12 @@
 //! Finds the recorded turn for a request, or decides whether it may be a new one.
 
-use std::sync::Arc;
-
 use crate::{
     api::ToolKind,
     gateway::{
         reply::Refusal,
         state::{Call, Gateway, Mode, NewTurn, Source},
-        visits::{Link, Visits},
-        wire::{Item, Request, Role, json},
+        visits::{Link, Visits, Waiting},
+        wire::{Request, Role, json},
     },
     journal::{History, ModelApi, Turn, TurnId},
 };
@@ -139,21 +137,30 @@ fn is_independent(history: &History, visits: &Visits, request: &Request) -> bool
     if others.iter().any(|call| call.is_spliced) {
         return false;
     }
-    // A sub-agent gets its prompt from its call's arguments.
+    let prompts = request.written(0..request.items.len()).zip(&request.items);
+    let prompts = prompts.filter(|(_, (_, item))| item.role == Role::User).map(|(written, _)| {
+        let message: serde_json::Value = serde_json::from_str(written).unwrap_or_default();
+        json::text_of(if message.is_string() { &message } else { &message["content"] }).into_owned()
+    });
+    let prompts = prompts.collect::<Vec<_>>().join("\n");
+    let has_quote = |text: &str| visits.quotes.iter().any(|quote| text.contains(quote));
+
+    // A sub-agent gets its prompt from its call's arguments, and adds nothing of its caller's history.
     if !stateful.is_empty() {
-        return true;
+        let is_given_by = |call: &&Waiting| {
+            let parts = call.texts.iter().fold(vec![&*prompts], |parts, text| {
+                parts.into_iter().flat_map(|part| part.splitn(2, text)).collect()
+            });
+            parts.len() > 1 && !parts.into_iter().any(has_quote)
+        };
+        return stateful.iter().all(|call| !call.is_spliced) || stateful.iter().any(is_given_by);
     }
     // The next conversation of a batch starts as the earlier ones did, and quotes none of them.
     let began_alike = |turn: &Turn| {
         turn.request.parent.is_none() && turn.request.setup == request.setup && !turn.calls().is_empty()
     };
-    let quotes = |(written, (_, item)): (&str, &(_, Arc<Item>))| {
-        let message: serde_json::Value = serde_json::from_str(written).unwrap_or_default();
-        let said = json::text_of(if message.is_string() { &message } else { &message["content"] });
-        item.role == Role::User && visits.quotes.iter().any(|quote| said.contains(quote))
-    };
     request.is_opening()
         && !visits.has_answered_a_part_of(request)
         && history.turns.all().iter().any(began_alike)
-        && !request.written(0..request.items.len()).zip(&request.items).any(quotes)
+        && !has_quote(&prompts)
 }

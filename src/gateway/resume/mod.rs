@@ -8,6 +8,7 @@ mod difference;
 mod files;
 mod matching;
 mod own_resume;
+pub(super) mod quotes;
 mod skipping;
 mod splicing;
 mod waiting;

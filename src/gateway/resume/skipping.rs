@@ -8,7 +8,7 @@ use crate::{
         state::{Call, Gateway, Mode},
         visits::Visits,
     },
-    journal::{History, Turn, TurnId},
+    journal::{History, Record, Turn, TurnId},
 };
 
 const LATER_FILES: &str = "a tool call must run again, but the workspace was saved for another conversation after it \
@@ -76,6 +76,9 @@ fn excuse_between(history: &History, visits: &mut Visits, from: &Turn, to: &Turn
     for at in excused {
         visits.unvisited.remove(&at);
     }
+    let is_finished = |id: &TurnId| history.turns.get(*id).is_some_and(|turn| !turn.results.is_empty());
+    let between = visits.unvisited.range(from.at..to.at).filter(|(_, id)| is_finished(id));
+    visits.skipped_over.extend(between.map(|(at, _)| *at));
 }
 
 impl Gateway {
@@ -107,10 +110,23 @@ impl Gateway {
             Ok::<_, String>(turn.clone())
         });
         self.note_change();
-        match reached {
-            Ok(turn) => Ok(turn),
-            Err(why) => Err(self.diverge(why).await),
+        let turn = match reached {
+            Ok(turn) => turn,
+            Err(why) => return Err(self.diverge(why).await),
+        };
+        if self.visit(|history, visits| history.head.ledger.replaying && visits.has_caught_up()) {
+            self.record_replaying(false).await?;
         }
+        Ok(turn)
+    }
+
+    /// Lets the operator know whether the agent's exit could be the end of its work.
+    pub(in crate::gateway) async fn record_replaying(&self, replaying: bool) -> Result<(), Refusal> {
+        let plan = move |history: &History| {
+            let is_news = history.head.ledger.replaying != replaying;
+            (is_news.then(|| Record::Replaying(replaying).into()).into_iter().collect(), ())
+        };
+        Ok(self.session.decide("gateway".into(), plan).await?)
     }
 
     /// Stops the attempt before a `once` call is released on a branch that the agent did not take before, while

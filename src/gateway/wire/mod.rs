@@ -13,6 +13,6 @@ mod sse;
 
 pub use answer::{Answer, Assembly};
 pub use dialect::{Flow, Role, Tokens};
-pub use request::{Item, ItemCache, Request, UnitKind, stored_ids_in};
+pub use request::{ItemCache, Request, UnitKind, stored_ids_in};
 pub use select::dialect_of;
 pub use sse::EventSplitter;

@@ -113,7 +113,8 @@ impl Session {
     fn saving_for(&self, verdict: &Verdict) -> Option<Saving> {
         let (is_over, is_resolved) =
             self.writer.look(|history| (is_over(history), history.head.progress.unresolved.is_empty()));
-        let is_sure_to_succeed = is_resolved && !self.assignment.requires_outputs;
+        let is_replaying = self.writer.look(|history| history.head.ledger.replaying);
+        let is_sure_to_succeed = is_resolved && !is_replaying && !self.assignment.requires_outputs;
         (matches!(verdict, Verdict::Complete { .. }) && self.assignment.workspace && !is_over)
             .then_some(if is_sure_to_succeed { Saving::Files } else { Saving::FinalFiles })
     }

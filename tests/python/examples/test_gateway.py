@@ -2,6 +2,8 @@ import pytest
 
 from .example import deploy_service, fetch
 
+EXAMPLE = "gateway"
+
 
 @pytest.mark.cluster
 def test_on_the_cluster_the_unchanged_agent_pays_once_it_is_approved(namespace):

@@ -3,6 +3,7 @@
 import threading
 import time
 
+import openai
 import pytest
 from support.local import wait_until
 
@@ -152,6 +153,25 @@ def test_a_swallowed_refusal_of_the_last_call_is_no_success(run, world):
     world.script = lambda _: Fail(404, "there is no such model")
     agent = "import contextlib\nwith contextlib.suppress(OSError): converse()"
     assert "there is no such model" in run.escalates(agent, "PermanentFailure")
+
+
+def test_a_swallowed_refusal_by_the_gateway_is_no_success(run):
+    agent = """import contextlib
+with contextlib.suppress(OSError):
+    post(os.environ["OPENAI_BASE_URL"] + "/responses", {"model": "m", "background": True})"""
+    assert "background" in run.escalates(agent, "PermanentFailure")
+    assert run.calls() == []
+
+
+def test_an_answer_that_has_failed_is_counted_and_its_calls_are_kept_from_the_agent(run, world):
+    api = world.apis["responses"]
+    whole = api.answer
+    api.answer = lambda *given: whole(*given) | {"status": "failed", "error": {"message": "it broke"}}
+    with run.clients() as clients:
+        with pytest.raises(openai.InternalServerError, match="it broke") as raised:
+            clients.openai.responses.create(model="m", input="Refund A-17")
+        assert "lookup" not in raised.value.response.text
+        assert run.calls()[0]["usage"]["tokens"] == world.tokens
 
 
 def test_a_long_retry_after_is_waited_out_with_no_agent(run, world):

@@ -119,6 +119,14 @@ print(converse("Manage", use=manage))"""
     assert (len(world.did("refund")), len(world.answered)) == (1, 10)
 
 
+def test_a_skipped_tool_may_have_had_a_conversation_of_its_own(run, world):
+    outer = in_turn([("lookup", {"deep": True})], [NOTE])
+    world.script = lambda moves: (in_turn([LOOKUP]) if moves[0][1] == "Inner" else outer)(moves)
+    agent = "print(converse(use=lambda name, it: converse('Inner') if 'deep' in it else use(name, it)))"
+    run.kill_at(agent, "tool note")
+    assert run.prints(agent) == "lookup A-17 | note paid"
+
+
 def test_a_handoff_changes_the_system_prompt_and_the_skipped_turns_stay(run, world):
     world.script = in_turn([REFUND], [("transfer_to_notes", {})], [NOTE], [LOOKUP])
     run.gateway["tools"].append({"match": "transfer_to_*", "kind": "stateful"})

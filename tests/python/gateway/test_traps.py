@@ -2,6 +2,7 @@
 
 import pytest
 
+from .run import WAITING
 from .test_resuming import EDITOR, PLAIN
 from .world import LOOKUP, NOTE, REFUND, REFUNDING, RESULT, Fail, Say, in_turn
 
@@ -125,6 +126,48 @@ except OSError:
     world.script = script
     assert "has not come back to those" in run.escalates(agent, "ReplayDiverged")
     assert world.did("refund") == [{"by": "wallet"}]
+
+
+@pytest.mark.parametrize("ending", ["", "os.system('agentrun complete')"])
+def test_an_agent_that_takes_its_later_files_for_finished_work_does_not_succeed(run, world, ending):
+    world.script = lambda moves: (
+        Say("no idea") if moves[0][1] == "Round 0" else in_turn([NOTE], [REFUND])(moves)
+    )
+    run.spec["workspace"] = {"path": "/workspace"}
+    run.gateway["tools"][0]["approval"] = True
+    agent = f"""{EDITOR}
+for round in range(3):
+    converse(f"Round {{round}}", use=edit)
+    if os.path.exists("notes.txt"):
+        break
+{ending}"""
+    assert run.go(agent).code == WAITING
+    run.decide("approve")
+    assert "without asking the model all that it had" in run.escalates(agent, "ReplayDiverged")
+    assert not world.did("refund")
+
+
+@pytest.mark.parametrize(
+    ("prompt", "is_sent"),
+    [("Please: {task}", True), ("Sum up {results}", False), ("{task}, given {results}", False)],
+)
+def test_a_sub_agent_may_get_its_prompt_from_its_call_and_not_from_the_history(run, world, prompt, is_sent):
+    managing = in_turn([REFUND], [LOOKUP], [("delegate", {"task": "Check the lookup A-17"})])
+    world.script = lambda moves: managing(moves) if moves[0][1] == "Manage" else Say("checked")
+    run.gateway["tools"].append({"match": "delegate", "kind": "stateful"})
+    agent = f"""
+history = []
+def manage(name, arguments):
+    results = [message["content"] for message in history if message["role"] == "tool"]
+    if name != "delegate":
+        return use(name, arguments)
+    return converse({prompt!r}.format(results=results, **arguments))
+print(converse("Manage", history, use=manage))"""
+    run.kill_at(agent, "model", 2)
+    if is_sent:
+        assert run.prints(agent) == "refund A-17 4500 | lookup A-17 | checked"
+    else:
+        assert "gateway:go-on" in run.escalates(agent, "ReplayDiverged")
 
 
 def test_a_session_that_is_not_in_the_workspace_stops_a_resume_command(run, world):
