@@ -66,8 +66,12 @@ impl RepeatedEdits {
              spec.workspace.exclude",
             names.chain(more).collect::<Vec<_>>().join(", ")
         );
+        self.warn(&message);
+    }
+
+    pub fn warn(&self, message: &str) {
         match self.printer.get() {
-            Some(print) => print(&message),
+            Some(print) => print(message),
             None => tracing::warn!("{message}"),
         }
     }

@@ -16,6 +16,8 @@ const LATER_FILES: &str = "a tool call must run again, but the workspace was sav
 const OTHER_BRANCH: &str = "a call to a model failed in an earlier attempt, and the agent went on to other once tools. \
                             Now that the call has succeeded, the agent has not come back to those, and may repeat them \
                             in another way";
+const SKIPPING: &str = "warning: finished tool calls are skipped. The model still gets them, but code that reads the \
+                        agent's own history does not. `agentrun rehearse` shows whether that matters";
 
 enum Step {
     Stay,
@@ -100,7 +102,10 @@ impl Gateway {
                 excuse_between(history, visits, turn, next);
                 visits.claim(next.id(), next.at);
                 call.path.push(next.id());
-                (visits.has_skipped, turn) = (true, next);
+                if !std::mem::replace(&mut visits.has_skipped, true) {
+                    self.session.warn(SKIPPING);
+                }
+                turn = next;
             }
             let has_failed = turn.answer.is_none() && turn.failure.is_some();
             let was_never_delivered = !turn.calls().is_empty() && turn.released.is_none();

@@ -201,6 +201,10 @@ impl Session {
         self.repeated_edits.warn_with(print);
     }
 
+    pub(crate) fn warn(&self, message: &str) {
+        self.repeated_edits.warn(message);
+    }
+
     pub fn has_workspace(&self) -> bool {
         self.assignment.workspace
     }

@@ -38,7 +38,8 @@ def test_a_loop_is_killed_at_any_point_and_once_more(run, point):
 
 def test_a_finished_tool_is_skipped_and_an_unfinished_one_runs_again(run, world):
     run.kill_at(PLAIN, "did note")
-    assert run.prints(PLAIN) == RESULT
+    ended = run.go(PLAIN)
+    assert (ended.stdout, ended.stderr.count("finished tool calls are skipped")) == (f"{RESULT}\n", 1)
     assert [name for name, _ in world.performed] == ["lookup", "refund", "note", "note", "lookup"]
 
 

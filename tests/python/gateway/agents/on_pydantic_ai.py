@@ -5,4 +5,4 @@ import sys
 from pydantic_ai import Agent
 from service import PROMPT, SYSTEM, TOOLS
 
-print(Agent(f"{sys.argv[1]}:m", instructions=SYSTEM, tools=TOOLS).run_sync(PROMPT).output)
+print(Agent(f"{sys.argv[1]}:gpt-5", instructions=SYSTEM, tools=TOOLS).run_sync(PROMPT).output)
