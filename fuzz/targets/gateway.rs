@@ -22,7 +22,7 @@ pub fn request(bytes: &[u8]) -> Option<()> {
         for streams in [false, true] {
             let sent = parse(request.outgoing(streams)?.into()).unwrap();
             assert_eq!((sent.identity(), sent.model()), (request.identity(), request.model()));
-            assert_eq!(sent.streams(), streams);
+            assert_eq!(sent.streams(), streams && api != ModelApi::Embeddings);
         }
         let all = 0..request.items.len();
         for (item, id) in request.results_in(all.clone()) {
