@@ -63,6 +63,7 @@ impl Client {
 
     /// Has the workspace saved after the agent has exited. A `Stop` is no error, since the files of an
     /// attempt that is already over no longer matter.
+    #[cfg(feature = "cluster")]
     pub fn save_final_files(&self) -> anyhow::Result<()> {
         match self.post("/v1/exit", &[]) {
             Err(error) if !error.is::<Stop>() => Err(error),

@@ -25,4 +25,5 @@ pub(crate) use limits::{CallContext, is_over};
 pub(crate) use session::{LARGEST_ERROR, plan_approval, plan_once};
 pub use session::{Session, ValueChanges};
 
+#[cfg(feature = "cluster")]
 pub use crate::deprecated::runtime::*;

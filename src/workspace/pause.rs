@@ -98,6 +98,7 @@ impl Processes {
     }
 
     /// Stops the processes, for a caller whose death would kill them too, such as a container's PID 1.
+    #[cfg(feature = "cluster")]
     pub fn pause(&self) -> Paused {
         Box::new(self.stop(None))
     }
