@@ -827,9 +827,9 @@ components:
       description: The run's result.
       properties:
         outputs:
-          description: >-
-            Any JSON for the run's status, up to 64 KiB and 32 levels deep. Its integers
-            must fit 64 bits.
+          description: |-
+            Any JSON. Up to 64 KiB goes into the run's status, and may be 32 levels deep, with integers that fit
+            64 bits. More is kept in the journal.
       type: object
     CompleteStepReply:
       description: Whether this result is the one that is replayed.

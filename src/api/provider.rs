@@ -165,6 +165,11 @@ impl ProviderApi {
         }
     }
 
+    /// The variable from which SDKs take a second kind of key, a bearer token.
+    pub fn token_variable(self) -> Option<&'static str> {
+        (self == Self::Anthropic).then_some("ANTHROPIC_AUTH_TOKEN")
+    }
+
     pub fn default_url(self) -> &'static str {
         match self {
             Self::OpenAI => "https://api.openai.com/v1",

@@ -87,7 +87,8 @@ pub struct AgentRunStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub finished_at: Option<Time>,
 
-    /// What the agent gave when it completed the run.
+    /// What the agent gave when it completed the run. Over 64 KiB is kept in the journal, for `kubectl agentrun
+    /// outputs`, and this then has the one field agentrun.dev/outputsInJournal.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub outputs: Option<Json>,
 

@@ -58,7 +58,7 @@ pub struct Local {
     command: Vec<String>,
 }
 
-/// What to run, for `local` and `rehearse` alike.
+/// What to run, for `local`, `rehearse` and `test` alike.
 #[derive(Args)]
 pub struct AgentArgs {
     /// A manifest with one AgentRun, whose agent's command is run without its image

@@ -17,6 +17,7 @@ mod step;
 mod streams;
 #[cfg(feature = "cluster")]
 mod supervise;
+mod test;
 mod values;
 mod verbs;
 mod waits;
@@ -47,6 +48,11 @@ enum Command {
     Local(Box<local::Local>),
     /// Kill an agent at each commit, resume it, and report what comes out differently
     Rehearse(Box<rehearse::Rehearse>),
+    /// Run an agent once with scripted answers and crashes, and write a report for a test to assert on
+    Test(Box<test::Test>),
+    /// Stand in for an agent that runs inside a test's own process; the clients' test helpers start this
+    #[command(hide = true)]
+    Attach { socket: PathBuf },
     /// Run a command once and record its standard output; print the record from then on
     Step(Box<step::Step>),
     #[command(flatten)]
@@ -90,6 +96,8 @@ pub fn main() -> ExitCode {
     let result = match command {
         Command::Local(local) => local.run(),
         Command::Rehearse(rehearse) => rehearse.run(),
+        Command::Test(test) => test.run(),
+        Command::Attach { socket } => test::attach(socket),
         Command::Step(step) => step.run(),
         Command::Verb(verb) => verb.run(),
         Command::Wait(wait) => wait.run(),

@@ -38,21 +38,8 @@ pub struct Rehearse {
     #[arg(long, hide = true)]
     fresh: bool,
 
-    /// Approve the approvals that this key or glob matches, or all of them
-    #[arg(long, value_name = ANSWER, num_args = 0..=1, default_missing_value = "*", help_heading = "Answers")]
-    approve: Vec<Answer>,
-    /// Reject the approvals that this key or glob matches, or all of them
-    #[arg(long, value_name = ANSWER, num_args = 0..=1, default_missing_value = "*", help_heading = "Answers")]
-    reject: Vec<Answer>,
-    /// Send this signal once the agent waits for it
-    #[arg(long, value_name = ANSWER, help_heading = "Answers")]
-    signal: Vec<Answer>,
-    /// Where the rehearsal cannot know, take this effect to have happened, with this result
-    #[arg(long, value_name = ANSWER, help_heading = "Answers")]
-    applied: Vec<Answer>,
-    /// Where the rehearsal cannot know, take this effect not to have happened
-    #[arg(long, value_name = "KEY", help_heading = "Answers")]
-    not_applied: Vec<Answer>,
+    #[command(flatten)]
+    answers: AnswerArgs,
 
     /// Try only so many kills, chosen at random; the one at the end is always among them
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..), help_heading = "Trials")]
@@ -94,15 +81,40 @@ pub struct Rehearse {
     command: Vec<String>,
 }
 
-impl Rehearse {
-    pub fn run(self) -> anyhow::Result<ExitCode> {
-        let answers = Answers::new([
+/// The answers to an agent's requests, for `rehearse` and `test` alike.
+#[derive(Args)]
+pub struct AnswerArgs {
+    /// Approve the approvals that this key or glob matches, or all of them
+    #[arg(long, value_name = ANSWER, num_args = 0..=1, default_missing_value = "*", help_heading = "Answers")]
+    approve: Vec<Answer>,
+    /// Reject the approvals that this key or glob matches, or all of them
+    #[arg(long, value_name = ANSWER, num_args = 0..=1, default_missing_value = "*", help_heading = "Answers")]
+    reject: Vec<Answer>,
+    /// Send this signal once the agent waits for it
+    #[arg(long, value_name = ANSWER, help_heading = "Answers")]
+    signal: Vec<Answer>,
+    /// If its outcome is unknown, take this effect to have happened, with this result
+    #[arg(long, value_name = ANSWER, help_heading = "Answers")]
+    applied: Vec<Answer>,
+    /// If its outcome is unknown, take this effect not to have happened
+    #[arg(long, value_name = "KEY", help_heading = "Answers")]
+    not_applied: Vec<Answer>,
+}
+
+impl AnswerArgs {
+    pub fn parse(self) -> anyhow::Result<Answers> {
+        Answers::new([
             (DecisionAction::Approve, self.approve),
             (DecisionAction::Reject, self.reject),
             (DecisionAction::Signal, self.signal),
             (DecisionAction::MarkApplied, self.applied),
             (DecisionAction::MarkNotApplied, self.not_applied),
-        ])?;
+        ])
+    }
+}
+
+impl Rehearse {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
         let selection = match self.sample {
             _ if !self.kill.is_empty() => Selection::Named(self.kill),
             Some(size) => {
@@ -114,7 +126,7 @@ impl Rehearse {
         let options = Options {
             dir: self.dir,
             store: self.store,
-            answers,
+            answers: self.answers.parse()?,
             selection,
             reset: self.reset,
             timeout: self.timeout,

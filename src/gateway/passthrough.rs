@@ -9,7 +9,7 @@ use super::{
     reply::{Refusal, Reply},
     rules::glob_matches,
     state::Gateway,
-    wire::stored_ids_in,
+    wire::{LONGEST_NAME, stored_ids_in},
 };
 use crate::{
     journal::{History, Record},
@@ -19,7 +19,6 @@ use crate::{
 /// What the ids of things that a provider stores start with, where a path names one.
 const STORED_PREFIXES: [&str; 8] =
     ["resp_", "conv_", "file-", "file_", "vs_", "cntr_", "container_", "chatcmpl-"];
-const LONGEST_ID: usize = 1024;
 
 fn is_listed(provider: &Provider, route: &Route) -> bool {
     // A server would resolve a dot, an empty segment or an escape to some other route than was matched.
@@ -97,7 +96,7 @@ impl Gateway {
             .then(|| serde_json::from_slice(&body).ok())
             .flatten()
             .unwrap_or_default();
-        if let Some(id) = made["id"].as_str().filter(|id| id.len() <= LONGEST_ID).map(String::from) {
+        if let Some(id) = made["id"].as_str().filter(|id| id.len() <= LONGEST_NAME).map(String::from) {
             let plan = move |_: &History| (vec![Record::StoredId(id.clone()).into()], ());
             self.session.writer().commit("gateway".into(), plan).await?;
         }

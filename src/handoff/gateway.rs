@@ -53,11 +53,8 @@ impl GatewayAssignment {
 
     /// Refuses a variable of the template that would take the agent past the gateway, or give it a key.
     pub fn check_variable(&self, name: &str, value: Option<&str>) -> Result<(), String> {
-        let is_ours = self.variables("").iter().any(|(ours, _)| *ours == name);
-        // Anthropic's SDKs take a key from this one too.
-        let is_ours = is_ours
-            || (name == "ANTHROPIC_AUTH_TOKEN"
-                && self.providers.iter().any(|it| it.api == ProviderApi::Anthropic));
+        let is_ours = self.variables("").iter().any(|(ours, _)| *ours == name)
+            || self.providers.iter().any(|it| it.api.token_variable() == Some(name));
         if is_ours && !value.is_some_and(|value| value.starts_with(&format!("$({GATEWAY_VARIABLE})"))) {
             return Err(format!(
                 "the agent's container sets {name}, which spec.gateway takes the place of. Remove it: the address and the \

@@ -32,8 +32,8 @@ pub struct Turns {
     by_history: HashMap<Id, Vec<usize>>,
     /// How many calls have each call id. Some servers use the same ids in every answer.
     call_ids: HashMap<String, u32>,
-    /// The ids of what this run has stored at a provider. An answer's own id has its turn.
-    stored_ids: HashMap<String, Option<TurnId>>,
+    /// The ids of what this run has stored at a provider.
+    stored_ids: HashSet<String>,
     /// How many calls with each signature have been released.
     releases: HashMap<Id, u32>,
     /// The names of the tools that were released in turns that a rewind has forgotten.
@@ -76,12 +76,7 @@ impl Turns {
     }
 
     pub fn has_stored(&self, id: &str) -> bool {
-        self.stored_ids.contains_key(id)
-    }
-
-    /// The turn whose answer the provider knows by this id.
-    pub fn with_answer_id(&self, id: &str) -> Option<&Turn> {
-        self.get((*self.stored_ids.get(id)?)?)
+        self.stored_ids.contains(id)
     }
 
     pub fn times_released(&self, signature: Id) -> u32 {
@@ -111,9 +106,7 @@ impl Turns {
                 for call in &answer.calls {
                     *self.call_ids.entry(call.id.clone()).or_default() += 1;
                 }
-                for (position, id) in answer.ids.iter().enumerate() {
-                    self.stored_ids.insert(id.clone(), (position == 0).then_some(answer.turn));
-                }
+                self.stored_ids.extend(answer.ids.iter().cloned());
             }
             Record::ModelFailed(failure) if !failure.provisional => {
                 if let Some(turn) = self.get_mut(failure.turn) {
@@ -127,7 +120,7 @@ impl Turns {
                 }
                 turn.released = Some((turn.released.map_or(at, |(first, _)| first), attempt));
             }
-            Record::StoredId(id) => drop(self.stored_ids.entry(id.clone()).or_default()),
+            Record::StoredId(id) => drop(self.stored_ids.insert(id.clone())),
             _ => {}
         }
     }

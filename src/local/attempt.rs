@@ -197,7 +197,7 @@ impl Shared {
         }
         let calls = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.context("cannot listen on loopback")?;
         let url = format!("http://{}", calls.local_addr()?);
-        let command = launch.command_or_resume(&url, assignment.attempt, assignment.uses_resume_command)?;
+        let command = launch.command(&url, assignment.attempt, assignment.uses_resume_command)?;
         if let Some(directory) = command.as_std().get_current_dir() {
             // Create the working directory if the workspace lacks it, as a container runtime does.
             fs::create_dir_all(directory).with_context(|| format!("cannot make {}", directory.display()))?;

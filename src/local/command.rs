@@ -91,7 +91,8 @@ pub async fn run(request: LocalRunRequest, options: Options) -> anyhow::Result<E
         say(&format!("the run {} had already finished; --fresh starts it again", folder.run_id));
     }
     let mid_line = driver.output.lock().mid_line;
-    conclude(&status, status.attempt == attempt_before, mid_line)
+    let outputs = driver.journal.whole_outputs(&status, &folder.path()).await?;
+    conclude(&status, outputs, status.attempt == attempt_before, mid_line)
 }
 
 pub(super) async fn lock(folder: &Folder) -> anyhow::Result<Lock> {
@@ -245,12 +246,17 @@ async fn drive(driver: &mut Driver, no_wait: bool) -> anyhow::Result<()> {
 }
 
 /// Prints the run's last status and its outputs, and returns the exit code.
-fn conclude(status: &AgentRunStatus, unchanged: bool, mid_line: bool) -> anyhow::Result<ExitCode> {
+fn conclude(
+    status: &AgentRunStatus,
+    outputs: Option<String>,
+    unchanged: bool,
+    mid_line: bool,
+) -> anyhow::Result<ExitCode> {
     if unchanged || status.phase != Some(Phase::Waiting) {
         report::print_final_status(status, unchanged);
     }
-    if let Some(outputs) = &status.outputs {
-        let outputs = crate::util::text::printable_json(outputs.text());
+    if let Some(outputs) = outputs {
+        let outputs = crate::util::text::printable_json(&outputs);
         match writeln!(std::io::stdout(), "{}{outputs}", if mid_line { "\n" } else { "" }) {
             Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
                 bail!("cannot print the outputs: {error}")

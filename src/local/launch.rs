@@ -106,7 +106,7 @@ impl Launch {
     /// Checks that the agent's program exists, so that a command which can never start fails before anything
     /// is recorded.
     pub fn check(&self) -> anyhow::Result<()> {
-        let command = self.command("", Attempt(1))?;
+        let command = self.command("", Attempt(1), false)?;
         let command = command.as_std();
         let program = Path::new(command.get_program());
         if program.components().count() > 1 || program.starts_with(self.folder.path()) {
@@ -130,12 +130,8 @@ impl Launch {
         directory.is_some_and(|directory| Path::new(&directory).starts_with(self.folder.workspace()))
     }
 
-    pub fn command(&self, url: &str, attempt: Attempt) -> anyhow::Result<Command> {
-        self.command_or_resume(url, attempt, false)
-    }
-
     /// The agent's command, which is `spec.resumeCommand` if `resumes` is set.
-    pub fn command_or_resume(&self, url: &str, attempt: Attempt, resumes: bool) -> anyhow::Result<Command> {
+    pub fn command(&self, url: &str, attempt: Attempt, resumes: bool) -> anyhow::Result<Command> {
         let mut env = BTreeMap::from([
             ("AGENTRUN_URL".to_owned(), url.to_owned()),
             ("AGENTRUN_RUN_ID".into(), self.folder.run_id.clone()),

@@ -75,10 +75,7 @@ impl LocalProviders {
             let provider = Provider::new(name, spec.clone(), key, bundle.map(str::as_bytes));
             found.all.push(provider.map_err(|why| anyhow!("the provider {name}: {why}"))?);
             found.key_variables.extend(names);
-            // Anthropic's SDKs take a second kind of key from this variable.
-            found
-                .key_variables
-                .extend((spec.api == ProviderApi::Anthropic).then(|| "ANTHROPIC_AUTH_TOKEN".into()));
+            found.key_variables.extend(spec.api.token_variable().map(String::from));
         }
         Ok(found)
     }

@@ -22,7 +22,8 @@ use crate::{
     api::{AgentRun, Budget, DecisionAction},
     handoff::Assignment,
     journal::{
-        Cause, Decision, EndReason, Ending, Head, History, Journal, Next, Record, SlotNumber, Verdict,
+        Cause, Decision, EndReason, Ending, Head, History, Journal, Ledger, Next, OUTPUTS_KEY,
+        OutputsPlaceholder, Record, SlotNumber, Verdict,
     },
     plan::AgentState,
     store::RetryingStore,
@@ -71,8 +72,8 @@ pub async fn replay(request: LocalRunRequest, options: Replay) -> anyhow::Result
 
     // Start from the beginning by default only if the run has no files and no keyed values. A replayed step
     // writes no files, and a framework would redo the work that it keeps in values, outside any step.
-    let is_all_in_steps =
-        history.files.is_empty() && history.keyed.range(Unbounded, Unbounded).next().is_none();
+    let is_all_in_steps = history.files.is_empty()
+        && history.keyed.range(Unbounded, Unbounded).all(|(key, _)| key == OUTPUTS_KEY);
     let from = options.from.or(is_all_in_steps.then_some(0));
     let store = Arc::new(RetryingStore::new(StoreLocation::Own.open(folder.own_store()).await?));
     let copy = StoreLocation::Own.journal(store.clone(), &run);
@@ -111,8 +112,14 @@ pub async fn replay(request: LocalRunRequest, options: Replay) -> anyhow::Result
     }
     attempt.take_fault().map_or(Ok(()), Err)?;
     let head = copy.head(None).await?.context("the scratch journal is gone")?;
+    let mut ledger = Ledger::clone(&head.ledger);
+    if let Some(Verdict::Complete { outputs: Some(outputs) }) = &mut ledger.verdict
+        && let Some(placeholder) = OutputsPlaceholder::parse(outputs)
+    {
+        *outputs = copy.read_outputs(&placeholder, head.known(), scratch.path()).await?;
+    }
     let mid_line = output.lock().mid_line;
-    conclude(&server, &attempt, &head, mid_line)
+    conclude(&server, &attempt, &ledger, mid_line)
 }
 
 /// The pod template for a replay. It takes no command and no variable from the export, so that the run's
@@ -188,14 +195,14 @@ async fn prepare_scratch_journal(
 fn conclude(
     server: &ReplayServer,
     attempt: &Attempt,
-    head: &Head,
+    ledger: &Ledger,
     mid_line: bool,
 ) -> anyhow::Result<ExitCode> {
     let (view, counters) = (attempt.view(), &server.counters);
     let AgentState::Exited(exit) = view.agent else {
         bail!(view.interruption.map_or("the agent did not start".into(), |cause| cause.message));
     };
-    let (how, code) = match (&head.ledger.verdict, &head.ledger.stop) {
+    let (how, code) = match (&ledger.verdict, &ledger.stop) {
         _ if counters.stopped.load(Relaxed) => ("it stopped before an effect".into(), STOPPED),
         (_, Some(stop)) => (format!("it stopped, as {}", stop.message), STOPPED),
         (Some(Verdict::Fail { message, .. }), _) if message.trim().is_empty() => {

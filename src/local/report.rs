@@ -123,8 +123,8 @@ async fn write_description(out: &mut impl Write, folder: &Folder, reveal: bool) 
         writeln!(out, "Pending {} {:?}", request.kind, request.key)?;
         show_question(out, &question, reveal);
     }
-    if let Some(outputs) = &status.outputs {
-        writeln!(out, "Outputs: {}", text::printable_json(outputs.text()))?;
+    if let Some(outputs) = journal.whole_outputs(&status, &folder.path()).await? {
+        writeln!(out, "Outputs: {}", text::printable_json(&outputs))?;
     }
     Ok(())
 }

@@ -2,15 +2,13 @@
 
 use std::{sync::Arc, time::Duration};
 
-use jiff::Timestamp;
-use kube::{Resource, ResourceExt, runtime::controller::Action as Requeue};
+use kube::{ResourceExt, runtime::controller::Action as Requeue};
 
 use super::{context::Context, publish};
 use crate::{
-    api::{AgentRun, ModelProvider, ModelProviderSpec, ModelProviderStatus, Notice, Reason, condition},
+    api::{AgentRun, ModelProvider, ModelProviderSpec, Notice, Reason},
     gateway,
     k8s::{ApiError, call, secrets},
-    plan::Event,
 };
 
 /// Secrets are not watched, so a provider is checked this often.
@@ -69,16 +67,8 @@ pub async fn reconcile(provider: Arc<ModelProvider>, context: Arc<Context>) -> R
         Err(notice) => (false, notice),
     };
     let old = provider.status.clone().unwrap_or_default();
-    let generation = provider.metadata.generation.unwrap_or_default();
-    let why = (&*notice.reason, &*notice.message);
-    let conditions = vec![condition(&old.conditions, "Ready", ready, why, generation, Timestamp::now())];
-    let status = ModelProviderStatus { observed_generation: generation, conditions };
-    if status != old {
-        publish::replace_status(&context, &*provider, &status).await?;
-        if old.conditions.iter().all(|old| old.reason != notice.reason) {
-            publish::event(&context, &provider.object_ref(&()), Event::new(!ready, why.0, why.1)).await;
-        }
-    }
+    publish::readiness(&context, &*provider, (old.observed_generation, &old.conditions), ready, &notice)
+        .await?;
     Ok(Requeue::requeue(if ready { WHILE_READY } else { WHILE_NOT_READY }))
 }
 

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use k8s_openapi::{
     api::{core::v1::ObjectReference, events::v1 as events},
-    apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta},
+    apimachinery::pkg::apis::meta::v1::{Condition, MicroTime, ObjectMeta},
 };
 use kube::{
     Api, Resource, ResourceExt,
@@ -16,7 +16,7 @@ use serde_json::json;
 use super::{caches::WatchedRun, context::Context};
 use crate::{
     api::{
-        AgentRunDecision, AgentRunDecisionStatus, DecisionPhase, Guarded, Reason,
+        AgentRunDecision, AgentRunDecisionStatus, DecisionPhase, Guarded, Notice, Reason, condition,
         names::{finalizers, stem},
     },
     k8s::{ApiError, call, ignore_codes},
@@ -43,6 +43,31 @@ where
         body.to_string().into_bytes(),
     );
     call(async { context.client.request(request.map_err(kube::Error::BuildRequest)?).await }).await
+}
+
+/// Writes the status of a store or a provider, whose one condition is Ready, unless it already says this. A new
+/// reason is also an Event. `shown` has the status's observed generation and conditions.
+pub async fn readiness<K>(
+    context: &Context,
+    object: &K,
+    shown: (i64, &[Condition]),
+    ready: bool,
+    notice: &Notice,
+) -> Result<(), ApiError>
+where
+    K: Resource<DynamicType = ()> + DeserializeOwned,
+{
+    let generation = object.meta().generation.unwrap_or_default();
+    let why = (&*notice.reason, &*notice.message);
+    let conditions = [condition(shown.1, "Ready", ready, why, generation, Timestamp::now())];
+    if shown != (generation, &conditions[..]) {
+        replace_status(context, object, &json!({"observedGeneration": generation, "conditions": conditions}))
+            .await?;
+        if shown.1.iter().all(|old| old.reason != notice.reason) {
+            event(context, &object.object_ref(&()), Event::new(!ready, why.0, why.1)).await;
+        }
+    }
+    Ok(())
 }
 
 /// A patch that sets an object's finalizers, and fails if the object has changed.

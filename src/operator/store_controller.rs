@@ -5,18 +5,16 @@ use std::{
     time::Duration,
 };
 
-use jiff::Timestamp;
 use kube::{
-    Resource, ResourceExt,
+    ResourceExt,
     runtime::{controller::Action as Requeue, reflector::ObjectRef},
 };
 
 use super::{context::Context, publish};
 use crate::{
-    api::{CheckpointStore, CheckpointStoreStatus, Notice, Reason, condition},
+    api::{CheckpointStore, Notice, Reason},
     journal::probe_folder,
     k8s::ApiError,
-    plan::Event,
     store::{ErrorKind, Store, StoreError, probe, sweep_probes},
     util::ambient::Id,
 };
@@ -70,26 +68,7 @@ pub async fn reconcile(store: Arc<CheckpointStore>, context: Arc<Context>) -> Re
     {
         notice.message = shown.message.clone();
     }
-    let condition = condition(
-        &old.conditions,
-        "Ready",
-        ready,
-        (&notice.reason, &notice.message),
-        generation,
-        Timestamp::now(),
-    );
-    let status = CheckpointStoreStatus { observed_generation: generation, conditions: vec![condition] };
-    if status != old {
-        publish::replace_status(&context, &*store, &status).await?;
-        if old.conditions.iter().all(|old| old.reason != notice.reason) {
-            publish::event(
-                &context,
-                &store.object_ref(&()),
-                Event::new(!ready, &notice.reason, &notice.message),
-            )
-            .await;
-        }
-    }
+    publish::readiness(&context, &*store, (old.observed_generation, &old.conditions), ready, &notice).await?;
     Ok(Requeue::requeue(match longest_wait {
         Some(longest) => context.store_schedule.failed(&store, longest),
         None => context.store_schedule.passed(&store),

@@ -4,8 +4,8 @@ use super::{Finding, context::PlanContext, view::is_escalated_in_status};
 use crate::{
     api::RuleAction,
     journal::{
-        Cause, Charge, EndReason, Ending, Escalation, FailureClass, Head, Next, ProviderFailure, Request,
-        RequestKind, Verdict,
+        Cause, Charge, EndReason, Ending, Escalation, FailureClass, Head, Next, OutputsPlaceholder,
+        ProviderFailure, Request, RequestKind, Verdict,
     },
     util::ambient::Id,
 };
@@ -146,8 +146,10 @@ impl PlanContext<'_> {
 
     fn missing_outputs(self, outputs: Option<&str>) -> Option<String> {
         let given: serde_json::Value = serde_json::from_str(outputs.unwrap_or("null")).unwrap_or_default();
+        let in_journal = outputs.and_then(OutputsPlaceholder::parse).map(|it| it.fields).unwrap_or_default();
+        let is_missing = |name: &&String| given[name].is_null() && !in_journal.contains(name);
         let required = self.run.spec.outputs.iter().flat_map(|outputs| &outputs.required);
-        let missing: Vec<&str> = required.filter(|name| given[name].is_null()).map(String::as_str).collect();
+        let missing: Vec<&str> = required.filter(is_missing).map(String::as_str).collect();
         (!missing.is_empty()).then(|| missing.join(", "))
     }
 

@@ -14,6 +14,7 @@ use super::{
 };
 use crate::{
     api::{AgentRun, Phase, Reason, format_duration},
+    journal::OutputsPlaceholder,
     util::{pretty_json, text},
 };
 
@@ -182,6 +183,9 @@ pub fn next_commands(cluster: &Cluster, run: &AgentRun) -> Vec<String> {
         Some(Phase::Waiting) if !next.is_empty() => vec![],
         Some(Phase::Running) => vec![verb("logs", "-f"), verb("watch", "")],
         Some(Phase::Failed) => vec![verb("logs", ""), verb("history", "")],
+        Some(Phase::Succeeded) if OutputsPlaceholder::in_status(status).is_some() => {
+            vec![verb("outputs", ""), verb("history", "")]
+        }
         Some(Phase::Succeeded | Phase::Cancelled) => vec![verb("history", "")],
         _ if status.message.as_ref().is_some_and(|message| message.contains("CheckpointStore")) => {
             vec![format!("{plugin} doctor"), verb("watch", "")]

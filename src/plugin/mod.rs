@@ -13,6 +13,7 @@ mod history;
 mod list;
 mod logs;
 mod output;
+mod outputs;
 mod reader;
 mod retry_advice;
 mod submission;
@@ -61,6 +62,8 @@ enum Command {
     Watch(watch::Watch),
     /// Print the agent's output, across attempts
     Logs(logs::Logs),
+    /// Print the whole outputs of a run that has succeeded
+    Outputs(outputs::Outputs),
     #[command(flatten)]
     History(history::Verb),
     #[command(flatten)]
@@ -105,6 +108,7 @@ async fn dispatch() -> Outcome {
         Command::Describe(describe) => describe.run(&connect().await?).await,
         Command::Watch(watch) => watch.run(&connect().await?).await,
         Command::Logs(logs) => logs.run(&connect().await?).await,
+        Command::Outputs(outputs) => outputs.run(&connect().await?).await,
         Command::History(verb) => verb.run(&connect().await?).await,
         Command::Decide(verb) => verb.run(&connect().await?).await,
         Command::Archive(verb) => verb.run(&connect().await?).await,

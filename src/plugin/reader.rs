@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     api::{AgentRun, CheckpointStore, Notice, PendingRequest, Reason},
-    journal::{History, Journal, Keyring, Known, Record, ValueId},
+    journal::{History, Journal, Keyring, Known, OutputsPlaceholder, Record, ValueId},
     k8s::{call, secrets},
     store::{Keys, S3Access, S3Store},
     util::{ambient::System, pretty_json, text},
@@ -120,6 +120,20 @@ fn explain(refusal: Option<&str>, error: anyhow::Error) -> anyhow::Error {
         ),
         None => error,
     }
+}
+
+/// The JSON text of a run's whole outputs. Only those that are too large for its status need the bucket.
+pub async fn outputs(cluster: &Cluster, run: &AgentRun) -> anyhow::Result<Option<String>> {
+    let status = status_of(run);
+    let Some(placeholder) = OutputsPlaceholder::in_status(status) else {
+        return Ok(status.outputs.as_ref().map(|outputs| outputs.text().to_owned()));
+    };
+    let read = async {
+        let (bucket, journal, known) = Bucket::of(cluster, run).await?;
+        let outputs = journal.read_outputs(&placeholder, known, &std::env::temp_dir()).await;
+        outputs.map_err(|error| bucket.explain(error))
+    };
+    read.await.map(Some).context("the run has succeeded, with outputs that are too large for its status")
 }
 
 /// A run's journal with its loaded history.

@@ -8,7 +8,7 @@ use kube::{Resource, ResourceExt};
 use serde_json::{Value, json};
 
 use super::{
-    cluster::{Cluster, run_name, status_of},
+    cluster::{Cluster, run_name},
     exit::Outcome,
     flags::DryRun,
     output::{self, DataFormat},
@@ -18,7 +18,6 @@ use super::{
 use crate::{
     api::{AgentRun, ExactIntegers, parse_duration},
     user_input::manifest::{self, json_argument, pair_argument},
-    util::text,
 };
 
 #[derive(Args)]
@@ -100,10 +99,9 @@ impl Submit {
                 |run: &AgentRun| watch::is_observed(run) || run.metadata.deletion_timestamp.is_some();
             let run = watch::until(cluster, &run, |run| watch::is_settled(run) && is_current(run), on_update)
                 .await?;
-            match (self.output, &status_of(&run).outputs) {
-                (Some(format), _) => format.print(&run)?,
-                (None, Some(outputs)) => output::line(&text::printable_json(outputs.text()))?,
-                (None, None) => {}
+            match self.output {
+                Some(format) => format.print(&run)?,
+                None => super::outputs::print(cluster, &run).await?,
             }
             Ok(watch::conclude(cluster, &run))
         };

@@ -118,7 +118,8 @@ pub struct CheckpointReply {
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct CompleteRunRequest {
-    /// Any JSON for the run's status, up to 64 KiB and 32 levels deep. Its integers must fit 64 bits.
+    /// Any JSON. Up to 64 KiB goes into the run's status, and may be 32 levels deep, with integers that fit
+    /// 64 bits. More is kept in the journal.
     pub outputs: Option<RawJson>,
 }
 

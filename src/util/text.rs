@@ -123,6 +123,15 @@ pub fn root_cause(error: &(dyn Error + 'static)) -> String {
     cause.to_string()
 }
 
+/// Quotes the first few of `names`, and counts the rest.
+pub fn some_of(names: &[String]) -> String {
+    const MAX_NAMED: usize = 5;
+    const LONGEST_NAME: usize = 200;
+    let quoted = names.iter().take(MAX_NAMED).map(|name| format!("{:?}", head(name, LONGEST_NAME)));
+    let more = (names.len() > MAX_NAMED).then(|| format!("{} more", names.len() - MAX_NAMED));
+    quoted.chain(more).collect::<Vec<_>>().join(", ")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -6,8 +6,6 @@ use crate::{
     util::text,
 };
 
-const MAX_NAMED: usize = 5;
-
 impl Gateway {
     /// Compares the workspace with its last save, once: when `path` has the turn that made the save, or else
     /// before the first new work. Until then no tool that edits files has run, so any change is a repeated one.
@@ -20,12 +18,10 @@ impl Gateway {
             return Ok(());
         }
         let altered = self.session.altered_files().await;
-        let names: Vec<_> =
-            altered.iter().take(MAX_NAMED).map(|name| format!("{:?}", text::head(name, 100))).collect();
-        if names.is_empty() {
+        if altered.is_empty() {
             return Ok(());
         }
-        let names = if self.is_sensitive() { "files".into() } else { names.join(", ") };
+        let names = if self.is_sensitive() { "files".into() } else { text::some_of(&altered) };
         let message = format!(
             "the agent's own code has run again on the restored workspace, and has changed {names}. An append is now \
              there twice, or a tool's edit is lost. Make such edits in a tool, or add a log to spec.workspace.exclude"

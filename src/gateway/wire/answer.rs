@@ -13,7 +13,7 @@ use crate::journal::ModelApi;
 /// The most tool calls in one answer.
 const MAX_CALLS: usize = 1024;
 /// The limit on a tool's name and on any id, in bytes. They are stored outside the answer's value.
-const LONGEST_NAME: usize = 1024;
+pub const LONGEST_NAME: usize = 1024;
 
 #[derive(Clone)]
 pub struct Answer {

@@ -11,7 +11,7 @@ mod responses;
 mod select;
 mod sse;
 
-pub use answer::{Answer, Assembly};
+pub use answer::{Answer, Assembly, LONGEST_NAME};
 pub use dialect::{Flow, Role, Tokens};
 pub use request::{ItemCache, Request, UnitKind, stored_ids_in};
 pub use select::dialect_of;

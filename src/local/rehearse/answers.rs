@@ -12,12 +12,35 @@ use crate::{
     util::text,
 };
 
+/// A key, or a glob over keys.
+#[derive(Clone)]
+pub struct KeyPattern {
+    pub text: String,
+    /// `None` if the text is no valid glob. It still matches itself.
+    glob: Option<GlobMatcher>,
+}
+
+impl FromStr for KeyPattern {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if text.is_empty() {
+            return Err("it needs a key, or a glob such as '*'".into());
+        }
+        Ok(Self { text: text.into(), glob: Glob::new(text).ok().map(|glob| glob.compile_matcher()) })
+    }
+}
+
+impl KeyPattern {
+    pub fn matches(&self, key: &str) -> bool {
+        self.text == key || self.glob.as_ref().is_some_and(|glob| glob.is_match(key))
+    }
+}
+
 /// `KEY` or `KEY=JSON`, where the key may be a glob.
 #[derive(Clone)]
 pub struct Answer {
-    key: String,
-    /// `None` if the key is no valid glob. Such a key still matches itself.
-    glob: Option<GlobMatcher>,
+    key: KeyPattern,
     value: Option<Value>,
 }
 
@@ -37,10 +60,7 @@ impl FromStr for Answer {
             }
             break;
         }
-        if key.is_empty() {
-            return Err("it needs a key, or a glob such as '*'".into());
-        }
-        Ok(Self { key: key.into(), glob: Glob::new(key).ok().map(|glob| glob.compile_matcher()), value })
+        Ok(Self { key: key.parse()?, value })
     }
 }
 
@@ -72,9 +92,15 @@ impl Answers {
                 same => same,
             };
             for answer in answers {
-                let clashes =
-                    |rule: &Rule| rule.answer.key == answer.key && [action, opposite].contains(&rule.action);
-                ensure!(!rules.iter().any(clashes), "{} {:?} is answered twice", flag(action), answer.key);
+                let clashes = |rule: &Rule| {
+                    rule.answer.key.text == answer.key.text && [action, opposite].contains(&rule.action)
+                };
+                ensure!(
+                    !rules.iter().any(clashes),
+                    "{} {:?} is answered twice",
+                    flag(action),
+                    answer.key.text
+                );
                 rules.push(Rule { action, answer, used: Cell::new(false) });
             }
         }
@@ -84,12 +110,9 @@ impl Answers {
     /// The answer that the flags give to `request`. An exact key wins over a glob, and a longer glob over a
     /// shorter one.
     pub(super) fn choose(&self, request: &PendingRequest) -> Option<Choice> {
-        let matches = |Answer { key, glob, .. }: &Answer| {
-            *key == request.key || glob.as_ref().is_some_and(|glob| glob.is_match(&request.key))
-        };
         let rule = (self.0.iter())
-            .filter(|rule| request.is_answered_by(rule.action) && matches(&rule.answer))
-            .max_by_key(|rule| (rule.answer.key == request.key, rule.answer.key.len()))?;
+            .filter(|rule| request.is_answered_by(rule.action) && rule.answer.key.matches(&request.key))
+            .max_by_key(|rule| (rule.answer.key.text == request.key, rule.answer.key.text.len()))?;
         rule.used.set(true);
         Some(Choice { value: rule.answer.value.clone(), ..Choice::new(rule.action) })
     }
@@ -97,7 +120,7 @@ impl Answers {
     /// The flags that no request has matched, as they were typed.
     pub(super) fn unused(&self) -> impl Iterator<Item = String> {
         let unused = self.0.iter().filter(|rule| !rule.used.get());
-        unused.map(|rule| format!("{} {}", flag(rule.action), text::shell_word(&rule.answer.key)))
+        unused.map(|rule| format!("{} {}", flag(rule.action), text::shell_word(&rule.answer.key.text)))
     }
 }
 
@@ -127,7 +150,7 @@ mod tests {
 
     #[test]
     fn a_key_may_have_an_equals_sign_and_so_may_a_value() {
-        let parts = |text: &str| text.parse::<Answer>().map(|answer| (answer.key, answer.value));
+        let parts = |text: &str| text.parse::<Answer>().map(|answer| (answer.key.text, answer.value));
         assert_eq!(parts("edit/a=b"), Ok(("edit/a=b".into(), None)));
         assert_eq!(parts(r#"edit/a=b={"x":"y=1"}"#), Ok(("edit/a=b".into(), Some(json!({"x": "y=1"})))));
         assert!(parts("key={oops}").unwrap_err().contains("not JSON"));

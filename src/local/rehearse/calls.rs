@@ -7,20 +7,21 @@ use axum::{
     extract::{Request, State},
     http::Method,
     middleware::{self, Next},
-    response::Response,
+    response::{IntoResponse, Response},
 };
 use parking_lot::Mutex;
-use serde::Deserialize;
-use serde_json::{Value, value::RawValue};
+use serde_json::value::RawValue;
 
 use super::{
     clock::{SkippingClock, mentions_today},
-    trace::{Call, EffectState, Event, Kind, Reply, Trace},
+    fields::Fields,
+    script::{Moment, Script},
+    trace::{Call, EffectState, Event, Reply, Trace},
 };
 use crate::{
     api::parse_duration,
     local::interceptor::{Interceptor, refuse, replay, reply},
-    protocol::StepPage,
+    protocol::{CallError, StepPage},
     runtime,
     util::{ambient::Id, text},
 };
@@ -33,48 +34,55 @@ pub struct CallRecorder {
     clock: Arc<SkippingClock>,
     /// The key of each step that the agent was told to run, by its token. Probes are left out.
     tokens: Mutex<HashMap<String, String>>,
-}
-
-/// The fields of any call or reply that the recorder reads. The runtime validates the rest.
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Fields<'a> {
-    key: Option<String>,
-    kind: Option<String>,
-    effect: Option<String>,
-    timeout: Option<Value>,
-    max_age: Option<Value>,
-    sensitive: Option<bool>,
-    token: Option<String>,
-    outcome: Option<String>,
-    action: Option<String>,
-    idempotency_key: Option<String>,
-    #[serde(borrow)]
-    input: Option<&'a RawValue>,
-    #[serde(borrow)]
-    subject: Option<&'a RawValue>,
-    #[serde(borrow)]
-    result: Option<&'a RawValue>,
+    script: Option<Arc<Script>>,
 }
 
 impl CallRecorder {
-    pub fn interceptor(trace: Arc<Mutex<Trace>>, clock: Arc<SkippingClock>) -> Interceptor {
-        let recorder = Arc::new(Self { trace, clock, tokens: Mutex::default() });
-        Arc::new(move |app| app.layer(middleware::from_fn_with_state(recorder.clone(), Self::listen)))
+    pub fn interceptor(
+        trace: Arc<Mutex<Trace>>,
+        clock: Arc<SkippingClock>,
+        script: Option<Arc<Script>>,
+    ) -> Interceptor {
+        let recorder = Arc::new(Self { trace, clock, tokens: Mutex::default(), script });
+        // Each attempt has a server of its own, which starts once the attempt is bound.
+        Arc::new(move |app| {
+            let attempt = recorder.trace.lock().attempt;
+            app.layer(middleware::from_fn_with_state((recorder.clone(), attempt), Self::listen))
+        })
     }
 
-    async fn listen(State(recorder): State<Arc<Self>>, request: Request, next: Next) -> Response {
+    async fn listen(
+        State((recorder, attempt)): State<(Arc<Self>, u32)>,
+        request: Request,
+        next: Next,
+    ) -> Response {
+        if let Some(script) = &recorder.script
+            && let Err(refusal) = script.admit(attempt).await
+        {
+            return refusal.into_response();
+        }
         match (request.method(), request.uri().path()) {
             // Serve no page of steps: one that the client replayed from it would be missing from the trace.
             (&Method::GET, "/v1/steps") => reply(StepPage { items: Vec::new() }),
-            (&Method::POST, "/v1/steps/begin" | "/v1/steps/complete" | "/v1/steps/fail" | "/v1/waits") => {
-                recorder.relay(request, next).await.unwrap_or_else(refuse)
-            }
+            (
+                &Method::POST,
+                "/v1/steps/begin" | "/v1/steps/complete" | "/v1/steps/fail" | "/v1/waits" | "/v1/complete",
+            ) => recorder.relay(attempt, request, next).await.unwrap_or_else(|error| {
+                error.downcast::<CallError>().map_or_else(refuse, IntoResponse::into_response)
+            }),
             _ => next.run(request).await,
         }
     }
 
-    async fn relay(&self, request: Request, next: Next) -> anyhow::Result<Response> {
+    /// Lets a test crash the agent at this moment of a step.
+    async fn reach(&self, attempt: u32, moment: Moment, key: Option<&String>) -> Result<(), CallError> {
+        match self.script.as_ref().zip(key) {
+            Some((script, key)) => script.reach(attempt, moment, key).await,
+            None => Ok(()),
+        }
+    }
+
+    async fn relay(&self, attempt: u32, request: Request, next: Next) -> anyhow::Result<Response> {
         let (parts, body) = request.into_parts();
         let (path, body) = (parts.uri.path().to_owned(), to_bytes(body, runtime::LARGEST_BODY).await?);
         let json = text::decode(&body).unwrap_or_default();
@@ -84,9 +92,17 @@ impl CallRecorder {
             "/v1/steps/begin" => self.skip_timeout(&call),
             "/v1/steps/complete" => self.note_end(&call, Some(call.result.unwrap_or(RawValue::NULL))),
             "/v1/steps/fail" => self.note_end(&call, None),
+            "/v1/complete" => {
+                let outputs = call.outputs.and_then(|outputs| serde_json::from_str(outputs.get()).ok());
+                self.trace.lock().sent_outputs = outputs.unwrap_or_default();
+            }
             _ => {}
         }
+        let ended = self.script.as_ref().and_then(|script| script.note_end(&call, path == "/v1/steps/fail"));
+        self.reach(attempt, Moment::Before, call.key.as_ref().filter(|_| path == "/v1/steps/begin")).await?;
+        self.reach(attempt, Moment::During, ended.as_ref()).await?;
         let response = next.run(Request::from_parts(parts, body.clone().into())).await;
+        self.reach(attempt, Moment::After, ended.as_ref()).await?;
         let Some(key) = call.key.as_ref().filter(|_| response.status().is_success()) else {
             return Ok(response);
         };
@@ -94,6 +110,9 @@ impl CallRecorder {
         let body = to_bytes(body, usize::MAX).await?;
         let answer: Fields = serde_json::from_slice(&body)?;
         self.note_call(key, &call, &answer)?;
+        if let Some(script) = &self.script {
+            script.note_call(attempt, key, &call, serde_json::from_slice(&body)?, &answer);
+        }
         // For an effect marked as applied, replay the result as the agent sent it. A decision's value is
         // limited in size, and loses the order of its keys.
         let is_replay = answer.action.as_deref() == Some("replay");
@@ -134,14 +153,7 @@ impl CallRecorder {
     }
 
     fn note_call(&self, key: &str, call: &Fields, answer: &Fields) -> anyhow::Result<()> {
-        let (kind, input) = match call.kind.as_deref() {
-            Some("approval") => (Kind::Approval, call.subject),
-            Some("signal") => (Kind::Signal, None),
-            Some(_) => (Kind::Sleep, None),
-            None if call.effect.is_some() => (Kind::Effect, call.input),
-            None if call.max_age.is_some() => (Kind::Observation, call.input),
-            None => (Kind::Step, call.input),
-        };
+        let (kind, input) = call.kind_and_input();
         let reply = match answer.action.as_deref() {
             Some("run") => Reply::Run,
             Some("replay" | "failed" | "resolved") => Reply::Replay,

@@ -36,7 +36,7 @@ pub struct KillingStore {
     pub clock: Arc<SkippingClock>,
     pub watch: Arc<Watch>,
     /// Notified when the kill point is reached. The write of that commit then never returns.
-    pub reached: Notify,
+    pub reached: Arc<Notify>,
 }
 
 /// The outputs, if the commit makes the run succeed.
@@ -108,7 +108,7 @@ impl KillingStore {
     async fn note_finish(&self, records: &[Record], is_killed_here: bool) {
         let Some(outputs) = outputs_in(records) else { return };
         if is_killed_here || self.trace.lock().finishes.len() == 1 {
-            let outputs = outputs.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
+            let outputs = self.trace.lock().whole_outputs(outputs);
             let keys = self.trace.lock().idempotency_keys.clone();
             let files = self.watch.clone().changes(keys).await;
             self.trace.lock().finishes.push(Finish { at: Instant::now(), outputs, files });

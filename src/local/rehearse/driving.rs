@@ -1,4 +1,4 @@
-//! Drives one rehearsed run to its end: answers it from flags, skips its waiting, and kills it at most once.
+//! Drives one rehearsed run to its end: answers it from flags, skips its waiting, and kills it where it is told to.
 
 use std::{sync::Arc, time::Duration};
 
@@ -11,6 +11,7 @@ use super::{
     commits::KillingStore,
     model_calls::{GatewayRecorder, Tape},
     resumes,
+    script::Script,
     trace::{EffectState, Kind},
 };
 use crate::{
@@ -31,9 +32,11 @@ pub struct RunDriver<'a> {
     pub options: &'a Options,
     pub store: Arc<KillingStore>,
     pub tape: Arc<Tape>,
+    /// Set for `agentrun test`, where flags alone answer requests.
+    pub script: Option<Arc<Script>>,
 }
 
-/// The status of a run that has succeeded, or why it has not.
+/// The status of a run that can go no further, or why the driver has given up on it.
 type Ended = Result<AgentRunStatus, String>;
 
 impl RunDriver<'_> {
@@ -44,7 +47,7 @@ impl RunDriver<'_> {
         let environment = Environment {
             store: self.store.clone(),
             clock: clock.clone(),
-            interceptor: Some(CallRecorder::interceptor(trace.clone(), clock.clone())),
+            interceptor: Some(CallRecorder::interceptor(trace.clone(), clock.clone(), self.script.clone())),
             observer: Some(Arc::new(GatewayRecorder { trace: trace.clone(), tape: self.tape.clone() })),
             quiet: !self.options.verbose,
         };
@@ -66,6 +69,7 @@ impl RunDriver<'_> {
             driver.kill().await;
             match ended {
                 Some(ended) => return ended,
+                None if self.script.is_some() => {}
                 None => clock::next_second().await,
             }
         }
@@ -90,27 +94,29 @@ impl RunDriver<'_> {
                 let _ = tokio::time::timeout(TICK, driver.state_changed.notified()).await;
                 continue;
             }
-            let asked =
-                status.pending.iter().filter(|it| questions::needs_an_answer(&status) && it.needs_a_person());
-            let asked: Vec<_> = asked.collect();
+            let asked = open_questions(&status);
             let is_diverged = status.has_reason(Reason::ReplayDiverged);
             if asked.iter().any(|request| request.kind == "approval") && self.asks_without_end() {
                 return Ok(Err("each answer leads to another approval with the same key".into()));
             }
-            for request in asked.iter().filter(|_| !is_diverged) {
+            for request in asked.iter().filter(|_| !is_diverged || self.script.is_some()) {
                 if let Some(choice) = self.choose(request) {
                     let choice = Choice { request: Some(request.id.clone()), ..choice };
                     sent.push(decision::send(choice, &driver.saved.run, &driver.folder)?);
                 }
             }
-            match (status.phase, asked.first()) {
+            let has_timeout =
+                status.phase == Some(Phase::Waiting) && asked.iter().any(|it| it.until.is_some());
+            match status.phase {
                 _ if !sent.is_empty() => {}
-                (Some(Phase::Succeeded), _) => return Ok(Ok(status)),
-                // The run is in a sleep or a backoff, which the clock skips.
-                _ if status.next_attempt_at.is_some() => self.store.clock.skip(wake.unwrap_or(TICK)),
-                (_, Some(request)) if !is_diverged => return Ok(Err(answers::missing(request))),
-                (Some(Phase::Escalated | Phase::Suspended | Phase::Failed | Phase::Cancelled), _) => {
-                    return Ok(Err(explain(&status)));
+                Some(Phase::Succeeded) => return Ok(Ok(status)),
+                // The clock skips a sleep or a backoff, and in a test the timeout of a wait that has no answer.
+                _ if status.next_attempt_at.is_some() || (has_timeout && self.script.is_some()) => {
+                    self.store.clock.skip(wake.unwrap_or(TICK));
+                }
+                _ if !asked.is_empty() && !is_diverged => return Ok(Ok(status)),
+                Some(Phase::Escalated | Phase::Suspended | Phase::Failed | Phase::Cancelled) => {
+                    return Ok(Ok(status));
                 }
                 _ => tokio::time::sleep(TICK).await,
             }
@@ -120,7 +126,11 @@ impl RunDriver<'_> {
     /// The answer to `request`: from the trace if that shows whether an effect happened, or else from flags.
     fn choose(&self, request: &PendingRequest) -> Option<Choice> {
         let (mut trace, key) = (self.store.trace.lock(), &request.key);
-        let state = trace.unresolved.get(key).filter(|_| request.kind == "unknownEffect").cloned();
+        let state = trace
+            .unresolved
+            .get(key)
+            .filter(|_| request.kind == "unknownEffect" && self.script.is_none())
+            .cloned();
         let not_applied = Choice::new(DecisionAction::MarkNotApplied);
         match state {
             Some(EffectState::NotPerformed) => Some(not_applied),
@@ -156,7 +166,18 @@ impl RunDriver<'_> {
     }
 }
 
-/// The status's message, with the agent's last lines.
-fn explain(status: &AgentRunStatus) -> String {
-    format!("it ended as {}: {}", report::headline(status), status.message.as_deref().unwrap_or_default())
+fn open_questions(status: &AgentRunStatus) -> Vec<&PendingRequest> {
+    status.pending.iter().filter(|it| questions::needs_an_answer(status) && it.needs_a_person()).collect()
+}
+
+/// Passes on the status of a run that has succeeded. For any other, says which flag is missing, or how it ended.
+pub fn require_success(status: AgentRunStatus) -> Ended {
+    match open_questions(&status).first().filter(|_| !status.has_reason(Reason::ReplayDiverged)) {
+        _ if status.phase == Some(Phase::Succeeded) => Ok(status),
+        Some(request) => Err(answers::missing(request)),
+        None => {
+            let message = status.message.as_deref().unwrap_or_default();
+            Err(format!("it ended as {}: {message}", report::headline(&status)))
+        }
+    }
 }

@@ -6,9 +6,10 @@
 //! | `commits`, `calls`, `model_calls`, `files` | Watch that run from outside, and write its `trace` |
 //! | `resumes` | Finds where a run's attempts contradict each other |
 //! | `facts` | Finds where a killed run differs from runs with no kill |
+//! | `test`, `script` | `agentrun test`, which makes one such run, with crashes at named steps |
 //!
-//! A kill point is a slot of the journal, whatever wrote it. So only `calls` knows the agent protocol, and
-//! only `model_calls` the gateway.
+//! A kill point is a slot of the journal, whatever wrote it. So only `calls` and its `fields` know the agent
+//! protocol, and only `model_calls` the gateway.
 
 mod advice;
 mod answers;
@@ -17,6 +18,7 @@ mod clock;
 mod commits;
 mod driving;
 mod facts;
+mod fields;
 mod files;
 mod kill;
 mod model_calls;
@@ -24,6 +26,8 @@ mod options;
 mod report;
 mod resumes;
 mod run;
+mod script;
+mod test;
 mod trace;
 
 use std::{collections::BTreeSet, process::ExitCode, time::Duration};
@@ -40,9 +44,11 @@ use self::{
 use super::{LocalRunRequest, report::say};
 use crate::util::{process, text};
 
-pub use answers::{Answer, Answers};
+pub use answers::{Answer, Answers, KeyPattern};
 pub use kill::{Kill, Selection};
 pub use options::Options;
+pub use script::Moment;
+pub use test::test;
 
 const DIFFERENT: u8 = 3;
 /// How often a difference between runs must recur, each time beside a new run with no kill, before it is

@@ -10,25 +10,27 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
 use jiff::Timestamp;
 use parking_lot::Mutex;
+use serde_json::value::RawValue;
 use tempfile::TempDir;
-use tokio::{process::Command, sync::Notify};
+use tokio::process::Command;
 
 use super::{
-    Options,
+    KeyPattern, Options,
     advice::WORKSPACE_LABEL,
     commits::KillingStore,
-    driving::RunDriver,
+    driving::{self, RunDriver},
     facts::Facts,
     files::{CACHES, Root, Watch},
     kill::Kill,
     model_calls::Tape,
+    script::{Moment, Script, TestReport},
     trace::Trace,
 };
 use crate::{
-    api::{AgentRun, names::stem, status_time},
+    api::{AgentRun, Json, names::stem, status_time},
     journal::Attempt,
     local::{self, Folder, LocalRunRequest, attempt, command, launch::Launch},
     user_input::manifest::read_within,
@@ -98,9 +100,12 @@ impl Runner {
         self.runs_dir.path()
     }
 
-    /// Makes one run. An `Err` is for what is no fault of the agent's code, such as a command that does not
-    /// exist.
-    pub async fn run(&mut self, kill: Option<Kill>) -> anyhow::Result<Outcome> {
+    /// Sets up the next run. `watches_files` is false if nothing will compare them.
+    async fn prepare(
+        &mut self,
+        kill: Option<Kill>,
+        watches_files: bool,
+    ) -> anyhow::Result<(Folder, Arc<Launch>, Arc<KillingStore>)> {
         self.runs += 1;
         let run_id = format!("{}-{}", self.id_prefix, self.runs);
         let mut run = self.template.clone();
@@ -113,7 +118,8 @@ impl Runner {
         self.reset().await?;
         run.metadata.creation_timestamp = Some(status_time(Timestamp::now()));
 
-        let watch = Arc::new(Watch::begin(self.roots(&launch, &folder)?));
+        let roots = if watches_files { self.roots(&launch, &folder)? } else { Vec::new() };
+        let watch = Arc::new(Watch::begin(roots));
         let local =
             local::Options { dir: None, store: self.options.store.clone(), no_wait: true, fresh: false };
         let saved = command::prepare(&folder, &Arc::new(command::lock(&folder).await?), run, &local).await?;
@@ -125,15 +131,36 @@ impl Runner {
             journal: saved.store.journal(inner.clone(), &saved.run),
             inner,
             kill,
-            trace: trace.clone(),
+            trace,
             clock: Arc::default(),
-            watch: watch.clone(),
-            reached: Notify::new(),
+            watch,
+            reached: Arc::default(),
         });
+        Ok((folder, launch, store))
+    }
+
+    /// Makes the run of a test.
+    pub async fn run_script(&mut self, crashes: Vec<(Moment, KeyPattern)>) -> anyhow::Result<TestReport> {
+        let (folder, launch, store) = self.prepare(None, false).await?;
+        let script = Arc::new(Script::new(crashes, store.trace.clone(), store.reached.clone()));
+        let (journal, tape) = (store.journal.clone(), self.tape.clone());
+        let driver = RunDriver { options: &self.options, store, tape, script: Some(script.clone()) };
+        let status =
+            driver.run(&folder, launch).await?.map_err(|why| anyhow!("the run was given up: {why}"))?;
+        let outputs = journal.whole_outputs(&status, &folder.path()).await?;
+        let (calls, mut unused) = script.finish();
+        unused.extend(self.options.answers.unused());
+        Ok(TestReport { status, outputs: outputs.map(RawValue::from_string).transpose()?, calls, unused })
+    }
+
+    /// Makes one run of a rehearsal. An `Err` is for what is no fault of the agent's code, such as a command
+    /// that does not exist.
+    pub async fn run(&mut self, kill: Option<Kill>) -> anyhow::Result<Outcome> {
+        let (folder, launch, store) = self.prepare(kill, true).await?;
+        let (trace, watch) = (store.trace.clone(), store.watch.clone());
         let ledger_before = self.ledger_lines().await?;
-        let ended = RunDriver { options: &self.options, store, tape: self.tape.clone() }
-            .run(&folder, launch.clone())
-            .await?;
+        let driver = RunDriver { options: &self.options, store, tape: self.tape.clone(), script: None };
+        let ended = driver.run(&folder, launch.clone()).await?.and_then(driving::require_success);
         let ledger = self.ledger_lines().await?.zip(ledger_before).map(|(after, before)| after - before);
 
         let mut trace = std::mem::take(&mut *trace.lock());
@@ -150,8 +177,8 @@ impl Runner {
             changes.retain(|name, _| !self.foreign_files.contains(name));
         }
         let facts = ended.map(|status| {
-            let outputs = status.outputs.and_then(|outputs| outputs.value().ok()).unwrap_or_default();
-            Facts::of(&run_id, &trace, &outputs, &files, ledger)
+            let outputs = trace.whole_outputs(status.outputs.as_ref().map(Json::text));
+            Facts::of(&folder.run_id, &trace, &outputs, &files, ledger)
         });
         if self.options.dir.is_none() {
             // Whatever cannot be removed now is removed with the rehearsal's temporary folder.
@@ -193,7 +220,7 @@ impl Runner {
         };
         let here = std::env::current_dir().context("cannot find the working directory")?;
         let mut roots = vec![root(here.clone(), Path::new(""), &[])?];
-        let command = launch.command("", Attempt(1))?;
+        let command = launch.command("", Attempt(1), false)?;
         let starts_in = command.as_std().get_current_dir().filter(|_| !launch.starts_in_workspace());
         for path in self.options.watch.iter().map(PathBuf::as_path).chain(starts_in) {
             let path = std::path::absolute(path).context("cannot use --watch")?;

@@ -6,7 +6,10 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{files::Changes, kill::Kill};
-use crate::{journal::TurnId, util::ambient::Id};
+use crate::{
+    journal::{OutputsPlaceholder, TurnId},
+    util::ambient::Id,
+};
 
 /// What a call, a fact or a difference is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
@@ -83,6 +86,10 @@ pub struct Finish {
 #[derive(Default)]
 pub struct Trace {
     pub events: Vec<Event>,
+    /// How many attempts have started.
+    pub attempt: u32,
+    /// The outputs that the agent has sent last. The journal's records have only a placeholder for large ones.
+    pub sent_outputs: Value,
     /// How many commits the agent has made or tried.
     pub commits: u64,
     /// The kill that has happened, and what the commit there held.
@@ -127,8 +134,17 @@ impl Trace {
             })
     }
 
+    /// The whole outputs, given the JSON text that a record or a status has.
+    pub fn whole_outputs(&self, recorded: Option<&str>) -> Value {
+        match recorded {
+            Some(json) if OutputsPlaceholder::parse(json).is_some() => self.sent_outputs.clone(),
+            json => json.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default(),
+        }
+    }
+
     pub fn start_attempt(&mut self) {
         self.events.push(Event::AttemptStarted);
+        self.attempt += 1;
         for state in self.unresolved.values_mut().filter(|state| **state == EffectState::UnderWay) {
             *state = EffectState::Interrupted;
         }

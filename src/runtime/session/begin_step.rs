@@ -121,9 +121,7 @@ impl Session {
             let subject = format!("step/{}", call.key);
             return Ok(match self.decide_saving(self.intent_saves(&call.key), subject, plan).await? {
                 BeginDecision::Replay(result) => {
-                    self.repeated_edits
-                        .note_replayed(&self.files, || SavedWith::Step(call.key.clone()))
-                        .await;
+                    self.check_for_repeated_edits(|| SavedWith::Step(call.key.clone())).await;
                     self.replay(result).await?
                 }
                 BeginDecision::ReplayText(result) => replay_text(&result),

@@ -3,7 +3,7 @@
 use std::{
     path::Path,
     sync::{
-        Arc,
+        Arc, OnceLock,
         atomic::{AtomicBool, Ordering},
     },
     time::Duration,
@@ -14,7 +14,7 @@ use jiff::Timestamp;
 
 use crate::{
     handoff::{Assignment, Report},
-    journal::{Entry, Halt, History, Journal, Outcome, Pod, Record, Usage, Writer},
+    journal::{Entry, Halt, History, Journal, Outcome, Pod, Record, SavedWith, Usage, Writer},
     protocol::{CallError, Stop, StopAction},
     runtime::{
         failures::FailureReplay,
@@ -50,6 +50,7 @@ pub struct Session {
     pub(super) repeated_edits: RepeatedEdits,
     pub(super) metered: Metered,
     draining: AtomicBool,
+    warning_printer: OnceLock<fn(&str)>,
 }
 
 impl Session {
@@ -94,6 +95,7 @@ impl Session {
             files: Files::default(),
             metered: Metered::default(),
             draining: AtomicBool::new(false),
+            warning_printer: OnceLock::new(),
         };
         // A damaged checkpoint should stop the run before its agent starts.
         session.last_checkpoint().await?;
@@ -198,11 +200,21 @@ impl Session {
 
     /// Sends warnings for the agent's author to `print`, and not to the log.
     pub(crate) fn warn_with(&self, print: fn(&str)) {
-        self.repeated_edits.warn_with(print);
+        let _ = self.warning_printer.set(print);
     }
 
     pub(crate) fn warn(&self, message: &str) {
-        self.repeated_edits.warn(message);
+        match self.warning_printer.get() {
+            Some(print) => print(message),
+            None => tracing::warn!("{message}"),
+        }
+    }
+
+    /// Warns if `call`, which is being replayed, last saved a workspace that has been edited again since.
+    pub(super) async fn check_for_repeated_edits(&self, call: impl FnOnce() -> SavedWith) {
+        if let Some(warning) = self.repeated_edits.note_replayed(&self.files, call).await {
+            self.warn(&warning);
+        }
     }
 
     pub fn has_workspace(&self) -> bool {

@@ -6,7 +6,7 @@ use bytes::Bytes;
 
 use super::Session;
 use crate::{
-    journal::{Entry, History, Record, Usage, ValueId},
+    journal::{Entry, History, OUTPUTS_KEY, Record, Usage, ValueId},
     protocol::{
         Base64, CallError, MAX_ITEMS_KEPT, RawJson, ValueBatch, ValueBatchReply, ValueItem, ValuePage,
         ValuePut, ValuesQuery, check_name,
@@ -105,7 +105,11 @@ impl Session {
             let mut range = history.keyed.range(from, to);
             let ordered =
                 std::iter::from_fn(|| if listing.reverse { range.next_back() } else { range.next() });
-            ordered.take(limit + 1).map(|(key, id)| (key.to_owned(), *id, history.len_of(*id))).collect()
+            ordered
+                .filter(|(key, _)| *key != OUTPUTS_KEY)
+                .take(limit + 1)
+                .map(|(key, id)| (key.to_owned(), *id, history.len_of(*id)))
+                .collect()
         });
         let mut size = 0;
         let listed = found.iter().take(limit).take_while(|(.., len)| {

@@ -5,14 +5,14 @@ use serde_json::Value;
 use super::{Session, saving::Saving};
 use crate::{
     api::ExactIntegers,
-    journal::{FailureClass, History, Record, Verdict},
-    protocol::{CallError, CompleteRunRequest, EmptyReply, FailAttemptRequest, check_name},
+    journal::{Entry, FailureClass, History, OUTPUTS_KEY, OutputsPlaceholder, Record, Verdict},
+    protocol::{CallError, CompleteRunRequest, EmptyReply, FailAttemptRequest, RawJson, check_name},
     runtime::{canonical, excerpt::LONGEST_MESSAGE, limits::is_over},
-    util::text,
+    util::{blocking::heavy, text},
 };
 
-/// The limit on outputs, which are stored in the run's status.
-const LARGEST_OUTPUTS: usize = 64 << 10;
+/// Larger outputs are kept in the journal, and the run's status has a placeholder.
+const LARGEST_IN_STATUS: usize = 64 << 10;
 const DEEPEST_OUTPUTS: usize = 32;
 const MAX_CAUSES: usize = 1000;
 const MAX_REVISITS: usize = 64;
@@ -20,26 +20,36 @@ const MAX_REVISITS: usize = 64;
 impl Session {
     pub async fn complete_run(&self, call: CompleteRunRequest) -> Result<EmptyReply, CallError> {
         let _call = self.enter_new_work().await?;
-        if let Some(outputs) = &call.outputs {
-            let size = outputs.size();
-            if size > LARGEST_OUTPUTS {
-                let message = format!(
-                    "outputs has {size} bytes; the limit is 64 KiB ({LARGEST_OUTPUTS} bytes). Keep large results elsewhere"
-                );
-                return Err(CallError::TooLarge(message));
+        let (outputs, whole) = match call.outputs {
+            Some(outputs) if !self.fits_status(&outputs)? => {
+                let placeholder = heavy(outputs.size(), || OutputsPlaceholder::text_for(outputs.text()));
+                (Some(placeholder), Some(outputs))
             }
-            canonical::digest("outputs", outputs.text(), DEEPEST_OUTPUTS)?;
-            serde_json::from_str::<Value>(outputs.text()).map_err(|error| {
-                CallError::BadRequest(format!("outputs cannot be shown in a status: {error}"))
-            })?;
-            let exact =
-                if self.assignment.on_cluster { ExactIntegers::OnCluster } else { ExactIntegers::Local };
-            exact.check(outputs.text()).map_err(|why| CallError::TooLarge(format!("outputs: {why}")))?;
-        }
+            outputs => (outputs.map(|outputs| outputs.text().to_owned()), None),
+        };
         self.refuse_if_cut_short()?;
         self.refuse_if_compensated().await?;
-        self.conclude(Verdict::Complete { outputs: call.outputs.map(|outputs| outputs.text().to_owned()) })
-            .await
+        let mut value = None;
+        if let Some(whole) = whole {
+            let staged = self.writer.stage_apart(whole.into_bytes()).await?;
+            value = Some(staged.entry(|value| Record::Put { key: OUTPUTS_KEY.into(), value }));
+        }
+        self.conclude(Verdict::Complete { outputs }, value).await
+    }
+
+    /// Whether the outputs go into the status, and not into the journal alone. Those that are small enough are
+    /// refused if a status would not keep them exactly.
+    fn fits_status(&self, outputs: &RawJson) -> Result<bool, CallError> {
+        if outputs.size() > LARGEST_IN_STATUS {
+            return Ok(false);
+        }
+        canonical::digest("outputs", outputs.text(), DEEPEST_OUTPUTS)?;
+        let parsed = serde_json::from_str::<Value>(outputs.text()).map_err(|error| {
+            CallError::BadRequest(format!("outputs cannot be shown in a status: {error}"))
+        })?;
+        let exact = if self.assignment.on_cluster { ExactIntegers::OnCluster } else { ExactIntegers::Local };
+        exact.check(outputs.text()).map_err(|why| CallError::TooLarge(format!("outputs: {why}")))?;
+        Ok(!OutputsPlaceholder::resembles(&parsed))
     }
 
     pub async fn fail_attempt(&self, call: FailAttemptRequest) -> Result<EmptyReply, CallError> {
@@ -60,15 +70,15 @@ impl Session {
             return Err(CallError::BadRequest("revisits needs retry".into()));
         }
         revisits.iter().try_for_each(|key| check_name("a key in revisits", key))?;
-        self.conclude(Verdict::Fail {
+        let verdict = Verdict::Fail {
             class: call.class,
             message: text::head(&call.message, LONGEST_MESSAGE),
             retry_after_ms,
             retry,
             compensated,
             revisits,
-        })
-        .await
+        };
+        self.conclude(verdict, None).await
     }
 
     /// Refuses `complete` if a step failed while the pod was being terminated. The agent may have mistaken
@@ -96,15 +106,15 @@ impl Session {
              was a compensation, this attempt has taken for done what it undid. Check that; a retry then \
              completes the run. To avoid this, raise Final after a compensation"
         );
-        self.conclude(Verdict::Fail {
+        let verdict = Verdict::Fail {
             class: FailureClass::Permanent,
             message: message.clone(),
             retry_after_ms: None,
             retry: Vec::new(),
             compensated: Vec::new(),
             revisits: left_out.iter().map(|(effect, _)| effect.clone()).collect(),
-        })
-        .await?;
+        };
+        self.conclude(verdict, None).await?;
         Err(CallError::Stopped(text::printable(&message)))
     }
 
@@ -119,9 +129,9 @@ impl Session {
             .then_some(if is_sure_to_succeed { Saving::Files } else { Saving::FinalFiles })
     }
 
-    /// Records the verdict. Only an attempt's first verdict counts, and an identical one is taken for a
-    /// resent call.
-    async fn conclude(&self, verdict: Verdict) -> Result<EmptyReply, CallError> {
+    /// Records the verdict, with the value that holds large outputs. Only an attempt's first verdict counts,
+    /// and an identical one is taken for a resent call.
+    async fn conclude(&self, verdict: Verdict, value: Option<Entry>) -> Result<EmptyReply, CallError> {
         let saving = self.saving_for(&verdict);
         let plan = move |history: &History| match (&history.head.ledger.verdict, &history.head.ledger.stop) {
             (Some(first), _) => {
@@ -130,7 +140,9 @@ impl Session {
             (None, Some(stop)) if matches!(verdict, Verdict::Complete { .. }) => {
                 (vec![], Some(format!("was stopped, as {}", stop.message)))
             }
-            (None, _) => (vec![Record::Verdict(verdict.clone()).into()], None),
+            (None, _) => {
+                (value.iter().cloned().chain([Record::Verdict(verdict.clone()).into()]).collect(), None)
+            }
         };
         let refusal = match saving {
             Some(saving) => self.commit_saving(saving, "verdict".into(), plan).await?,

@@ -138,7 +138,7 @@ impl Session {
         let sensitive = request.sensitive;
         let (wait, context) = (WaitCall::check(request)?, self.context());
         self.note_sensitive(sensitive).await?;
-        self.repeated_edits.note_replayed(&self.files, || SavedWith::Wait(wait.key.clone())).await;
+        self.check_for_repeated_edits(|| SavedWith::Wait(wait.key.clone())).await;
         let subject = format!("wait/{}", wait.key);
         let plan = move |history: &History| plan(history, &wait, &context);
         match self.decide_saving(self.wait_saves(), subject, plan).await? {

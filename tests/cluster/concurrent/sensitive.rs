@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Agent, World, cluster, operator};
+use crate::support::{Agent, World, cluster, operator, wait};
 
 #[test]
 fn sensitive_results_and_subjects_are_not_in_status_events_or_logs() {
@@ -18,12 +18,15 @@ fn sensitive_results_and_subjects_are_not_in_status_events_or_logs() {
     let run = world.submit(&Agent::new(script).spec(json!({"budget": {"failures": 0}})));
     let assert_hidden = || {
         let operators = cluster::kubectl("logs --tail=-1 --namespace").arg(operator::NAMESPACE);
-        for command in [
-            world.kubectl("get agentruns,agentrundecisions,leases,pods,events --output json"),
-            world.kubectl("logs --tail=-1 --container agentrun --selector").arg(run.selector()),
-            operators.arg("--selector").arg(operator::SELECTOR),
+        // kubectl fails if a pod is deleted between its listing and the reading of its log.
+        let runtimes = wait::for_some("the runtimes' logs", || {
+            world.kubectl("logs --tail=-1 --container agentrun --selector").arg(run.selector()).try_run().ok()
+        });
+        for shown in [
+            runtimes,
+            world.kubectl("get agentruns,agentrundecisions,leases,pods,events --output json").run(),
+            operators.arg("--selector").arg(operator::SELECTOR).run(),
         ] {
-            let shown = command.run();
             assert_eq!(shown.lines().find(|line| line.contains("card-number-42")), None);
         }
     };

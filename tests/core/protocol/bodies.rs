@@ -107,11 +107,10 @@ async fn a_malformed_call_is_told_its_cause_and_loses_nothing() {
 #[tokio::test]
 async fn each_limit_is_named_and_may_be_reached() {
     type Body = fn(usize) -> String;
-    let cases: [(&str, Body, usize, &str); 5] = [
+    let cases: [(&str, Body, usize, &str); 4] = [
         ("/v1/checkpoints", |n| json!({"step": "s".repeat(n), "state": 1}).to_string(), 512, "512 bytes"),
         ("/v1/steps/begin", |n| json!({"key": "k".repeat(n)}).to_string(), 512, "512 bytes"),
         ("/v1/steps/begin", |n| format!(r#"{{"key":"k","input":{}}}"#, nested(n)), 128, "128 levels"),
-        ("/v1/complete", |n| json!({"outputs": "o".repeat(n - 2)}).to_string(), 64 << 10, "64 KiB"),
         ("/v1/complete", |n| format!(r#"{{"outputs":{}}}"#, nested(n)), 32, "32 levels"),
     ];
     for (path, body, limit, named) in cases {

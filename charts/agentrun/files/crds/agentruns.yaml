@@ -4296,7 +4296,10 @@ spec:
                 format: int64
                 type: integer
               outputs:
-                description: What the agent gave when it completed the run.
+                description: >-
+                  What the agent gave when it completed the run. Over 64 KiB is kept in the
+                  journal, for `kubectl agentrun outputs`, and this then has the one field
+                  agentrun.dev/outputsInJournal.
                 x-kubernetes-preserve-unknown-fields: true
               pending:
                 description: What the run is waiting to be told. An AgentRunDecision answers one by its id.
