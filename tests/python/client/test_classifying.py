@@ -6,11 +6,9 @@ import json
 import pickle
 import socket
 import sys
-import threading
 import time
 import urllib.request
 from email.utils import formatdate
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import aiohttp
 import anthropic
@@ -26,54 +24,15 @@ import agentrun_client as agentrun
 from agentrun_client import ContextOverflow, PermissionMissing, RateLimited, Transient, Unavailable
 from agentrun_client._failures import classification
 
+from .provider import raised
+
 MESSAGES = [{"role": "user", "content": "hello"}]
-
-
-class Provider(BaseHTTPRequestHandler):
-    def do_POST(self):
-        self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        status, headers, body = self.server.reply
-        self.send_response(status)
-        body = (body if isinstance(body, str) else json.dumps(body)).encode()
-        for name, value in {
-            "Content-Type": "application/json",
-            "Content-Length": len(body),
-            **headers,
-        }.items():
-            self.send_header(name, str(value))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, *_):
-        pass
 
 
 @pytest.fixture(autouse=True)
 def no_proxy(monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-
-
-@pytest.fixture(scope="module")
-def error_of():
-    """Gives what a library raises for a reply."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), Provider) as server:
-        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
-
-        def provoke(library, status, body="", headers=None):
-            server.reply = (status, headers or {}, body)
-            return raised(library, f"http://127.0.0.1:{server.server_port}", 30)
-
-        yield provoke
-        server.shutdown()
-
-
-def raised(library, url, timeout):
-    try:
-        library(url, timeout)
-    except Exception as error:
-        return error
-    pytest.fail("the library raised nothing")
 
 
 def by_openai(url, timeout):

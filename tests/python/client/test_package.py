@@ -113,6 +113,7 @@ def examples():
         for page in (
             ROOT / "README.md",
             ROOT / "docs/python.md",
+            ROOT / "docs/values.md",
             ROOT / "docs/failures.md",
             SDK / "README.md",
         )

@@ -289,8 +289,8 @@ def test_an_unstorable_result_names_its_step(live):
         agentrun.call("lock", threading.Lock)
     with pytest.raises(agentrun.UnstorableValue, match=r"checkpoint 'c'.*state\[0\]"):
         agentrun.checkpoint("c", [object()])
-    with pytest.raises(agentrun.UnstorableValue, match=r"outputs\['report'\] is too large.*65,536"):
-        agentrun.complete({"n": 1, "report": "x" * 70_000})
+    with pytest.raises(agentrun.UnstorableValue, match=r"outputs\['report'\] is too large.*314,507,264"):
+        agentrun.complete({"n": 1, "report": "x" * (300 << 20)})
 
 
 def test_an_unstorable_input_fails_before_the_body_runs(live):
@@ -302,12 +302,10 @@ def test_an_unstorable_input_fails_before_the_body_runs(live):
 
     with pytest.raises(agentrun.UnstorableValue, match=r"'send'.*\['what'\] is of the type.*ignore="):
         send(object())
-    with pytest.raises(agentrun.UnstorableValue, match=r"\['what'\]\[1\] is too large"):
-        send([1, "x" * (9 << 20)])
     with pytest.raises(agentrun.UnstorableValue, match="too deeply"):
-        send(nested(128))
+        send(nested(256))
     assert ran == []
-    send(nested(127))
+    send(nested(255))
     assert len(ran) == 1
 
 

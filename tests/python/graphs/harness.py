@@ -98,6 +98,15 @@ def die():
     os.kill(os.getpid(), signal.SIGKILL)
 
 
+def die_once(name):
+    if first_time(name):
+        die()
+
+
+def on(thread):
+    return {"configurable": {"thread_id": thread}}
+
+
 def throw():
     raise RuntimeError("the node broke")
 
@@ -141,6 +150,9 @@ class Model(BaseChatModel):
     @property
     def _llm_type(self):
         return "scripted"
+
+    def bind_tools(self, *_, **__):
+        return self
 
     def _generate(self, messages, stop=None, run_manager=None, **_):
         return ChatResult(generations=[ChatGeneration(message=self.reply(messages))])

@@ -13,16 +13,26 @@ from support.local import wait_until
 import agentrun_client as agentrun
 from agentrun_client.langgraph import Signal, ainvoke, invoke, run
 
-from .harness import Log, asked, attempt, chain, die, drive, escalation, first_time, logs, note, saved, throw
+from .harness import (
+    Log,
+    asked,
+    attempt,
+    chain,
+    die,
+    drive,
+    escalation,
+    first_time,
+    logs,
+    note,
+    on,
+    saved,
+    throw,
+)
 
 
 def echo(state, config):
     note(state["log"][-1])
     return {"log": [f"done {state['log'][-1]}"]}
-
-
-def on(thread):
-    return {"configurable": {"thread_id": thread}}
 
 
 def in_order(names):

@@ -16,6 +16,7 @@ from langgraph.graph.message import REMOVE_ALL_MESSAGES
 from langgraph.types import interrupt
 from support.local import wait_until
 
+import agentrun_client as agentrun
 from agentrun_client.langgraph import run
 from agentrun_client.langgraph._base.display import default_outputs
 
@@ -216,3 +217,13 @@ def test_default_outputs_are_json_whatever_the_result_holds():
 )
 def test_default_outputs_use_the_room_and_fit_in_it(result):
     assert 20_000 < len(json.dumps(default_outputs(result), separators=(",", ":"))) <= 64 * 1024
+
+
+def test_a_wait_inside_an_async_models_call_prints_no_traceback(local, capfd):
+    model = Model(reply=lambda _: agentrun.approval("model"))
+
+    async def node(_):
+        await model.ainvoke("hello")
+
+    assert list(asked(local, lambda: run(chain(node=node)))) == ["model"]
+    assert "Traceback" not in capfd.readouterr().err

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Annotated, TypedDict
 
 import pytest
-from langgraph.channels.delta import DeltaChannel
+from langgraph import channels
 from langgraph.checkpoint.conformance.test_utils import generate_checkpoint
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.func import entrypoint, task
@@ -25,6 +25,7 @@ from .harness import (
     asked,
     chain,
     die,
+    die_once,
     drive,
     first_time,
     logs,
@@ -135,7 +136,7 @@ def test_a_failed_conditional_edge_is_tried_again_and_does_not_end_the_graph(loc
 
 def test_a_delta_channel_survives_a_kill_between_parallel_writes(local):
     class State(TypedDict):
-        log: Annotated[list, DeltaChannel(lambda log, updates: sum(updates, log))]
+        log: Annotated[list, channels.DeltaChannel(lambda log, updates: sum(updates, log))]
 
     graph = side_by_side(State, a=crashes_once(die, after="quick"), b=logs("quick"))
     graph.add_node("ask", lambda _: {"log": [interrupt("?")]}).add_edge(["a", "b"], "ask")
@@ -275,3 +276,13 @@ def test_strict_reading_keeps_the_classes_of_the_schema_and_names_any_other(loca
     )
     local.decide("retry")
     assert local.run(agent, env=strict).outputs == ["Known(number=1)", "Other(number=2)"]
+
+
+def test_a_finished_node_of_a_subgraph_does_not_run_again_with_its_sibling(local, runner):
+    def slow(_):
+        wait_until(lambda: saved("fast"), "the sibling's write")
+        die_once("slow")
+
+    inner = side_by_side(quick=lambda _: note("quick") or {"log": ["fast"]}, slow=slow).compile()
+    assert drive(local, lambda: runner(chain(inner=inner))).outputs == {"log": ["fast"]}
+    assert local.lines("ran") == ["quick"]

@@ -14,10 +14,12 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.graph import END, MessagesState
+from pydantic import TypeAdapter
 
 import agentrun_client as agentrun
 from agentrun_client import values
 from agentrun_client.langgraph import AgentRunSaver
+from agentrun_client.langgraph._base.private import HANDLED
 
 from .harness import chain
 
@@ -288,3 +290,14 @@ def test_bad_arguments_are_named(live):
         saver.prune(["t"], strategy="newest")
     with pytest.raises(ValueError, match="already has checkpoints"):
         saver.copy_thread("other", "t")
+
+
+@pytest.mark.parametrize("is_handled", [False, True])
+def test_an_error_that_cannot_be_rebuilt_is_stored_as_text_and_keeps_the_thread_readable(live, is_handled):
+    with pytest.raises(ValueError, match="validation error") as raised:
+        TypeAdapter(int).validate_python("x")
+    saver = AgentRunSaver()
+    config = saver.put(generate_config("t"), generate_checkpoint(), {}, {})
+    saver.put_writes(config, [("__error__", raised.value), *[(HANDLED, "node")] * is_handled], "task")
+    writes = {channel: value for _, channel, value in saver.get_tuple(config).pending_writes}
+    assert writes["__error__"] == repr(raised.value)

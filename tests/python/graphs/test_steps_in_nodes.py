@@ -118,11 +118,15 @@ def test_a_siblings_error_or_stop_does_not_leave_an_async_effect_in_doubt(local,
     assert local.lines("ran") == ["sent"]
 
 
-@pytest.mark.parametrize("inside", ["interrupt", "graph"])
-def test_what_langgraph_matches_by_position_is_refused_inside_a_step(local, runner, inside):
+@pytest.mark.parametrize("inside", ["interrupt", "graph in an effect", "graph in an observation"])
+def test_what_a_step_could_not_resume_is_refused_inside_it(local, runner, inside):
     inner = chain(inner=logs("inner")).compile()
-    work = (lambda: interrupt("first")) if inside == "interrupt" else (lambda: inner.invoke({}))
-    graph = chain(node=lambda _: {"log": [agentrun.call("wrapped", work)]})
+    work = {
+        "interrupt": agentrun.step("wrapped")(lambda: interrupt("first")),
+        "graph in an effect": agentrun.effect("wrapped", kind="idempotent")(lambda: inner.invoke({})),
+        "graph in an observation": agentrun.observation("wrapped", max_age="1m")(lambda: inner.invoke({})),
+    }[inside]
+    graph = chain(node=lambda _: {"log": [work()]})
     assert drive(local, lambda: runner(graph)).code == ESCALATED
     assert "inside the step 'wrapped'" in local.status()["message"]
     assert local.lines("ran") == []

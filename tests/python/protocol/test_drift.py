@@ -178,11 +178,6 @@ LIMITS = {
         stated("WaitRequest", "subject", "128 levels", 128),
         lambda n: asking(subject=nested(n)),
     ),
-    "outputs size": (
-        "completeRun",
-        stated("CompleteRunRequest", "outputs", "64 KiB", 64 << 10),
-        lambda n: {"outputs": text(n)},
-    ),
     "outputs depth": (
         "completeRun",
         stated("CompleteRunRequest", "outputs", "32 levels", 32),

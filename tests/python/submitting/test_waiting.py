@@ -1,12 +1,16 @@
 """Waiting for a run's end, with the operator and real pods."""
 
 import asyncio
+import json
 import pickle
+import re
 import threading
 
 import pytest
+from plugin.person import Person, execute
 from pydantic import BaseModel, RootModel
 from support.cluster import until
+from support.runs import shell_run
 
 import agentrun_client as agentrun
 
@@ -157,3 +161,24 @@ async def test_a_cancelled_task_ends_its_watch_and_leaves_the_run(gateway, run_i
         await waiting
     until("the thread to end", lambda: all(one.name != "agentrun-submit" for one in threading.enumerate()))
     assert not (await run.status_async()).finished
+
+
+def test_outputs_over_64_kib_come_from_the_plugin_and_wait_says_so(submit, namespace, run_id, tmp_path):
+    script = """printf '{"report": "%s"}' "$(seq -s , 200000)" | agentrun complete -"""
+    outputs = {"report": ",".join(map(str, range(1, 200_001)))}
+    run = submit(**shell(script), spec={"outputs": {"required": ["report"]}})
+    with pytest.raises(agentrun.OutputsNotInStatus, match="has succeeded") as raised:
+        run.wait(120)
+    [command] = re.findall("kubectl agentrun outputs .*", str(raised.value))
+    assert execute(command.split()).outputs == outputs
+
+    admin = Person("--namespace", namespace.name)
+    assert f"outputs {run_id}" in admin("describe", run_id).stdout
+    admin("export", run_id, cwd=tmp_path)
+    assert (
+        execute(["agentrun", "local", "--replay", tmp_path / run_id, "--", "sh", "-c", script]).outputs
+        == outputs
+    )
+    manifest = tmp_path / "run.json"
+    manifest.write_text(json.dumps(shell_run(f"{run_id}-2", script)))
+    assert admin("submit", "-f", manifest, "--wait").outputs == outputs

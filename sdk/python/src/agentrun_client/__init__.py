@@ -7,6 +7,7 @@ The private packages are layers, which sdk/python/pyproject.toml lists in order.
 from typing import TYPE_CHECKING
 
 from . import aio, values
+from ._api import early_errors as _early_errors
 from ._api.blocking import (
     approval,
     approvals,
@@ -46,12 +47,14 @@ from ._base.errors import (
     UnstorableValue,
 )
 from ._base.validation import Duration
+from ._codec.registry import register_codec
 from ._failures.classification import classifier, classify
 
 if TYPE_CHECKING:
     from ._submit import (
         ClusterRefused,
         ClusterUnavailable,
+        OutputsNotInStatus,
         RunCancelled,
         RunConflict,
         RunDeleted,
@@ -77,6 +80,7 @@ else:
 
 
 _stored_names.apply()
+_early_errors.install()
 
 __all__ = [
     "Answer",
@@ -91,6 +95,7 @@ __all__ = [
     "Info",
     "NotApplied",
     "NotInRun",
+    "OutputsNotInStatus",
     "Permanent",
     "PermissionMissing",
     "RateLimited",
@@ -126,6 +131,7 @@ __all__ = [
     "idempotency_key",
     "info",
     "observation",
+    "register_codec",
     "retry_stale",
     "run",
     "run_id_for",

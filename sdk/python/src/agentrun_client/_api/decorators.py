@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import weakref
 from collections.abc import Callable, Iterable
 from typing import Any, Concatenate, Literal, ParamSpec, Protocol, TypeVar, cast, overload
 
@@ -26,6 +27,7 @@ S = TypeVar("S")
 F = TypeVar("F", bound=Callable[..., Any])
 
 _MAX_STALE_TRIES = 10
+_key_globs: weakref.WeakKeyDictionary[Callable[..., Any], list[str]] = weakref.WeakKeyDictionary()
 
 
 class Effect(Protocol[P, R_co]):
@@ -113,7 +115,8 @@ class _Definition:
         instance = self.naming.instance(arguments)
         step.captured, step.instance = self.naming.captures.snapshot(instance), instance
         if suffix := self.naming.captures.suffix:
-            step.key, step.former_key = check_key(f"{key}/{suffix}"), key
+            step.key = check_key(f"{key}/{suffix}")
+            step.former_key = key + self.naming.captures.former_ending
         return step
 
     def wrap(self) -> Any:
@@ -125,7 +128,22 @@ class _Definition:
         async def in_task(*args: Any, **kwargs: Any) -> Any:
             return await perform(current().asyncio, self.step(args, kwargs))
 
-        return functools.wraps(self.function)(in_task if is_async(self.function) else blocking)
+        wrapper = functools.wraps(self.function)(in_task if is_async(self.function) else blocking)
+        _key_globs[wrapper] = self.naming.globs()
+        return wrapper
+
+
+def key_globs(function: Callable[..., Any]) -> list[str]:
+    """Globs that match the keys of a decorated function, also as a method or under other decorators."""
+    found = inspect.unwrap(getattr(function, "__func__", function), stop=_key_globs.__contains__)
+    if found not in _key_globs:
+        raise TypeError(f"{function!r} is no step, observation or effect; give its key instead")
+    return _key_globs[found]
+
+
+def all_key_globs() -> list[str]:
+    """The globs of every decorated function that is alive."""
+    return [glob for globs in list(_key_globs.values()) for glob in globs]
 
 
 def literal_step(
@@ -172,6 +190,21 @@ def observation(
     return decorate
 
 
+def effect_options(kind: str, timeout: Duration | None, idempotent_for: Duration | None) -> dict[str, Any]:
+    """Checks an effect's declaration, and returns it as fields of `begin`."""
+    if kind not in ("idempotent", "reconcile", "once"):
+        raise ValueError(f'kind must be "idempotent", "reconcile" or "once", not {kind!r}')
+    if (kind == "reconcile") != (timeout is not None):
+        raise ValueError('an effect of the kind "reconcile" needs a timeout, and no other takes one')
+    if idempotent_for is not None and kind != "idempotent":
+        raise ValueError('idempotent_for is for effects of the kind "idempotent"')
+    return {
+        "effect": kind,
+        "timeout": duration("timeout", timeout),
+        "idempotentFor": duration("idempotent_for", idempotent_for),
+    }
+
+
 def effect(
     key: str,
     *,
@@ -190,18 +223,7 @@ def effect(
     """
     if not isinstance(key, str):
         raise TypeError('an effect needs a key that names what it does: @effect("refund/{order}")')
-    if kind not in ("idempotent", "reconcile", "once"):
-        raise ValueError(f'kind must be "idempotent", "reconcile" or "once", not {kind!r}')
-    if (kind == "reconcile") != (timeout is not None):
-        raise ValueError('an effect of the kind "reconcile" needs a timeout, and no other takes one')
-    if idempotent_for is not None and kind != "idempotent":
-        raise ValueError('idempotent_for is for effects of the kind "idempotent"')
-    options = {
-        "effect": kind,
-        "timeout": duration("timeout", timeout),
-        "idempotentFor": duration("idempotent_for", idempotent_for),
-        "sensitive": sensitive or None,
-    }
+    options = {**effect_options(kind, timeout, idempotent_for), "sensitive": sensitive or None}
     templates = string_tuple("uses", uses)
 
     def decorate(function: Callable[P, R]) -> Effect[P, R]:

@@ -63,10 +63,13 @@ class Operation:
         self.id: str | None = None
         self.idempotency_key: str | None = None
         self.probing = False
+        self.is_observation = False
         self.replayed = False
         self.arguments = ArgumentSnapshot({})
         self.attributes: AttributeSnapshot | None = None
         self.has_run = False
+        # A step's input, as it was sent.
+        self.input = b""
         self.watch = ProcessWatch()
         self._usage: dict[str, float] | None = None
         self._lock = threading.Lock()
@@ -142,6 +145,16 @@ class Observer(Protocol):
         """Called before the attempt fails with this error."""
 
 
+class StepListener(Protocol):
+    """A framework's adapter that keeps something of its own with a step's result."""
+
+    def on_step_result(self, operation: Operation) -> None:
+        """Called when a step's function has returned, before the result is recorded."""
+
+    def on_step_return(self, key: str) -> None:
+        """Called before the caller gets a step's result, new or replayed."""
+
+
 def graph_task() -> str | None:
     """The id of the LangGraph task around the caller, if a resumed graph would skip it once it has ended."""
     module = sys.modules.get("langchain_core.runnables.config")
@@ -176,6 +189,8 @@ class Attempt:
         self.accepts_caller_fields = True
         # True in the process that called `run`, whose exit ends the attempt. Others may die on their own.
         self.is_main = False
+        # True inside a test's own process, where a failed assertion must reach the test.
+        self.is_in_test = False
         self.is_first = os.environ.get("AGENTRUN_ATTEMPT") == "1"
         # For each key and input hash, the captures of the function that has the result. For each former key,
         # the key that has taken it over.
@@ -199,10 +214,16 @@ class Attempt:
         # Whether the process has received SIGTERM.
         self.terminated = False
         self.observers: set[Observer] = set()
+        self.step_listeners: set[StepListener] = set()
 
     def on_progress(self) -> None:
         for observer in self.observers.copy():
             observer.on_progress()
+
+    def abandon(self, why: str) -> None:
+        """Makes every later call raise `Stop`. It is for a process that outlives its runtime."""
+        self.stopped = self.stopped or why
+        self.blocking.transport.abandoned = self.asyncio.transport.abandoned = why
 
     def close(self) -> None:
         self.blocking.transport.close()
@@ -310,11 +331,23 @@ def current() -> Attempt:
     if not url:
         raise NotInRun(
             "this call works only inside a run, and AGENTRUN_URL is not set. "
-            "Start one with: agentrun local -- python agent.py"
+            "Start one with: agentrun local -- python agent.py. In a test, use the fixture agent_test"
         )
     attempt = _attempts.get(url) or _attempts.setdefault(url, Attempt(url))
     flow_tracker.watch_starts(attempt.failure_tracker.flows)
     return attempt
+
+
+@contextlib.contextmanager
+def attempt_in_test() -> Iterator[Attempt]:
+    """The current attempt, which is forgotten afterwards, as a later one may get the same port."""
+    url, attempt = os.environ["AGENTRUN_URL"], current()
+    attempt.is_in_test = True
+    try:
+        yield attempt
+    finally:
+        attempt.abandon("this attempt is over")
+        _attempts.pop(url, attempt).close()
 
 
 def _describe_call_site() -> str | None:

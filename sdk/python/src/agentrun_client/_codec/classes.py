@@ -39,6 +39,10 @@ class InvalidValue(Exception):
         return f"{root}{shown} {self}".lstrip(". ").encode(errors="backslashreplace").decode()
 
 
+def unknown_tag(tag: object) -> InvalidValue:
+    return InvalidValue(f"has the tag {tag!r:.40}, which this version of agentrun-client does not know")
+
+
 def subscript(key: object) -> str:
     return f"[{key!r:.60}]"
 

@@ -13,7 +13,7 @@ import types
 import typing
 from typing import Any
 
-from . import classes, pydantic_models
+from . import classes, pydantic_models, registry
 from .classes import InvalidValue, subscript
 from .scalars import scalar_of
 
@@ -87,6 +87,8 @@ def _convert_to_class(value: Any, kind: Any, arguments: tuple[Any, ...]) -> Any:
         return float(value)
     if kind in _JSON and not arguments:
         return value
+    if codec := registry.by_type.get(kind):
+        return codec.read(value)
     if class_tag := classes.class_tag(kind):
         return _instance(value, kind, class_tag, arguments)
     if kind is dt.timedelta and type(value) in (int, float):

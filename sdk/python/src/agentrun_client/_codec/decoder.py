@@ -9,10 +9,21 @@ from typing import Any
 from agentrun_client._base.compact_json import loads
 from agentrun_client._base.errors import UnreadableValue, UnstorableValue
 
-from . import classes, pydantic_models, shared_references, time_zones, type_checks
+from . import classes, libraries, pydantic_models, registry, shared_references, time_zones, type_checks
 from .classes import InvalidValue, subscript
 from .conversion import convert
-from .encoder import COLLECTIONS, DETAILED, EXACT, FACTORIES, MAPPINGS, TAG, as_builtin, encode, state_parts
+from .encoder import (
+    COLLECTIONS,
+    DETAILED,
+    EXACT,
+    FACTORIES,
+    MAPPINGS,
+    TAG,
+    EncodeOptions,
+    as_builtin,
+    encode,
+    state_parts,
+)
 from .scalars import BY_TAG
 
 _COLLECTIONS = {tag: kind for kind, tag in COLLECTIONS.items()}
@@ -35,12 +46,19 @@ def decode(tree: Any, hint: object, owner: str, root: str, *, tagged: bool = Tru
         raise UnreadableValue(f"{owner} cannot be read: {root} is nested too deeply") from None
 
 
-def round_trip(value: object, hint: object, owner: str, root: str, local_to: str | None) -> tuple[bytes, Any]:
+def round_trip(
+    value: object,
+    hint: object,
+    owner: str,
+    root: str,
+    local_to: str | None,
+    options: EncodeOptions = DETAILED,
+) -> tuple[bytes, Any]:
     """Returns the JSON to store and its decoded copy, so that the first run gets what a replay will."""
     if hint in (str, int, float) and isinstance(value, hint) and not isinstance(value, enum.Enum | bool):
         # Only the annotated base type is stored: a parser's subclass of str may hold a whole document.
         value = as_builtin(value)
-    text = encode(value, DETAILED, owner, root, local_to)
+    text = encode(value, options, owner, root, local_to)
     try:
         copy = value if type(value) is str else Decoder(hint).walk(loads(text))
     except InvalidValue as invalid:
@@ -126,7 +144,12 @@ class Decoder:
             return _MAPPINGS[tag](pairs)
         if tag in ("enum", "namedtuple", "dataclass", "model", "subclass"):
             return self.instance(self.find(tree["class"], tag), tree)
-        raise InvalidValue(f"has the tag {tag!r:.40}, which this version of agentrun-client does not know")
+        if tag == registry.CODEC:
+            return registry.named(tree["name"]).read(self.walk(value))
+        if tag.partition(".")[0] in libraries.NAMES:
+            fields = dict(tree)
+            return libraries.join(tag, self.each(fields, fields.items(), dotted=True))
+        raise classes.unknown_tag(tag)
 
     def find(self, name: str, tag: str) -> type:
         return classes.find(name, tag, self.hint)

@@ -1,6 +1,6 @@
 """Encodes Python values as JSON.
 
-This is a stored format: docs/python.md describes it, a sample freezes it.
+This is a stored format: docs/values.md describes it, a sample freezes it.
 """
 
 from __future__ import annotations
@@ -8,14 +8,16 @@ from __future__ import annotations
 import collections
 import dataclasses
 import enum
+import hashlib
 import math
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from agentrun_client._base.compact_json import CachingWriter, dumps, dumps_sorted
 from agentrun_client._base.errors import UnstorableValue
 
-from . import classes, pydantic_models, shared_references, time_zones, type_checks
+from . import classes, libraries, pydantic_models, registry, shared_references, time_zones, type_checks
 from .classes import InvalidValue, subscript
 from .scalars import scalar_of
 
@@ -36,9 +38,13 @@ FACTORIES = {kind.__name__: kind for kind in (list, dict, set, int, float, str)}
 # Larger integers are stored in hex, as Python can be set to refuse decimal text of over 640 digits.
 _MAX_BITS = 2048
 _NOT_SUBCLASSES = {dict, list, int, float}
-# Packages whose subclasses of str, int and float are stored as the base type with no loss: LangChain's
-# `message.text`, and NumPy's text and numbers.
-_ONLY_WRAPPERS = ("langchain_core", "numpy")
+# The package whose subclasses of str, such as `message.text`, are stored as the base type with no loss.
+_ONLY_WRAPPERS = "langchain_core"
+# The most levels that the runtime takes in a step's input.
+_MAX_SENT_DEPTH = 128
+_DIGEST = "digest"
+# A quote inside a JSON string is escaped, so only a real tag matches.
+_LATER_TAGS = re.compile(rb'\{"\$py":"(numpy\.|pandas\.|codec"|digest")')
 # The tag around a whole value that its annotation would otherwise convert, or that has shared parts.
 EXACT = "exact"
 _write_state = CachingWriter()
@@ -58,14 +64,20 @@ class EncodeOptions(NamedTuple):
     # The JSON also keeps subclasses of built-in types, every time zone, and which fields have another type
     # than their annotation.
     detailed: bool = False
+    # JSON that is too large or too deep for the runtime is replaced by its digest, and not refused.
+    may_be_digest: bool = False
+    # The most bytes of arrays to store. They are counted first, since their Base64 could exhaust the memory.
+    max_array_bytes: int = 225 << 20
 
 
 # The limit is the largest request body, less room for a call's other fields.
 STORED = EncodeOptions((300 << 20) - (1 << 16))
 DETAILED = STORED._replace(detailed=True)
-INPUT = EncodeOptions(8 << 20, compared=True)
+INPUT = EncodeOptions(8 << 20, 2 * _MAX_SENT_DEPTH, compared=True, may_be_digest=True)
 SUBJECT = EncodeOptions(1 << 20, compared=True, plain=True)
-OUTPUTS = EncodeOptions(64 << 10, 32, plain=True)
+OUTPUTS = STORED._replace(max_depth=32, plain=True)
+# What a run is given, and turns into its own types. etcd takes no object over 1.5 MiB.
+GIVEN = EncodeOptions(3 << 19, plain=True, only_json_numbers=True)
 
 
 def encode(
@@ -76,13 +88,20 @@ def encode(
     Classes defined inside the function `local_to` are refused, as they do not exist when it is replayed.
     """
     try:
-        tree = _tree(value, options, local_to)
+        tree, is_deep = _tree(value, options, local_to)
         text = (dumps_sorted if options.compared else dumps)(tree).encode()
+        if options.may_be_digest and (is_deep or len(text) > options.max_bytes):
+            return dumps({TAG: _DIGEST, "value": hashlib.sha256(text).hexdigest()}).encode()
         if len(text) > options.max_bytes:
             raise _too_large(tree, len(text), options.max_bytes)
         return text
     except InvalidValue as invalid:
         raise UnstorableValue(f"{owner} cannot be stored: {invalid.explain(root)}") from None
+
+
+def has_later_tags(text: bytes) -> bool:
+    """Whether the JSON has a form that the first clients refused: NumPy's, pandas', a codec's or a digest."""
+    return _LATER_TAGS.search(text) is not None
 
 
 def state_parts(state: object) -> tuple[list[bytes], Any]:
@@ -97,8 +116,12 @@ def state_parts(state: object) -> tuple[list[bytes], Any]:
     return parts, tree
 
 
-def _tree(value: object, options: EncodeOptions, local_to: str | None) -> Any:
-    return value if _is_flat(value) else Encoder(options, local_to).walk(value, 0)
+def _tree(value: object, options: EncodeOptions, local_to: str | None) -> tuple[Any, bool]:
+    """The value's tree, and whether that is too deep for an input."""
+    if _is_flat(value):
+        return value, False
+    encoder = Encoder(options, local_to)
+    return encoder.walk(value, 0), encoder.is_deep
 
 
 def _is_flat(value: Any) -> bool:
@@ -140,6 +163,8 @@ class Encoder:
         # The first tree of each mutable object by its id. The object is kept, so that its id is not reused.
         self.trees: dict[int, tuple[Any, object]] | None = {} if finds_shared else None
         self.has_shared = False
+        self.is_deep = False
+        self.library_values = self.array_bytes = 0
 
     def walk(self, value: Any, depth: int) -> Any:
         kind = type(value)
@@ -156,7 +181,8 @@ class Encoder:
             kind not in _NOT_SUBCLASSES
             and isinstance(value, str | int | float)
             and not isinstance(value, enum.Enum)
-            and (not self.options.detailed or kind.__module__.partition(".")[0] in _ONLY_WRAPPERS)
+            and (not self.options.detailed or kind.__module__.partition(".")[0] == _ONLY_WRAPPERS)
+            and not registry.nearest(kind)
         ):
             return self.walk(as_builtin(value), depth)
         identity = id(value)
@@ -193,15 +219,17 @@ class Encoder:
     def descend(self, depth: int) -> int:
         if depth >= self.options.max_depth:
             raise InvalidValue(f"is nested too deeply; the limit is {self.options.max_depth} levels of JSON")
+        if depth >= _MAX_SENT_DEPTH:
+            self.is_deep = True
         return depth + 1
 
-    def items(self, values: Iterable[Any], depth: int) -> list[Any]:
+    def items(self, values: Iterable[Any], depth: int, labels: Sequence[object] = ()) -> list[Any]:
         depth, done = self.descend(depth), list[Any]()
         try:
             for value in values:
                 done.append(value if type(value) is str and value.isascii() else self.walk(value, depth))
         except InvalidValue as invalid:
-            raise invalid.at(subscript(len(done))) from None
+            raise invalid.at(subscript(labels[len(done)] if len(labels) else len(done))) from None
         return done
 
     def fields(self, values: Mapping[str, Any], depth: int, *, dotted: bool = False) -> dict[str, Any]:
@@ -237,11 +265,51 @@ class Encoder:
                 written = value.isoformat()
             zone = self.options.detailed and scalar.tag in ("datetime", "time") and time_zones.describe(value)
             return self.tagged(scalar.tag, self.walk(written, depth), **({"zone": zone} if zone else {}))
+        if codec := registry.nearest(kind):
+            return self.by_codec(value, codec, depth)
         if tag := classes.class_tag(kind):
             return self.instance(value, kind, tag, depth)
+        if library := libraries.of(kind):
+            return self.by_library(value, library, depth)
         if self.options.detailed and classes.builtin_base(kind):
             return self.instance(value, kind, "subclass", depth)
         raise InvalidValue(f"is of the type {kind.__module__}.{kind.__qualname__}, which has no stored form")
+
+    def by_codec(self, value: Any, codec: registry.Codec, depth: int) -> Any:
+        if type(value) is not codec.kind:
+            raise InvalidValue(
+                f"is a {classes.name_of(type(value))}, and the codec {codec.name!r} is only for its base "
+                "class. Register one for the subclass"
+            )
+        written = codec.write(value, plain=self.options.plain)
+        try:
+            # In plain JSON a codec adds no level. It counts as one, so that a circle of codecs ends.
+            tree = self.walk(written, self.descend(depth) if self.options.plain else depth)
+        except InvalidValue as invalid:
+            raise invalid.at(f"<{codec.name}>") from None
+        return self.tagged(registry.CODEC, tree, name=codec.name)
+
+    def by_library(self, value: Any, library: libraries.Library, depth: int) -> Any:
+        self.library_values += 1
+        if not (self.options.compared or self.options.plain):
+            self.array_bytes += libraries.raw_size(value)
+            if self.array_bytes > self.options.max_array_bytes:
+                raise InvalidValue(
+                    f"is too large: arrays may have {self.options.max_array_bytes:,} bytes in all"
+                )
+        parts = libraries.split(library, value, compared=self.options.compared, plain=self.options.plain)
+        if self.options.plain:
+            return self.walk(parts, depth)
+        tree = {TAG: parts.tag}
+        for name, part in parts.fields.items():
+            try:
+                if name == "value" and len(parts.labels):
+                    tree[name] = self.items(part, depth, parts.labels)
+                else:
+                    tree[name] = self.walk(part, depth)
+            except InvalidValue as invalid:
+                raise invalid.at("" if name == "value" else f".{name}") from None
+        return tree
 
     def mapping(self, value: Any, kind: type, depth: int) -> Any:
         inner = self.descend(depth) if self.options.plain else self.descend(self.descend(depth))
@@ -298,15 +366,11 @@ class Encoder:
         return self.tagged(tag, fields, **more)
 
     def model(self, model: Any, depth: int, more: dict[str, Any]) -> Any:
-        kind, fields, as_json = type(model), {}, {}
+        kind, fields, as_json = type(model), dict[str, Any](), dict[str, Any]()
         for name, field in kind.model_fields.items():
             if name in vars(model) and not (self.options.plain and field.exclude):
-                try:
-                    fields.update(self.fields({name: vars(model)[name]}, depth, dotted=True))
-                except InvalidValue as invalid:
-                    as_json.update(
-                        self.fields({name: pydantic_models.field_as_json(model, name, invalid)}, depth)
-                    )
+                is_json, written = self.model_field(model, name, depth)
+                (as_json if is_json else fields).update(written)
         extra = self.fields(model.__pydantic_extra__ or {}, depth, dotted=True)
         if self.options.plain:
             whole = {**fields, **as_json, **extra}
@@ -318,10 +382,26 @@ class Encoder:
         more.update((name, part) for name, part in parts.items() if part)
         return fields
 
+    def model_field(self, model: Any, name: str, depth: int) -> tuple[bool, dict[str, Any]]:
+        """Whether the field is written as Pydantic's JSON, and its name with its tree."""
+        before = self.library_values
+        try:
+            written = self.fields({name: vars(model)[name]}, depth, dotted=True)
+        except InvalidValue:
+            if not (as_json := pydantic_models.field_as_json(model, name)):
+                raise
+        else:
+            # Keys and subjects have always had Pydantic's JSON for, say, a Timestamp in a datetime field.
+            keeps_json = self.library_values > before and (self.options.compared or self.options.plain)
+            if not (keeps_json and (as_json := pydantic_models.field_as_json(model, name))):
+                return False, written
+        self.library_values = before
+        return True, self.fields(as_json, depth)
+
 
 def _is_mutable(kind: type) -> bool:
     declared = getattr(kind, "__dataclass_params__", None)
-    return kind.__hash__ is None or bool(declared and not declared.frozen)
+    return kind.__hash__ is None or kind in registry.by_type or bool(declared and not declared.frozen)
 
 
 def as_builtin(value: Any) -> Any:

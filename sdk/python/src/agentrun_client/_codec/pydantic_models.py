@@ -21,17 +21,17 @@ def _adapter(kind: Any, name: str) -> Any:
     return TypeAdapter(hint)
 
 
-def field_as_json(model: Any, name: str, otherwise: InvalidValue) -> Any:
-    """Pydantic's JSON for a field of a type that only it knows, such as a URL, if that round-trips."""
+def field_as_json(model: Any, name: str) -> dict[str, Any] | None:
+    """A field's name and Pydantic's JSON for it, if that round-trips. It is for types such as a URL."""
     value = vars(model)[name]
     try:
         adapter = _adapter(type(model), name)
         text = adapter.dump_json(value, warnings="error")
         if adapter.validate_json(text) == value:
-            return json.loads(text)
+            return {name: json.loads(text)}
     except Exception:
         pass
-    raise otherwise
+    return None
 
 
 def build(kind: Any, fields: dict[str, Any], parts: dict[str, Any]) -> Any:

@@ -8,6 +8,7 @@ import re
 from typing import Any
 
 from .classes import InvalidValue
+from .scalars import BY_TAG
 
 _ZONE_NAME = re.compile(r"[\w+-]+(/[\w+-]+)*")
 
@@ -41,6 +42,17 @@ def describe(moment: dt.datetime | dt.time) -> list[str] | None:
     except NotImplementedError:
         return None
     return ["fixed", label] if label and label != dt.timezone(offset).tzname(None) else None
+
+
+def write_zone(zone: dt.tzinfo) -> list[str]:
+    """A zone by itself: a fixed moment in it, and then what `describe` adds."""
+    moment = dt.datetime(2000, 1, 1, tzinfo=dt.timezone.utc).astimezone(zone)
+    return [BY_TAG["datetime"].write(moment), *(describe(moment) or ())]
+
+
+def read_zone(stored: list[str]) -> Any:
+    moment = BY_TAG["datetime"].read(stored[0])
+    return (restore(moment, *stored[1:]) if stored[1:] else moment).tzinfo
 
 
 def restore(moment: Any, kind: str, name: str) -> Any:

@@ -23,6 +23,7 @@ from agentrun_client._base.errors import (
     leaves,
 )
 
+from . import credentials
 from .provider_errors import recognise, retry_after
 from .stand_ins import probing
 
@@ -63,13 +64,26 @@ def _classify_one(error: BaseException) -> Failure:
         # An oversized call is permanent, since another attempt would send the same call.
         if isinstance(link, Refused) and link.code == "tooLarge":
             return Permanent(describe(link))
-        # An exception whose attributes raise must not keep the attempt's failure from being reported.
-        with contextlib.suppress(Exception):
-            if kind := recognise(link):
-                message = describe(error) if link is error else f"{describe(error)} ({describe(link)})"
-                waits = kind in (RateLimited, Unavailable)
-                return kind(message, retry_after=retry_after(link) if waits else None)
+        if failure := _by_rule(recognise, error, link) or _by_rule(credentials.missing, error, link):
+            return failure
+    # A failure to get a token is judged last, as its cause may have shown an outage.
+    for link in reversed(chain):
+        if failure := _by_rule(credentials.failed_refresh, error, link):
+            return failure
     return Transient(describe(error))
+
+
+def _by_rule(
+    rule: Callable[[BaseException], type[Failure] | None], error: BaseException, link: BaseException
+) -> Failure | None:
+    """The failure that a rule gives `link`, which is the error or one of its causes."""
+    # An exception whose attributes raise must not keep the attempt's failure from being reported.
+    with contextlib.suppress(Exception):
+        if kind := rule(link):
+            message = describe(error) if link is error else f"{describe(error)} ({describe(link)})"
+            waits = kind in (RateLimited, Unavailable)
+            return kind(message, retry_after=retry_after(link) if waits else None)
+    return None
 
 
 def _ask_classifiers(error: BaseException) -> Failure | None:

@@ -87,6 +87,12 @@ _CLASSES: dict[str, type[Failure]] = {
             "aiohttp.ClientPayloadError",
             "botocore.ConnectionError",
             "botocore.HTTPClientError",
+            "azure.ServiceRequestError",
+            "azure.ServiceResponseError",
+            "pydantic_ai.ModelUnavailableError",
+            "pydantic_ai.ModelServerError",
+            "pydantic_ai.ModelConnectionError",
+            "pydantic_ai.ModelRequestTimeout",
         ),
         Unavailable,
     ),
@@ -94,10 +100,24 @@ _CLASSES: dict[str, type[Failure]] = {
         (
             "botocore.NoCredentialsError",
             "botocore.PartialCredentialsError",
+            "botocore.NoAuthTokenError",
+            "botocore.UnknownCredentialError",
+            "botocore.ProfileNotFound",
+            "botocore.RefreshWithMFAUnsupportedError",
+            "botocore.SSOError",
+            "botocore.LoginError",
             "google.DefaultCredentialsError",
+            "google.UserAccessTokenError",
+            "anthropic.CredentialsError",
+            "pydantic_ai.ModelAuthenticationError",
+            "pydantic_ai.ModelQuotaExceededError",
+            "langchain_core.ModelAuthenticationError",
+            "langchain_core.ModelPermissionDeniedError",
         ),
         PermissionMissing,
     ),
+    "pydantic_ai.ModelRateLimitError": RateLimited,
+    "pydantic_ai.ModelContextWindowExceededError": ContextOverflow,
     "langchain_core.ContextOverflowError": ContextOverflow,
 }
 
@@ -111,11 +131,16 @@ def _get(source: Any, *path: str) -> Any:
     return source
 
 
-def recognise(error: BaseException) -> type[Failure] | None:
+def class_names(error: BaseException) -> list[str]:
+    """The error's class and its bases, each by its top-level package and its name."""
     # httpx2 is httpx under another name.
-    names = [
+    return [
         f"{kind.__module__.partition('.')[0].rstrip('2')}.{kind.__name__}" for kind in type(error).__mro__
     ]
+
+
+def recognise(error: BaseException) -> type[Failure] | None:
+    names = class_names(error)
     status = _status(error)
     codes = [
         code.lower()
@@ -185,6 +210,7 @@ def retry_after(error: BaseException) -> float | None:
         lambda: float(headers["retry-after"]),
         lambda: max(0.0, _http_date(headers["retry-after"]) - time.time()),
         lambda: _google_delay(error),
+        lambda: float(_get(error, "retry_after")),
     )
     for read in readers:
         with contextlib.suppress(Exception):

@@ -18,6 +18,7 @@ from agentrun_client._base.compact_json import dumps, loads
 from agentrun_client._base.errors import FAILURE_IDS, Error
 from agentrun_client._codec import classes
 from agentrun_client._codec.decoder import decode, round_trip
+from agentrun_client._codec.encoder import DETAILED, has_later_tags
 
 from .stand_ins import Headers, probing, stand_in
 
@@ -26,6 +27,8 @@ MAX_BYTES = 1 << 20
 _MAX_DEPTH = 8
 _MAX_PARTS = 2000
 _MAX_REPR = 200
+# A larger array or frame becomes a stand-in, such as the `obj` of an AttributeError. It would leave no room.
+_PARTS = DETAILED._replace(max_array_bytes=16 << 10)
 # The attributes that are kept of an object that cannot be stored. It is an allowlist, because a request's
 # headers hold credentials.
 _KEPT_OF_ANY_OBJECT = ("method", "url", "real_url", "request")
@@ -137,7 +140,9 @@ class _Writer:
         if depth < _MAX_DEPTH and isinstance(value, BaseException):
             return self.error(value, depth + 1)
         with contextlib.suppress(Error):
-            return {"value": loads(round_trip(value, Any, "", "", None)[0])}
+            text = round_trip(value, Any, "", "", None, _PARTS)[0]
+            if len(text) <= _PARTS.max_array_bytes or not has_later_tags(text):
+                return {"value": loads(text)}
         if depth < _MAX_DEPTH and type(value) in (list, tuple):
             return {type(value).__name__: self.each(value, depth + 1)}
         if depth < _MAX_DEPTH and type(value) is dict:

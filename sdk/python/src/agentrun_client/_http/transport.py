@@ -14,7 +14,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Coroutine
 from typing import Any, ClassVar, TypeVar
 
-from agentrun_client._base.errors import RuntimeUnreachable
+from agentrun_client._base.errors import RuntimeUnreachable, Stop
 
 from .messages import Reply
 
@@ -38,11 +38,15 @@ class Transport(ABC):
     def __init__(self, host: str, port: int) -> None:
         self._address = (host, port)
         self._idle: list[tuple[socket.socket, float]] = []
+        # Why the runtime is gone for good, once that is known.
+        self.abandoned: str | None = None
 
     async def send(self, request: bytes) -> Reply:
         """Sends the request until the runtime gives an answer other than 503."""
         unreachable_since, pause = None, 0.001
         while True:
+            if self.abandoned:
+                raise Stop(self.abandoned)
             began = time.monotonic()
             try:
                 reply = await self.send_once(request, RESEND_AFTER)

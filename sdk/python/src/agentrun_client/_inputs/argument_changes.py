@@ -1,8 +1,9 @@
 """Records and replays a step's in-place changes to its arguments, such as appending to a list.
 
 The caller sees those changes when the step runs, so a replay must make them too. They are stored around the
-result, as docs/python.md describes. A container is a collection, a dataclass or a model within the arguments.
-It is identified by its index in a walk over them, which is the same whenever the input is.
+result, as docs/values.md describes. A container is a collection, a dataclass or a model within the arguments.
+It is identified by its index in a walk over them, which is the same whenever the input is. Arrays, frames and
+values with a codec are opaque: they are numbered from -1 downwards, and are stored whole if they change.
 """
 
 from __future__ import annotations
@@ -16,15 +17,22 @@ from collections.abc import Awaitable, Generator, Iterable, Iterator
 from typing import Any
 
 from agentrun_client._base.errors import Permanent, UnstorableValue
-from agentrun_client._codec import classes
+from agentrun_client._codec import classes, contents
 from agentrun_client._codec.decoder import decode, round_trip
 from agentrun_client._codec.encoder import INPUT, STORED, TAG, encode
+
+from .content_changes import ContentSnapshot, NotRepeatable, repeat
 
 _CHANGED = "changed"
 _SHARED = "another task or thread may have made the change"
 _MAX_WATCHED = 32
 _SCALARS = frozenset([str, int, float, bool, bytes, type(None)])
 _SEQUENCES = (list, collections.deque, bytearray)
+
+
+def _is_opaque(value: Any) -> bool:
+    # A list of the items of a large bytearray would take eight times its memory.
+    return len(value) > INPUT.max_bytes if type(value) is bytearray else contents.is_opaque(value)
 
 
 def _parts(value: Any) -> list[Any] | None:
@@ -52,25 +60,30 @@ def _fields(value: Any) -> list[Any]:
 
     Empty if there are too many to watch.
     """
-    parts = None if type(value) in _SCALARS else _parts(value)
+    parts = None if type(value) in _SCALARS or _is_opaque(value) else _parts(value)
     found = [part for part in parts or () if type(part) not in _SCALARS]
     return found if len(found) <= _MAX_WATCHED // 2 else []
 
 
-def _containers(values: Iterable[Any]) -> Iterator[tuple[Any, list[Any]]]:
-    """Yields each container with its parts.
+def _containers(values: Iterable[Any], opaque: list[Any]) -> Iterator[tuple[Any, list[Any]]]:
+    """Yields each container with its parts, and appends the opaque values on the way to `opaque`.
 
     The values have been encoded as an input, so they have no cycles.
     """
     for value in values:
-        if type(value) not in _SCALARS and (parts := _parts(value)) is not None:
+        if type(value) in _SCALARS:
+            continue
+        if type(value) is not dict and type(value) is not list and _is_opaque(value):
+            opaque.append(value)
+        elif (parts := _parts(value)) is not None:
             yield value, parts
+            if isinstance(value, set) or _SCALARS.issuperset(map(type, parts)):
+                continue
             if _is_paired(value):
                 # Sorted, because inputs that differ only in the order of a dict are equal.
                 pairs = sorted(zip(parts[::2], parts[1::2], strict=True), key=lambda pair: repr(pair[0]))
-                yield from _containers(held for _, held in pairs)
-            elif not isinstance(value, set):
-                yield from _containers(parts)
+                parts = [held for _, held in pairs]
+            yield from _containers(parts, opaque)
 
 
 def _is_same(one: list[Any], other: list[Any]) -> bool:
@@ -92,11 +105,14 @@ def _difference(container: object, before: list[Any], now: list[Any]) -> tuple[i
 class ArgumentSnapshot:
     """A snapshot of a step's arguments, taken when it was called."""
 
-    def __init__(self, given: dict[str, Any], max_containers: int | None = None) -> None:
-        self._before = list(
-            itertools.islice(_containers(given[name] for name in sorted(given)), max_containers)
-        )
+    def __init__(
+        self, given: dict[str, Any], max_containers: int | None = None, *, with_opaque: bool = True
+    ) -> None:
+        opaque: list[Any] = []
+        containers = _containers((given[name] for name in sorted(given)), opaque)
+        self._before = list(itertools.islice(containers, max_containers))
         self._indexes = {id(container): index for index, (container, _) in enumerate(self._before)}
+        self.opaque = ContentSnapshot(opaque[:max_containers]) if opaque and with_opaque else None
         self.is_shared = False
         # A streamed answer suspends its step thousands of times, so only outer containers are checked then.
         outer = list(given.values())
@@ -104,6 +120,8 @@ class ArgumentSnapshot:
             outer += _fields(value) if len(outer) < _MAX_WATCHED else ()
         indexes = dict.fromkeys(self._indexes[id(it)] for it in outer if id(it) in self._indexes)
         self._watched = [self._before[index] for index in itertools.islice(indexes, _MAX_WATCHED)]
+        if self.opaque:
+            self._indexes.update((id(it), ~number) for number, it in enumerate(self.opaque.values))
 
     def _now(self) -> list[list[Any]]:
         return [_parts(container) or [] for container, _ in self._watched]
@@ -117,10 +135,12 @@ class ArgumentSnapshot:
 
     def _check(self, expected: list[list[Any]]) -> None:
         self.is_shared = self.is_shared or not all(map(_is_same, expected, self._now()))
+        if self.opaque:
+            self.opaque.resume()
 
     def watch(self, awaitable: Awaitable[Any]) -> Awaitable[Any]:
         """Wraps the awaitable to detect other tasks' changes to the arguments while it is suspended."""
-        return self._watching(awaitable) if self._before else awaitable
+        return self._watching(awaitable) if self._indexes else awaitable
 
     @types.coroutine
     def _watching(self, awaitable: Awaitable[Any]) -> Generator[Any, Any, Any]:
@@ -136,6 +156,8 @@ class ArgumentSnapshot:
             except StopIteration as done:
                 return done.value
             left = self._now()
+            if self.opaque:
+                self.opaque.suspend()
             try:
                 resume, given = work.send, (yield request)
             except BaseException as error:
@@ -158,12 +180,27 @@ class ArgumentSnapshot:
             # A container that has only moved is stored as its index, as the caller may hold the same object.
             parts = [self._indexes.get(id(part), [part]) for part in new]
             changes.append([index, kept, parts])
+        if self.opaque:
+            for number, written in self.opaque.changes():
+                changes.append([~number, written, [[self.opaque.values[number]]]])
+            self.is_shared |= self.opaque.is_shared
         return changes
 
+    def _at(self, index: int) -> Any:
+        if index >= 0:
+            return self._before[index][0]
+        if not self.opaque or ~index >= len(self.opaque.values):
+            raise NotRepeatable("an array or a frame that the step was given is missing")
+        return self.opaque.values[~index]
+
     def apply(self, changes: list[Any]) -> None:
-        containers = [container for container, _ in self._before]
+        """Makes the changes, or raises `NotRepeatable`."""
         for index, kept, parts in changes:
-            _fill(containers[index], kept, [containers[it] if isinstance(it, int) else it[0] for it in parts])
+            values = [self._at(it) if isinstance(it, int) else it[0] for it in parts]
+            if index < 0:
+                repeat(self._at(index), values[0], kept)
+            else:
+                _fill(self._at(index), kept, values)
 
     def record(self, result: bytes, concurrent: list[ArgumentSnapshot], local_to: str | None) -> bytes:
         """Wraps the encoded result with the changes, if any.
@@ -172,7 +209,7 @@ class ArgumentSnapshot:
         """
         if not (changes := self.changes()):
             return result
-        changed = [id(self._before[index][0]) for index, _, _ in changes]
+        changed = [id(self._at(index)) for index, _, _ in changes]
         self.is_shared = self.is_shared or any(it in other._indexes for other in concurrent for it in changed)
         try:
             if self.is_shared:
@@ -198,13 +235,24 @@ def replay(recorded: Any, given: dict[str, Any] | None, sent: bytes, key: str) -
     changes = decode(recorded["changes"], Any, f"what the step {key!r} did to its arguments", "changes")
     if encode(given, INPUT, f"the input of the step {key!r}", "arguments") != sent:
         changes = _SHARED
-    if isinstance(changes, str):
+    try:
+        if isinstance(changes, str):
+            raise NotRepeatable(changes)
+        ArgumentSnapshot(given).apply(changes)
+    except NotRepeatable as why:
         raise Permanent(
             f"an argument of the step {key!r} changed while it ran, and a replay cannot repeat that: "
-            f"{changes}. Pass a copy and return what is new, under another key to run the step again"
-        )
-    ArgumentSnapshot(given).apply(changes)
+            f"{why}. Pass a copy and return what is new, under another key to run the step again"
+        ) from None
     return recorded["value"]
+
+
+def _differs(old: object, new: object) -> bool:
+    try:
+        return old is not new and bool(old != new)
+    except (TypeError, ValueError):
+        # Comparing arrays gives no single truth value.
+        return True
 
 
 def _fill(container: Any, kept: int, parts: list[Any]) -> None:
@@ -224,6 +272,8 @@ def _fill(container: Any, kept: int, parts: list[Any]) -> None:
             container[name] = value
     else:
         for name, value in pairs:
-            if classes.class_tag(type(container)) == "model" and getattr(container, name, None) != value:
+            if classes.class_tag(type(container)) == "model" and _differs(
+                getattr(container, name, None), value
+            ):
                 container.model_fields_set.add(name)
             object.__setattr__(container, name, value)

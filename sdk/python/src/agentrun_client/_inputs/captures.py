@@ -20,8 +20,8 @@ from typing import Any
 
 from agentrun_client._base.compact_json import dumps_sorted
 from agentrun_client._base.errors import Error
-from agentrun_client._codec import classes
-from agentrun_client._codec.encoder import INPUT, encode
+from agentrun_client._codec import classes, contents
+from agentrun_client._codec.encoder import INPUT, encode, has_later_tags
 
 _MAX_DEPTH = 4
 _MAX_ITEMS = 100
@@ -89,7 +89,7 @@ def first_difference(one: Snapshot, other: Snapshot) -> str | None:
 
 
 def captured_names(function: Any) -> set[str]:
-    return {name.rpartition(".")[2] for name, _, _ in _variables(function, with_empty=True)}
+    return {name.rpartition(".")[2] for name, _, _ in captured_variables(function, with_empty=True)}
 
 
 class Captures:
@@ -97,30 +97,40 @@ class Captures:
 
     def __init__(self, function: Callable[..., Any], ignore: Collection[str], *, in_key: bool) -> None:
         self._function, self._ignore, self._in_key = function, ignore, in_key
-        self._main_variables = _variables_of_main() if getattr(function, "__closure__", None) else {}
+        self._main_variables = variables_of_main() if getattr(function, "__closure__", None) else {}
         self._instances: dict[int, tuple[Callable[[], object], Capture]] = {}
 
     @functools.cached_property
-    def _read(self) -> tuple[str, Snapshot]:
-        keyed, compared = {}, {}
-        for name, value, is_changed in _variables(self._function):
+    def _read(self) -> tuple[str, Snapshot, str]:
+        keyed, formerly_keyed, compared = {}, {}, {}
+        for name, value, is_changed in captured_variables(self._function):
             short = name.rpartition(".")[2]
             if short in self._ignore:
                 continue
-            is_constant = short in self._main_variables and self._main_variables[short] is value
-            data = _data_digest(value)
-            if self._in_key and data and not (is_changed or is_constant or CREDENTIAL.search(short)):
+            if short in self._main_variables and self._main_variables[short] is value:
+                continue
+            may_be_keyed = self._in_key and not (is_changed or CREDENTIAL.search(short))
+            data, is_later = _data_digest(value) if may_be_keyed else (None, False)
+            if data:
                 keyed[name] = data
-            elif not (is_constant or (is_changed and isinstance(value, int | float))):
+                if not is_later:
+                    formerly_keyed[name] = data
+            elif not (is_changed and isinstance(value, int | float)):
                 compared[name] = capture_of(value)
         if self._in_key and "<locals>" in getattr(self._function, "__qualname__", ""):
             compared["code"] = Capture(_code_digest(self._function), None)
-        return (_digest(keyed) if keyed else ""), compared
+        former = f"/{_digest(formerly_keyed)}" if formerly_keyed and formerly_keyed != keyed else ""
+        return (_digest(keyed) if keyed else ""), compared, former
 
     @property
     def suffix(self) -> str:
         """The digest that tells this key from others of its name, or empty if no data is captured."""
         return self._read[0]
+
+    @property
+    def former_ending(self) -> str:
+        """What an earlier client added to the key, which left out arrays, frames and large data."""
+        return self._read[2]
 
     def snapshot(self, instance: object) -> Snapshot:
         """The captures that must match for two calls to share a result. `instance` is a method's, or None."""
@@ -139,7 +149,7 @@ def captures_of_call(function: Callable[..., Any], latest: dict[str, Capture]) -
     object that all of them capture is read only once.
     """
     snapshot = {}
-    for name, value, is_changed in _variables(function):
+    for name, value, is_changed in captured_variables(function):
         # A variable that the function itself changes is taken for a counter or a log, and is no input.
         if is_changed or isinstance(value, types.FunctionType) or CREDENTIAL.search(name):
             continue
@@ -152,7 +162,7 @@ def captures_of_call(function: Callable[..., Any], latest: dict[str, Capture]) -
     return snapshot
 
 
-def _variables(
+def captured_variables(
     function: Any, prefix: str = "", seen: tuple[object, ...] = (), *, with_empty: bool = False
 ) -> Iterator[tuple[str, Any, bool]]:
     """Yields each capture's name, value and whether the function changes it. Recurses into functions."""
@@ -167,7 +177,9 @@ def _variables(
     elif isinstance(function, types.FunctionType):
         # The client's own wrapper of another step holds nothing but that step's function.
         if _is_in_core(function):
-            yield from _variables(getattr(function, "__wrapped__", None), prefix, seen, with_empty=with_empty)
+            yield from captured_variables(
+                getattr(function, "__wrapped__", None), prefix, seen, with_empty=with_empty
+            )
             return
         changed = _changed_by(function.__code__)
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
@@ -185,7 +197,7 @@ def _variables(
         if name != "__class__" and (wrapped is None or value is not wrapped):
             yield prefix + name, value, is_changed
         if isinstance(value, types.FunctionType | types.MethodType | functools.partial):
-            yield from _variables(value, f"{prefix}{name}.", seen, with_empty=with_empty)
+            yield from captured_variables(value, f"{prefix}{name}.", seen, with_empty=with_empty)
 
 
 def _is_in_core(function: types.FunctionType) -> bool:
@@ -215,7 +227,7 @@ def _changed_by(code: types.CodeType) -> frozenset[str]:
     return frozenset(changed).union(*inner)
 
 
-def _variables_of_main() -> dict[str, Any]:
+def variables_of_main() -> dict[str, Any]:
     """The variables of `main` outside its loops. It runs once, so they are as constant as globals."""
     frame: types.FrameType | None = sys._getframe()
     while frame and not (frame.f_code in entry_points or frame.f_code.co_name == "main"):
@@ -249,17 +261,21 @@ def _code_digest(function: Any) -> str:
     return _digest([code.co_code.hex(), code.co_names, constants])
 
 
-def _data_digest(value: object) -> str | None:
-    """A process-independent digest of data, a module, a class or a function. None for any other value."""
+def _data_digest(value: object) -> tuple[str | None, bool]:
+    """A process-independent digest of data, a module, a class or a function. None for any other value.
+
+    With it comes whether the value is of a kind for which earlier clients had no digest.
+    """
     if isinstance(value, types.ModuleType):
-        return value.__name__
+        return value.__name__, False
     if isinstance(value, type | types.FunctionType | types.MethodType | types.BuiltinFunctionType):
         name = f"{classes.module_of(value)}:{value.__qualname__}"
-        return f"{name}:{_code_digest(value)}" if name.endswith("<lambda>") else name
+        return (f"{name}:{_code_digest(value)}" if name.endswith("<lambda>") else name), False
     try:
-        return hashlib.sha256(encode(value, INPUT, "", "")).hexdigest()[:32]
+        text = encode(value, INPUT, "", "")
     except Error:
-        return None
+        return None, False
+    return hashlib.sha256(text).hexdigest()[:32], has_later_tags(text)
 
 
 def _reference(value: object) -> Callable[[], object]:
@@ -303,8 +319,10 @@ def _only_coordinates(value: object) -> bool:
 
 def _outline(value: Any, depth: int) -> Any:
     """The data in an object, as far as it can be seen from outside."""
-    if data := _data_digest(value):
+    if data := _data_digest(value)[0]:
         return [data]
+    if contents.is_opaque(value):
+        return [contents.digest(value)]
     kind = classes.name_of(type(value))
     if depth >= _MAX_DEPTH or _only_coordinates(value):
         return kind

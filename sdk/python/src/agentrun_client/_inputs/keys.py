@@ -11,7 +11,7 @@ from typing import Any
 
 from agentrun_client._base.errors import UnstorableValue
 from agentrun_client._base.validation import check_key
-from agentrun_client._codec import classes
+from agentrun_client._codec import classes, libraries
 from agentrun_client._codec.encoder import INPUT, encode
 from agentrun_client._codec.scalars import scalar_of
 
@@ -23,7 +23,12 @@ class _Formatter(string.Formatter):
         """Refuses a value whose text may differ in the next process, such as a set or an object's address."""
         if isinstance(value, enum.Enum):
             value = value.value
-        if not (value is None or isinstance(value, str | int | float) or scalar_of(type(value))):
+        kind: type = type(value)
+        library = libraries.of(kind)
+        is_scalar = scalar_of(kind) or (
+            library and library.has_form(kind) and issubclass(kind, library.IN_KEYS)
+        )
+        if not (value is None or isinstance(value, str | int | float) or is_scalar):
             raise TypeError(f"a {type(value).__name__} cannot be part of a key; name one of its fields")
         return super().convert_field(value, conversion)
 
@@ -38,6 +43,11 @@ def string_tuple(what: str, given: Iterable[str]) -> tuple[str, ...]:
     return listed
 
 
+def _escape(text: str) -> str:
+    """A glob that matches only this text."""
+    return re.sub(r"[*?\[{},\\]", r"[\g<0>]", text)
+
+
 class Template:
     """A key with placeholders for a function's parameters, such as "summary/{page.id}"."""
 
@@ -47,6 +57,11 @@ class Template:
         for field in self._fields:
             if re.split(r"[.\[]", field)[0] not in parameters:
                 raise TypeError(f"the key {text!r} names {field!r}, which is no parameter of {owner}")
+
+    def glob(self) -> str:
+        parts = _formatter.parse(self._text)
+        glob = "".join(_escape(text) + "*" * (field is not None) for text, field, _, _ in parts)
+        return re.sub(r"\*+(?!])", "*", glob)
 
     def fill(self, arguments: Mapping[str, Any]) -> str:
         try:
@@ -84,6 +99,12 @@ class Naming:
 
     def template(self, text: str) -> Template:
         return Template(text, self._signature.parameters, self.name)
+
+    def globs(self) -> list[str]:
+        """Globs that match every key of the function."""
+        return (
+            [self._template.glob()] if self._template else [_escape(self.name) + "/*" * n for n in range(3)]
+        )
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         if self._positions is not None and len(args) == len(self._positions) and not kwargs:

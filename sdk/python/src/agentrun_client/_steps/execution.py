@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
+import importlib
 import inspect
+import sys
 import typing
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -24,9 +28,11 @@ from .step import Step, is_async
 async def execute(link: RuntimeLink, step: Step, operation: Operation, probing: bool) -> tuple[bytes, Any]:
     """Runs the step's function or its probe. Returns the result as JSON, and its decoded copy."""
     function = step.probe if probing and step.probe else step.function
+    if "langgraph.pregel" in sys.modules:
+        _watch_graphs()
     operation.arguments.start()
     operation.attributes = (
-        None if step.instance is None else attribute_changes.AttributeSnapshot(step.instance)
+        None if step.receiver is None else attribute_changes.AttributeSnapshot(step.receiver)
     )
     try:
         value = await _call(link, step, function, operation, probing)
@@ -38,6 +44,14 @@ async def execute(link: RuntimeLink, step: Step, operation: Operation, probing: 
     local_to = f"{classes.module_of(function)}:{getattr(function, '__qualname__', '')}"
     encoded, result = round_trip(value, step.hint, step.owner, "result", local_to)
     return operation.with_changes(encoded, local_to), result
+
+
+@functools.cache
+def _watch_graphs() -> None:
+    """Imports the LangGraph adapter, which notices when a step's graph has lost its in-memory thread."""
+    # The adapter does not support every version of LangGraph and Python.
+    with contextlib.suppress(Exception):
+        importlib.import_module("agentrun_client.langgraph")
 
 
 async def _call(

@@ -47,7 +47,7 @@ async def perform(link: RuntimeLink, step: Step) -> Any:
     # Of the functions that shared a former key, the first to be called has recorded its result there.
     if step.former_key and attempt.key_successors.setdefault(step.former_key, step.key) != step.key:
         step.former_key = None
-    claim = (step.key, hash(step.input)) if step.captured else None
+    claim = (step.key, hash(step.input)) if step.captured or step.receiver is not None else None
     step.is_repeat = claim in attempt.result_owners
     first = attempt.result_owners.setdefault(claim, step.captured) if claim else step.captured
     if first is not step.captured and (name := captures.first_difference(first, step.captured)):
@@ -68,6 +68,8 @@ async def perform(link: RuntimeLink, step: Step) -> Any:
     finally:
         attempt.order.leave(step_call, blocks=link.transport.blocks)
     note_progress()
+    for listener in attempt.step_listeners.copy():
+        listener.on_step_return(step.key)
     _warn_about_repeats(link, step)
     return result
 
@@ -93,6 +95,7 @@ async def _replay_or_run(link: RuntimeLink, step: Step, step_call: StepCall) -> 
     if is_ordinary and (recorded := attempt.replay_cache.take(step.key, step.input)):
         return await replay_result(link, step, recorded)
     operation = Operation(link, step.key, is_effect="effect" in step.options, step_call=step_call)
+    operation.input, operation.is_observation = step.input, "maxAge" in step.options
     effects = attempt.effects
     try:
         # A second `begin` would take a running effect for one whose outcome is unknown, so it waits.
@@ -159,6 +162,8 @@ async def _until_settled(link: RuntimeLink, step: Step, operation: Operation, st
             operation.has_run = True
             encoded, result = await execute(link, step, operation, probing)
             step.has_result = True
+            for listener in link.attempt.step_listeners.copy():
+                listener.on_step_result(operation)
             # The step was unfinished when an earlier attempt went on to an effect, so it waits for that.
             if "outrunBy" in begun:
                 await replay_order.delay_replay(link, {"outrunBy": begun["outrunBy"]})

@@ -36,8 +36,8 @@ def replay_changes(link: RuntimeLink, step: Step, recorded: Any, *, has_run: boo
     """
     recorded, of_instance = attribute_changes.unwrap(recorded)
     result = argument_changes.replay(recorded, None if has_run else step.given, step.input, step.key)
-    if of_instance and step.instance is not None and not (has_run or step.is_repeat):
-        attribute_changes.replay(of_instance, step.instance, step.key, link.attempt.warned_attributes)
+    if of_instance and step.receiver is not None and not (has_run or step.is_repeat):
+        attribute_changes.replay(of_instance, step.receiver, step.key, link.attempt.warned_attributes)
     return result
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from agentrun_client._codec import classes
 from agentrun_client._inputs.captures import Snapshot
 
 
@@ -28,7 +29,7 @@ class Step:
     captured: Snapshot = field(default_factory=dict)
     # Whether the step was declared by a decorator, which takes `ignore`.
     can_ignore: bool = True
-    # The key without the function's captured data, under which an earlier client has recorded it.
+    # The key without some or all of the captured data, under which an earlier client has recorded it.
     former_key: str | None = None
     # The fields of `begin` that say what came before an effect.
     history: dict[str, Any] = field(default_factory=dict)
@@ -39,6 +40,14 @@ class Step:
     # A method's instance, if it is no input, and whether this process has made the same call before.
     instance: object = None
     is_repeat: bool = False
+
+    @property
+    def receiver(self) -> object:
+        """A method's instance, also if its fields are input. Its other attributes never are."""
+        if self.instance is not None or "self" not in self.given:
+            return self.instance
+        given = self.given["self"]
+        return given if classes.class_tag(type(given)) in ("dataclass", "model") else None
 
     @property
     def owner(self) -> str:

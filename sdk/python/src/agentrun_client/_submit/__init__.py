@@ -3,6 +3,7 @@
 from .errors import (
     ClusterRefused,
     ClusterUnavailable,
+    OutputsNotInStatus,
     RunCancelled,
     RunConflict,
     RunDeleted,
@@ -19,6 +20,7 @@ from .submission import submit, submit_async
 __all__ = [
     "ClusterRefused",
     "ClusterUnavailable",
+    "OutputsNotInStatus",
     "RunCancelled",
     "RunConflict",
     "RunDeleted",

@@ -46,3 +46,7 @@ class RunDeleted(SubmitError):
 
 class WaitTimeout(SubmitError, TimeoutError):
     """The time to wait is over. The run is left alone, and may be waited for again."""
+
+
+class OutputsNotInStatus(SubmitError):
+    """The run has succeeded, with outputs that only its journal holds. The message says how to fetch them."""

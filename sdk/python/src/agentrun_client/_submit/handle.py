@@ -11,6 +11,7 @@ from .cluster import Cluster, Object
 from .deadline import Deadline, in_thread
 from .errors import (
     ClusterUnavailable,
+    OutputsNotInStatus,
     RunCancelled,
     RunConflict,
     RunDeleted,
@@ -18,7 +19,7 @@ from .errors import (
     RunFailed,
     WaitTimeout,
 )
-from .status import INPUT_CONFLICT, RunStatus, is_observed, status_of
+from .status import INPUT_CONFLICT, OUTPUTS_IN_JOURNAL, RunStatus, is_observed, status_of
 
 T = TypeVar("T")
 
@@ -86,7 +87,7 @@ class SubmittedRun:
             through_escalation: Keeps waiting while the run needs a person, instead of raising.
 
         Raises:
-            RunFailed, RunCancelled, RunEscalated, RunConflict, RunDeleted, WaitTimeout
+            RunFailed, RunCancelled, RunEscalated, RunConflict, RunDeleted, WaitTimeout, OutputsNotInStatus
         """
         return self._wait(Deadline(timeout), outputs, through_escalation)
 
@@ -130,6 +131,13 @@ class SubmittedRun:
         if status.phase != "Succeeded":
             error = RunFailed if status.phase == "Failed" else RunCancelled
             raise error(f"{self._title} ended as {status}", status)
+        if isinstance(status.outputs, dict) and OUTPUTS_IN_JOURNAL in status.outputs:
+            raise OutputsNotInStatus(
+                f"{self._title} has succeeded, but its outputs are too large for its status, and only its "
+                "journal has them. With access to the bucket, fetch them with: "
+                f"kubectl agentrun outputs {self.name} --namespace {self.namespace}",
+                status,
+            )
         return decode(status.outputs, outputs, f"the outputs of {self._title}", "outputs", tagged=False)
 
     def _until_finished(self, deadline: Deadline, through_escalation: bool) -> RunStatus:

@@ -9,18 +9,16 @@ import unicodedata
 from collections.abc import Mapping
 from typing import Any
 
-from agentrun_client._codec.encoder import EncodeOptions, encode
+from agentrun_client._codec.encoder import GIVEN, encode
 
 DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 # The annotation with the submitted input's digest. A person may edit spec.input, and it stays the same job.
 INPUT_ANNOTATION = "agentrun.dev/submitted-input"
 INT64 = range(-(2**63), 2**63)
-# Untagged JSON, which `run` turns into the type of main's parameter. etcd takes no object over 1.5 MiB.
-PLAIN = EncodeOptions(3 << 19, plain=True, only_json_numbers=True)
 
 
 def to_json(value: object, owner: str, root: str) -> Any:
-    return json.loads(encode(value, PLAIN, owner, root))
+    return json.loads(encode(value, GIVEN, owner, root))
 
 
 def run_id_for(*parts: object) -> str:

@@ -10,6 +10,8 @@ from .identity import may_have_another_input
 
 FINAL_PHASES = ("Succeeded", "Failed", "Cancelled")
 INPUT_CONFLICT = "InputConflict"
+# The one field of the placeholder that a status has for outputs over 64 KiB.
+OUTPUTS_IN_JOURNAL = "agentrun.dev/outputsInJournal"
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""The runner: `run`, `invoke` and `ainvoke`."""
+"""The runner: `run`, `invoke`, `stream` and their async forms."""

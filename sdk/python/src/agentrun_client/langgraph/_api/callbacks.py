@@ -10,6 +10,7 @@ from langgraph.errors import GraphBubbleUp
 from agentrun_client import values
 from agentrun_client._attempt.state import current, enclosing_operations
 from agentrun_client._base.errors import Stop
+from agentrun_client.langgraph._interrupts.questions import Questions
 
 _COUNTERS = {"tokens": "total_tokens", "inputTokens": "input_tokens", "outputTokens": "output_tokens"}
 
@@ -76,6 +77,24 @@ class EffectGuard(BaseCallbackHandler):
         cancels_others = isinstance(error, Exception | Stop) and not isinstance(error, GraphBubbleUp)
         # On another loop, or inside a step, waiting could hold up the very effect that it waits for.
         if cancels_others and asyncio.get_running_loop() is self._loop and not any(enclosing_operations()):
-            await current().asyncio.wait_for(
-                lambda operation: operation.is_effect and operation.in_task and not operation.stopping
-            )
+            await await_effects()
+
+
+async def await_effects() -> None:
+    await current().asyncio.wait_for(
+        lambda operation: operation.is_effect and operation.in_task and not operation.stopping
+    )
+
+
+class ReviewGuard(BaseCallbackHandler):
+    """Keeps a tool from starting if its task has skipped a review that a person had answered."""
+
+    raise_error = True
+    run_inline = True
+    ignore_chain = ignore_llm = ignore_chat_model = True
+
+    def __init__(self, questions: Questions) -> None:
+        self._questions = questions
+
+    def on_tool_start(self, *_: Any, metadata: dict[str, Any] | None = None, **__: Any) -> None:
+        self._questions.check_reviewed((metadata or {}).get("langgraph_checkpoint_ns", "").rpartition(":")[2])

@@ -11,12 +11,13 @@ from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
 from langgraph.store.memory import InMemoryStore
-from langgraph.types import Command, GraphOutput, StateSnapshot
+from langgraph.types import Command, StateSnapshot
 
 from agentrun_client._api.blocking import info
 from agentrun_client._attempt.state import current, enclosing_operations
 from agentrun_client._base.errors import Permanent, Unavailable
-from agentrun_client.langgraph._base import identity, internals
+from agentrun_client.langgraph._base import identity, internals, own_savers
+from agentrun_client.langgraph._base.private import unsupported
 from agentrun_client.langgraph._hooks import installation
 from agentrun_client.langgraph._hooks.supervisor import Supervisor
 from agentrun_client.langgraph._interrupts import waits
@@ -25,10 +26,12 @@ from agentrun_client.langgraph._interrupts.questions import Questions
 from agentrun_client.langgraph._memory.context_log import ContextLog
 from agentrun_client.langgraph._memory.memory_store import StoreLog
 from agentrun_client.langgraph._replay.caught_errors import PROGRAM, ActiveCall
+from agentrun_client.langgraph._replay.chunk_log import ChunkLog
 from agentrun_client.langgraph._replay.invocations import GraphCall, Invocation, invocations
+from agentrun_client.langgraph._replay.stream_replay import StreamReplay
 from agentrun_client.langgraph._storage.run_saver import RunSaver
 
-from .callbacks import UsageMeter
+from .callbacks import ReviewGuard, UsageMeter
 
 Source = Graph | StateGraph[Any, Any, Any, Any]
 
@@ -57,6 +60,11 @@ def compiled(source: Source, options: Options) -> Graph:
     return graph
 
 
+def thread_of(graph: Graph, config: RunnableConfig | None) -> str | None:
+    thread = merge_configs(graph.config, config).get("configurable", {}).get("thread_id")
+    return str(thread) if thread else None
+
+
 def describe(
     graph: Graph, first: Any, config: RunnableConfig | None, options: Options, is_last: bool
 ) -> GraphCall:
@@ -66,16 +74,21 @@ def describe(
         raise Permanent(
             "the config names a checkpoint, but the runner chooses it. To go back, rewind the run"
         )
-    thread, step = given.pop("thread_id", None), next(enclosing_operations(), None)
+    given.pop("thread_id", None)
+    own_savers.note_use(graph.checkpointer)
+    own_savers.check_not_updated(graph.checkpointer, thread_of(graph, config))
+    step, settings = next(enclosing_operations(), None), [given, options.get("context")]
     return GraphCall(
-        thread=str(thread) if thread else None,
+        thread=thread_of(graph, config),
         graph=identity.signature(graph.nodes),
         nodes=sorted(graph.nodes),
-        input=identity.digest([first, given, options.get("context")]),
+        input=identity.digest([first, *settings]) + identity.of_contents(first),
         within=step.key if step else None,
         checkpointer=graph.checkpointer or None,
         is_last=is_last,
-        captured=identity.captured_by_nodes(graph.nodes),
+        captured=identity.captured_by_graph(graph.nodes, settings),
+        must_be_fresh=any(it.is_observation or it.probing for it in enclosing_operations()),
+        frames=identity.of_contents(settings),
     )
 
 
@@ -92,6 +105,9 @@ class GraphDriver:
         serde = graph.checkpointer.serde if isinstance(graph.checkpointer, BaseCheckpointSaver) else None
         thread = record.thread or record.stored_as
         self.saver = RunSaver(serde, thread, record.stored_as, invocations().end_of(record))
+        # A turn of a chat would otherwise cost two more PUTs, and store its input in two of them.
+        self.saver.defers_input = record.after is not None and internals.starts_at_once(graph)
+        self.saver.attach(invocations().unsaved_entry(record))
         # Under LANGGRAPH_STRICT_MSGPACK the schemas' classes must be allowed. A copy of the graph loses its
         # allowlist, so the saver takes those of the graph and its subgraphs.
         graphs = [graph, *(inner for _, inner in graph.get_subgraphs(recurse=True))]
@@ -99,14 +115,16 @@ class GraphDriver:
             if allowed := getattr(found, "_serde_allowlist", None):
                 self.saver.serde = self.saver.with_allowlist(allowed).serde
         self._thread: RunnableConfig = {"configurable": {"thread_id": thread}}
-        self._config = merge_configs(config, self._thread, {"callbacks": [UsageMeter()]})
-        self._has_begun = self._await_clock()
+        self._has_begun = self._await_clock() or bool(record.asking or record.paused)
         self.graph = graph.copy({"checkpointer": self.saver})
         self._questions = Questions(self.saver, self._runner_state, options.get("on_interrupt"))
+        handlers = [UsageMeter(), ReviewGuard(self._questions)]
+        self._config = merge_configs(config, self._thread, {"callbacks": handlers})
         # The context is built once, so that the graph keeps one object when it goes on after an answer.
-        self.context = internals.coerced_context(graph, options.get("context"))
+        context = internals.coerced_context(graph, options.get("context"))
+        self.arguments: dict[str, Any] = {"context": context, "durability": "sync"}
         configurable = merge_configs(graph.config, config).get("configurable", {})
-        changes = ContextLog(self.saver, record.number, self.context, configurable)
+        changes = ContextLog(self.saver, record.number, context, configurable)
         self._supervisor = Supervisor(
             graph, self.saver, record, self._questions, options.get("renamed") or {}, changes
         )
@@ -120,6 +138,19 @@ class GraphDriver:
         stores = (getattr(found, "store", None) for found in graphs)
         if memory := next((it for it in stores if isinstance(it, InMemoryStore)), None):
             self._supervisor.store = StoreLog(memory, self.saver, record)
+
+    def stream(self, modes: list[str], subgraphs: bool) -> StreamReplay:
+        """Makes the call save its chunks."""
+        log = self._supervisor.chunks = ChunkLog(self.saver, self._record.number, modes)
+        self.saver.batched_after = log.take_after
+        settings = [*modes, "subgraphs"] if subgraphs else modes
+        return StreamReplay(self.saver, log, self._active.slot.number, settings, has_begun=self._has_begun)
+
+    def end_early(self) -> None:
+        """Lets the next call on the thread go on from this one's last checkpoint, as in LangGraph."""
+        self.saver.save_attached()
+        if not current().stopped:
+            invocations().finish(self._record)
 
     def restore_context(self) -> None:
         self._supervisor.context.restore()
@@ -198,6 +229,8 @@ class GraphDriver:
         current().on_progress()
         if first is None or callable(first):
             first = first(self._run.input) if first else self._run.input
+        if first is None and invocations().takes_over(self._record):
+            return self.resume()
         # To LangGraph, None means a resume.
         return {} if first is None else first
 
@@ -206,9 +239,7 @@ class GraphDriver:
         record, runner_state = self._record, self._runner_state
         if record.asking or record.paused:
             tasks, points = record.asking, record.paused
-            interrupts = self._questions.waiting(tasks)
-            answers = waits.collect(runner_state, interrupts, points, self._options.get("on_interrupt"))
-            self._questions.settle(tasks, answers)
+            answers = self._questions.settle(tasks, points)
             record.asking, record.paused, record.passed = [], {}, [*record.passed, *points]
             entries = self._questions.entries(tasks) | record.entry()
             with runner_state.lock:
@@ -218,22 +249,25 @@ class GraphDriver:
         foreign = self._questions.foreign_answers()
         return Command(resume=foreign or None, update=update) if foreign or update else None
 
-    def is_finished(self, output: GraphOutput[Any]) -> bool:
+    def is_finished(self) -> bool:
         """Whether the graph has finished. If it has paused instead, this saves what it is waiting for."""
         record, runner_state = self._record, self._runner_state
         self.saver.check()
+        if self._supervisor.root is None:
+            raise Permanent(unsupported("the graph ran in a loop that the runner does not know"))
+        interrupts = self._supervisor.interrupts
         if self._supervisor.root.status == "done":
             invocations().finish(record)
             return True
         self.save_caught_errors()
-        record.asking, record.paused = self._questions.open(output.interrupts), dict(self._supervisor.paused)
+        record.asking, record.paused = self._questions.open(interrupts), dict(self._supervisor.paused)
         if not (record.asking or record.paused):
             raise Permanent(
                 "the graph was interrupted with nothing to ask. Call interrupt(), and raise no GraphInterrupt"
             )
         entries = self._questions.entries(record.asking) | record.entry()
         with runner_state.lock:
-            runner_state.asked = sorted({*runner_state.asked, *(it.id for it in output.interrupts)})
+            runner_state.asked = sorted({*runner_state.asked, *(it.id for it in interrupts)})
             hidden = [point for point, where in record.paused.items() if "inside" in where]
             runner_state.paused = max(hidden, default=runner_state.paused)
             runner_state.save(entries)

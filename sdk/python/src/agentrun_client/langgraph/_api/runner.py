@@ -1,29 +1,21 @@
 """The public `run`, `invoke` and `ainvoke`, which take a graph to its end across attempts."""
 
 import asyncio
-import contextlib
-import threading
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, Unpack
 
-from langchain_core.runnables import RunnableConfig, RunnableLambda
-from langchain_core.runnables.config import var_child_runnable_config
-from langgraph.errors import GraphRecursionError
+from langchain_core.runnables import RunnableConfig
 
 from agentrun_client._api import entry_point
-from agentrun_client._base.errors import Permanent, Stop
 from agentrun_client.langgraph._base.display import default_outputs
-from agentrun_client.langgraph._hooks.loop_hooks import supervisor_of
-from agentrun_client.langgraph._replay.invocations import GraphCall, Invocation, invocations
+from agentrun_client.langgraph._base.versions import HAS_V2
 
 from .callbacks import EffectGuard
-from .driver import GraphDriver, Options, Source, compiled, describe
-from .exits import exits_as_failures, start_termination_watchdog
+from .calls import adriving, afirst_input, driving, first_input, is_in_node
+from .driver import Options, Source, compiled
+from .exits import exits_as_failures
 
-# How long a new call waits for the concurrent calls of earlier attempts to be made again.
-_CLAIM_TIMEOUT = 15.0
-_POLL_INTERVAL = 0.05
+_VERSION: dict[str, Any] = {"version": "v2"} if HAS_V2 else {}
 
 
 def run(
@@ -63,30 +55,18 @@ async def _ainvoke(
     source: Source, input: Any, config: RunnableConfig | None, options: Options, is_last: bool
 ) -> Any:
     graph, context = compiled(source, options), options.get("context")
-    if _is_in_node(options):
+    if is_in_node(options):
         return await graph.ainvoke(input, config, context=context)
-    call = describe(graph, input, config, options, is_last)
-    claim = _claimer(call, has_other_tasks=len(asyncio.all_tasks()) > 1 and not is_last)
-    await asyncio.to_thread(invocations)
-    # Claims are made on the event loop, so that calls which start together are matched in their order.
-    while not (record := claim()):  # noqa: ASYNC110
-        await asyncio.sleep(_POLL_INTERVAL)
-    with _releasing_on_error(record):
-        driver = await asyncio.to_thread(GraphDriver, graph, record, config, options)
-        with _guarded(driver):
+    async with adriving(graph, input, config, options, is_last=is_last) as driver:
+        with exits_as_failures(driver.saver.fail):
+            driver.replay_error()
             await driver.await_cancellation()
-            config, update = driver.config(EffectGuard()), None
-            if (state := await asyncio.to_thread(driver.to_shorten)) and (
-                shorten := options.get("on_overflow")
-            ):
-                update = await RunnableLambda(shorten).ainvoke(state.values, config)
-            given = await asyncio.to_thread(driver.begin, input, update)
+            config = driver.config(EffectGuard())
+            given = await afirst_input(driver, input, config, options)
             while True:
-                output = await driver.graph.ainvoke(
-                    given, config, context=driver.context, durability="sync", version="v2"
-                )
-                if await asyncio.to_thread(driver.is_finished, output):
-                    return output.value
+                output = await driver.graph.ainvoke(given, config, **driver.arguments, **_VERSION)
+                if await asyncio.to_thread(driver.is_finished):
+                    return output.value if HAS_V2 else output
                 given = await asyncio.to_thread(driver.resume)
 
 
@@ -95,79 +75,14 @@ def invoke(
 ) -> Any:
     """`ainvoke` for a graph that cannot run under asyncio."""
     graph, context = compiled(graph, options), options.get("context")
-    if _is_in_node(options):
+    if is_in_node(options):
         return graph.invoke(input, config, context=context)
-    call = describe(graph, input, config, options, is_last=False)
-    claim = _claimer(call, has_other_tasks=False)
-    while not (record := claim()):
-        time.sleep(_POLL_INTERVAL)
-    with _releasing_on_error(record), _guarded(driver := GraphDriver(graph, record, config, options)):
-        config, update = driver.config(), None
-        if (state := driver.to_shorten()) and (shorten := options.get("on_overflow")):
-            update = RunnableLambda(shorten).invoke(state.values, config)
-        given = driver.begin(input, update)
-        while True:
-            output = driver.graph.invoke(
-                given, config, context=driver.context, durability="sync", version="v2"
-            )
-            if driver.is_finished(output):
-                return output.value
-            given = driver.resume()
-
-
-def _is_in_node(options: Options) -> bool:
-    """Whether a node is calling. The graph is then a subgraph, which the call around it saves."""
-    if supervisor_of(var_child_runnable_config.get()) is None:
-        return False
-    if misplaced := options.keys() - {"context"}:
-        raise Permanent(f"a graph that a node calls takes {min(misplaced)} from the call of the top graph")
-    return True
-
-
-def _claimer(call: GraphCall, *, has_other_tasks: bool) -> Callable[[], Invocation | None]:
-    """A function that tries to find the call's record, and gives None while it is too early to say."""
-    is_concurrent = has_other_tasks or threading.current_thread() is not threading.main_thread()
-    deadline = time.monotonic() + (_CLAIM_TIMEOUT if is_concurrent else 0)
-    return lambda: invocations().claim(
-        call, is_concurrent=is_concurrent, can_wait=time.monotonic() < deadline
-    )
-
-
-@contextlib.contextmanager
-def _releasing_on_error(record: Invocation) -> Iterator[None]:
-    try:
-        yield
-    except BaseException:
-        invocations().release(record)
-        raise
-
-
-@contextlib.contextmanager
-def _guarded(driver: GraphDriver) -> Iterator[None]:
-    start_termination_watchdog()
-    try:
-        driver.restore_context()
+    with driving(graph, input, config, options) as driver, exits_as_failures(driver.saver.fail):
         driver.replay_error()
-        with _raising_root_cause(driver), exits_as_failures(driver.saver.fail):
-            yield
-    except Stop:
-        driver.save_caught_errors()
-        raise
-    except (Exception, asyncio.CancelledError) as error:
-        driver.failed(error)
-        raise
-    finally:
-        driver.close()
-
-
-@contextlib.contextmanager
-def _raising_root_cause(driver: GraphDriver) -> Iterator[None]:
-    try:
-        yield
-    except GraphRecursionError as error:
-        # LangGraph counts from each resume, so a retry would only grant the limit again.
-        raise Permanent(str(error).partition("\n")[0]) from error
-    except Exception:
-        # A node may have caught the runner's error, and failed in another way.
-        driver.saver.check()
-        raise
+        config = driver.config()
+        given = first_input(driver, input, config, options)
+        while True:
+            output = driver.graph.invoke(given, config, **driver.arguments, **_VERSION)
+            if driver.is_finished():
+                return output.value if HAS_V2 else output
+            given = driver.resume()

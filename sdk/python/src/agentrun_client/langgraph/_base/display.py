@@ -1,5 +1,6 @@
 """Shows a graph's values to people: as JSON, and within a size."""
 
+import contextlib
 import dataclasses
 import json
 import math
@@ -9,6 +10,9 @@ from typing import Any
 from langchain_core.messages import BaseMessage
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
+
+from agentrun_client._codec import libraries, registry
+from agentrun_client._codec.classes import InvalidValue
 
 # The protocol allows outputs 32 levels.
 _MAX_DEPTH = 30
@@ -28,6 +32,12 @@ def plain(value: Any, depth: int = _MAX_DEPTH) -> Any:
         return value.encode(errors="replace").decode()
     if depth == 0:
         return _CUT
+    kind: type = type(value)
+    with contextlib.suppress(InvalidValue):
+        if codec := registry.by_type.get(kind):
+            return plain(codec.write(value, plain=True), depth - 1)
+        if library := libraries.of(kind):
+            return plain(libraries.split(library, value, compared=False, plain=True), depth - 1)
     if isinstance(value, BaseMessage):
         extras = {name: getattr(value, name, None) for name in ("name", "tool_calls", "tool_call_id")}
         value = {"type": value.type, "content": value.content} | {

@@ -20,6 +20,7 @@ from langgraph.pregel import Pregel
 from langgraph.types import PregelExecutableTask
 from pydantic import BaseModel
 
+from agentrun_client._codec import contents, libraries, registry
 from agentrun_client._codec.scalars import scalar_of
 from agentrun_client._inputs.captures import CREDENTIAL
 
@@ -41,6 +42,35 @@ def digest(value: Any, *, into_objects: bool = False, without: Collection[str] =
     `into_objects` also by their attributes. Mappings count `without` those keys.
     """
     return _hashed(_outline(value, _MAX_DEPTH, into_objects, without))
+
+
+def of_contents(value: Any, depth: int = _MAX_DEPTH) -> str:
+    """An ending for a `digest`, which covers the frames and values with a codec that it knows only by class.
+
+    It is empty if there are none, so that stored digests stay valid.
+    """
+    found = list(_contents(value, depth)) if "numpy" in sys.modules or registry.by_type else []
+    return f"/{_hashed(found)}" if found else ""
+
+
+def _contents(value: Any, depth: int) -> Iterator[str]:
+    kind: type = type(value)
+    if depth == 0 or kind in (str, int, float):
+        return
+    if kind in registry.by_type or (kind.__module__ != "numpy" and libraries.of(kind)):
+        yield contents.digest(value)
+    elif isinstance(value, list | tuple | deque):
+        for held in value:
+            yield from _contents(held, depth - 1)
+    elif isinstance(value, Mapping):
+        yield from sorted(
+            _hashed([digest(pair[0]), found])
+            for pair in value.items()
+            if (found := [*_contents(pair, depth - 1)])
+        )
+    elif (isinstance(value, BaseModel) and not hasattr(value, "invoke")) or dataclasses.is_dataclass(kind):
+        names = getattr(kind, "__dataclass_fields__", None) or vars(value)
+        yield from _contents({name: getattr(value, name, None) for name in names}, depth - 1)
 
 
 def _hashed(tree: Any) -> str:
@@ -117,16 +147,20 @@ def is_constant(value: Any) -> bool:
     return value is None or isinstance(value, str | int | float | enum.Enum)
 
 
-def captured(found: dict[str, Any]) -> str:
-    """A digest of variables. It is empty, for unknown, if another thread is changing them."""
+def captured(found: dict[str, Any], settings: Any = None) -> str:
+    """A digest of variables, and of the frames in `settings`, which `digest` leaves out.
+
+    It is empty, for unknown, if another thread is changing them.
+    """
     try:
-        return _hashed(_outline(found, _MAX_CAPTURE_DEPTH, False))
+        frames = of_contents([found, settings], _MAX_CAPTURE_DEPTH + 1)
+        return _hashed(_outline(found, _MAX_CAPTURE_DEPTH, False)) + frames
     except RuntimeError:
         return ""
 
 
-def captured_by_nodes(nodes: Mapping[str, Any]) -> str:
-    return captured({name: variables(node.bound) for name, node in nodes.items()})
+def captured_by_graph(nodes: Mapping[str, Any], settings: Any) -> str:
+    return captured({name: variables(node.bound) for name, node in nodes.items()}, settings)
 
 
 def signature(nodes: Mapping[str, Any]) -> str:

@@ -1,4 +1,4 @@
-"""What the runner needs to know of LangGraph's private names and formats."""
+"""What the runner needs to know of LangGraph's private formats."""
 
 import dataclasses
 import functools
@@ -6,39 +6,62 @@ from collections.abc import Sequence
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
-from langgraph._internal import _constants as constants
-from langgraph._internal._config import patch_configurable
 from langgraph.checkpoint.serde.types import ERROR, INTERRUPT, RESUME
+from langgraph.graph import START
+from langgraph.graph.state import CompiledStateGraph
 from langgraph.pregel import Pregel
-from langgraph.pregel._algo import _xxhash_str, task_path_str
-from langgraph.pregel.main import _coerce_context
 from langgraph.types import PregelExecutableTask
+from pydantic import BaseModel
 
-PULL, PUSH = constants.PULL, constants.PUSH
-CHECKPOINTER = constants.CONFIG_KEY_CHECKPOINTER
-SCRATCHPAD = constants.CONFIG_KEY_SCRATCHPAD
-TASK_ID = constants.CONFIG_KEY_TASK_ID
+from agentrun_client._base.errors import UnreadableValue
+
+from .private import (
+    CALL,
+    HANDLED,
+    RETURN,
+    RUNTIME,
+    SCRATCHPAD,
+    TASK_ID,
+    hash_task_id,
+    prepare_tasks,
+    task_path_str,
+)
+
 # The name prefixes of a channel that starts a node, and of one that joins edges.
 STARTS, JOIN = "branch:to:", "join:"
-# The channel of the write which shows that a handler took a task's error.
-HANDLED = constants.ERROR_SOURCE_NODE
 # The writes that say what happened to a task, and are not its output.
 CONTROL = (ERROR, INTERRUPT, RESUME, HANDLED)
 
 
 def has_result(writes: Sequence[tuple[str, Any]]) -> bool:
     """Whether these are the writes of a `@task` that has returned."""
-    return any(channel == constants.RETURN for channel, _ in writes)
+    return any(channel == RETURN for channel, _ in writes)
+
+
+def is_finished(writes: Sequence[tuple[str, Any]]) -> bool:
+    """Whether a task with these writes will not run again, as it has returned or a handler took its error."""
+    channels = {channel for channel, _ in writes}
+    return HANDLED in channels or (ERROR not in channels and not channels.issubset(CONTROL))
+
+
+def next_version(current: Any) -> Any:
+    """The channel version after `current`, in the same form. Other savers' versions are text."""
+    if not isinstance(current, str):
+        return (current or 0) + 1
+    count, dot, rest = current.partition(".")
+    if count.isdecimal() and (following := str(int(count) + 1).zfill(len(count)) + dot + rest) > current:
+        return following
+    raise UnreadableValue(f"the channel version {current!r} is not a number padded with zeros")
 
 
 def path_text(path: tuple[Any, ...]) -> str:
     """A task's path as it is stored with its writes."""
-    return task_path_str(path)
+    return str(task_path_str(path))
 
 
 def current_task(config: RunnableConfig) -> PregelExecutableTask | None:
     """The task whose code was given this config."""
-    call = config.get("configurable", {}).get(constants.CONFIG_KEY_CALL)
+    call = config.get("configurable", {}).get(CALL)
     task: PregelExecutableTask | None = call.args[0]() if isinstance(call, functools.partial) else None
     return task
 
@@ -53,13 +76,37 @@ def is_saved_subgraph(task: PregelExecutableTask) -> bool:
     return (graph := subgraph_of(task)) is not None and graph.checkpointer is not False
 
 
+def due_nodes(loop: Any) -> list[str]:
+    """The nodes that follow the loop's checkpoint. After a tick, not every version has prepared them."""
+    state: Any = (
+        loop.checkpoint,
+        [],
+        loop.nodes,
+        loop.channels,
+        loop.managed,
+        loop.config,
+        loop.step,
+        loop.stop,
+    )
+    return [task.name for task in prepare_tasks(*state, for_execution=False).values()]
+
+
+def starts_at_once(graph: Pregel[Any, Any, Any, Any]) -> bool:
+    """Whether no node, entrypoint or conditional edge runs before the checkpoint after the input's."""
+    return isinstance(graph, CompiledStateGraph) and not graph.builder.branches.get(START)
+
+
 def context_of(config: RunnableConfig) -> Any:
-    return getattr(config["configurable"].get(constants.CONFIG_KEY_RUNTIME), "context", None)
+    return getattr(config["configurable"].get(RUNTIME), "context", None)
 
 
 def coerced_context(graph: Pregel[Any, Any, Any, Any], context: Any) -> Any:
     """The object that nodes get. LangGraph builds it from a dict if the graph's schema is a class."""
-    return _coerce_context(graph.context_schema, context)
+    schema: Any = graph.context_schema
+    is_class = isinstance(schema, type) and (
+        issubclass(schema, BaseModel) or dataclasses.is_dataclass(schema)
+    )
+    return schema(**context) if is_class and isinstance(context, dict) else context
 
 
 def own_settings(task: PregelExecutableTask, config: RunnableConfig) -> dict[str, Any]:
@@ -74,6 +121,10 @@ def own_settings(task: PregelExecutableTask, config: RunnableConfig) -> dict[str
     return {"configurable": own, "context": None if context is inherited else context}
 
 
+def _patched(config: RunnableConfig, patch: dict[str, Any]) -> RunnableConfig:
+    return {**config, "configurable": {**config["configurable"], **patch}}
+
+
 def _namespace(parent: str, name: str) -> str:
     return f"{parent}|{name}" if parent else name
 
@@ -82,7 +133,7 @@ def task_id(loop: Any, name: str, *parts: str, under: str | None = None) -> str:
     """The id that LangGraph gives a task. For a `@task`, `under` is the namespace of its caller."""
     parent = loop.config["configurable"].get("checkpoint_ns", "") if under is None else under
     checkpoint = bytes.fromhex(loop.checkpoint["id"].replace("-", ""))
-    return _xxhash_str(checkpoint, _namespace(parent, name), str(loop.step), name, *parts)
+    return str(hash_task_id(checkpoint, _namespace(parent, name), str(loop.step), name, *parts))
 
 
 def with_id(task: PregelExecutableTask, loop: Any, name: str, new_id: str) -> PregelExecutableTask:
@@ -90,16 +141,16 @@ def with_id(task: PregelExecutableTask, loop: Any, name: str, new_id: str) -> Pr
     if new_id == task.id:
         return task
     namespace = f"{_namespace(loop.config['configurable'].get('checkpoint_ns', ''), name)}:{new_id}"
-    runtime = task.config["configurable"][constants.CONFIG_KEY_RUNTIME]
-    patch = {
-        TASK_ID: new_id,
-        "checkpoint_ns": namespace,
-        constants.CONFIG_KEY_RUNTIME: runtime.patch_execution_info(task_id=new_id, checkpoint_ns=namespace),
-    }
-    return dataclasses.replace(task, id=new_id, config=patch_configurable(task.config, patch))
+    runtime = task.config["configurable"][RUNTIME]
+    if hasattr(runtime, "patch_execution_info"):
+        runtime = runtime.patch_execution_info(task_id=new_id, checkpoint_ns=namespace)
+    patch = {TASK_ID: new_id, "checkpoint_ns": namespace, RUNTIME: runtime}
+    config = _patched(task.config, patch)
+    config["metadata"] = {**config.get("metadata", {}), "langgraph_checkpoint_ns": namespace}
+    return dataclasses.replace(task, id=new_id, config=config)
 
 
 def with_subgraph_number(config: RunnableConfig, number: int) -> RunnableConfig:
     """The config for a subgraph that is to count as its node's call of that number."""
     scratchpad = dataclasses.replace(config["configurable"][SCRATCHPAD], subgraph_counter=lambda: number)
-    return patch_configurable(config, {SCRATCHPAD: scratchpad})
+    return _patched(config, {SCRATCHPAD: scratchpad})

@@ -12,14 +12,15 @@ from uuid import UUID
 
 import ormsgpack
 from langgraph.checkpoint.serde.base import SerializerProtocol
-from langgraph.checkpoint.serde.types import _DeltaSnapshot
 from langgraph.types import Send
 from pydantic import BaseModel
 from xxhash import xxh3_128_digest
 
 from agentrun_client._base.errors import UnreadableValue, UnstorableValue
 from agentrun_client._codec.classes import InvalidValue
+from agentrun_client.langgraph._base.private import DeltaSnapshot
 from agentrun_client.langgraph._base.store import check_size
+from agentrun_client.langgraph._base.versions import timeout_of
 
 from . import exact_form, serializer
 from .serializer import MESSAGES
@@ -101,8 +102,8 @@ def _is_plain(value: Any, room: int = 64) -> bool:
         fields = {**vars(value), **(value.__pydantic_extra__ or {})}
         return _is_plain(fields, room - 1) and value.model_dump() == fields
     if kind is Send:
-        return value.timeout is None and _is_plain([value.node, value.arg], room - 1)
-    return kind is _DeltaSnapshot and _is_plain(value.value, room - 1)
+        return timeout_of(value) is None and _is_plain([value.node, value.arg], room - 1)
+    return kind is DeltaSnapshot and _is_plain(value.value, room - 1)
 
 
 def _packed(value: Any) -> bytes | None:

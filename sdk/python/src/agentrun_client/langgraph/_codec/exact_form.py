@@ -21,6 +21,7 @@ from agentrun_client._codec import classes
 from agentrun_client._codec.classes import InvalidValue
 from agentrun_client._codec.decoder import Decoder
 from agentrun_client._codec.encoder import DETAILED, TAG, Encoder
+from agentrun_client.langgraph._base.versions import new_send, timeout_of
 
 from . import serializer
 
@@ -52,8 +53,12 @@ class _Writer(Encoder):
 
     def special(self, value: Any, kind: type, depth: int) -> Any:
         if kind is Send:
-            return self.tagged("send", self.items([value.node, value.arg, value.timeout], depth))
+            return self.tagged("send", self.items([value.node, value.arg, timeout_of(value)], depth))
         if isinstance(value, BaseException):
+            try:
+                _native_base(kind).__new__(kind, *value.args)
+            except TypeError:
+                raise InvalidValue(f"is a {kind.__name__}, which only its own library can make") from None
             # The client's own attributes on an exception are valid only within one attempt.
             own = {
                 name: it
@@ -80,6 +85,10 @@ class _Writer(Encoder):
             ):
                 return self.tagged("serde", [encoding, base64.b64encode(data).decode()])
         raise otherwise
+
+
+def _native_base(kind: type) -> Any:
+    return next(base for base in kind.__mro__ if base.__module__ == "builtins")
 
 
 def _same(one: Any, other: Any) -> bool:
@@ -118,8 +127,7 @@ class _Reader(Decoder):
     def untag(self, tree: dict[str, Any]) -> Any:
         tag, value = tree[TAG], tree["value"]
         if tag == "send":
-            node, argument, timeout = self.walk(value)
-            return Send(node, argument, timeout=timeout)
+            return new_send(*self.walk(value))
         if tag == "serde":
             return serializer.read(self.serde, value[0], base64.b64decode(value[1]))
         if tag == "exception":
@@ -129,7 +137,7 @@ class _Reader(Decoder):
     def exception(self, tree: dict[str, Any]) -> BaseException:
         self.load_module(tree["class"])
         kind: Any = classes.find(tree["class"], "exception", Any)
-        native = next(base for base in kind.__mro__ if base.__module__ == "builtins")
+        native = _native_base(kind)
         arguments = self.walk(tree["value"])
         error: BaseException = native.__new__(kind, *arguments)
         with contextlib.suppress(TypeError):

@@ -13,14 +13,14 @@ from typing import Any, get_args, get_origin
 import ormsgpack
 from langchain_core import messages
 from langgraph.checkpoint.serde import jsonplus
-from langgraph.checkpoint.serde._msgpack import SAFE_MSGPACK_TYPES
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
-from langgraph.checkpoint.serde.types import _DeltaSnapshot
 from langgraph.types import Send
 
 from agentrun_client._codec import classes, type_checks
 from agentrun_client._codec.classes import InvalidValue
+from agentrun_client.langgraph._base.private import SAFE_TYPES, DeltaSnapshot
+from agentrun_client.langgraph._base.versions import new_send
 
 # The message classes whose whole state is in `__dict__` and `__pydantic_extra__`. A subclass may have more.
 MESSAGES = {
@@ -44,7 +44,7 @@ def without_cipher(serde: SerializerProtocol) -> SerializerProtocol:
 
 def is_allowed(serde: SerializerProtocol, module: str, name: str) -> bool:
     allowed: Any = getattr(serde, "_allowed_msgpack_modules", True)
-    return allowed is True or (module, name) in SAFE_MSGPACK_TYPES or (module, name) in (allowed or ())
+    return allowed is True or (module, name) in SAFE_TYPES or (module, name) in (allowed or ())
 
 
 def check_allowed(serde: SerializerProtocol, module: str, *names: str) -> None:
@@ -64,13 +64,18 @@ def read(serde: SerializerProtocol, encoding: str, data: bytes) -> Any:
         raise InvalidValue("is a pickle, and is not loaded")
     serde = without_cipher(serde)
     is_standard = type(serde).loads_typed is jsonplus.JsonPlusSerializer.loads_typed
-    if encoding != "msgpack" or not is_standard or getattr(serde, "_custom_unpack_ext_hook", False):
+    if encoding != "msgpack" or not is_standard or _has_own_hook(serde):
         return serde.loads_typed((encoding, data))
     faults: list[InvalidValue] = []
     value = _unpack(serde, faults, data)
     if faults:
         raise faults[0]
     return value
+
+
+def _has_own_hook(serde: Any) -> bool:
+    """Whether the user has given the serializer a function that decodes extensions."""
+    return not getattr(serde._unpack_ext_hook, "__module__", "").startswith("langgraph.")
 
 
 def _unpack(serde: Any, faults: list[InvalidValue], data: bytes) -> Any:
@@ -84,8 +89,8 @@ def _extension(serde: Any, faults: list[InvalidValue], code: int, data: bytes) -
 
     Errors go into `faults`, since ormsgpack replaces those that are raised.
     """
-    if code == jsonplus.EXT_DELTA_SNAPSHOT:
-        return _DeltaSnapshot(_unpack(serde, faults, data))
+    if code == getattr(jsonplus, "EXT_DELTA_SNAPSHOT", None):
+        return DeltaSnapshot(_unpack(serde, faults, data))
     if code not in _CALLS:
         if (value := serde._unpack_ext_hook(code, data)) is None:
             faults.append(
@@ -124,7 +129,7 @@ def _class(module: str, name: str) -> Any:
 
 def _build(code: int, kind: Any, content: Any) -> Any:
     if kind is Send:
-        return Send(*content[:2], timeout=content[2] if len(content) > 2 else None)
+        return new_send(content[0], content[1], content[2] if len(content) > 2 else None)
     if code == jsonplus.EXT_CONSTRUCTOR_SINGLE_ARG:
         return kind(content)
     if code == jsonplus.EXT_CONSTRUCTOR_POS_ARGS:

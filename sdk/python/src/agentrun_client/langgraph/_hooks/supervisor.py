@@ -10,11 +10,13 @@ from langgraph.channels import BaseChannel, UntrackedValue
 from langgraph.checkpoint.base import Checkpoint
 from langgraph.checkpoint.serde.types import ERROR, INTERRUPT
 from langgraph.errors import GraphInterrupt
-from langgraph.types import Interrupt
 
+from agentrun_client._attempt.state import Operation
 from agentrun_client._base.errors import Permanent
 from agentrun_client.langgraph._base import identity, internals
-from agentrun_client.langgraph._base.internals import CONTROL, HANDLED, SCRATCHPAD, TASK_ID
+from agentrun_client.langgraph._base.internals import CONTROL
+from agentrun_client.langgraph._base.private import HANDLED, PUSH, SCRATCHPAD, TASK_ID
+from agentrun_client.langgraph._base.versions import Interrupt
 from agentrun_client.langgraph._interrupts import breakpoints
 from agentrun_client.langgraph._interrupts.breakpoints import Graph
 from agentrun_client.langgraph._interrupts.questions import Asker, Questions
@@ -23,6 +25,7 @@ from agentrun_client.langgraph._memory.memory_store import StoreLog
 from agentrun_client.langgraph._memory.unsaved_stores import UnsavedStores
 from agentrun_client.langgraph._replay import loop_resume
 from agentrun_client.langgraph._replay.caught_errors import ActiveCall
+from agentrun_client.langgraph._replay.chunk_log import ChunkLog
 from agentrun_client.langgraph._replay.invocations import Invocation
 from agentrun_client.langgraph._replay.node_calls import NodeCalls
 from agentrun_client.langgraph._replay.renames import Migration, Renamed, reroute, unusual_triggers
@@ -65,13 +68,18 @@ class Supervisor:
         self._questions = questions
         self.calls = NodeCalls(saver, renamed, may_lack_records=record.input is None)
         self.store: StoreLog | None = None
+        # Only a call that is streamed has this.
+        self.chunks: ChunkLog | None = None
         self.context, self.unsaved_stores = context, UnsavedStores(saver, record.number)
-        # The top graph's latest loop, and the breakpoints that it has met.
+        # The top graph's latest loop, and the interrupts and breakpoints that it has met.
         self.root: Any = None
+        self.interrupts: list[Interrupt] = []
         self.paused: dict[str, dict[str, list[str]]] = {}
         # The namespaces of the subgraphs that have no checkpoints, and so no lasting ids, each with
         # the execution of the task that called it.
         self._unsaved: dict[str, object] = {}
+        # The namespaces of the subgraphs that a step inside a node has called, each with that step.
+        self._in_steps: dict[str, Operation] = {}
         saver.supervisor, saver.batched_with, saver.task_failed = (
             self,
             self._batched_with,
@@ -88,7 +96,7 @@ class Supervisor:
         # A task whose error a handler took does not run again either.
         if not task_id or HANDLED in channels or not channels.issubset(CONTROL):
             puts |= self.context.take(task_id) | self.unsaved_stores.take(task_id)
-        return puts
+        return puts | (self.chunks.take(task_id) if self.chunks and task_id else {})
 
     def entered(self, loop: Any, active: ActiveCall | None) -> LoopState:
         namespace = loop.config["configurable"].get("checkpoint_ns", "")
@@ -99,7 +107,9 @@ class Supervisor:
         }
         self.calls.unsaved_keys |= loop.specs.keys() - kept
         if not loop.is_nested:
-            self.root, self.paused = loop, {}
+            self.root, self.interrupts, self.paused = loop, [], {}
+        elif steps := self.saver.enclosing_steps():
+            self._in_steps[namespace] = steps[0]
         if loop.checkpointer is None:
             self._unsaved[namespace] = loop.config["configurable"][SCRATCHPAD].interrupt_counter
         else:
@@ -113,13 +123,19 @@ class Supervisor:
             state.migration.checkpoint(checkpoint)
 
     def starting(self, loop: Any, state: LoopState) -> None:
-        if state.migration is None:
-            return
+        if state.migration:
+            self._resuming(loop, state, state.migration)
+        if self.chunks:
+            untracked = {name for name, it in loop.specs.items() if isinstance(it, UntrackedValue)}
+            self.chunks.graph_started(loop, untracked, is_resumed=loop_resume.is_resumed(loop))
+
+    def _resuming(self, loop: Any, state: LoopState, migration: Migration) -> None:
+        loop_resume.keep_finished_tasks(loop)
         self._questions.note_writes(loop.checkpoint_pending_writes)
         loop_resume.begin_new_call(loop)
         has_waited = loop_resume.has_asked(loop) or loop.checkpoint["id"] in self._record.passed
         with self.saver.failing():
-            loop.checkpoint_pending_writes = state.migration.writes(loop.checkpoint_pending_writes)
+            loop.checkpoint_pending_writes = migration.writes(loop.checkpoint_pending_writes)
             if loop_resume.is_resumed(loop) and not has_waited:
                 loop_resume.keep_counting(loop, state.loaded.metadata)
                 loop_resume.check_untracked(loop, state.loaded.metadata, self._renamed)
@@ -144,8 +160,18 @@ class Supervisor:
         # A new input has made a new checkpoint.
         if migration is None or loop.checkpoint["id"] != loop.checkpoint_id_saved:
             return
+        if self.chunks and self.saver.end and loop.tasks and not loop.is_nested:
+            raise self.saver.fail(
+                Permanent(
+                    "the program reads a stream further than in an earlier attempt, which then went on to "
+                    "another call on its thread. Decide where to stop from the chunks alone"
+                )
+            )
         tasks = [migration.task(task, loop) for task in loop.tasks.values()]
         loop.tasks = {task.id: task for task in tasks}
+        if loop.config["configurable"].get("checkpoint_ns") in self._in_steps:
+            # A question inside a step leaves no write to show for it.
+            self._questions.have_asked.update(loop.tasks)
         if loop.checkpoint["id"] in self._record.passed or not (
             loop.interrupt_before or loop.interrupt_after
         ):
@@ -160,11 +186,18 @@ class Supervisor:
         if breakpoints.reached(loop, state.ran):
             raise GraphInterrupt()
 
-    def check_routes(self, loop: Any, writes: Any) -> None:
-        """Fits a task's new writes to the nodes that the graph has now."""
+    def task_ended(self, loop: Any, task_id: str, writes: Any) -> None:
+        """Notes a task's interrupts, and fits its writes to the nodes that the graph has now."""
+        if not loop.is_nested and (raised := dict(writes).get(INTERRUPT)):
+            path = loop.tasks[task_id].path
+            # The interrupts of a `@task` come out of its caller too.
+            if not (path[0] == PUSH and path[-1] is True):
+                self.interrupts += raised
         former = {*loop.checkpoint["versions_seen"], *(() if loop.is_nested else self._record.nodes)}
         # LangGraph would swallow an error here. The saver raises it in place of saving the writes.
         with contextlib.suppress(Permanent), self.saver.failing():
+            if internals.is_finished(writes):
+                self._questions.check_reviewed(task_id)
             reroute(writes, loop.nodes, former, self._renamed)
 
     def stopped_at_breakpoint(self, loop: Any, state: LoopState) -> None:
@@ -177,10 +210,13 @@ class Supervisor:
         self.paused[loop.checkpoint["id"]] = where
 
     def interrupt(self, config: RunnableConfig, value: Any, schema: Any) -> Any:
-        if self.saver.enclosing_step():
-            # The step around the caller turns this interrupt into a permanent failure.
-            raise GraphInterrupt((Interrupt(value),))
         given, task = config["configurable"], internals.current_task(config)
+        if (steps := self.saver.enclosing_steps()) and not any(
+            step is steps[0] and given["checkpoint_ns"].startswith(f"{namespace}|")
+            for namespace, step in self._in_steps.copy().items()
+        ):
+            # The step itself asks, and not a graph in it. It turns this interrupt into a permanent failure.
+            raise GraphInterrupt((Interrupt(value),))
         tool = identity.tool_call(task, config)
         in_sequence = tool is not None or identity.is_in_sequence(task)
         asker = Asker(

@@ -7,11 +7,13 @@ from concurrent.futures import Future
 from typing import Any
 
 from langchain_core.runnables.config import var_child_runnable_config
-from langgraph._internal._future import chain_future
 
 from agentrun_client.langgraph._base.internals import has_result
+from agentrun_client.langgraph._base.private import RETURN, chain_future
+from agentrun_client.langgraph._replay import task_arguments
 from agentrun_client.langgraph._replay.sync_futures import TaskFuture
 
+from . import stream_hooks
 from .loop_hooks import state_of, supervisor_of
 
 
@@ -49,6 +51,8 @@ def call(original: Callable[..., Any], task: Any, function: Any, given: Any, **o
         return returned
     if calls.caught.was_cancelled(active) and isinstance(outer, asyncio.Future):
         return chain_future(asyncio.ensure_future(calls.caught.await_cancellation(active)), outer)
+    if state.supervisor.chunks:
+        state.supervisor.chunks.task_called(loop, task_id, is_replayed=finished is not None)
     if finished is None:
         state.running[task_id] = active
     inner = original(
@@ -102,14 +106,17 @@ def run(original: Callable[..., Any], task: Any, *arguments: Any, **options: Any
 
 def put_writes(original: Callable[..., Any], loop: Any, task_id: str, writes: Any, **options: Any) -> Any:
     if state := state_of(loop):
-        state.supervisor.check_routes(loop, writes)
+        state.supervisor.task_ended(loop, task_id, writes)
     is_saved = loop.checkpointer is not None and loop.durability != "exit"
     if state and is_saved and has_result(writes):
         if active := state.running.pop(task_id, None):
             active.slot.finished = time.time_ns()
+            given, result = loop.tasks[task_id].input, dict(writes)[RETURN]
+            active.slot.changed = task_arguments.changes(active.argument_digests, given, result)
             state.supervisor.saver.attach(active.entry())
         saved: Future[None] = Future()
         # A running future cannot be cancelled, not even by a caller that is.
         saved.set_running_or_notify_cancel()
         state.supervisor.saver.results.setdefault(task_id, saved)
-    return original(loop, task_id, writes, **options)
+    with stream_hooks.writing(state.supervisor.chunks if state else None, loop, task_id, writes):
+        return original(loop, task_id, writes, **options)

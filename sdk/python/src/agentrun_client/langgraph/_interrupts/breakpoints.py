@@ -12,6 +12,8 @@ from langgraph.checkpoint.serde.types import INTERRUPT, TASKS
 from langgraph.constants import START
 from langgraph.pregel import Pregel
 
+from agentrun_client.langgraph._base.internals import due_nodes
+
 Graph = Pregel[Any, Any, Any, Any]
 
 
@@ -22,7 +24,7 @@ def _among(names: Iterable[str], chosen: str | Sequence[str]) -> list[str]:
 def reached(loop: Any, ran: Iterable[str]) -> dict[str, list[str]]:
     """The nodes whose breakpoints LangGraph's loop is at, under "before" and "after"."""
     where = {
-        "before": _among((task.name for task in loop.tasks.values()), loop.interrupt_before),
+        "before": _among(due_nodes(loop), loop.interrupt_before),
         "after": _among(ran, loop.interrupt_after),
     }
     return {side: names for side, names in where.items() if names}

@@ -6,7 +6,7 @@ and a node may ask something else when it runs again, so the runner matches by c
 
 import json
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Any, NamedTuple
@@ -14,19 +14,20 @@ from typing import Any, NamedTuple
 import ormsgpack
 from langgraph.checkpoint.serde.types import INTERRUPT, RESUME
 from langgraph.errors import GraphInterrupt
-from langgraph.types import Interrupt
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 from xxhash import xxh3_128_hexdigest
 
 from agentrun_client import values
 from agentrun_client._base.errors import Permanent
 from agentrun_client.langgraph._base import store
 from agentrun_client.langgraph._base.display import plain
+from agentrun_client.langgraph._base.versions import Interrupt, new_interrupt
 from agentrun_client.langgraph._codec.blobs import Blob, dump, load, reading
 from agentrun_client.langgraph._storage import layout, records
 from agentrun_client.langgraph._storage.run_saver import RunSaver
 from agentrun_client.langgraph._storage.runner_state import RunnerState
 
+from . import reviews, waits
 from .waits import InterruptHandler, Signal
 
 # The run escalates after this many answers that no question took, as a further one would be wasted too.
@@ -51,6 +52,12 @@ class Question:
     used: bool = False
     # Whether the question has caused an escalation. It causes no second one.
     doubted: bool = False
+    # Whether `HumanInTheLoopMiddleware` asks it.
+    review: bool = False
+
+    def stored(self) -> dict[str, Any]:
+        """`review` is left out unless it is set, as earlier clients refuse it."""
+        return {name: held for name, held in vars(self).items() if held or name != "review"}
 
 
 class Asker(NamedTuple):
@@ -81,9 +88,14 @@ class Questions:
         self._tasks: dict[str, _Task] = {}
         # By task, the answers that an earlier client gave by position. It kept no questions for them.
         self._positional: dict[str, list[Any]] = {}
+        # The resumed tasks that may have asked something before.
+        self.have_asked: set[str] = set()
 
     def interrupt(self, asker: Asker, value: Any, schema: Any) -> Any:
-        """Implements `interrupt()`: returns the question's answer, or raises `GraphInterrupt`."""
+        """Implements `interrupt()`: returns the question's answer, or raises `GraphInterrupt`.
+
+        No interrupt may leave a step. So inside one this waits for the answer itself, and may raise `Stop`.
+        """
         adapter = None if schema is None or isinstance(schema, dict) else TypeAdapter(schema)
         shown_schema = adapter.json_schema() if adapter else schema
         with self._lock:
@@ -94,18 +106,59 @@ class Questions:
             )
             self._check_duplicates(task, asker, question)
             taken.add(question.id)
-            question.tool = asker.tool
-            if question.answer is not None:
-                answer, question.used = self.answer(question), True
-                try:
-                    return adapter.validate_python(answer) if adapter else answer
-                except ValidationError as error:
-                    question.answer = None
-                    with self._runner_state.lock:
-                        self._runner_state.refused.setdefault(question.id, []).append(str(error)[:2000])
-            fresh = Interrupt(value, question.id, response_schema=shown_schema)
-            question.asked = self._dump(fresh, "an interrupt's value")
-        raise GraphInterrupt((fresh,))
+            question.tool, question.review = asker.tool, reviews.is_review(value)
+        fresh = new_interrupt(value, question.id, shown_schema)
+        while True:
+            with self._lock:
+                if question.answer is not None:
+                    answer, question.used = self.answer(question), True
+                    try:
+                        answer = reviews.decisions(value, answer) if question.review else answer
+                        return adapter.validate_python(answer) if adapter else answer
+                    except ValueError as error:
+                        question.answer = None
+                        with self._runner_state.lock:
+                            self._runner_state.refused.setdefault(question.id, []).append(str(error)[:2000])
+                question.asked = self._dump(fresh, "an interrupt's value")
+            if not self._saver.enclosing_step():
+                raise GraphInterrupt((fresh,))
+            self._runner_state.save(self.entries([asker.task]))
+            with self._saver.failing():
+                self._ask([question], {})
+
+    def _ask(self, questions: Sequence[Question], breakpoints: Mapping[str, object]) -> list[str]:
+        interrupts = list({it.id: self.asked(it) for it in questions}.values())
+        reviewed = {it.id for it in questions if it.review}
+        answers = waits.collect(self._runner_state, interrupts, breakpoints, self._choose, reviewed)
+        with self._lock:
+            for question in questions:
+                question.answer = self._dump(answers[question.id], "an interrupt's answer")
+                question.open = False
+        return list(answers)
+
+    def settle(self, task_ids: Iterable[str], breakpoints: Mapping[str, object]) -> list[str]:
+        """Gets the answers to the tasks' open questions, and returns their ids. Until then raises `Stop`."""
+        with self._lock:
+            waiting = [it for task_id in task_ids for it in self._task(task_id).questions if it.open]
+        return self._ask(waiting, breakpoints)
+
+    def check_reviewed(self, task_id: str) -> None:
+        """Raises if a task goes on without asking again about a tool call that was rejected or edited.
+
+        The middleware does that if its `when` or `interrupt_on` has changed, and then runs the tool.
+        """
+        with self._lock:
+            if task_id not in self.have_asked or (task := self._task(task_id)).taken:
+                return
+            for question in (it for it in task.questions if it.review):
+                # A question inside a step gets its answer only by being asked, so it has none here.
+                if not reviews.approves_all(self.asked(question).value, self.answer(question)):
+                    raise self._saver.fail(
+                        Permanent(
+                            f"interrupt/{question.id} may not be approved, but the middleware no longer "
+                            "asks it, and would run the tool. Restore its `when` or `interrupt_on`, and retry"
+                        )
+                    )
 
     def _untaken(self, task: _Task, asker: Asker) -> list[Question]:
         # A task also holds the interrupts that came out of its subgraphs.
@@ -119,11 +172,11 @@ class Questions:
             return same
         for question in untaken if self._choose else ():
             then = self._subject(self.asked(question), asker)
-            if then and then == self._subject(Interrupt(value, question.id, response_schema=schema), asker):
+            if then and then == self._subject(new_interrupt(value, question.id, schema), asker):
                 return question
         return None
 
-    def _subject(self, interrupt: Interrupt[Any], asker: Asker) -> str | None:
+    def _subject(self, interrupt: Interrupt, asker: Asker) -> str | None:
         """What `on_interrupt` says that the question is about, if that is not its value."""
         how = self._choose(interrupt) if self._choose else None
         if how is None or getattr(how, "subject", None) is None:
@@ -132,14 +185,14 @@ class Questions:
             return _text([how.key, how.subject])
         return _text([None, how.subject, None if asker.in_sequence else how.details])
 
-    def _signal(self, interrupt: Interrupt[Any]) -> str | None:
+    def _signal(self, interrupt: Interrupt) -> str | None:
         how = self._choose(interrupt) if self._choose else None
         return how.key if isinstance(how, Signal) else None
 
     def _add(self, task: _Task, asker: Asker, value: Any, schema: Any) -> Question:
         ids = {it.id for it in task.questions}
         number = next(number for number in count() if _id(asker.namespace, number) not in ids)
-        fresh = Interrupt(value, _id(asker.namespace, number), response_schema=schema)
+        fresh = new_interrupt(value, _id(asker.namespace, number), schema)
         question = Question(fresh.id, self._dump(fresh, "an interrupt's value"))
         positional, key = self._positional.get(asker.task, []), self._signal(fresh)
         if number >= len(positional):
@@ -151,7 +204,7 @@ class Questions:
         task.questions.append(question)
         return question
 
-    def _check_progress(self, task: _Task, asker: Asker, fresh: Interrupt[Any], key: str | None) -> None:
+    def _check_progress(self, task: _Task, asker: Asker, fresh: Interrupt, key: str | None) -> None:
         """Escalates if the new question seems to be an answered one whose value has changed."""
         passed_over = [it for it in self._untaken(task, asker) if it.answer is not None and not it.doubted]
         # Whoever sends a signal sees no question, and so could not tell that it is another.
@@ -187,8 +240,8 @@ class Questions:
                 )
             )
 
-    def asked(self, question: Question) -> Interrupt[Any]:
-        found: Interrupt[Any] = self._load(question.asked, f"the interrupt {question.id}")
+    def asked(self, question: Question) -> Interrupt:
+        found: Interrupt = self._load(question.asked, f"the interrupt {question.id}")
         return found
 
     def answer(self, question: Question) -> Any:
@@ -216,9 +269,12 @@ class Questions:
 
     def entries(self, task_ids: Iterable[str]) -> dict[str, bytes]:
         with self._lock:
-            return {self._key(it): ormsgpack.packb(self._task(it).questions) for it in task_ids}
+            return {
+                self._key(it): ormsgpack.packb([one.stored() for one in self._task(it).questions])
+                for it in task_ids
+            }
 
-    def open(self, interrupts: Sequence[Interrupt[Any]]) -> list[str]:
+    def open(self, interrupts: Sequence[Interrupt]) -> list[str]:
         """Marks the interrupts that came out of the graph as open questions. Returns their tasks."""
         with self._lock:
             raised = {it.id: it for it in interrupts}
@@ -235,19 +291,6 @@ class Questions:
                     tasks += [task_id] * question.open
             return sorted(set(tasks))
 
-    def waiting(self, task_ids: Iterable[str]) -> list[Interrupt[Any]]:
-        with self._lock:
-            found = {it.id: it for task_id in task_ids for it in self._task(task_id).questions if it.open}
-            return [self.asked(question) for question in found.values()]
-
-    def settle(self, task_ids: Iterable[str], answers: dict[str, Any]) -> None:
-        with self._lock:
-            for question in (it for task_id in task_ids for it in self._task(task_id).questions if it.open):
-                question.answer, question.open = (
-                    self._dump(answers[question.id], "an interrupt's answer"),
-                    False,
-                )
-
     def foreign_answers(self) -> dict[str, Any]:
         with self._lock:
             return {it.id: self.answer(it) for it in self._task(_FOREIGN).questions if it.answer is not None}
@@ -260,6 +303,8 @@ class Questions:
         for task_id, channel, value in writes:
             if channel == RESUME and isinstance(value, list):
                 self._positional[task_id] = list(value)
+            elif channel == INTERRUPT:
+                self.have_asked.add(task_id)
 
     def adopt(self) -> list[str]:
         """Takes over the interrupts that an earlier client left waiting. Returns their tasks."""

@@ -2,12 +2,10 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
-
-from langgraph.types import Interrupt
 
 from agentrun_client._api.blocking import approval, signal
 from agentrun_client._api.calls import Answer
@@ -15,7 +13,10 @@ from agentrun_client._attempt.state import current
 from agentrun_client._base.errors import Final, Permanent, Refused, Stop
 from agentrun_client._base.validation import Duration
 from agentrun_client.langgraph._base.display import plain, shortened, size
+from agentrun_client.langgraph._base.versions import Interrupt
 from agentrun_client.langgraph._storage.runner_state import RunnerState
+
+from . import reviews
 
 # The protocol's limit on pending waits. Further questions are asked as these are answered.
 _MAX_PENDING = 64
@@ -51,20 +52,25 @@ class Signal:
     subject: object = None
 
 
-InterruptHandler = Callable[[Interrupt[Any]], Approval | Signal | None]
+InterruptHandler = Callable[[Interrupt], Approval | Signal | None]
 
 
 def collect(
     runner_state: RunnerState,
-    interrupts: Sequence[Interrupt[Any]],
+    interrupts: Sequence[Interrupt],
     breakpoints: Mapping[str, object],
     choose: InterruptHandler | None,
+    reviewed: Collection[str],
 ) -> dict[str, Any]:
-    """Returns once every question has its answer in the journal. Until then it raises `Stop`."""
+    """Returns once every question has its answer in the journal. Until then it raises `Stop`.
+
+    `reviewed` has the ids of the interrupts that are reviews of tool calls.
+    """
     answers: dict[str, Any] = {}
 
-    def ask(interrupt: Interrupt[Any]) -> None:
-        answers[interrupt.id] = _answer(runner_state, interrupt, choose(interrupt) if choose else None)
+    def ask(interrupt: Interrupt) -> None:
+        how = choose(interrupt) if choose else None
+        answers[interrupt.id] = _answer(runner_state, interrupt, how, interrupt.id in reviewed)
 
     questions = [partial(_approve_breakpoint, *point) for point in breakpoints.items()]
     questions += [partial(ask, interrupt) for interrupt in interrupts]
@@ -99,7 +105,9 @@ def _numbered(key: str, earlier: int) -> str:
     return f"{key}/{earlier + 1}" if earlier else key
 
 
-def _answer(runner_state: RunnerState, interrupt: Interrupt[Any], how: Approval | Signal | None) -> Any:
+def _answer(
+    runner_state: RunnerState, interrupt: Interrupt, how: Approval | Signal | None, is_review: bool
+) -> Any:
     """Waits for an interrupt's answer. Its id names the same call of `interrupt()` in every attempt."""
     refusals = runner_state.refused.get(interrupt.id, [])
     if isinstance(how, Signal):
@@ -116,12 +124,18 @@ def _answer(runner_state: RunnerState, interrupt: Interrupt[Any], how: Approval 
         raise TypeError(f"on_interrupt must return an Approval, a Signal or None, not {type(how).__name__}")
     how = how or Approval()
     subject = _shown(interrupt.value if how.subject is None else how.subject)
-    details = {"refused": refusals[-1], "details": how.details} if refusals else how.details
+    details = reviews.HELP if is_review and how.details is None and not how.resume else how.details
+    details = {"refused": refusals[-1], "details": details} if refusals else details
     for turn in range(len(refusals) + 1):
         key = _numbered(f"interrupt/{interrupt.id}", turn)
         answer = approval(key, subject, details=_shown(details), timeout=how.timeout, sensitive=how.sensitive)
         if not answer and turn < len(refusals):
-            raise _rejected(f"{key}, whose response_schema has no place for a rejection", answer)
+            limit = "allowed_decisions have" if is_review else "response_schema has"
+            raise _rejected(f"{key}, whose {limit} no place for a rejection", answer)
+    if is_review and not answer:
+        resumed = how.resume(answer) if how.resume else reviews.rejection(interrupt, answer)
+        reviews.check_rejection(interrupt, resumed)
+        return resumed
     if how.resume:
         return how.resume(answer)
     if not answer:

@@ -9,8 +9,10 @@ from typing import Any
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from pydantic import BaseModel
 
+from agentrun_client._codec import contents
 from agentrun_client._inputs.captures import CREDENTIAL
 from agentrun_client.langgraph._codec.blobs import fingerprint
+from agentrun_client.langgraph._replay.task_arguments import fill
 
 Path = tuple[Any, ...]
 # For each field, the fingerprint of its data, or the `id` of a value that cannot be stored.
@@ -42,6 +44,8 @@ class ContextFields:
             is_plain_object = hasattr(root, "__dict__") and not hasattr(root, "invoke")
             if isinstance(root, dict) or _is_record(root) or is_plain_object:
                 self._add((name,), root)
+        # The frames and arrays that the program has given, and may hold itself.
+        self._given = {path: held for path, held in self._values() if contents.is_opaque(held)}
 
     def _add(self, path: Path, record: Any) -> None:
         self._records[path] = record
@@ -84,14 +88,16 @@ class ContextFields:
         record = self._records.get(path[:-1])
         return ABSENT if record is None else _fields(record).get(path[-1], ABSENT)
 
+    def is_given_frame(self, path: Path) -> bool:
+        return path in self._given and self._given[path] is self.get(path)
+
     def restore(self, path: Path, value: Any) -> bool:
         """Sets a field, and returns False if its record is gone. A container is filled in place."""
         record, key, old = self._records.get(path[:-1]), path[-1], self.get(path)
         if record is None:
             return False
         if type(old) is type(value) and isinstance(old, _CONTAINERS) and path not in self._records:
-            old.clear()
-            old.extend(value) if isinstance(old, list | deque) else old.update(value)
+            fill(old, value)
         elif isinstance(record, dict):
             record.pop(key, None) if value is ABSENT else record.update({key: value})
         elif value is ABSENT:

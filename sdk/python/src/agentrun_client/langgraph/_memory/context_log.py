@@ -4,6 +4,7 @@ Nothing tells which task made a change, and an unfinished task makes its changes
 only when no task is running. Until then only the fields' names are saved, and a resume escalates.
 """
 
+import contextlib
 import json
 import sys
 import threading
@@ -15,6 +16,7 @@ from langgraph.types import PregelExecutableTask
 
 from agentrun_client import values
 from agentrun_client._base.errors import Permanent, UnstorableValue
+from agentrun_client._inputs.content_changes import NotRepeatable, repeat
 from agentrun_client.langgraph._base import internals
 from agentrun_client.langgraph._codec.blobs import Blob, dump, load, reading
 from agentrun_client.langgraph._storage import layout
@@ -22,6 +24,7 @@ from agentrun_client.langgraph._storage.run_saver import RunSaver
 
 from .context_fields import ABSENT, ContextFields, Fingerprints, Path, changed, is_data, name_of
 
+_IN_PLACE = "in place"
 _active: WeakSet["ContextLog"] = WeakSet()
 _joining = threading.Lock()
 
@@ -73,6 +76,11 @@ class ContextLog:
         for (parts, *value), blob in changes:
             path = tuple(parts)
             self._changes[path] = blob
+            if value[1:] and self._fields.is_given_frame(path):
+                # What cannot be changed in place is replaced.
+                with contextlib.suppress(NotRepeatable):
+                    repeat(self._fields.get(path), value[0], [])
+                    continue
             if not self._fields.restore(path, value[0] if value else ABSENT):
                 self._skipped.add(name_of(path))
         if self._skipped:
@@ -145,6 +153,7 @@ class ContextLog:
             else:
                 try:
                     change = [list(path)] if value is ABSENT else [list(path), value]
+                    change += [_IN_PLACE] if self._fields.is_given_frame(path) else []
                     self._changes[path] = dump(self._saver.serde, change, name)
                 except UnstorableValue:
                     self._skipped.add(name)

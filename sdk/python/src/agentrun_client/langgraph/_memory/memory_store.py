@@ -23,7 +23,7 @@ from langgraph.store.memory import InMemoryStore
 from agentrun_client._attempt.state import Attempt, current
 from agentrun_client._base.errors import Permanent, UnstorableValue
 from agentrun_client.langgraph._base import store
-from agentrun_client.langgraph._base.internals import CHECKPOINTER
+from agentrun_client.langgraph._base.private import CHECKPOINTER
 from agentrun_client.langgraph._codec.blobs import dump, fingerprint, load, reading
 from agentrun_client.langgraph._replay.invocations import Invocation
 from agentrun_client.langgraph._storage import layout

@@ -19,7 +19,7 @@ from agentrun_client._api.blocking import info
 from agentrun_client._attempt.state import Attempt, current
 from agentrun_client._base.errors import Permanent
 from agentrun_client.langgraph._base import store
-from agentrun_client.langgraph._base.internals import CHECKPOINTER
+from agentrun_client.langgraph._base.private import CHECKPOINTER
 from agentrun_client.langgraph._codec.blobs import reading
 from agentrun_client.langgraph._storage import layout
 from agentrun_client.langgraph._storage.run_saver import RunSaver

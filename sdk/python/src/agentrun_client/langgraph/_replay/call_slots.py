@@ -17,6 +17,8 @@ from agentrun_client.langgraph._codec.blobs import reading
 from agentrun_client.langgraph._storage import layout
 from agentrun_client.langgraph._storage.run_saver import RunSaver
 
+from . import lookalikes
+from .lookalikes import Lookalikes, Mark
 from .renames import renamed_error
 
 TASK, GRAPH = "task", "graph"
@@ -24,7 +26,7 @@ _MAX_ABANDONED = 10
 
 
 @dataclass
-class Slot:
+class Slot(lookalikes.Record):
     """The stored record of one call by a node. Its field names are stored."""
 
     number: int
@@ -43,7 +45,7 @@ class Slot:
     forgotten: int = 0
     # If the node cancelled the call and went on, the seconds within which it did.
     cancelled_within: float | None = None
-    # Digests that tell concurrent calls with one input apart, or empty if unknown. `settings` is of a
+    # Digests that tell calls with one input apart, or empty if unknown. `settings` is of a
     # task's captured constants or a graph's own config and context, and `captured` of all captured data.
     settings: str = ""
     captured: str = ""
@@ -51,6 +53,12 @@ class Slot:
     finished: int | None = None
     # How many beginnings and ends of a sync caller's waits came before the task's result.
     waits: int = 0
+    # The arguments that a task changed in place, as `task_arguments.changes` gives them.
+    changed: dict[str, int | None] = field(default_factory=dict)
+
+    @property
+    def mark(self) -> Mark:
+        return self.settings, self.captured
 
     def is_surely(self, call: "Slot") -> bool:
         return (self.settings, self.captured) == (call.settings, call.captured)
@@ -94,10 +102,15 @@ class _Table:
     taken: dict[object, dict[int, Slot]] = field(default_factory=dict)
     # The slots by the digest of their input, since a node may make thousands of calls.
     by_input: dict[str, list[Slot]] = field(default_factory=dict)
+    lookalikes: dict[object, Lookalikes[Slot]] = field(default_factory=dict)
 
     def add(self, slot: Slot) -> None:
         self.slots.append(slot)
-        self.by_input.setdefault(slot.whole, []).append(slot)
+        self.by_input.setdefault(slot.data, []).append(slot)
+
+    def alike(self, call: Slot) -> list[Slot]:
+        place = call.name, call.within, call.tool
+        return [it for it in self.by_input.get(call.data, []) if (it.name, it.within, it.tool) == place]
 
 
 class CallSlots:
@@ -115,11 +128,16 @@ class CallSlots:
         with self._lock:
             table = self._table(kind, caller)
             taken = table.taken.setdefault(caller.execution, {})
-            slot = self._find(kind, caller, call, table)
+            if caller.in_sequence:
+                slot = self._find_in_sequence(kind, caller, call, table)
+            else:
+                slot = self._find(kind, caller, call, table)
             if slot is None:
                 slot, call.number = call, table.slots[-1].number + 1 if table.slots else 0
                 table.add(slot)
                 self._saver.attach(self.entry(kind, caller, slot))
+            if caller.in_sequence:
+                table.lookalikes[caller.execution].took(slot, call.mark)
             taken[slot.number] = call
             return slot
 
@@ -127,14 +145,40 @@ class CallSlots:
         with self._lock:
             return list(self._table(kind, caller).slots)
 
+    def _find_in_sequence(self, kind: CallKind, caller: Caller, call: Slot, table: _Table) -> Slot | None:
+        taken = table.taken[caller.execution]
+        made = table.lookalikes.setdefault(caller.execution, Lookalikes())
+        alike = table.alike(call)
+        if any(it.mixed_up for it in alike):
+            free = (it for it in alike if it.number not in taken and it.whole == call.whole)
+            return lookalikes.exact(free, call.mark)
+        if found := self._find(kind, caller, call, table):
+            same = {it.number: it for it in alike if it.number not in taken and it.whole == call.whole}
+            # In one process the captured data may still hold the changes of the node's last execution, and
+            # then looks like a later call's. So that execution's order counts first.
+            before = [numbers for numbers in table.taken.values() if numbers is not taken][-1:]
+            again = next((same[it] for numbers in before for it in numbers if it in same), None)
+            found = again or lookalikes.closest(list(same.values()), call.mark) or found
+        # A slot that went to its own input is not in question for a call with another.
+        rivals = (
+            it
+            for it in alike
+            if it.number in taken and (it.whole == call.whole or it.whole != taken[it.number].whole)
+        )
+        if mixed := made.mixed_up(rivals, found, call.mark):
+            mixed.mixed_up = True
+            what = "made calls that differ only in their closure or context in a new order, and mixed them up"
+            raise self._escalate(kind, caller, [mixed], what)
+        if found and found.lend(call.mark, is_finished=found.finished is not None):
+            self._saver.attach(self.entry(kind, caller, found))
+        return found
+
     def _find(self, kind: CallKind, caller: Caller, call: Slot, table: _Table) -> Slot | None:
         taken = table.taken[caller.execution]
-        alike = table.by_input.get(call.whole, [])
+        alike = [it for it in table.alike(call) if it.whole == call.whole]
         if not caller.in_sequence:
             alike = sorted((it for it in alike if it.may_be(call)), key=lambda it: not it.is_surely(call))
         for slot in alike:
-            if (slot.name, slot.within, slot.tool) != (call.name, call.within, call.tool):
-                continue
             if slot.number not in taken:
                 return slot
             if not caller.in_sequence and slot.is_surely(call) and not slot.is_surely(taken[slot.number]):
@@ -184,8 +228,13 @@ class CallSlots:
 
     def _with_input(self, slots: list[Slot], caller: Caller, call: Slot) -> Slot | None:
         slots = [it for it in slots if caller.in_sequence or it.may_be(call)]
-        found = next((it for it in slots if it.whole == call.whole), None)
-        return found or next((it for it in slots if caller.in_sequence and it.data == call.data), None)
+        # Frames in the input add an ending to `whole`. An earlier client's slot has none.
+        whole, _, ending = call.whole.partition("/")
+        slots = [it for it in slots if it.whole.partition("/")[2] in ("", ending)]
+        same = [it for it in slots if it.whole in (call.whole, whole)]
+        if not caller.in_sequence:
+            return next(iter(same), None)
+        return lookalikes.closest(same or [it for it in slots if it.data == call.data], call.mark)
 
     def _escalate(self, kind: CallKind, caller: Caller, slots: list[Slot], what: str) -> Exception:
         for slot in slots:

@@ -22,7 +22,7 @@ from langgraph.errors import GraphBubbleUp
 from agentrun_client._attempt.completion_order import TIMEOUT_MARGIN
 from agentrun_client._attempt.state import current
 from agentrun_client._base.errors import Permanent, UnstorableValue, describe, leaves
-from agentrun_client.langgraph._base.internals import TASK_ID
+from agentrun_client.langgraph._base.private import TASK_ID
 from agentrun_client.langgraph._codec.blobs import dump, load, reading
 from agentrun_client.langgraph._storage.run_saver import RunSaver
 
@@ -55,6 +55,8 @@ class ActiveCall:
     has_timed_out: bool = False
     # The order of the node's subgraphs, if this is one of several that may run at once.
     order: SubgraphOrder | None = None
+    # The digests of a task's arguments when it was called.
+    argument_digests: dict[str, str] = field(default_factory=dict)
 
     def pauses(self) -> Iterator[float]:
         """The seconds that a subgraph must sleep, so that those which finished before it do so again."""

@@ -11,17 +11,26 @@ from dataclasses import asdict, dataclass, field
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
+from agentrun_client import values
 from agentrun_client._attempt.state import Attempt, current
 from agentrun_client._base.errors import Permanent
-from agentrun_client.langgraph._base import store
+from agentrun_client.langgraph._base import own_savers, store
 from agentrun_client.langgraph._base.identity import existing_signatures
 from agentrun_client.langgraph._codec.blobs import reading
 from agentrun_client.langgraph._storage import layout, maintenance, records
 from agentrun_client.langgraph._storage.layout import Scope
 from agentrun_client.langgraph._storage.runner_state import RunnerState
 
+from . import lookalikes
+from .lookalikes import Lookalikes, Mark
+from .thread_sharing import ThreadSharing
+
 # Matches part of a UUID or a timestamp. Programs often generate such a thread id each time that they run.
 _GENERATED_ID = re.compile(r"[0-9a-fA-F]{8}")
+_SAME_INPUTS = (
+    "Make the calls with the same inputs in every attempt, by taking clocks and the like from steps. "
+    "A retry starts each call that matches no earlier one from the beginning"
+)
 
 
 class GraphCall(NamedTuple):
@@ -40,10 +49,14 @@ class GraphCall(NamedTuple):
     is_last: bool
     # A digest of the data that the graph's nodes have captured.
     captured: str
+    # Whether an observation or a probe makes the call, and so must not get an earlier one's result.
+    must_be_fresh: bool
+    # A digest of the frames in the context and `configurable`, which `input` leaves out.
+    frames: str
 
 
 @dataclass
-class Invocation:
+class Invocation(lookalikes.Record):
     """The stored record of a call. Its first fields are those of the `GraphCall` that began it."""
 
     number: int
@@ -65,9 +78,20 @@ class Invocation:
     finished: bool = False
     # Whether the record has caused an escalation. From then on it is matched only exactly.
     doubted: bool = False
-    # A digest of captured data, which tells apart concurrent calls that agree in all else. It may differ
+    # A digest of captured data, which tells apart calls that agree in all else. It may differ
     # between attempts, or be empty.
     captured: str = ""
+    # None if an earlier client made the record.
+    frames: str | None = None
+    # Whether the graph's own `InMemorySaver` was created inside a step.
+    saver_in_step: bool = False
+
+    @property
+    def mark(self) -> Mark:
+        return (self.captured,)
+
+    def has_input_of(self, call: GraphCall) -> bool:
+        return self.input == call.input and self.frames in (None, call.frames)
 
     def entry(self) -> dict[str, bytes]:
         return {f"{layout.INVOCATIONS}{self.number:08x}": json.dumps(asdict(self)).encode()}
@@ -101,6 +125,9 @@ class Invocations:
         self._presumed: Invocation | None = None
         # The records that a concurrent call took although its nodes have captured other data.
         self._guessed: set[int] = set()
+        self._lookalikes: Lookalikes[Invocation] = Lookalikes()
+        # The entry of the newest record, if that was left for its call to save.
+        self._unsaved: dict[str, bytes] = {}
 
     @property
     def runner_state(self) -> RunnerState:
@@ -116,6 +143,7 @@ class Invocations:
             self._existing.add(call.graph)
             given, call = call, call._replace(thread=self._aliases.get(call.thread, call.thread))
             free = [it for it in self._all if it.number not in self._claimed]
+            free = [it for it in free if not (call.must_be_fresh and it.finished)]
             same = [it for it in free if self._is_same(it, call)]
             if not same:
                 self._check_guesses(call)
@@ -128,12 +156,14 @@ class Invocations:
                     if can_wait and not self._guessed and same[0].captured and call.captured:
                         return None
                     self._guessed.add(same[0].number)
+            elif found := self._find_in_sequence(same, call):
+                return self._take(found, call)
             if same:
                 return self._take(same[0], call)
             self._check_earlier_claims(given)
             free = [it for it in free if self._may_be(it, call)]
             alike = [
-                it for it in free if it.input is None or (it.input == call.input and _threads_agree(it, call))
+                it for it in free if it.input is None or (it.has_input_of(call) and _threads_agree(it, call))
             ]
             if found := next((it for it in alike if it.graph in (call.graph, *self._outdated)), None):
                 return self._take(found, call)
@@ -157,6 +187,26 @@ class Invocations:
                 return self._take(found, call)
             raise self._escalate(doubtful, "this attempt calls the graph with another input or thread_id")
 
+    def _find_in_sequence(self, free: list[Invocation], call: GraphCall) -> Invocation | None:
+        """Chooses among the records that differ from the call at most in what the nodes have captured."""
+        if free and free[0].number in self._failed:
+            return free[0]
+        mark = (call.captured,)
+        taken = [
+            it for it in self._all if it.aliases and it.number in self._claimed and self._is_same(it, call)
+        ]
+        if any(it.mixed_up for it in (*free, *taken)):
+            return lookalikes.exact(free, mark) or self._begin(call)
+        found = lookalikes.closest(free, mark)
+        if mixed := self._lookalikes.mixed_up(taken, found, mark):
+            mixed.mixed_up = True
+            raise self._escalate(
+                [mixed], "two calls that differ only in what their nodes captured swapped places"
+            )
+        if found and found.lend(mark, is_finished=found.finished):
+            store.put(found.entry())
+        return found
+
     def _check_guesses(self, call: GraphCall) -> None:
         """Raises if the call is the one that made a record which another call has taken."""
         for record in (self._all[number] for number in self._guessed & self._claimed.keys()):
@@ -167,13 +217,11 @@ class Invocations:
 
     def _is_same(self, record: Invocation, call: GraphCall) -> bool:
         if failed := self._failed.get(record.number):
-            return failed._replace(thread=record.thread)[:5] == call[:5]
-        return (record.thread, record.graph, record.input, record.within) == (
-            call.thread,
-            call.graph,
-            call.input,
-            call.within,
-        )
+            # The digest of captured data ends in that of its frames.
+            has_same_frames = failed.captured.partition("/")[2] == call.captured.partition("/")[2]
+            return has_same_frames and failed._replace(thread=record.thread)[:5] == call[:5]
+        place = record.thread, record.graph, record.within
+        return place == (call.thread, call.graph, call.within) and record.has_input_of(call)
 
     def _may_be(self, record: Invocation, call: GraphCall) -> bool:
         """Whether the record is of this graph, or of an earlier version of it."""
@@ -200,18 +248,18 @@ class Invocations:
             if record.input is None and number not in self._done:
                 raise self._escalate([record], "an earlier client kept all concurrent calls on one thread")
 
-    def _escalate(self, doubtful: list[Invocation], why: str) -> Permanent:
+    def _escalate(self, doubtful: list[Invocation], why: str, advice: str = _SAME_INPUTS) -> Permanent:
         for record in doubtful:
             record.doubted = True
         self.runner_state.save({key: data for record in doubtful for key, data in record.entry().items()})
         return Permanent(
             f"it is not certain which call the graph's thread {doubtful[0].stored_as!r} belongs to: {why}. "
-            "Make the calls with the same inputs in every attempt, by taking clocks and the like from steps. "
-            "A retry starts each call that matches no earlier one from the beginning"
+            + advice
         )
 
     def _take(self, record: Invocation, call: GraphCall) -> Invocation:
         self._claimed[record.number] = call
+        self._lookalikes.took(record, (call.captured,))
         self.tries[record.number] += 1
         self._failed.pop(record.number, None)
         if call.thread is not None and call.thread != record.thread:
@@ -223,30 +271,62 @@ class Invocations:
         while any(it.stored_as == name for it in self._all):
             name = f"{name}/{number + 1}"
         record = Invocation(number, call.thread, call.graph, call.nodes, call.input, call.within, name)
-        record.captured = call.captured
-        if before := next((it for it in reversed(self._all) if self._is_continued_by(it, call)), None):
+        record.captured, record.frames = call.captured, call.frames
+        record.saver_in_step = any(it is call.checkpointer for it in own_savers.made_in_steps)
+        if before := self._continued_by(call):
             if end := self.end_of(before):
-                # Another call has continued the thread and may still be running, so this one gets a copy.
-                maintenance.delete_thread(name)
-                maintenance.copy_thread(before.stored_as, name, until=end)
-                record.after = end
+                _fork(before.stored_as, end, record)
             else:
-                record.stored_as = before.stored_as
-                record.after = next(records.headers(Scope(before.stored_as, "").prefix(layout.HEADERS))).id
+                record.stored_as, record.after = before.stored_as, _latest(before.stored_as)
+        elif (first := self._first_on(call.thread)) is None:
+            # The thread has checkpoints only if it was imported.
+            record.after = _latest(name)
+        elif first.after:
+            _fork(first.stored_as, first.after, record)
         self._runner_state = self._runner_state or RunnerState(record.stored_as)
-        self._runner_state.save(record.entry())
+        with self._runner_state.lock:
+            # Records are numbered without gaps, so the last one must be saved before this one can be.
+            earlier = {key: data for key, data in self._unsaved.items() if values.get(key) is None}
+            # A call that simply continues its thread has changed nothing yet.
+            self._unsaved = record.entry() if before and record.stored_as == before.stored_as else {}
+            if puts := earlier | ({} if self._unsaved else record.entry()):
+                self._runner_state.save(puts)
         self._all.append(record)
         return record
 
-    def _is_continued_by(self, record: Invocation, call: GraphCall) -> bool:
-        """Whether `call` starts from the state that the recorded call left on their thread."""
-        if call.thread is None or record.thread != call.thread:
-            return False
-        if record.number not in self._done:
-            return record.finished and not set(record.nodes).isdisjoint(call.nodes)
-        earlier = self._claimed[record.number]
-        shares = call.checkpointer is not None and call.checkpointer is earlier.checkpointer
-        return shares or earlier.nodes == call.nodes
+    def unsaved_entry(self, record: Invocation) -> dict[str, bytes]:
+        """The record's entry, if the call is to save it with its first write."""
+        with self._lock:
+            is_due = self.tries[record.number] == 1 and record.entry().keys() == self._unsaved.keys()
+            return record.entry() if is_due else {}
+
+    def _first_on(self, thread: str | None) -> Invocation | None:
+        return next((it for it in self._all if it.thread == thread), None)
+
+    def takes_over(self, record: Invocation) -> bool:
+        """Whether the call is the first on an imported thread."""
+        return record.after is not None and self._first_on(record.thread) is record
+
+    def _continued_by(self, call: GraphCall) -> Invocation | None:
+        """The call whose state on the thread `call` starts from."""
+        sharing = ThreadSharing(call.checkpointer, call.graph, call.nodes)
+        for record in reversed(self._all):
+            if call.thread is None or record.thread != call.thread:
+                continue
+            if record.number in self._done:
+                earlier = self._claimed[record.number]
+                if sharing.with_call(earlier.checkpointer, earlier.graph, earlier.nodes):
+                    return record
+            elif record.finished:
+                if shares := sharing.with_replayed_step(record.saver_in_step, record.graph, record.nodes):
+                    return record
+                if shares is None and not record.doubted:
+                    raise self._escalate(
+                        [it for it in self._all if it.finished and it.thread == call.thread],
+                        "a replayed step has used it, perhaps with another InMemorySaver",
+                        "Give each agent a thread_id of its own. A retry starts this call on an empty thread",
+                    )
+        return None
 
     def end_of(self, record: Invocation) -> str | None:
         """The call's last checkpoint, if a later call has gone on from it."""
@@ -264,6 +344,17 @@ class Invocations:
         """Frees a record after an error, so that the same call resumes if the agent makes it again."""
         with self._lock:
             self._failed[record.number] = self._claimed.pop(record.number)
+
+
+def _latest(thread: str) -> str | None:
+    return next((it.id for it in records.headers(Scope(thread, "").prefix(layout.HEADERS))), None)
+
+
+def _fork(thread: str, end: str, record: Invocation) -> None:
+    """Gives a call a copy of a thread, since another has continued that and may still be running."""
+    maintenance.delete_thread(record.stored_as)
+    maintenance.copy_thread(thread, record.stored_as, until=end)
+    record.after = end
 
 
 def _threads_agree(record: Invocation, call: GraphCall) -> bool:

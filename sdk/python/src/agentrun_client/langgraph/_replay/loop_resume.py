@@ -7,10 +7,11 @@ recursion limit again, empties untracked values, and ignores the input of any su
 import sys
 from typing import Any
 
-from langgraph._internal._constants import CONFIG_KEY_CHECKPOINT_MAP, CONFIG_KEY_RESUMING
 from langgraph.channels import UntrackedValue
 from langgraph.checkpoint.serde.types import INTERRUPT
 from langgraph.types import Command
+
+from agentrun_client.langgraph._base.private import RESUMING
 
 from .renames import Renamed
 
@@ -26,16 +27,25 @@ def begin_new_call(loop: Any) -> None:
     it would do nothing and return that call's result.
     """
     given = loop.config["configurable"]
-    then, now = loop.checkpoint_metadata.get("parents"), given.get(CONFIG_KEY_CHECKPOINT_MAP)
+    then, now = loop.checkpoint_metadata.get("parents"), given.get("checkpoint_map")
     # Any other subgraph has the id of its task in the namespace.
     is_shared = ":" not in given.get("checkpoint_ns", "")
     if loop.is_nested and is_shared and then and now and then != now:
-        given[CONFIG_KEY_RESUMING] = False
+        given[RESUMING] = False
+
+
+def keep_finished_tasks(loop: Any) -> None:
+    """Keeps a resumed subgraph from running the finished tasks of its super-step again.
+
+    Before 1.2, LangGraph takes every subgraph for one that was sent back to a checkpoint.
+    """
+    if loop.is_nested and not loop.config["configurable"].get("checkpoint_id"):
+        loop.skip_done_tasks, loop.is_replaying = True, False
 
 
 def is_resumed(loop: Any) -> bool:
     has_no_input = loop.input is None or isinstance(loop.input, Command)
-    is_asked_to = loop.config["configurable"].get(CONFIG_KEY_RESUMING, has_no_input)
+    is_asked_to = loop.config["configurable"].get(RESUMING, has_no_input)
     return bool(loop.checkpoint["channel_versions"] and is_asked_to)
 
 

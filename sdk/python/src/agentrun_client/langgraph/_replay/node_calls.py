@@ -7,18 +7,23 @@ from itertools import count
 from typing import Any, NamedTuple
 
 from langchain_core.runnables import RunnableConfig
-from langgraph.func import _TaskFunction
+from langgraph import func
 from langgraph.types import PregelExecutableTask
 
 from agentrun_client._base.errors import Permanent
+from agentrun_client._inputs.content_changes import NotRepeatable
 from agentrun_client.langgraph._base import identity, internals
-from agentrun_client.langgraph._base.internals import PUSH, SCRATCHPAD
+from agentrun_client.langgraph._base.private import PUSH, RETURN, SCRATCHPAD
 from agentrun_client.langgraph._storage.run_saver import RunSaver
 
+from . import task_arguments
 from .call_slots import GRAPH, TASK, Caller, CallKind, CallSlots, Slot
 from .caught_errors import ActiveCall, CaughtErrors, flow
 from .renames import Renamed
 from .subgraph_order import SubgraphOrder
+
+# The class of a function that has the decorator `@task`.
+_TaskFunction: type[Any] = type(func.task(lambda: None))
 
 
 class TaskCall(NamedTuple):
@@ -67,10 +72,8 @@ class NodeCalls:
             return self._saver.has_progress(namespace_of(slot.number))
 
         kind = CallKind(GRAPH, has_progress, identity.existing_signatures, unrecorded)
-        extra_digests = (
-            identity.digest(internals.own_settings(task, config)),
-            identity.captured_by_nodes(nodes),
-        )
+        settings = internals.own_settings(task, config)
+        extra_digests = identity.digest(settings), identity.captured_by_graph(nodes, settings)
         return self._match(kind, task, config, identity.signature(nodes), given, extra_digests)
 
     def task(
@@ -113,10 +116,28 @@ class NodeCalls:
                     )
                 )
             former = known if self._renamed.get(known) == name else former
+        if active.slot.finished is None or not found:
+            active.argument_digests = task_arguments.digests(given)
+        elif active.slot.changed:
+            results = (it for *key, it in loop.checkpoint_pending_writes if key == [found, RETURN])
+            self._replay_changes(active, name, given, next(results, None))
         if former != name:
             function = functools.partial(function)
             function.__name__ = former
         return TaskCall(active, function, id_of(number, former), active.slot.finished if found else None)
+
+    def _replay_changes(self, active: ActiveCall, name: str, given: Any, result: Any) -> None:
+        try:
+            task_arguments.replay(active.slot.changed, given, result)
+        except NotRepeatable as why:
+            active.slot.changed = {}
+            self._saver.save_now(active.entry)
+            raise self._saver.fail(
+                Permanent(
+                    f"an argument of the task {name!r} changed while it ran, and a replay cannot repeat "
+                    f"that: {why}. Pass a copy and return what is new. A retry goes on without the change"
+                )
+            ) from None
 
     def _digest(self, given: Any, *, into_objects: bool = False) -> str:
         return identity.digest(given, into_objects=into_objects, without=self.unsaved_keys)
@@ -134,7 +155,7 @@ class NodeCalls:
         tool = identity.tool_call(task, config)
         in_sequence = tool is not None or identity.is_in_sequence(task)
         caller = Caller(task.id, task.name, task.config["configurable"][SCRATCHPAD].call_counter, in_sequence)
-        digests = self._digest(given), self._digest(given, into_objects=True)
+        digests = self._digest(given), self._digest(given, into_objects=True) + identity.of_contents(given)
         call = Slot(0, name, *digests, self._saver.enclosing_step(), tool)
         call.settings, call.captured = extra_digests
         order = self._order(kind, caller) if kind.name == GRAPH and not in_sequence else None

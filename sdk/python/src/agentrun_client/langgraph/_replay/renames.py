@@ -10,13 +10,15 @@ from collections.abc import Mapping, MutableSequence
 from typing import Any
 
 from langgraph.checkpoint.base import Checkpoint
-from langgraph.checkpoint.serde.types import TASKS, _DeltaSnapshot
+from langgraph.checkpoint.serde.types import TASKS
 from langgraph.constants import START
 from langgraph.types import PregelExecutableTask, Send
 
 from agentrun_client._base.errors import Permanent
 from agentrun_client.langgraph._base import internals
-from agentrun_client.langgraph._base.internals import JOIN, PULL, PUSH, STARTS
+from agentrun_client.langgraph._base.internals import JOIN, STARTS
+from agentrun_client.langgraph._base.private import PULL, PUSH, DeltaSnapshot
+from agentrun_client.langgraph._base.versions import new_send, timeout_of
 from agentrun_client.langgraph._storage.run_saver import TRIGGERS, LoadedCheckpoint
 
 Renamed = Mapping[str, str | None]
@@ -59,7 +61,7 @@ def reroute(
         if (new := renamed.get(old, old)) is None:
             continue
         if new in nodes:
-            moved = (TASKS, Send(new, value.arg, timeout=value.timeout)) if is_send else (STARTS + new, value)
+            moved = (TASKS, new_send(new, value.arg, timeout_of(value))) if is_send else (STARTS + new, value)
             writes[index] = moved
         elif old in former:
             raise renamed_error("node", old)
@@ -112,7 +114,7 @@ class Migration:
         """Renames a Send's target. A dropped Send keeps its place, as the ids of the others depend on it."""
         if not isinstance(send, Send):
             return send
-        return Send(self._node(send.node) or send.node, self._update(send.arg), timeout=send.timeout)
+        return new_send(self._node(send.node) or send.node, self._update(send.arg), timeout_of(send))
 
     def _update(self, given: Any) -> Any:
         """Renames the state keys in an input or a Send's argument, which may hold other keys too."""
@@ -129,20 +131,21 @@ class Migration:
         values, versions = checkpoint["channel_values"], checkpoint["channel_versions"]
         deltas = self._loaded.metadata.get("counters_since_delta_snapshot", {})
         for old in [name for name in versions if name not in self._channels]:
-            is_delta = old in deltas or isinstance(values.get(old), _DeltaSnapshot)
+            is_delta = old in deltas or isinstance(values.get(old), DeltaSnapshot)
             if not is_delta and (old not in values or (old.startswith(JOIN) and not _arrived(values[old]))):
                 continue
             new = self._channel(old)
             if is_delta and new:
                 raise Permanent(f"the DeltaChannel {old!r} cannot be renamed, as its history is kept by name")
             value = values.pop(old, None)
-            del versions[old]
+            former_version = versions.pop(old)
             if new and new.startswith(JOIN):
                 self._former[_parts(new)[1]] = _parts(old)[1]
                 value = self._join(new, {self._node(start) for start in _arrived(value)}, value)
             elif new and new.startswith(STARTS):
                 self._former[new.removeprefix(STARTS)] = old.removeprefix(STARTS)
             if new:
+                versions.setdefault(new, former_version)
                 _set(checkpoint, new, value)
         self._fill_new_joins(checkpoint)
         if START in values:
@@ -226,6 +229,6 @@ def _set(checkpoint: Checkpoint, channel: str, value: Any) -> None:
     versions: Any = checkpoint["channel_versions"]
     checkpoint["channel_values"][channel] = value
     seen: Any = (version for own in checkpoint["versions_seen"].values() for version in own.values())
-    versions[channel] = max([0, *versions.values(), *seen]) + 1
+    versions[channel] = internals.next_version(max([*versions.values(), *seen], default=None))
     # Without a list of updated channels, LangGraph checks the triggers of every node.
     checkpoint["updated_channels"] = None

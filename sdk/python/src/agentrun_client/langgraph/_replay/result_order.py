@@ -8,7 +8,7 @@ import heapq
 import itertools
 from typing import Any
 
-from langgraph._internal._future import chain_future
+from agentrun_client.langgraph._base.private import chain_future
 
 # The iterations of the event loop between results, in which a caller can take one or make other calls.
 _LOOP_ITERATIONS = 16

@@ -11,7 +11,7 @@ import threading
 from concurrent.futures import Future
 from typing import Any
 
-from langgraph._internal._future import chain_future
+from agentrun_client.langgraph._base.private import chain_future
 
 from .caught_errors import ActiveCall, CaughtErrors
 

@@ -184,6 +184,15 @@ class Reader:
                 self._items[prefix, item] = (ItemLocation(log, item, number), blob)
 
 
+def end_of_log(thread: str, channel: str, log: str) -> ItemLocation | None:
+    """Where the next item of a stored log goes."""
+    prefix = layout.of_log(thread, channel, log)
+    for key, data in store.scan(prefix, reverse=True, most=1):
+        first, blobs = ormsgpack.unpackb(data)
+        return ItemLocation(log, first + len(blobs), int(key.removeprefix(prefix), 16) + 1)
+    return None
+
+
 def index_of(
     serde: SerializerProtocol, reference: Reference, value: Any, locations: list[ItemLocation]
 ) -> ChannelIndex:

@@ -25,6 +25,8 @@ OWN_THREADS = f"{ROOT}t/"
 STORE = f"{ROOT}s/"
 UNSAVED_ITEMS = f"{ROOT}u/"
 CONTEXT = f"{ROOT}x/"
+IMPORTS = f"{ROOT}m/"
+STREAMS = f"{ROOT}r/"
 # A character that sorts after every one that follows a checkpoint's id in a key.
 LAST = "\U0010ffff"
 

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import ormsgpack
-from langgraph.checkpoint.base import WRITES_IDX_MAP, writes_sort_key
+from langgraph.checkpoint.base import WRITES_IDX_MAP
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.types import ERROR
 
 from agentrun_client import values
 from agentrun_client._base.errors import UnstorableValue
 from agentrun_client.langgraph._base import store
+from agentrun_client.langgraph._base.private import HANDLED
 from agentrun_client.langgraph._codec.blobs import Blob, dump, dump_lossy, load, reading
 
 from . import layout
@@ -111,12 +112,14 @@ def encode_writes(
     Neither needs a read before the write.
     """
     groups: dict[str, list[tuple[int, str, Blob]]] = {}
+    # Other savers give an error back as text, and programs rely on that. Only a handler needs the exception.
+    is_handled = any(channel == HANDLED for channel, _ in writes)
     for index, (channel, value) in enumerate(writes):
         position = WRITES_IDX_MAP.get(channel, index)
         name = stamp if position >= 0 else f"s{-position}{layout.token(task)}"
         what = f"a write to the channel {channel!r}"
         try:
-            blob = dump(serde, value, what)
+            blob = (dump if channel != ERROR or is_handled else dump_lossy)(serde, value, what)
         except UnstorableValue:
             if channel != ERROR:
                 raise
@@ -150,6 +153,6 @@ def writes(scope: Scope, checkpoint_ids: Collection[str]) -> dict[str, list[Writ
             for write in decode_writes(data):
                 own.setdefault((write.task, write.position), write)
     return {
-        name: sorted(own.values(), key=lambda write: writes_sort_key(write.path, write.task, write.position))
+        name: sorted(own.values(), key=lambda write: (write.path, write.task, write.position))
         for name, own in found.items()
     }

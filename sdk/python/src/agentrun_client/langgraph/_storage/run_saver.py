@@ -5,8 +5,9 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
+from itertools import takewhile
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -15,15 +16,16 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.types import ERROR, RESUME
 from langgraph.constants import START
 
-from agentrun_client._attempt.state import enclosing_operations
+from agentrun_client._attempt.state import Operation, enclosing_operations
 from agentrun_client._base.errors import Permanent, Stop, leaves
 from agentrun_client.langgraph._base import store
-from agentrun_client.langgraph._base.internals import HANDLED, STARTS, has_result
+from agentrun_client.langgraph._base.internals import STARTS, has_result
+from agentrun_client.langgraph._base.private import HANDLED
 from agentrun_client.langgraph._base.store import RunCheckpoint
 from agentrun_client.langgraph._codec.blobs import load
 
 from . import layout, records
-from .channels import Reader
+from .channels import ChannelIndex, Reader, end_of_log
 from .layout import Scope
 from .records import Header, Write
 from .saver import AgentRunSaver, CheckpointIndex
@@ -54,11 +56,12 @@ class RunSaver(AgentRunSaver):
     def __init__(self, serde: SerializerProtocol | None, shown_as: str, thread: str, end: str | None) -> None:
         """Nodes see the thread as `shown_as`. `end` is the call's last checkpoint, if it has later ones."""
         super().__init__(serde=serde)
-        self._shown_as, self.thread, self._end = shown_as, thread, end
+        self._shown_as, self.thread, self.end = shown_as, thread, end
         self._stopped_at: dict[tuple[Scope, str | None], BaseException] = {}
         self._outer_operation = next(enclosing_operations(), None)
         self._failures: list[Exception] = []
         self._attached: dict[str, bytes] = {}
+        self._latest_items: dict[str, ChannelIndex] = {}
         self._sending = threading.RLock()
         self.loaded: dict[str, LoadedCheckpoint] = {}
         self.triggers: dict[str, dict[str, list[str]]] = {}
@@ -66,9 +69,12 @@ class RunSaver(AgentRunSaver):
         self.extra_metadata: dict[str, dict[str, Any]] = {}
         # For each `@task` whose result LangGraph is about to save, a future that resolves once it is saved.
         self.results: dict[str, Future[None]] = {}
+        # Whether the checkpoint of the top graph's input is saved only with the next, which follows at once.
+        self.defers_input = False
         # The supervisor sets these before the graph starts.
         self.supervisor: object = None
         self.batched_with: Callable[[str | None, Writes], dict[str, bytes]] = lambda *_: {}
+        self.batched_after: Callable[[str, str | None], dict[str, bytes]] = lambda *_: {}
         self.task_failed: Callable[[str, BaseException], None] = lambda *_: None
 
     def fail(self, error: Exception) -> Exception:
@@ -91,15 +97,21 @@ class RunSaver(AgentRunSaver):
         if self._failures:
             raise self._failures[0]
 
+    def enclosing_steps(self) -> list[Operation]:
+        """The steps inside nodes that the caller is in, innermost first."""
+        return list(takewhile(lambda it: it is not self._outer_operation, enclosing_operations()))
+
     def enclosing_step(self) -> str | None:
-        """The key of the step inside a node that the caller is in."""
-        operation = next(enclosing_operations(), None)
-        return operation.key if operation and operation is not self._outer_operation else None
+        """The key of the innermost of those steps."""
+        return next((it.key for it in self.enclosing_steps()), None)
 
     def attach(self, puts: dict[str, bytes]) -> None:
         """Queues puts to be saved with whatever the graph saves next."""
         with self._sending:
             self._attached.update(puts)
+
+    def save_attached(self) -> None:
+        self.save_now(self._attached.copy)
 
     def send_soon(self, puts: dict[str, bytes]) -> None:
         """Sends puts without waiting.
@@ -118,6 +130,7 @@ class RunSaver(AgentRunSaver):
         puts: dict[str, bytes],
         task: tuple[str, Writes] | None = None,
         *,
+        after: tuple[str, str | None] | None = None,
         lingers: bool = False,
         run_checkpoint: RunCheckpoint | None = None,
     ) -> Future[bool]:
@@ -125,12 +138,26 @@ class RunSaver(AgentRunSaver):
             # Only the top graph's checkpoints have a run checkpoint. No task is running at those, except that
             # LangGraph starts an entrypoint without waiting for the input's.
             is_between_steps = run_checkpoint is not None and not run_checkpoint.step.startswith(_INPUT)
+            if run_checkpoint and not is_between_steps and self.defers_input:
+                self._attached.update(puts)
+                deferred: Future[bool] = Future()
+                deferred.set_result(False)
+                return deferred
             with_it = self.batched_with(*(task or (None, ()))) if task or is_between_steps else {}
+            with_it |= self.batched_after(*after) if after else {}
             # A failed task has nothing to save, and must not seem to have made progress.
             if puts or with_it:
                 puts = {**self._attached, **with_it, **puts}
                 self._attached.clear()
             return super()._send(puts, lingers=lingers, run_checkpoint=run_checkpoint)
+
+    def _remember(self, scope: Scope, checkpoint_id: str, cached: CheckpointIndex) -> RunnableConfig:
+        self._latest_items.update(cached.channels)
+        return super()._remember(scope, checkpoint_id, cached)
+
+    def stored_items(self, channel: str) -> ChannelIndex:
+        """Where the items of a channel are, in the checkpoint with it that was last loaded or saved."""
+        return replace(self._latest_items.get(channel) or ChannelIndex(), end=None)
 
     def _scope(self, config: RunnableConfig) -> Scope:
         scope = Scope.of(config)
@@ -138,22 +165,33 @@ class RunSaver(AgentRunSaver):
 
     def _header(self, config: RunnableConfig) -> Header | None:
         scope = self._scope(config)
-        if self._end and scope == (self.thread, "") and not get_checkpoint_id(config):
-            return records.header(scope, self._end)
+        if self.end and scope == (self.thread, "") and not get_checkpoint_id(config):
+            return records.header(scope, self.end)
         return super()._header(config)
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        """Loads a checkpoint, but not inside a step, where a graph could not wait for a person."""
-        if step := self.enclosing_step():
+        """Loads a checkpoint, but not inside an effect or an observation.
+
+        A stop between super-steps would leave the first in doubt, and the second must not get old results.
+        """
+        if step := next((it for it in self.enclosing_steps() if it.is_effect or it.is_observation), None):
             raise Permanent(
-                f"a graph was called inside the step {step!r}. Call it from the node itself, where "
-                "it is saved anyway, or compile it with checkpointer=False"
+                f"a graph was called inside the step {step.key!r}, which is an effect or an observation. "
+                "Call it from a plain step or the node itself, or compile it with checkpointer=False"
             )
         with self.failing():
             return super().get_tuple(config)
 
-    def _on_loaded(self, header: Header, metadata: dict[str, Any], writes: Sequence[Write]) -> None:
+    def _on_loaded(
+        self, header: Header, metadata: dict[str, Any], writes: Sequence[Write], cached: CheckpointIndex
+    ) -> None:
         self.loaded[header.id] = LoadedCheckpoint(metadata, {write.path: write.task for write in writes})
+        # Only this call writes to the top graph's logs, so it goes on with them. With a new log for each
+        # call, a long chat's checkpoints would name, and its calls would fetch, as many as it has turns.
+        if header.scope == (self.thread, "") and not self.end:
+            for channel, index in cached.channels.items():
+                if "many" in header.channels[channel]:
+                    index.end = end_of_log(self.thread, channel, index.locations[-1].log)
 
     def latest(self, namespace: str = "") -> Header | None:
         return self._header({"configurable": {"thread_id": self._shown_as, "checkpoint_ns": namespace}})

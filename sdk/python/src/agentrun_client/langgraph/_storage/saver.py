@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
@@ -16,15 +16,15 @@ from langgraph.checkpoint.base import (
     Checkpoint,
     CheckpointMetadata,
     CheckpointTuple,
-    DeltaChannelHistory,
     get_checkpoint_id,
     get_checkpoint_metadata,
 )
 from langgraph.checkpoint.serde.base import SerializerProtocol
-from langgraph.checkpoint.serde.types import _TranscriptWrite
 
 from agentrun_client._attempt.state import current
 from agentrun_client._http.transport import run_blocking
+from agentrun_client.langgraph._base.internals import next_version
+from agentrun_client.langgraph._base.private import TranscriptWrite
 from agentrun_client.langgraph._base.store import RunCheckpoint
 from agentrun_client.langgraph._codec.blobs import dump_lossy, load
 
@@ -33,6 +33,9 @@ from .channels import ChannelIndex, Reader, Reference, Writer, index_of
 from .layout import Scope
 from .outbox import Outbox
 from .records import Header, Write
+
+if TYPE_CHECKING:
+    from langgraph.checkpoint.base import DeltaChannelHistory
 
 # How many checkpoints' indexes are cached. A child of an evicted one stores its whole state again.
 _MAX_CACHED_INDEXES = 256
@@ -57,6 +60,9 @@ class AgentRunSaver(BaseCheckpointSaver[int]):
         self._stamps = layout.Stamps()
         self._lock = threading.Lock()
         self._memories: dict[tuple[Scope, str | None], CheckpointIndex] = {}
+
+    def get_next_version(self, current: Any, channel: None) -> Any:
+        return next_version(current)
 
     def put(
         self,
@@ -103,7 +109,7 @@ class AgentRunSaver(BaseCheckpointSaver[int]):
             channels: dict[str, Reference] = {}
             for channel, value in checkpoint["channel_values"].items():
                 index = before.get(channel) or ChannelIndex()
-                if isinstance(value, _TranscriptWrite):
+                if isinstance(value, TranscriptWrite):
                     # A transcript is stored as the whole list, which a TranscriptChannel loads like its own
                     # form.
                     if len(index.locations) < value.base:
@@ -123,7 +129,8 @@ class AgentRunSaver(BaseCheckpointSaver[int]):
             )
             # The header is last: if there is too much for one batch, nothing shows before all is there.
             puts = {**writer.puts, header.key: header.encode()}
-            sent = self._send(puts, run_checkpoint=self._run_checkpoint(scope, checkpoint, metadata))
+            run_checkpoint = self._run_checkpoint(scope, checkpoint, metadata)
+            sent = self._send(puts, after=(scope.namespace, parent), run_checkpoint=run_checkpoint)
         return sent, CheckpointIndex(writer.index, "counters_since_delta_snapshot" in metadata)
 
     def _scope(self, config: RunnableConfig) -> Scope:
@@ -134,13 +141,20 @@ class AgentRunSaver(BaseCheckpointSaver[int]):
         puts: dict[str, bytes],
         task: tuple[str, Sequence[tuple[str, Any]]] | None = None,
         *,
+        after: tuple[str, str | None] | None = None,
         lingers: bool = False,
         run_checkpoint: RunCheckpoint | None = None,
     ) -> Future[bool]:
-        """Queues puts for sending. `task` is the id and the writes that `puts` hold, if they hold any."""
+        """Queues puts for sending.
+
+        If they hold a task's writes, `task` is its id and those. If they hold a checkpoint, `after` is its
+        namespace and its parent.
+        """
         return self._outbox.send(puts, lingers=lingers, run_checkpoint=run_checkpoint)
 
-    def _on_loaded(self, header: Header, metadata: dict[str, Any], writes: Sequence[Write]) -> None:
+    def _on_loaded(
+        self, header: Header, metadata: dict[str, Any], writes: Sequence[Write], cached: CheckpointIndex
+    ) -> None:
         """A subclass's hook, called for each loaded checkpoint that a graph may go on from."""
 
     def _run_checkpoint(
@@ -208,13 +222,12 @@ class AgentRunSaver(BaseCheckpointSaver[int]):
             values[channel], locations = reader.value(scope.thread, channel, reference)
             if remember and locations:
                 cached.channels[channel] = index_of(self.serde, reference, values[channel], locations)
-        if remember:
-            self._remember(scope, header.id, cached)
         checkpoint = load(self.serde, header.checkpoint)
         checkpoint["channel_values"] = values
         writes = records.writes(scope, [header.id])[header.id]
         if remember:
-            self._on_loaded(header, metadata, writes)
+            self._on_loaded(header, metadata, writes, cached)
+            self._remember(scope, header.id, cached)
         return CheckpointTuple(
             config=scope.config(header.id),
             checkpoint=checkpoint,
@@ -256,8 +269,8 @@ class AgentRunSaver(BaseCheckpointSaver[int]):
 
     def get_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
-    ) -> Mapping[str, DeltaChannelHistory]:
-        histories = {channel: DeltaChannelHistory(writes=[]) for channel in channels}
+    ) -> Mapping[str, "DeltaChannelHistory"]:
+        histories: dict[str, DeltaChannelHistory] = {channel: {"writes": []} for channel in channels}
         if not channels or (target := self._header(config)) is None:
             return histories
         reader, unseeded = Reader(self.serde), set(channels)
@@ -327,7 +340,7 @@ class AgentRunSaver(BaseCheckpointSaver[int]):
 
     async def aget_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
-    ) -> Mapping[str, DeltaChannelHistory]:
+    ) -> Mapping[str, "DeltaChannelHistory"]:
         return await asyncio.to_thread(self.get_delta_channel_history, config=config, channels=channels)
 
     async def adelete_thread(self, thread_id: str) -> None:

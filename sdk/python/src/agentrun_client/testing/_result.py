@@ -1,0 +1,97 @@
+"""What a tested run has done."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from agentrun_client._codec.decoder import decode
+from agentrun_client._inputs import argument_changes, attribute_changes
+
+from ._keys import Selector, select
+
+_DID_WORK = ("ran", "failed", "interrupted")
+
+
+@dataclass(frozen=True)
+class Call:
+    """One call of a step, an effect or a wait, in one attempt."""
+
+    attempt: int
+    kind: Literal["step", "effect", "observation", "approval", "signal", "sleep"]
+    key: str
+    outcome: Literal["ran", "failed", "interrupted", "probed", "replayed", "stopped"]
+    # The arguments by name, or an approval's subject, as JSON.
+    input: Any
+    # The message of a failure.
+    message: str | None = field(repr=False)
+    idempotency_key: str | None = field(repr=False)
+    _stored: Any = field(repr=False)
+
+    @property
+    def result(self) -> Any:
+        """What a step has returned, with its types, or a wait's answer as JSON."""
+        if self.kind in ("approval", "signal"):
+            return self._stored
+        stored = argument_changes.replay(attribute_changes.unwrap(self._stored)[0], None, b"", self.key)
+        return decode(stored, Any, f"the result of the step {self.key!r}", "result")
+
+
+class RunResult:
+    """A run that has ended, has escalated or waits for an answer.
+
+    Attributes:
+        status: The run's whole status, as on a cluster.
+        phase, reason, message, attempts, usage: Parts of it.
+        pending: The keys of the requests that have no answer.
+        outputs: The outputs, as JSON.
+        returned: What the agent's function has returned, if it ran in this process.
+        calls: Every call of every attempt, in order, replays included.
+        log: What the runtime has printed, and the agent too if it was a command.
+    """
+
+    def __init__(self, report: Mapping[str, Any], returned: Any, log: str) -> None:
+        self.status: Mapping[str, Any] = report["status"]
+        self.phase: str = self.status["phase"]
+        self.reason: str = self.status.get("reason", "")
+        self.message: str = self.status.get("message", "")
+        self.attempts: int = self.status.get("attempt", 0)
+        self.usage: Mapping[str, float] = self.status.get("spent", {}).get("usage", {})
+        self.pending: list[str] = [request["key"] for request in self.status.get("pending", ())]
+        self.outputs: Any = report["outputs"]
+        self.returned = returned
+        self.log = log
+        self.calls = [
+            Call(
+                *(call[name] for name in ("attempt", "kind", "key", "outcome")),
+                *(call.get(name) for name in ("input", "message", "idempotencyKey", "result")),
+            )
+            for call in report["calls"]
+        ]
+
+    def __repr__(self) -> str:
+        return f"<RunResult {self.phase} ({self.reason}) after {self.attempts} attempts>"
+
+    @property
+    def steps(self) -> list[Call]:
+        """Each time that the function of a step or an observation was called."""
+        return [call for call in self.calls if call.kind != "effect" and call.outcome in _DID_WORK]
+
+    @property
+    def effects(self) -> list[Call]:
+        """Each time that the function of an effect was called."""
+        return [call for call in self.calls if call.kind == "effect" and call.outcome in _DID_WORK]
+
+    @property
+    def waits(self) -> list[Call]:
+        """The latest call of each approval, signal and sleep, in the order in which they were first made."""
+        waits = (call for call in self.calls if call.kind in ("approval", "signal", "sleep"))
+        return list({(call.kind, call.key): call for call in waits}.values())
+
+    def ran(self, step: Selector) -> list[Call]:
+        """Those of `steps` and `effects` that have this key, glob or function."""
+        __tracebackhide__ = True
+        worked = [call for call in self.calls if call.outcome in _DID_WORK]
+        keys = select(step, (call.key for call in worked))
+        return [call for call in worked if call.key in keys]

@@ -1,0 +1,1 @@
+from agentrun_client.testing.plugin import agent_test  # noqa: F401
