@@ -2,7 +2,7 @@ PROFILE = release
 
 # The targets share Cargo's lock and the machine's processors.
 .NOTPARALLEL:
-.PHONY: help try demo demo-check test test-cluster test-models soak simulate simulate-mutants fuzz compat wheel install-check lint image generate check-generated dockerfile-check chaos bench
+.PHONY: help try demo demo-check test test-cluster test-models test-frameworks soak simulate simulate-mutants fuzz compat wheel install-check lint image generate check-generated dockerfile-check chaos bench
 
 # Only the command line chooses a cluster or an image: the environment often has such names too.
 given = $(if $(filter command line,$(origin $(1))),$(if $($(1)),$(2) '$($(1))'))
@@ -27,6 +27,9 @@ test-cluster: ## Run every test that needs the cluster, on a new one; or only th
 
 test-models: ## Test the gateway with Claude Code, Codex, llama.cpp, and each SDK killed at every point; or some: ARGS="-k codex"
 	@hack/test-models $(ARGS)
+
+test-frameworks: ## Run the frameworks' own suites on the adapters, and their other versions; or some: ARGS="-k graphs"
+	@hack/test-frameworks $(ARGS)
 
 chaos: ## Put 200 runs with payments through 100 random faults; ARGS="--seed N" repeats them
 	@hack/chaos $(ARGS)
@@ -67,5 +70,5 @@ check-generated: ## Fail if the CRDs or docs/openapi.yaml differ from the Rust t
 dockerfile-check: ## Build the Dockerfile with buildah, and run the result
 	@hack/dockerfile-check
 
-bench: ## Run the benchmarks with the release binaries; or only some: ARGS="gateway protocol python recovery resuming opening scale"
+bench: ## Run the benchmarks with the release binaries; or only some: ARGS="gateway adapters graphs typescript protocol python recovery resuming opening scale"
 	@hack/bench $(ARGS)

@@ -12,6 +12,8 @@ import sys
 from pathlib import Path
 
 TIMESTAMP, UNCHECKED_HASH = 0, 1  # The flags of a .pyc file's header, from PEP 552.
+# openai-agents loads these only for MCP servers, which no example has. With what they need they are 27 MB.
+UNUSED = {"mcp", "pyjwt", "python-multipart", "starlette"}
 
 
 def list_files(requirements: Path) -> None:
@@ -23,6 +25,8 @@ def list_files(requirements: Path) -> None:
     files: set[str] = set()
     while wanted:
         requirement = wanted.pop()
+        if requirement.name in UNUSED:
+            continue
         package = importlib.metadata.distribution(requirement.name)
         files.update(
             str(file)

@@ -1,7 +1,6 @@
 """Prints the gateway's figures and targets, and fails if one is missed. hack/bench runs it."""
 
 import argparse
-import signal
 import sys
 from collections.abc import Iterator
 
@@ -36,9 +35,6 @@ def main() -> int:
     parser.add_argument("--part", action="append", choices=PARTS, help="the default is all of them")
     parser.add_argument("--trial", action="store_true", help="a tiny run, which only tries the benchmark")
     options = parser.parse_args()
-    # An exit by exception stops the servers.
-    for number in (signal.SIGHUP, signal.SIGTERM):
-        signal.signal(number, lambda received, _: sys.exit(128 + received))
     targets = list(measure(options.part or PARTS, options.trial))
     parts.show(["Target", "Measured", "At most", "Met"], [target.cells() for target in targets])
     return 0 if all(target.is_met for target in targets) else 1

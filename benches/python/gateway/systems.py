@@ -6,6 +6,7 @@ import secrets
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -40,7 +41,10 @@ class Proxy:
 
 @contextmanager
 def minio() -> Iterator[None]:
-    """Points `servers` at a new MinIO."""
+    """Points `servers` at a new MinIO. Call it on the main thread, before other servers start."""
+    # An exit by exception stops the servers.
+    for number in (signal.SIGHUP, signal.SIGTERM):
+        signal.signal(number, lambda received, _: sys.exit(128 + received))
     access, secret = "bench", secrets.token_hex(16)
     with subprocess.Popen(
         [_ROOT / "hack/s3-server", "minio"],

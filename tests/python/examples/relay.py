@@ -38,7 +38,7 @@ def end_to_end(headers):
 
 
 @contextlib.contextmanager
-def serving(respond):
+def serving(respond, host="127.0.0.1"):
     """Gives the URL of a server. `respond(call)` gives a status, headers and a body, or None to hang up."""
 
     class Handler(BaseHTTPRequestHandler):
@@ -67,9 +67,9 @@ def serving(respond):
         def log_message(self, *_):
             pass
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+    with ThreadingHTTPServer((host, 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}"
+            yield f"http://{host}:{server.server_port}"
         finally:
             server.shutdown()

@@ -1,9 +1,10 @@
 import json
 
 import pytest
+from support import cluster
 
 from . import provider
-from .example import deploy_service, fetch
+from .example import deploy_service, fetch, manifests
 
 EXAMPLE = "langgraph-agent"
 ANSWER = {"answer": "I asked for a rollback. checkout runs v41 after rollback-1."}
@@ -14,6 +15,15 @@ OVERFLOW = provider.refusal(
     "Please reduce the length of the messages.",
     param="messages",
 )
+# The example, except that the reply to its rollback never arrives. So the pod is lost inside the effect.
+HANGS_AFTER_ROLLBACK = """
+import runpy, sys, time
+sys.path.insert(0, "examples/langgraph-agent")
+import tools
+call = tools.call
+tools.call = lambda path, body=None: [call(path, body), body and time.sleep(3600)][0]
+runpy.run_path("examples/langgraph-agent/agent.py", run_name="__main__")
+"""
 
 
 @pytest.fixture
@@ -82,6 +92,15 @@ def test_a_providers_400_for_a_long_context_leads_to_a_shorter_one(run, service)
     assert rollbacks(service.direct) == [("checkout", "v41")]
 
 
+def test_an_agent_that_is_lost_inside_the_rollback_finds_it_and_does_not_repeat_it(run, service):
+    run.until_asked()
+    run.decide("approve")
+    hanging = run.launch(command=["python", "-c", HANGS_AFTER_ROLLBACK])
+    hanging.wait_until(lambda: rollbacks(service.direct), "the rollback")
+    hanging.kill()
+    assert (run.go().outputs, rollbacks(service.direct)) == (ANSWER, [("checkout", "v41")])
+
+
 @pytest.mark.cluster
 def test_on_the_cluster_it_overflows_pauses_and_rolls_back_once(namespace):
     url = deploy_service(namespace, EXAMPLE)
@@ -97,3 +116,20 @@ def test_on_the_cluster_it_overflows_pauses_and_rolls_back_once(namespace):
         "Completed",
     ]
     assert rollbacks(url) == [("checkout", "v41")]
+
+
+@pytest.mark.cluster
+def test_on_the_cluster_it_survives_an_approval_and_a_pod_lost_after_the_rollback(namespace):
+    url = deploy_service(namespace, EXAMPLE)
+    [manifest] = manifests(f"{EXAMPLE}/run.yaml")
+    manifest["spec"]["template"]["spec"]["containers"][0]["command"] = ["python", "-c", HANGS_AFTER_ROLLBACK]
+    namespace.apply(manifest)
+    namespace.wait_for_phase(EXAMPLE, "Waiting")
+    assert rollbacks(url) == []
+    namespace.decide(EXAMPLE, "Approve")
+    cluster.until("the rollback", lambda: rollbacks(url))
+    pod = namespace.wait_for_phase(EXAMPLE, "Running")["podName"]
+    namespace.kubectl("delete", "pod", pod, "--force", "--grace-period=0")
+    status = namespace.wait_for_phase(EXAMPLE, "Succeeded")
+    assert (status["outputs"], rollbacks(url)) == (ANSWER, [("checkout", "v41")])
+    assert status["attempt"] >= 4

@@ -1,0 +1,1 @@
+from adapters.fixtures import kit, run, warm, world  # noqa: F401
