@@ -248,6 +248,9 @@ spec:
                     maxItems: 8
                     minItems: 1
                     type: array
+                  publishTokens:
+                    description: True publishes the text of each answer as progress events, while it streams.
+                    type: boolean
                   resume:
                     default: false
                     description: "True resumes an agent that has no recovery of its own: it starts from the top and gets the recorded answers, without the tool calls that have finished."
@@ -4099,6 +4102,9 @@ spec:
                 properties:
                   by:
                     description: Its author.
+                    type: string
+                  comment:
+                    description: Its comment.
                     type: string
                   name:
                     description: The decision's name.

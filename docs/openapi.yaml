@@ -418,6 +418,36 @@ paths:
         "413": {$ref: "#/components/responses/TooLarge"}
         "503": {$ref: "#/components/responses/Unavailable"}
 
+  /v1/events:
+    post:
+      operationId: publishEvents
+      tags: [run]
+      summary: Publish progress events
+      description: |
+        They join the journal, and count as no progress. Nothing replays them, so work that is done again
+        publishes again. Each call is one write to the store: collect small events for a moment first.
+      parameters:
+        - $ref: "#/components/parameters/IdempotencyKey"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/PublishRequest"}
+            examples:
+              progress: {value: {events: [{type: progress, data: {done: 3, of: 10}}]}}
+      responses:
+        "200":
+          description: The events are in the store.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/EmptyReply"}
+              examples:
+                published: {value: {}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "409": {$ref: "#/components/responses/Halted"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
   /v1/heartbeat:
     post:
       operationId: heartbeat
@@ -709,9 +739,9 @@ components:
           description: Begins nothing. The reply is `replay` or `absent`.
           type: boolean
         sensitive:
-          description: >-
-            Keeps the input out of the run's status, and from then on the agent's output
-            too.
+          description: |-
+            Keeps the input out of the journal and the run's status, and from then on the agent's output out of
+            the status too.
           type: boolean
         task:
           $ref: "#/components/schemas/Name"
@@ -935,6 +965,17 @@ components:
       - code
       - message
       type: object
+    Event:
+      additionalProperties: false
+      description: Something to tell those who follow the run.
+      properties:
+        data:
+          description: Any JSON of up to 64 KiB, null if absent.
+        type:
+          $ref: "#/components/schemas/Name"
+      required:
+      - type
+      type: object
     FailAttemptRequest:
       additionalProperties: false
       description: An attempt's failure.
@@ -1108,6 +1149,24 @@ components:
       required:
       - key
       - within
+      type: object
+    PublishRequest:
+      additionalProperties: false
+      description: Events to publish, in order.
+      properties:
+        events:
+          description: At most 1 MiB in one call, and 256 MiB in a run.
+          items:
+            $ref: "#/components/schemas/Event"
+          maxItems: 1000
+          type: array
+        sensitive:
+          description: >-
+            Hides all of the run's events until they are asked for, and keeps its agent's
+            output out of its status.
+          type: boolean
+      required:
+      - events
       type: object
     ReconcileStep:
       description: |-

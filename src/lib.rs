@@ -14,15 +14,30 @@ pub mod cli;
 #[doc(hidden)]
 pub mod plugin;
 
-// Layer: drivers, which run the services in a cluster, in a pod or on one machine.
+// Layer: the server, which builds on the drivers.
+#[cfg(feature = "cluster")]
+#[doc(hidden)]
+pub mod server;
+
+// Layer: drivers, which run the services in a cluster, in a pod or on one machine, or reach a cluster for a person.
 #[doc(hidden)]
 pub mod local;
 #[cfg(feature = "cluster")]
 #[doc(hidden)]
 pub mod operator;
 #[cfg(feature = "cluster")]
+mod remote;
+#[cfg(feature = "cluster")]
 #[doc(hidden)]
 pub mod sidecar;
+
+// Layer: the web view and its API.
+#[doc(hidden)]
+pub mod web;
+
+// Layer: reading journals for people.
+#[doc(hidden)]
+pub mod inspect;
 
 // Layer: the model gateway, which builds on the runtime.
 #[doc(hidden)]
@@ -51,6 +66,9 @@ pub mod handoff;
 pub mod lease;
 #[doc(hidden)]
 pub mod protocol;
+#[doc(hidden)]
+pub mod telemetry;
+mod terminal;
 mod user_input;
 
 // Layer: access to the API server.

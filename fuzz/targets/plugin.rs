@@ -4,7 +4,11 @@ use std::time::Duration;
 
 use clap::CommandFactory;
 
-use crate::plugin::{Cli, bulk::period, cluster::run_name, completion::candidates, tunnel::service_at};
+use crate::{
+    plugin::{Cli, bulk::period, completion::candidates},
+    remote::tunnel::service_at,
+    user_input::name::run_name,
+};
 
 pub fn arguments(bytes: &[u8]) -> Option<()> {
     let text = str::from_utf8(bytes).ok()?;

@@ -27,6 +27,10 @@ pub struct Gateway {
     /// it is asked for with --show-sensitive.
     #[serde(default)]
     pub sensitive: bool,
+
+    /// True publishes the text of each answer as progress events, while it streams.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub publish_tokens: Option<bool>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

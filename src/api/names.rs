@@ -19,6 +19,8 @@ pub const UID_ANNOTATION: &str = "agentrun.dev/run-uid";
 pub const QUEUE_LABEL: &str = "agentrun.dev/queue";
 /// The annotation that names a pod's agent container as of the pod's creation, despite later spec edits.
 pub const AGENT_ANNOTATION: &str = "agentrun.dev/agent-container";
+/// The annotation of a Rewind, with the journal's count of effects as its author last saw it.
+pub const EFFECTS_SEEN_ANNOTATION: &str = "agentrun.dev/effects-seen";
 pub const FINALIZER: &str = "agentrun.dev/journal";
 /// The longest name of a run that leaves room for a hash and an attempt in a pod's host name.
 const MAX_UNTRUNCATED_NAME: usize = 44;

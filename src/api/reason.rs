@@ -151,6 +151,8 @@ pub enum Reason {
     AlreadySignalled,
     /// The checkpoint cannot be rewound to.
     NoSuchCheckpoint,
+    /// An effect has begun since the rewind's author saw the list of those that it crosses.
+    EffectsChanged,
     /// The run needs no Retry.
     NotEscalated,
     /// The decision's value is over the size limit.
@@ -296,7 +298,7 @@ impl Reason {
     ];
 
     /// The reasons in an AgentRunDecision's status.
-    pub const DECISIONS: [Self; 10] = [
+    pub const DECISIONS: [Self; 11] = [
         Self::AwaitingRun,
         Self::Applied,
         Self::RunFinished,
@@ -304,6 +306,7 @@ impl Reason {
         Self::WrongAction,
         Self::AlreadySignalled,
         Self::NoSuchCheckpoint,
+        Self::EffectsChanged,
         Self::NotEscalated,
         Self::TooLarge,
         Self::JournalUnreadable,

@@ -402,3 +402,9 @@ pub struct Workspace {
     #[schemars(length(max = 128), inner(length(min = 1, max = 256)))]
     pub exclude: Vec<String>,
 }
+
+/// The run's status, or an empty one if it has none yet.
+pub(crate) fn status_of(run: &AgentRun) -> &AgentRunStatus {
+    static NONE: std::sync::LazyLock<AgentRunStatus> = std::sync::LazyLock::new(Default::default);
+    run.status.as_ref().unwrap_or(&NONE)
+}

@@ -242,6 +242,9 @@ pub struct CancelledBy {
     pub uid: String,
     /// Its author.
     pub by: String,
+    /// Its comment.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub comment: Option<String>,
 }
 
 /// Truncates a time to whole seconds, as the API server does, so that new and stored statuses compare equal.

@@ -8,11 +8,14 @@ use serde_json::Value;
 
 use crate::{
     api::{DecisionAction, ProviderApi},
+    inspect::{self, verbs::Of},
     local::{self, Folder, LocalRunRequest, Options, Replay},
+    telemetry, terminal,
     user_input::{
         decision::{Answer, Choice, EffectOutcomeArgs},
         manifest::{json_argument, pair_argument},
     },
+    web::Loopback,
 };
 
 const EXIT_CODES: &str = "Exit codes: 0 Succeeded; 1 Failed, Cancelled or an error; 2 wrong usage; 3 Escalated; \
@@ -22,7 +25,7 @@ const EXIT_CODES: &str = "Exit codes: 0 Succeeded; 1 Failed, Cancelled or an err
 #[command(subcommand_negates_reqs = true, after_help = EXIT_CODES)]
 #[command(override_usage = "agentrun local [OPTIONS] -- CMD...\n       \
                             agentrun local [OPTIONS] -f FILE [-- CMD...]\n       \
-                            agentrun local --replay FOLDER -- CMD...\n       \
+                            agentrun local --replay ID|FOLDER -- CMD...\n       \
                             agentrun local [--run-id ID] [--dir DIR] <COMMAND>")]
 pub struct Local {
     #[command(subcommand)]
@@ -44,8 +47,8 @@ pub struct Local {
     /// Delete the run's journal and start again; its effects will happen again
     #[arg(long)]
     fresh: bool,
-    /// Run the agent once against what `kubectl agentrun export` wrote, performing no effect
-    #[arg(long, value_name = "FOLDER", conflicts_with_all = ["file", "store", "set", "run_id", "no_wait", "fresh", "provider"])]
+    /// Run the agent once against a local run, or what `kubectl agentrun export` wrote, performing no effect
+    #[arg(long, value_name = "ID|FOLDER", conflicts_with_all = ["file", "store", "set", "run_id", "no_wait", "fresh", "provider"])]
     replay: Option<PathBuf>,
     /// Replay from this checkpoint; 0 is the beginning
     #[arg(long, value_name = "N", requires = "replay")]
@@ -112,6 +115,10 @@ pub fn block_on(work: impl Future<Output = anyhow::Result<ExitCode>>) -> anyhow:
     result
 }
 
+// The run is chosen by the flags of `local` itself.
+#[derive(Args)]
+struct ThisRun {}
+
 #[derive(Subcommand)]
 enum Verb {
     /// Show where a run stands, and what it asks
@@ -123,15 +130,21 @@ enum Verb {
         #[arg(long, conflicts_with = "json")]
         show_sensitive: bool,
     },
-    /// Print the run's conversations with models, and each call's usage and cost
-    Transcript {
-        /// Print the calls as JSON, with nothing cut short
-        #[arg(long)]
-        json: bool,
-        /// Print it even if the run is sensitive
-        #[arg(long)]
-        show_sensitive: bool,
+    #[command(flatten)]
+    Inspect(inspect::verbs::Verb<ThisRun>),
+    /// Print what the agent has printed, across attempts
+    Logs {
+        #[command(flatten)]
+        of: Of<ThisRun>,
+        /// Only this attempt
+        #[arg(long, value_name = "N")]
+        attempt: Option<u32>,
+        /// Only the last lines of each attempt
+        #[arg(long, value_name = "LINES")]
+        tail: Option<u32>,
     },
+    /// Serve the web view of all runs on loopback
+    Ui(Loopback),
     /// Approve what the run asks
     Approve(Answer),
     /// Reject what the run asks
@@ -155,7 +168,14 @@ enum Verb {
 
 impl Local {
     pub fn run(self) -> anyhow::Result<ExitCode> {
-        block_on(self.dispatch())
+        if self.replay.is_none()
+            && let Err(warning) = telemetry::start()
+        {
+            terminal::note(&format!("agentrun: {warning}"));
+        }
+        let ended = block_on(self.dispatch());
+        telemetry::flush();
+        ended
     }
 
     async fn dispatch(self) -> anyhow::Result<ExitCode> {
@@ -163,19 +183,21 @@ impl Local {
         let request = agent.with(command, run_id);
         let Some(verb) = verb else {
             return match replay {
-                Some(folder) => local::replay(request, Replay { folder, from, step }).await,
+                Some(folder) => local::replay_in(dir, request, Replay { folder, from, step }).await,
                 None => local::run(request, Options { dir, store, no_wait, fresh }).await,
             };
         };
         let run_id = if request.file.is_some() { Some(request.run_id()?) } else { request.run_id };
-        let folder = Folder::find(dir, run_id.as_deref())?;
+        let folder = if matches!(verb, Verb::Ui(_)) {
+            Folder::new(dir, "")?
+        } else {
+            Folder::find(dir, run_id.as_deref())?
+        };
         let choice = match verb {
             Verb::Status { json, show_sensitive } => return status(&folder, json, show_sensitive).await,
-            Verb::Transcript { json, show_sensitive } => {
-                let transcript = local::transcript(&folder, show_sensitive).await?;
-                let text = if json { transcript.json()? } else { transcript.text() };
-                return super::client::print(text.as_bytes()).map(|_| ExitCode::SUCCESS);
-            }
+            Verb::Inspect(verb) => return verb.run(folder.reader().await?).await.map(|()| ExitCode::SUCCESS),
+            Verb::Logs { of, attempt, tail } => return logs(&folder, attempt, tail, of.show_sensitive).await,
+            Verb::Ui(loopback) => return local::ui(folder, loopback).await.map(|()| ExitCode::SUCCESS),
             Verb::Approve(answer) => answer.to(DecisionAction::Approve),
             Verb::Reject(answer) => answer.to(DecisionAction::Reject),
             Verb::Signal(answer) => answer.to(DecisionAction::Signal),
@@ -199,4 +221,18 @@ async fn status(folder: &Folder, json: bool, show_sensitive: bool) -> anyhow::Re
         local::describe(&mut text, folder, show_sensitive).await?;
     }
     super::client::print(&text).map(|_| ExitCode::SUCCESS)
+}
+
+async fn logs(
+    folder: &Folder,
+    only: Option<u32>,
+    tail: Option<u32>,
+    reveal: bool,
+) -> anyhow::Result<ExitCode> {
+    let reader = folder.reader().await?;
+    for attempt in only.unwrap_or(1)..=only.unwrap_or(reader.latest_attempt()) {
+        terminal::note(&format!("--- attempt {attempt}"));
+        reader.print_log(attempt, tail, reveal).await?;
+    }
+    Ok(ExitCode::SUCCESS)
 }

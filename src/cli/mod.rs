@@ -65,6 +65,9 @@ enum Command {
     /// Run the operator
     #[cfg(feature = "cluster")]
     Operator(Box<services::Operator>),
+    /// Serve the web view and its API to people who log in
+    #[cfg(feature = "cluster")]
+    Server(Box<services::Server>),
     /// Run the sidecar; the operator starts this in each pod
     #[cfg(feature = "cluster")]
     Runtime(services::Runtime),
@@ -109,6 +112,8 @@ pub fn main() -> ExitCode {
         #[cfg(feature = "cluster")]
         Command::Operator(operator) => return operator.run(),
         #[cfg(feature = "cluster")]
+        Command::Server(server) => return server.run(),
+        #[cfg(feature = "cluster")]
         Command::Runtime(runtime) => return runtime.run(),
         #[cfg(feature = "cluster")]
         Command::Supervise(supervise) => supervise.run(),
@@ -119,6 +124,9 @@ pub fn main() -> ExitCode {
         Command::Crds { folder } => write_crds(folder),
     };
     result.unwrap_or_else(|error| {
+        if error.is::<crate::terminal::StdoutClosed>() {
+            return ExitCode::SUCCESS;
+        }
         eprintln!("agentrun: {}", crate::util::text::printable(&format!("{error:#}")));
         match error {
             _ if error.is::<client::Stop>() => ExitCode::from(STOP),

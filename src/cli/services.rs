@@ -1,10 +1,10 @@
-//! The two commands that run as servers.
+//! The commands that run as servers.
 
 use std::process::ExitCode;
 
 use clap::Args;
 
-use crate::{handoff::SidecarConfig, journal::Pod, operator, sidecar, util::process};
+use crate::{handoff::SidecarConfig, journal::Pod, operator, server, sidecar, telemetry, util::process};
 
 #[derive(Args)]
 pub struct Operator {
@@ -20,6 +20,16 @@ pub struct Operator {
     /// The port of /healthz, /readyz and /metrics
     #[arg(long, default_value = "8081")]
     health_port: u16,
+}
+
+#[derive(Args)]
+pub struct Server {
+    /// JSON, as the chart writes it: the public address, the OIDC provider, the namespaces and workloadIdentity
+    #[arg(long, env = "AGENTRUN_SERVER_SETTINGS")]
+    settings: server::Settings,
+    /// The port of the web view and its API, and of /healthz and /readyz
+    #[arg(long, default_value = "8080")]
+    port: u16,
 }
 
 #[derive(Args)]
@@ -43,6 +53,12 @@ impl Operator {
     }
 }
 
+impl Server {
+    pub fn run(self) -> ExitCode {
+        serve(2, async { server::run(self.settings, self.port).await.map(|()| ExitCode::SUCCESS) })
+    }
+}
+
 impl Runtime {
     pub fn run(self) -> ExitCode {
         serve(1, sidecar::run(*self.config, Pod { name: self.pod, uid: self.pod_uid, node: self.node }))
@@ -53,10 +69,14 @@ impl Runtime {
 /// container's share.
 pub fn serve(threads: usize, server: impl Future<Output = anyhow::Result<ExitCode>>) -> ExitCode {
     process::log_as_json();
+    if let Err(warning) = telemetry::start() {
+        tracing::warn!("{warning}");
+    }
     let result = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build();
     let result = result.map_err(Into::into).and_then(|runtime| {
         let result = runtime.block_on(server);
         runtime.shutdown_background();
+        telemetry::flush();
         result
     });
     result.unwrap_or_else(|error| {

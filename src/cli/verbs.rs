@@ -26,6 +26,17 @@ pub enum Verb {
     Input,
     /// Print all that is known about the run, as JSON
     Info,
+    /// Publish a progress event, for those who follow the run
+    Publish {
+        #[arg(value_name = "TYPE")]
+        kind: String,
+        /// JSON of up to 64 KiB, or - to read it from standard input
+        #[arg(allow_hyphen_values = true)]
+        data: Option<String>,
+        /// Hide the run's events until they are asked for
+        #[arg(long)]
+        sensitive: bool,
+    },
     /// Check that this attempt may go on
     Heartbeat,
     /// Record that the run has succeeded; the agent should then exit
@@ -59,6 +70,14 @@ struct Checkpoint<'a> {
     state: &'a RawValue,
 }
 
+/// The JSON that an argument gives: itself, standard input for `-`, and null if it is absent.
+fn argument_or_input(argument: Option<String>) -> anyhow::Result<Vec<u8>> {
+    match argument.as_deref() {
+        Some("-") => standard_input(),
+        given => Ok(given.unwrap_or("null").into()),
+    }
+}
+
 impl Verb {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let client = Client::from_env()?;
@@ -86,12 +105,14 @@ impl Verb {
                 print(serde_json::from_slice::<Run>(&run)?.input.get().as_bytes())?;
             }
             Self::Info => print(&client.get("/v1/run")?)?,
+            Self::Publish { kind, data, sensitive } => {
+                let data = argument_or_input(data)?;
+                let events = format!(r#"[{{"type":{},"data":{}}}]"#, json!(kind), json("DATA", &data)?);
+                client.post_with("/v1/events", &json!({"sensitive": sensitive}), &[("events", &events)])?;
+            }
             Self::Heartbeat => drop(client.post("/v1/heartbeat", &[])?),
             Self::Complete { outputs } => {
-                let outputs = match outputs.as_deref() {
-                    Some("-") => standard_input()?,
-                    given => given.unwrap_or("null").into(),
-                };
+                let outputs = argument_or_input(outputs)?;
                 client.post("/v1/complete", &[("outputs", &json("OUTPUTS", &outputs)?)])?;
             }
             Self::Fail { class, message, retry_after } => {

@@ -13,6 +13,7 @@ use super::{
     release::{Fresh, marks_of},
     reply::{Refusal, forbid_retry},
     state::{Call, Gateway, Mode, NewTurn, Source, stop_entry},
+    tokens::TokenSink,
     wire::{Answer, Request, Tokens},
 };
 use crate::{
@@ -112,7 +113,7 @@ impl Gateway {
             )
             .await?;
         }
-        let _in_flight = match self.admit(call, id).await {
+        let in_flight = match self.admit(call, id).await {
             Ok(Some(in_flight)) => in_flight,
             Ok(None) => return self.ensure_open().map(|()| None),
             Err((message, escalation)) => {
@@ -133,12 +134,16 @@ impl Gateway {
             self.observer.as_ref().map(|_| self.look(|history| occurrence_of(history, &request)));
         let taped =
             self.observer.as_ref().zip(occurrence).and_then(|(observer, it)| observer.earlier_answer(it));
-        let mut relay = Relay::new((self, provider), id, (&request, &view), &mut call.reply);
+        let (tokens, pieces) = TokenSink::new(self.spec.publish_tokens == Some(true));
+        let (this_try, start) = (in_flight.2, self.session.context().now);
+        let mut relay = Relay::new((self, provider), id, (&request, &view), &mut call.reply, tokens);
         let relaying = async {
-            match taped.and_then(|body| Answer::parse(request.api, body)) {
+            let relayed = match taped.and_then(|body| Answer::parse(request.api, body)) {
                 Some(answer) => Ok(Ok(Received { answer, headers: HeaderMap::new(), held: None })),
                 None => relay.run(&call.route).await,
-            }
+            };
+            relay.tokens.close(relayed.iter().flatten().next().map(|received| &received.answer));
+            relayed
         };
         let recording = async {
             let Some(turn) = unrecorded else { return Ok(None) };
@@ -148,13 +153,20 @@ impl Gateway {
             )
             .await
         };
-        let (relayed, recorded) = tokio::join!(biased; relaying, recording);
+        let (relayed, recorded, ()) =
+            tokio::join!(biased; relaying, recording, self.publish_tokens(this_try, pieces));
         let charged = relay.charged;
         let outcome = match relayed? {
             Ok(received) => Ok(self.meter(call, id, received).await?),
             Err(failed) => Err(failed),
         };
         let usage = outcome.as_ref().map_or_else(|failed| &failed.usage, |(.., usage)| usage).clone();
+        self.record_span(
+            (this_try, start),
+            &request,
+            outcome.as_ref().map(|(received, ..)| &received.answer),
+            &usage,
+        );
         let mut entries: Vec<_> = usage_entry(&usage, charged.as_ref()).into_iter().collect();
         match recorded {
             Ok(request) => entries.splice(..0, request).for_each(drop),

@@ -9,6 +9,7 @@
 //! | `resume`, `visits` | Knows a request again, skips finished tool calls, and puts them back into later requests |
 //! | `admission`, `forward`, `relay`, `provider` | Call the provider within the budget |
 //! | `record`, `release` | Commit a request and its answer, and decide whether the agent gets the tool calls |
+//! | `tokens`, `span` | Tell those who follow the run, and its trace, of a call |
 //! | `transcript` | Reads the conversation back from a journal |
 
 mod admission;
@@ -28,7 +29,9 @@ mod release;
 mod reply;
 mod resume;
 mod rules;
+mod span;
 mod state;
+mod tokens;
 mod transcript;
 mod visits;
 pub(crate) mod wire;

@@ -12,6 +12,7 @@ use super::{
     provider::{Incoming, Provider, Route},
     reply::{Refusal, Reply},
     state::Gateway,
+    tokens::TokenSink,
     wire::{Answer, Assembly, EventSplitter, Flow, Request, Tokens},
 };
 use crate::journal::{
@@ -49,6 +50,7 @@ pub struct Relay<'a> {
     view: &'a Request,
     reply: &'a mut Reply,
     assembly: Assembly,
+    pub tokens: TokenSink,
     /// What has been committed for the try since its agent hung up.
     pub charged: Option<Usage>,
 }
@@ -68,6 +70,7 @@ impl<'a> Relay<'a> {
         turn: TurnId,
         (request, view): (&'a Request, &'a Request),
         reply: &'a mut Reply,
+        tokens: TokenSink,
     ) -> Self {
         Self {
             gateway,
@@ -77,6 +80,7 @@ impl<'a> Relay<'a> {
             view,
             reply,
             assembly: Assembly::new(request.api),
+            tokens,
             charged: None,
         }
     }
@@ -228,6 +232,7 @@ impl<'a> Relay<'a> {
                 }
             };
             while let Some(event) = splitter.next_event() {
+                event.data.iter().for_each(|data| self.tokens.absorb(data));
                 let flow = event.data.as_ref().map_or(Flow::Pass, |data| self.assembly.absorb(data));
                 match flow {
                     Flow::Error => {

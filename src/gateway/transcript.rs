@@ -2,21 +2,21 @@
 
 use std::{collections::HashMap, fmt::Write};
 
-use anyhow::ensure;
 use jiff::Timestamp;
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     pricing::COST,
     wire::{
         Answer, Role, dialect_of,
-        json::{list, text},
+        lines::{Line, write_item, write_line},
     },
 };
 use crate::{
+    api::ExactIntegers,
     journal::{History, Journal, ModelApi, ModelRequest, Record, TurnId, Usage, ValueId},
-    util::text::{printable, printable_json},
+    util::text::printable,
 };
 
 /// `transcript` prints this as JSON, so fields may be added and none may change.
@@ -67,7 +67,7 @@ async fn read_items(
     (start, end): (usize, usize),
 ) -> anyhow::Result<Vec<Value>> {
     let part = journal.read_part(history, body, start..end).await?;
-    Ok(serde_json::from_slice(&[b"[", &part[..], b"]"].concat())?)
+    Ok(serde_json::from_value(ExactIntegers::parse_for_display(&format!("[{}]", str::from_utf8(&part)?))?)?)
 }
 
 async fn read_request(
@@ -101,11 +101,20 @@ async fn read_request(
     })
 }
 
+impl ModelCall {
+    fn lines(&self) -> Vec<Line> {
+        let mut lines = Vec::new();
+        self.system.iter().for_each(|part| write_item(&mut lines, "system", part));
+        self.messages.iter().for_each(|item| write_item(&mut lines, "user", item));
+        self.answer.iter().flatten().for_each(|item| write_item(&mut lines, "assistant", item));
+        self.error.iter().for_each(|error| write_line(&mut lines, "failed", error));
+        lines
+    }
+}
+
 impl Transcript {
-    /// Without `reveal`, this fails for a sensitive run.
-    pub async fn read(journal: &Journal, history: &History, reveal: bool) -> anyhow::Result<Self> {
+    pub async fn read(journal: &Journal, history: &History) -> anyhow::Result<Self> {
         let progress = &history.head.progress;
-        ensure!(reveal || !progress.sensitive, "the run is sensitive; --show-sensitive shows its transcript");
         let (mut calls, mut attempt) = (Vec::<ModelCall>::new(), 1);
         // The position in `calls` of each turn's latest try.
         let mut latest = HashMap::<TurnId, usize>::new();
@@ -155,7 +164,11 @@ impl Transcript {
                         let items =
                             Answer::parse(call.api, journal.read(history, at).await?).map(|it| it.echo());
                         call.answer = Some(
-                            items.iter().flatten().filter_map(|it| serde_json::from_str(it).ok()).collect(),
+                            items
+                                .iter()
+                                .flatten()
+                                .filter_map(|it| ExactIntegers::parse_for_display(it).ok())
+                                .collect(),
                         );
                         (call.error, call.withheld, call.is_open) = (None, !answer.calls.is_empty(), false);
                         (call.usage, call.estimated) = (answer.usage, answer.estimated);
@@ -171,8 +184,18 @@ impl Transcript {
         Ok(Self { calls, usage: progress.usage.clone() })
     }
 
-    pub fn json(&self) -> serde_json::Result<String> {
-        Ok(printable_json(&serde_json::to_string_pretty(self)?) + "\n")
+    /// The calls from the one at `from` on as JSON, each with its messages as lines that are safe to show.
+    pub fn conversation(&self, from: usize) -> Value {
+        let calls = self.calls.iter().skip(from).map(|call| {
+            let lines = call.lines().into_iter().map(|line| Line { text: printable(&line.text), ..line });
+            json!({
+                "number": call.number, "after": call.after, "time": call.time, "attempt": call.attempt,
+                "provider": call.provider, "model": printable(&call.model), "usage": call.usage,
+                "estimated": call.estimated, "withheld": call.withheld, "open": call.is_open,
+                "lines": lines.collect::<Vec<_>>(),
+            })
+        });
+        json!({"calls": calls.collect::<Vec<_>>(), "total": self.calls.len(), "usage": self.usage})
     }
 
     /// The transcript as text that is safe to print.
@@ -188,10 +211,10 @@ impl Transcript {
                 "Call {number}: {provider} {model}, attempt {attempt}, {time:.0}{}",
                 after.unwrap_or_default()
             );
-            call.system.iter().for_each(|part| write_item(&mut out, "system", part));
-            call.messages.iter().for_each(|item| write_item(&mut out, "user", item));
-            call.answer.iter().flatten().for_each(|item| write_item(&mut out, "assistant", item));
-            call.error.iter().for_each(|error| write_line(&mut out, "failed", error));
+            for Line { label, text } in call.lines() {
+                // Later lines are indented further than any label, so that a text cannot pass for another message.
+                let _ = writeln!(out, "  {label}: {}", text.replace('\n', "\n      "));
+            }
             let note = match (&call.answer, &call.error) {
                 (None, None) => "no answer".into(),
                 _ if call.api == ModelApi::Embeddings => format!("embeddings; {}", describe(&call.usage)),
@@ -214,44 +237,4 @@ fn describe(usage: &Usage) -> String {
     let amount = |counter: &str| usage.get(counter).copied().unwrap_or_default();
     let cost = usage.get(COST).map(|cost| format!(", ${cost:.6}")).unwrap_or_default();
     format!("{} tokens in, {} out{cost}", amount("inputTokens"), amount("outputTokens"))
-}
-
-/// Later lines are indented further than any label, so that a text cannot pass for another message.
-fn write_line(out: &mut String, label: &str, said: &str) {
-    if !said.is_empty() {
-        let _ = writeln!(out, "  {label}: {}", said.trim_end().replace('\n', "\n      "));
-    }
-}
-
-/// Writes a message, a block or a list of them, of any API.
-fn write_item(out: &mut String, speaker: &str, item: &Value) {
-    let speaker = match text(&item["role"]) {
-        "tool" => "result",
-        role @ ("system" | "developer" | "user" | "assistant") => role,
-        _ => speaker,
-    };
-    let call = |out: &mut String, name: &Value, arguments: &Value| {
-        let arguments = arguments.as_str().map_or_else(|| arguments.to_string(), String::from);
-        write_line(out, "call", &format!("{} {arguments}", text(name)));
-    };
-    match (item, text(&item["type"])) {
-        (Value::Null, _) => {}
-        (Value::String(said), _) => write_line(out, speaker, said),
-        (Value::Array(parts), _) => parts.iter().for_each(|part| write_item(out, speaker, part)),
-        (_, "tool_result") => write_item(out, "result", &item["content"]),
-        (_, "thinking") => write_line(out, "reasoning", text(&item["thinking"])),
-        (_, "reasoning") => write_item(out, "reasoning", &item["summary"]),
-        (_, "function") => call(out, &item["function"]["name"], &item["function"]["arguments"]),
-        (_, "custom") => call(out, &item["custom"]["name"], &item["custom"]["input"]),
-        (_, "function_call") => call(out, &item["name"], &item["arguments"]),
-        (_, "tool_use" | "server_tool_use" | "custom_tool_call") => call(out, &item["name"], &item["input"]),
-        (_, kind) if kind.ends_with("_output") => write_item(out, "result", &item["output"]),
-        _ if item["text"].is_string() => write_line(out, speaker, text(&item["text"])),
-        (_, "" | "message") => {
-            write_line(out, "reasoning", text(&item["reasoning_content"]));
-            write_item(out, speaker, &item["content"]);
-            list(&item["tool_calls"]).iter().for_each(|call| write_item(out, speaker, call));
-        }
-        (_, kind) => write_line(out, speaker, &format!("[{kind}]")),
-    }
 }

@@ -139,6 +139,16 @@ pub struct SidecarConfig {
     pub s3: S3Spec,
     #[serde(default)]
     pub encrypted: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub log: Option<LogSettings>,
+}
+
+/// Whose log the runtime copies to the store while the agent runs, and how often.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct LogSettings {
+    pub container: String,
+    pub interval_ms: u64,
 }
 
 /// What the runtime reports to the operator with each renewal of its Lease.

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Damage, Ledger, Progress, Record, UnknownRecord, format::FIRST_VERSION};
+use super::{Annotation, Damage, Ledger, Progress, Record, UnknownRecord, format::FIRST_VERSION};
 
 /// The JSON part of one commit. `R` is a record, or a frame around one.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -18,6 +18,8 @@ pub struct Body<R = Record> {
     pub progress: Progress,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ledger: Option<Ledger>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub annotations: Vec<Annotation>,
 }
 
 impl Body {
@@ -37,6 +39,7 @@ impl Body {
             records,
             progress: self.progress.clone(),
             ledger: self.ledger.clone(),
+            annotations: self.annotations.clone(),
         })
     }
 
@@ -47,10 +50,11 @@ impl Body {
                 .map_err(|error| Damage::corrupt(key, format_args!("has unreadable records: {error}")));
         }
         // The checksum is valid, so JSON that cannot be read here was written by a later release.
-        let Body { at, records, progress, ledger } = serde_json::from_slice::<Body<UnknownRecord>>(json)
-            .map_err(|error| Damage::incompatible(key, format_args!("needs a later release: {error}")))?;
+        let Body { at, records, progress, ledger, annotations } =
+            serde_json::from_slice::<Body<UnknownRecord>>(json)
+                .map_err(|error| Damage::incompatible(key, format_args!("needs a later release: {error}")))?;
         let records = records.into_iter().map(|frame| unframe(key, frame)).collect::<Result<_, _>>()?;
-        Ok(Self { at, records, progress, ledger })
+        Ok(Self { at, records, progress, ledger, annotations })
     }
 }
 

@@ -97,7 +97,7 @@ fn fingerprint(bytes: &[u8]) -> usize {
 /// Chunk sizes for finding a common prefix or suffix, largest first: slices compare at the speed of memcmp.
 const STRIDES: [usize; 3] = [4096, 64, 1];
 
-fn common_prefix(a: &[u8], b: &[u8]) -> usize {
+pub(super) fn common_prefix(a: &[u8], b: &[u8]) -> usize {
     STRIDES.iter().fold(0, |same, &stride| {
         let pairs = a[same..].chunks_exact(stride).zip(b[same..].chunks_exact(stride));
         same + stride * pairs.take_while(|(a, b)| a == b).count()

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 use super::{
-    Attempt, Damage, Entry, Journal, Ledger, Progress, Record, Result, SlotNumber,
+    Annotation, Attempt, Damage, Entry, Journal, Ledger, Progress, Record, Result, SlotNumber,
     body::Body,
     format::{self, Header, Kind},
     layout,
@@ -71,28 +71,51 @@ impl Head {
         Known { id: self.id, slot: self.slot }
     }
 
+    /// A number that changes whenever an effect begins. A rewind that was confirmed at another number may
+    /// cross effects that its author has not seen.
+    pub fn effects_mark(&self) -> u64 {
+        let latest = self.ledger.bound.as_ref().or(self.ledger.last().and_then(|last| last.bound.as_ref()));
+        // The first release's runtime does not count effects, so any step of its may be one.
+        match latest.is_some_and(|bound| bound.reads == format::FIRST_VERSION) {
+            true => self.progress.steps.saturating_add(self.progress.unresolved.len() as u64),
+            false => self.progress.effects,
+        }
+    }
+
+    /// The key that a step with this input sends to its provider, when it happens for the `generation`th time.
+    pub fn idempotency_key(&self, key: &str, input: Id, generation: u32) -> Id {
+        let key = Id::digest(&[&self.id.0, key.as_bytes(), &input.0]);
+        if generation == 0 { key } else { Id::digest(&[&key.0, &generation.to_be_bytes()]) }
+    }
+
     /// Builds the next slot, with `entries`, without writing it.
     pub(super) fn draft(&self, entries: Vec<Entry>, write: Id, now: Timestamp) -> std::io::Result<Slot> {
         let at = Timestamp::from_millisecond(now.as_millisecond()).unwrap_or(now);
-        let (records, inline): (Vec<_>, Vec<_>) =
+        let (all, inline): (Vec<_>, Vec<_>) =
             entries.into_iter().map(|entry| (entry.record, entry.inline)).unzip();
         let mut progress = self.progress.clone();
-        let mut ledger = records
-            .iter()
-            .any(|record| self.ledger.is_changed_by(record))
-            .then(|| Ledger::clone(&self.ledger));
-        for record in &records {
+        let mut ledger =
+            all.iter().any(|record| self.ledger.is_changed_by(record)).then(|| Ledger::clone(&self.ledger));
+        let (mut records, mut annotations) = (Vec::new(), Vec::new());
+        for record in all {
             if let Some(ledger) = &mut ledger {
-                ledger.apply(record, &progress, at);
+                ledger.apply(&record, &progress, at);
             }
-            progress.apply(record, at);
+            progress.apply(&record, at);
+            match record {
+                Record::Annotation(annotation) => {
+                    let of = (records.len() as u32).checked_sub(1).filter(|_| annotation.events.is_empty());
+                    annotations.push(Annotation { of, ..*annotation });
+                }
+                record => records.push(record),
+            }
         }
         let header = Header {
             previous: self.write,
             ledger: self.ledger_slot.0,
             ..Header::new(Kind::Slot, self.id, self.slot.next().0, write)
         };
-        Slot::new(header, Body { at, records, progress, ledger }, &inline)
+        Slot::new(header, Body { at, records, progress, ledger, annotations }, &inline)
     }
 
     /// The journal as of `slot`, given that the ledger has not changed between this head and it.
@@ -170,7 +193,7 @@ impl Journal {
         Ok(head.moved_to(&slot))
     }
 
-    async fn last_slot(&self) -> Result<Option<SlotNumber>> {
+    pub(super) async fn last_slot(&self) -> Result<Option<SlotNumber>> {
         let numbers = |names: Vec<String>| names.into_iter().filter_map(|name| layout::number_in(&name));
         let mut folders: Vec<u64> = numbers(self.store.list(&self.keys.slots()).await?).collect();
         folders.sort_unstable();
@@ -206,7 +229,15 @@ impl Journal {
     /// or may still be. A record that is newer than [`Ledger::writable_version`] is refused.
     pub async fn append(&self, head: &Head, record: Record) -> Result<Commit> {
         let write = self.ambient.random_id();
-        let mut draft = head.draft(vec![record.into()], write, self.ambient.now())?;
+        let step = match &record {
+            Record::Decided(decision) if let Some(number) = decision.checkpoint => {
+                self.checkpoint_name(head, number).await
+            }
+            _ => None,
+        };
+        let named = step.map(|step| Annotation { step: Some(step), ..Annotation::default() }.into());
+        let mut draft =
+            head.draft([record.into()].into_iter().chain(named).collect(), write, self.ambient.now())?;
         let (needed, readable) = (draft.header.version, head.ledger.writable_version());
         if needed > readable {
             let why =
@@ -222,6 +253,21 @@ impl Journal {
             _ => head.follow(&self.keys.slot(slot.number()), &slot)?,
         };
         Ok(if slot.header.write == write { Commit::Won(next) } else { Commit::Lost(next) })
+    }
+
+    /// The name of checkpoint `number`, found by bisecting the slots. `None` if one of them cannot be read,
+    /// which must not keep a run from being rewound.
+    async fn checkpoint_name(&self, head: &Head, number: u64) -> Option<String> {
+        let (mut low, mut high) = (head.ledger.first.0, head.slot.0);
+        while number > 0 && low <= high {
+            let middle = self.head_at(SlotNumber(low.midpoint(high)), None).await.ok()?;
+            match middle.progress.checkpoint {
+                Some(mark) if mark.number == number => return Some(mark.step),
+                _ if middle.ledger.last_number(&middle.progress) < number => low = middle.slot.0 + 1,
+                _ => high = middle.slot.0.checked_sub(1)?,
+            }
+        }
+        None
     }
 
     /// Tries to append, after a takeover marker if `mark` is set, and returns the journal's end either way.

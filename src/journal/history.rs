@@ -1,7 +1,7 @@
 //! Everything that a journal holds, indexed for the runtime.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{HashMap, HashSet, VecDeque},
     ops::Range,
     path::Path,
 };
@@ -9,9 +9,10 @@ use std::{
 use jiff::Timestamp;
 
 use super::{
-    Damage, Effects, Failures, Head, Record, Result, SlotNumber, Turns, ValueId, Versioned,
+    Annotation, Damage, Effects, Failures, Head, Record, Result, SlotNumber, Turns, ValueId, Versioned,
     slot::{FRAME_PREFIX_LEN, Slot},
     spool::Spool,
+    step_input::RECENT_INPUTS,
     unsaved::UnsavedFailures,
     value::Values,
 };
@@ -82,6 +83,10 @@ pub struct History {
     pub calls: HashMap<Id, u64>,
     /// When an agent last wrote before the current attempt began.
     pub paused_since: Option<Timestamp>,
+    /// The size of all progress events.
+    pub events_size: usize,
+    /// The id, the slot and the depth of the latest inputs that others can build on, oldest first.
+    pub(super) recent_inputs: VecDeque<(u64, SlotNumber, u32)>,
     last_agent_write: Option<Timestamp>,
     pub(super) values: Values,
     pub(super) spool: Spool,
@@ -110,6 +115,8 @@ impl History {
             baseline: None,
             calls: HashMap::new(),
             paused_since: None,
+            events_size: 0,
+            recent_inputs: VecDeque::new(),
             last_agent_write: None,
             values: Values::default(),
             spool: Spool::new(scratch)?,
@@ -188,12 +195,20 @@ impl History {
             self.turns.apply(record, id, self.head.ledger.attempt);
             self.index(record, id, slot.body.at);
         }
+        slot.body.annotations.iter().for_each(|annotation| self.index_annotation(annotation, slot.number()));
         let pruned =
             self.checkpoints.partition_point(|checkpoint| checkpoint.number < head.progress.kept_from);
         self.checkpoints.drain(..pruned);
         self.offsets.push(end);
         self.head = head;
         Ok(())
+    }
+
+    fn index_annotation(&mut self, annotation: &Annotation, slot: SlotNumber) {
+        self.events_size += annotation.events_size();
+        self.calls.extend(annotation.call.map(|call| (call, 0)));
+        self.recent_inputs.extend(annotation.input.as_ref().and_then(|it| Some((it.id?, slot, it.depth))));
+        self.recent_inputs.drain(..self.recent_inputs.len().saturating_sub(2 * RECENT_INPUTS));
     }
 
     fn index(&mut self, record: &Record, value: ValueId, at: Timestamp) {

@@ -2,14 +2,15 @@
 
 use jiff::Timestamp;
 
-use super::{History, Journal, Record, Result, SlotNumber, ValueId, slot::Slot};
-use crate::util::ambient::Id;
+use super::{Annotation, History, Journal, Record, Request, Result, SlotNumber, ValueId, slot::Slot};
+use crate::util::{ambient::Id, pretty_json, text};
 
 /// The records of one slot.
 pub struct Written {
     pub slot: SlotNumber,
     pub at: Timestamp,
     pub records: Vec<Record>,
+    pub annotations: Vec<Annotation>,
 }
 
 /// The full subject and details of an agent's request, as JSON text.
@@ -23,7 +24,12 @@ pub struct Question {
 
 impl From<Slot> for Written {
     fn from(slot: Slot) -> Self {
-        Self { slot: slot.number(), at: slot.body.at, records: slot.body.records }
+        Self {
+            slot: slot.number(),
+            at: slot.body.at,
+            records: slot.body.records,
+            annotations: slot.body.annotations,
+        }
     }
 }
 
@@ -45,7 +51,11 @@ impl History {
 
     /// Every slot, oldest first, including those that a rewind has set aside.
     pub fn written(&self) -> impl DoubleEndedIterator<Item = Result<Written>> {
-        (self.first().0..=self.head.slot.0).map(|number| self.slot(SlotNumber(number)).map(Written::from))
+        (self.first().0..=self.head.slot.0).map(|number| self.written_at(SlotNumber(number)))
+    }
+
+    pub fn written_at(&self, number: SlotNumber) -> Result<Written> {
+        self.slot(number).map(Written::from)
     }
 
     /// The error of the `stepFailed` record at this position, as JSON text.
@@ -56,6 +66,12 @@ impl History {
         })
     }
 
+    /// Whether a request's text must stay hidden. A sensitive request has no excerpt, but neither has one with
+    /// no subject. The run's flag tells the two apart.
+    pub fn is_sensitive(&self, request: &Request) -> bool {
+        request.subject.is_none() && self.head.progress.sensitive
+    }
+
     /// The request with this id, as it was last asked.
     pub fn question(&self, id: &str) -> Result<Option<Question>> {
         for written in self.written().rev() {
@@ -63,10 +79,7 @@ impl History {
                 if let Record::Asked { request, subject, details } = record
                     && request.id == id
                 {
-                    // A sensitive request has no excerpt, but neither has one with no
-                    // subject. The run's flag tells the two apart.
-                    let sensitive = request.subject.is_none() && self.head.progress.sensitive;
-                    return Ok(Some(Question { subject, details, sensitive }));
+                    return Ok(Some(Question { subject, details, sensitive: self.is_sensitive(&request) }));
                 }
             }
         }
@@ -79,10 +92,8 @@ impl Question {
     pub fn parts(&self) -> impl Iterator<Item = (&'static str, String)> {
         [("subject", &self.subject), ("details", &self.details)].into_iter().filter_map(|(name, json)| {
             let json = json.as_deref()?;
-            let text = serde_json::from_str::<String>(json).unwrap_or_else(|_| {
-                if json.len() > 80 { crate::util::pretty_json::indent(json) } else { json.into() }
-            });
-            Some((name, crate::util::text::printable(&text)))
+            let is_short = json.len() <= 80 && !json.starts_with('"');
+            Some((name, if is_short { text::printable(json) } else { pretty_json::readable(json) }))
         })
     }
 }

@@ -14,7 +14,8 @@ pub struct Keys {
     pub root: String,
 }
 
-fn namespace_folder(prefix: &str, namespace: &str) -> String {
+/// The folder that has one folder for each run of a namespace.
+pub fn namespace_folder(prefix: &str, namespace: &str) -> String {
     if prefix.is_empty() { format!("{namespace}/") } else { format!("{prefix}/{namespace}/") }
 }
 
@@ -26,6 +27,10 @@ pub fn probe_folder(prefix: &str, namespace: &str) -> String {
 impl Keys {
     pub fn new(prefix: &str, namespace: &str, run_id: &str) -> Self {
         Self { root: format!("{}{run_id}/", namespace_folder(prefix, namespace)) }
+    }
+
+    pub fn summary(&self) -> String {
+        format!("{}summary", self.root)
     }
 
     pub fn slots(&self) -> String {

@@ -41,6 +41,9 @@ pub struct Progress {
     /// A conversation with a model has been saved, so that the agent's own resume finds one.
     #[serde(skip_serializing_if = "is_default")]
     pub conversation: bool,
+    /// How many times an effect has been begun.
+    #[serde(skip_serializing_if = "is_default")]
+    pub effects: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -63,7 +66,10 @@ impl Progress {
             // An observation can be repeated without end, so it does not count as progress.
             Record::Step { key, max_age_ms: Some(_), .. } => self.step = Some(key.clone()),
             Record::Step { key, .. } => self.advance(key),
-            Record::Intent(intent) => drop(self.unresolved.insert(intent.key.clone(), intent.input)),
+            Record::Intent(intent) => {
+                self.effects = self.effects.saturating_add(1);
+                self.unresolved.insert(intent.key.clone(), intent.input);
+            }
             Record::Applied { key, .. } => {
                 self.unresolved.remove(key);
                 self.advance(key);
@@ -87,11 +93,10 @@ impl Progress {
 
             Record::Sensitive => self.sensitive = true,
             Record::Decided(decision) if decision.action == DecisionAction::Rewind => {
-                // The operator writes this record, and does not know the checkpoint's own name.
+                // An annotation follows with the checkpoint's own name, unless that could not be read.
                 let number = decision.checkpoint.unwrap_or_default();
-                let step = format!("rewound to {number}");
-                self.checkpoint = (number > 0).then(|| CheckpointMark { number, step: step.clone(), at });
-                self.step = Some(step);
+                self.step = (number > 0).then(|| format!("checkpoint {number}"));
+                self.checkpoint = self.step.clone().map(|step| CheckpointMark { number, step, at });
                 self.conversation &= number > 0;
             }
             Record::Decided(decision) => {
@@ -99,6 +104,11 @@ impl Progress {
                     decision.request.as_ref().filter(|request| request.kind == RequestKind::UnknownEffect)
                 {
                     self.unresolved.remove(&request.key);
+                }
+            }
+            Record::Annotation(annotation) => {
+                if let Some((checkpoint, step)) = self.checkpoint.as_mut().zip(annotation.step.as_ref()) {
+                    (checkpoint.step, self.step) = (step.clone(), Some(step.clone()));
                 }
             }
             Record::Tombstone => *self = Self::default(),

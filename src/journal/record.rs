@@ -4,8 +4,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Attempt, Decision, Escalation, FailedCall, FailureClass, Intent, ModelAnswer, ModelFailure, ModelRequest,
-    Request, SlotNumber, Stop, Stored, TurnId, Usage,
+    Annotation, Attempt, Decision, Escalation, FailedCall, FailureClass, Intent, ModelAnswer, ModelFailure,
+    ModelRequest, Request, SlotNumber, Stop, Stored, TurnId, Usage,
 };
 use crate::util::ambient::Id;
 
@@ -136,6 +136,10 @@ pub enum Record {
     /// values are named by position.
     #[serde(skip)]
     Unknown(Box<UnknownRecord>),
+    /// An annotation on its way to a slot, where it is kept apart from the records. Unless it is a batch of
+    /// events, it is about the record before it.
+    #[serde(skip)]
+    Annotation(Box<Annotation>),
 }
 
 /// A record as format 2 frames it. A reader needs nothing but these fields to step over it.

@@ -3,7 +3,7 @@
 use bytes::{Buf, BufMut, Bytes};
 
 use super::{
-    Damage, Ledger, Record, SlotNumber,
+    Annotation, Damage, Ledger, Record, SlotNumber,
     body::Body,
     format::{self, HEADER_LEN, Header, Kind},
 };
@@ -24,6 +24,7 @@ impl Entry {
             Record::Verdict(super::Verdict::Fail { retry, compensated, .. }) => {
                 35 * (retry.len() + compensated.len())
             }
+            Record::Annotation(annotation) => annotation.size(),
             Record::Intent(intent) => intent.uses.iter().map(String::len).sum(),
             record => record.value().map_or(0, super::Stored::size),
         };
@@ -34,6 +35,12 @@ impl Entry {
 impl From<Record> for Entry {
     fn from(record: Record) -> Self {
         Self { record, inline: Bytes::new() }
+    }
+}
+
+impl From<Annotation> for Entry {
+    fn from(annotation: Annotation) -> Self {
+        Record::Annotation(Box::new(annotation)).into()
     }
 }
 
@@ -76,7 +83,11 @@ impl Slot {
     }
 
     fn parse(key: &str, number: SlotNumber, header: Header, content: Bytes) -> Result<Self, Damage> {
-        if header.kind == Kind::Stub {
+        if header.kind == Kind::Stub && !content.is_empty() {
+            return Err(Damage::missing(format!(
+                "the run had finished, and its journal was pruned: {key} marks that"
+            )));
+        } else if header.kind == Kind::Stub {
             return Err(Damage::missing(format!("the journal was deleted: {key} is a tombstone")));
         }
         if header.kind != Kind::Slot || header.number != number.0 {

@@ -1,6 +1,7 @@
 //! What every user of the Kubernetes API needs: calls with deadlines, Secrets, and ownership of objects.
 
 mod calls;
+pub mod logs;
 mod ownership;
 pub mod secrets;
 

@@ -29,6 +29,7 @@ use crate::{
     plan::{AgentState, PodView},
     runtime::{self, Session},
     store::RetryingStore,
+    telemetry,
     util::ambient::{Ambient, System},
     workspace::{Exclusions, Snapshots, Workspace, pause::Processes},
 };
@@ -197,7 +198,11 @@ impl Shared {
         }
         let calls = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.context("cannot listen on loopback")?;
         let url = format!("http://{}", calls.local_addr()?);
-        let command = launch.command(&url, assignment.attempt, assignment.uses_resume_command)?;
+        let mut command = launch.command(&url, assignment.attempt, assignment.uses_resume_command)?;
+        command.envs(
+            telemetry::traceparent(assignment.journal.id, assignment.attempt)
+                .map(|parent| ("TRACEPARENT", parent)),
+        );
         if let Some(directory) = command.as_std().get_current_dir() {
             // Create the working directory if the workspace lacks it, as a container runtime does.
             fs::create_dir_all(directory).with_context(|| format!("cannot make {}", directory.display()))?;

@@ -23,8 +23,7 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    journal::{Cause, EndReason},
-    util::text,
+    journal::{Cause, EndReason, LogTail},
     workspace::pause::Processes,
 };
 
@@ -52,7 +51,9 @@ const OUTPUT_GRACE: Duration = Duration::from_millis(200);
 /// The end of what the agent has printed.
 #[derive(Default)]
 pub struct Output {
-    pub tail: Vec<u8>,
+    pub tail: LogTail,
+    /// Whether `tail` has grown since it was last stored.
+    pub has_grown: bool,
     /// Whether standard output is in the middle of a line.
     pub mid_line: bool,
     /// Whether to keep only the tail, and pass nothing on.
@@ -203,9 +204,8 @@ async fn copy(
         let Some(last) = bytes.last() else { return };
         let hidden = {
             let mut output = output.lock();
-            output.tail.extend_from_slice(bytes);
-            let excess = output.tail.len().saturating_sub(2 * text::OUTPUT_BYTES);
-            output.tail.drain(..excess);
+            output.tail.push(bytes);
+            output.has_grown = true;
             output.mid_line = if is_stdout { *last != b'\n' } else { output.mid_line };
             output.hidden
         };

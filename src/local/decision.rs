@@ -8,8 +8,11 @@ use tokio::time::Instant;
 
 use super::{Folder, driver::Driver, report::say};
 use crate::{
-    api::{AgentRun, AgentRunDecision, DecisionAction, DecisionPhase, Phase, Reason},
-    user_input::decision::Choice,
+    api::{
+        AgentRun, AgentRunDecision, AgentRunDecisionStatus, DecisionAction, DecisionPhase, Phase, Reason,
+        status_of,
+    },
+    user_input::decision::{Choice, Order},
     util::ambient::{Ambient, System},
 };
 
@@ -18,22 +21,29 @@ const POLL_INTERVAL: Duration = Duration::from_millis(25);
 /// Cancel may have to wait for.
 const DECISION_TIMEOUT: Duration = Duration::from_secs(60);
 
+/// The name of the person at this machine.
+pub(super) fn user() -> String {
+    let user = ["USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
+    user.unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()))
+}
+
 /// Writes the decision to the run's folder, where the run's driver picks it up.
 pub(super) fn send(choice: Choice, run: &AgentRun, folder: &Folder) -> anyhow::Result<AgentRunDecision> {
-    let user = ["USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
-    let by = user.unwrap_or_else(|| format!("uid {}", rustix::process::getuid().as_raw()));
-    let spec = choice.spec(run, by).map_err(|why| anyhow!(why))?;
+    send_order(choice.spec(run, user()).map_err(|why| anyhow!(why))?.into(), folder)
+}
+
+/// A decision with the UID of one that the journal has is confirmed, and not applied again.
+fn send_order(order: Order, folder: &Folder) -> anyhow::Result<AgentRunDecision> {
+    let (uid, mut decision) = (order.id.unwrap_or_else(|| System.random_id()), order.into_object());
     // The name starts with the time, so that decisions sort by age.
-    let uid = System.random_id();
-    let mut decision =
-        AgentRunDecision::new(&format!("{:017}-{}", Timestamp::now().as_microsecond(), uid.short(4)), spec);
+    decision.metadata.name = Some(format!("{:017}-{}", Timestamp::now().as_microsecond(), uid.short(4)));
     decision.metadata.uid = Some(uid.to_string());
     folder.save_decision(&decision).map(|()| decision)
 }
 
 /// The outcome of a decision, or `None` while it is pending. A settled decision's file is removed.
 pub(super) fn outcome(sent: &AgentRunDecision, folder: &Folder) -> Option<anyhow::Result<String>> {
-    let stored = folder.decisions().into_iter().find(|decision| decision.metadata.uid == sent.metadata.uid);
+    let stored = folder.decisions().into_iter().find(|decision| decision.metadata.name == sent.metadata.name);
     let Some(stored) = stored else { return Some(Err(anyhow!("the run was started afresh"))) };
     let status = stored.status.filter(|status| status.phase != DecisionPhase::Pending)?;
     folder.remove_decision(sent);
@@ -57,9 +67,12 @@ fn is_outdated(error: &anyhow::Error, run: &AgentRun) -> bool {
         && !run.status.as_ref().is_some_and(|status| status.has_reason(Reason::Superseded))
 }
 
-/// Sends a decision, and returns once it is applied. If no process drives the run, this one does so for the
-/// decision, and starts no agent.
-pub async fn decide(folder: &Folder, choice: Choice) -> anyhow::Result<()> {
+/// Sends the decision that `send` makes of the run, and returns it with its outcome, if it has one in time.
+/// If no process drives the run, this one does so for the decision, and starts no agent.
+async fn settle(
+    folder: &Folder,
+    send: impl Fn(&AgentRun) -> anyhow::Result<AgentRunDecision>,
+) -> anyhow::Result<(AgentRunDecision, Option<anyhow::Result<String>>)> {
     let load = || folder.load()?.context("the run is gone");
     let (mut sent, mut driver) = (None::<AgentRunDecision>, None::<Driver>);
     let deadline = Instant::now() + DECISION_TIMEOUT;
@@ -74,29 +87,57 @@ pub async fn decide(folder: &Folder, choice: Choice) -> anyhow::Result<()> {
             driver.pass().await?;
         }
         let Some(decision) = sent.clone() else {
-            sent = Some(send(choice.clone(), &load()?.run, folder)?);
+            sent = Some(send(&load()?.run)?);
             continue;
         };
-        // An early signal and a Cancel mean the same whatever has been decided meanwhile, so they can be sent
-        // again if another decision has changed the token.
-        let may_repeat = decision.spec.key.is_some() || decision.spec.action == DecisionAction::Cancel;
-        match outcome(&decision, folder) {
-            Some(Err(error)) if may_repeat && is_outdated(&error, &load()?.run) => sent = None,
-            Some(settled) => {
-                say(&settled?);
-                if let Some(key) = &decision.spec.key {
-                    say(&format!("the run was not waiting for the signal {key:?}, and keeps it for later"));
-                }
-                if driver.as_ref().is_some_and(|it| !it.status().phase.is_some_and(Phase::is_final)) {
-                    say("nothing drives the run; run its `agentrun local` command again to go on");
-                }
-                return Ok(());
-            }
-            None => {}
-        }
-        if Instant::now() > deadline {
-            bail!("the decision has not been taken up in {}s; it stays pending", DECISION_TIMEOUT.as_secs());
+        let outcome = outcome(&decision, folder);
+        if outcome.is_some() || Instant::now() > deadline {
+            return Ok((decision, outcome));
         }
         tokio::time::sleep(POLL_INTERVAL).await;
     }
+}
+
+/// Sends a decision, and returns once it is applied.
+pub async fn decide(folder: &Folder, choice: Choice) -> anyhow::Result<()> {
+    let load = || folder.load()?.context("the run is gone");
+    let deadline = Instant::now() + DECISION_TIMEOUT;
+    loop {
+        let (decision, outcome) = settle(folder, |run| send(choice.clone(), run, folder)).await?;
+        // An early signal and a Cancel mean the same whatever has been decided meanwhile, so they can be sent
+        // again if another decision has changed the token.
+        let may_repeat = decision.spec.key.is_some() || decision.spec.action == DecisionAction::Cancel;
+        match outcome {
+            Some(Err(error))
+                if may_repeat && is_outdated(&error, &load()?.run) && Instant::now() < deadline =>
+            {
+                continue;
+            }
+            Some(settled) => say(&settled?),
+            None => bail!(
+                "the decision has not been taken up in {}s; it stays pending",
+                DECISION_TIMEOUT.as_secs()
+            ),
+        }
+        if let Some(key) = &decision.spec.key {
+            say(&format!("the run was not waiting for the signal {key:?}, and keeps it for later"));
+        }
+        if folder.holder().is_none() && !status_of(&load()?.run).phase.is_some_and(Phase::is_final) {
+            say("nothing drives the run; run its `agentrun local` command again to go on");
+        }
+        return Ok(());
+    }
+}
+
+/// Sends a decision exactly as it is given, and returns what has come of it.
+pub(super) async fn carry_out(folder: &Folder, order: Order) -> anyhow::Result<AgentRunDecisionStatus> {
+    let (phase, reason, message) = match settle(folder, |_| send_order(order.clone(), folder)).await?.1 {
+        None => return Ok(AgentRunDecisionStatus::default()),
+        Some(Ok(message)) => (DecisionPhase::Applied, Reason::Applied.to_string(), message),
+        Some(Err(error)) => {
+            let Refusal { reason, message } = error.downcast()?;
+            (DecisionPhase::Refused, reason, message)
+        }
+    };
+    Ok(AgentRunDecisionStatus { phase, reason, message })
 }

@@ -20,18 +20,17 @@ use super::{
 use crate::{
     api::{AgentRun, AgentRunStatus, Reason, names::FINALIZER},
     gateway::Observer,
-    journal::{Cause, EndReason, Head, Journal},
+    journal::{Cause, EndReason, Head, Journal, LogCopy, LogTail},
     plan::{Action, Audience, Finding, JournalState, LeaseState, LeaseView, Observed},
     reconcile::{Executor, Outcome, journal_actions, run_until_rest},
     store::{RetryingStore, Store},
-    util::{
-        ambient::{Ambient, System},
-        text,
-    },
+    util::ambient::{Ambient, System},
 };
 
 /// How often the agent's progress is copied into the status.
 const REPORT_EVERY: Duration = Duration::from_secs(1);
+/// How often a running agent's log is stored, which is what a `kill -9` of this process can lose of it.
+const LOG_EVERY: Duration = Duration::from_secs(2);
 
 /// The parts of a driver's surroundings that a rehearsal replaces.
 #[derive(Clone)]
@@ -57,6 +56,8 @@ pub struct Driver {
     observed: Observed,
     lease: LeaseView,
     reported: Instant,
+    /// When the agent's log was last stored.
+    logged: Instant,
     /// How to start the agent. With `None`, no attempt starts.
     launch: Option<Arc<Launch>>,
     attempt: Option<Attempt>,
@@ -98,6 +99,7 @@ impl Driver {
             observed,
             lease: LeaseView::default(),
             reported: Instant::now(),
+            logged: Instant::now(),
             launch,
             attempt: None,
             fault: None,
@@ -148,6 +150,9 @@ impl Driver {
     pub async fn pass(&mut self) -> anyhow::Result<Option<Duration>> {
         if self.is_blocked() {
             self.read_journal().await;
+        }
+        if self.logged.elapsed() >= LOG_EVERY && !self.environment.quiet {
+            self.store_log().await;
         }
         self.observe(false);
         self.observed.decisions_outrun = 0;
@@ -208,15 +213,14 @@ impl Driver {
                     _ => {}
                 }
             }
-            Action::ReadOutput { .. } => {
-                self.observed.output = Some(text::last_lines(&self.output.lock().tail))
-            }
+            Action::ReadOutput { .. } => self.read_output().await,
             Action::CreatePod => self.start_attempt().await?,
             Action::DeletePod { .. } => {
                 // The next attempt has the same workspace, so it cannot start beside this one.
                 if let Some(attempt) = &mut self.attempt {
                     attempt.end().await;
                 }
+                self.store_log().await;
                 self.attempt = None;
                 self.observed.pods.clear();
             }
@@ -230,6 +234,26 @@ impl Driver {
             }
         }
         Ok(())
+    }
+
+    async fn read_output(&mut self) {
+        let log = self.output.lock().tail.clone();
+        let attempt = self.attempt.as_ref().map(|attempt| attempt.view().attempt).unwrap_or_default();
+        self.output.lock().has_grown = false;
+        journal_actions::keep_log(&self.journal, attempt, &log, &mut self.observed).await;
+    }
+
+    /// Stores what the agent has printed so far. A failure is left to the next time.
+    async fn store_log(&mut self) {
+        let (Some(attempt), JournalState::Read(head)) = (&self.attempt, &self.observed.journal) else {
+            return;
+        };
+        if std::mem::take(&mut self.output.lock().has_grown) && !head.ledger.deleted {
+            let (attempt, log) = (attempt.view().attempt, self.output.lock().tail.clone());
+            let written = self.journal.write_log(head.id, attempt, LogCopy::Running, &log).await;
+            self.output.lock().has_grown |= written.is_err();
+        }
+        self.logged = Instant::now();
     }
 
     fn save(&mut self, status: AgentRunStatus) -> anyhow::Result<()> {
@@ -253,7 +277,7 @@ impl Driver {
         assignment.gateway = launch.gateway.clone();
         let Environment { store, clock, interceptor, observer, .. } = self.environment.clone();
         let store = Arc::new(RetryingStore::new(store));
-        self.output.lock().tail.clear();
+        self.output.lock().tail = LogTail::default();
         let config = AttemptConfig {
             folder: self.folder.clone(),
             lock: self.lock.0.try_clone()?,

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::store_location::StoreLocation;
 use crate::{
     api::{AgentRun, AgentRunDecision},
+    inspect::{Bucket, Reader},
     util::text,
     workspace::NO_SEED,
 };
@@ -57,10 +58,7 @@ impl Folder {
     /// The folder of a run that exists. Without an id there must be only one.
     pub fn find(given: Option<PathBuf>, run_id: Option<&str>) -> anyhow::Result<Self> {
         let any = Self::new(given, "")?;
-        let entries = fs::read_dir(any.root.join("runs")).into_iter().flatten().flatten();
-        let runs = entries.filter(|entry| entry.path().join("run.json").exists());
-        let mut ids: Vec<String> = runs.map(|entry| entry.file_name().to_string_lossy().into()).collect();
-        ids.sort();
+        let ids: Vec<_> = any.all().into_iter().map(|folder| folder.run_id).collect();
         let (root, all) = (any.root.display(), text::head(&ids.join(", "), 2000));
         let run_id = match (run_id, &ids[..]) {
             (_, []) => {
@@ -72,6 +70,28 @@ impl Folder {
             (None, _) => bail!("there are several runs in {root}; choose one with --run-id: {all}"),
         };
         Ok(Self { run_id: run_id.to_owned(), ..any })
+    }
+
+    /// The folders of all runs beside this one, in the order of their ids.
+    pub fn all(&self) -> Vec<Self> {
+        let entries = fs::read_dir(self.root.join("runs")).into_iter().flatten().flatten();
+        let runs = entries.filter(|entry| entry.path().join("run.json").exists());
+        let mut ids: Vec<String> = runs.map(|entry| entry.file_name().to_string_lossy().into()).collect();
+        ids.sort();
+        ids.into_iter().map(|run_id| Self { run_id, ..self.clone() }).collect()
+    }
+
+    /// The run as it was last saved, and the store of its journal.
+    pub async fn open(&self) -> anyhow::Result<(AgentRun, Bucket)> {
+        let SavedRun { store, run, .. } = self.load()?.context("the run is gone")?;
+        let opened = store.open(self.own_store()).await?;
+        let bucket = Bucket::new(run.namespace_name(), &run.spec.store_ref.name, opened, store.prefix());
+        Ok((run, bucket))
+    }
+
+    pub async fn reader(&self) -> anyhow::Result<Reader> {
+        let (run, bucket) = self.open().await?;
+        Reader::open(bucket, &run).await
     }
 
     /// The flags with which another `agentrun local` command selects this run.

@@ -26,13 +26,15 @@ mod request;
 #[cfg_attr(not(feature = "cluster"), path = "no_s3.rs")]
 mod s3;
 pub(crate) mod store_location;
+mod ui;
 
 pub use command::{Options, run};
 pub use decision::decide;
 pub use export::Export;
 pub use folder::Folder;
-pub use replay::{Replay, replay};
-pub use report::{describe, transcript};
+pub use replay::{Replay, replay, replay_in};
+pub use report::describe;
 pub use request::LocalRunRequest;
+pub use ui::ui;
 
 pub use crate::deprecated::local::*;

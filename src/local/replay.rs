@@ -1,8 +1,8 @@
-//! Runs an agent once against an exported journal, which stays as it is.
+//! Runs an agent once against the journal of an export or of a local run, which stays as it is.
 
 use std::{
     ops::Bound::Unbounded,
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::ExitCode,
     sync::{Arc, atomic::Ordering::Relaxed},
 };
@@ -39,29 +39,57 @@ pub struct Replay {
     pub step: bool,
 }
 
+/// The run that `--replay` names, and its journal: an export, a local run's folder, or a local run's id.
+async fn find(named: &Path, dir: Option<PathBuf>) -> anyhow::Result<(AgentRun, Journal)> {
+    let folder = match named.canonicalize() {
+        // Only a local run has decisions beside it.
+        Ok(path) if path.join("decisions").is_dir() => Folder::find(
+            path.ancestors().nth(2).map(Into::into),
+            path.file_name().and_then(|id| id.to_str()),
+        )?,
+        Ok(path) if path.join("runs").is_dir() => Folder::find(Some(path), None)?,
+        Ok(path) if path.join("run.json").exists() => {
+            return Export::open(named).map(|it| (it.run.clone(), it.journal()));
+        }
+        _ => Folder::find(dir, named.to_str())
+            .with_context(|| format!("{} is not a whole export, nor a local run", named.display()))?,
+    };
+    let (run, bucket) = folder.open().await?;
+    let journal = bucket.journal(run.run_id());
+    Ok((run, journal))
+}
+
 pub async fn replay(request: LocalRunRequest, options: Replay) -> anyhow::Result<ExitCode> {
+    replay_in(None, request, options).await
+}
+
+/// Like [`replay`], with the folder of all runs in which a run's id is looked up.
+pub async fn replay_in(
+    dir: Option<PathBuf>,
+    request: LocalRunRequest,
+    options: Replay,
+) -> anyhow::Result<ExitCode> {
     let interrupted = process::termination()?;
-    let export = Export::open(&options.folder)?;
-    let known = export
-        .run
+    let (recorded, journal) = find(&options.folder, dir).await?;
+    let known = recorded
         .status
         .as_ref()
         .and_then(|status| status.journal.as_ref())
-        .context("the export names no journal")?;
+        .context("the run has no journal")?;
     let scratch = tempfile::Builder::new().prefix("agentrun-replay-").tempdir()?;
-    let history = export.journal().load(known.into(), scratch.path()).await?;
+    let history = journal.load(known.into(), scratch.path()).await?;
 
     ensure!(
-        export.run.spec.gateway.is_none(),
+        recorded.spec.gateway.is_none(),
         "the run uses the gateway, so a replay would call its model and run its tools again. \
-         `kubectl agentrun transcript` shows what it did"
+         `transcript` shows what it did"
     );
 
-    let mut run = export.run.clone();
+    let mut run = recorded.clone();
     // Reset the budget, so that what the original run spent does not stop the replay.
     (run.spec.budget, run.spec.progress_timeout) = (Budget::default(), None);
     run.spec.input = request.input.clone().map(Into::into).or(run.spec.input);
-    run.spec.template = Some(serde_json::from_value(template_of(&export.run))?);
+    run.spec.template = Some(serde_json::from_value(template_of(&recorded))?);
     run.spec.agent_container = None;
     run.spec.resume_command.clear();
     let folder = Folder::new(Some(scratch.path().into()), run.run_id())?;
@@ -77,14 +105,14 @@ pub async fn replay(request: LocalRunRequest, options: Replay) -> anyhow::Result
     let from = options.from.or(is_all_in_steps.then_some(0));
     let store = Arc::new(RetryingStore::new(StoreLocation::Own.open(folder.own_store()).await?));
     let copy = StoreLocation::Own.journal(store.clone(), &run);
-    let head = prepare_scratch_journal(&export.journal(), &history, &copy, from).await?;
+    let head = prepare_scratch_journal(&journal, &history, &copy, from).await?;
     say(&match from {
         Some(0) => "replaying from the beginning".into(),
         Some(number) => format!("replaying from checkpoint {number}"),
         None => "replaying from where the run would resume, as it has values or a workspace; --from chooses a checkpoint".into(),
     });
 
-    let server = Arc::new(ReplayServer::new(export.journal(), history, options.step)?);
+    let server = Arc::new(ReplayServer::new(journal, history, options.step)?);
     let (state_changed, output) = (Arc::new(Notify::new()), Arc::<parking_lot::Mutex<_>>::default());
     let assignment =
         Assignment { owner: head.ledger.owner.clone(), ..Assignment::prepare(&run, &copy, &head).await? };

@@ -7,7 +7,6 @@ use anyhow::Context;
 use super::Folder;
 use crate::{
     api::{AgentRunStatus, PendingRequest, Phase, Reason},
-    gateway::Transcript,
     journal::{Journal, Known, Question},
     plan,
     util::text,
@@ -127,13 +126,4 @@ async fn write_description(out: &mut impl Write, folder: &Folder, reveal: bool) 
         writeln!(out, "Outputs: {}", text::printable_json(&outputs))?;
     }
     Ok(())
-}
-
-/// Reads the run's calls to models from its journal.
-pub async fn transcript(folder: &Folder, reveal: bool) -> anyhow::Result<Transcript> {
-    let saved = folder.load()?.context("the run is gone")?;
-    let shown = saved.run.status.as_ref().and_then(|status| status.journal.as_ref());
-    let journal = saved.store.journal(saved.store.open(folder.own_store()).await?, &saved.run);
-    let history = journal.load(shown.context("the run has no journal yet")?.into(), &folder.path()).await?;
-    Transcript::read(&journal, &history, reveal).await
 }

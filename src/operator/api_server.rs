@@ -23,17 +23,18 @@ use crate::{
         AgentRun, AgentRunDecision, AgentRunDecisionStatus, AgentRunStatus, CheckpointStore,
         CheckpointStoreSpec, Guarded, ModelProviderSpec, Notice, names::LEASE_LABEL,
     },
-    journal::{EndReason, Journal},
-    k8s::{ApiError, call, call_within},
+    journal::{EndReason, Journal, LONGEST_LOG},
+    k8s::{ApiError, call, call_within, logs},
     plan::{Event, Finding, PodView, QueuePosition},
     pod::RuntimeSettings,
     reconcile::{Cached, Cluster, Memory},
-    util::{ambient::System, text},
+    util::ambient::System,
 };
 
 /// The timeout for reading an agent's log. It is short, since the log only informs a person and the next
 /// attempt waits for it.
 const LOG_DEADLINE: Duration = Duration::from_secs(3);
+const FALLBACK_LINES: i64 = 200;
 
 /// The cluster for one pass over one run.
 pub struct ApiServer<'a> {
@@ -124,20 +125,29 @@ impl Cluster for ApiServer<'_> {
     }
 
     async fn read_log(&self, pod: &str, container: Option<String>) -> Result<Vec<u8>, ApiError> {
-        let params = LogParams {
-            container,
-            tail_lines: Some(text::OUTPUT_LINES as i64),
-            limit_bytes: Some(1 << 20),
-            ..LogParams::default()
+        let (pods, mut end) = (self.api::<Pod>(), Vec::new());
+        let whole = LogParams { container, ..LogParams::default() };
+        let keep_end = |line: &[u8]| {
+            if end.len() > 2 * LONGEST_LOG {
+                end.drain(..LONGEST_LOG);
+            }
+            end.extend_from_slice(line);
         };
-        let pods = self.api::<Pod>();
-        let read = async {
-            let mut bytes = Vec::new();
-            let logs = std::pin::pin!(pods.log_stream(pod, &params).await?);
-            futures::io::copy_buf(logs, &mut bytes).await.map_err(kube::Error::ReadEvents)?;
-            Ok(bytes)
+        match call_within(LOG_DEADLINE, logs::read_lines(&pods, pod, &whole, keep_end)).await {
+            // The log is too long to get to its end in time.
+            Err(_) if !end.is_empty() => {
+                end = b"[agentrun: the log could not be read in time; these are its last lines]\n".into()
+            }
+            read => return read.map(|()| end),
+        }
+        let last = LogParams {
+            tail_lines: Some(FALLBACK_LINES),
+            limit_bytes: Some(2 * LONGEST_LOG as i64),
+            ..whole
         };
-        call_within(LOG_DEADLINE, read).await
+        call_within(LOG_DEADLINE, logs::read_lines(&pods, pod, &last, |line| end.extend_from_slice(line)))
+            .await?;
+        Ok(end)
     }
 
     async fn diagnose_slow_start(&self, pod: &Pod, view: &mut PodView, bound_for: Duration) {
@@ -147,7 +157,11 @@ impl Cluster for ApiServer<'_> {
     async fn open_journal(&self, run: &AgentRun) -> Result<Journal, Notice> {
         let store =
             self.store.as_ref().ok_or_else(|| store_controller::not_found(&run.spec.store_ref.name))?;
-        let opened = self.context.stores.open(&self.context.client, &self.context.settings, store).await?;
+        let opened = self
+            .context
+            .stores
+            .open(&self.context.client, &self.context.settings.workload_identity, store)
+            .await?;
         let journal = Journal::new(
             opened.bucket,
             Arc::new(System),

@@ -1,4 +1,4 @@
-//! The runtime's token, which can read and update its run's Lease and nothing else.
+//! The runtime's token, which can read and update its run's Lease, read its pods' logs, and nothing else.
 //!
 //! A pod's projected token is that of the pod's ServiceAccount, which belongs to the user and may
 //! be mounted in the agent too. So each run has an account of its own, which no pod runs as, and
@@ -25,6 +25,8 @@ use crate::{
     k8s::{ApiError, belongs_to, call, ignore_codes, owned_metadata},
 };
 
+/// A Role names the pods of this many attempts. The operator cannot edit a Role, so later ones get another.
+const ATTEMPTS_PER_ROLE: u32 = 16;
 const TOKEN_POLL: Duration = Duration::from_millis(50);
 const TOKEN_POLLS: usize = 10;
 
@@ -58,10 +60,23 @@ pub async fn issue_token(context: &Context, run: &AgentRun) -> Result<Result<(),
         verbs: vec!["get".into(), "update".into()],
         ..PolicyRule::default()
     };
-    let role = Role { metadata: metadata.clone(), rules: Some(vec![rule]) };
+    let block = run.status.as_ref().and_then(|status| status.attempt).unwrap_or(1) / ATTEMPTS_PER_ROLE;
+    let attempts = (0..ATTEMPTS_PER_ROLE).map(|offset| block * ATTEMPTS_PER_ROLE + offset);
+    let logs = context.settings.runtime.log_interval().map(|_| PolicyRule {
+        api_groups: Some(vec![String::new()]),
+        resources: Some(vec!["pods/log".into()]),
+        resource_names: Some(
+            attempts.filter(|attempt| *attempt > 0).map(|attempt| run.pod_name(attempt)).collect(),
+        ),
+        verbs: vec!["get".into()],
+        ..PolicyRule::default()
+    });
+    let role_name = if block == 0 { name.clone() } else { format!("{name}-{block}") };
+    let of_role = ObjectMeta { name: Some(role_name.clone()), ..metadata.clone() };
+    let role = Role { metadata: of_role.clone(), rules: Some([rule].into_iter().chain(logs).collect()) };
     let binding = RoleBinding {
-        metadata: metadata.clone(),
-        role_ref: RoleRef { kind: "Role".into(), name: name.clone(), ..RoleRef::default() },
+        metadata: of_role,
+        role_ref: RoleRef { kind: "Role".into(), name: role_name, ..RoleRef::default() },
         subjects: Some(vec![Subject {
             kind: "ServiceAccount".into(),
             name: name.clone(),

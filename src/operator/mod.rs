@@ -39,7 +39,7 @@ use tokio_util::sync::CancellationToken;
 use self::{caches::Caches, context::Context};
 use crate::{k8s, lease::Election, reconcile::Memory, util::process};
 
-pub use settings::Settings;
+pub use settings::{Settings, WorkloadIdentity};
 
 pub use crate::deprecated::operator::*;
 
@@ -54,7 +54,8 @@ pub struct Options {
     pub health_port: u16,
 }
 
-pub async fn run(options: Options) -> anyhow::Result<()> {
+pub async fn run(mut options: Options) -> anyhow::Result<()> {
+    options.settings.runtime.add_variables(crate::telemetry::variables_for_runtimes());
     let termination = process::termination()?;
     let client = k8s::client(kube::Config::infer().await.context("no way to reach a cluster")?)?;
     let listener = process::listen(options.health_port).await?;

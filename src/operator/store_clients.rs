@@ -9,7 +9,7 @@ use std::{
 use kube::{Client, ResourceExt};
 use parking_lot::Mutex;
 
-use super::settings::Settings;
+use super::settings::WorkloadIdentity;
 use crate::{
     api::{CheckpointStore, CheckpointStoreSpec, Notice, Reason, S3Spec},
     journal::Keyring,
@@ -37,13 +37,13 @@ impl StoreClients {
     pub async fn open(
         &self,
         client: &Client,
-        settings: &Settings,
+        identity: &WorkloadIdentity,
         store: &CheckpointStore,
     ) -> Result<StoreClient, Notice> {
         let (namespace, s3) = (store.namespace().unwrap_or_default(), &store.spec.s3);
         let keys = match &s3.credentials_secret_ref {
             Some(secret) => secrets::keys(client, &namespace, secret).await?,
-            None if settings.workload_identity.allows(&namespace, s3) => Keys::Ambient,
+            None if identity.allows(&namespace, s3) => Keys::Ambient,
             None => {
                 let message = "there is no spec.s3.credentialsSecretRef, and the chart's workloadIdentity.allow does not \
                     list this namespace, endpoint, bucket and prefix";

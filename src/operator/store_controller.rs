@@ -82,7 +82,11 @@ struct Fault(Notice, Duration);
 /// listing.
 async fn check(context: &Context, store: &CheckpointStore) -> Result<(), Fault> {
     let early = |notice| Fault(notice, AFTER_FAILED_LISTING);
-    let opened = context.stores.open(&context.client, &context.settings, store).await.map_err(early)?;
+    let opened = context
+        .stores
+        .open(&context.client, &context.settings.workload_identity, store)
+        .await
+        .map_err(early)?;
     let folder = probe_folder(store.spec.s3.bare_prefix(), &store.namespace().unwrap_or_default());
     let was_probed = opened.probed.swap(false, Ordering::Relaxed);
     let listed = match opened.bucket.list(&folder).await {

@@ -36,7 +36,7 @@ pub enum Action {
         record: Record,
         mark: bool,
     },
-    /// Read the last lines of the pod's output.
+    /// Keep the pod's log beside the journal, and note its last lines.
     ReadOutput {
         pod: String,
     },

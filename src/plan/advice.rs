@@ -1,10 +1,36 @@
 //! The instructions in status messages, worded for a cluster or for local mode.
 
+use std::sync::LazyLock;
+
+use regex_lite::{Captures, Regex};
+
 use super::{Audience, context::PlanContext};
 use crate::{
     journal::{Escalation, Head, Request, RequestKind},
     util::text,
 };
+
+/// Matches the commands that this file puts into a message, and captures the verb of each.
+const COMMANDS: &str = concat!(
+    r"run `kubectl agentrun -n \S+ (\w+) [^`]*`, or create an AgentRunDecision with the action [\w ]+ and the request \w+(?:\.\w+)?",
+    r"|run `agentrun local (\w+) [^`]*`(?:, or the same with reject|, with --value JSON if it has one| with --applied or --not-applied)?",
+    r"|send a Retry decision or raise it: kubectl [^']*'[^']*'",
+);
+
+/// A status message for someone who has buttons and no terminal: each command is replaced by what it does.
+pub fn without_commands(message: &str) -> String {
+    static PATTERN: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(COMMANDS).ok());
+    let in_words = |found: &Captures| match found.get(1).or(found.get(2)).map(|verb| verb.as_str()) {
+        Some("approve") => "approve or reject it",
+        Some("signal") => "send the signal",
+        Some("resolve") => "resolve it as applied or not applied",
+        Some(_) => "retry the run",
+        None => "retry the run or raise the budget.",
+    };
+    let (own, output) = message.split_at(message.find("\nLast output:").unwrap_or(message.len()));
+    let own = PATTERN.as_ref().map_or(own.into(), |pattern| pattern.replace_all(own, in_words));
+    own.replace("send a Retry decision", "retry the run") + output
+}
 
 impl PlanContext<'_> {
     /// Instructions for sending a decision: with the plugin's `verb` and `words`, or as an AgentRunDecision

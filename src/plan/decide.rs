@@ -208,8 +208,13 @@ impl PlanContext<'_> {
         }
         let pod = self.pod_of(finding.attempt);
         let exited = pod.is_some_and(|pod| matches!(pod.agent, AgentState::Exited(_)));
+        // A running agent's node may not answer, and its runtime keeps the log. A Cancel revokes the runtime's
+        // right to read it.
+        let keeps_log = exited || finding.cause.reason == EndReason::Cancelled;
         match pod {
-            Some(pod) if self.seen.output.is_none() && ending::wants_output(head, &finding) => {
+            Some(pod)
+                if self.seen.output.is_none() && (keeps_log || ending::wants_output(head, &finding)) =>
+            {
                 Action::ReadOutput { pod: pod.name.clone() }
             }
             _ => self.claim(head, Some(&finding), !exited),

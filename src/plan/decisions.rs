@@ -4,7 +4,7 @@ use super::{Action, Finding, JournalState, LeaseState, context::PlanContext, vie
 use crate::{
     api::{
         AgentRunDecision, AgentRunDecisionSpec, AgentRunDecisionStatus, CancelledBy, DecisionAction,
-        DecisionPhase, Notice, Phase, Reason,
+        DecisionPhase, Notice, Phase, Reason, names::EFFECTS_SEEN_ANNOTATION,
     },
     journal::{
         Cause, Decision, EndReason, Head, RECENT_SIGNALS, Record, Request, RequestKind, Verdict, reference,
@@ -53,6 +53,16 @@ fn unknown_request(decision: &AgentRunDecision) -> Notice {
         decision.spec.request
     );
     Reason::UnknownRequest.notice(message)
+}
+
+/// Whether a signal's key has what a careless paste leaves, so that no wait is likely ever to have it.
+fn is_mistyped(key: &str) -> bool {
+    key != key.trim() || key != text::printable(key) || key.contains(|c: char| c.is_whitespace() && c != ' ')
+}
+
+fn crosses_unseen_effects(head: &Head, decision: &AgentRunDecision) -> bool {
+    let seen = decision.metadata.annotations.as_ref().and_then(|all| all.get(EFFECTS_SEEN_ANNOTATION));
+    seen.is_some_and(|seen| *seen != head.effects_mark().to_string())
 }
 
 impl PlanContext<'_> {
@@ -202,10 +212,10 @@ impl PlanContext<'_> {
         if !self.seen.identity_dropped {
             return Action::DropIdentity;
         }
-        let mut status = self.status_of(View::cancelled(&decision.spec.by));
+        let (by, comment) = (decision.spec.by.clone(), decision.spec.comment.clone());
+        let mut status = self.status_of(View::cancelled(&by, comment.as_deref()));
         let name = decision.metadata.name.clone().unwrap_or_default();
-        status.cancelled_by =
-            Some(CancelledBy { name, uid: uid(decision).to_owned(), by: decision.spec.by.clone() });
+        status.cancelled_by = Some(CancelledBy { name, uid: uid(decision).to_owned(), by, comment });
         Action::Save(status)
     }
 
@@ -226,7 +236,7 @@ impl PlanContext<'_> {
             uid: cancel.uid.clone(),
             action: DecisionAction::Cancel,
             by: cancel.by.clone(),
-            comment: None,
+            comment: cancel.comment.clone(),
             value: None,
             request: None,
             key: None,
@@ -314,15 +324,27 @@ impl PlanContext<'_> {
             (Signal, Some(key), _) if ledger.was_signalled(key) => {
                 Err(Reason::AlreadySignalled.notice(format!("the signal {key:?} has been sent already")))
             }
-            // The signal's wait may have begun since the signal was sent.
             (Signal, Some(key), _) => {
-                Ok(ledger.pending.iter().find(|request| request.clashes_with(RequestKind::Signal, key)))
+                // The signal's wait may have begun since the signal was sent.
+                let waiting =
+                    ledger.pending.iter().find(|request| request.clashes_with(RequestKind::Signal, key));
+                if waiting.is_none() && is_mistyped(key) {
+                    return wrong(format!(
+                        "the run does not wait for the signal {key:?}, and a key with a space at either end or an \
+                         invisible character is not kept for later; check the key"
+                    ));
+                }
+                Ok(waiting)
             }
             (Rewind, _, Some(number)) if !ledger.can_rewind_to(number, &head.progress) => {
                 Err(Reason::NoSuchCheckpoint.notice(format!(
                     "checkpoint {number} was never written, or has been pruned or rewound over"
                 )))
             }
+            (Rewind, ..) if crosses_unseen_effects(head, decision) => Err(Reason::EffectsChanged.notice(
+                "the run has begun effects since they were listed, so nothing was rewound; look at the list \
+                 again, or suspend the run first",
+            )),
             (Retry, ..)
                 if self.status.phase != Some(Phase::Escalated)
                     && !self.status.has_reason(Reason::Backoff) =>

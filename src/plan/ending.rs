@@ -132,7 +132,11 @@ impl PlanContext<'_> {
         Ending {
             attempt: finding.attempt,
             asks: unresolved.map(ask).collect(),
-            output: self.seen.output.clone().filter(|output| !output.is_empty()),
+            output: self
+                .seen
+                .output
+                .clone()
+                .filter(|output| !output.is_empty() && wants_output(head, finding)),
             // The runtime's own count is the minimum, or the next attempt would start
             // only to be stopped again.
             active_ms: finding.active_ms.max(ledger.stop.as_ref().map_or(0, |stop| stop.active_ms)),

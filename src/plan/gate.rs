@@ -22,7 +22,7 @@ pub(super) enum Gate {
 impl PlanContext<'_> {
     pub(super) fn gate(self, head: &Head) -> Gate {
         if let Some(cancelled) = &head.ledger.cancelled {
-            return Gate::Finished(View::cancelled(&cancelled.by));
+            return Gate::Finished(View::cancelled(&cancelled.by, None));
         }
         let Some(last) = head.ledger.last() else {
             return if self.run.spec.suspend {
@@ -72,7 +72,16 @@ impl PlanContext<'_> {
             return gate;
         }
         if let Some((reason, advice)) = self.spent_budget(head) {
-            return escalated(reason, advice);
+            // A Retry would have refilled the budgets, so it is a Rewind that has overruled the last ending.
+            return match head.ledger.rewinds.last().filter(|_| head.ledger.overruled) {
+                Some((to, _)) => {
+                    let place = if *to == 0 { "its beginning".into() } else { format!("checkpoint {to}") };
+                    let message =
+                        format!("The run was rewound to {place}. A rewind refills no budget, and {advice}");
+                    Gate::Escalated(View::escalated(reason, message))
+                }
+                None => escalated(reason, advice),
+            };
         }
         let wait = self.wait(head, last);
         match wait.checked_sub(elapsed(last.at, self.now)).filter(|left| !left.is_zero()) {

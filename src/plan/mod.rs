@@ -19,6 +19,7 @@ mod notifications;
 mod observed;
 mod open_requests;
 mod ownership;
+mod past;
 mod queue;
 mod start;
 mod status;
@@ -26,11 +27,13 @@ mod supervise;
 mod view;
 
 pub use action::Action;
+pub use advice::without_commands;
 pub use decide::decide;
 pub use events::{Event, events};
 pub use input::input_matters;
 pub use notifications::notifications;
 pub use observed::*;
+pub use past::past_status;
 pub use view::is_blocked;
 
 pub use crate::deprecated::plan::*;

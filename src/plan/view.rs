@@ -45,8 +45,9 @@ impl View {
         Self::new(Phase::Suspended, Reason::Suspended.notice("spec.suspend is true; clear it to go on"))
     }
 
-    pub fn cancelled(by: &str) -> Self {
-        Self::new(Phase::Cancelled, Reason::Cancelled.notice(format!("{by} cancelled the run")))
+    pub fn cancelled(by: &str, comment: Option<&str>) -> Self {
+        let comment = comment.map(|comment| format!(": {comment}")).unwrap_or_default();
+        Self::new(Phase::Cancelled, Reason::Cancelled.notice(format!("{by} cancelled the run{comment}")))
     }
 
     pub fn escalated(reason: Escalation, message: String) -> Self {

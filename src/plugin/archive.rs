@@ -7,26 +7,31 @@ use clap::Subcommand;
 use k8s_openapi::api::core::v1::PodTemplate;
 
 use super::{
-    cluster::{Cluster, run_name},
     exit::{Exit, Outcome},
-    output::{self, DataFormat},
-    reader::{Bucket, Reader},
+    history::RunName,
 };
-use crate::{api::Template, k8s::call, local::Export, util::text};
+use crate::{
+    api::Template,
+    k8s::call,
+    local::Export,
+    remote::cluster::Cluster,
+    terminal::{self, DataFormat},
+    util::text,
+};
 
 #[derive(Subcommand)]
 pub enum Verb {
     /// Read and check every object of a run's journal
     Verify {
-        #[arg(value_parser = run_name)]
-        name: String,
+        #[command(flatten)]
+        of: RunName,
         #[arg(short, long)]
         output: Option<DataFormat>,
     },
     /// Write a run and its journal to a folder, unencrypted, for `agentrun local --replay`
     Export {
-        #[arg(value_parser = run_name)]
-        name: String,
+        #[command(flatten)]
+        of: RunName,
         /// A folder that is new or empty [default: the run's name]
         folder: Option<PathBuf>,
     },
@@ -35,16 +40,18 @@ pub enum Verb {
 impl Verb {
     pub async fn run(self, cluster: &Cluster) -> Outcome {
         match self {
-            Self::Verify { name, output } => verify(cluster, &name, output).await,
-            Self::Export { name, folder } => {
-                export(cluster, &name, folder.unwrap_or(name.clone().into())).await
+            Self::Verify { of, output } => verify(cluster, &of, output).await,
+            Self::Export { of, folder } => {
+                export(cluster, &of, folder.unwrap_or(of.name.clone().into())).await
             }
         }
     }
 }
 
-async fn verify(cluster: &Cluster, name: &str, format: Option<DataFormat>) -> Outcome {
-    let (bucket, journal, known) = Bucket::of(cluster, &cluster.run(name).await?).await?;
+async fn verify(cluster: &Cluster, of: &RunName, format: Option<DataFormat>) -> Outcome {
+    let (name, run) = (&of.name, of.find(cluster).await?);
+    let bucket = cluster.bucket_of(&run).await?;
+    let (journal, known) = bucket.journal_of(&run)?;
     let audit = journal.verify(known, &std::env::temp_dir()).await.map_err(|error| bucket.explain(error))?;
     let mut lines: Vec<_> = audit.problems.iter().map(|problem| format!("damaged: {problem}")).collect();
     lines.extend(
@@ -60,18 +67,18 @@ async fn verify(cluster: &Cluster, name: &str, format: Option<DataFormat>) -> Ou
         ),
     });
     format
-        .map_or_else(|| output::line(&text::printable(&lines.join("\n"))), |format| format.print(&audit))?;
+        .map_or_else(|| terminal::line(&text::printable(&lines.join("\n"))), |format| format.print(&audit))?;
     Ok(if audit.problems.is_empty() { ExitCode::SUCCESS } else { Exit::Unhealthy.into() })
 }
 
-async fn export(cluster: &Cluster, name: &str, folder: PathBuf) -> Outcome {
+async fn export(cluster: &Cluster, of: &RunName, folder: PathBuf) -> Outcome {
     let shown = folder.display();
     ensure!(
         std::fs::read_dir(&folder).ok().is_none_or(|mut entries| entries.next().is_none()),
         "{shown} is not empty"
     );
-    let mut run = cluster.run(name).await?;
-    let reader = Reader::open(cluster, &run).await?;
+    let (name, mut run) = (&of.name, of.find(cluster).await?);
+    let reader = cluster.reader(&run).await?;
     run.metadata.managed_fields = None;
     // Inline the PodTemplate, if the user may read it, so that the export shows what ran.
     if let Some(reference) = &run.spec.template_ref
@@ -87,6 +94,6 @@ async fn export(cluster: &Cluster, name: &str, folder: PathBuf) -> Outcome {
     reader.journal.copy_to(&reader.history, reader.history.head.slot, &export.journal()).await?;
     export.finish()?;
     let replay = format!("agentrun local --replay {}", text::shell_word(&folder.to_string_lossy()));
-    output::line(&format!("Wrote {name} to {shown}, unencrypted. To replay it:\n  {replay} -- CMD..."))?;
+    terminal::line(&format!("Wrote {name} to {shown}, unencrypted. To replay it:\n  {replay} -- CMD..."))?;
     Ok(ExitCode::SUCCESS)
 }

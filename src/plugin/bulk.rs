@@ -10,16 +10,18 @@ use serde::Serialize;
 use tokio::time::MissedTickBehavior;
 
 use super::{
-    cluster::{Cluster, Selection, run_name, status_of},
-    decision::{self, verdict},
-    exit::Outcome,
+    exit::{Outcome, verdict},
     flags::{DryRun, Waiting},
-    output,
-    retry_advice::{retry_cannot_help, retry_takes_a_journal},
 };
 use crate::{
-    api::{AgentRun, DecisionAction, Phase, Reason},
-    user_input::decision::Choice,
+    api::{AgentRun, DecisionAction, Phase, Reason, status_of},
+    inspect::{retry_cannot_help, retry_takes_a_journal},
+    remote::{
+        cluster::{Cluster, Selection},
+        decision,
+    },
+    terminal,
+    user_input::{decision::Choice, name::run_name},
 };
 
 /// The most decisions whose outcomes are awaited at once.
@@ -103,15 +105,15 @@ impl Bulk {
             match (self.waiting.output, done.ok) {
                 (Some(_), _) => {}
                 // A closed pipe is no reason to leave the rest undone.
-                (None, true) => drop(output::line(&message)),
-                (None, false) => output::note(&format!("error: {message}")),
+                (None, true) => drop(terminal::line(&message)),
+                (None, false) => terminal::note(&format!("error: {message}")),
             }
             all.push(done);
         }
         self.waiting.output.iter().try_for_each(|format| format.print(&all))?;
         if self.names.is_empty() {
             let (count, good) = (all.len(), all.iter().filter(|done| done.ok).count());
-            output::note(&if count == 0 {
+            terminal::note(&if count == 0 {
                 "No runs match.".into()
             } else {
                 format!("{action}: {good} of {count} runs{}", self.dry.suffix())
@@ -128,7 +130,7 @@ impl Bulk {
             let run = cluster.run(name).await?;
             let reason = status_of(&run).reason.as_deref().unwrap_or_default();
             if action == DecisionAction::Retry && retry_cannot_help(&run) {
-                output::note(&format!(
+                terminal::note(&format!(
                     "warning: {name}: a Retry does not cure {reason}; `describe` says what does"
                 ));
             }
@@ -149,13 +151,16 @@ impl Bulk {
             match (action, status.phase) {
                 (DecisionAction::Cancel, phase) => !phase.is_some_and(Phase::is_final),
                 (_, Some(Phase::Escalated)) if retry_cannot_help(run) => {
-                    output::note(&format!("{}: left out, as a Retry does not cure {reason}", run.name_any()));
+                    terminal::note(&format!(
+                        "{}: left out, as a Retry does not cure {reason}",
+                        run.name_any()
+                    ));
                     false
                 }
                 (_, Some(Phase::Escalated))
                     if retry_takes_a_journal(reason) && self.selection.reason.is_empty() =>
                 {
-                    output::note(&format!(
+                    terminal::note(&format!(
                         "{}: left out, as it is {reason}; name it or that reason",
                         run.name_any()
                     ));
@@ -187,7 +192,7 @@ impl Bulk {
             if self.dry.is_local() {
                 return anyhow::Ok((would, None));
             }
-            let sent = decision::send(cluster, run, spec, self.dry.is_set()).await?;
+            let sent = decision::send(cluster, run, spec.into(), self.dry.is_set()).await?;
             if self.dry.is_set() {
                 return Ok((would, None));
             }

@@ -15,10 +15,10 @@ use clap_complete::{
 use k8s_openapi::api::core::v1::Namespace;
 use kube::{Api, ResourceExt};
 
-use super::{
-    cluster::{Cluster, Connection, Selection, list_all},
-    exit::Outcome,
-    output,
+use super::exit::Outcome;
+use crate::{
+    remote::cluster::{Cluster, Connection, Selection, list_all},
+    terminal,
 };
 
 /// The hidden verb that kubectl's plugin completion calls, with the words typed so far.
@@ -45,7 +45,7 @@ impl Completion {
         let mut script = Vec::new();
         let shell = match self.shell {
             Target::Kubectl => {
-                return output::line(&format!("#!/bin/sh\nexec kubectl-agentrun {VERB} \"$@\""))
+                return terminal::line(&format!("#!/bin/sh\nexec kubectl-agentrun {VERB} \"$@\""))
                     .map(|()| ExitCode::SUCCESS);
             }
             Target::Bash => Shell::Bash,
@@ -53,7 +53,7 @@ impl Completion {
             Target::Fish => Shell::Fish,
         };
         clap_complete::generate(shell, &mut root, "kubectl-agentrun", &mut script);
-        output::print(&String::from_utf8_lossy(&script)).map(|()| ExitCode::SUCCESS)
+        terminal::print(&String::from_utf8_lossy(&script)).map(|()| ExitCode::SUCCESS)
     }
 }
 
@@ -128,8 +128,8 @@ pub async fn complete(root: Command, words: &[String]) -> Outcome {
     };
     let found = tokio::time::timeout(LOOKUP_DEADLINE, look_up).await.ok().flatten().unwrap_or_default();
     let found = found.iter().filter(|name| name.starts_with(current));
-    known.iter().chain(found).try_for_each(|candidate| output::line(candidate))?;
-    output::line(if lookup == Some(Lookup::Files) { ":0" } else { ":4" }).map(|()| ExitCode::SUCCESS)
+    known.iter().chain(found).try_for_each(|candidate| terminal::line(candidate))?;
+    terminal::line(if lookup == Some(Lookup::Files) { ":0" } else { ":4" }).map(|()| ExitCode::SUCCESS)
 }
 
 async fn namespaces(flags: &Connection) -> Option<Vec<String>> {

@@ -1,4 +1,4 @@
-//! The `describe` command, which reads only the AgentRun and not its journal.
+//! The `describe` command, which needs only the AgentRun and not its journal.
 
 use std::{fmt::Write, process::ExitCode};
 
@@ -6,22 +6,20 @@ use clap::Args;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 
-use super::{
-    cluster::{Cluster, run_name, status_of},
-    exit::Outcome,
-    output::{self, Colour, DataFormat, cell, indent, paint},
-    retry_advice::retry_cannot_help,
-};
+use super::{exit::Outcome, history::RunName};
 use crate::{
-    api::{AgentRun, Phase, Reason, format_duration},
+    api::{AgentRun, Phase, Reason, format_duration, status_of},
+    inspect::retry_cannot_help,
     journal::OutputsPlaceholder,
+    remote::cluster::Cluster,
+    terminal::{self, Colour, DataFormat, cell, indent, paint},
     util::{pretty_json, text},
 };
 
 #[derive(Args)]
 pub struct Describe {
-    #[arg(value_parser = run_name)]
-    name: String,
+    #[command(flatten)]
+    of: RunName,
     /// Print the object, and the next commands
     #[arg(short, long)]
     output: Option<DataFormat>,
@@ -29,12 +27,14 @@ pub struct Describe {
 
 impl Describe {
     pub async fn run(self, cluster: &Cluster) -> Outcome {
-        let mut run = cluster.run(&self.name).await?;
+        let mut run = self.of.find(cluster).await?;
         run.metadata.managed_fields = None;
-        let next = next_commands(cluster, &run);
+        let history =
+            format!("{} history --past {}", cluster.command(Some(run.namespace_name())), run.run_id());
+        let next = if self.of.past { vec![history] } else { next_commands(cluster, &run) };
         match self.output {
             Some(format) => format.print(&serde_json::json!({"run": run, "next": next}))?,
-            None => output::print(&describe(&run, &next)?)?,
+            None => terminal::print(&describe(&run, &next)?)?,
         }
         Ok(ExitCode::SUCCESS)
     }
@@ -43,8 +43,8 @@ impl Describe {
 fn describe(run: &AgentRun, next: &[String]) -> Result<String, std::fmt::Error> {
     let (status, budget) = (status_of(run), &run.spec.budget);
     let (phase, spent) = (status.phase.unwrap_or(Phase::Pending), status.spent.clone().unwrap_or_default());
-    let since = status.since().map(|since| format!(", for {}", output::age(since))).unwrap_or_default();
-    let when = |time: &Time| output::clock(time.0, "%F %T");
+    let since = status.since().map(|since| format!(", for {}", terminal::age(since))).unwrap_or_default();
+    let when = |time: &Time| terminal::clock(time.0, "%F %T");
     let limited = |used: String, limit: Option<String>| {
         limit.map_or(used.clone(), |limit| format!("{used} of {limit}"))
     };
@@ -114,7 +114,7 @@ fn describe(run: &AgentRun, next: &[String]) -> Result<String, std::fmt::Error> 
         let cells = [
             Some(attempt.number.to_string()),
             attempt.started_at.as_ref().map(when),
-            lasted.map(|(from, to)| format_duration(output::between(from.0, to.0))),
+            lasted.map(|(from, to)| format_duration(terminal::between(from.0, to.0))),
             attempt.node.clone(),
             attempt.resumed_from.map(|number| format!("checkpoint {number}")),
             attempt.reason.clone(),
@@ -123,10 +123,11 @@ fn describe(run: &AgentRun, next: &[String]) -> Result<String, std::fmt::Error> 
         ];
         (cells.map(|text| text.map_or("-".into(), |text| cell(&text, 120))).into(), None)
     });
-    let heading = output::heading(&["#", "STARTED", "LASTED", "NODE", "FROM", "ENDED", "CHARGE", "MESSAGE"]);
+    let heading =
+        terminal::heading(&["#", "STARTED", "LASTED", "NODE", "FROM", "ENDED", "CHARGE", "MESSAGE"]);
     let attempts: Vec<_> =
         (!status.attempts.is_empty()).then_some(heading).into_iter().chain(attempts).collect();
-    section("Attempts", indent(&output::table(&attempts), 2))?;
+    section("Attempts", indent(&terminal::table(&attempts), 2))?;
 
     let pending = status.pending.iter().map(|request| {
         let until =
@@ -160,7 +161,11 @@ pub fn next_commands(cluster: &Cluster, run: &AgentRun) -> Vec<String> {
             "approval" => vec![verb("request", id), verb("approve", id), verb("reject", id)],
             "signal" => vec![verb("signal", &format!("{id} --value JSON"))],
             "sleep" => vec![],
-            _ => ["--applied", "--not-applied"].map(|flag| verb("resolve", &format!("{id} {flag}"))).into(),
+            _ => vec![
+                verb("request", id),
+                verb("resolve", &format!("{id} --applied")),
+                verb("resolve", &format!("{id} --not-applied")),
+            ],
         });
     }
     let edit = format!("{kubectl} edit agentrun {name}");

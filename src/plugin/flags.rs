@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 
-use super::output::DataFormat;
-use crate::api::parse_duration;
+use crate::{api::parse_duration, terminal::DataFormat};
 
 #[derive(Args)]
 pub struct DryRun {

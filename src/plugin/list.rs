@@ -6,14 +6,13 @@ use clap::{Args, ValueEnum};
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::{
-    cluster::{Cluster, Selection, run_name, status_of},
-    exit::Outcome,
-    output::{self, Colour, DataFormat, Row, cell},
-    retry_advice::{retry_cannot_help, retry_takes_a_journal},
-};
+use super::{exit::Outcome, past};
 use crate::{
-    api::{AgentRun, Phase, Reason},
+    api::{AgentRun, Phase, Reason, status_of},
+    inspect::{retry_cannot_help, retry_takes_a_journal},
+    remote::cluster::{Cluster, Selection},
+    terminal::{self, Colour, DataFormat, Row, cell},
+    user_input::{labels::Selector, name::run_name},
     util::text,
 };
 
@@ -28,6 +27,12 @@ pub struct List {
     /// Leave out the table's heading, and the summary
     #[arg(long)]
     no_headers: bool,
+    /// List the runs in the stores, also those whose AgentRuns are gone
+    #[arg(long, conflicts_with_all = ["names", "reason"])]
+    past: bool,
+    /// With --past: the CheckpointStore [default: all]
+    #[arg(long, value_name = "NAME", value_parser = run_name, requires = "past")]
+    store: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -40,6 +45,9 @@ enum Format {
 
 impl List {
     pub async fn run(self, cluster: &Cluster) -> Outcome {
+        if self.past {
+            return self.list_past(cluster).await;
+        }
         let mut runs =
             if self.names.is_empty() { cluster.select(&self.selection).await? } else { Vec::new() };
         for name in &self.names {
@@ -52,23 +60,45 @@ impl List {
             Some(Format::Yaml) => DataFormat::Yaml.print(&list())?,
             Some(Format::Name) => runs
                 .iter()
-                .try_for_each(|run| output::line(&format!("agentrun.agentrun.dev/{}", run.name_any())))?,
-            _ if runs.is_empty() && self.selection.all_namespaces => output::note("No runs found."),
+                .try_for_each(|run| terminal::line(&format!("agentrun.agentrun.dev/{}", run.name_any())))?,
+            _ if runs.is_empty() && self.selection.all_namespaces => terminal::note("No runs found."),
             _ if runs.is_empty() => {
-                output::note(&format!("No runs found in the namespace {}.", cluster.namespace))
+                terminal::note(&format!("No runs found in the namespace {}.", cluster.namespace))
             }
             format => {
                 let layout = Layout { namespaces: self.selection.all_namespaces, wide: format.is_some() };
                 let heading = (!self.no_headers).then(|| layout.heading());
                 let rows: Vec<_> =
                     heading.into_iter().chain(runs.iter().map(|run| layout.row(run))).collect();
-                output::print(&output::table(&rows))?;
+                terminal::print(&terminal::table(&rows))?;
                 if !self.no_headers {
                     self.summarise(cluster, &runs);
                 }
             }
         }
         Ok(ExitCode::SUCCESS)
+    }
+
+    async fn list_past(self, cluster: &Cluster) -> Outcome {
+        let Selection { all_namespaces, selector, phase, .. } = self.selection;
+        let selector = selector
+            .map(|text| text.parse::<Selector>())
+            .transpose()
+            .map_err(|why| anyhow::anyhow!("--selector: {why}"))?;
+        let mut listing =
+            past::list(&past::buckets(cluster, all_namespaces, self.store.as_deref()).await?).await;
+        listing.runs.retain(|run| {
+            selector.as_ref().is_none_or(|selector| selector.matches(&run.summary.labels))
+                && (phase.is_empty() || run.summary.result.is_some_and(|result| phase.contains(&result)))
+        });
+        match self.output {
+            Some(Format::Json) => DataFormat::Json.print(&listing)?,
+            Some(Format::Yaml) => DataFormat::Yaml.print(&listing)?,
+            Some(Format::Name) => listing.runs.iter().try_for_each(|run| terminal::line(&run.run_id))?,
+            _ if listing.runs.is_empty() => terminal::note("No runs found in the stores."),
+            _ => terminal::print(&past::table(&listing.runs, all_namespaces, !self.no_headers))?,
+        }
+        Ok(past::conclude(&listing.problems))
     }
 
     /// Prints a summary of the runs that need a person, by reason, each with the command to run next.
@@ -104,7 +134,7 @@ impl List {
             (vec![format!("{} {phase}", runs.len()), cell(reason, 64), next], None)
         });
         if !causes.is_empty() {
-            output::note(&format!("\n{}", output::table(&rows.collect::<Vec<_>>()).trim_end()));
+            terminal::note(&format!("\n{}", terminal::table(&rows.collect::<Vec<_>>()).trim_end()));
         }
     }
 }
@@ -124,7 +154,7 @@ impl Layout {
     pub fn heading(self) -> Row {
         let all =
             ["NAMESPACE", "NAME", "PHASE", "REASON", "STEP", "ATTEMPT", "AGE", "USAGE", "POD", "MESSAGE"];
-        output::heading(&all[self.columns()])
+        terminal::heading(&all[self.columns()])
     }
 
     pub fn row(self, run: &AgentRun) -> Row {
@@ -139,8 +169,8 @@ impl Layout {
             cell(&text(&status.reason), 64),
             cell(&text(&status.step), 40),
             status.attempt.map(|attempt| attempt.to_string()).unwrap_or_default(),
-            run.creation_timestamp().map(|time| output::age(time.0)).unwrap_or_default(),
-            status.spent.as_ref().map(|spent| output::usage(&spent.usage)).unwrap_or_default(),
+            run.creation_timestamp().map(|time| terminal::age(time.0)).unwrap_or_default(),
+            status.spent.as_ref().map(|spent| terminal::usage(&spent.usage)).unwrap_or_default(),
             text(&status.pod_name),
             cell(status.summary(), 300),
         ];

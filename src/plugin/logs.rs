@@ -1,40 +1,35 @@
-//! The `logs` command: a pod's log while the pod exists, and then the last lines that the journal has kept.
+//! The `logs` command: a pod's log while the pod exists, and then what the store has kept of it.
 
-use std::{collections::BTreeMap, process::ExitCode, time::Duration};
+use std::{process::ExitCode, time::Duration};
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use clap::Args;
 use futures::{AsyncBufReadExt, AsyncReadExt};
 use k8s_openapi::api::core::v1::Pod;
 use kube::{ResourceExt, api::LogParams};
 
-use super::{
-    cluster::{Cluster, run_name, status_of},
-    exit::Outcome,
-    output,
-    reader::Reader,
-    timeline::{Entry, Kind},
-    watch,
-};
+use super::{exit::Outcome, history::RunName, watch};
 use crate::{
-    api::{AgentRun, names::AGENT_ANNOTATION},
-    k8s::{ApiError, call},
+    api::{AgentRun, names::AGENT_ANNOTATION, status_of},
+    inspect::{Reader, verbs::Of},
+    k8s::{
+        ApiError, call,
+        logs::{LONGEST_LINE, is_removed},
+    },
+    remote::cluster::Cluster,
+    terminal,
     util::text,
 };
 
-/// A longer line is printed in parts.
-const LONGEST_LINE: u64 = 1 << 20;
 /// How long to wait for each line of a log that is not being followed.
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
-/// What a kubelet sends, as if it were the log, for a container that it has just removed.
-const REMOVED: &[u8] = b"unable to retrieve container logs for ";
 
 #[derive(Args)]
 pub struct Logs {
-    #[arg(value_parser = run_name)]
-    name: String,
+    #[command(flatten)]
+    of: Of<RunName>,
     /// Go on, into later attempts, until the run ends or escalates
-    #[arg(short, long)]
+    #[arg(short, long, conflicts_with = "past")]
     follow: bool,
     /// Only this attempt
     #[arg(long, value_name = "N")]
@@ -47,14 +42,14 @@ pub struct Logs {
 impl Logs {
     /// Headings go to standard error, so that a pipe gets the agent's lines alone.
     pub async fn run(self, cluster: &Cluster) -> Outcome {
-        let mut run = cluster.run(&self.name).await?;
+        let mut run = self.of.run.find(cluster).await?;
         let latest = status_of(&run).attempt.unwrap_or_default();
         ensure!(
             self.attempt.is_none_or(|attempt| (1..=latest).contains(&attempt)),
             "the run has had {latest} attempts"
         );
         ensure!(latest > 0 || self.follow, "the run has had no attempt yet: {}", status_of(&run).summary());
-        let (mut attempt, mut endings, mut failure) = (self.attempt.unwrap_or(1), BTreeMap::new(), None);
+        let (mut attempt, mut reader) = (self.attempt.unwrap_or(1), None);
         loop {
             if self.follow {
                 let has_begun = |run: &AgentRun| {
@@ -69,14 +64,14 @@ impl Logs {
                 break;
             }
             let shown = status.attempts.iter().find(|shown| shown.number == attempt);
-            let has_ended = shown.is_none_or(|shown| shown.ended_at.is_some());
+            let has_ended = self.of.run.past || shown.is_none_or(|shown| shown.ended_at.is_some());
             let ending = shown.filter(|_| has_ended).and_then(|shown| shown.message.as_ref());
-            output::note(&format!(
+            terminal::note(&format!(
                 "--- attempt {attempt}{}",
-                ending.map(|it| format!(": {}", output::cell(it, 200))).unwrap_or_default()
+                ending.map(|it| format!(": {}", terminal::cell(it, 200))).unwrap_or_default()
             ));
             // Of the attempts that have ended, only the last may still have a pod.
-            let streamed = match Some(attempt + 1) >= status.attempt {
+            let streamed = match !self.of.run.past && Some(attempt + 1) >= status.attempt {
                 true => self.stream(cluster, &run, attempt).await?,
                 false => Ok(false),
             };
@@ -92,19 +87,23 @@ impl Logs {
                     run = watch::until(cluster, &run, is_over, |_| Ok(())).await?;
                     continue;
                 }
-                Ok(false) if !has_ended => output::note("Its agent has not started."),
+                Ok(false) if !has_ended => terminal::note("Its agent has not started."),
                 Err(error) if !has_ended => return Err(error.into()),
                 unread => {
                     if let Err(error) = unread {
-                        output::note(&format!("warning: cannot read its pod's log: {error}"));
+                        terminal::note(&format!("warning: cannot read its pod's log: {error}"));
                     }
-                    if !endings.contains_key(&attempt) && failure.is_none() {
-                        endings = read_endings(cluster, &run)
-                            .await
-                            .map_err(|error| failure = Some(error))
-                            .unwrap_or_default();
+                    // A reader from before this attempt ended may not know that the run is sensitive.
+                    let is_behind = |reader: &Reader| reader.history.head.ledger.attempt.0 <= attempt;
+                    if reader
+                        .as_ref()
+                        .is_none_or(|opened: &anyhow::Result<_>| opened.as_ref().is_ok_and(is_behind))
+                    {
+                        reader = Some(cluster.reader(&run).await);
                     }
-                    self.print_kept(endings.get(&attempt))?;
+                    if let Some(Ok(reader)) = &reader {
+                        reader.print_log(attempt, self.tail, self.of.show_sensitive).await?;
+                    }
                 }
             }
             if self.attempt.is_some() {
@@ -112,22 +111,8 @@ impl Logs {
             }
             attempt += 1;
         }
-        failure.map_or(Ok(ExitCode::SUCCESS), |error| {
-            Err(error.context("cannot read what the journal keeps of earlier attempts"))
-        })
-    }
-
-    fn print_kept(&self, ending: Option<&Entry>) -> anyhow::Result<()> {
-        match ending.map(|ending| &ending.output) {
-            Some(Some(kept)) => {
-                let lines: Vec<_> = kept.lines().collect();
-                let skipped = lines.len().saturating_sub(self.tail.map_or(usize::MAX, |tail| tail as usize));
-                lines[skipped..].iter().try_for_each(|line| output::line(&text::printable(line)))?
-            }
-            Some(None) => output::note("The journal keeps no output of it."),
-            None => {}
-        }
-        Ok(())
+        reader.transpose().context("cannot read what the journal keeps of earlier attempts")?;
+        Ok(ExitCode::SUCCESS)
     }
 
     /// Prints the log of the attempt's pod. False if there is no such pod, or no agent in it. The outer error
@@ -169,22 +154,17 @@ impl Logs {
             tokio::select! {
                 biased;
                 read = part.read_until(b'\n', &mut line) => if let Err(error) = read {
-                    output::note(&format!("warning: the log was cut short: {error}"));
+                    terminal::note(&format!("warning: the log was cut short: {error}"));
                 },
                 () = async { tokio::time::sleep(moved_on.clone().await).await } => {}
             }
             if line.is_empty() {
                 return Ok(Ok(true));
             }
-            if std::mem::take(&mut is_first) && line.starts_with(REMOVED) && !line.ends_with(b"\n") {
+            if std::mem::take(&mut is_first) && is_removed(&line) {
                 return Ok(Ok(false));
             }
-            output::line(text::printable(&String::from_utf8_lossy(&line)).trim_end_matches('\n'))?;
+            terminal::line(text::printable(&String::from_utf8_lossy(&line)).trim_end_matches('\n'))?;
         }
     }
-}
-
-async fn read_endings(cluster: &Cluster, run: &AgentRun) -> anyhow::Result<BTreeMap<u32, Entry>> {
-    let entries = Reader::open(cluster, run).await?.timeline(false)?.into_iter();
-    Ok(entries.filter(|entry| entry.kind == Kind::AttemptEnded).map(|entry| (entry.attempt, entry)).collect())
 }

@@ -2,9 +2,7 @@
 
 mod archive;
 pub(crate) mod bulk;
-pub(crate) mod cluster;
 pub(crate) mod completion;
-mod decision;
 mod describe;
 mod doctor;
 mod exit;
@@ -12,14 +10,9 @@ mod flags;
 mod history;
 mod list;
 mod logs;
-mod output;
 mod outputs;
-mod reader;
-mod retry_advice;
-mod submission;
+mod past;
 mod submit;
-mod timeline;
-pub(crate) mod tunnel;
 mod ui;
 mod verbs;
 mod watch;
@@ -28,11 +21,13 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use self::{
-    cluster::{Cluster, Connection},
-    exit::Outcome,
+use self::exit::Outcome;
+use crate::{
+    inspect,
+    remote::cluster::{Cluster, Connection},
+    terminal,
+    util::text,
 };
-use crate::util::text;
 
 const EXIT_CODES: &str = "Exit codes: 1 an error; 2 wrong usage; 3 the run is Escalated; 4 the wait timed out; \
                           5 the run Failed or was Cancelled; 6 a decision was refused; 7 verify or doctor found a problem.";
@@ -65,11 +60,15 @@ enum Command {
     /// Print the whole outputs of a run that has succeeded
     Outputs(outputs::Outputs),
     #[command(flatten)]
-    History(history::Verb),
+    History(inspect::verbs::Verb<history::RunName>),
     #[command(flatten)]
     Decide(verbs::Verb),
     #[command(flatten)]
     Archive(archive::Verb),
+    /// Add up the tokens, cost and other counters of the runs in the stores
+    Usage(past::Usage),
+    /// Remove the journals of runs that finished long ago; their run ids stay taken
+    Prune(past::Prune),
     /// Check the installation and this namespace's stores, and say what to fix
     Doctor(doctor::Doctor),
     /// Serve the web view on loopback
@@ -86,10 +85,10 @@ pub fn main() -> ExitCode {
         result
     });
     result.unwrap_or_else(|error| {
-        if error.is::<output::StdoutClosed>() {
+        if error.is::<terminal::StdoutClosed>() {
             return ExitCode::SUCCESS;
         }
-        output::note(&format!("error: {}", text::printable(&format!("{error:#}"))));
+        terminal::note(&format!("error: {}", text::printable(&format!("{error:#}"))));
         ExitCode::FAILURE
     })
 }
@@ -109,7 +108,9 @@ async fn dispatch() -> Outcome {
         Command::Watch(watch) => watch.run(&connect().await?).await,
         Command::Logs(logs) => logs.run(&connect().await?).await,
         Command::Outputs(outputs) => outputs.run(&connect().await?).await,
-        Command::History(verb) => verb.run(&connect().await?).await,
+        Command::History(verb) => history::run(verb, &connect().await?).await,
+        Command::Usage(usage) => usage.run(&connect().await?).await,
+        Command::Prune(prune) => prune.run(&connect().await?).await,
         Command::Decide(verb) => verb.run(&connect().await?).await,
         Command::Archive(verb) => verb.run(&connect().await?).await,
         Command::Doctor(doctor) => doctor.run(&connect().await?).await,

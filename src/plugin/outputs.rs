@@ -2,35 +2,35 @@
 
 use std::process::ExitCode;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use clap::Args;
 
-use super::{
-    cluster::{Cluster, run_name, status_of},
-    exit::Outcome,
-    output, reader, watch,
-};
+use super::{exit::Outcome, history::RunName, watch};
 use crate::{
-    api::{AgentRun, Phase},
+    api::{AgentRun, Phase, status_of},
+    inspect::Bucket,
+    journal::OutputsPlaceholder,
+    remote::cluster::Cluster,
+    terminal,
     util::text,
 };
 
 #[derive(Args)]
 pub struct Outputs {
-    #[arg(value_parser = run_name)]
-    name: String,
+    #[command(flatten)]
+    of: RunName,
 }
 
 impl Outputs {
     pub async fn run(self, cluster: &Cluster) -> Outcome {
-        let run = cluster.run(&self.name).await?;
+        let run = self.of.find(cluster).await?;
         let phase = status_of(&run).phase.unwrap_or(Phase::Pending);
-        ensure!(phase == Phase::Succeeded, "the run {} has no outputs, as it is {phase:?}", self.name);
+        ensure!(phase == Phase::Succeeded, "the run {} has no outputs, as it is {phase:?}", self.of.name);
         // The edit may be another input, which these outputs are not the answer to.
         ensure!(
             watch::is_observed(&run) || run.metadata.deletion_timestamp.is_some(),
             "the operator has not seen the latest edit of the run {} yet",
-            self.name
+            self.of.name
         );
         print(cluster, &run).await.map(|()| ExitCode::SUCCESS)
     }
@@ -38,6 +38,13 @@ impl Outputs {
 
 /// Prints the run's whole outputs, if it has any.
 pub async fn print(cluster: &Cluster, run: &AgentRun) -> anyhow::Result<()> {
-    let outputs = reader::outputs(cluster, run).await?;
-    outputs.map_or(Ok(()), |outputs| output::line(&text::printable_json(&outputs)))
+    let status = status_of(run);
+    let outputs = match (OutputsPlaceholder::in_status(status), &status.outputs) {
+        (Some(placeholder), _) => {
+            cluster.bucket_of(run).await.context(Bucket::LARGE_OUTPUTS)?.outputs(run, &placeholder).await?
+        }
+        (None, Some(outputs)) => outputs.text().to_owned(),
+        (None, None) => return Ok(()),
+    };
+    terminal::line(&text::printable_json(&outputs))
 }

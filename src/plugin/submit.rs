@@ -8,16 +8,18 @@ use kube::{Resource, ResourceExt};
 use serde_json::{Value, json};
 
 use super::{
-    cluster::{Cluster, run_name},
     exit::Outcome,
     flags::DryRun,
-    output::{self, DataFormat},
-    submission::Submission,
     watch::{self, ProgressPrinter},
 };
 use crate::{
     api::{AgentRun, ExactIntegers, parse_duration},
-    user_input::manifest::{self, json_argument, pair_argument},
+    remote::{cluster::Cluster, submission::Submission},
+    terminal::{self, DataFormat},
+    user_input::{
+        manifest::{self, json_argument, pair_argument},
+        name::run_name,
+    },
 };
 
 #[derive(Args)]
@@ -79,18 +81,19 @@ impl Submit {
             first_released =
                 self.spec_over(json!({"template": self.template(escape_dollars_as_first_released)}))?;
         }
-        let submission = Submission { cluster, object, first_released, dry_run: self.dry.is_set() };
+        let submission =
+            Submission { cluster, object, first_released, dry_run: self.dry.is_set(), may_delete: true };
         let (mut run, what) = submission.create_or_join().await?;
         let message = format!("agentrun.agentrun.dev/{} {what}{}", run.name_any(), self.dry.suffix());
         if !self.wait {
             run.metadata.managed_fields = None;
-            self.output.map_or_else(|| output::line(&message), |format| format.print(&run))?;
+            self.output.map_or_else(|| terminal::line(&message), |format| format.print(&run))?;
             return Ok(ExitCode::SUCCESS);
         }
-        output::note(&message);
+        terminal::note(&message);
         let mut progress = ProgressPrinter::default();
         let on_update = |run: &AgentRun| {
-            progress.update(run).iter().for_each(|line| output::note(line));
+            progress.update(run).iter().for_each(|line| terminal::note(line));
             Ok(())
         };
         let wait = async {

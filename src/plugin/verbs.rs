@@ -10,18 +10,24 @@ use clap::{Args, Subcommand};
 
 use super::{
     bulk::Bulk,
-    cluster::{Cluster, run_name, status_of},
-    decision::{self, verdict},
-    exit::Outcome,
+    exit::{Outcome, verdict},
     flags::{DryRun, Waiting},
-    history, output,
-    reader::Reader,
     watch,
 };
 use crate::{
-    api::{AgentRun, AgentRunDecisionSpec, DecisionAction, ExactIntegers, Phase},
-    user_input::decision::{Answer, Choice, EffectOutcomeArgs},
+    api::{AgentRun, AgentRunDecisionSpec, DecisionAction, DecisionPhase, ExactIntegers, Phase, status_of},
+    inspect::verbs::table,
+    remote::{cluster::Cluster, decision},
+    terminal,
+    user_input::{
+        decision::{Answer, Choice, EffectOutcomeArgs, Order},
+        name::run_name,
+    },
+    util::text,
 };
+
+/// The least length of a subject that the run's status has cut short.
+const CUT_SUBJECT: usize = 250;
 
 #[derive(Subcommand)]
 pub enum Verb {
@@ -99,7 +105,7 @@ impl Verb {
             Self::Suspend(target) => return target.suspend(cluster, true).await,
             Self::Resume(target) => return target.suspend(cluster, false).await,
         };
-        target.decide(cluster, &cluster.run(&target.name).await?, answer.to(action)).await
+        target.decide(cluster, &cluster.run(&target.name).await?, answer.to(action), None).await
     }
 }
 
@@ -116,32 +122,52 @@ impl Target {
         choice.spec(run, cluster.user().await?).map_err(|why| anyhow!("{}: {why}", self.name))
     }
 
-    async fn decide(&self, cluster: &Cluster, run: &AgentRun, choice: Choice) -> Outcome {
+    async fn decide(
+        &self,
+        cluster: &Cluster,
+        run: &AgentRun,
+        choice: Choice,
+        effects_seen: Option<u64>,
+    ) -> Outcome {
         let spec = self.spec(cluster, run, choice).await?;
         let answered = status_of(run).pending.iter().find(|request| request.id == spec.request);
         let early = spec.key.clone();
-        let sent = decision::send(cluster, run, spec, false).await?;
-        if let Some(key) = early {
-            output::note(&format!(
-                "The run does not wait for {key:?} now. The signal is kept until it does."
-            ));
-        }
+        let sent = decision::send(cluster, run, Order { spec, id: None, effects_seen }, false).await?;
         if let Some(request) = answered {
-            let subject = request.subject.as_ref().map(|subject| format!(": {}", output::cell(subject, 256)));
-            output::note(&format!("{} {:?}{}", request.kind, request.key, subject.unwrap_or_default()));
+            let subject =
+                request.subject.as_ref().map(|subject| format!(": {}", terminal::cell(subject, 1024)));
+            terminal::note(&format!("{} {:?}{}", request.kind, request.key, subject.unwrap_or_default()));
+            if request
+                .subject
+                .as_ref()
+                .is_some_and(|subject| subject.len() >= CUT_SUBJECT && subject.ends_with("..."))
+            {
+                terminal::note(&format!(
+                    "warning: that is only its start; `show {} {}` prints all of it",
+                    self.name,
+                    text::shell_word(&request.key)
+                ));
+            }
         }
         let decision = decision::outcome(cluster, sent, self.waiting.timeout).await?;
+        if let Some(key) = early.filter(|_| decision::status(&decision).phase == DecisionPhase::Applied) {
+            terminal::note(&format!(
+                "The run did not wait for {key:?} yet. The signal is kept until it does."
+            ));
+        }
         let (message, exit) = verdict(&decision, self.waiting.timeout);
         match (self.waiting.output, exit) {
             (Some(format), _) => format.print(&decision)?,
-            (None, None) => output::line(&format!("{}: {message}", self.name))?,
-            (None, Some(_)) => output::note(&format!("error: {}: {message}", self.name)),
+            (None, None) => terminal::line(&format!("{}: {message}", self.name))?,
+            (None, Some(_)) => terminal::note(&format!("error: {}: {message}", self.name)),
         }
         Ok(exit.map_or(ExitCode::SUCCESS, Into::into))
     }
 
     async fn suspend(&self, cluster: &Cluster, suspend: bool) -> Outcome {
-        let patched = decision::suspend(cluster, &cluster.run(&self.name).await?, suspend).await?;
+        let patched =
+            decision::edit(cluster, &cluster.run(&self.name).await?, serde_json::json!({"suspend": suspend}))
+                .await?;
         let done = |run: &AgentRun| {
             let is_settled = |phase: Phase| phase.is_final() || (phase == Phase::Suspended) == suspend;
             self.waiting.timeout.is_zero()
@@ -154,7 +180,7 @@ impl Target {
             let phase = status_of(&run).phase.unwrap_or(Phase::Pending);
             let message =
                 format!("{}: {}, and is {phase:?}", self.name, if suspend { "suspended" } else { "resumed" });
-            self.waiting.output.map_or_else(|| output::line(&message), |format| format.print(&run))?;
+            self.waiting.output.map_or_else(|| terminal::line(&message), |format| format.print(&run))?;
             Ok(ExitCode::SUCCESS)
         };
         watch::within(Some(self.waiting.timeout), wait).await
@@ -165,25 +191,28 @@ impl Rewind {
     async fn run(self, cluster: &Cluster) -> Outcome {
         let (run, number) =
             (cluster.run(&self.target.name).await?, self.checkpoint.or(self.to).unwrap_or_default());
-        let needs_confirmation = match Reader::open(cluster, &run).await {
+        let mut effects_seen = None;
+        let needs_confirmation = match cluster.reader(&run).await {
             Ok(reader) => {
+                // --yes agrees to whatever is crossed. Without it, only what is listed may be.
+                effects_seen = (!self.yes).then(|| reader.history.head.effects_mark());
                 let effects = reader.effects_since(number)?;
                 match effects.len() {
-                    0 => output::note(&format!("No effect has happened since checkpoint {number}.")),
+                    0 => terminal::note(&format!("No effect has happened since checkpoint {number}.")),
                     _ => {
                         let message = "These effects stay as they are, and are replayed if the agent asks for them again:";
-                        let listing = format!("{message}\n{}", history::table(&effects));
+                        let listing = format!("{message}\n{}", table(&effects));
                         if self.target.waiting.output.is_some() {
-                            output::note(&listing)
+                            terminal::note(&listing)
                         } else {
-                            output::print(&listing)?
+                            terminal::print(&listing)?
                         }
                     }
                 }
                 !effects.is_empty()
             }
             Err(error) if self.yes => {
-                output::note(&format!("warning: cannot list the effects that this crosses: {error:#}"));
+                terminal::note(&format!("warning: cannot list the effects that this crosses: {error:#}"));
                 false
             }
             Err(error) => {
@@ -196,9 +225,10 @@ impl Rewind {
             Choice { checkpoint: Some(number), comment: self.comment, ..Choice::new(DecisionAction::Rewind) };
         if self.dry.is_set() {
             if !self.dry.is_local() {
-                decision::send(cluster, &run, self.target.spec(cluster, &run, choice).await?, true).await?;
+                decision::send(cluster, &run, self.target.spec(cluster, &run, choice).await?.into(), true)
+                    .await?;
             }
-            output::note(&format!(
+            terminal::note(&format!(
                 "{}: would rewind to checkpoint {number}{}",
                 self.target.name,
                 self.dry.suffix()
@@ -211,7 +241,7 @@ impl Rewind {
         {
             bail!("nothing was rewound");
         }
-        self.target.decide(cluster, &run, choice).await
+        self.target.decide(cluster, &run, choice, effects_seen).await
     }
 }
 

@@ -9,15 +9,16 @@ use jiff::Timestamp;
 use kube::{ResourceExt, runtime::watcher::Event};
 
 use super::{
-    cluster::{Cluster, Selection, explain, run_name, status_of},
     describe::next_commands,
     exit::{Exit, Outcome},
     list::Layout,
-    output::{self, DataFormat, cell},
 };
 use crate::{
-    api::{AgentRun, AgentRunStatus, Guarded, Phase, format_duration, parse_duration},
+    api::{AgentRun, AgentRunStatus, Guarded, Phase, format_duration, parse_duration, status_of},
     plan,
+    remote::cluster::{Cluster, Selection, explain},
+    terminal::{self, DataFormat, cell},
+    user_input::name::run_name,
     util::text,
 };
 
@@ -38,7 +39,7 @@ pub struct Watch {
 impl Watch {
     pub async fn run(self, cluster: &Cluster) -> Outcome {
         let print = |run: &AgentRun, format: DataFormat| {
-            output::print(if format == DataFormat::Yaml { "---\n" } else { "" })
+            terminal::print(if format == DataFormat::Yaml { "---\n" } else { "" })
                 .and_then(|()| format.print(run))
         };
         let Some(name) = &self.name else {
@@ -47,7 +48,7 @@ impl Watch {
         let mut progress = ProgressPrinter::default();
         let on_update = |run: &AgentRun| match self.output {
             Some(format) => print(run, format),
-            None => progress.update(run).iter().try_for_each(|line| output::line(line)),
+            None => progress.update(run).iter().try_for_each(|line| terminal::line(line)),
         };
         let run = cluster.run(name).await?;
         within(self.timeout, async {
@@ -74,10 +75,10 @@ impl Watch {
         });
         rows.insert(0, (roomy.collect(), None));
         let table_from = |rows: &[_], from| {
-            output::table(rows).lines().skip(from).map(|row| format!("{row}\n")).collect::<String>()
+            terminal::table(rows).lines().skip(from).map(|row| format!("{row}\n")).collect::<String>()
         };
         if self.output.is_none() {
-            output::print(&table_from(&rows, 1))?;
+            terminal::print(&table_from(&rows, 1))?;
         }
         let state = |run: &AgentRun| {
             let status = status_of(run);
@@ -101,7 +102,7 @@ impl Watch {
                 Some(format) => print(&run, format)?,
                 None => {
                     rows.push(layout.row(&run));
-                    output::print(&table_from(&rows, rows.len() - 1))?;
+                    terminal::print(&table_from(&rows, rows.len() - 1))?;
                     rows.pop();
                 }
             }
@@ -122,7 +123,7 @@ fn watch_with_retries(
             Err(error) if matches!(error.code(), Some(400 | 401 | 403 | 404)) => Some(Err(explain(error))),
             Err(error) => {
                 if !std::mem::replace(&mut failing, true) {
-                    output::note(&format!("warning: {error}; trying again"));
+                    terminal::note(&format!("warning: {error}; trying again"));
                 }
                 None
             }
@@ -179,9 +180,9 @@ pub fn conclude(cluster: &Cluster, run: &AgentRun) -> ExitCode {
     match status_of(run).phase {
         Some(Phase::Succeeded) => ExitCode::SUCCESS,
         Some(Phase::Escalated) => {
-            output::note(&format!(
+            terminal::note(&format!(
                 "Next:\n{}",
-                output::indent(&next_commands(cluster, run).join("\n"), 2).trim_end()
+                terminal::indent(&next_commands(cluster, run).join("\n"), 2).trim_end()
             ));
             Exit::Escalated.into()
         }
@@ -193,7 +194,7 @@ pub fn conclude(cluster: &Cluster, run: &AgentRun) -> ExitCode {
 pub async fn within(timeout: Option<Duration>, wait: impl Future<Output = Outcome>) -> Outcome {
     let Some(timeout) = timeout.filter(|timeout| !timeout.is_zero()) else { return wait.await };
     tokio::time::timeout(timeout, wait).await.unwrap_or_else(|_| {
-        output::note(&format!("error: timed out after {}", format_duration(timeout)));
+        terminal::note(&format!("error: timed out after {}", format_duration(timeout)));
         Ok(Exit::TimedOut.into())
     })
 }
@@ -207,7 +208,7 @@ impl ProgressPrinter {
         let (new, mut lines) = (status_of(run), Vec::new());
         let old = std::mem::replace(&mut self.0, new.clone());
         if let Some(step) = new.step.as_ref().filter(|_| old.step != new.step) {
-            let usage = new.spent.as_ref().map(|spent| output::usage(&spent.usage)).unwrap_or_default();
+            let usage = new.spent.as_ref().map(|spent| terminal::usage(&spent.usage)).unwrap_or_default();
             lines.push(format!("{:10}  {} {usage}", "Step", cell(step, 200)));
         }
         for event in plan::events(&old, new) {
@@ -221,7 +222,7 @@ impl ProgressPrinter {
                 text::printable(note.unwrap_or_default())
             ));
         }
-        let now = output::clock(Timestamp::now(), "%T");
+        let now = terminal::clock(Timestamp::now(), "%T");
         lines.iter().map(|line| format!("{now}  {}", line.trim_end().replace('\n', "\n    "))).collect()
     }
 }

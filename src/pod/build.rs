@@ -14,8 +14,9 @@ use crate::{
         AgentRun, CheckpointStoreSpec,
         names::{AGENT_ANNOTATION, ATTEMPT_LABEL, LEASE_LABEL},
     },
-    handoff::{self, Assignment, SidecarConfig},
+    handoff::{self, Assignment, LogSettings, SidecarConfig},
     k8s::owned_metadata,
+    telemetry,
 };
 
 /// The user of the operator's image.
@@ -53,11 +54,16 @@ pub fn build(
         lease_duration_ms: lease_duration.as_millis() as u64,
         s3: store.s3.clone(),
         encrypted: store.encryption.is_some(),
+        log: runtime.log_interval().map(|interval| LogSettings {
+            container: agent_name.clone(),
+            interval_ms: interval.as_millis() as u64,
+        }),
     };
     let mut volumes: Vec<_> =
         volumes(run, store).into_iter().map(|(it, path)| (it, path.to_owned())).collect();
     volumes.extend(config.assignment.gateway.iter().flat_map(super::gateway::volumes));
     let mut sidecar = sidecar(&spec, &config, runtime, &volumes)?;
+    sidecar.env.get_or_insert_default().extend(runtime.env.iter().cloned());
     if config.assignment.gateway.is_some() {
         super::gateway::bound_memory(&mut sidecar);
     }
@@ -115,6 +121,9 @@ fn connect_agent(
         {"name": "AGENTRUN_RUN_ID", "value": assignment.run_id},
         {"name": "AGENTRUN_ATTEMPT", "value": assignment.attempt.to_string()},
     ]))?;
+    if let Some(parent) = telemetry::traceparent(assignment.journal.id, assignment.attempt) {
+        env.push(typed(json!({"name": "TRACEPARENT", "value": parent}))?);
+    }
     // The operator's variables come first, so that the template's can refer to them.
     env.extend(agent.env.take().into_iter().flatten());
     agent.env = Some(env);

@@ -1,8 +1,12 @@
 //! The names and settings of what the operator adds to a pod.
 
-use k8s_openapi::api::core::v1::{LocalObjectReference, ResourceRequirements};
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::{EnvVar, LocalObjectReference, ResourceRequirements};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
+
+use crate::api::DurationText;
 
 pub const RUNTIME_CONTAINER: &str = "agentrun";
 /// The hash of the settings that the pod was built with, since the run's spec may change later.
@@ -15,6 +19,8 @@ pub const FILES_CONTAINER: &str = "agentrun-files";
 pub const SUPERVISE: &str = "supervise";
 pub const SAVE_AT_EXIT: &str = "--save-at-exit";
 
+const DEFAULT_LOG_INTERVAL: Duration = Duration::from_secs(15);
+
 /// The chart's settings for the runtime's container.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -24,6 +30,27 @@ pub struct RuntimeSettings {
     pub resources: Option<ResourceRequirements>,
     #[serde(default)]
     pub image_pull_secrets: Vec<LocalObjectReference>,
+    #[serde(default)]
+    pub env: Vec<EnvVar>,
+    log_interval: Option<DurationText>,
+}
+
+impl RuntimeSettings {
+    /// How often a runtime copies its agent's log to the store. `None` if it never does.
+    pub fn log_interval(&self) -> Option<Duration> {
+        Some(self.log_interval.as_ref().map_or(DEFAULT_LOG_INTERVAL, DurationText::get))
+            .filter(|it| !it.is_zero())
+    }
+
+    /// Gives the runtime's container these variables, unless `env` sets them.
+    pub fn add_variables(&mut self, variables: Vec<(String, String)>) {
+        for (name, value) in variables {
+            if self.env.iter().all(|given| given.name != name) {
+                // Escape `$`, or the kubelet would expand `$(NAME)`.
+                self.env.push(EnvVar { name, value: Some(value.replace('$', "$$")), value_from: None });
+            }
+        }
+    }
 }
 
 /// Converts JSON to a Kubernetes type. The pod's parts are written as JSON, which is easier to read.

@@ -4,6 +4,7 @@
 
 mod capped;
 mod error;
+mod events;
 mod fields;
 mod openapi;
 mod raw_json;
@@ -14,6 +15,7 @@ mod waits;
 
 pub(crate) use capped::KEPT as MAX_ITEMS_KEPT;
 pub use error::{CallError, ErrorBody, check_name};
+pub use events::*;
 pub use fields::{CallDuration, StopAction};
 pub use openapi::openapi;
 pub use raw_json::{Base64, EncodedJson, RawJson};

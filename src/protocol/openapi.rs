@@ -3,7 +3,7 @@
 use schemars::{Schema, SchemaGenerator, generate::SchemaSettings, transform::RecursiveTransform};
 use serde_json::{Map, Value, json};
 
-use super::{error::ErrorBody, fields::AnyBytes, run::*, steps::*, values::*, waits::*};
+use super::{error::ErrorBody, events::*, fields::AnyBytes, run::*, steps::*, values::*, waits::*};
 
 const SCHEMAS: &str = "/components/schemas";
 
@@ -35,6 +35,7 @@ fn request_schemas() -> Map<String, Value> {
     requests.subschema_for::<CompleteStepRequest>();
     requests.subschema_for::<FailStepRequest>();
     requests.subschema_for::<WaitRequest>();
+    requests.subschema_for::<PublishRequest>();
     requests.subschema_for::<ValueBatch>();
     requests.subschema_for::<AnyBytes>();
     requests.subschema_for::<CompleteRunRequest>();

@@ -419,6 +419,36 @@ paths:
         "413": {$ref: "#/components/responses/TooLarge"}
         "503": {$ref: "#/components/responses/Unavailable"}
 
+  /v1/events:
+    post:
+      operationId: publishEvents
+      tags: [run]
+      summary: Publish progress events
+      description: |
+        They join the journal, and count as no progress. Nothing replays them, so work that is done again
+        publishes again. Each call is one write to the store: collect small events for a moment first.
+      parameters:
+        - $ref: "#/components/parameters/IdempotencyKey"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/PublishRequest"}
+            examples:
+              progress: {value: {events: [{type: progress, data: {done: 3, of: 10}}]}}
+      responses:
+        "200":
+          description: The events are in the store.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/EmptyReply"}
+              examples:
+                published: {value: {}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "409": {$ref: "#/components/responses/Halted"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
   /v1/heartbeat:
     post:
       operationId: heartbeat

@@ -34,7 +34,8 @@ pub struct BeginRequest {
     #[serde(default, deserialize_with = "capped::list")]
     #[schemars(with = "Vec<Name>", length(max = 64))]
     pub uses: Vec<String>,
-    /// Keeps the input out of the run's status, and from then on the agent's output too.
+    /// Keeps the input out of the journal and the run's status, and from then on the agent's output out of
+    /// the status too.
     pub sensitive: Option<bool>,
     /// The `id` of the step around this one. A failure is replayed only for a call from the same place.
     #[schemars(with = "Option<TryId>")]

@@ -12,11 +12,10 @@ use crate::{
         names::{LEASE_LABEL, finalizers},
     },
     handoff::GatewayAssignment,
-    journal::EndReason,
+    journal::{EndReason, LogTail},
     k8s::{ApiError, belongs_to, ignore_codes},
     plan::{self, Action, Event, Finding, JournalState, LeaseState, QueuePosition},
     pod,
-    util::text,
 };
 
 impl<C: Cluster> Pass<C> {
@@ -49,7 +48,7 @@ impl<C: Cluster> Pass<C> {
                     journal_actions::on_journal(action, &self.run, journal, &mut self.seen).await;
                 }
             }
-            Action::ReadOutput { pod } => self.seen.output = Some(self.read_output(&pod).await),
+            Action::ReadOutput { pod } => self.read_output(&pod).await,
             Action::TakePlace => {
                 let (place, refusal) = self.cluster.take_place(&self.run).await?;
                 self.seen.place = QueuePosition { held_elsewhere: self.seen.place.held_elsewhere, ..place };
@@ -136,15 +135,16 @@ impl<C: Cluster> Pass<C> {
         Ok(())
     }
 
-    /// The last lines of the container that explains the pod's failure, or nothing if they cannot be read.
-    async fn read_output(&self, pod: &str) -> String {
+    /// Reads and keeps the log of the container that explains the pod's end. One that cannot be read is empty.
+    async fn read_output(&mut self, pod: &str) {
+        self.seen.output = Some(String::new());
         let view = self.seen.pods.iter().find(|view| view.name == pod);
-        match self.cluster.read_log(pod, view.map(|view| view.telling_container.clone())).await {
-            Ok(bytes) => text::last_lines(&bytes),
-            Err(error) => {
-                tracing::warn!(pod, %error, "cannot read the agent's output");
-                String::new()
+        let (Some(view), Some(journal)) = (view, &self.journal) else { return };
+        match self.cluster.read_log(pod, Some(view.telling_container.clone())).await {
+            Ok(log) => {
+                journal_actions::keep_log(journal, view.attempt, &LogTail::of(&log), &mut self.seen).await
             }
+            Err(error) => tracing::warn!(pod, %error, "cannot read the agent's output"),
         }
     }
 

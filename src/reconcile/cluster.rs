@@ -61,7 +61,7 @@ pub trait Cluster: Send + Sync {
     async fn get_pod(&self, name: &str) -> Result<Option<Pod>>;
     /// The pods that are labelled with this Lease's name.
     async fn list_pods(&self, lease: &str) -> Result<Vec<Pod>>;
-    /// The last lines of a container's log.
+    /// The end of a container's log. If the log is longer than what a journal keeps, so is this.
     async fn read_log(&self, pod: &str, container: Option<String>) -> Result<Vec<u8>>;
     /// Adds to `view` why a pod that its kubelet has had for `bound_for` has not renewed its Lease.
     async fn diagnose_slow_start(&self, pod: &Pod, view: &mut PodView, bound_for: Duration);

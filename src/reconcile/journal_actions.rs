@@ -3,8 +3,10 @@
 use crate::{
     api::AgentRun,
     handoff::Assignment,
-    journal::{self, Head, Journal, Record},
+    journal::{self, Attempt, Head, Journal, LogCopy, LogTail, Record, Summary},
     plan::{self, Action, JournalState, Observed},
+    telemetry,
+    util::text,
 };
 
 /// Carries out a `Begin`, an `Append` or a `Purge`, and notes the result or the failure in `seen`.
@@ -16,12 +18,14 @@ pub async fn on_journal(action: Action, run: &AgentRun, journal: &Journal, seen:
         }
         (Action::Append { record, mark }, JournalState::Read(head)) => {
             let decision = match &record {
-                Record::Decided(decision) => Some(decision.uid.clone()),
+                Record::Decided(decision) => Some(decision.clone()),
                 _ => None,
             };
             let end = journal.advance(head, record, mark).await;
-            if let (Some(uid), Ok(Some(head))) = (decision, &end) {
-                seen.decisions_outrun += u32::from(!head.ledger.decided.contains(&uid));
+            if let Ok(Some(after)) = &end {
+                let applied = decision.as_deref().filter(|it| after.ledger.decided.contains(&it.uid));
+                seen.decisions_outrun += u32::from(decision.is_some() && applied.is_none());
+                telemetry::record_changes(run, (head, after), applied);
             }
             end
         }
@@ -32,8 +36,36 @@ pub async fn on_journal(action: Action, run: &AgentRun, journal: &Journal, seen:
         }
         _ => return,
     };
+    if let Ok(Some(after)) = &end {
+        summarise(run, journal, &seen.journal, after).await;
+    }
     seen.journal = end.into();
     compare_input(run, journal, seen).await;
+}
+
+/// Writes the journal's summary when the run has just taken the journal or finished it. A failure does not
+/// hold the run up: without a summary, it is still listed under its run id.
+async fn summarise(run: &AgentRun, journal: &Journal, before: &JournalState, after: &Head) {
+    let state = |head: &Head| (head.id, head.ledger.owner.clone(), head.ledger.is_finished());
+    let is_unchanged = matches!(before, JournalState::Read(before) if state(before) == state(after));
+    if !is_unchanged
+        && after.ledger.owner == run.owner_id()
+        && !after.ledger.deleted
+        && let Err(error) = journal.write_summary(&Summary::of(run, after)).await
+    {
+        tracing::warn!(%error, "cannot write the journal's summary");
+    }
+}
+
+/// Keeps the log of an attempt that is ending, and notes its last lines in `seen`. A failure loses only the log.
+pub async fn keep_log(journal: &Journal, attempt: Attempt, log: &LogTail, seen: &mut Observed) {
+    seen.output = Some(text::last_lines(&log.to_vec()));
+    if let JournalState::Read(head) = &seen.journal
+        && !log.is_empty()
+        && let Err(error) = journal.write_log(head.id, attempt, LogCopy::Final, log).await
+    {
+        tracing::warn!(%error, "cannot keep the agent's log");
+    }
 }
 
 /// Notes whether the journal's input differs from the run's. Call this after each read of the journal.

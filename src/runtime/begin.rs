@@ -97,7 +97,7 @@ pub fn plan(history: &History, call: &StepCall, context: &CallContext) -> Planne
                 && !history.effects.pins(&call.key))
     };
     let plain = Purpose::Plain { max_age_ms: call.max_age.map(|age| age.as_millis() as u64) };
-    let go = BeginDecision::Go(plain, idempotency_key(history, call, 0));
+    let go = BeginDecision::Go(plain, history.head.idempotency_key(&call.key, call.input, 0));
     match (recorded, call.effect) {
         // A resent call gets its first reply again, even if the step has completed since.
         (Some(step), _) if step.run == call.run => (vec![], go),
@@ -109,11 +109,6 @@ pub fn plan(history: &History, call: &StepCall, context: &CallContext) -> Planne
 
 fn is_older(step: &RecordedStep, age: Duration, context: &CallContext) -> bool {
     context.since(step.at) > age
-}
-
-fn idempotency_key(history: &History, call: &StepCall, generation: u32) -> Id {
-    let key = Id::digest(&[&history.head.id.0, call.key.as_bytes(), &call.input.0]);
-    if generation == 0 { key } else { Id::digest(&[&key.0, &generation.to_be_bytes()]) }
 }
 
 /// The plan that stops the agent, if the attempt is over or a budget is spent.
@@ -212,7 +207,8 @@ fn plan_intent(
             )),
         );
     }
-    let idempotency_key = idempotency_key(history, call, earlier.map_or(0, |earlier| earlier.generation));
+    let idempotency_key =
+        history.head.idempotency_key(&call.key, call.input, earlier.map_or(0, |earlier| earlier.generation));
     let intent = Intent {
         key: call.key.clone(),
         kind,

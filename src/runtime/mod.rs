@@ -14,6 +14,7 @@ mod metered;
 mod recent_values;
 mod repeated_edits;
 mod session;
+mod step_details;
 pub(crate) mod token;
 mod workers;
 

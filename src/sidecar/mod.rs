@@ -1,5 +1,6 @@
 //! The runtime as a pod's sidecar: its start, the kubelet's probes, and its end.
 
+mod log_keeper;
 mod providers;
 mod renewal;
 
@@ -27,7 +28,10 @@ use tokio::{
     sync::{Notify, watch},
 };
 
-use self::renewal::{LeaseLoss, LeaseRenewer};
+use self::{
+    log_keeper::LogKeeper,
+    renewal::{LeaseLoss, LeaseRenewer},
+};
 use crate::{
     gateway::Gateway,
     handoff::{self, Assignment, Report, SidecarConfig},
@@ -46,6 +50,8 @@ use crate::{
 const STORE_DEADLINE: Duration = Duration::from_secs(10);
 /// How long a startup probe's request is held open, so that it is answered as soon as the journal is open.
 const READY_WAIT: Duration = Duration::from_millis(2500);
+/// How long the last copy of the log may take, once the runtime has been told to exit.
+const LAST_LOG_DEADLINE: Duration = Duration::from_millis(1500);
 /// A file in the scratch folder, which outlasts a restart. It marks that the runtime has begun to open the
 /// journal.
 const BEGUN_FILE: &str = "begun";
@@ -89,24 +95,54 @@ pub async fn run(config: SidecarConfig, pod: Pod) -> anyhow::Result<ExitCode> {
     let calls = TcpListener::bind((Ipv4Addr::LOCALHOST, handoff::AGENT_PORT)).await;
     let calls = calls.with_context(|| format!("cannot listen on port {}", handoff::AGENT_PORT))?;
     let serve_agent = async { crate::runtime::serve(calls, sidecar.agent_router().await).await };
-    tokio::select! {
+    let (keeper, pod_name) = (tokio::sync::Mutex::new(None), pod.name.clone());
+    let links = async {
+        let (links, log_keeper) = connect(&config, pod_name).await?;
+        *keeper.lock().await = log_keeper;
+        Ok(links)
+    };
+    let copy_log = async {
+        sidecar.opened().await;
+        if let Some(keeper) = keeper.lock().await.as_mut() {
+            loop {
+                tokio::time::sleep(keeper.interval()).await;
+                keeper.copy().await;
+            }
+        }
+        std::future::pending().await
+    };
+    let ended = tokio::select! {
         // The kubelet stops a sidecar last, so no agent is left to serve.
         () = termination => Ok(sidecar.code_when_stopped().into()),
-        ended = sidecar.live(&config, pod, connect(&config)) => ended.map(ExitCode::from),
+        ended = sidecar.live(&config, pod, links) => return ended.map(ExitCode::from),
+        never = copy_log => never,
         ended = serve_agent => anyhow::bail!("the agent's server has ended: {ended:?}"),
         ended = axum::serve(probes, probe_router(sidecar.clone(), &config)).into_future() => anyhow::bail!("the probes' server has ended: {ended:?}"),
+    };
+    // The operator reads the log of an agent that has exited by itself. Any other pod may be gone before that.
+    if let Some(mut keeper) = keeper.into_inner().filter(|_| sidecar.was_interrupted()) {
+        let _ = tokio::time::timeout(LAST_LOG_DEADLINE, keeper.finish()).await;
     }
+    ended
 }
 
-async fn connect(config: &SidecarConfig) -> anyhow::Result<Links> {
+async fn connect(config: &SidecarConfig, pod: String) -> anyhow::Result<(Links, Option<LogKeeper>)> {
     let installed = tokio::task::spawn_blocking(install_binary);
-    Ok(Links {
+    let (client, namespace) = (k8s::client(kube_config()?)?, &config.namespace);
+    let links = Links {
         bucket: Arc::new(S3Store::connect(&config.s3, access(config)?, STORE_DEADLINE).await?),
         keyring: config.encrypted.then(read_keyring).transpose()?.map(Arc::new),
-        leases: Box::new(Api::<Lease>::namespaced(k8s::client(kube_config()?)?, &config.namespace)),
+        leases: Box::new(Api::<Lease>::namespaced(client.clone(), namespace)),
         ambient: Arc::new(System),
         prepared: Box::pin(async { installed.await?.context("cannot install the agentrun binary") }),
-    })
+    };
+    let keeper = config.log.clone().map(|settings| {
+        let (store, run_id) = (links.bucket.clone(), &config.assignment.run_id);
+        let journal = Journal::new(store, links.ambient.clone(), config.s3.bare_prefix(), namespace, run_id);
+        let journal = journal.encrypted(links.keyring.clone());
+        LogKeeper::new(Api::namespaced(client, namespace), pod, settings, journal, &config.assignment)
+    });
+    Ok((links, keeper))
 }
 
 impl Sidecar {
@@ -140,6 +176,11 @@ impl Sidecar {
             }
             _ => std::future::pending().await,
         }
+    }
+
+    /// Whether the agent was stopped, and did not exit by itself.
+    fn was_interrupted(&self) -> bool {
+        self.agent_stopped.load(Relaxed) || matches!(*self.stage.borrow(), Stage::Halted(_))
     }
 
     /// The exit code after SIGTERM, which tells the operator whether the runtime had halted.

@@ -4,15 +4,21 @@ use clap::Args;
 use kube::ResourceExt;
 use serde_json::Value;
 
-use super::manifest::json_argument;
-use crate::api::{AgentRun, AgentRunDecisionSpec, DecisionAction, LocalRef};
+use super::manifest::value_argument;
+use crate::{
+    api::{
+        AgentRun, AgentRunDecision, AgentRunDecisionSpec, DecisionAction, LocalRef,
+        names::EFFECTS_SEEN_ANNOTATION,
+    },
+    util::ambient::Id,
+};
 
 #[derive(Args)]
 pub struct Answer {
     /// The request's key or id, if there is more than one
     key: Option<String>,
     /// What the agent gets
-    #[arg(long, value_name = "JSON|@FILE", value_parser = json_argument, allow_hyphen_values = true)]
+    #[arg(long, value_name = "JSON|@FILE", value_parser = value_argument, allow_hyphen_values = true)]
     value: Option<Value>,
     /// Kept in the journal, and handed to the agent with an answer
     #[arg(long)]
@@ -75,5 +81,32 @@ impl Choice {
             checkpoint: self.checkpoint,
             key: self.request.filter(|_| is_early),
         })
+    }
+}
+
+/// A decision that is ready to be sent.
+#[derive(Clone)]
+pub struct Order {
+    pub spec: AgentRunDecisionSpec,
+    /// Makes the decision the same one however often it is sent.
+    pub id: Option<Id>,
+    /// For a rewind: the journal's count of effects when they were listed. It is refused if that has changed.
+    pub effects_seen: Option<u64>,
+}
+
+impl From<AgentRunDecisionSpec> for Order {
+    fn from(spec: AgentRunDecisionSpec) -> Self {
+        Self { spec, id: None, effects_seen: None }
+    }
+}
+
+impl Order {
+    /// The AgentRunDecision, with no name yet.
+    pub fn into_object(self) -> AgentRunDecision {
+        let mut decision = AgentRunDecision { metadata: Default::default(), spec: self.spec, status: None };
+        if let Some(seen) = self.effects_seen {
+            decision.annotations_mut().insert(EFFECTS_SEEN_ANNOTATION.into(), seen.to_string());
+        }
+        decision
     }
 }

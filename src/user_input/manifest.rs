@@ -63,11 +63,21 @@ fn strip_bom(argument: &str) -> &str {
 
 /// The value of a flag that takes JSON, or `@FILE`.
 pub fn json_argument(argument: &str) -> Result<Value, String> {
-    let text = match argument.strip_prefix('@') {
-        Some(path) => read_text(path.as_ref(), MAX_FILE_LEN).map_err(|error| format!("{error:#}"))?,
-        None => strip_bom(argument).to_owned(),
-    };
-    json_value(&text)
+    json_value(&argument_text(argument)?)
+}
+
+/// Like [`json_argument`], for a decision's value, in which no decimal may be rounded either.
+pub fn value_argument(argument: &str) -> Result<Value, String> {
+    let text = argument_text(argument)?;
+    let value = json_value(&text)?;
+    ExactIntegers::Local.check_with_decimals(&text).map(|()| value)
+}
+
+fn argument_text(argument: &str) -> Result<String, String> {
+    match argument.strip_prefix('@') {
+        Some(path) => read_text(path.as_ref(), MAX_FILE_LEN).map_err(|error| format!("{error:#}")),
+        None => Ok(strip_bom(argument).to_owned()),
+    }
 }
 
 /// Parses JSON, and fails if that would round an integer.

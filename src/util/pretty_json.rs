@@ -17,6 +17,16 @@ pub fn indent(json: &str) -> String {
     indented.unwrap_or_else(|_| json.to_owned())
 }
 
+/// JSON as a person reads it best, and safe to print. A string is shown without its quotes, and is indented
+/// too if it holds a JSON object or list, as the arguments of shell verbs and of tools do.
+pub fn readable(json: &str) -> String {
+    match serde_json::from_str::<String>(json) {
+        Ok(string) if string.trim_start().starts_with(['{', '[']) => super::text::printable(&indent(&string)),
+        Ok(string) => super::text::printable(&string),
+        Err(_) => super::text::printable_json(&indent(json)),
+    }
+}
+
 /// A value and its depth. `serde_json::Value` would sort keys, drop repeated ones and round numbers.
 struct Nested<'a>(&'a RawValue, usize);
 

@@ -99,6 +99,8 @@ pub fn printable_json_as_yaml(json: &str) -> String {
 
 /// The printable tail of a failed agent's output, within `OUTPUT_LINES` and `OUTPUT_BYTES`.
 pub fn last_lines(output: &[u8]) -> String {
+    // Far more than is kept, as trailing blank lines do not count.
+    let output = &output[output.len().saturating_sub(32 * OUTPUT_BYTES)..];
     let output = printable(&String::from_utf8_lossy(output));
     let output = output.trim_end();
     let start = output.rmatch_indices('\n').nth(OUTPUT_LINES - 1).map_or(0, |(at, _)| at + 1);

@@ -23,6 +23,18 @@ use crate::util::ambient::Id;
 
 pub fn restore(workspace: &Workspace, manifest: &Manifest, link: &mut UnixStream) -> io::Result<()> {
     clear(workspace, Path::new(""))?;
+    write_files(&workspace.root, manifest, |bundle| {
+        link::send(link, Frame::Fetch, &[&bundle.0])?;
+        link::expect(link, Frame::Bundle)
+    })
+}
+
+/// Creates all that `manifest` describes under `root`, where none of it may exist. `fetch` reads a bundle.
+pub fn write_files<B: AsRef<[u8]>>(
+    root: &Path,
+    manifest: &Manifest,
+    mut fetch: impl FnMut(Id) -> io::Result<B>,
+) -> io::Result<()> {
     let mut nodes = Vec::with_capacity(manifest.nodes.len());
     for (name, node) in &manifest.nodes {
         // Allow only one spelling of each path, or a symlink could sort after a path under it, and be
@@ -31,7 +43,7 @@ pub fn restore(workspace: &Workspace, manifest: &Manifest, link: &mut UnixStream
         if !is_plain || name.chars().any(|character| character > '\u{ff}') {
             return Err(io::Error::other(format!("the saved path {name:?} leaves the workspace")));
         }
-        nodes.push((workspace.root.join(from_text(name)), node));
+        nodes.push((root.join(from_text(name)), node));
     }
 
     // Each bundle is fetched once, and its chunks go straight to their places.
@@ -39,7 +51,7 @@ pub fn restore(workspace: &Workspace, manifest: &Manifest, link: &mut UnixStream
     let mut hard_links = Vec::new();
     for (path, node) in &nodes {
         if let Some(original) = manifest.original_of(node) {
-            hard_links.push((workspace.root.join(from_text(original)), path));
+            hard_links.push((root.join(from_text(original)), path));
             continue;
         }
         match node {
@@ -55,11 +67,13 @@ pub fn restore(workspace: &Workspace, manifest: &Manifest, link: &mut UnixStream
         }
     }
     for (bundle, chunks) in wanted {
-        link::send(link, Frame::Fetch, &[&bundle.0])?;
-        let bundle = link::expect(link, Frame::Bundle)?;
+        let bundle = fetch(bundle)?;
         for (path, offset, ChunkLocation(_, from, len)) in chunks {
-            let bytes =
-                bundle.get(from..).and_then(|rest| rest.get(..len)).ok_or_else(|| incomplete(path))?;
+            let bytes = bundle
+                .as_ref()
+                .get(from..)
+                .and_then(|rest| rest.get(..len))
+                .ok_or_else(|| incomplete(path))?;
             File::options()
                 .write(true)
                 .open(path)

@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::{
     dialect::{Dialect, Flow, Tokens, ToolCall},
     json::list,
+    lines::{Line, write_item},
     select::dialect_of,
 };
 use crate::journal::ModelApi;
@@ -50,6 +51,13 @@ impl Answer {
 
     pub fn echo(&self) -> Vec<String> {
         self.dialect().echo(&self.parsed)
+    }
+
+    pub fn lines(&self) -> Vec<Line> {
+        let (mut lines, items) = (Vec::new(), self.echo());
+        let items = items.iter().filter_map(|item| serde_json::from_str(item).ok());
+        items.for_each(|item| write_item(&mut lines, "assistant", &item));
+        lines
     }
 
     pub fn stream(&self, with_usage: bool) -> String {

@@ -5,6 +5,7 @@ mod chat;
 mod dialect;
 mod embeddings;
 pub mod json;
+pub mod lines;
 mod messages;
 mod request;
 mod responses;

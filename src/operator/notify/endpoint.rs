@@ -21,13 +21,20 @@ const DEADLINE: Duration = Duration::from_secs(10);
 pub struct Notifications {
     /// The cluster's name.
     pub source: String,
+    /// The address at which people reach the server, if there is one.
+    pub server_url: String,
     pub give_up_after: DurationText,
     pub endpoints: Vec<Endpoint>,
 }
 
 impl Default for Notifications {
     fn default() -> Self {
-        Self { source: String::new(), give_up_after: "24h".into(), endpoints: Vec::new() }
+        Self {
+            source: String::new(),
+            server_url: String::new(),
+            give_up_after: "24h".into(),
+            endpoints: Vec::new(),
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use super::endpoint::Format;
+use super::endpoint::{Format, Notifications};
 use crate::api::{AgentRun, Notification, NotificationEvent};
 
 #[derive(Clone)]
@@ -22,7 +22,12 @@ impl RunIdentity {
     }
 }
 
-pub fn body(format: Format, cluster: &str, identity: &RunIdentity, notification: &Notification) -> Value {
+pub fn body(
+    format: Format,
+    settings: &Notifications,
+    identity: &RunIdentity,
+    notification: &Notification,
+) -> Value {
     let RunIdentity { namespace, name, uid, run_id } = identity;
     let command = match (notification.event, &notification.request) {
         (NotificationEvent::ApprovalRequested, Some(request)) => {
@@ -32,13 +37,19 @@ pub fn body(format: Format, cluster: &str, identity: &RunIdentity, notification:
         _ => None,
     };
     let command = command.map(|command| format!("kubectl agentrun -n {namespace} {command}"));
+    let (cluster, server) = (&settings.source, settings.server_url.trim_end_matches('/'));
+    let request = notification.request.as_ref().map(|request| format!("?request={}", request.id));
+    let url = format!("{server}/#/runs/{namespace}/{name}{}", request.unwrap_or_default());
+    let url = Some(url).filter(|_| !server.is_empty());
     if format == Format::Slack {
-        return slack(cluster, identity, notification, command);
+        let next =
+            url.map(|url| format!("<{url}|Open the run>")).or(command.map(|command| format!("`{command}`")));
+        return slack(cluster, identity, notification, next);
     }
     let mut data = json!({
         "namespace": namespace, "name": name, "uid": uid, "runId": run_id, "reason": notification.reason,
         "message": notification.message, "attempt": notification.attempt,
-        "request": notification.request, "command": command,
+        "request": notification.request, "command": command, "url": url,
     });
     data.as_object_mut().into_iter().for_each(|data| data.retain(|_, value| !value.is_null()));
     let cluster = if cluster.is_empty() { String::new() } else { format!("/clusters/{cluster}") };
@@ -54,12 +65,7 @@ pub fn body(format: Format, cluster: &str, identity: &RunIdentity, notification:
     })
 }
 
-fn slack(
-    cluster: &str,
-    identity: &RunIdentity,
-    notification: &Notification,
-    command: Option<String>,
-) -> Value {
+fn slack(cluster: &str, identity: &RunIdentity, notification: &Notification, next: Option<String>) -> Value {
     let what = match notification.event {
         NotificationEvent::ApprovalRequested => "needs an approval".into(),
         NotificationEvent::Escalated => format!("is escalated ({})", notification.reason),
@@ -72,8 +78,7 @@ fn slack(
         .map_or(notification.message.clone(), |subject| format!("{}\n{subject}", notification.message));
     // Escape the agent's text, so that it cannot leave its code block, mention anyone or disguise a link.
     let said = said.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('`', "'");
-    let command = command.map(|command| format!("\n`{command}`")).unwrap_or_default();
-    let text =
-        format!("`{}/{}`{cluster} {what}\n```\n{said}\n```{command}", identity.namespace, identity.name);
+    let next = next.map(|next| format!("\n{next}")).unwrap_or_default();
+    let text = format!("`{}/{}`{cluster} {what}\n```\n{said}\n```{next}", identity.namespace, identity.name);
     json!({"text": text, "unfurl_links": false, "unfurl_media": false})
 }

@@ -146,6 +146,6 @@ async fn try_once(
         Some(semaphore) => semaphore.acquire().await.ok(),
         None => None,
     };
-    let body = message::body(endpoint.format, &context.settings.notifications.source, identity, notification);
+    let body = message::body(endpoint.format, &context.settings.notifications, identity, notification);
     endpoint.post(&context.client, &context.namespace, &notification.id, body.to_string()).await
 }

@@ -14,12 +14,11 @@ use serde_json::json;
 
 use super::finding::{Check, Level, check, unchecked};
 use crate::{
+    api::status_of,
     k8s::{ApiError, call},
     lease::{LEADER_LEASE, heartbeat_of, holder_of},
-    plugin::{
-        cluster::{Cluster, Selection, list_all, status_of},
-        output,
-    },
+    remote::cluster::{Cluster, Selection, list_all},
+    terminal,
 };
 
 const OLDEST_KUBERNETES: u32 = 30;
@@ -184,7 +183,7 @@ pub async fn rights(cluster: &Cluster) -> Result<Check, ApiError> {
 /// Looks for a run that no operator has taken up. This reveals a missing operator even to a user who may not
 /// list Deployments.
 pub async fn unseen_runs(cluster: &Cluster) -> Option<Check> {
-    let is_old = |time: jiff::Timestamp| output::between(time, jiff::Timestamp::now()) > UNSEEN_FOR;
+    let is_old = |time: jiff::Timestamp| terminal::between(time, jiff::Timestamp::now()) > UNSEEN_FOR;
     let runs = cluster.select(&Selection::default()).await.ok()?;
     let unseen = runs.iter().find(|run| {
         status_of(run).phase.is_none() && run.creation_timestamp().is_some_and(|it| is_old(it.0))

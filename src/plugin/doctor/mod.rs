@@ -14,12 +14,12 @@ use self::{
     finding::{Check, Level, unchecked},
     installation::{operators, policy, resources, rights, unseen_runs, version},
 };
-use super::{
-    cluster::Cluster,
-    exit::{Exit, Outcome},
-    output::{self, Colour, DataFormat, paint},
+use super::exit::{Exit, Outcome};
+use crate::{
+    remote::cluster::Cluster,
+    terminal::{self, Colour, DataFormat, paint},
+    util::text,
 };
-use crate::util::text;
 
 #[derive(Args)]
 pub struct Doctor {
@@ -56,13 +56,13 @@ impl Doctor {
                 Level::Warning => Some(Colour::Yellow),
                 Level::Problem => Some(Colour::Red),
             };
-            output::line(&format!(
+            terminal::line(&format!(
                 "{} {subject}: {}",
                 paint(colour, &format!("{result:8}")),
                 text::printable(message)
             ))?;
             if !fix.is_empty() {
-                output::line(&format!("{:8} Fix: {fix}", ""))?;
+                terminal::line(&format!("{:8} Fix: {fix}", ""))?;
             }
         }
         let healthy = checks.iter().all(|check| check.result != Level::Problem);

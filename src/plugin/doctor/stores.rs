@@ -8,10 +8,7 @@ use super::finding::{Check, Level, check, unchecked};
 use crate::{
     api::{CheckpointStore, Reason},
     journal::probe_folder,
-    plugin::{
-        cluster::{Cluster, list_all},
-        reader::Bucket,
-    },
+    remote::cluster::{Cluster, list_all},
     store::{self, ErrorKind},
     util::ambient::{Ambient, System},
 };
@@ -70,7 +67,7 @@ async fn probe(cluster: &Cluster, store: &CheckpointStore) -> Check {
         let fix = "history, state and export need this; see the plugin's manual on reading journals";
         check(&subject, Level::Warning, format!("{why:#}"), fix)
     };
-    let bucket = match Bucket::open(cluster, store).await {
+    let bucket = match cluster.bucket(store).await {
         Ok(bucket) => bucket,
         Err(error) => return unusable(error),
     };

@@ -85,6 +85,13 @@ pub fn router(session: Arc<Session>) -> Router {
             }),
         )
         .route("/v1/values/{*key}", get(get_value).put(change_value).delete(change_value))
+        .route(
+            "/v1/events",
+            post(async |State(session): Shared, mut call: Call| {
+                let id = call.id();
+                session.publish_events(call.take_json()?, id).await.map(Json)
+            }),
+        )
         .route("/v1/heartbeat", post(async |State(session): Shared, _: Call| session.keep_alive().map(Json)))
         .route(
             "/v1/exit",

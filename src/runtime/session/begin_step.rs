@@ -14,6 +14,7 @@ use crate::{
         canonical::input_digest,
         excerpt::excerpt,
         failures,
+        step_details::annotate_effect,
         token::{Token, Try},
     },
     util::ambient::Id,
@@ -112,11 +113,18 @@ impl Session {
             let next = self.failures.next(history, &call);
             (next.0, Try::new(history, &call, next))
         });
+        let readable = Some(&input).filter(|_| sensitive != Some(true));
         loop {
             let (asked, context) = (call.clone(), self.context());
+            let (details, kept) = (self.details.clone(), readable.cloned());
             let plan = move |history: &History| {
                 let planned = begin::plan(history, &asked, &context);
-                failures::apply_handling(history, &asked.key, handling, planned, &context)
+                let (mut entries, decision) =
+                    failures::apply_handling(history, &asked.key, handling, planned, &context);
+                if let Some(input) = &kept {
+                    annotate_effect(&mut entries, || details.of_input(history, input));
+                }
+                (entries, decision)
             };
             let subject = format!("step/{}", call.key);
             return Ok(match self.decide_saving(self.intent_saves(&call.key), subject, plan).await? {
@@ -135,6 +143,7 @@ impl Session {
                     let sent = is_listed.then(|| step_pages::digest_as_sent(input.text()));
                     let token =
                         Token { key: call.key, input: call.input, sent, run: call.run, purpose, this_try };
+                    self.details.note_begun(&token, readable, self.context().now);
                     self.start_step(&token, idempotency_key, watch)
                 }
                 BeginDecision::NotBefore(time) => {

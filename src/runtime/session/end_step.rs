@@ -16,6 +16,7 @@ use crate::{
         excerpt::LONGEST_MESSAGE,
         failures::{self, ReplayObstacle},
         limits::is_over,
+        step_details::StepEnd,
         token::{Token, Try},
         workers::Killed,
     },
@@ -30,7 +31,9 @@ impl Session {
     /// replayed.
     pub async fn record_result(&self, request: CompleteStepRequest) -> Result<CompleteStepReply, CallError> {
         let _call = self.enter()?;
-        let Token { key, input, sent, run, purpose, this_try } = self.tokens.decode(&request.token)?;
+        let token = self.tokens.decode(&request.token)?;
+        let end = StepEnd::new(&token, &request.usage);
+        let Token { key, input, sent, run, purpose, this_try } = token;
         if request.note.as_ref().is_some_and(|note| note.size() > LARGEST_NOTE) {
             return Err(CallError::TooLarge(format!("note is over the limit of {} KiB", LARGEST_NOTE >> 10)));
         }
@@ -39,7 +42,7 @@ impl Session {
         let result = request.result.unwrap_or_default().into_bytes();
         let staged = self.writer.stage(result, None).await?;
         let (subject, context) = (format!("step/{key}"), self.context());
-        let began = self.failures.note_ended(run);
+        let (began, details) = (self.failures.note_ended(run), self.details.clone());
         let plan = move |history: &History| {
             if let Some(first) = history.calls.get(&run) {
                 return (vec![], *first == 1);
@@ -85,19 +88,23 @@ impl Session {
             };
             // A result that lost the race is not recorded, but its usage still counts.
             let recorded = entry.is_some();
+            let annotation = recorded.then(|| details.of_end(history, run, &context)).flatten();
             let entry = entry.or_else(|| usage.is_some().then(|| Record::Call(run).into()));
-            (usage.iter().cloned().chain(entry).collect(), recorded)
+            (usage.iter().cloned().chain(entry).chain(annotation).collect(), recorded)
         };
         let recorded = self.record(subject, plan).await?;
 
         self.activity.step_ended(run);
+        self.details.note_ended(end, &self.context());
         Ok(CompleteStepReply { recorded })
     }
 
     /// Records a step's failure, and resolves its effect or escalates the run if the failure calls for that.
     pub async fn record_failure(&self, request: FailStepRequest) -> Result<FailStepReply, CallError> {
         let _call = self.enter()?;
-        let Token { key, input, run, purpose, this_try, .. } = self.tokens.decode(&request.token)?;
+        let token = self.tokens.decode(&request.token)?;
+        let mut end = StepEnd::new(&token, &request.usage);
+        let Token { key, input, run, purpose, this_try, .. } = token;
         if request.error.as_ref().is_some_and(|error| error.size() > LARGEST_ERROR) {
             return Err(CallError::TooLarge(format!(
                 "error is over the limit of {} MiB",
@@ -106,6 +113,8 @@ impl Session {
         }
         let usage = self.reported_usage(request.usage)?;
         let (message, context) = (text::head(&request.message, LONGEST_MESSAGE), self.context());
+        let is_sensitive = self.writer.look(|history| history.head.progress.sensitive);
+        end.error = Some(if is_sensitive { "the step has failed".into() } else { message.clone() });
         let call = Id::digest(&[&run.0, b"fail"]);
         let not_applied = request.outcome == Some(FailedEffectOutcome::NotApplied);
         // A probe that reports an `error` has raised it in the agent. That is no answer, so the probe may run
@@ -129,7 +138,7 @@ impl Session {
             hidden,
         };
         let failed_with = request.exit_code;
-        let may_stop = stops || repeats.is_some();
+        let (may_stop, details) = (stops || repeats.is_some(), self.details.clone());
         let noted = self.writer.commit(format!("step/{key}"), move |history| {
             if history.calls.contains_key(&call) {
                 return (vec![], ());
@@ -142,6 +151,7 @@ impl Session {
             };
             let mut entries: Vec<_> =
                 usage.iter().cloned().chain([Record::Call(call).into(), failed.into()]).collect();
+            entries.extend(details.of_end(history, run, &context));
             let effect = history.effects.get(&key).filter(|effect| effect.is_unknown());
             let decides_outcome = effect.is_some_and(|effect| match purpose {
                 // A repeated try that did nothing does not prove that the earlier try did nothing.
@@ -171,6 +181,7 @@ impl Session {
         noted.await?;
         self.failures.note_ended(run);
         self.activity.step_ended(run);
+        self.details.note_ended(end, &self.context());
         Ok(if may_stop && self.writer.look(is_over) {
             FailStepReply { action: Some(StopAction::Stop), message: self.stop().message }
         } else {

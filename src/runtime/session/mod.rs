@@ -4,6 +4,7 @@ mod begin_step;
 mod checkpoints;
 mod describe;
 mod end_step;
+mod events;
 mod model_calls;
 mod saving;
 mod state;

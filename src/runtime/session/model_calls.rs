@@ -10,12 +10,13 @@ use super::{
 };
 use crate::{
     handoff::Assignment,
-    journal::{Caller, Decision, EffectKind, Entry, History, Usage},
+    journal::{Annotation, Caller, Decision, EffectKind, Entry, History, InputText, Usage},
     protocol::{CallError, RawJson, WaitKind, WaitRequest},
     runtime::{
         begin::{self, Planned, StepCall},
         excerpt::excerpt,
         limits::CallContext,
+        step_details::annotate_effect,
     },
     util::ambient::Id,
 };
@@ -43,7 +44,12 @@ pub(crate) fn plan_once(
         outruns: None,
         declined: None,
     };
-    begin::plan(history, &call, context)
+    let (mut entries, decision) = begin::plan(history, &call, context);
+    if !history.head.progress.sensitive {
+        let input = || Some(InputText::new(subject.text()).whole());
+        annotate_effect(&mut entries, || Annotation { input: input(), ..Annotation::default() });
+    }
+    (entries, decision)
 }
 
 /// The decision on an approval, or else the entries that ask for it and stop the attempt.

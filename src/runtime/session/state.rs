@@ -23,6 +23,7 @@ use crate::{
         metered::Metered,
         recent_values::RecentValues,
         repeated_edits::RepeatedEdits,
+        step_details::StepDetails,
         token::TokenCodec,
         workers::Workers,
     },
@@ -49,6 +50,7 @@ pub struct Session {
     pub(super) files: Files,
     pub(super) repeated_edits: RepeatedEdits,
     pub(super) metered: Metered,
+    pub(super) details: StepDetails,
     draining: AtomicBool,
     warning_printer: OnceLock<fn(&str)>,
 }
@@ -94,6 +96,7 @@ impl Session {
             activity: Activity::new(under_way),
             files: Files::default(),
             metered: Metered::default(),
+            details: StepDetails::default(),
             draining: AtomicBool::new(false),
             warning_printer: OnceLock::new(),
         };

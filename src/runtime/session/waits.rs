@@ -14,6 +14,7 @@ use crate::{
         excerpt::excerpt,
         limits::{CallContext, is_over},
     },
+    telemetry,
     util::ambient::Id,
 };
 
@@ -132,6 +133,14 @@ pub(super) fn plan(history: &History, wait: &WaitCall, context: &CallContext) ->
     )
 }
 
+/// Sends the span of a sleep as it begins: its end is known, and no process may be there to see it.
+fn record_sleep(History { head, .. }: &History, key: &str) {
+    let sleep = head.ledger.pending.iter().find(|request| request.clashes_with(RequestKind::Sleep, key));
+    if let Some(sleep @ Request { until: Some(end), .. }) = sleep {
+        telemetry::record(|| telemetry::wait_span(head.id, sleep, *end));
+    }
+}
+
 impl Session {
     pub async fn wait_for(&self, request: WaitRequest) -> Result<WaitReply, CallError> {
         let _call = self.enter_new_work().await?;
@@ -139,9 +148,15 @@ impl Session {
         let (wait, context) = (WaitCall::check(request)?, self.context());
         self.note_sensitive(sensitive).await?;
         self.check_for_repeated_edits(|| SavedWith::Wait(wait.key.clone())).await;
-        let subject = format!("wait/{}", wait.key);
+        let (subject, key) = (format!("wait/{}", wait.key), wait.key.clone());
+        let is_new_sleep = wait.kind == RequestKind::Sleep
+            && self.writer.look(|history| history.effects.sleep_ends(&key).is_none());
         let plan = move |history: &History| plan(history, &wait, &context);
-        match self.decide_saving(self.wait_saves(), subject, plan).await? {
+        let decision = self.decide_saving(self.wait_saves(), subject, plan).await?;
+        if is_new_sleep {
+            self.writer.look(|history| record_sleep(history, &key));
+        }
+        match decision {
             WaitDecision::Answered(decision) => Ok(WaitReply::Resolved {
                 answer: Some(Answer {
                     approved: decision.action != DecisionAction::Reject,

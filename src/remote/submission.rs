@@ -10,10 +10,11 @@ use kube::{
 };
 use serde_json::Value;
 
-use super::cluster::{Cluster, explain, list_all, run_name, status_of};
+use super::cluster::{Cluster, explain, list_all};
 use crate::{
-    api::{AgentRun, Guarded},
+    api::{AgentRun, Guarded, status_of},
     k8s::{call, ignore_codes},
+    user_input::name::run_name,
 };
 
 const FIELD_MANAGER: &str = "kubectl-agentrun";
@@ -28,6 +29,8 @@ pub struct Submission<'a> {
     /// The spec that release 0.1 made of the same arguments.
     pub first_released: Value,
     pub dry_run: bool,
+    /// Whether a refused submission that blocks the run id may be deleted.
+    pub may_delete: bool,
 }
 
 impl Submission<'_> {
@@ -77,7 +80,7 @@ impl Submission<'_> {
             if run.spec.has_input(&spec["input"]) || run.metadata.deletion_timestamp.is_some() {
                 continue;
             }
-            if self.dry_run || !is_refused_submission(&run) {
+            if self.dry_run || !self.may_delete || !is_refused_submission(&run) {
                 bail!(
                     "the AgentRun {} has the run id {run_id} with another input, and so another spec; give each \
                      input its own name and run id",

@@ -1,7 +1,6 @@
 //! The escalation reasons for which a Retry is useless or risky.
 
-use super::cluster::status_of;
-use crate::api::{AgentRun, Reason};
+use crate::api::{AgentRun, Reason, status_of};
 
 /// Whether the run stays escalated after a Retry, although the Retry is applied.
 pub fn retry_cannot_help(run: &AgentRun) -> bool {

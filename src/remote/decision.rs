@@ -6,20 +6,18 @@ use kube::{
     Resource, ResourceExt,
     api::{Patch, PatchParams, PostParams},
 };
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::time::Instant;
 
-use super::{
-    cluster::{Cluster, status_of},
-    exit::Exit,
-};
+use super::cluster::Cluster;
 use crate::{
     api::{
-        AgentRun, AgentRunDecision, AgentRunDecisionSpec, AgentRunDecisionStatus, DecisionPhase, Phase,
+        AgentRun, AgentRunDecision, AgentRunDecisionStatus, DecisionPhase, Phase,
         names::{RUN_LABEL, stem},
+        status_of,
     },
     k8s::{ApiError, call},
-    util::text,
+    user_input::decision::Order,
 };
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
@@ -31,16 +29,28 @@ const STATUS_LAG: Duration = Duration::from_secs(10);
 pub async fn send(
     cluster: &Cluster,
     run: &AgentRun,
-    spec: AgentRunDecisionSpec,
+    order: Order,
     dry_run: bool,
 ) -> Result<AgentRunDecision, ApiError> {
-    let mut decision = AgentRunDecision { metadata: Default::default(), spec, status: None };
+    let (id, mut decision) = (order.id, order.into_object());
     let action = decision.spec.action.to_string().to_lowercase();
-    decision.metadata.generate_name = Some(format!("{}-{action}-", stem(&run.name_any(), 40)));
+    let prefix = format!("{}-{action}-", stem(&run.name_any(), 40));
+    match id {
+        Some(id) => decision.metadata.name = Some(prefix + &id.short(8)),
+        None => decision.metadata.generate_name = Some(prefix),
+    }
     decision.metadata.owner_references = run.owner_ref(&()).map(|owner| vec![owner]);
     decision.labels_mut().insert(RUN_LABEL.into(), run.label());
-    call(cluster.api(run.namespace_name()).create(&PostParams { dry_run, field_manager: None }, &decision))
-        .await
+    let decisions = cluster.api::<AgentRunDecision>(run.namespace_name());
+    match call(decisions.create(&PostParams { dry_run, field_manager: None }, &decision)).await {
+        // It has been sent before, and the reply was lost.
+        Err(error) if error.code() == Some(409) && id.is_some() => {
+            Some(call(decisions.get(&decision.name_any())).await?)
+                .filter(|sent| sent.spec.by == decision.spec.by)
+                .ok_or(error)
+        }
+        created => created,
+    }
 }
 
 /// Polls the decision until it is settled, and returns it. It is still Pending if `timeout` runs out.
@@ -85,33 +95,12 @@ pub fn status(decision: &AgentRunDecision) -> AgentRunDecisionStatus {
     decision.status.clone().unwrap_or_default()
 }
 
-pub async fn suspend(cluster: &Cluster, run: &AgentRun, suspend: bool) -> anyhow::Result<AgentRun> {
+/// Merges `fields` into the spec of a run that has not finished.
+pub async fn edit(cluster: &Cluster, run: &AgentRun, fields: Value) -> anyhow::Result<AgentRun> {
     let phase = status_of(run).phase.filter(|phase| phase.is_final());
     anyhow::ensure!(phase.is_none(), "the run {} has finished", run.name_any());
-    let patch = Patch::Merge(json!({"metadata": {"uid": run.uid()}, "spec": {"suspend": suspend}}));
+    let patch = Patch::Merge(json!({"metadata": {"uid": run.uid()}, "spec": fields}));
     // Flux reverts whatever a manager whose name begins with kubectl has set.
     let params = PatchParams { field_manager: Some("agentrun".into()), ..PatchParams::default() };
     Ok(call(cluster.api(run.namespace_name()).patch(&run.name_any(), &params, &patch)).await?)
-}
-
-/// A decision's outcome in words, and the exit code if the outcome is not a success.
-pub fn verdict(decision: &AgentRunDecision, timeout: Duration) -> (String, Option<Exit>) {
-    let (status, action) = (status(decision), decision.spec.action);
-    match status.phase {
-        DecisionPhase::Applied => (format!("{action} applied"), None),
-        DecisionPhase::Refused => (
-            format!("{action} refused as {}: {}", status.reason, text::printable(&status.message)),
-            Some(Exit::Refused),
-        ),
-        DecisionPhase::Pending if timeout.is_zero() => {
-            (format!("{action} sent as {}", decision.name_any()), None)
-        }
-        DecisionPhase::Pending => {
-            let message = format!(
-                "{action} is still pending as {}, and acts when the operator can take it up",
-                decision.name_any()
-            );
-            (message, Some(Exit::TimedOut))
-        }
-    }
 }

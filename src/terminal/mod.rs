@@ -1,4 +1,4 @@
-//! The plugin's terminal output. Callers pass whatever an agent may have written through [`cell`] or
+//! Output for a person at a terminal. Callers pass whatever an agent may have written through [`cell`] or
 //! [`text::printable`] first. Text that is only quoted with `{:?}` has its remaining invisible characters
 //! spelled out here.
 
@@ -13,7 +13,7 @@ use serde::Serialize;
 use tabwriter::TabWriter;
 
 use crate::{
-    api::{Phase, format_duration},
+    api::{ExactIntegers, Phase, format_duration},
     journal::Usage,
     util::text,
 };
@@ -24,8 +24,32 @@ use crate::{
 pub struct StdoutClosed;
 
 pub fn print(text: &str) -> anyhow::Result<()> {
+    write(text::spell_out_invisible(text).as_bytes())
+}
+
+/// Prints an agent's data byte for byte into a pipe or a file, and as safe text to a terminal.
+pub fn print_bytes(bytes: &[u8]) -> anyhow::Result<()> {
+    if stdout().is_terminal() {
+        print(&text::printable(&String::from_utf8_lossy(bytes)))
+    } else {
+        write(bytes)
+    }
+}
+
+/// Prints a unified diff, in colour.
+pub fn print_diff(diff: &str) -> anyhow::Result<()> {
+    let colour = |line: &str| match line.as_bytes().first() {
+        Some(b'+') => Some(Colour::Green),
+        Some(b'-') => Some(Colour::Red),
+        Some(b'@') => Some(Colour::Cyan),
+        _ => None,
+    };
+    print(&diff.lines().map(|line| paint(colour(line), line) + "\n").collect::<String>())
+}
+
+fn write(bytes: &[u8]) -> anyhow::Result<()> {
     let mut out = stdout().lock();
-    match out.write_all(text::spell_out_invisible(text).as_bytes()).and_then(|()| out.flush()) {
+    match out.write_all(bytes).and_then(|()| out.flush()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Err(StdoutClosed.into()),
         written => Ok(written?),
     }
@@ -55,6 +79,17 @@ impl DataFormat {
             yaml if yaml == text::printable(&yaml) => print(&yaml),
             // JSON is YAML too, and can escape what would otherwise have to be replaced.
             _ => line(&text::printable_json_as_yaml(&serde_json::to_string_pretty(data)?)),
+        }
+    }
+
+    /// Prints JSON text with its numbers as they are written. What YAML would round is left as JSON.
+    pub fn print_json(self, json: &str) -> anyhow::Result<()> {
+        match self {
+            Self::Json => line(&text::printable_json(json)),
+            Self::Yaml => match serde_json::from_str::<serde_json::Value>(json) {
+                Ok(value) if ExactIntegers::Local.check_with_decimals(json).is_ok() => self.print(&value),
+                _ => line(&text::printable_json_as_yaml(json)),
+            },
         }
     }
 }

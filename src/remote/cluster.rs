@@ -1,4 +1,4 @@
-//! The person's cluster, chosen as kubectl chooses it.
+//! A cluster's runs, with the connection chosen as kubectl chooses it.
 
 use std::{
     fmt::Debug,
@@ -19,8 +19,10 @@ use kube::{
 use serde::de::DeserializeOwned;
 
 use crate::{
-    api::{AgentRun, AgentRunStatus, Guarded, Phase},
+    api::{AgentRun, Guarded, Phase, status_of},
     k8s::{self, ApiError, call},
+    terminal,
+    user_input::name::run_name,
     util::text,
 };
 
@@ -95,20 +97,6 @@ impl Selection {
         (self.reason.is_empty() || self.reason.iter().any(|wanted| wanted.eq_ignore_ascii_case(reason)))
             && (self.phase.is_empty() || self.phase.contains(&status.phase.unwrap_or(Phase::Pending)))
     }
-}
-
-pub fn status_of(run: &AgentRun) -> &AgentRunStatus {
-    static NONE: std::sync::LazyLock<AgentRunStatus> = std::sync::LazyLock::new(Default::default);
-    run.status.as_ref().unwrap_or(&NONE)
-}
-
-/// Validates a run's name. Accepts `agentrun/NAME` too, as `-o name` prints it.
-pub fn run_name(argument: &str) -> Result<String, String> {
-    let kind = argument.split_once('/').filter(|(kind, _)| kind.starts_with("agentrun") || *kind == "arun");
-    let name = kind.map_or(argument, |(_, name)| name);
-    let is_name = name.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && name.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "-.".contains(c));
-    is_name.then(|| name.to_owned()).ok_or("a name has lower-case letters, digits, hyphens and dots".into())
 }
 
 #[derive(Clone)]
@@ -196,10 +184,9 @@ impl Cluster {
         for run in list_all(&self.runs(selection), params).await.map_err(explain)? {
             match run {
                 Guarded::Readable(run) => runs.extend(selection.matches(&run).then_some(run)),
-                Guarded::Unreadable { ref why, .. } => super::output::note(&format!(
-                    "warning: the AgentRun {} cannot be read: {why}",
-                    run.name_any()
-                )),
+                Guarded::Unreadable { ref why, .. } => {
+                    terminal::note(&format!("warning: the AgentRun {} cannot be read: {why}", run.name_any()))
+                }
             }
         }
         Ok(runs)
