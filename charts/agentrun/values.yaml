@@ -5,7 +5,7 @@ image:
   tag: dev
   pullPolicy: IfNotPresent
 
-# For the operator's pods. Those of runs get runtime.imagePullSecrets.
+# For the operator's and the server's pods. Those of runs get runtime.imagePullSecrets.
 imagePullSecrets: []
 
 # The namespaces whose runs the operator serves, and in which it gets rights. They must exist.
@@ -49,7 +49,7 @@ podLabels: {}
 # A RUST_LOG filter, such as `info,agentrun=debug`.
 logLevel: info
 
-# More environment variables for the operator, as in a container's `env`.
+# More environment variables for the operator and the server, as in a container's `env`.
 env: []
 
 serviceAccount:
@@ -68,6 +68,9 @@ admission:
   # A decision must name its author in `by`, and the author needs the action's verb on the run.
   # Without this policy, whoever may create an AgentRunDecision may decide anything under any name.
   enabled: true
+  # Only this release's server may name another author. The policy covers the whole cluster, so it
+  # must be told of other releases' servers, as in [{namespace: team-b, serviceAccount: agentrun-server}].
+  otherServers: []
 
 runtime:
   # Added to each run's pod, as in [{name: registry}]. They must exist in the run's namespace.
@@ -80,9 +83,72 @@ runtime:
     limits:
       cpu: "1"
       memory: 1Gi
+  # How often the runtime copies the agent's log to the store. With 0s, it never does.
+  logInterval: 15s
+
+# The web view and its API, for people and programs that have no kubeconfig. Its pods also get
+# nodeSelector, tolerations, priorityClassName, podAnnotations, podLabels, logLevel and env.
+server:
+  enabled: false
+  # Where people reach it, with no path, such as https://agentrun.example.com. Notifications link to it.
+  url: ""
+  replicas: 2
+  resources:
+    requests:
+      cpu: 50m
+      memory: 64Mi
+    limits:
+      memory: 1Gi
+  # The most disk that a replica may use for the journals that are open.
+  spoolSize: 4Gi
+  # If empty, replicas prefer different nodes.
+  affinity: {}
+  serviceAccount:
+    # For example, the annotation that gives the server a cloud identity.
+    annotations: {}
+  oidc:
+    # If empty, there is no login, and the API takes only Kubernetes tokens.
+    issuer: ""
+    # Register the client with the redirect URI URL/auth/callback.
+    clientId: ""
+    # In the release's namespace, as in {name: oidc, key: secret}. A public client has none.
+    clientSecretRef: {}
+    scopes: [openid, email, profile]
+    # RBAC knows a person by a prefix and a claim, as in oidc:ada@example.com.
+    usernameClaim: email
+    usernamePrefix: "oidc:"
+    groupsClaim: groups
+    groupsPrefix: "oidc:"
+    # The PEM certificates to trust, in place of the system's.
+    caBundle: ""
+    # Allows an http:// issuer, whose keys anyone on the network could replace.
+    allowHttp: false
+  service:
+    type: ClusterIP
+    # For the other types. If 0, Kubernetes chooses one.
+    nodePort: 0
+    annotations: {}
+  # For the host of `url`.
+  ingress:
+    enabled: false
+    className: ""
+    annotations: {}
+    # If empty, the controller's default certificate.
+    tlsSecretName: ""
+
+tracing:
+  # A collector's address for OTLP over HTTP, such as http://collector.monitoring:4318. If empty, nothing is traced.
+  endpoint: ""
+  # The share of runs that are traced.
+  sampleRatio: 1
+  # Puts prompts and answers in the spans of calls to models.
+  captureContent: false
+  # Holds headers as name=value,name=value, as in {name: otlp, key: headers}. The operator reads it in the
+  # release's namespace, and a runtime in its run's, if it is there.
+  headersSecretRef: {}
 
 workloadIdentity:
-  # The only stores without a credentials Secret that the operator opens with its own identity.
+  # The only stores without a credentials Secret that the operator and the server open with their own identities.
   #   - namespaces: [agents]
   #     bucket: agent-runs
   #     prefix: prod                         # optional
@@ -129,10 +195,12 @@ metrics:
     annotations: {}
 
 networkPolicy:
-  # For the operator's pods.
+  # For the operator's and the server's pods.
   enabled: false
   # The peers that may read metrics. If empty, any.
   metricsFrom: []
-  # Rules, besides one for DNS, that reach the API server, the stores and the notification
-  # endpoints. If empty, TCP ports 443 and 6443 of any address.
+  # The peers that may reach the server. If empty, any.
+  serverFrom: []
+  # Rules, besides one for DNS, that reach the API server, the stores, the notification endpoints,
+  # the OIDC provider and the collector. If empty, TCP ports 443 and 6443 of any address.
   egress: []

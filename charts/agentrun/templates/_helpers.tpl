@@ -48,6 +48,12 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
 {{- $settings := dict "runtime" $runtime "workloadIdentity" .Values.workloadIdentity }}
 {{- /* An older image refuses fields that it does not know, so these are left out unless they are set. */}}
 {{- with .Values.runtime.imagePullSecrets }}{{ $_ := set $runtime "imagePullSecrets" . }}{{ end }}
+{{- with without (list .Values.runtime.logInterval) "15s" | first }}{{ $_ := set $runtime "logInterval" . }}{{ end }}
+{{- with include "agentrun.tracingHeaders" . | fromYaml }}
+  {{- /* A run's pod must start also in a namespace that lacks the Secret. */}}
+  {{- $_ := set .valueFrom.secretKeyRef "optional" true }}
+  {{- $_ := set $runtime "env" (list .) }}
+{{- end }}
 {{- with .Values.namespaces }}{{ $_ := set $settings "namespaces" . }}{{ end }}
 {{- if (.Values.notifications).endpoints }}
   {{- include "agentrun.checkEndpoints" . }}
@@ -55,6 +61,7 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
   {{- range $field, $value := .Values.notifications }}
     {{- if $value }}{{ $_ := set $notifications $field $value }}{{ end }}
   {{- end }}
+  {{- if (.Values.server).enabled }}{{ $_ := set $notifications "serverUrl" .Values.server.url }}{{ end }}
   {{- $_ := set $settings "notifications" $notifications }}
 {{- end }}
 {{- toJson $settings }}

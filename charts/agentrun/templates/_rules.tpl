@@ -40,7 +40,7 @@
 - apiGroups: [""]
   resources: [podtemplates]
   verbs: [get]
-# Quotes the last lines of a failed attempt in the run's status.
+# Quotes the last lines of a failed attempt in the run's status, and passes the right on to runtimes.
 - apiGroups: [""]
   resources: [pods/log]
   verbs: [get]
@@ -53,7 +53,7 @@
 - apiGroups: [""]
   resources: [serviceaccounts]
   verbs: [get, create, delete]
-# Lets that ServiceAccount get and update the run's Lease, and nothing else.
+# Lets that ServiceAccount get and update the run's Lease and read its own pods' logs, and nothing else.
 - apiGroups: [rbac.authorization.k8s.io]
   resources: [roles, rolebindings]
   verbs: [create]
@@ -101,4 +101,36 @@
 - apiGroups: [""]
   resources: [nodes]
   verbs: [get]
+{{- end }}
+
+{{/* What the server may do in each namespace that it serves. It asks first whether the person may. */}}
+{{- define "agentrun.serverRules" -}}
+# Shows and submits runs. It patches one to suspend it, or to change its budget.
+- apiGroups: [agentrun.dev]
+  resources: [agentruns]
+  verbs: [get, list, watch, create, patch]
+# Sends a person's decision, and waits for its outcome.
+- apiGroups: [agentrun.dev]
+  resources: [agentrundecisions]
+  verbs: [get, create]
+# Opens journals, and lists past runs.
+- apiGroups: [agentrun.dev]
+  resources: [checkpointstores]
+  verbs: [get, list]
+# Reads the keys and CA bundles of stores by name.
+- apiGroups: [""]
+  resources: [secrets, configmaps]
+  verbs: [get]
+{{- end }}
+
+{{/* What it may do outside namespaces. It cannot impersonate. */}}
+{{- define "agentrun.serverClusterRules" -}}
+# Learns whose a Kubernetes token is.
+- apiGroups: [authentication.k8s.io]
+  resources: [tokenreviews]
+  verbs: [create]
+# Learns what a person may do.
+- apiGroups: [authorization.k8s.io]
+  resources: [subjectaccessreviews]
+  verbs: [create]
 {{- end }}

@@ -1,7 +1,15 @@
 {{- /*
 The policy covers every namespace, also for a limited release. Otherwise a forged decision could
-lie in a namespace until the operator is told to serve it. Two releases' policies agree.
+lie in a namespace until the operator is told to serve it. Each release's policy has a veto,
+so each must know every release's server.
 */}}
+{{- $servers := list }}
+{{- if (.Values.server).enabled }}
+  {{- $servers = list (printf "system:serviceaccount:%s:%s" .Release.Namespace (include "agentrun.serverName" .)) }}
+{{- end }}
+{{- range .Values.admission.otherServers }}
+  {{- $servers = append $servers (printf "system:serviceaccount:%s:%s" .namespace .serviceAccount) }}
+{{- end }}
 {{- if .Values.admission.enabled }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -18,6 +26,12 @@ spec:
         apiVersions: ["*"]
         resources: [agentrundecisions]
         operations: [CREATE]
+  {{- with $servers }}
+  # A server names the person who has asked it, after it has checked that person's verb.
+  matchConditions:
+    - name: not-a-server
+      expression: {{ printf "!(request.userInfo.username in %s)" (toJson .) | quote }}
+  {{- end }}
   variables:
     # An action that is not listed is an error, and so is refused.
     - name: verb

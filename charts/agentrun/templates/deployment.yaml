@@ -20,13 +20,8 @@ spec:
       {{- end }}
     spec:
       serviceAccountName: {{ include "agentrun.operatorName" . }}
-      enableServiceLinks: false
-      securityContext:
-        runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        seccompProfile:
-          type: RuntimeDefault
+      {{- $selector := include "agentrun.selectorLabels" . }}
+      {{- include "agentrun.podFields" (dict "Values" .Values "affinity" .Values.affinity "selector" $selector) | nindent 6 }}
       containers:
         - name: operator
           image: {{ include "agentrun.image" . | quote }}
@@ -46,49 +41,13 @@ spec:
             - name: AGENTRUN_SETTINGS
               {{- /* The kubelet expands $(NAME) and $$, which a URL may hold. */}}
               value: {{ include "agentrun.settings" . | replace "$" "$$" | quote }}
+            {{- with include "agentrun.tracingEnv" . }}
+            {{- . | nindent 12 }}
+            {{- end }}
             {{- with .Values.env }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
           ports:
             - name: health
               containerPort: 8081
-          livenessProbe:
-            httpGet:
-              path: /healthz
-              port: health
-            periodSeconds: 10
-            timeoutSeconds: 5
-          readinessProbe:
-            httpGet:
-              path: /readyz
-              port: health
-            periodSeconds: 3
-            timeoutSeconds: 3
-          {{- with .Values.resources }}
-          resources:
-            {{- toYaml . | nindent 12 }}
-          {{- end }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
-          terminationMessagePolicy: FallbackToLogsOnError
-      affinity:
-        {{- if .Values.affinity }}
-        {{- toYaml .Values.affinity | nindent 8 }}
-        {{- else }}
-        podAntiAffinity:
-          preferredDuringSchedulingIgnoredDuringExecution:
-            - weight: 100
-              podAffinityTerm:
-                topologyKey: kubernetes.io/hostname
-                labelSelector:
-                  matchLabels:
-                    {{- include "agentrun.selectorLabels" . | nindent 20 }}
-        {{- end }}
-      {{- range $field := list "imagePullSecrets" "nodeSelector" "priorityClassName" "tolerations" }}
-      {{- if get $.Values $field }}
-      {{- pick $.Values $field | toYaml | nindent 6 }}
-      {{- end }}
-      {{- end }}
+          {{- include "agentrun.containerFields" (dict "port" "health" "resources" .Values.resources) | nindent 10 }}

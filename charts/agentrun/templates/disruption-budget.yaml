@@ -1,16 +1,16 @@
 {{- if dig "podDisruptionBudget" "enabled" true .Values.AsMap }}
+{{- range include "agentrun.workloads" . | fromYamlArray }}
+---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
-  name: {{ include "agentrun.operatorName" . }}
-  namespace: {{ .Release.Namespace | quote }}
-  labels:
-    {{- include "agentrun.labels" . | nindent 4 }}
+  {{- toYaml .metadata | nindent 2 }}
 spec:
   # Unlike minAvailable, these let a drain evict an only replica, or a broken one.
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:
-      {{- include "agentrun.selectorLabels" . | nindent 6 }}
+      {{- toYaml .selector | nindent 6 }}
+{{- end }}
 {{- end }}

@@ -1,20 +1,19 @@
 {{- if (.Values.networkPolicy).enabled }}
+{{- range include "agentrun.workloads" . | fromYamlArray }}
+---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
-  name: {{ include "agentrun.operatorName" . }}
-  namespace: {{ .Release.Namespace | quote }}
-  labels:
-    {{- include "agentrun.labels" . | nindent 4 }}
+  {{- toYaml .metadata | nindent 2 }}
 spec:
   podSelector:
     matchLabels:
-      {{- include "agentrun.selectorLabels" . | nindent 6 }}
+      {{- toYaml .selector | nindent 6 }}
   policyTypes: [Ingress, Egress]
   ingress:
     - ports:
-        - {protocol: TCP, port: 8081}
-      {{- with .Values.networkPolicy.metricsFrom }}
+        - {protocol: TCP, port: {{ .port }} }
+      {{- with .from }}
       from:
         {{- toYaml . | nindent 8 }}
       {{- end }}
@@ -23,11 +22,12 @@ spec:
     - ports:
         - {protocol: UDP, port: 53}
         - {protocol: TCP, port: 53}
-    {{- with .Values.networkPolicy.egress }}
+    {{- with $.Values.networkPolicy.egress }}
     {{- toYaml . | nindent 4 }}
     {{- else }}
     - ports:
         - {protocol: TCP, port: 443}
         - {protocol: TCP, port: 6443}
     {{- end }}
+{{- end }}
 {{- end }}

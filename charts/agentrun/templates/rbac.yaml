@@ -1,20 +1,28 @@
-{{- $serving := include "agentrun.servingRules" . }}
-{{- $cluster := include "agentrun.clusterRules" . }}
+{{- $programs := dict "operator" (list "agentrun.servingRules" "agentrun.clusterRules") }}
+{{- if (.Values.server).enabled }}
+  {{- $_ := set $programs "server" (list "agentrun.serverRules" "agentrun.serverClusterRules") }}
+{{- end }}
+
+{{- /*
+The names of Roles leave out the release's, so that Helm refuses a second release that would serve
+the same namespace, or share the leader's Lease.
+*/}}
 {{- $roles := list }}
 {{- if .Values.namespaces }}
-  {{- /*
-  These names leave out the release's, so that Helm refuses a second release that would serve the
-  same namespace, or share the leader's Lease.
-  */}}
   {{- $home := include "agentrun.homeRules" . }}
-  {{- $roles = append $roles (dict "name" "agentrun-operator-home" "namespace" .Release.Namespace "rules" $home) }}
-  {{- range .Values.namespaces }}
-    {{- $roles = append $roles (dict "name" "agentrun-operator" "namespace" . "rules" $serving) }}
-  {{- end }}
-{{- else }}
-  {{- $cluster = printf "%s\n%s" $serving $cluster }}
+  {{- $roles = append $roles (dict "of" "operator" "name" "agentrun-operator-home" "namespace" .Release.Namespace "rules" $home) }}
 {{- end }}
-{{- $roles = append $roles (dict "name" (printf "%s-operator" (include "agentrun.clusterPrefix" .)) "rules" $cluster) }}
+{{- range $program, $rules := $programs }}
+  {{- $serving := include (first $rules) $ }}
+  {{- $cluster := include (last $rules) $ }}
+  {{- range $.Values.namespaces }}
+    {{- $roles = append $roles (dict "of" $program "name" (print "agentrun-" $program) "namespace" . "rules" $serving) }}
+  {{- else }}
+    {{- $cluster = printf "%s\n%s" $serving $cluster }}
+  {{- end }}
+  {{- $name := printf "%s-%s" (include "agentrun.clusterPrefix" $) $program }}
+  {{- $roles = append $roles (dict "of" $program "name" $name "rules" $cluster) }}
+{{- end }}
 
 {{- range $roles }}
 {{- $kind := ternary "ClusterRole" "Role" (empty .namespace) }}
@@ -37,6 +45,6 @@ roleRef:
   name: {{ .name }}
 subjects:
   - kind: ServiceAccount
-    name: {{ include "agentrun.operatorName" $ }}
+    name: {{ include (printf "agentrun.%sName" .of) $ }}
     namespace: {{ $.Release.Namespace | quote }}
 {{- end }}

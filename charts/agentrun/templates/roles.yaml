@@ -1,12 +1,13 @@
 {{- /*
 Roles for people, by the verbs that each has on runs besides reading them. The API server gives no
 meaning to approve, signal, resolve, retry, rewind and cancel: admission.yaml asks for them.
+Nor does it to inspect, which the server asks for before it shows what a journal holds.
 */}}
 {{- $roles := dict
   "viewer" (list)
-  "submitter" (list "create" "update" "patch" "delete" "signal" "cancel")
+  "submitter" (list "create" "update" "patch" "delete" "inspect" "signal" "cancel")
   "approver" (list "approve" "signal")
-  "on-call" (list "update" "patch" "resolve" "retry" "rewind" "cancel" "signal")
+  "on-call" (list "update" "patch" "inspect" "resolve" "retry" "rewind" "cancel" "signal")
 }}
 {{- if dig "roles" "install" true .Values.AsMap }}
 {{- range $role, $verbs := $roles }}

@@ -25,7 +25,7 @@ def grant(namespace, user, *role):
     namespace.kubectl("create", "rolebinding", f"grant-{secrets.token_hex(3)}", *role, "--user", user)
 
 
-def test_only_those_who_edit_runs_read_logs_and_nobody_reads_secrets(namespace):
+def test_only_those_who_edit_runs_read_logs_and_journals_and_nobody_reads_secrets(namespace):
     def rights(role):
         grant(namespace, role, "--clusterrole", f"agentrun-{role}")
 
@@ -34,10 +34,11 @@ def test_only_those_who_edit_runs_read_logs_and_nobody_reads_secrets(namespace):
             return attempt(*asked, *words.split()).stdout.strip() == "yes"
 
         cluster.until("the binding to count", lambda: may("list agentruns"))
-        return [may(each) for each in ("list pods", "get pods --subresource log", "get secrets")]
+        asked = ("list pods", "get pods --subresource log", "inspect agentruns", "get secrets")
+        return [may(each) for each in asked]
 
     roles = ("viewer", "approver", "submitter", "on-call")
-    assert side_by_side(rights, roles) == 2 * [[False, False, False]] + 2 * [[True, True, False]]
+    assert side_by_side(rights, roles) == 2 * [4 * [False]] + 2 * [[True, True, True, False]]
 
 
 def limit_store(namespace, name, heading):

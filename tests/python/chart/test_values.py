@@ -23,12 +23,30 @@ EVERYTHING = {
     "metrics": {"serviceMonitor": ON, "prometheusRule": ON, "dashboard": ON},
     "networkPolicy": ON,
 }
+SERVER = {"enabled": True, "url": "https://runs.example.com"}
+OIDC = {"issuer": "https://id.example.com", "clientId": "agentrun"}
+TRACED = {"endpoint": "http://collector:4318"}
+SERVED = {**EVERYTHING, "server": {**SERVER, "oidc": OIDC, "ingress": ON}, "tracing": TRACED}
 HOOK = {"name": "hook", "url": "https://hooks.example.com/runs"}
 
 
 def settings_text(values):
-    env = operator_container(render(values))["env"]
-    return next(variable["value"] for variable in env if variable["name"] == "AGENTRUN_SETTINGS")
+    return environment(render(values))["AGENTRUN_SETTINGS"]
+
+
+def environment(objects):
+    return {
+        each["name"]: each.get("value", each.get("valueFrom")) for each in operator_container(objects)["env"]
+    }
+
+
+def part(name, objects):
+    """The objects of the "operator" or of the "server"."""
+    return [each for each in objects if each["metadata"]["name"].endswith(f"-{name}")]
+
+
+def oidc(**fields):
+    return {"server": {**SERVER, "oidc": {**OIDC, **fields}}}
 
 
 def endpoints(*each):
@@ -36,7 +54,7 @@ def endpoints(*each):
 
 
 def rights(objects):
-    """What the operator is bound to, as (namespace, resource, verb, name). None stands for any."""
+    """What the objects' accounts are bound to, as (namespace, resource, verb, name). None stands for any."""
     roles = {
         (role["metadata"].get("namespace"), role["metadata"]["name"]): role["rules"]
         for role in of_kind("Role", objects) + of_kind("ClusterRole", objects)
@@ -52,7 +70,7 @@ def rights(objects):
     }
 
 
-@pytest.mark.parametrize("values", [{}, EVERYTHING, {"namespaces": ["a"]}], ids=["plain", "all", "limited"])
+@pytest.mark.parametrize("values", [{}, SERVED, {"namespaces": ["a"]}], ids=["plain", "all", "limited"])
 def test_the_first_charts_values_give_what_todays_defaults_do(tmp_path, values):
     reused = shutil.copytree(CHART, tmp_path / "chart")
     shutil.copy(FIRST_VALUES, reused / "values.yaml")
@@ -95,6 +113,13 @@ def test_dollar_signs_in_a_url_are_hidden_from_the_kubelet():
         (endpoints({**HOOK, "url": "hooks.example.com"}), "url"),
         ({"metrics": {"prometheusRule": {**ON, "disabled": ["Noise"]}}}, "Noise is none of AgentRun"),
         ({"networkPolicy": {"egress": [{"port": 9000}]}}, "port"),
+        ({"server": ON}, "server.url is needed"),
+        ({"server": {**SERVER, "url": "https://example.com/runs"}}, "url"),
+        (oidc(issuer=""), "both issuer and clientId"),
+        (oidc(issuer="http://id.example.com"), "https://"),
+        (oidc(groupsPrefix=""), "groupsPrefix must not be empty"),
+        (oidc(usernamePrefix="system:oidc:"), "usernamePrefix must not"),
+        ({"tracing": {**TRACED, "sampleRatio": 2}}, "sampleRatio"),
     ],
 )
 def test_a_bad_value_is_refused_with_its_cause(values, cause):
@@ -153,6 +178,87 @@ def test_a_network_policys_own_rules_replace_all_but_dns():
     assert {port["port"] for port in dns["ports"]} == {53}
     assert others == [rule]
     assert policy["ingress"][0]["from"] == peers
+
+
+def test_the_server_gets_its_settings_and_the_operator_its_address():
+    shared = {"namespaces": ["a"], "workloadIdentity": {"allow": [{"namespaces": ["a"], "bucket": "runs"}]}}
+    secret, notifications = {"name": "oidc", "key": "secret"}, {"source": "prod-eu", "endpoints": [HOOK]}
+    objects = render(
+        {**shared, **oidc(clientSecretRef=secret, groupsClaim="roles"), "notifications": notifications}
+    )
+    env = environment(part("server", objects))
+    settings = json.loads(env["AGENTRUN_SERVER_SETTINGS"])
+    assert settings.pop("oidc").items() >= {**OIDC, "groupsClaim": "roles", "groupsPrefix": "oidc:"}.items()
+    assert settings == {**shared, "url": SERVER["url"], "cluster": "prod-eu"}
+    assert env["AGENTRUN_OIDC_CLIENT_SECRET"] == {"secretKeyRef": secret}
+    operator = json.loads(environment(part("operator", objects))["AGENTRUN_SETTINGS"])
+    assert operator["notifications"]["serverUrl"] == SERVER["url"]
+
+
+def test_a_limited_server_has_only_reviews_outside_its_namespaces():
+    granted = {
+        "agentruns": "get list watch create patch",
+        "agentrundecisions": "get create",
+        "checkpointstores": "get list",
+        "secrets": "get",
+        "configmaps": "get",
+    }
+    assert rights(part("server", render({"namespaces": ["a"], "server": SERVER}))) == {
+        *(("a", resource, verb, None) for resource, verbs in granted.items() for verb in verbs.split()),
+        *((None, review, "create", None) for review in ("tokenreviews", "subjectaccessreviews")),
+    }
+
+
+def test_the_server_is_hardened_like_the_operator_and_no_selector_finds_both():
+    def pod(objects):
+        return only("Deployment", objects)["spec"]["template"]
+
+    objects = render(SERVED)
+    server, operator = part("server", objects), part("operator", objects)
+    assert pod(server)["spec"]["securityContext"] == pod(operator)["spec"]["securityContext"]
+    assert operator_container(server)["securityContext"] == operator_container(operator)["securityContext"]
+    for own, other in [(server, operator), (operator, server)]:
+        for selector in [
+            only("Service", own)["spec"]["selector"],
+            only("Deployment", own)["spec"]["selector"]["matchLabels"],
+            only("PodDisruptionBudget", own)["spec"]["selector"]["matchLabels"],
+            only("NetworkPolicy", own)["spec"]["podSelector"]["matchLabels"],
+        ]:
+            assert selector.items() <= pod(own)["metadata"]["labels"].items()
+            assert not selector.items() <= pod(other)["metadata"]["labels"].items()
+    ingress = only("Ingress", server)["spec"]
+    assert ingress["tls"] == [{"hosts": [ingress["rules"][0]["host"]]}] == [{"hosts": ["runs.example.com"]}]
+
+
+def test_the_admission_policy_exempts_only_servers_that_are_enabled_or_named():
+    def conditions(values):
+        [policy] = of_kind("ValidatingAdmissionPolicy", part("decisions", render(values)))
+        return [condition["expression"] for condition in policy["spec"].get("matchConditions", [])]
+
+    assert conditions({"server": {**SERVER, "enabled": False}}) == []
+    other = {"otherServers": [{"namespace": "blue", "serviceAccount": "b-server"}]}
+    names = f'"system:serviceaccount:{NAMESPACE}:agentrun-server","system:serviceaccount:blue:b-server"'
+    assert conditions({"server": SERVER, "admission": other}) == [
+        f"!(request.userInfo.username in [{names}])"
+    ]
+
+
+def test_tracing_becomes_the_usual_variables_and_runtimes_may_lack_the_headers():
+    secret = {"name": "otlp", "key": "headers"}
+    tracing = {**TRACED, "sampleRatio": 0, "captureContent": True, "headersSecretRef": secret}
+    env = environment(render({"tracing": tracing, "runtime": {"logInterval": "0s"}}))
+    assert {name: value for name, value in env.items() if name.startswith("OTEL_")} == {
+        "OTEL_EXPORTER_OTLP_ENDPOINT": TRACED["endpoint"],
+        "OTEL_EXPORTER_OTLP_PROTOCOL": "http/protobuf",
+        "OTEL_EXPORTER_OTLP_HEADERS": {"secretKeyRef": secret},
+        "OTEL_TRACES_SAMPLER": "parentbased_traceidratio",
+        "OTEL_TRACES_SAMPLER_ARG": "0",
+        "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT": "true",
+    }
+    runtime = json.loads(env["AGENTRUN_SETTINGS"])["runtime"]
+    optional = {"secretKeyRef": {**secret, "optional": True}}
+    assert runtime["env"] == [{"name": "OTEL_EXPORTER_OTLP_HEADERS", "valueFrom": optional}]
+    assert runtime["logInterval"] == "0s"
 
 
 def test_what_is_optional_can_be_left_out():
