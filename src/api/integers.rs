@@ -124,17 +124,17 @@ mod tests {
         for exact in
             ["0.1", "1.50", "-0.0", "1e300", "0.10000000000000001", "0.30000000000000004", "[2.5E-7]"]
         {
-            assert_eq!(ExactIntegers::OnCluster.check_with_decimals(exact), Ok(()), "{exact}");
+            assert_eq!(OnCluster.check_with_decimals(exact), Ok(()), "{exact}");
         }
         for rounded in ["9007199254740993.0", r#"{"eth":1.234567890123456789012}"#, "1e-400"] {
-            assert!(ExactIntegers::OnCluster.check_with_decimals(rounded).is_err(), "{rounded}");
+            assert!(OnCluster.check_with_decimals(rounded).is_err(), "{rounded}");
         }
     }
 
     #[test]
     fn what_is_parsed_for_display_keeps_its_digits() {
         let shown =
-            ExactIntegers::parse_for_display(r#"{"a":[1,123456789012345678901234],"b":0.5}"#).unwrap();
+            super::ExactIntegers::parse_for_display(r#"{"a":[1,123456789012345678901234],"b":0.5}"#).unwrap();
         assert_eq!(shown.to_string(), r#"{"a":[1,"123456789012345678901234"],"b":0.5}"#);
     }
 }

@@ -22,18 +22,28 @@ use crate::{
 const MAX_MESSAGES: usize = 32;
 const LONGEST_MESSAGE: usize = 4 << 10;
 
-/// Messages in the conventions' form, as JSON text. A tool's call and its result are given as text.
-fn messages(lines: &[Line]) -> String {
-    let last = lines[lines.len().saturating_sub(MAX_MESSAGES)..].iter().map(|line| {
+/// The last lines as parts of messages in the conventions' form, each with its role. A tool's call and its
+/// result are given as text.
+fn parts(lines: &[Line]) -> impl Iterator<Item = (&str, Value)> {
+    lines[lines.len().saturating_sub(MAX_MESSAGES)..].iter().map(|line| {
         let (role, kind) = match line.label.as_str() {
             "result" => ("tool", "text"),
             "reasoning" => ("assistant", "reasoning"),
             "call" => ("assistant", "text"),
             role => (role, "text"),
         };
-        json!({"role": role, "parts": [{"type": kind, "content": text::head(&line.text, LONGEST_MESSAGE)}]})
-    });
-    Value::from_iter(last).to_string()
+        (role, json!({"type": kind, "content": text::head(&line.text, LONGEST_MESSAGE)}))
+    })
+}
+
+fn input_messages(request: &Request) -> String {
+    Value::from_iter(parts(&lines_of(request)).map(|(role, part)| json!({"role": role, "parts": [part]})))
+        .to_string()
+}
+
+fn output_messages(answer: &Answer) -> String {
+    let parts = Value::from_iter(parts(&answer.lines()).map(|(_, part)| part));
+    json!([{"role": "assistant", "parts": parts, "finish_reason": answer.finish_reasons().first().unwrap_or(&"stop")}]).to_string()
 }
 
 fn lines_of(request: &Request) -> Vec<Line> {
@@ -78,13 +88,16 @@ impl Gateway {
                     .with("agentrun.attempt", attempt.0);
             span.is_client = true;
             if telemetry::captures_content() && !is_sensitive {
-                let answer = outcome.ok().map(|answer| messages(&answer.lines()));
+                let answer = outcome.ok().map(output_messages);
                 span = span
-                    .with("gen_ai.input.messages", messages(&lines_of(request)))
+                    .with("gen_ai.input.messages", input_messages(request))
                     .with("gen_ai.output.messages", answer);
             }
             match outcome {
-                Ok(answer) => span.with("gen_ai.response.id", answer.stored_ids().into_iter().next()),
+                Ok(answer) => span
+                    .with("gen_ai.response.id", answer.field("id"))
+                    .with("gen_ai.response.model", answer.field("model"))
+                    .with("gen_ai.response.finish_reasons", answer.finish_reasons()),
                 Err(failed) => {
                     let message = if is_sensitive { "the call has failed" } else { &failed.cause.message };
                     span.with("error.type", failed.status.as_str()).failed(Some(message.into()))

@@ -13,28 +13,23 @@ use k8s_openapi::{
 };
 use kube::{
     Api, Resource, ResourceExt,
-    api::{DeleteParams, ListParams, LogParams, PatchParams, PostParams, Preconditions},
+    api::{DeleteParams, ListParams, PatchParams, PostParams, Preconditions},
     runtime::reflector::ObjectRef,
 };
 
-use super::{context::Context, identity, notify, publish, slow_start, store_controller};
+use super::{attempt_log, context::Context, identity, notify, publish, slow_start, store_controller};
 use crate::{
     api::{
         AgentRun, AgentRunDecision, AgentRunDecisionStatus, AgentRunStatus, CheckpointStore,
         CheckpointStoreSpec, Guarded, ModelProviderSpec, Notice, names::LEASE_LABEL,
     },
-    journal::{EndReason, Journal, LONGEST_LOG},
-    k8s::{ApiError, call, call_within, logs},
+    journal::{EndReason, Journal},
+    k8s::{ApiError, call},
     plan::{Event, Finding, PodView, QueuePosition},
     pod::RuntimeSettings,
     reconcile::{Cached, Cluster, Memory},
     util::ambient::System,
 };
-
-/// The timeout for reading an agent's log. It is short, since the log only informs a person and the next
-/// attempt waits for it.
-const LOG_DEADLINE: Duration = Duration::from_secs(3);
-const FALLBACK_LINES: i64 = 200;
 
 /// The cluster for one pass over one run.
 pub struct ApiServer<'a> {
@@ -125,29 +120,7 @@ impl Cluster for ApiServer<'_> {
     }
 
     async fn read_log(&self, pod: &str, container: Option<String>) -> Result<Vec<u8>, ApiError> {
-        let (pods, mut end) = (self.api::<Pod>(), Vec::new());
-        let whole = LogParams { container, ..LogParams::default() };
-        let keep_end = |line: &[u8]| {
-            if end.len() > 2 * LONGEST_LOG {
-                end.drain(..LONGEST_LOG);
-            }
-            end.extend_from_slice(line);
-        };
-        match call_within(LOG_DEADLINE, logs::read_lines(&pods, pod, &whole, keep_end)).await {
-            // The log is too long to get to its end in time.
-            Err(_) if !end.is_empty() => {
-                end = b"[agentrun: the log could not be read in time; these are its last lines]\n".into()
-            }
-            read => return read.map(|()| end),
-        }
-        let last = LogParams {
-            tail_lines: Some(FALLBACK_LINES),
-            limit_bytes: Some(2 * LONGEST_LOG as i64),
-            ..whole
-        };
-        call_within(LOG_DEADLINE, logs::read_lines(&pods, pod, &last, |line| end.extend_from_slice(line)))
-            .await?;
-        Ok(end)
+        attempt_log::read(self.api(), pod, container).await
     }
 
     async fn diagnose_slow_start(&self, pod: &Pod, view: &mut PodView, bound_for: Duration) {

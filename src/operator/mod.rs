@@ -1,6 +1,7 @@
 //! The operator: watches the cluster, and runs [`crate::reconcile`] for each run that needs it.
 
 mod api_server;
+mod attempt_log;
 mod cache;
 mod caches;
 mod context;

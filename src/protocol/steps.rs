@@ -23,6 +23,9 @@ pub struct BeginRequest {
     /// and string escapes do not count; `1` and `1.0` differ. With another input a plain step runs
     /// again, and an effect that has happened escalates the run.
     pub input: Option<RawJson>,
+    /// Any JSON that people are shown in place of `input`, such as the same without its secrets. It has no
+    /// bearing on replay. Only for a runtime with the feature `shown`.
+    pub shown: Option<RawJson>,
     pub effect: Option<EffectKind>,
     /// The longest that the effect can take. A `reconcile` effect requires it.
     pub timeout: Option<CallDuration>,

@@ -5,7 +5,7 @@ use std::{sync::OnceLock, time::Duration};
 use async_trait::async_trait;
 use bytes::Bytes;
 use opentelemetry::{
-    InstrumentationScope, KeyValue,
+    Array, InstrumentationScope, KeyValue,
     trace::{SpanContext, SpanId, SpanKind, Status, TraceFlags, TraceId, TraceState},
 };
 use opentelemetry_http::{HttpClient, HttpError, Request, Response};
@@ -147,6 +147,10 @@ fn attribute((name, value): (String, Value)) -> Option<KeyValue> {
     Some(match value {
         Value::String(text) => KeyValue::new(name, text),
         Value::Bool(flag) => KeyValue::new(name, flag),
+        Value::Array(items) => {
+            let texts = items.iter().filter_map(Value::as_str).map(|text| text.to_owned().into());
+            KeyValue::new(name, opentelemetry::Value::Array(Array::String(texts.collect())))
+        }
         _ if let Some(integer) = value.as_i64() => KeyValue::new(name, integer),
         _ => KeyValue::new(name, value.as_f64()?),
     })

@@ -24,7 +24,7 @@ pub struct Span {
     pub name: String,
     pub start: Timestamp,
     pub end: Timestamp,
-    /// Strings, numbers and booleans. A null is left out.
+    /// Strings, lists of them, numbers and booleans. A null is left out.
     pub attributes: Vec<(String, Value)>,
     pub error: Option<String>,
     /// Whether it is a call to another service.

@@ -4,6 +4,7 @@
 
 mod buckets;
 mod input;
+mod inspecting;
 mod journal;
 mod plan;
 mod protocol;

@@ -53,6 +53,18 @@ impl Answer {
         self.dialect().echo(&self.parsed)
     }
 
+    /// A field of the answer that all APIs have, such as `id` or `model`.
+    pub fn field(&self, name: &str) -> Option<&str> {
+        self.parsed[name].as_str()
+    }
+
+    /// Why the model has stopped, in its API's own words, for each choice.
+    pub fn finish_reasons(&self) -> Vec<&str> {
+        let of_choices = list(&self.parsed["choices"]).iter().map(|choice| &choice["finish_reason"]);
+        let own = [&self.parsed["stop_reason"], &self.parsed["status"]];
+        of_choices.chain(own).filter_map(Value::as_str).collect()
+    }
+
     pub fn lines(&self) -> Vec<Line> {
         let (mut lines, items) = (Vec::new(), self.echo());
         let items = items.iter().filter_map(|item| serde_json::from_str(item).ok());

@@ -171,6 +171,11 @@ async fn files(
         };
     };
     let old = reader.files(since, reveal).await?;
+    if old.list("")?.is_empty() {
+        terminal::note(&format!(
+            "No files are saved at {since}, so those that the agent started with count as added."
+        ));
+    }
     let changes = files.changes_since(&old, path)?;
     if let Some(format) = format {
         return format.print(&json!({"files": changes.iter().map(|(_, file)| file).collect::<Vec<_>>()}));

@@ -15,10 +15,11 @@ use crate::{protocol::CallError, util::text};
 const CHECKED_FROM: usize = 32 << 20;
 const LARGEST_FIELD: usize = 64 << 10;
 /// The fields that are read as slices of the body.
-const DATA: [&str; 9] = [
+const DATA: [&str; 10] = [
     "state",
     "result",
     "input",
+    "shown",
     "outputs",
     "subject",
     "details",

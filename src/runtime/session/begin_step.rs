@@ -72,7 +72,12 @@ fn check(request: BeginRequest, run: Id) -> Result<StepCall, CallError> {
         caller: Caller::new(request.within, request.task.as_deref()),
         declined: request.diverged.map(|id| (id, true)).or(request.cannot_replay.map(|id| (id, false))),
         input: input_digest(request.input.as_ref().map(RawJson::text))?,
-        excerpt: request.input.as_ref().filter(|_| request.sensitive != Some(true)).and_then(excerpt),
+        excerpt: request
+            .shown
+            .as_ref()
+            .or(request.input.as_ref())
+            .filter(|_| request.sensitive != Some(true))
+            .and_then(excerpt),
         timeout: request.timeout.map(|duration| duration.0),
         idempotent_for: request.idempotent_for.map(|duration| duration.0),
         max_age: request.max_age.map(|duration| duration.0),
@@ -96,6 +101,7 @@ impl Session {
     pub async fn begin_step(&self, request: BeginRequest, id: Option<Id>) -> Result<BeginReply, CallError> {
         let _call = self.enter_new_work().await?;
         let (sensitive, input) = (request.sensitive, request.input.clone().unwrap_or_default());
+        let shown = request.shown.clone();
         let (peek, watch) = (request.peek == Some(true), request.watch == Some(true));
         let call = check(request, id.unwrap_or_else(|| self.writer.journal().ambient().random_id()))?;
 
@@ -113,7 +119,7 @@ impl Session {
             let next = self.failures.next(history, &call);
             (next.0, Try::new(history, &call, next))
         });
-        let readable = Some(&input).filter(|_| sensitive != Some(true));
+        let readable = Some(shown.as_ref().unwrap_or(&input)).filter(|_| sensitive != Some(true));
         loop {
             let (asked, context) = (call.clone(), self.context());
             let (details, kept) = (self.details.clone(), readable.cloned());

@@ -1,6 +1,6 @@
 //! Decisions that race with an agent, or with an outage.
 
-use agentrun::api::{Phase, Reason};
+use agentrun::api::{Phase, Reason, names::EFFECTS_SEEN_ANNOTATION};
 use serde_json::{Value, json};
 
 use super::world::{MINUTE, World};
@@ -146,4 +146,45 @@ async fn a_signal_with_the_token_of_an_earlier_object_is_refused() {
     world.decide(json!({"action": "Signal", "key": "go", "request": token}));
     settle_all(&mut world).await;
     assert_eq!(world.verdicts(), ["UnknownRequest"]);
+}
+
+#[tokio::test]
+async fn a_rewind_is_refused_if_an_effect_has_begun_since_its_author_looked() {
+    let mut world = World::running(json!({})).await;
+    for (pays, verdict) in [(true, "EffectsChanged"), (false, "Applied")] {
+        let seen = world.head().await.effects_mark().to_string();
+        if pays {
+            world.agent().perform(&json!({"key": "pay", "effect": "once"}), Value::Null).await;
+        }
+        world.decide(json!({"action": "Rewind", "checkpoint": 0}));
+        world.decisions.last_mut().unwrap().metadata.annotations =
+            Some([(EFFECTS_SEEN_ANNOTATION.into(), seen)].into());
+        world.pass().await;
+        assert_eq!(world.verdicts().last(), Some(&verdict));
+    }
+}
+
+#[tokio::test]
+async fn an_early_signal_with_a_key_that_no_wait_is_likely_to_have_is_refused() {
+    let mut world = World::running(json!({})).await;
+    for key in ["go ", " go", "go\u{a0}on", "go\u{200b}", "go on"] {
+        world.decide(json!({"action": "Signal", "key": key}));
+    }
+    world.pass().await;
+    assert_eq!(world.verdicts(), ["WrongAction", "WrongAction", "WrongAction", "WrongAction", "Applied"]);
+}
+
+#[tokio::test]
+async fn a_rewound_run_that_stays_escalated_says_why_and_in_a_browser_names_no_command() {
+    let mut world = World::running(json!({"budget": {"failures": 0}})).await;
+    world.exit(1);
+    world.pass().await;
+    world.decide(json!({"action": "Rewind", "checkpoint": 0}));
+    world.pass().await;
+    assert_eq!(world.shown(), "Escalated FailureBudgetExhausted");
+    assert_eq!(
+        agentrun::plan::without_commands(world.message()),
+        "The run was rewound to its beginning. A rewind refills no budget, and spec.budget.failures (0) is spent. \
+         To go on, retry the run or raise the budget."
+    );
 }
