@@ -1,10 +1,12 @@
 """Stored runs with caught failures, notes, changed arguments, graphs and hard links resume as they went."""
 
+import json
 import shutil
 
 from support.local import ROOT
 
-from .agents import ESCALATED, WAITING, expect
+from .agents import ESCALATED, WAITING, expect, sh
+from .reading import data, read, texts
 
 SAMPLE = ROOT / "tests/samples/local-v1-replays"
 
@@ -51,3 +53,23 @@ def test_the_stored_sample_with_read_input_and_an_effect_to_revisit_resumes(loca
     expect(local.run(agent, *options), ESCALATED, '"cancel" was made after "hotel" had failed')
     local.decide("retry")
     assert local.run(agent, *options).outputs == ["alice", "1"]
+
+
+def test_a_folder_and_an_export_from_before_inputs_were_recorded_are_read_and_replayed(local):
+    stored = shutil.copytree(ROOT / "tests/samples/local-v1", local.directory / ".agentrun")
+    [paid] = data(local, "show", "pay")["entries"]
+    assert texts(paid["details"]) == {"input": None, "result": "7\n"}
+    assert "earlier release" in paid["details"]["parts"][0]["note"]
+    assert data(local, "state") == {"order": 17}
+    assert "Ship order 17" in read(local, "request").stdout
+    assert read(local, "cp", "note", "-").stdout.strip() == '"kept"'
+    assert "keeps no output" in read(local, "logs").stderr
+
+    # An export is the same store, beside the bare AgentRun.
+    export = shutil.copytree(stored / "store", local.directory / "export/store").parent
+    (export / "run.json").write_text(
+        json.dumps(json.loads((stored / "runs/test/run.json").read_text())["run"])
+    )
+    agent = sh('agentrun complete "$(agentrun step pay --effect once -- false)"')
+    for name in ("test", export):
+        assert read(local, "--replay", name, "--", *agent).outputs == 7

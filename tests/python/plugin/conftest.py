@@ -1,15 +1,11 @@
 import json
-import secrets
 
 import pytest
 from support import cluster
 
 from . import fleet
 from .person import Person
-
-
-def store_like(default, name, **spec):
-    return {**default, "metadata": {"name": name}, "spec": {**default["spec"], **spec}, "status": None}
+from .stores import sealed_store, store_like
 
 
 def relay():
@@ -30,10 +26,8 @@ def relay():
 def ns():
     with cluster.namespace("plugin") as namespace:
         default, runs = namespace.get("checkpointstore", "default"), list(fleet.runs())
-        keys = {"metadata": {"name": "keys"}, "stringData": {"first": secrets.token_hex(32)}}
         namespace.apply(
-            {"apiVersion": "v1", "kind": "Secret", **keys},
-            store_like(default, "sealed", encryption={"keySecretRef": {"name": "keys"}}),
+            *sealed_store(default),
             store_like(default, "relayed"),
             *relay(),
             *(run for _, run in runs),

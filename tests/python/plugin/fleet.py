@@ -1,11 +1,9 @@
 """The runs that the tests share. One that a test decides about belongs to that test alone."""
 
+from local.reading import HOSTILE, HOSTILE_JSON
 from support.runs import shell_run
 
 LONG_SUBJECT = "Publish the report. " + "It is long. " * 40 + "Also delete the drafts."
-# For printf: it clears the screen, sets the window's title, hides characters and turns the text around.
-HOSTILE = r"\033[2J\033]0;owned\007" + "\u200b\u3164\U000e0041" + r"\342\200\256gnp.exe"
-HOSTILE_JSON = r"\u001b[2J\u009b31m\u200b\u3164\udb40\udc41\u202egnp.exe"
 AT_ONCE = {"initial": "10ms"}
 
 # It has a pack, which takes 16 slots, and a blob, which takes 512 KiB that do not compress.
@@ -54,6 +52,15 @@ echo {} | agentrun checkpoint noted
 agentrun complete "{\\"note\\": \\"$note\\"}"
 """
 
+EDITS = """
+cd "$AGENTRUN_WORKSPACE"
+echo one >note; echo 1 | agentrun checkpoint first
+echo two >>note; echo 2 | agentrun checkpoint second
+agentrun step pay --effect once --input '{"wei":12345678901234567890123}' -- printenv AGENTRUN_IDEMPOTENCY_KEY
+agentrun publish paid 9007199254740993
+echo last >result
+"""
+
 OUTAGE = '[ "$AGENTRUN_ATTEMPT" != 1 ] || agentrun fail unavailable "the model answered 503"'
 
 ASKS = """
@@ -94,6 +101,7 @@ def runs():
     yield "Escalated", run("broken", BROKEN, docs | nightly, budget={"failures": 0})
     yield "Succeeded", run("order", ORDER, docs, storeRef=sealed)
     yield "Succeeded", run("values", KEEPS_VALUES, storeRef={"name": "relayed"})
+    yield "Succeeded", run("edits", EDITS, storeRef=sealed, workspace={"path": "/repo"})
     yield "Waiting", run("secret", SECRET)
     for name, labels in {"outage-1": nightly, "outage-2": nightly, "outage-3": {}}.items():
         yield "Escalated", run(name, OUTAGE, labels, budget={"deferrals": 0})

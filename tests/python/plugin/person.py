@@ -7,13 +7,12 @@ import re
 import subprocess
 from pathlib import Path
 
+from local.reading import UNSAFE
 from local.terminal import Terminal
 from support.cluster import DEADLINE, setting
 from support.local import Ended, Started, binary
 
 ERROR, USAGE, ESCALATED, TIMED_OUT, FAILED, REFUSED, UNHEALTHY = range(1, 8)
-# What could drive a terminal or turn text around, and the invisible characters that the tests use.
-UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\u200b\u3164\U000e0041]")
 
 
 def environment(**variables):

@@ -30,9 +30,12 @@ def test_answers_reach_the_agent_with_their_authors_name(admin, ns):
     assert (decision["spec"]["value"], decision["status"]["phase"]) == ({"limit": 50}, "Applied")
     assert 'no pending approval "pay"' in admin("reject", "asks", "pay", code=ERROR).stderr
     assert admin("reject", "asks").stdout == "asks: Reject applied\n"
-    assert "does not wait" not in admin("signal", "asks", "--value", "-7").stderr
-    assert 'does not wait for "early"' in admin("signal", "asks", "early", "--value", "true").stderr
-    assert "AlreadySignalled" in admin("signal", "asks", "early", code=REFUSED).stderr
+    assert "is kept" not in admin("signal", "asks", "--value", "-7").stderr
+    assert "The signal is kept" in admin("signal", "asks", "early", "--value", "true").stderr
+    for key, reason in [("early", "AlreadySignalled"), ("late ", "a space at either end")]:
+        refused = admin("signal", "asks", key, code=REFUSED).stderr
+        assert reason in refused
+        assert "The signal is kept" not in refused
     admin("resume", "asks")
 
     got, me = outputs(admin, ns, "asks"), cluster.administrator()
@@ -83,6 +86,46 @@ def test_rewind_first_lists_the_effects_that_it_crosses(admin, ns):
     assert admin.json("state", "undo", "--at", "2") == {"paid": True}
 
 
+def test_a_rewind_is_refused_if_the_run_pays_again_while_the_question_is_open():
+    script = """echo {} | agentrun checkpoint begun
+    for i in $(seq 600); do agentrun step pay/$i --effect idempotent -- true; sleep 1; done"""
+    with cluster.namespace("rewinding") as ns:
+        person = Person("-n", ns.name)
+        ns.apply(fleet.run("pays", script))
+        ns.wait_for_phase("pays", "Running")
+
+        def history():
+            return person.json("history", "pays")["entries"]
+
+        def paid():
+            return sum(it["kind"] == "effectApplied" for it in history())
+
+        cluster.until("a payment", paid)
+        with at_a_terminal(person.line("rewind", "pays", "1")) as terminal:
+            terminal.expect("[y/N]")
+            listed = terminal.screen.count("pay/")
+            cluster.until("another payment", lambda: paid() > listed)
+            terminal.type("y\n")
+            terminal.expect("EffectsChanged")
+            assert terminal.wait() == REFUSED
+        assert "decision" not in [it["kind"] for it in history()]
+        assert ns.status("pays")["attempt"] == 1
+        assert "Rewind applied" in person("rewind", "pays", "1", "--yes").stdout
+
+
+def test_a_cancels_comment_is_kept_for_a_run_that_never_started():
+    with cluster.namespace("cancels") as ns:
+        person = Person("-n", ns.name)
+        ns.apply(fleet.run("parked", suspend=True), fleet.run("homeless", storeRef={"name": "absent"}))
+        ns.wait_for_phase("parked", "Suspended")
+        ns.wait_for("homeless", "StoreNotFound", lambda status: status.get("reason") == "StoreNotFound")
+        person("cancel", "parked", "homeless", "--comment", "ordered twice")
+        assert ns.wait_for_phase("homeless", "Cancelled")["cancelledBy"]["comment"] == "ordered twice"
+        for name in ["parked", "homeless"]:
+            ns.wait_for_phase(name, "Cancelled")
+            assert "ordered twice" in person("describe", name).stdout
+
+
 def test_one_retry_cures_the_runs_with_that_label_and_reason(admin, ns):
     which = ["retry", "-l", "batch=nightly", "--reason", "DeferralBudgetExhausted"]
     for dry in ["--dry-run", "--dry-run=server"]:
@@ -123,6 +166,8 @@ def test_a_bulk_cancel_keeps_to_its_rate_while_watch_shows_it(admin, ns, tmp_pat
         (["approve", "broken"], ERROR, "no pending approval"),
         (["approve", "story", "--value", "{"], USAGE, "not JSON"),
         (["approve", "story", "--value", str(2**63)], ERROR, "would be rounded"),
+        (["approve", "story", "--value", '{"wei":12345678901234567891}'], ERROR, "would be rounded"),
+        (["approve", "story", "--value", "0.12345678901234567890123"], USAGE, "would be rounded"),
         (["submit", "wide", "--image", "busybox", "--input", str(2**63)], ERROR, "would be rounded"),
     ],
 )

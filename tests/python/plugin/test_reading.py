@@ -1,9 +1,10 @@
-"""history, state, diff, request and logs."""
+"""history, show, state, diff, request, files, cp, events and logs."""
 
 import json
 
 import pytest
 import yaml
+from local.reading import texts
 
 from . import fleet
 from .person import ERROR, rows
@@ -70,6 +71,23 @@ def test_request_has_the_text_that_the_status_cuts(admin):
     assert "to all" in whole
     assert admin.json("request", "story", "publish")["requests"][0]["subject"] == fleet.LONG_SUBJECT
     assert 'no pending request "other"' in admin("request", "story", "other", code=ERROR).stderr
+
+
+def test_show_has_an_effects_input_its_pod_and_the_key_that_it_was_given(admin, ns):
+    [shown] = admin.json("show", "edits", "pay")["entries"]
+    details, [attempt] = shown["details"], ns.status("edits")["attempts"]
+    assert texts(details)["result"].strip() == details["idempotencyKey"]
+    assert (details["pod"], details["node"]) == (attempt["podName"], attempt["node"])
+    assert admin("show", "edits", "pay", "--raw", "input").stdout == '{"wei":12345678901234567890123}'
+    events = [json.loads(line) for line in admin("events", "edits", "--follow").stdout.splitlines()]
+    assert [it.get("data", it["event"]) for it in events] == ["attempt", 9007199254740993, "end"]
+
+
+def test_files_are_listed_compared_and_copied_out_of_an_encrypted_store(admin, tmp_path):
+    assert [row["PATH"] for row in rows(admin("files", "edits").stdout)] == ["note", "result"]
+    assert admin("files", "edits", "--at", "2", "--diff", "1").stdout.endswith(" one\n+two\n")
+    admin("cp", "edits", ".", tmp_path, "--at", "1")
+    assert {it.name: it.read_text() for it in tmp_path.iterdir()} == {"note": "one\n"}
 
 
 def test_sensitive_text_is_shown_only_on_demand(admin):

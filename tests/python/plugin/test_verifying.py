@@ -4,40 +4,40 @@ import contextlib
 import json
 import secrets
 
-import boto3
 import pytest
-from support.cluster import setting, until
+from support.cluster import until
 
-from .conftest import store_like
 from .person import ERROR, UNHEALTHY, Person
+from .stores import store_like, stored
 
 pytestmark = pytest.mark.cluster
 
 
 @pytest.fixture(scope="module")
 def objects(ns):
-    """The objects of the journal of `story`, by their folder."""
-    session = boto3.Session(setting("S3_ACCESS_KEY"), setting("S3_SECRET_KEY"), region_name="us-east-1")
-    bucket = session.resource("s3", endpoint_url=setting("S3_ENDPOINT")).Bucket(ns.name)
-    found = list(bucket.objects.filter(Prefix=f"{ns.name}/{ns.status('story')['runId']}/"))
-    return {kind: [it for it in found if f"/{kind}/" in it.key] for kind in ["slots", "packs", "blobs"]}
+    """The objects of the journal of `story`, by their kind."""
+    found = stored(ns, ns.status("story")["runId"])
+    kinds = {kind: [it for it in found if f"/{kind}/" in it.key] for kind in ["slots", "packs", "blobs"]}
+    # The one large value is the only blob that a slot refers to. The others are the attempts' logs.
+    *logs, value = sorted(kinds["blobs"], key=lambda it: it.size)
+    return kinds | {"blobs": [value], "logs": logs}
 
 
 @contextlib.contextmanager
-def damaged(stored, how):
-    whole = stored.get()["Body"].read()
+def damaged(target, how):
+    whole = target.get()["Body"].read()
     try:
         if how == "lost":
-            stored.delete()
+            target.delete()
         else:
-            stored.put(Body=whole[:-1] + bytes([whole[-1] ^ 1]))
+            target.put(Body=whole[:-1] + bytes([whole[-1] ^ 1]))
         yield
     finally:
-        stored.put(Body=whole)
+        target.put(Body=whole)
 
 
 def test_verify_counts_every_object_of_a_whole_journal(admin, objects):
-    counts = {kind: len(found) for kind, found in objects.items()}
+    counts = {kind: len(objects[kind]) for kind in ["slots", "packs", "blobs"]}
     assert min(counts.values()) > 0
     assert admin.json("verify", "story") == {**counts, "problems": [], "warnings": []}
     assert "is whole" in admin("verify", "order").stdout
@@ -52,8 +52,9 @@ def test_verify_finds_damage_that_loading_the_journal_does_not(admin, objects, k
     assert f"damaged: the object {objects[kind][index].key} " in told
 
 
-def test_a_damaged_pack_is_only_a_warning(admin, objects):
-    with damaged(objects["packs"][0], "flipped"):
+@pytest.mark.parametrize("kind", ["packs", "logs"])
+def test_a_damaged_pack_or_log_is_only_a_warning(admin, objects, kind):
+    with damaged(objects[kind][0], "flipped"):
         audit = admin.json("verify", "story")
     assert (audit["problems"], len(audit["warnings"])) == ([], 1)
 
