@@ -21,3 +21,7 @@ notifications:
       format: slack
       urlSecretRef: {name: test-endpoints, key: slack-url}
       namespaces: [notified, morning]
+# The server's tests install a release of their own.
+admission:
+  otherServers:
+    - {namespace: served, serviceAccount: served-server}
