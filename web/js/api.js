@@ -1,107 +1,149 @@
-/** The plugin's HTTP API. */
+/**
+ * The routes of the HTTP API. The JSON of agents and people travels as text, since parsing it here would
+ * round its numbers.
+ */
 
-import { token } from "./token.js";
+import { isInDoubt, request } from "./http.js";
+import { pause } from "./lib/pause.js";
 
-/** @import { AgentRun, Decision, Entry, Excerpt, History, Listing, Outcome, Question, RunRef, Session } from "./types.js" */
+/** @import * as T from "./types.js" */
+/** @typedef {Record<string, string | number | boolean | undefined>} Query */
 
-const DEADLINE_SECONDS = 120;
+const RESEND_GAPS = [300, 1000, 2000];
 
-export class ApiError extends Error {
-  /**
-   * @param {number} status 0 if there was no answer.
-   * @param {string} message
-   */
-  constructor(status, message) {
-    super(message);
-    this.status = status;
-  }
+/** @type {(path: string, query: Query) => string} */
+function address(path, query) {
+  const given = Object.entries(query).filter(([, value]) => value !== undefined && value !== false);
+  const search = new URLSearchParams(given.map(([name, value]) => [name, `${value}`]));
+  return `/api/${path}${search.size ? `?${search}` : ""}`;
 }
 
-/** @param {unknown} error */
-export const statusOf = (error) => (error instanceof ApiError ? error.status : 0);
+/** @type {(run: T.RunRef, path: string, query?: Query) => string} */
+const at = ({ namespace, name, store, reveal }, path, query) =>
+  address(`runs/${encodeURIComponent(namespace)}/${encodeURIComponent(name)}/${path}`, {
+    store,
+    reveal,
+    ...query,
+  });
 
-/** @param {unknown} error */
-export const messageOf = (error) => (error instanceof Error ? error.message : String(error));
+/** @type {<Reply>(address: string, signal?: AbortSignal) => Promise<Reply>} */
+const get = (address, signal) => request(address, { signal }, (response) => response.json());
 
 /**
+ * Sends a change that is safe to repeat, and repeats it if its reply is lost.
  * @template Reply
- * @param {string} path
- * @param {AbortSignal} [signal]
- * @param {string} [body] Makes it a POST.
+ * @param {string} address
+ * @param {string} body
  * @returns {Promise<Reply>}
  */
-async function call(path, signal, body) {
-  const deadline = AbortSignal.timeout(DEADLINE_SECONDS * 1000);
-  let response;
-  let text;
-  try {
-    response = await fetch(`/api/${path}`, {
-      method: body ? "POST" : "GET",
-      headers: { authorization: `Bearer ${token()}`, ...(body && { "content-type": "application/json" }) },
-      body,
-      cache: "no-store",
-      signal: signal ? AbortSignal.any([signal, deadline]) : deadline,
-    });
-    text = await response.text();
-  } catch {
-    const why = deadline.aborted
-      ? `gave no answer in ${DEADLINE_SECONDS} s`
-      : "cannot be reached. Is it still running?";
-    throw new ApiError(0, `kubectl agentrun ui ${why}`);
+async function post(address, body) {
+  const send = () => request(address, { body }, (response) => response.json());
+  for (const gap of RESEND_GAPS) {
+    try {
+      return await send();
+    } catch (error) {
+      if (!isInDoubt(error)) throw error;
+    }
+    await pause(gap);
   }
-  if (response.ok) return JSON.parse(text);
-  let message = text || response.statusText;
-  try {
-    message = JSON.parse(text).error.message;
-  } catch {
-    // Not one of the API's own errors, so its text is all there is.
-  }
-  throw new ApiError(response.status, message);
+  return send();
 }
 
-/** @param {RunRef} run */
-const at = (run) => `runs/${encodeURIComponent(run.namespace)}/${encodeURIComponent(run.name)}`;
+/** @type {() => Promise<T.Session>} */
+export const session = () => get("/api/session");
 
-/** @param {boolean} reveal */
-const revealing = (reveal) => (reveal ? "?reveal=true" : "");
+export const logOut = () => request("/auth/logout", { body: "{}" }, async () => {});
 
-/** @type {() => Promise<Session>} */
-export const session = () => call("session");
+/** @type {(cursor: string | undefined, signal: AbortSignal) => Promise<T.Listing>} */
+export const runs = (cursor, signal) => get(address("runs", { cursor }), signal);
 
-/** @type {(after: Listing["version"] | undefined, signal: AbortSignal) => Promise<Listing>} */
-export const runs = (after, signal) =>
-  call(after === undefined ? "runs" : `runs?after=${encodeURIComponent(after)}`, signal);
+/** @type {(signal: AbortSignal) => Promise<{runs: T.PastRun[], problems: string[]}>} */
+export const past = (signal) => get("/api/past", signal);
 
-/** @type {(run: RunRef, signal: AbortSignal) => Promise<AgentRun>} */
-export const run = (run, signal) => call(at(run), signal);
+/** @type {(run: T.RunRef, signal?: AbortSignal) => Promise<T.Overview>} */
+export const overview = (run, signal) => get(at(run, "overview"), signal);
 
-/** @type {(run: RunRef, reveal: boolean, signal: AbortSignal) => Promise<History>} */
-export const history = (run, reveal, signal) => call(`${at(run)}/history${revealing(reveal)}`, signal);
+/** @type {(run: T.RunRef, which: "input" | "outputs", signal: AbortSignal) => Promise<T.Excerpt>} */
+export const json = (run, which, signal) => get(at(run, which), signal);
 
-/** @type {(run: RunRef, number: number, reveal: boolean, signal: AbortSignal) => Promise<Excerpt>} */
-export const state = (run, number, reveal, signal) =>
-  call(`${at(run)}/state/${number}${revealing(reveal)}`, signal);
+/** @type {(run: T.RunRef, range: Query, signal: AbortSignal) => Promise<T.History>} */
+export const history = (run, range, signal) => get(at(run, "history", range), signal);
 
-/** @type {(run: RunRef, from: number, to: number, reveal: boolean, signal: AbortSignal) => Promise<Excerpt>} */
-export const diff = (run, from, to, reveal, signal) =>
-  call(`${at(run)}/diff/${from}/${to}${revealing(reveal)}`, signal);
+/** @type {(run: T.RunRef, index: number, signal: AbortSignal) => Promise<{details: T.Details}>} */
+export const entry = (run, index, signal) => get(at(run, `history/${index}`), signal);
 
-/** @type {(run: RunRef, reveal: boolean, signal: AbortSignal) => Promise<{requests: Question[]}>} */
-export const requests = (run, reveal, signal) => call(`${at(run)}/requests${revealing(reveal)}`, signal);
+/** @type {(run: T.RunRef, number: number, signal: AbortSignal) => Promise<T.Excerpt>} */
+export const state = (run, number, signal) => get(at(run, `state/${number}`), signal);
 
-/** @type {(run: RunRef, number: number, signal: AbortSignal) => Promise<{effects: Entry[]}>} */
-export const crossed = (run, number, signal) => call(`${at(run)}/rewind/${number}`, signal);
+/** @type {(run: T.RunRef, from: number, to: number, signal: AbortSignal) => Promise<T.Excerpt>} */
+export const diff = (run, from, to, signal) => get(at(run, `diff/${from}/${to}`), signal);
 
-/** @type {(run: RunRef, suspend: boolean) => Promise<unknown>} */
-export const suspend = (run, suspend) => call(`${at(run)}/suspend`, undefined, JSON.stringify({ suspend }));
+/** @type {(run: T.RunRef, signal: AbortSignal) => Promise<{requests: T.Question[]}>} */
+export const requests = (run, signal) => get(at(run, "requests"), signal);
+
+/** @type {(run: T.RunRef, from: number, signal: AbortSignal) => Promise<T.Transcript>} */
+export const transcript = (run, from, signal) => get(at(run, "transcript", { from }), signal);
+
+/** @type {(run: T.RunRef, attempt: number, signal: AbortSignal) => Promise<{text: string, cut: boolean}>} */
+export const log = (run, attempt, signal) => get(at(run, `logs/${attempt}`), signal);
+
+/** @type {(run: T.RunRef, point: string, query: Query, signal: AbortSignal) => Promise<{files: T.File[]}>} */
+export const files = (run, point, query, signal) => get(at(run, `files/${point}`, query), signal);
+
+/** @type {(run: T.RunRef, point: string, query: Query, signal: AbortSignal) => Promise<{text: string | null, truncated: boolean}>} */
+export const file = (run, point, query, signal) => get(at(run, `files/${point}/content`, query), signal);
+
+/** @type {(run: T.RunRef, path: string, query: Query) => Promise<Blob>} */
+export const bytes = (run, path, query) => request(at(run, path, query), {}, (response) => response.blob());
 
 /**
- * @param {RunRef} run
- * @param {Decision} decision The decision's `value` must be valid JSON.
- * @returns {Promise<Outcome>}
+ * Reads the run's events after the one with the id `last`, until the stream ends. An EventSource could not
+ * send the token.
+ * @param {T.RunRef} run
+ * @param {string} last
+ * @param {(frames: T.Frame[]) => void} take Gets only whole frames.
+ * @param {AbortSignal} signal
+ */
+export function events(run, last, take, signal) {
+  const headers = last ? { "last-event-id": last } : undefined;
+  return request(at(run, "events"), { signal, headers }, async ({ body }, alive) => {
+    const reader = body?.pipeThrough(new TextDecoderStream()).getReader();
+    let rest = "";
+    for (let read = await reader?.read(); read && !read.done; read = await reader?.read()) {
+      alive();
+      const blocks = (rest + read.value).split("\n\n");
+      rest = blocks.pop() ?? "";
+      take(blocks.map(frameOf).filter(({ id }) => id));
+    }
+  });
+}
+
+/** @type {(block: string) => T.Frame} */
+function frameOf(block) {
+  const lines = block.split("\n");
+  const field = (/** @type {string} */ name) =>
+    lines.find((line) => line.startsWith(`${name}: `))?.slice(name.length + 2) ?? "";
+  return { id: field("id"), name: field("event"), json: field("data") };
+}
+
+/** @type {(run: T.RunRef, number: number, signal: AbortSignal) => Promise<T.Crossed>} */
+export const crossed = (run, number, signal) => get(at(run, `rewind/${number}`), signal);
+
+/** @type {(run: T.RunRef, suspend: boolean) => Promise<unknown>} */
+export const suspend = (run, suspend) => post(at(run, "suspend"), JSON.stringify({ suspend }));
+
+/** @type {(run: T.RunRef, json: string) => Promise<unknown>} */
+export const budget = (run, json) => post(at(run, "budget"), json);
+
+/** An id with which a decision can be sent again and get the first one's outcome. */
+export const decisionId = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
+
+/**
+ * @param {T.RunRef} run
+ * @param {T.Decision} decision The decision's `value` must be valid JSON.
+ * @returns {Promise<T.Outcome>}
  */
 export function decide(run, { value, ...rest }) {
-  // The value is sent as it was typed, since parsing it here would round big integers.
   const body = JSON.stringify(rest);
-  return call(`${at(run)}/decisions`, undefined, value ? `${body.slice(0, -1)},"value":${value}}` : body);
+  return post(at(run, "decisions"), value ? `${body.slice(0, -1)},"value":${value}}` : body);
 }

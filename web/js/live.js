@@ -1,45 +1,65 @@
-/** The list of runs, kept up to date by long polling. */
+/** The session, and the list of runs, kept up to date by long polling. */
 
 import * as api from "./api.js";
+import { messageOf, statusOf } from "./http.js";
 import { pause } from "./lib/pause.js";
+import { login } from "./login.js";
 
-/** @import { Listing, Run } from "./types.js" */
+/** @import { Run, RunRef, Session } from "./types.js" */
 
-const LEAST_GAP = 400;
+const LEAST_GAP = 200;
 const RETRY_GAP = 2000;
 const HIDDEN_GAP = 20_000;
 
 export const live = {
+  /** @type {Session | undefined} */
+  session: undefined,
   /** @type {Run[] | undefined} Undefined until the first answer. */
   runs: undefined,
   /** Why `runs` may be out of date. */
   problem: "",
-  /** Whether the plugin refuses the token. */
+  /** Whether the page's token or login is refused. */
   isLockedOut: false,
 };
 
+/** @type {Map<string, Run>} */
+const rows = new Map();
+
+/** @param {RunRef} run */
+const keyOf = ({ namespace, name }) => `${namespace}/${name}`;
+
 /**
- * Keeps `live` up to date, and calls `changed` after each poll. Never returns.
+ * A run's row, which stays the same object until the run changes.
+ * @param {RunRef} run
+ */
+export const rowOf = (run) => rows.get(keyOf(run));
+
+/**
+ * Keeps `live` up to date until a logout, and calls `changed` after each poll.
  * @param {() => void} changed
  */
 export async function follow(changed) {
-  /** @type {Listing["version"] | undefined} */
-  let version;
+  /** @type {string | undefined} */
+  let cursor;
   let round = new AbortController();
   document.addEventListener("visibilitychange", () => round.abort());
-  for (;;) {
+  while (!login.isLoggedOut) {
     round = new AbortController();
     let gap = LEAST_GAP;
     try {
+      if (!cursor) live.session = await api.session();
       // A browser has six connections to a host for all its tabs, so a hidden tab does not long-poll.
-      const listing = await api.runs(document.hidden ? undefined : version, round.signal);
-      version = listing.version;
-      Object.assign(live, { runs: listing.runs, problem: listing.error ?? "", isLockedOut: false });
-      gap = Math.max(gap, listing.runs.length / 4);
+      const listing = await api.runs(document.hidden ? undefined : cursor, round.signal);
+      cursor = listing.cursor;
+      if (listing.full) rows.clear();
+      for (const run of listing.removed) rows.delete(keyOf(run));
+      for (const run of listing.runs) rows.set(keyOf(run), run);
+      Object.assign(live, { runs: [...rows.values()], problem: listing.error ?? "", isLockedOut: false });
+      gap = Math.max(gap, rows.size / 20);
     } catch (error) {
       if (round.signal.aborted) continue;
-      version = undefined;
-      Object.assign(live, { problem: api.messageOf(error), isLockedOut: api.statusOf(error) === 401 });
+      cursor = undefined;
+      Object.assign(live, { problem: messageOf(error), isLockedOut: statusOf(error) === 401 });
       gap = RETRY_GAP;
     }
     changed();

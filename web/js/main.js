@@ -1,59 +1,73 @@
 /** Starts the view, and shows the page that the address names. */
 
-import * as api from "./api.js";
+import { isServer } from "./http.js";
 import { inboxPage } from "./inbox/page.js";
 import { h, render } from "./lib/dom.js";
-import { Loader } from "./lib/loader.js";
-import { empty, note, toasts } from "./lib/widgets.js";
+import { empty, loading, note, toasts } from "./lib/widgets.js";
 import { listPage } from "./list/page.js";
 import { follow, live } from "./live.js";
+import { login, loginAddress, onLogoutElsewhere } from "./login.js";
 import { currentRoute } from "./routes.js";
 import { runPage } from "./run/page.js";
 import { inboxSize, topBar } from "./shell.js";
 import { startTheme } from "./theme.js";
 import { takeToken } from "./token.js";
 
-/** @import { Page, Session } from "./types.js" */
+/** @import { Page } from "./types.js" */
 
 const CLOCK_TICK = 5000;
 
 const header = h("header", { class: "top" });
 const banner = h("div", { class: "banner" });
 const main = h("main", { tabindex: -1 });
-/** @type {Loader<Session>} */
-const session = new Loader(draw);
 /** @type {Page | undefined} */
 let page;
 let visit = new AbortController();
 
-function navigate() {
+function leave() {
   visit.abort();
   visit = new AbortController();
+  page = undefined;
+  main.replaceChildren();
+}
+
+function closeDialogs() {
   for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+}
+
+function open() {
   const route = currentRoute();
-  if (route.page === "run") page = runPage(route.run, visit.signal);
-  else page = route.page === "list" ? listPage(route.query, visit.signal) : inboxPage();
-  main.replaceChildren(page.element);
-  main.scrollTop = 0;
-  draw();
+  if (route.page === "run") return runPage(route.run, route.query, visit.signal);
+  return route.page === "list" ? listPage(route.query, visit.signal) : inboxPage(visit.signal);
 }
 
 function draw() {
-  session.want("session", api.session);
-  render(header, topBar(session.value, draw));
+  if (login.isLoggedOut) closeDialogs();
+  if (login.isLoggedOut || live.isLockedOut) {
+    leave();
+    Object.assign(live, { runs: undefined, session: undefined });
+  } else if (!page) {
+    page = open();
+    main.append(page.element);
+    main.scrollTop = 0;
+  }
+  render(header, topBar(draw));
   render(banner, trouble());
-  main.hidden = live.isLockedOut;
   const waiting = inboxSize();
-  document.title = `${waiting ? `(${waiting}) ` : ""}${page?.title} · AgentRun`;
+  document.title = `${waiting ? `(${waiting}) ` : ""}${page ? `${page.title} · ` : ""}AgentRun`;
   page?.update();
 }
 
 function trouble() {
+  const logIn = h("a", { class: "button primary", href: loginAddress() }, "Log in");
+  if (login.isLoggedOut) return empty("lock", "You are logged out", undefined, logIn);
+  if (login.isLeaving) return loading("Going to the login");
+  if (live.isLockedOut && isServer()) return empty("lock", "You are not logged in", live.problem, logIn);
   if (live.isLockedOut) {
     return empty("lock", "This page has no valid token", [
-      "Open the whole address that ",
-      h("code", {}, "kubectl agentrun ui"),
-      " printed. It has a new token each time it starts.",
+      "Open the whole address that the command ",
+      h("code", {}, "ui"),
+      " printed, which has a new token each time it starts. This tab then goes on to the page you asked for.",
     ]);
   }
   const lead = live.runs ? "What you see may be out of date. " : "The runs cannot be listed. ";
@@ -62,15 +76,16 @@ function trouble() {
 
 takeToken();
 startTheme(draw);
+onLogoutElsewhere(draw);
 document.body.append(header, banner, main, toasts);
 addEventListener("hashchange", () => {
-  if (takeToken()) return location.reload();
-  navigate();
+  // The next call tries the token. A tab that was locked out need not wait for that.
+  if (takeToken()) live.isLockedOut = false;
+  closeDialogs();
+  leave();
+  draw();
   main.focus({ preventScroll: true });
 });
-navigate();
+draw();
 setInterval(draw, CLOCK_TICK);
-follow(() => {
-  if (session.error && !live.problem) session.forget();
-  draw();
-});
+follow(draw);

@@ -1,23 +1,37 @@
-/** The addresses of the pages. They are URL fragments, so the plugin serves one document. */
+/** The addresses of the pages. They are URL fragments, so one document serves them all. */
 
 /** @import { RunRef } from "./types.js" */
+/** @typedef {Record<string, string | null | undefined>} Options */
 
 export const INBOX = "#/";
 
-/** @param {Record<string, string | null | undefined>} [filters] */
-export function listAddress(filters = {}) {
+/** @type {(path: string, options: Options) => string} */
+function address(path, options) {
   const query = new URLSearchParams();
-  for (const [name, value] of Object.entries(filters)) if (value) query.set(name, value);
-  return query.size ? `#/runs?${query}` : "#/runs";
+  for (const [name, value] of Object.entries(options)) if (value) query.set(name, value);
+  return query.size ? `#/${path}?${query}` : `#/${path}`;
 }
 
-/** @param {RunRef} run Kubernetes names need no escaping. */
-export const runAddress = (run) => `#/runs/${run.namespace}/${run.name}`;
+/** @param {Options} [filters] */
+export const listAddress = (filters = {}) => address("runs", filters);
 
-/** @returns {{page: "inbox"} | {page: "list", query: URLSearchParams} | {page: "run", run: RunRef}} */
+/** @param {Options} [filters] */
+export const pastAddress = (filters = {}) => address("past", filters);
+
+/**
+ * @param {RunRef} run Kubernetes names need no escaping.
+ * @param {Options} [options]
+ */
+export const runAddress = ({ namespace, name, store }, options = {}) =>
+  address(`runs/${namespace}/${name}`, { store, ...options });
+
+/** @returns {{query: URLSearchParams} & ({page: "inbox" | "list" | "past"} | {page: "run", run: RunRef})} */
 export function currentRoute() {
-  const [, namespace, name] = location.hash.match(/^#\/runs\/([a-z0-9-]+)\/([a-z0-9][a-z0-9.-]*)$/) ?? [];
-  if (namespace && name) return { page: "run", run: { namespace, name } };
-  const list = location.hash.match(/^#\/runs(\?.*)?$/);
-  return list ? { page: "list", query: new URLSearchParams(list[1]) } : { page: "inbox" };
+  const [, path = "", search] = location.hash.match(/^#\/([^?]*)(\?.*)?$/) ?? [];
+  const query = new URLSearchParams(search);
+  const [, namespace, name] = path.match(/^runs\/([a-z0-9-]+)\/([a-z0-9][a-z0-9.-]*)$/) ?? [];
+  if (namespace && name)
+    return { page: "run", query, run: { namespace, name, store: query.get("store") || undefined } };
+  if (path === "past") return { page: "past", query };
+  return { page: path === "runs" ? "list" : "inbox", query };
 }

@@ -1,23 +1,32 @@
 /** The bar at the top of every page. */
 
+import * as api from "./api.js";
+import { messageOf } from "./http.js";
+import { loggedOut, login } from "./login.js";
 import { needsAPerson } from "./inbox/groups.js";
 import { h } from "./lib/dom.js";
 import { amount } from "./lib/format.js";
-import { button } from "./lib/widgets.js";
+import { button, toast } from "./lib/widgets.js";
 import { live } from "./live.js";
 import { currentRoute, INBOX, listAddress } from "./routes.js";
 import { isDark, toggleTheme } from "./theme.js";
 
-/** @import { Session } from "./types.js" */
-
 export const inboxSize = () => live.runs?.filter(needsAPerson).length ?? 0;
 
-/**
- * @param {Session | undefined} session
- * @param {() => void} redraw
- */
-export function topBar(session, redraw) {
-  const inInbox = currentRoute().page === "inbox";
+/** @param {() => void} redraw */
+export function topBar(redraw) {
+  const { session } = live;
+  const route = currentRoute();
+  const inInbox = route.page === "inbox";
+  const inPast = route.page === "past" || (route.page === "run" && Boolean(route.run.store));
+  const logOut = () =>
+    api.logOut().then(
+      () => {
+        loggedOut();
+        redraw();
+      },
+      (error) => toast("bad", `You are still logged in: ${messageOf(error)}`),
+    );
   const waiting = inboxSize();
   const toggle = () => {
     toggleTheme();
@@ -41,7 +50,7 @@ export function topBar(session, redraw) {
       ),
       h(
         "a",
-        { href: listAddress(), "aria-current": !inInbox && "page" },
+        { href: listAddress(), "aria-current": !inInbox && !inPast && "page" },
         "Runs",
         live.runs && h("span", { class: "count" }, amount(live.runs.length)),
       ),
@@ -54,11 +63,13 @@ export function topBar(session, redraw) {
           "span",
           { title: "Context and namespace" },
           session.context && `${session.context} / `,
-          h("b", {}, session.namespace ?? "all namespaces"),
+          h("b", {}, session.namespace ?? (session.mode === "local" ? "local runs" : "all namespaces")),
+          session.selector && [" · ", h("code", { title: "Only runs with these labels" }, session.selector)],
         ),
         h("span", { title: "Decisions are made in this name" }, session.user),
       ),
-    connection(),
+    !login.isLoggedOut && connection(),
+    session?.mode === "server" && h("span", { key: "logout" }, button("Log out", logOut, { kind: "quiet" })),
     button(isDark() ? "Use the light theme" : "Use the dark theme", toggle, {
       icon: isDark() ? "sun" : "moon",
       kind: "quiet",

@@ -1,28 +1,40 @@
-/** The API token from the address that the plugin printed. It is valid only while that process runs. */
+/** The API token from the address that the command `ui` printed. It is valid only while that process runs. */
 
-const NAME = "agentrun.token";
+import { stored } from "./lib/stored.js";
 
-let held = "";
+const proven = stored("localStorage", "token");
+/** A token from the address stays with its tab until it has worked, so a stale one locks no other tab out. */
+const offered = stored("sessionStorage", "offered");
+/** The page that this tab could not show for want of a token. */
+const wanted = stored("sessionStorage", "place");
 
-/** Moves a token from the address bar to this origin's storage, where a reload or a new tab finds it. */
+/** Takes a token out of the address bar, and leaves the page that was asked for there. */
 export function takeToken() {
-  const given = new URLSearchParams(location.hash.slice(1)).get("token");
-  if (given === null) return false;
-  history.replaceState(null, "", location.pathname);
+  const [, place, given] = location.hash.match(/^(.*?)[#?&]token=([^&]*)$/) ?? [];
+  if (given === undefined) return false;
+  history.replaceState(null, "", location.pathname + (place || wanted.get()));
   // A token with anything but printable ASCII could not be sent in a header.
-  held = /^[!-~]+$/.test(given) ? given : "";
-  try {
-    localStorage.setItem(NAME, held);
-  } catch {
-    // With local storage turned off, the token lasts until a reload.
-  }
+  offered.set(/^[!-~]+$/.test(given) ? given : "");
   return true;
 }
 
-export function token() {
-  try {
-    return localStorage.getItem(NAME) ?? held;
-  } catch {
-    return held;
-  }
+export const token = () => offered.get() || proven.get();
+
+/** @param {string} used */
+export function tokenWorked(used) {
+  wanted.set("");
+  if (!used || used !== offered.get()) return;
+  proven.set(used);
+  offered.set("");
+}
+
+/**
+ * @param {string} used
+ * @returns {boolean} Whether there is another token to try.
+ */
+export function tokenFailed(used) {
+  if (used === offered.get()) offered.set("");
+  if (token() && token() !== used) return true;
+  wanted.set(location.hash);
+  return false;
 }

@@ -1,13 +1,21 @@
-/** The shapes of what the plugin's API returns. A field with no value may be absent or null. */
+/** The shapes of what the API returns. A field with no value may be absent or null. */
 
 /**
  * @typedef {object} Session
+ * @property {"plugin" | "local" | "server"} mode
  * @property {string} user
+ * @property {string | null} [selector]
  * @property {string | null} [context]
  * @property {string | null} [namespace] Null for all namespaces.
  */
 
-/** @typedef {{namespace: string, name: string}} RunRef */
+/**
+ * @typedef {object} RunRef
+ * @property {string} namespace
+ * @property {string} name
+ * @property {string} [store] For a past run, whose `name` is then its run id.
+ * @property {boolean} [reveal] Whether sensitive text is asked for.
+ */
 
 /**
  * @typedef {object} Pending
@@ -24,6 +32,8 @@
  * @property {string} namespace
  * @property {string} name
  * @property {string} uid
+ * @property {string} runId
+ * @property {boolean} retryHelps
  * @property {Record<string, string> | null} [labels]
  * @property {string} created
  * @property {string | null} [since]
@@ -38,7 +48,21 @@
  * @property {string | null} [decisionToken]
  */
 
-/** @typedef {{version: string | number, error?: string | null, runs: Run[]}} Listing */
+/** @typedef {{cursor: string, full: boolean, error?: string | null, runs: Run[], removed: RunRef[]}} Listing */
+
+/**
+ * @typedef {object} PastRun
+ * @property {string} namespace
+ * @property {string} store
+ * @property {string} runId
+ * @property {string} journal
+ * @property {string} name Empty if it is not known.
+ * @property {Record<string, string>} labels
+ * @property {string | null} [result]
+ * @property {string} updated
+ * @property {Record<string, number>} usage
+ * @property {boolean} pruned
+ */
 
 /**
  * @typedef {object} Counters
@@ -73,19 +97,30 @@
  * @property {string} [decisionToken]
  * @property {string} [nextAttemptAt]
  * @property {string} [finishedAt]
- * @property {unknown} [outputs]
  * @property {AttemptStatus[]} [attempts]
  */
 
 /**
  * @typedef {object} AgentRun
  * @property {RunRef & {uid: string, creationTimestamp: string, labels?: Record<string, string>}} metadata
- * @property {{suspend?: boolean, budget?: Counters, input?: unknown, concurrency?: {key: string, limit: number}}} spec
+ * @property {{suspend?: boolean, budget?: Counters, concurrency?: {key: string, limit: number}}} spec
  * @property {Status} [status]
  */
 
 /**
+ * @typedef {object} Overview
+ * @property {AgentRun} run
+ * @property {string[]} verbs What the person may do to it.
+ * @property {boolean} hasInput
+ * @property {boolean} hasOutputs
+ * @property {boolean} retryHelps
+ * @property {boolean} past
+ */
+
+/**
  * @typedef {object} Entry
+ * @property {number} index
+ * @property {number} [durationMs]
  * @property {number} slot
  * @property {string} time
  * @property {string} kind
@@ -102,13 +137,46 @@
  * @property {boolean} [rewound]
  */
 
-/** @typedef {{sensitive: boolean, entries: Entry[]}} History */
+/**
+ * @typedef {object} History
+ * @property {string} journal
+ * @property {boolean} sensitive
+ * @property {number} from The index of the first of `entries`.
+ * @property {number} total
+ * @property {number} keptFrom The first checkpoint that has not been pruned.
+ * @property {Entry[]} entries
+ */
+
 /** @typedef {{text: string, truncated: boolean}} Excerpt */
-/** @typedef {{id: string, subject?: string | null, details?: string | null, sensitive: boolean}} Question */
+/** @typedef {{name: string, text?: string, note?: string, hidden?: boolean, truncated?: boolean}} Part */
+/** @typedef {{idempotencyKey?: string, begunAt?: string, pod?: string, node?: string, parts: Part[]}} Details */
+/** @typedef {{id: string, subject?: string | null, details?: string | null, sensitive: boolean, effect?: Details}} Question */
+/** @typedef {{effects: Entry[], effectsSeen: number}} Crossed */
+/** @typedef {{id: string, path: string, kind: string, size: number, target?: string | null, change?: string}} File */
+/** @typedef {{id: string, name: string, json: string}} Frame One server-sent event. */
+
+/**
+ * @typedef {object} Call
+ * @property {number} number
+ * @property {number | null} [after]
+ * @property {string} time
+ * @property {number} attempt
+ * @property {string} provider
+ * @property {string} model
+ * @property {Record<string, number>} usage
+ * @property {boolean} estimated
+ * @property {boolean} withheld
+ * @property {boolean} open
+ * @property {{label: string, text: string}[]} lines
+ */
+
+/** @typedef {{calls: Call[], total: number, usage: Record<string, number>}} Transcript */
 
 /**
  * @typedef {object} Decision
+ * @property {string} id
  * @property {string} action
+ * @property {number} [effectsSeen]
  * @property {string} request The pending id or the token that the person saw.
  * @property {string} [value] JSON text.
  * @property {string} [comment]

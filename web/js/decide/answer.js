@@ -2,18 +2,24 @@
 
 import * as api from "../api.js";
 import { h, render } from "../lib/dom.js";
+import { count } from "../lib/format.js";
 import { Loader } from "../lib/loader.js";
-import { button, facts, loading, note, quoted, when } from "../lib/widgets.js";
+import { button, code, facts, loading, note, revealNote, when } from "../lib/widgets.js";
+import { factsOf, labelOf, partView } from "../run/parts.js";
 import { openDecision } from "./dialog.js";
 
 /** @import { Pending, Question, RunRef } from "../types.js" */
 /** @import { Choice } from "./dialog.js" */
 
-/** @type {Record<string, {title: string, verb: string, about?: string, valueLabel?: string, choices: Choice[]}>} */
+/** A request with more lines or characters than this may not fit in the dialog. */
+const SHORT = { lines: 12, characters: 800 };
+
+/** @type {Record<string, {title: string, open: string, verb: string, about?: string, valueLabel?: string, choices: Choice[]}>} */
 const KINDS = {
   approval: {
     title: "Approval",
-    verb: "Review",
+    open: "Review",
+    verb: "approve",
     valueLabel: "Value for the agent",
     choices: [
       { action: "Reject", label: "Reject", done: "rejected", kind: "danger" },
@@ -22,13 +28,15 @@ const KINDS = {
   },
   signal: {
     title: "Signal",
-    verb: "Signal",
+    open: "Signal",
+    verb: "signal",
     valueLabel: "Value for the agent",
     choices: [{ action: "Signal", label: "Send signal", done: "signal sent", kind: "primary" }],
   },
   unknownEffect: {
     title: "Effect in doubt",
-    verb: "Resolve",
+    open: "Resolve",
+    verb: "resolve",
     about:
       "This effect was begun, and nothing shows whether it happened. Check that the old pod is gone, then ask the provider. If it did not happen, it runs again.",
     valueLabel: "Its result, if it happened",
@@ -44,7 +52,8 @@ const KINDS = {
   },
   divergedEffect: {
     title: "Diverged effect",
-    verb: "Resolve",
+    open: "Resolve",
+    verb: "resolve",
     about:
       "The agent now asks for this with another input than it happened with, or its recorded failure cannot be replayed. The run's message says which.",
     choices: [
@@ -65,86 +74,104 @@ const KINDS = {
 };
 
 /** @param {Pending} request */
-export const isAnswerable = (request) => request.kind in KINDS;
-
-/** @param {Pending} request */
 export const titleOf = (request) => KINDS[request.kind]?.title ?? "Sleep";
 
 /**
  * @param {RunRef} run
  * @param {Pending} request
+ * @param {string[]} verbs What the person may do to the run.
  * @param {"primary"} [look]
  */
-export function answerButton(run, request, look) {
+export function answerButton(run, request, verbs, look) {
   const kind = KINDS[request.kind];
-  if (!kind) return undefined;
-  const open = () => {
-    const { title, about, valueLabel, choices } = kind;
-    const body = [
-      about && h("p", {}, about),
-      facts([
-        ["Key", h("code", {}, request.key)],
-        ["Request", h("code", {}, request.id)],
-        ["Timeout", when(request.until)],
-      ]),
-      request.kind !== "signal" && wholeText(run, request),
-    ];
-    openDecision({ run, request: request.id, title, body, valueLabel, choices });
-  };
-  return button(kind.verb, open, { kind: look });
+  const open = () => openRequest(run, request, verbs);
+  if (kind && verbs.includes(kind.verb)) return button(kind.open, open, { kind: look });
+  return kind && verbs.includes("inspect") && button("Read", open);
 }
 
-/**
- * @param {RunRef} run
- * @param {Pending} request
- */
-function wholeText(run, request) {
-  const element = h("div", { class: "stack" });
+/** @type {(run: RunRef, request: Pending, verbs: string[]) => void} */
+export function openRequest(run, request, verbs) {
+  const kind = KINDS[request.kind];
+  if (!kind) return;
+  const mayDecide = verbs.includes(kind.verb);
+  const mayRead = request.kind !== "signal" && (mayDecide || verbs.includes("inspect"));
+  const text = h("div", { class: "stack" });
   /** @type {Loader<{requests: Question[]}>} */
   const asked = new Loader(draw);
-  const subjectLabel = request.kind === "approval" ? "Subject" : "Input";
   let reveal = false;
 
-  /** @type {(label: string, text?: string | null) => HTMLElement | undefined} */
-  const part = (label, text) =>
-    text ? h("div", { class: "field", key: label }, h("span", {}, label), quoted(text)) : undefined;
+  const question = () => asked.value?.requests.find(({ id }) => id === request.id);
+  const isHidden = () => question()?.sensitive && !reveal;
+  const isWhole = () => question() && !isHidden();
+  const start = () =>
+    request.subject && partView({ name: "subject", text: request.subject }, "At most its first 256 bytes");
+
+  const changed = openDecision({
+    run,
+    request: request.id,
+    title: kind.title,
+    body: [
+      !mayDecide &&
+        note("plain", "lock", run.store ? "A past run cannot be changed." : `To decide this, you need the verb "${kind.verb}" on the run.`),
+      kind.about && h("p", {}, kind.about),
+      facts([
+        ["Key", code(request.key)],
+        ["Request", code(request.id)],
+        ["Timeout", when(request.until)],
+      ]),
+      text,
+    ],
+    valueLabel: kind.valueLabel,
+    choices: mayDecide ? kind.choices : [],
+    extra: (action) => (action !== "Approve" || isWhole() ? {} : undefined),
+  });
 
   function content() {
-    const start = part(`${subjectLabel}, at most its first 256 bytes`, request.subject);
+    if (!mayRead) return start();
+    asked.want(`${reveal}`, (signal) => api.requests({ ...run, reveal }, signal));
     if (asked.error) {
-      return [
-        start,
-        note("warn", "lock", [
-          h("b", {}, "You are not seeing the whole request. "),
-          `It is in the journal, which cannot be read: ${asked.error.message}. You can still decide.`,
-        ]),
+      const consequence = request.kind === "approval" ? ", so it cannot be approved here" : "";
+      const why = [
+        h("b", {}, `You are not seeing the whole request${consequence}. `),
+        h("small", {}, asked.error.message),
       ];
+      return [note("bad", "alert", why, button("Try again", () => asked.retry())), start()];
     }
-    if (!asked.value) return [start, loading("Reading the whole request")];
-    const question = asked.value.requests.find(({ id }) => id === request.id);
-    if (!question) return [start, note("warn", "alert", "This request is no longer pending.")];
-    if (question.sensitive && !reveal) {
-      const show = () => {
-        reveal = true;
-        draw();
-      };
-      return note(
-        "plain",
-        "lock",
-        "The agent marked this text as sensitive.",
-        button("Reveal", show, { icon: "eye" }),
-      );
-    }
-    if (!question.subject && !question.details)
-      return note("plain", "info", "The agent gave no text with it.");
-    return [part(subjectLabel, question.subject), part("Details", question.details)];
+    if (!asked.value) return loading("Reading the whole request");
+    const found = question();
+    if (!found) return note("warn", "alert", "This request is no longer pending.");
+    const show = () => {
+      reveal = true;
+      draw();
+    };
+    const hint = isHidden() && revealNote("The agent marked this text as sensitive.", show);
+    if (!found.effect) return hint || wholeText(found);
+    return [
+      facts([...factsOf(found.effect), ["Node", found.effect.node]]),
+      hint,
+      found.effect.parts.map((part) => partView(part, labelOf(part.name))),
+    ];
   }
 
   function draw() {
-    asked.want(`${reveal}`, (signal) => api.requests(run, reveal, signal));
-    render(element, content());
+    render(text, content());
+    changed();
   }
 
   draw();
-  return element;
+}
+
+/** @param {Question} question */
+function wholeText({ subject, details }) {
+  if (!subject && !details) return note("plain", "info", "The agent gave no text with it.");
+  const all = [subject, details].filter(Boolean).join("\n");
+  const lines = all.split("\n").length;
+  const isLong = lines > SHORT.lines || all.length > SHORT.characters;
+  const size = `${count(all.length, "character")} in ${count(lines, "line")}`;
+  return [
+    isLong && note("warn", "down", `This request has ${size}. Read on to its end.`),
+    subject && partView({ name: "subject", text: subject }, "Subject"),
+    details && partView({ name: "details", text: details }, "Details"),
+    isLong && h("small", {}, "The request ends here."),
+  ];
 }

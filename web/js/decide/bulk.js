@@ -1,6 +1,7 @@
 /** Retries many runs at a rate, so that a provider which has just come back is not knocked over again. */
 
 import * as api from "../api.js";
+import { isInDoubt, messageOf } from "../http.js";
 import { h, render } from "../lib/dom.js";
 import { amount, count, duration } from "../lib/format.js";
 import { pause } from "../lib/pause.js";
@@ -52,11 +53,12 @@ export function openBulkRetry(runs, cause) {
   async function retry(run) {
     const outcome = await api
       .decide(run, {
+        id: api.decisionId(),
         action: "Retry",
         request: run.decisionToken ?? "",
         comment: comment.value.trim() || undefined,
       })
-      .catch((error) => ({ phase: "Error", message: api.messageOf(error) }));
+      .catch((error) => ({ phase: isInDoubt(error) ? "Unknown" : "Refused", message: messageOf(error) }));
     results.push({ run, outcome });
     draw();
   }
@@ -90,7 +92,7 @@ export function openBulkRetry(runs, cause) {
     const others = Object.entries({
       refused: having("Refused"),
       "not applied yet": having("Pending"),
-      failed: having("Error"),
+      "with no answer": having("Unknown"),
       "not sent": stage === "over" ? runs.length - results.length : 0,
     });
     const rest = others.flatMap(([what, number]) => (number ? [`${amount(number)} ${what}`] : []));
@@ -112,7 +114,7 @@ export function openBulkRetry(runs, cause) {
           "ul",
           { class: "rows boxed", tabindex: 0, "aria-label": "Not retried" },
           troubled.map(({ run, outcome }) =>
-            h("li", {}, h("b", {}, run.name), h("span", { class: "grow muted" }, explain(outcome))),
+            h("li", {}, h("b", { title: run.namespace }, run.name), h("span", { class: "grow muted" }, explain(outcome))),
           ),
         ),
     );

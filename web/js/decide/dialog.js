@@ -1,12 +1,15 @@
 /** A modal dialog, and the form with which every single decision is sent. */
 
 import * as api from "../api.js";
+import { isInDoubt, messageOf } from "../http.js";
 import { h, render } from "../lib/dom.js";
-import { sentence } from "../lib/format.js";
+import { pause } from "../lib/pause.js";
 import { button, loading, note, toast } from "../lib/widgets.js";
 
 /** @import { Child } from "../lib/dom.js" */
 /** @import { Decision, Outcome, RunRef } from "../types.js" */
+
+const PENDING_GAP = 2000;
 
 /**
  * @param {string} title
@@ -43,7 +46,10 @@ export function field(label, control, hint) {
 }
 
 /** @param {Outcome} outcome */
-export const explain = (outcome) => [outcome.reason, outcome.message].filter(Boolean).join(": ");
+export const explain = ({ reason, message }) =>
+  reason === "UnknownRequest"
+    ? "Someone else has decided, or the run has moved on, since you looked. Close this and look again."
+    : message || reason || "";
 
 /**
  * @typedef {object} Choice
@@ -60,16 +66,18 @@ export const explain = (outcome) => [outcome.reason, outcome.message].filter(Boo
  * @property {string} request The request id or token, fixed at opening so that no later request is decided.
  * @property {string} title
  * @property {Child} body
- * @property {Choice[]} choices
+ * @property {Choice[]} choices With none, the dialog only shows its body.
  * @property {string} [valueLabel] If set, the form has a field with this label for a JSON value.
- * @property {() => Partial<Decision> | undefined} [extra] Further fields, or nothing while they are not ready.
+ * @property {(action: string) => Partial<Decision> | undefined} [extra] Further fields, or nothing while the
+ *   action cannot be taken.
+ * @property {(outcome: Outcome) => string | undefined} [refused] May give its own words for a refusal.
  */
 
 /**
  * @param {Form} form
  * @returns {() => void} To be called when `extra` has changed.
  */
-export function openDecision({ run, request, title, body, choices, valueLabel, extra = () => ({}) }) {
+export function openDecision({ run, request, title, body, choices, valueLabel, extra = () => ({}), refused }) {
   const value = h("textarea", { class: "code", rows: 2, spellcheck: "false" });
   const comment = h("input", { type: "text", maxlength: 4096 });
   const result = h("div", { class: "result" });
@@ -81,17 +89,23 @@ export function openDecision({ run, request, title, body, choices, valueLabel, e
   const dialog = openDialog(
     title,
     `${run.namespace} / ${run.name}`,
-    [...[body].flat(), fields],
+    [...[body].flat(), choices.length > 0 && fields],
     h("footer", {}, result, buttons),
   );
+  /** While a decision's outcome is unknown, no other can be sent. */
   let isSent = false;
 
   function draw() {
-    const disabled = isSent || !extra();
+    value.disabled = comment.disabled = isSent;
     render(
       buttons,
       button("Close", () => dialog.close(), { kind: "quiet" }),
-      choices.map((choice) => button(choice.label, () => send(choice), { kind: choice.kind, disabled })),
+      choices.map((choice) =>
+        button(choice.label, () => choose(choice), {
+          kind: choice.kind,
+          disabled: isSent || !extra(choice.action),
+        }),
+      ),
     );
   }
 
@@ -99,48 +113,47 @@ export function openDecision({ run, request, title, body, choices, valueLabel, e
   function fail(text) {
     if (dialog.open) render(result, note("bad", "alert", text));
     else toast("bad", `${run.name}: ${text}`);
+    isSent = false;
+    draw();
   }
 
   /** @param {Choice} choice */
-  async function send({ action, done, withoutValue }) {
+  function choose({ action, done, withoutValue }) {
     const json = withoutValue ? "" : value.value.trim();
     try {
       if (json) JSON.parse(json);
     } catch (error) {
       value.focus();
-      return fail(`The value is not JSON. Text needs double quotes. ${api.messageOf(error)}`);
+      return fail(`The value is not JSON. Text needs double quotes. ${messageOf(error)}`);
     }
     isSent = true;
     draw();
+    const said = comment.value.trim() || undefined;
+    send({ id: api.decisionId(), action, request, value: json, comment: said, ...extra(action) }, done);
+  }
+
+  /** @type {(decision: Decision, done: string) => Promise<void>} */
+  async function send(decision, done) {
     render(result, loading("Waiting for the operator"));
     try {
-      const outcome = await api.decide(run, {
-        action,
-        request,
-        value: json,
-        comment: comment.value.trim() || undefined,
-        ...extra(),
-      });
-      if (outcome.phase === "Applied") {
-        dialog.close();
-        return toast("good", `${run.name}: ${done}`);
+      let outcome = await api.decide(run, decision);
+      while (outcome.phase === "Pending") {
+        const text = `Sent, and not applied yet. It stays until the operator takes it up. ${explain(outcome)}`;
+        if (!dialog.open) return toast("bad", `${run.name}: ${text}`);
+        render(result, note("warn", "clock", text));
+        await pause(PENDING_GAP);
+        outcome = await api.decide(run, decision);
       }
-      if (outcome.phase === "Pending") {
-        return render(
-          result,
-          note(
-            "warn",
-            "clock",
-            `Sent, and not applied yet. It stays in the cluster until the operator takes it up. ${explain(outcome)}`,
-          ),
-        );
-      }
-      fail(`Refused. ${explain(outcome)}`);
+      if (outcome.phase !== "Applied") return fail(`Refused. ${refused?.(outcome) ?? explain(outcome)}`);
+      dialog.close();
+      toast("good", `${run.name}: ${done}`);
     } catch (error) {
-      fail(sentence(api.messageOf(error)));
+      if (!isInDoubt(error)) return fail(`Refused: ${messageOf(error)}`);
+      const text = `It is not known whether this was applied. ${messageOf(error)}`;
+      if (!dialog.open) return toast("bad", `${run.name}: ${text}`);
+      const again = button("Find out", () => send(decision, done));
+      render(result, note("warn", "alert", [text, h("small", {}, "Asking again never applies it twice.")], again));
     }
-    isSent = false;
-    draw();
   }
 
   draw();

@@ -1,6 +1,7 @@
 /** Rewinds a run, once the person has seen which effects that crosses. */
 
 import * as api from "../api.js";
+import { statusOf } from "../http.js";
 import { h, render } from "../lib/dom.js";
 import { count } from "../lib/format.js";
 import { Loader } from "../lib/loader.js";
@@ -8,17 +9,18 @@ import { loading, note, when } from "../lib/widgets.js";
 import { describe } from "../run/entries.js";
 import { field, openDecision } from "./dialog.js";
 
-/** @import { Entry, RunRef } from "../types.js" */
+/** @import { AgentRun, Crossed, Entry } from "../types.js" */
 
-/** @type {(run: RunRef, token: string, checkpoint: number) => void} */
-export function openRewind(run, token, checkpoint) {
+/** @type {(run: AgentRun, token: string, checkpoint: number) => void} */
+export function openRewind({ metadata: run, status }, token, checkpoint) {
   const target = h("input", { type: "number", min: 0, required: true, value: checkpoint, oninput: draw });
   const effects = h("div", { class: "stack" });
-  /** @type {Loader<{effects: Entry[]}>} */
+  /** @type {Loader<Crossed>} */
   const crossed = new Loader(draw);
   let goesBlind = false;
+  const isEscalated = status?.phase === "Escalated";
 
-  const isUnreadable = () => crossed.error !== undefined && ![400, 404].includes(api.statusOf(crossed.error));
+  const isUnreadable = () => crossed.error !== undefined && ![400, 404].includes(statusOf(crossed.error));
   const isReady = () =>
     target.validity.valid && (crossed.value !== undefined || (isUnreadable() && goesBlind));
 
@@ -32,11 +34,20 @@ export function openRewind(run, token, checkpoint) {
         {},
         "The state, plain steps and the workspace go back, and open waits are dropped. Effects, answers and what was spent stay.",
       ),
+      isEscalated &&
+        note("plain", "info", "A rewind refills no budget and settles no effect, so the run may stay escalated. Its status then says what to do next."),
+      status?.phase === "Running" &&
+        note("plain", "info", "The agent is running. If it begins another effect before you confirm, the rewind is refused. Suspend it to hold it still."),
       field("Checkpoint", target, "0 is the beginning"),
       effects,
     ],
     choices: [{ action: "Rewind", label: "Rewind", done: "rewound", kind: "danger" }],
-    extra: () => (isReady() ? { checkpoint: target.valueAsNumber } : undefined),
+    extra: () => (isReady() ? { checkpoint: target.valueAsNumber, effectsSeen: crossed.value?.effectsSeen } : undefined),
+    refused({ reason }) {
+      if (reason !== "EffectsChanged") return undefined;
+      crossed.retry();
+      return "The run has begun more effects since they were listed, so nothing was rewound. The list is now up to date.";
+    },
   });
 
   function content() {

@@ -1,8 +1,9 @@
 /** Retry, cancel and early signal, which name the run's decision token and no request; and suspension. */
 
 import * as api from "../api.js";
-import { h } from "../lib/dom.js";
-import { toast } from "../lib/widgets.js";
+import { messageOf } from "../http.js";
+import { h, render } from "../lib/dom.js";
+import { note, toast } from "../lib/widgets.js";
 import { field, openDecision } from "./dialog.js";
 
 /** @import { RunRef } from "../types.js" */
@@ -40,16 +41,21 @@ export function openCancel(run, token) {
 /** @type {(run: RunRef, token: string) => void} */
 export function openEarlySignal(run, token) {
   const key = h("input", { type: "text", class: "code", maxlength: 512, spellcheck: "false" });
+  const warning = h("div", { class: "stack" });
+  const hasEdgeSpace = () => key.value !== key.value.trim();
   const changed = openDecision({
     run,
     request: token,
     title: "Signal",
-    body: [h("p", {}, "The agent gets the signal when it waits for this key."), field("Key", key)],
+    body: [h("p", {}, "The agent gets the signal when it waits for this key."), field("Key", key), warning],
     valueLabel: "Value for the agent",
     choices: [{ action: "Signal", label: "Send signal", done: "signal sent", kind: "primary" }],
-    extra: () => (key.value ? { key: key.value } : undefined),
+    extra: () => (key.value && !hasEdgeSpace() ? { key: key.value } : undefined),
   });
-  key.addEventListener("input", changed);
+  key.addEventListener("input", () => {
+    render(warning, hasEdgeSpace() && note("bad", "alert", "A key cannot begin or end with a space."));
+    changed();
+  });
 }
 
 /** @type {(run: RunRef, suspend: boolean) => Promise<void>} */
@@ -58,6 +64,6 @@ export async function setSuspended(run, suspend) {
     await api.suspend(run, suspend);
     toast("good", `${run.name}: ${suspend ? "suspended" : "resumed"}`);
   } catch (error) {
-    toast("bad", `${run.name}: ${api.messageOf(error)}`);
+    toast("bad", `${run.name}: ${messageOf(error)}`);
   }
 }

@@ -1,9 +1,10 @@
 /** A title and a line of advice for each escalation reason. */
 
-/** @typedef {{title: string, advice: string, retry?: boolean, byEnding?: boolean}} Cause */
+/** @typedef {{title: string, advice: string, retry?: boolean, byEnding?: boolean, requests?: string[], raise?: boolean}} Cause */
 
 /**
  * `retry` is set where a Retry is the usual way out. `byEnding` is set where the last attempt's end is the cause.
+ * `requests` has the kinds of request whose answer is the way out, and `raise` is set where a larger budget is.
  * @type {Record<string, Cause>}
  */
 const CAUSES = {
@@ -27,7 +28,8 @@ const CAUSES = {
   },
   ResourceBudgetExhausted: {
     title: "Out of time or usage",
-    advice: "Raise the limit in spec.budget. A retry does not help.",
+    advice: "Raise the budget. A retry does not help.",
+    raise: true,
   },
   PermanentFailure: {
     title: "Hit a permanent failure",
@@ -56,15 +58,18 @@ const CAUSES = {
   ApprovalTimedOut: {
     title: "Not answered in time",
     advice: "A late answer still counts. A retry waits as long again.",
+    requests: ["approval", "signal"],
     retry: true,
   },
   EffectOutcomeUnknown: {
     title: "An effect may or may not have happened",
     advice: "Ask the provider, then resolve each one.",
+    requests: ["unknownEffect"],
   },
   ReplayDiverged: {
     title: "An effect was asked for again with another input",
     advice: "Keep the recorded result, or let it happen a second time.",
+    requests: ["divergedEffect"],
   },
   CheckpointMissing: {
     title: "The journal is missing",

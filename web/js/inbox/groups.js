@@ -1,6 +1,8 @@
 /** Sorts what needs a person into groups that can each be dealt with in one way. */
 
+import { isFinal, phaseOf } from "../phases.js";
 import { causeOf } from "./causes.js";
+import { OBSTACLES } from "./obstacles.js";
 
 /** @import { Pending, Run } from "../types.js" */
 
@@ -18,12 +20,26 @@ const oldestFirst = (a, b) =>
 const openWaits = (run) =>
   run.phase === "Waiting" ? (run.pending ?? []).filter(({ kind }) => kind !== "sleep") : [];
 
+/** @param {Run} run */
+export const isStuck = (run) =>
+  OBSTACLES.has(run.reason ?? "") && !isFinal(phaseOf(run)) && !["Escalated", "Suspended"].includes(phaseOf(run));
+
+/**
+ * The pending request whose answer ends an escalation. Any other is not why the run stopped.
+ * @param {{reason?: string | null, pending?: Pending[] | null}} run
+ */
+export const blockingRequest = ({ reason, pending }) => {
+  const kinds = causeOf(reason ?? "").requests ?? [];
+  const candidates = (pending ?? []).filter(({ kind }) => kinds.includes(kind));
+  return candidates.find(({ until }) => until && Date.parse(until) <= Date.now()) ?? candidates[0];
+};
+
 /**
  * Signals are listed in the inbox too, but not counted, as they mostly come from programs.
  * @param {Run} run
  */
 export const needsAPerson = (run) =>
-  run.phase === "Escalated" || openWaits(run).some(({ kind }) => kind === "approval");
+  run.phase === "Escalated" || isStuck(run) || openWaits(run).some(({ kind }) => kind === "approval");
 
 /** @param {Run} run */
 const endingOf = (run) => (causeOf(run.reason ?? "").byEnding ? run.ending : undefined);
@@ -44,12 +60,21 @@ export function escalations(runs) {
 }
 
 /**
- * The messages of the runs' last attempts, the most frequent first. Messages that differ only in an id or
+ * @param {Run[]} runs
+ * @returns {[string, Run[]][]} The stuck runs by their reason, the largest group first.
+ */
+export const obstacles = (runs) =>
+  [...Map.groupBy(runs.filter(isStuck).sort(oldestFirst), (run) => run.reason ?? "")].sort(
+    ([a, some], [b, others]) => others.length - some.length || a.localeCompare(b),
+  );
+
+/**
+ * The messages of stuck runs or of last attempts, the most frequent first. Messages that differ only in an id or
  * a long number count as one, while status and exit codes tell them apart.
  * @param {Run[]} runs
  */
 export function lastWords(runs) {
-  const messages = runs.flatMap((run) => endingOf(run)?.message || []);
+  const messages = runs.flatMap((run) => (isStuck(run) ? run : endingOf(run))?.message || []);
   const alike = Map.groupBy(messages, (message) =>
     message.replace(/[\w-]+/g, (word) => (word.length > 3 && /\d/.test(word) ? "#" : word)),
   );

@@ -4,7 +4,7 @@ import { h } from "../lib/dom.js";
 import { amount, count } from "../lib/format.js";
 import { PHASES, phaseOf, toneOf } from "../phases.js";
 import { listAddress } from "../routes.js";
-import { needsAPerson } from "./groups.js";
+import { isStuck, needsAPerson } from "./groups.js";
 
 /** @import { Run } from "../types.js" */
 
@@ -15,10 +15,12 @@ export function overview(runs) {
     ({ size }) => size,
   );
   const escalated = byPhase.get("Escalated")?.length ?? 0;
-  const asking = runs.filter(needsAPerson).length - escalated;
+  const stuck = runs.filter(isStuck).length;
+  const asking = runs.filter(needsAPerson).length - escalated - stuck;
   const headline = [
     escalated && `${count(escalated, "run")} escalated`,
-    asking && `${escalated ? amount(asking) : count(asking, "run")} waiting for approval`,
+    stuck && `${escalated ? amount(stuck) : count(stuck, "run")} stuck`,
+    asking && `${escalated || stuck ? amount(asking) : count(asking, "run")} waiting for approval`,
   ];
   return h(
     "section",

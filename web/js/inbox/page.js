@@ -1,7 +1,9 @@
-/** The inbox: escalations by cause, and open approvals and signals by topic. */
+/** The inbox: escalated and stuck runs by cause, and open approvals and signals by topic. */
 
-import { answerButton, isAnswerable } from "../decide/answer.js";
+import { answerButton } from "../decide/answer.js";
 import { openBulkRetry } from "../decide/bulk.js";
+import { openBudget } from "../decide/budget.js";
+import { rightsCache } from "../decide/rights.js";
 import { openRetry } from "../decide/steer.js";
 import { h, render } from "../lib/dom.js";
 import { amount, count, relative } from "../lib/format.js";
@@ -9,7 +11,7 @@ import { button, empty, loading, when } from "../lib/widgets.js";
 import { live } from "../live.js";
 import { runAddress } from "../routes.js";
 import { causeOf, titleOf } from "./causes.js";
-import { changedAt, escalations, lastWords, waits } from "./groups.js";
+import { blockingRequest, changedAt, escalations, lastWords, obstacles, waits } from "./groups.js";
 import { overview } from "./overview.js";
 
 /** @import { Child } from "../lib/dom.js" */
@@ -21,8 +23,12 @@ const FIRST_ASKS = 5;
 const MORE_ROWS = 50;
 const MAX_MESSAGES = 3;
 
-/** @returns {Page} */
-export function inboxPage() {
+/**
+ * @param {AbortSignal} signal Aborted when the page is left.
+ * @returns {Page}
+ */
+export function inboxPage(signal) {
+  const verbsOf = rightsCache(() => update(), signal);
   const element = h("div", { class: "page inbox" });
   /** @type {Map<string, number>} How many rows the person has asked for, by group. */
   const opened = new Map();
@@ -59,7 +65,6 @@ export function inboxPage() {
   function escalationCard({ key, reason, ending, runs }) {
     const { advice, retry } = causeOf(reason);
     const title = titleOf(reason, ending);
-    const said = lastWords(runs);
     const span = [...new Set([runs[0], runs.at(-1)].map((run) => run && relative(changedAt(run))))].join(
       " to ",
     );
@@ -73,24 +78,25 @@ export function inboxPage() {
         [h("code", {}, reason), ` · ${span}`],
         retry &&
           runs.length > 1 &&
+ runs.slice(0, FIRST_ESCALATIONS).some((run) => verbsOf(run).includes("retry")) &&
           button(`Retry all ${amount(runs.length)}`, () => openBulkRetry(runs, title), {
             kind: "primary",
             icon: "retry",
           }),
       ),
-      h(
-        "div",
-        { class: "said" },
-        said
-          .slice(0, MAX_MESSAGES)
-          .map(({ message, times }) =>
-            h("blockquote", {}, h("b", {}, `${amount(times)}×`), h("span", {}, message)),
-          ),
-        said.length > MAX_MESSAGES &&
-          h("p", { class: "muted" }, `And ${count(said.length - MAX_MESSAGES, "other message")}.`),
-        h("p", {}, advice),
-      ),
-      rows(key, runs, FIRST_ESCALATIONS, escalationRow),
+      quotes(runs, advice),
+      rows(key, runs, FIRST_ESCALATIONS, (run) => escalationRow(run, verbsOf(run))),
+    );
+  }
+
+  /** @param {[string, Run[]]} group */
+  function obstacleCard([reason, runs]) {
+    return h(
+      "article",
+      { key: reason, class: "card group", "aria-label": `Stuck on ${reason}` },
+      heading("warn", runs.length, `Stuck on ${reason}`, ["the oldest from ", when(runs[0] && changedAt(runs[0]))]),
+      quotes(runs, "Remove the cause. Each run then goes on by itself."),
+      rows(reason, runs, FIRST_ESCALATIONS, (run) => runRow(run)),
     );
   }
 
@@ -112,9 +118,9 @@ export function inboxPage() {
             "div",
             { class: "grow" },
             h("div", { class: "subject" }, request.subject ?? request.key),
-            h("small", {}, runLink(run), " · ", when(changedAt(run))),
+            h("small", {}, runLink(run), !live.session?.namespace && ` · ${run.namespace}`, " · ", when(changedAt(run))),
           ),
-          answerButton(run, request),
+          answerButton(run, request, verbsOf(run)),
         ),
       ),
     );
@@ -123,20 +129,14 @@ export function inboxPage() {
   function content() {
     if (!live.runs) return !live.problem && loading("Listing the runs");
     if (!live.runs.length) {
-      return empty("flag", "No runs yet", [
-        "They appear here as they are created, with ",
-        h("code", {}, "kubectl agentrun submit"),
-        " or ",
-        h("code", {}, "kubectl apply"),
-        ".",
-      ]);
+      return empty("flag", "No runs yet", "They appear here as they are created.");
     }
     return [
       overview(live.runs),
       h(
         "div",
         { class: "columns" },
-        column("Escalations", escalations(live.runs).map(escalationCard), "No run is escalated"),
+        column("Escalated and stuck", [...escalations(live.runs).map(escalationCard), ...obstacles(live.runs).map(obstacleCard)], "No run is escalated or stuck"),
         column("Approvals and signals", waits(live.runs).map(askCard), "No run waits for an answer"),
       ),
     ];
@@ -168,21 +168,39 @@ const heading = (tone, size, title, subtitle, action) =>
 /** @param {Run} run */
 const runLink = (run) => h("a", { href: runAddress(run), title: `${run.namespace} / ${run.name}` }, run.name);
 
-/** @param {Run} run */
-function escalationRow(run) {
-  const { decisionToken } = run;
-  const cause = causeOf(run.reason ?? "");
-  // A request that is left over from an earlier attempt is not why the run stopped.
-  const request = cause.byEnding ? undefined : run.pending?.find(isAnswerable);
-  const where = request ? (request.subject ?? request.key) : run.step && `after ${run.step}`;
+/** @type {(runs: Run[], advice: string) => HTMLElement} */
+function quotes(runs, advice) {
+  const said = lastWords(runs);
   return h(
+    "div",
+    { class: "said" },
+    said
+      .slice(0, MAX_MESSAGES)
+      .map(({ message, times }) => h("blockquote", {}, h("b", {}, `${amount(times)}×`), h("span", {}, message))),
+    said.length > MAX_MESSAGES &&
+      h("p", { class: "muted" }, `And ${count(said.length - MAX_MESSAGES, "other message")}.`),
+    h("p", {}, advice),
+  );
+}
+
+/** @type {(run: Run, where?: string | null, action?: HTMLElement | false) => HTMLElement} */
+const runRow = (run, where, action) =>
+  h(
     "li",
     { key: run.uid },
     runLink(run),
     h("span", { class: "grow clip muted" }, run.namespace, where && ` · ${where}`),
     when(changedAt(run)),
-    request
-      ? answerButton(run, request)
-      : cause.retry && decisionToken && button("Retry", () => openRetry(run, decisionToken)),
+    action,
   );
+
+/** @type {(run: Run, verbs: string[]) => HTMLElement} */
+function escalationRow(run, verbs) {
+  const request = blockingRequest(run);
+  if (request) return runRow(run, request.subject ?? request.key, answerButton(run, request, verbs));
+  const { retry, raise } = causeOf(run.reason ?? "");
+  const where = run.step && `after ${run.step}`;
+  if (raise) return runRow(run, where, verbs.includes("patch") && button("Raise the budget", () => openBudget(run)));
+  const token = retry && run.retryHelps && verbs.includes("retry") && run.decisionToken;
+  return runRow(run, where, token ? button("Retry", () => openRetry(run, token)) : undefined);
 }

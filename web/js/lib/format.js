@@ -72,5 +72,14 @@ export function relative(time) {
   return past > 0 ? `${largest} ago` : `in ${largest}`;
 }
 
-/** @param {string} text */
-export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+/** @param {number} milliseconds */
+export function elapsed(milliseconds) {
+  if (milliseconds < 1000) return `${milliseconds} ms`;
+  return milliseconds < 60_000 ? `${amount(milliseconds / 1000)} s` : duration(milliseconds / 1000);
+}
+
+/** @param {number} bytes */
+export function size(bytes) {
+  const power = Math.min(3, Math.floor(Math.log2(bytes || 1) / 10));
+  return `${amount(bytes / 1024 ** power)} ${["B", "KiB", "MiB", "GiB"][power]}`;
+}

@@ -37,6 +37,12 @@ export class Loader {
     );
   }
 
+  /** Has the next `want` fetch again, and asks for that. */
+  retry() {
+    this.forget();
+    this.#changed();
+  }
+
   forget() {
     this.#call.abort();
     this.#call = new AbortController();

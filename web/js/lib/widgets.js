@@ -10,12 +10,14 @@ import { icon } from "./icons.js";
 
 /**
  * @param {string} label
- * @param {() => unknown} onclick
+ * @param {() => unknown} act
  * @param {{icon?: IconName, kind?: "primary" | "danger" | "quiet", disabled?: boolean, bare?: boolean}} [options]
  *   `bare` shows only the icon.
  */
-export function button(label, onclick, { icon: name, kind, disabled, bare } = {}) {
+export function button(label, act, { icon: name, kind, disabled, bare } = {}) {
   const naming = bare ? { "aria-label": label, title: label } : {};
+  // A double click's second half would land on whatever the first has put there, such as Resume for Suspend.
+  const onclick = (/** @type {Event} */ event) => (bare || !(event instanceof UIEvent) || event.detail < 2) && act();
   const classes = ["button", kind, bare && "bare"].filter(Boolean).join(" ");
   return h(
     "button",
@@ -68,6 +70,12 @@ export function note(tone, name, text, action) {
 export function empty(name, title, text, action) {
   return h("div", { class: "empty" }, icon(name), h("h3", {}, title), text && h("p", {}, text), action);
 }
+
+/** @type {(text: string, reveal: () => void) => HTMLElement} */
+export const revealNote = (text, reveal) => note("plain", "lock", text, button("Reveal", reveal, { icon: "eye" }));
+
+/** @param {string | null | undefined} text */
+export const code = (text) => text && h("code", {}, text);
 
 /** @param {string} what */
 export function loading(what) {

@@ -60,7 +60,7 @@ export function matching(runs, { text, reason, namespace, label }) {
   const hasLabels = labelTest(label) ?? (() => false);
   const hasWords = (/** @type {Run} */ run) => {
     const subjects = (run.pending ?? []).flatMap(({ key, subject }) => [key, subject]);
-    const all = [run.name, run.namespace, run.reason, run.message, run.step, ...subjects]
+    const all = [run.name, run.runId, run.namespace, run.reason, run.message, run.step, ...subjects]
       .join(" ")
       .toLowerCase();
     return words.every((word) => all.includes(word));

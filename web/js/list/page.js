@@ -27,7 +27,7 @@ export function listPage(query, signal) {
     text: h("input", {
       type: "search",
       "aria-label": "Search",
-      placeholder: "Search names, steps and messages",
+      placeholder: "Search names, run ids, steps and messages",
     }),
     reason: h("select", { "aria-label": "Reason" }),
     namespace: h("select", { "aria-label": "Namespace" }),

@@ -1,7 +1,6 @@
 /** Each attempt as a bar along the run's progress, showing where it ended and where the next resumed. */
 
 import { h } from "../lib/dom.js";
-import { sentence } from "../lib/format.js";
 import { origin, toneOfEnding } from "./entries.js";
 
 /** @import { AttemptStatus, Entry } from "../types.js" */
@@ -31,7 +30,7 @@ export function attemptsIn(entries) {
   /** @type {Map<number, Required<Pick<Attempt, "bar">> & Attempt>} */
   const attempts = new Map();
   let now = beginning;
-  for (const [index, { kind, attempt: which, number, key, reason, message }] of entries.entries()) {
+  for (const { index, kind, attempt: which, number, key, reason, message } of entries) {
     const point = checkpoints.get(number ?? 0) ?? beginning;
     // An attempt whose pod never ran has an end and no start.
     if (which && (kind === "attemptStarted" || (kind === "attemptEnded" && !attempts.has(which)))) {
@@ -105,7 +104,7 @@ export function attemptChart(attempts, showEntry) {
           { class: "clip" },
           h("b", {}, `Attempt ${number}`),
           " ",
-          h("small", {}, sentence(origin(attempt))),
+          h("small", {}, origin(attempt).replace(/^./, (first) => first.toUpperCase())),
         ),
         lane,
         h(

@@ -7,14 +7,26 @@ import { amount, duration, secondsIn } from "../lib/format.js";
 
 const NEARLY_SPENT = 0.75;
 
-/** @param {AgentRun} run */
-export function gauges({ metadata, spec: { budget = {} }, status: { spent = {}, finishedAt } = {} }) {
+/**
+ * The seconds from a run's creation to its end, or until now.
+ * @param {AgentRun} run
+ */
+export const ageOf = ({ metadata, status }) =>
+  ((status?.finishedAt ? Date.parse(status.finishedAt) : Date.now()) - Date.parse(metadata.creationTimestamp)) / 1000;
+
+/**
+ * @param {AgentRun} run
+ * @param {boolean} hasBudget A past run's is not recorded.
+ */
+export function gauges(run, hasBudget) {
+  const { budget = {} } = hasBudget ? run.spec : {};
+  const { spent = {} } = run.status ?? {};
   const counters = [
     ...new Set([...Object.keys(budget.usage ?? {}), ...Object.keys(spent.usage ?? {})]),
   ].sort();
   const [used, allowed] = [spent, budget].map(({ usage }) => new Map(Object.entries(usage ?? {})));
-  const age =
-    ((finishedAt ? Date.parse(finishedAt) : Date.now()) - Date.parse(metadata.creationTimestamp)) / 1000;
+  /** @type {(name: string, spent: number, limit: number | undefined, format: (value: number) => string) => HTMLElement} */
+  const gauge = (name, spent, limit, format) => dial(name, spent, limit, format, hasBudget ? "no limit" : "");
   return [
     gauge("Failures", spent.failures ?? 0, budget.failures, amount),
     gauge("Disruptions", spent.disruptions ?? 0, budget.disruptions, amount),
@@ -25,7 +37,7 @@ export function gauges({ metadata, spec: { budget = {} }, status: { spent = {}, 
       budget.activeTime ? secondsIn(budget.activeTime) : undefined,
       duration,
     ),
-    budget.deadline && gauge("Deadline", age, secondsIn(budget.deadline), duration),
+    budget.deadline && gauge("Deadline", ageOf(run), secondsIn(budget.deadline), duration),
     ...counters.map((name) => gauge(name, used?.get(name) ?? 0, allowed?.get(name), amount)),
   ];
 }
@@ -35,11 +47,12 @@ export function gauges({ metadata, spec: { budget = {} }, status: { spent = {}, 
  * @param {number} spent
  * @param {number | undefined} limit
  * @param {(value: number) => string} format
+ * @param {string} unlimited What stands in place of a limit.
  */
-function gauge(name, spent, limit, format) {
+function dial(name, spent, limit, format, unlimited) {
   const share = limit === undefined || spent === 0 ? 0 : Math.min(1, spent / limit);
   const tone = share >= NEARLY_SPENT ? "warn" : "busy";
-  const of = limit === undefined ? "no limit" : `of ${format(limit)}`;
+  const of = limit === undefined ? unlimited : `of ${format(limit)}`;
   const meter =
     limit === undefined
       ? {}

@@ -1,17 +1,19 @@
 /** A run's page. */
 
-import * as api from "../api.js";
+import { openRequest } from "../decide/answer.js";
+import { messageOf, statusOf } from "../http.js";
 import { openRewind } from "../decide/rewind.js";
 import { h, render } from "../lib/dom.js";
 import { amount } from "../lib/format.js";
 import { button, empty, loading, note } from "../lib/widgets.js";
-import { live } from "../live.js";
-import { listAddress } from "../routes.js";
+import { live, rowOf } from "../live.js";
+import { listAddress, runAddress } from "../routes.js";
 import { attemptChart, attemptsIn, attemptsOf } from "./attempts.js";
 import { RunFeed } from "./feed.js";
 import { gauges } from "./gauges.js";
 import { statePanel } from "./state.js";
-import { heading, particulars, standing, tokenOf } from "./summary.js";
+import { particulars } from "./particulars.js";
+import { heading, openRequests, standing, tokenOf } from "./summary.js";
 import { timeline } from "./timeline.js";
 
 /** @import { AgentRun, Page, RunRef } from "../types.js" */
@@ -23,21 +25,23 @@ const LATEST_ATTEMPTS = 8;
  * @param {AbortSignal} signal Aborted when the page is left.
  * @returns {Page}
  */
-export function runPage(ref, signal) {
+export function runPage(ref, query, signal) {
   const feed = new RunFeed(ref, draw, signal);
   const top = h("div", { class: "stack" });
   const journal = h("div", { class: "journal", hidden: true });
-  const foot = h("div");
-  const element = h("div", { class: "page run" }, top, journal, foot);
+  const foot = particulars(feed);
+  const element = h("div", { class: "page run" }, top, journal, foot.element);
   /** @type {{state: ReturnType<typeof statePanel>, entries: ReturnType<typeof timeline>} | undefined} */
   let panels;
+  let linked = query.get("request");
+  let gone = false;
   let showsAllAttempts = false;
   /** @type {string | undefined} */
   let listed;
 
   function rewinder() {
     const token = tokenOf(feed.run);
-    return token ? (/** @type {number} */ checkpoint) => openRewind(ref, token, checkpoint) : undefined;
+    return token ? (/** @type {number} */ checkpoint) => openRewind(feed.run, token, checkpoint) : undefined;
   }
 
   /** @param {AgentRun} run */
@@ -75,7 +79,9 @@ export function runPage(ref, signal) {
 
   /** @param {AgentRun} run */
   function aboutTheJournal(run) {
-    const { history, historyError, reveal } = feed;
+    const { history, historyError } = feed;
+    const { reveal } = feed.ref;
+    if (!feed.may("inspect")) return false;
     if (historyError) {
       const lead = history
         ? "The timeline may be out of date. "
@@ -86,7 +92,7 @@ export function runPage(ref, signal) {
         [
           h("b", {}, lead),
           "Everything else here works without it, decisions included.",
-          h("small", {}, api.messageOf(historyError)),
+          h("small", {}, messageOf(historyError)),
         ],
         button("Try again", () => feed.readJournal()),
       );
@@ -116,13 +122,13 @@ export function runPage(ref, signal) {
   function withoutRun() {
     if (!feed.runError) return loading("Reading the run");
     const title =
-      api.statusOf(feed.runError) === 404
+      statusOf(feed.runError) === 404
         ? `There is no run ${ref.name} in ${ref.namespace}`
         : "The run cannot be read";
     return empty(
       "search",
       title,
-      api.messageOf(feed.runError),
+      messageOf(feed.runError),
       h("a", { class: "button", href: listAddress() }, "All runs"),
     );
   }
@@ -133,18 +139,25 @@ export function runPage(ref, signal) {
       top,
       run
         ? [
-            heading(run, () => feed.refresh()),
+            heading(feed.overview, () => feed.refresh()),
             Boolean(feed.runError) &&
               !live.problem &&
-              note("warn", "alert", `This may be out of date: ${api.messageOf(feed.runError)}`),
-            standing(run),
-            h("section", { class: "gauges", "aria-label": "Budgets" }, gauges(run)),
+              note("warn", "alert", `This may be out of date: ${messageOf(feed.runError)}`),
+            gone && note("warn", "info", "The request that this link names is no longer pending."), standing(ref, feed.overview),
+            h("section", { class: "gauges", "aria-label": "Budgets" }, gauges(run, true)),
             attempts(run),
             aboutTheJournal(run),
           ]
         : withoutRun(),
     );
-    render(foot, run && particulars(run));
+    foot.draw();
+    if (run && linked) {
+      const request = openRequests(run.status).find(({ id }) => id === linked);
+      linked = null;
+      gone = !request;
+      if (request) openRequest(ref, request, feed.overview.verbs);
+      else draw();
+    }
     journal.hidden = !history;
     if (!history) {
       panels = undefined;
@@ -160,11 +173,7 @@ export function runPage(ref, signal) {
   }
 
   function update() {
-    const row =
-      live.runs &&
-      JSON.stringify(
-        live.runs.find((run) => run.name === ref.name && run.namespace === ref.namespace) ?? null,
-      );
+    const row = rowOf(ref);
     if (row !== listed) feed.refresh();
     listed = row;
     draw();

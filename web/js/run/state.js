@@ -89,7 +89,8 @@ export function statePanel(feed, rewinder) {
         "This checkpoint was pruned",
         "It is older than retention.keepCheckpoints reaches.",
       );
-    const { reveal, ref } = feed;
+    const { ref } = feed;
+    const { reveal } = ref;
     if (feed.history?.sensitive && !reveal) {
       return empty(
         "lock",
@@ -99,9 +100,9 @@ export function statePanel(feed, rewinder) {
       );
     }
     const [from, to] = [base.valueAsNumber, number.valueAsNumber];
-    if (view === "State") text.want(`${to} ${reveal}`, (signal) => api.state(ref, to, reveal, signal));
+    if (view === "State") text.want(`${to} ${reveal}`, (signal) => api.state(ref, to, signal));
     else if (from === 0 || checkpoints.has(from))
-      text.want(`${from} ${to} ${reveal}`, (signal) => api.diff(ref, from, to, reveal, signal));
+      text.want(`${from} ${to} ${reveal}`, (signal) => api.diff(ref, from, to, signal));
     else return empty("search", "There is no such checkpoint to compare with", "0 stands for nothing.");
     if (text.error) {
       const again = () => {

@@ -1,15 +1,17 @@
-/** The heading, status and details of a run's page, which need no access to the bucket. */
+/** The heading and status of a run's page, which need no access to the bucket. */
 
 import { answerButton, titleOf } from "../decide/answer.js";
+import { openBudget } from "../decide/budget.js";
+import { causeOf } from "../inbox/causes.js";
+import { blockingRequest } from "../inbox/groups.js";
 import { openRewind } from "../decide/rewind.js";
 import { openCancel, openEarlySignal, openRetry, setSuspended } from "../decide/steer.js";
 import { h } from "../lib/dom.js";
-import { sentence } from "../lib/format.js";
-import { button, facts, quoted, when } from "../lib/widgets.js";
+import { button, quoted, when } from "../lib/widgets.js";
 import { isFinal, phaseBadge, phaseOf, toneOf } from "../phases.js";
-import { listAddress } from "../routes.js";
+import { listAddress, pastAddress } from "../routes.js";
 
-/** @import { AgentRun, Pending } from "../types.js" */
+/** @import { AgentRun, Overview, Pending, RunRef, Status } from "../types.js" */
 
 /**
  * The run's decision token, unless the run has finished or the operator has not seen it yet.
@@ -18,14 +20,16 @@ import { listAddress } from "../routes.js";
 export const tokenOf = (run) => (isFinal(phaseOf(run?.status)) ? undefined : run?.status?.decisionToken);
 
 /**
- * @param {AgentRun} run
+ * @param {Overview} overview
  * @param {() => void} refresh
  */
-export function heading(run, refresh) {
+export function heading({ run, verbs, retryHelps, past }, refresh) {
   const { metadata: ref, spec, status = {} } = run;
   const token = tokenOf(run);
-  const canRetry = status.phase === "Escalated" || status.reason === "Backoff";
+  const isEscalated = status.phase === "Escalated";
+  const canRetry = (isEscalated && retryHelps) || status.reason === "Backoff";
   const toggle = () => setSuspended(ref, !spec.suspend).then(refresh);
+  const all = past ? pastAddress : listAddress;
   return h(
     "div",
     { class: "run-heading" },
@@ -35,9 +39,9 @@ export function heading(run, refresh) {
       h(
         "nav",
         { class: "crumbs", "aria-label": "Breadcrumbs" },
-        h("a", { href: listAddress() }, "Runs"),
+        h("a", { href: all() }, past ? "Past runs" : "Runs"),
         " / ",
-        h("a", { href: listAddress({ namespace: ref.namespace }) }, ref.namespace),
+        h("a", { href: all({ namespace: ref.namespace }) }, ref.namespace),
       ),
       h("div", { class: "title" }, h("h1", {}, ref.name), phaseBadge(phaseOf(status))),
     ),
@@ -46,30 +50,38 @@ export function heading(run, refresh) {
       "div",
       { class: "buttons" },
       Object.entries({
+        budget:
+          isEscalated &&
+          causeOf(status.reason ?? "").raise &&
+          verbs.includes("patch") &&
+          button("Raise the budget", () => openBudget(ref), { icon: "up", kind: "primary" }),
         retry:
-          token &&
+          token && verbs.includes("retry") &&
           canRetry &&
           button("Retry", () => openRetry(ref, token), {
             icon: "retry",
-            kind: status.pending?.length ? undefined : "primary",
+            kind: blockingRequest(status) ? undefined : "primary",
           }),
         rewind:
-          token &&
-          button("Rewind", () => openRewind(ref, token, status.lastCheckpoint?.number ?? 0), {
+          token && verbs.includes("rewind") &&
+          button("Rewind", () => openRewind(run, token, status.lastCheckpoint?.number ?? 0), {
             icon: "rewind",
           }),
-        signal: token && button("Send a signal", () => openEarlySignal(ref, token), { icon: "send" }),
+        signal: token && verbs.includes("signal") && button("Send a signal", () => openEarlySignal(ref, token), { icon: "send" }),
         suspend:
-          !isFinal(phaseOf(status)) &&
+          !isFinal(phaseOf(status)) && verbs.includes("patch") &&
           button(spec.suspend ? "Resume" : "Suspend", toggle, { icon: spec.suspend ? "play" : "pause" }),
-        cancel: token && button("Cancel", () => openCancel(ref, token), { icon: "cross", kind: "danger" }),
+        cancel: token && verbs.includes("cancel") && button("Cancel", () => openCancel(ref, token), { icon: "cross", kind: "danger" }),
       }).map(([key, control]) => control && h("span", { key }, control)),
     ),
   );
 }
 
-/** @param {AgentRun} run */
-export function standing({ metadata, status = {} }) {
+/** @type {(ref: RunRef, overview: Overview) => HTMLElement} */
+export function standing(ref, { run: { status = {} }, verbs }) {
+  const blocking = blockingRequest(status);
+  /** @param {Pending} request */
+  const isNext = (request) => status.phase !== "Escalated" || request === blocking;
   const [message = "", ...output] = (status.message ?? "").split("\nLast output:\n");
   /** @param {Pending} request */
   const row = (request) =>
@@ -89,9 +101,9 @@ export function standing({ metadata, status = {} }) {
           request.until && [request.kind === "sleep" ? " · ends " : " · timeout ", when(request.until)],
         ),
       ),
-      answerButton(metadata, request, "primary"),
+      answerButton({ ...ref, reveal: false }, request, verbs, isNext(request) ? "primary" : undefined),
     );
-  const pending = isFinal(phaseOf(status)) ? [] : (status.pending ?? []);
+  const pending = openRequests(status).sort((a, b) => Number(b === blocking) - Number(a === blocking));
   return h(
     "section",
     { class: `card standing ${toneOf(phaseOf(status))}`, "aria-label": "Status" },
@@ -104,7 +116,7 @@ export function standing({ metadata, status = {} }) {
         h("b", { class: "toned" }, status.reason ?? "Not seen yet"),
         " ",
         status.phase
-          ? sentence(message)
+          ? message
           : "The operator has not looked at this run. Check that it is running.",
       ),
       output.length > 0 &&
@@ -114,30 +126,9 @@ export function standing({ metadata, status = {} }) {
   );
 }
 
-/** @param {AgentRun} run */
-export function particulars({ metadata, spec, status = {} }) {
-  const labels = Object.entries(metadata.labels ?? {}).map(([name, value]) => `${name}=${value}`);
-  /** @type {(title: string, value: unknown) => HTMLElement | false} */
-  const json = (title, value) =>
-    value !== undefined &&
-    h("details", { key: title }, h("summary", {}, title), quoted(JSON.stringify(value, null, 2)));
-  return h(
-    "section",
-    { class: "card particulars stack", "aria-label": "Details" },
-    facts([
-      ["Created", when(metadata.creationTimestamp)],
-      ["Finished", when(status.finishedAt)],
-      ["Next attempt", when(status.nextAttemptAt)],
-      ["Queue", spec.concurrency && `${spec.concurrency.key}, ${spec.concurrency.limit} at a time`],
-      ["Latest pod", status.podName && h("code", {}, status.podName)],
-      ["Run id", status.runId && h("code", {}, status.runId)],
-      [
-        "Labels",
-        labels.length > 0 &&
-          labels.map((label) => h("a", { class: "tag", href: listAddress({ label }) }, label)),
-      ],
-    ]),
-    json("Input", spec.input),
-    json("Outputs", status.outputs),
-  );
-}
+/**
+ * Only an effect in doubt outlasts its run.
+ * @param {Status | undefined} status
+ */
+export const openRequests = (status) =>
+  (status?.pending ?? []).filter(({ kind }) => kind === "unknownEffect" || !isFinal(phaseOf(status)));

@@ -1,0 +1,28 @@
+/** The reasons for which a run cannot get on until something around it is put right. It then goes on by itself. */
+
+export const OBSTACLES = new Set([
+  "StoreNotFound",
+  "SecretNotFound",
+  "SecretInvalid",
+  "CaBundleNotFound",
+  "IdentityNotAllowed",
+  "BucketNotFound",
+  "AccessDenied",
+  "StoreUnavailable",
+  "ConditionalWritesBroken",
+  "ApiUnavailable",
+  "Forbidden",
+  "RunIdInUse",
+  "TemplateNotFound",
+  "ProviderNotFound",
+  "ApiUnreachable",
+  "LeaseConflict",
+  "NameTaken",
+  "QuotaExceeded",
+  "PodRefused",
+  "InvalidSpec",
+  "Unschedulable",
+  "ImagePullFailed",
+  "ContainerConfigError",
+  "RuntimeCrashing",
+]);
