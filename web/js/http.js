@@ -68,7 +68,12 @@ async function authorized(address, init) {
   const used = served ? "" : token();
   const headers = { ...init.headers, ...(used && { authorization: `Bearer ${used}` }) };
   // Under the page's own policy, a browser may send a change with the Origin "null".
-  const response = await fetch(address, { ...init, headers, cache: "no-store", referrerPolicy: "same-origin" });
+  const response = await fetch(address, {
+    ...init,
+    headers,
+    cache: "no-store",
+    referrerPolicy: "same-origin",
+  });
   if (response.ok) {
     if (served) loginWorked();
     else tokenWorked(used);

@@ -7,6 +7,7 @@ import { empty, loading, note, toasts } from "./lib/widgets.js";
 import { listPage } from "./list/page.js";
 import { follow, live } from "./live.js";
 import { login, loginAddress, onLogoutElsewhere } from "./login.js";
+import { pastPage } from "./past/page.js";
 import { currentRoute } from "./routes.js";
 import { runPage } from "./run/page.js";
 import { inboxSize, topBar } from "./shell.js";
@@ -38,6 +39,7 @@ function closeDialogs() {
 function open() {
   const route = currentRoute();
   if (route.page === "run") return runPage(route.run, route.query, visit.signal);
+  if (route.page === "past") return pastPage(route.query, visit.signal);
   return route.page === "list" ? listPage(route.query, visit.signal) : inboxPage(visit.signal);
 }
 

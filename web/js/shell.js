@@ -2,13 +2,13 @@
 
 import * as api from "./api.js";
 import { messageOf } from "./http.js";
-import { loggedOut, login } from "./login.js";
 import { needsAPerson } from "./inbox/groups.js";
 import { h } from "./lib/dom.js";
 import { amount } from "./lib/format.js";
 import { button, toast } from "./lib/widgets.js";
 import { live } from "./live.js";
-import { currentRoute, INBOX, listAddress } from "./routes.js";
+import { loggedOut, login } from "./login.js";
+import { currentRoute, INBOX, listAddress, pastAddress } from "./routes.js";
 import { isDark, toggleTheme } from "./theme.js";
 
 export const inboxSize = () => live.runs?.filter(needsAPerson).length ?? 0;
@@ -54,6 +54,9 @@ export function topBar(redraw) {
         "Runs",
         live.runs && h("span", { class: "count" }, amount(live.runs.length)),
       ),
+      session &&
+        session.mode !== "local" &&
+        h("a", { href: pastAddress(), "aria-current": inPast && "page" }, "Past"),
     ),
     session &&
       h(

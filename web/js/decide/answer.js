@@ -112,7 +112,13 @@ export function openRequest(run, request, verbs) {
     title: kind.title,
     body: [
       !mayDecide &&
-        note("plain", "lock", run.store ? "A past run cannot be changed." : `To decide this, you need the verb "${kind.verb}" on the run.`),
+        note(
+          "plain",
+          "lock",
+          run.store
+            ? "A past run cannot be changed."
+            : `To decide this, you need the verb "${kind.verb}" on the run.`,
+        ),
       kind.about && h("p", {}, kind.about),
       facts([
         ["Key", code(request.key)],
@@ -135,7 +141,15 @@ export function openRequest(run, request, verbs) {
         h("b", {}, `You are not seeing the whole request${consequence}. `),
         h("small", {}, asked.error.message),
       ];
-      return [note("bad", "alert", why, button("Try again", () => asked.retry())), start()];
+      return [
+        note(
+          "bad",
+          "alert",
+          why,
+          button("Try again", () => asked.retry()),
+        ),
+        start(),
+      ];
     }
     if (!asked.value) return loading("Reading the whole request");
     const found = question();

@@ -114,7 +114,12 @@ export function openBulkRetry(runs, cause) {
           "ul",
           { class: "rows boxed", tabindex: 0, "aria-label": "Not retried" },
           troubled.map(({ run, outcome }) =>
-            h("li", {}, h("b", { title: run.namespace }, run.name), h("span", { class: "grow muted" }, explain(outcome))),
+            h(
+              "li",
+              {},
+              h("b", { title: run.namespace }, run.name),
+              h("span", { class: "grow muted" }, explain(outcome)),
+            ),
           ),
         ),
     );

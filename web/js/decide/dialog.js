@@ -77,7 +77,16 @@ export const explain = ({ reason, message }) =>
  * @param {Form} form
  * @returns {() => void} To be called when `extra` has changed.
  */
-export function openDecision({ run, request, title, body, choices, valueLabel, extra = () => ({}), refused }) {
+export function openDecision({
+  run,
+  request,
+  title,
+  body,
+  choices,
+  valueLabel,
+  extra = () => ({}),
+  refused,
+}) {
   const value = h("textarea", { class: "code", rows: 2, spellcheck: "false" });
   const comment = h("input", { type: "text", maxlength: 4096 });
   const result = h("div", { class: "result" });
@@ -152,7 +161,10 @@ export function openDecision({ run, request, title, body, choices, valueLabel, e
       const text = `It is not known whether this was applied. ${messageOf(error)}`;
       if (!dialog.open) return toast("bad", `${run.name}: ${text}`);
       const again = button("Find out", () => send(decision, done));
-      render(result, note("warn", "alert", [text, h("small", {}, "Asking again never applies it twice.")], again));
+      render(
+        result,
+        note("warn", "alert", [text, h("small", {}, "Asking again never applies it twice.")], again),
+      );
     }
   }
 

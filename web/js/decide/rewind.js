@@ -35,14 +35,23 @@ export function openRewind({ metadata: run, status }, token, checkpoint) {
         "The state, plain steps and the workspace go back, and open waits are dropped. Effects, answers and what was spent stay.",
       ),
       isEscalated &&
-        note("plain", "info", "A rewind refills no budget and settles no effect, so the run may stay escalated. Its status then says what to do next."),
+        note(
+          "plain",
+          "info",
+          "A rewind refills no budget and settles no effect, so the run may stay escalated. Its status then says what to do next.",
+        ),
       status?.phase === "Running" &&
-        note("plain", "info", "The agent is running. If it begins another effect before you confirm, the rewind is refused. Suspend it to hold it still."),
+        note(
+          "plain",
+          "info",
+          "The agent is running. If it begins another effect before you confirm, the rewind is refused. Suspend it to hold it still.",
+        ),
       field("Checkpoint", target, "0 is the beginning"),
       effects,
     ],
     choices: [{ action: "Rewind", label: "Rewind", done: "rewound", kind: "danger" }],
-    extra: () => (isReady() ? { checkpoint: target.valueAsNumber, effectsSeen: crossed.value?.effectsSeen } : undefined),
+    extra: () =>
+      isReady() ? { checkpoint: target.valueAsNumber, effectsSeen: crossed.value?.effectsSeen } : undefined,
     refused({ reason }) {
       if (reason !== "EffectsChanged") return undefined;
       crossed.retry();

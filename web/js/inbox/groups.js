@@ -22,7 +22,9 @@ const openWaits = (run) =>
 
 /** @param {Run} run */
 export const isStuck = (run) =>
-  OBSTACLES.has(run.reason ?? "") && !isFinal(phaseOf(run)) && !["Escalated", "Suspended"].includes(phaseOf(run));
+  OBSTACLES.has(run.reason ?? "") &&
+  !isFinal(phaseOf(run)) &&
+  !["Escalated", "Suspended"].includes(phaseOf(run));
 
 /**
  * The pending request whose answer ends an escalation. Any other is not why the run stopped.

@@ -1,8 +1,8 @@
 /** The inbox: escalated and stuck runs by cause, and open approvals and signals by topic. */
 
 import { answerButton } from "../decide/answer.js";
-import { openBulkRetry } from "../decide/bulk.js";
 import { openBudget } from "../decide/budget.js";
+import { openBulkRetry } from "../decide/bulk.js";
 import { rightsCache } from "../decide/rights.js";
 import { openRetry } from "../decide/steer.js";
 import { h, render } from "../lib/dom.js";
@@ -78,7 +78,7 @@ export function inboxPage(signal) {
         [h("code", {}, reason), ` · ${span}`],
         retry &&
           runs.length > 1 &&
- runs.slice(0, FIRST_ESCALATIONS).some((run) => verbsOf(run).includes("retry")) &&
+          runs.slice(0, FIRST_ESCALATIONS).some((run) => verbsOf(run).includes("retry")) &&
           button(`Retry all ${amount(runs.length)}`, () => openBulkRetry(runs, title), {
             kind: "primary",
             icon: "retry",
@@ -94,7 +94,10 @@ export function inboxPage(signal) {
     return h(
       "article",
       { key: reason, class: "card group", "aria-label": `Stuck on ${reason}` },
-      heading("warn", runs.length, `Stuck on ${reason}`, ["the oldest from ", when(runs[0] && changedAt(runs[0]))]),
+      heading("warn", runs.length, `Stuck on ${reason}`, [
+        "the oldest from ",
+        when(runs[0] && changedAt(runs[0])),
+      ]),
       quotes(runs, "Remove the cause. Each run then goes on by itself."),
       rows(reason, runs, FIRST_ESCALATIONS, (run) => runRow(run)),
     );
@@ -118,7 +121,14 @@ export function inboxPage(signal) {
             "div",
             { class: "grow" },
             h("div", { class: "subject" }, request.subject ?? request.key),
-            h("small", {}, runLink(run), !live.session?.namespace && ` · ${run.namespace}`, " · ", when(changedAt(run))),
+            h(
+              "small",
+              {},
+              runLink(run),
+              !live.session?.namespace && ` · ${run.namespace}`,
+              " · ",
+              when(changedAt(run)),
+            ),
           ),
           answerButton(run, request, verbsOf(run)),
         ),
@@ -136,7 +146,11 @@ export function inboxPage(signal) {
       h(
         "div",
         { class: "columns" },
-        column("Escalated and stuck", [...escalations(live.runs).map(escalationCard), ...obstacles(live.runs).map(obstacleCard)], "No run is escalated or stuck"),
+        column(
+          "Escalated and stuck",
+          [...escalations(live.runs).map(escalationCard), ...obstacles(live.runs).map(obstacleCard)],
+          "No run is escalated or stuck",
+        ),
         column("Approvals and signals", waits(live.runs).map(askCard), "No run waits for an answer"),
       ),
     ];
@@ -176,7 +190,9 @@ function quotes(runs, advice) {
     { class: "said" },
     said
       .slice(0, MAX_MESSAGES)
-      .map(({ message, times }) => h("blockquote", {}, h("b", {}, `${amount(times)}×`), h("span", {}, message))),
+      .map(({ message, times }) =>
+        h("blockquote", {}, h("b", {}, `${amount(times)}×`), h("span", {}, message)),
+      ),
     said.length > MAX_MESSAGES &&
       h("p", { class: "muted" }, `And ${count(said.length - MAX_MESSAGES, "other message")}.`),
     h("p", {}, advice),
@@ -200,7 +216,8 @@ function escalationRow(run, verbs) {
   if (request) return runRow(run, request.subject ?? request.key, answerButton(run, request, verbs));
   const { retry, raise } = causeOf(run.reason ?? "");
   const where = run.step && `after ${run.step}`;
-  if (raise) return runRow(run, where, verbs.includes("patch") && button("Raise the budget", () => openBudget(run)));
+  if (raise)
+    return runRow(run, where, verbs.includes("patch") && button("Raise the budget", () => openBudget(run)));
   const token = retry && run.retryHelps && verbs.includes("retry") && run.decisionToken;
   return runRow(run, where, token ? button("Retry", () => openRetry(run, token)) : undefined);
 }

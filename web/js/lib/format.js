@@ -2,6 +2,7 @@
 
 const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 2 });
 const SMALL = new Intl.NumberFormat("en", { maximumSignificantDigits: 2 });
+const DOLLARS = new Intl.NumberFormat("en", { style: "currency", currency: "USD", maximumFractionDigits: 6 });
 const CLOCK = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
 const MOMENT = new Intl.DateTimeFormat(undefined, {
   dateStyle: "medium",
@@ -26,6 +27,9 @@ export const usage = (counters) =>
   Object.entries(counters ?? {})
     .map(([name, value]) => `${amount(value)} ${name}`)
     .join(" · ");
+
+/** @param {number} value */
+export const dollars = (value) => DOLLARS.format(value);
 
 /** @param {string} time */
 export const clock = (time) => CLOCK.format(new Date(time));

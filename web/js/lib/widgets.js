@@ -17,7 +17,8 @@ import { icon } from "./icons.js";
 export function button(label, act, { icon: name, kind, disabled, bare } = {}) {
   const naming = bare ? { "aria-label": label, title: label } : {};
   // A double click's second half would land on whatever the first has put there, such as Resume for Suspend.
-  const onclick = (/** @type {Event} */ event) => (bare || !(event instanceof UIEvent) || event.detail < 2) && act();
+  const onclick = (/** @type {Event} */ event) =>
+    (bare || !(event instanceof UIEvent) || event.detail < 2) && act();
   const classes = ["button", kind, bare && "bare"].filter(Boolean).join(" ");
   return h(
     "button",
@@ -72,7 +73,8 @@ export function empty(name, title, text, action) {
 }
 
 /** @type {(text: string, reveal: () => void) => HTMLElement} */
-export const revealNote = (text, reveal) => note("plain", "lock", text, button("Reveal", reveal, { icon: "eye" }));
+export const revealNote = (text, reveal) =>
+  note("plain", "lock", text, button("Reveal", reveal, { icon: "eye" }));
 
 /** @param {string | null | undefined} text */
 export const code = (text) => text && h("code", {}, text);

@@ -13,10 +13,10 @@ import { readSort } from "./filters.js";
 /** @import { Child } from "../lib/dom.js" */
 /** @import { Run } from "../types.js" */
 
-const ROW_HEIGHT = 52;
+export const ROW_HEIGHT = 52;
 
 /** @type {(first: Child, second: Child) => Child} */
-const twoLines = (first, second) => [
+export const twoLines = (first, second) => [
   h("div", { class: "clip" }, first),
   h("small", { class: "clip" }, second),
 ];

@@ -104,7 +104,11 @@ export function attemptChart(attempts, showEntry) {
           { class: "clip" },
           h("b", {}, `Attempt ${number}`),
           " ",
-          h("small", {}, origin(attempt).replace(/^./, (first) => first.toUpperCase())),
+          h(
+            "small",
+            {},
+            origin(attempt).replace(/^./, (first) => first.toUpperCase()),
+          ),
         ),
         lane,
         h(

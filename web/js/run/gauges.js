@@ -12,7 +12,9 @@ const NEARLY_SPENT = 0.75;
  * @param {AgentRun} run
  */
 export const ageOf = ({ metadata, status }) =>
-  ((status?.finishedAt ? Date.parse(status.finishedAt) : Date.now()) - Date.parse(metadata.creationTimestamp)) / 1000;
+  ((status?.finishedAt ? Date.parse(status.finishedAt) : Date.now()) -
+    Date.parse(metadata.creationTimestamp)) /
+  1000;
 
 /**
  * @param {AgentRun} run

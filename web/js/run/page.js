@@ -2,7 +2,6 @@
 
 import { openRequest } from "../decide/answer.js";
 import { messageOf, statusOf } from "../http.js";
-import { openRewind } from "../decide/rewind.js";
 import { h, render } from "../lib/dom.js";
 import { amount } from "../lib/format.js";
 import { button, empty, loading, note } from "../lib/widgets.js";
@@ -11,42 +10,47 @@ import { listAddress, runAddress } from "../routes.js";
 import { attemptChart, attemptsIn, attemptsOf } from "./attempts.js";
 import { RunFeed } from "./feed.js";
 import { gauges } from "./gauges.js";
-import { statePanel } from "./state.js";
 import { particulars } from "./particulars.js";
-import { heading, openRequests, standing, tokenOf } from "./summary.js";
-import { timeline } from "./timeline.js";
+import { heading, openRequests, standing } from "./summary.js";
+import { tabs } from "./tabs.js";
 
-/** @import { AgentRun, Page, RunRef } from "../types.js" */
+/** @import { AgentRun, Entry, Overview, Page, Run, RunRef } from "../types.js" */
 
 const LATEST_ATTEMPTS = 8;
 
 /**
  * @param {RunRef} ref
+ * @param {URLSearchParams} query
  * @param {AbortSignal} signal Aborted when the page is left.
  * @returns {Page}
  */
 export function runPage(ref, query, signal) {
   const feed = new RunFeed(ref, draw, signal);
   const top = h("div", { class: "stack" });
-  const journal = h("div", { class: "journal", hidden: true });
+  const journal = tabs(feed, query.get("view"), signal);
   const foot = particulars(feed);
-  const element = h("div", { class: "page run" }, top, journal, foot.element);
-  /** @type {{state: ReturnType<typeof statePanel>, entries: ReturnType<typeof timeline>} | undefined} */
-  let panels;
+  const element = h("div", { class: "page run" }, top, journal.element, foot.element);
+  /** The id of the request that the address names, until it has been looked for. */
   let linked = query.get("request");
-  let gone = false;
+  let isLinkStale = false;
   let showsAllAttempts = false;
-  /** @type {string | undefined} */
+  /** @type {Run | undefined} */
   let listed;
+  /** @type {{entries?: Entry[], attempts: ReturnType<typeof attemptsIn>}} */
+  let charted = { attempts: [] };
 
-  function rewinder() {
-    const token = tokenOf(feed.run);
-    return token ? (/** @type {number} */ checkpoint) => openRewind(feed.run, token, checkpoint) : undefined;
+  /** The attempts as the journal has them, once all of it has been read. */
+  function recordedAttempts() {
+    if (feed.history?.from !== 0) return undefined;
+    const { entries } = feed.history;
+    if (charted.entries !== entries) charted = { entries, attempts: attemptsIn(entries) };
+    return charted.attempts;
   }
 
   /** @param {AgentRun} run */
   function attempts(run) {
-    const all = feed.history ? attemptsIn(feed.history.entries) : attemptsOf(run.status?.attempts ?? []);
+    const recorded = recordedAttempts();
+    const all = recorded ?? attemptsOf(run.status?.attempts ?? []);
     const shown = showsAllAttempts ? all : all.slice(-LATEST_ATTEMPTS);
     const showAll = () => {
       showsAllAttempts = true;
@@ -61,7 +65,7 @@ export function runPage(ref, query, signal) {
           "header",
           {},
           h("h2", { class: "grow" }, "Attempts"),
-          feed.history &&
+          recorded &&
             h(
               "small",
               { class: "legend" },
@@ -72,7 +76,7 @@ export function runPage(ref, query, signal) {
             ),
           shown.length < all.length && button(`Show all ${amount(all.length)}`, showAll, { kind: "quiet" }),
         ),
-        attemptChart(shown, (index) => panels?.entries.jumpTo(index)),
+        attemptChart(shown, journal.showEntry),
       )
     );
   }
@@ -81,7 +85,12 @@ export function runPage(ref, query, signal) {
   function aboutTheJournal(run) {
     const { history, historyError } = feed;
     const { reveal } = feed.ref;
-    if (!feed.may("inspect")) return false;
+    if (!feed.may("inspect"))
+      return h(
+        "p",
+        { class: "muted" },
+        'The timeline, transcript, files, logs and events need the verb "inspect".',
+      );
     if (historyError) {
       const lead = history
         ? "The timeline may be out of date. "
@@ -91,7 +100,7 @@ export function runPage(ref, query, signal) {
         "lock",
         [
           h("b", {}, lead),
-          "Everything else here works without it, decisions included.",
+          "The status and the budgets do not depend on it.",
           h("small", {}, messageOf(historyError)),
         ],
         button("Try again", () => feed.readJournal()),
@@ -107,13 +116,13 @@ export function runPage(ref, query, signal) {
       );
     }
     return (
-      history.sensitive &&
+      (history.sensitive || reveal) &&
       note(
         "plain",
         "lock",
         reveal
           ? "Sensitive text is showing."
-          : "This run handles sensitive text. Its state, output and messages are hidden.",
+          : "This run handles sensitive text. What it has recorded, and its outputs, are hidden.",
         button(reveal ? "Hide" : "Reveal", () => feed.setReveal(!reveal), { icon: reveal ? "lock" : "eye" }),
       )
     );
@@ -133,49 +142,47 @@ export function runPage(ref, query, signal) {
     );
   }
 
+  /** @param {Overview} overview */
+  function openLinked({ run, verbs }) {
+    const request = openRequests(run.status).find(({ id }) => id === linked);
+    linked = null;
+    isLinkStale = !request;
+    if (!request) return;
+    openRequest(ref, request, verbs);
+    // Until then the address keeps the request, for a reload or a new login.
+    const forget = () => signal.aborted || history.replaceState(null, "", runAddress(ref));
+    document.querySelector("dialog[open]")?.addEventListener("close", forget);
+  }
+
+  /** @param {Overview} overview */
+  function summary(overview) {
+    const { run, past } = overview;
+    return [
+      heading(overview, () => feed.refresh()),
+      past && note("plain", "info", "This is read from the run's journal alone, and cannot be changed here."),
+      isLinkStale && note("warn", "info", "The request that this link names is no longer pending."),
+      Boolean(feed.runError) &&
+        !live.problem &&
+        note("warn", "alert", `This may be out of date: ${messageOf(feed.runError)}`),
+      standing(ref, overview),
+      h("section", { class: "gauges", "aria-label": "Budgets" }, gauges(run, !past)),
+      attempts(run),
+      aboutTheJournal(run),
+    ];
+  }
+
   function draw() {
-    const { run, history } = feed;
-    render(
-      top,
-      run
-        ? [
-            heading(feed.overview, () => feed.refresh()),
-            Boolean(feed.runError) &&
-              !live.problem &&
-              note("warn", "alert", `This may be out of date: ${messageOf(feed.runError)}`),
-            gone && note("warn", "info", "The request that this link names is no longer pending."), standing(ref, feed.overview),
-            h("section", { class: "gauges", "aria-label": "Budgets" }, gauges(run, true)),
-            attempts(run),
-            aboutTheJournal(run),
-          ]
-        : withoutRun(),
-    );
+    const { overview } = feed;
+    if (signal.aborted) return;
+    if (overview && linked) openLinked(overview);
+    render(top, overview ? summary(overview) : withoutRun());
+    journal.draw();
     foot.draw();
-    if (run && linked) {
-      const request = openRequests(run.status).find(({ id }) => id === linked);
-      linked = null;
-      gone = !request;
-      if (request) openRequest(ref, request, feed.overview.verbs);
-      else draw();
-    }
-    journal.hidden = !history;
-    if (!history) {
-      panels = undefined;
-      return journal.replaceChildren();
-    }
-    if (!panels) {
-      const state = statePanel(feed, rewinder);
-      panels = { state, entries: timeline(state.choose) };
-      journal.append(panels.entries.element, state.element);
-    }
-    panels.entries.show(history.entries);
-    panels.state.show(history.entries);
   }
 
   function update() {
-    const row = rowOf(ref);
-    if (row !== listed) feed.refresh();
-    listed = row;
+    if (rowOf(ref) !== listed) feed.refresh();
+    listed = rowOf(ref);
     draw();
   }
 

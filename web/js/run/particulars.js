@@ -27,10 +27,19 @@ function folded(feed, which, title) {
   function content() {
     const { ref } = feed;
     json.want(`${feed.run?.metadata.uid} ${Boolean(ref.reveal)}`, (signal) => api.json(ref, which, signal));
-    if (isSensitive(json.error)) return revealNote("This may hold sensitive text.", () => feed.setReveal(true));
-    if (json.error) return note("bad", "alert", json.error.message, button("Try again", () => json.retry()));
+    if (isSensitive(json.error))
+      return revealNote("This may hold sensitive text.", () => feed.setReveal(true));
+    if (json.error)
+      return note(
+        "bad",
+        "alert",
+        json.error.message,
+        button("Try again", () => json.retry()),
+      );
     if (!json.value) return loading("Reading");
-    const save = downloadButton(`the ${which}`, `${ref.name}-${which}.json`, () => api.bytes(ref, which, { raw: true }));
+    const save = downloadButton(`the ${which}`, `${ref.name}-${which}.json`, () =>
+      api.bytes(ref, which, { raw: true }),
+    );
     return partView({ name: which, ...json.value }, "JSON", save);
   }
 
@@ -78,7 +87,10 @@ export function particulars(feed) {
         ["Latest pod", code(status.podName)],
         ["Run id", code(status.runId)],
         ["Store", code(feed.ref.store)],
-        ["Labels", labels.length > 0 && labels.map((label) => h("a", { class: "tag", href: all({ label }) }, label))],
+        [
+          "Labels",
+          labels.length > 0 && labels.map((label) => h("a", { class: "tag", href: all({ label }) }, label)),
+        ],
       ]),
     );
   }

@@ -1,42 +1,28 @@
 /** The state at any checkpoint, and how it differs from the state at another. */
 
 import * as api from "../api.js";
+import { openRewind } from "../decide/rewind.js";
 import { h, render } from "../lib/dom.js";
+import { downloadButton } from "../lib/download.js";
 import { Loader } from "../lib/loader.js";
-import { button, empty, loading, note, segmented, when } from "../lib/widgets.js";
+import { button, empty, note, segmented, when } from "../lib/widgets.js";
+import { checkpointsIn } from "./checkpoints.js";
+import { coloured, hidden, onceRead, source } from "./reading.js";
+import { tokenOf } from "./summary.js";
 
-/** @import { Entry, Excerpt } from "../types.js" */
+/** @import { Child } from "../lib/dom.js" */
+/** @import { Entry, Excerpt, History } from "../types.js" */
+/** @import { Checkpoint } from "./checkpoints.js" */
 /** @import { RunFeed } from "./feed.js" */
 
 const VIEWS = /** @type {const} */ (["State", "Diff"]);
 
-/**
- * @typedef {object} Checkpoint
- * @property {Entry} entry
- * @property {number} parent The checkpoint that this one followed. After a rewind, the rewind's target.
- */
-
-/** @param {Entry[]} entries */
-function checkpointsIn(entries) {
-  /** @type {Map<number, Checkpoint>} */
-  const checkpoints = new Map();
-  let parent = 0;
-  for (const entry of entries) {
-    if (entry.kind === "checkpoint") checkpoints.set(entry.number ?? 0, { entry, parent });
-    if (entry.kind === "checkpoint" || (entry.kind === "decision" && entry.reason === "Rewind"))
-      parent = entry.number ?? 0;
-  }
-  return checkpoints;
-}
-
-/**
- * @param {RunFeed} feed
- * @param {() => ((checkpoint: number) => void) | undefined} rewinder Gives nothing if the run cannot be rewound.
- */
-export function statePanel(feed, rewinder) {
+/** @param {RunFeed} feed */
+export function statePanel(feed) {
   /** @type {Entry[]} */
   let entries = [];
-  let checkpoints = checkpointsIn(entries);
+  let { all: checkpoints, lastRewind } = checkpointsIn(entries);
+
   /** @type {typeof VIEWS[number]} */
   let view = "State";
   /** @type {Loader<Excerpt>} */
@@ -45,7 +31,7 @@ export function statePanel(feed, rewinder) {
   /** @type {HTMLInputElement} */
   const number = h("input", {
     type: "number",
-    min: 1,
+    min: 0,
     "aria-label": "Checkpoint",
     oninput: () => choose(number.valueAsNumber),
   });
@@ -62,7 +48,7 @@ export function statePanel(feed, rewinder) {
   const back = button("Previous checkpoint", step(-1), { icon: "left", bare: true });
   const forth = button("Next checkpoint", step(1), { icon: "right", bare: true });
   const picker = h("div", { class: "picker" }, back, number, forth, against, about);
-  const body = h("div", { class: "state-body" });
+  const body = h("div", { class: "panel-body" });
   const element = h(
     "section",
     { class: "card state", "aria-label": "State" },
@@ -78,12 +64,14 @@ export function statePanel(feed, rewinder) {
     draw();
   }
 
-  /** @param {Checkpoint | undefined} checkpoint */
+  /** @type {(checkpoint: Checkpoint | undefined) => Child} */
   function content(checkpoint) {
     if (!checkpoints.size)
       return empty("flag", "No checkpoint yet", "The agent's state appears here once it saves one.");
+    if (number.valueAsNumber === 0)
+      return empty("rewind", "The beginning", "A run that starts from here has no state.");
     if (!checkpoint) return empty("search", "There is no such checkpoint");
-    if (checkpoint.entry.reason === "Pruned")
+    if (isPruned(checkpoint))
       return empty(
         "info",
         "This checkpoint was pruned",
@@ -91,47 +79,29 @@ export function statePanel(feed, rewinder) {
       );
     const { ref } = feed;
     const { reveal } = ref;
-    if (feed.history?.sensitive && !reveal) {
-      return empty(
-        "lock",
-        "The state is hidden",
-        "This run handles sensitive text.",
-        button("Reveal", () => feed.setReveal(true), { icon: "eye" }),
-      );
-    }
+    if (feed.history?.sensitive && !reveal) return hidden(feed, "state");
     const [from, to] = [base.valueAsNumber, number.valueAsNumber];
     if (view === "State") text.want(`${to} ${reveal}`, (signal) => api.state(ref, to, signal));
     else if (from === 0 || checkpoints.has(from))
       text.want(`${from} ${to} ${reveal}`, (signal) => api.diff(ref, from, to, signal));
     else return empty("search", "There is no such checkpoint to compare with", "0 stands for nothing.");
-    if (text.error) {
-      const again = () => {
-        text.forget();
-        draw();
-      };
-      return empty("alert", "The state cannot be read", text.error.message, button("Try again", again));
-    }
-    if (!text.value) return loading("Reading the state");
-    if (!text.value.text) return empty("check", "Nothing changed");
-    return [
-      text.value.truncated &&
-        note(
-          "warn",
-          "info",
-          `This is only the start. kubectl agentrun ${view.toLowerCase()} prints all of it.`,
-        ),
-      h(
-        "pre",
-        { class: "source", tabindex: 0 },
-        view === "Diff" ? coloured(text.value.text) : text.value.text,
-      ),
-    ];
+    return onceRead(feed, text, "state", ({ text, truncated }) => [
+      checkpoint.entry.rewound && note("warn", "rewind", "A rewind has discarded this state."),
+      truncated && note("warn", "info", "This is only the start. A download has the whole state."),
+      text ? source(view === "Diff" ? coloured(text) : text) : empty("check", "Nothing changed"),
+    ]);
   }
+
+  /** @param {Checkpoint} checkpoint */
+  const isPruned = ({ entry }) => (entry.number ?? 0) < (feed.history?.keptFrom ?? 0);
 
   function draw() {
     const chosen = number.valueAsNumber;
     const checkpoint = checkpoints.get(chosen);
-    const rewind = checkpoint && !checkpoint.entry.rewound && !checkpoint.entry.reason && rewinder();
+    const { run, ref } = feed;
+    const isKept = checkpoint && !isPruned(checkpoint);
+    const token = isKept && !checkpoint.entry.rewound && feed.may("rewind") && tokenOf(run);
+    const save = () => api.bytes(ref, `history/${checkpoint?.entry.index}`, { raw: "state" });
     const switchTo = (/** @type {typeof view} */ choice) => {
       view = choice;
       draw();
@@ -142,7 +112,9 @@ export function statePanel(feed, rewinder) {
     forth.disabled = !checkpoints.has(chosen + 1);
     render(
       views,
-      rewind && button("Rewind to here", () => rewind(chosen), { icon: "rewind", kind: "quiet" }),
+      run &&
+        token &&
+        button("Rewind to here", () => openRewind(run, token, chosen), { icon: "rewind", kind: "quiet" }),
       segmented(VIEWS, view, switchTo),
     );
     render(
@@ -155,6 +127,7 @@ export function statePanel(feed, rewinder) {
           " · ",
           checkpoint.entry.rewound ? "rewound" : when(checkpoint.entry.time),
         ),
+      isKept && downloadButton("the state", `${ref.name}-${chosen}.json`, save),
     );
     render(body, content(checkpoint));
   }
@@ -164,36 +137,16 @@ export function statePanel(feed, rewinder) {
     choose,
 
     /**
-     * Takes new entries. The panel starts at the latest checkpoint, and keeps its selection after that.
-     * @param {Entry[]} latest
+     * The panel starts at the current checkpoint, and keeps its selection until a rewind.
+     * @param {History} history
      */
-    show(latest) {
-      const hadNone = !checkpoints.size;
-      if (latest !== entries) checkpoints = checkpointsIn(latest);
-      entries = latest;
-      if (!hadNone || !checkpoints.size) return draw();
-      const all = [...checkpoints.values()].map(({ entry }) => entry);
-      choose((all.findLast((entry) => !entry.rewound) ?? all.at(-1))?.number ?? 1);
+    show(history) {
+      if (history.entries === entries) return draw();
+      const found = checkpointsIn(history.entries);
+      const moves = !checkpoints.size || found.lastRewind > lastRewind;
+      [entries, checkpoints, lastRewind] = [history.entries, found.all, found.lastRewind];
+      if (moves) choose(found.current);
+      else draw();
     },
   };
-}
-
-/**
- * Colours a diff. Consecutive lines of one kind share an element, which keeps a long diff's DOM small.
- * @param {string} diff
- */
-function coloured(diff) {
-  // Lines end at \n alone. A regular expression's ^ and . would also end them at U+2028 in a JSON string.
-  const lines = diff.replace(/^--- [^\n]*\n\+\+\+ [^\n]*\n/, "").split(/(?<=\n)/);
-  /** @type {string[]} */
-  const stretches = [];
-  for (const line of lines) {
-    stretches.push(stretches.at(-1)?.[0] === line[0] ? `${stretches.pop() ?? ""}${line}` : line);
-  }
-  return stretches.map((text) => {
-    if (text.startsWith("+")) return h("ins", {}, text);
-    return text.startsWith("-")
-      ? h("del", {}, text)
-      : h("span", { class: text.startsWith("@") && "muted" }, text);
-  });
 }

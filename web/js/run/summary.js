@@ -2,10 +2,10 @@
 
 import { answerButton, titleOf } from "../decide/answer.js";
 import { openBudget } from "../decide/budget.js";
-import { causeOf } from "../inbox/causes.js";
-import { blockingRequest } from "../inbox/groups.js";
 import { openRewind } from "../decide/rewind.js";
 import { openCancel, openEarlySignal, openRetry, setSuspended } from "../decide/steer.js";
+import { causeOf } from "../inbox/causes.js";
+import { blockingRequest } from "../inbox/groups.js";
 import { h } from "../lib/dom.js";
 import { button, quoted, when } from "../lib/widgets.js";
 import { isFinal, phaseBadge, phaseOf, toneOf } from "../phases.js";
@@ -56,22 +56,31 @@ export function heading({ run, verbs, retryHelps, past }, refresh) {
           verbs.includes("patch") &&
           button("Raise the budget", () => openBudget(ref), { icon: "up", kind: "primary" }),
         retry:
-          token && verbs.includes("retry") &&
+          token &&
+          verbs.includes("retry") &&
           canRetry &&
           button("Retry", () => openRetry(ref, token), {
             icon: "retry",
             kind: blockingRequest(status) ? undefined : "primary",
           }),
         rewind:
-          token && verbs.includes("rewind") &&
+          token &&
+          verbs.includes("rewind") &&
           button("Rewind", () => openRewind(run, token, status.lastCheckpoint?.number ?? 0), {
             icon: "rewind",
           }),
-        signal: token && verbs.includes("signal") && button("Send a signal", () => openEarlySignal(ref, token), { icon: "send" }),
+        signal:
+          token &&
+          verbs.includes("signal") &&
+          button("Send a signal", () => openEarlySignal(ref, token), { icon: "send" }),
         suspend:
-          !isFinal(phaseOf(status)) && verbs.includes("patch") &&
+          !isFinal(phaseOf(status)) &&
+          verbs.includes("patch") &&
           button(spec.suspend ? "Resume" : "Suspend", toggle, { icon: spec.suspend ? "play" : "pause" }),
-        cancel: token && verbs.includes("cancel") && button("Cancel", () => openCancel(ref, token), { icon: "cross", kind: "danger" }),
+        cancel:
+          token &&
+          verbs.includes("cancel") &&
+          button("Cancel", () => openCancel(ref, token), { icon: "cross", kind: "danger" }),
       }).map(([key, control]) => control && h("span", { key }, control)),
     ),
   );
@@ -115,9 +124,7 @@ export function standing(ref, { run: { status = {} }, verbs }) {
         {},
         h("b", { class: "toned" }, status.reason ?? "Not seen yet"),
         " ",
-        status.phase
-          ? message
-          : "The operator has not looked at this run. Check that it is running.",
+        status.phase ? message : "The operator has not looked at this run. Check that it is running.",
       ),
       output.length > 0 &&
         h("details", {}, h("summary", {}, "Last output"), quoted(output.join("\nLast output:\n"))),

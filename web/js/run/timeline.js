@@ -1,23 +1,24 @@
-/** The list of a journal's entries, and the details of the selected one. */
+/** The list of a journal's entries, of which one can be selected. */
 
 import { h, render } from "../lib/dom.js";
-import { amount, clock, moment, usage } from "../lib/format.js";
+import { amount, clock, elapsed, usage } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
-import { empty, facts, quoted, segmented } from "../lib/widgets.js";
+import { empty, segmented } from "../lib/widgets.js";
 import { RowWindow } from "../lib/window.js";
 import { describe, isRoutine } from "./entries.js";
 
-/** @import { Entry } from "../types.js" */
-/** @typedef {{entry: Entry, index: number}} Item */
+/** @import { Entry, History } from "../types.js" */
 
 const ROW_HEIGHT = 30;
 const VIEWS = /** @type {const} */ (["Everything", "Key events"]);
 
-/** @param {(checkpoint: number) => void} showCheckpoint */
-export function timeline(showCheckpoint) {
+/** @param {(entry: Entry | undefined) => void} onSelect */
+export function timeline(onSelect) {
   /** @type {Entry[]} */
   let entries = [];
-  /** @type {Item[]} */
+  /** How many older entries are still being read. */
+  let missing = 0;
+  /** @type {Entry[]} */
   let items = [];
   /** @type {typeof VIEWS[number]} */
   let view = "Everything";
@@ -32,14 +33,14 @@ export function timeline(showCheckpoint) {
   });
   const views = h("div");
   const box = h("div", { class: "scroller entries", role: "listbox", "aria-label": "Timeline", tabindex: 0 });
-  const rows = new RowWindow(box, ROW_HEIGHT, (/** @type {Item} */ { index }) => `${index}`, row);
-  const detail = h("div", { class: "detail" });
+  const rows = new RowWindow(box, ROW_HEIGHT, (/** @type {Entry} */ { index }) => `${index}`, row);
+  const nothing = h("div", { class: "panel-status" });
   const element = h(
     "section",
     { class: "card timeline" },
     h("header", {}, h("h2", {}, "Timeline"), total, search, views),
     box,
-    detail,
+    nothing,
   );
   const place = () => items.findIndex(({ index }) => index === selected);
 
@@ -52,8 +53,10 @@ export function timeline(showCheckpoint) {
     rows.scrollTo(next, "nearest");
   });
 
-  /** @type {(item: Item, position: number) => HTMLElement} */
-  function row({ entry, index }, position) {
+  /** @type {(entry: Entry, position: number) => HTMLElement} */
+  function row(entry, position) {
+    const { index, durationMs } = entry;
+    const cost = [usage(entry.usage), durationMs !== undefined && elapsed(durationMs)].filter(Boolean);
     const { icon: name, tone, title, text } = describe(entry);
     const classes = ["entry", tone, entry.kind.startsWith("attempt") && "edge", entry.rewound && "rewound"];
     return h(
@@ -70,7 +73,7 @@ export function timeline(showCheckpoint) {
       h("time", { datetime: entry.time }, clock(entry.time)),
       h("span", { class: "node" }, icon(name)),
       h("span", { class: "clip grow" }, h("b", {}, title), " ", h("span", {}, text)),
-      h("small", {}, entry.rewound ? "rewound" : usage(entry.usage)),
+      h("small", {}, entry.rewound ? "rewound" : cost.join(" · ")),
     );
   }
 
@@ -78,9 +81,8 @@ export function timeline(showCheckpoint) {
   function select(index) {
     selected = index;
     box.setAttribute("aria-activedescendant", `entry-${index}`);
-    const entry = entries[index];
-    if (entry?.kind === "checkpoint" && entry.number) showCheckpoint(entry.number);
-    draw();
+    rows.draw();
+    onSelect(entries[index - missing]);
   }
 
   function draw() {
@@ -88,16 +90,18 @@ export function timeline(showCheckpoint) {
       view = choice;
       refilter();
     };
-    const entry = entries[selected];
     render(views, segmented(VIEWS, view, choose));
-    render(total, items.length < entries.length && `${amount(items.length)} of `, amount(entries.length));
+    render(
+      total,
+      items.length < entries.length && `${amount(items.length)} of `,
+      amount(entries.length + missing),
+      missing > 0 && ", still reading the oldest",
+    );
     box.hidden = !items.length;
     rows.show(items);
     render(
-      detail,
-      items.length
-        ? entry && particulars(entry)
-        : empty("search", entries.length ? "No entry matches" : "Nothing is recorded yet"),
+      nothing,
+      !items.length && empty("search", entries.length ? "No entry matches" : "Nothing is recorded yet"),
     );
   }
 
@@ -107,9 +111,9 @@ export function timeline(showCheckpoint) {
       const { title, text } = describe(entry);
       return `${title} ${text ?? ""} ${entry.output ?? ""}`.toLowerCase().includes(sought);
     };
-    items = entries
-      .map((entry, index) => ({ entry, index }))
-      .filter(({ entry }) => (view === "Everything" || !isRoutine(entry)) && (!sought || isFound(entry)));
+    items = entries.filter(
+      (entry) => (view === "Everything" || !isRoutine(entry)) && (!sought || isFound(entry)),
+    );
     draw();
   }
 
@@ -120,15 +124,17 @@ export function timeline(showCheckpoint) {
 
   return {
     element,
+    select,
+    selected: () => entries[selected - missing],
 
     /**
      * Follows the journal's end, unless the person has scrolled away from it.
-     * @param {Entry[]} latest
+     * @param {History} history
      */
-    show(latest) {
-      if (latest === entries) return;
+    show(history) {
+      if (history.entries === entries) return;
       const isAtEnd = box.scrollTop + box.clientHeight >= box.scrollHeight - ROW_HEIGHT;
-      entries = latest;
+      [entries, missing] = [history.entries, history.from];
       filter();
       if (isAtEnd) rows.scrollTo(items.length - 1, "nearest");
     },
@@ -141,22 +147,4 @@ export function timeline(showCheckpoint) {
       box.focus();
     },
   };
-}
-
-/** @param {Entry} entry */
-function particulars(entry) {
-  return [
-    h("h3", {}, describe(entry).title),
-    facts([
-      ["Key", entry.key && h("code", {}, entry.key)],
-      ["Time", moment(entry.time)],
-      ["Attempt", entry.attempt || undefined],
-      ["Node", entry.node],
-      ["Charged as", entry.charge],
-      ["Usage", usage(entry.usage)],
-      ["Slot", entry.slot],
-    ]),
-    entry.message && quoted(entry.message),
-    entry.output && h("div", { class: "field" }, h("span", {}, "Last output"), quoted(entry.output)),
-  ];
 }
