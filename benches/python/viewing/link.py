@@ -1,0 +1,66 @@
+"""A slow way to the store, like benches/protocol/link.rs: it holds each request back, and counts them."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+
+@dataclass
+class Link:
+    endpoint: str = ""
+    requests: int = 0
+
+
+async def _pump(source: asyncio.StreamReader, sink: asyncio.StreamWriter, delay: Callable[[], float]) -> None:
+    try:
+        while data := await source.read(256 << 10):
+            if seconds := delay():
+                await asyncio.sleep(seconds)
+            sink.write(data)
+    finally:
+        sink.close()
+
+
+@contextmanager
+def link(endpoint: str, seconds: float) -> Iterator[Link]:
+    made, store, listens, ended = Link(), urlsplit(endpoint), threading.Event(), threading.Event()
+
+    async def relay(requests: asyncio.StreamReader, client: asyncio.StreamWriter) -> None:
+        """Without pipelining, the first bytes after a reply begin a request."""
+        answered = True
+
+        def before_request() -> float:
+            nonlocal answered
+            begins, answered = answered, False
+            made.requests += begins
+            return seconds if begins else 0
+
+        def before_reply() -> float:
+            nonlocal answered
+            answered = True
+            return 0
+
+        with suppress(OSError, asyncio.CancelledError):
+            replies, server = await asyncio.open_connection(store.hostname, store.port)
+            await asyncio.gather(
+                _pump(requests, server, before_request), _pump(replies, client, before_reply)
+            )
+
+    async def serve() -> None:
+        async with await asyncio.start_server(relay, "127.0.0.1", 0, backlog=1024) as server:
+            made.endpoint = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+            listens.set()
+            await asyncio.to_thread(ended.wait)
+
+    thread = threading.Thread(target=lambda: asyncio.run(serve()), daemon=True)
+    thread.start()
+    try:
+        if not listens.wait(60):
+            raise SystemExit("the slow link did not start")
+        yield made
+    finally:
+        ended.set()
+        thread.join()
