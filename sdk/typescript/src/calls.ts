@@ -2,10 +2,13 @@
 
 import type { Attempt, MayStop } from "./attempt/attempt.js";
 import { currentScope, enclosing, Operation, type Scope } from "./attempt/scope.js";
-import { NotInRun, Stop } from "./base/errors.js";
-import { checkKey, checkUsage, type Usage } from "./base/validation.js";
+import { NotInRun, Permanent, Stop, UnstorableValue } from "./base/errors.js";
+import { checkKey, checkOptions, checkUsage, type Usage } from "./base/validation.js";
 import type { Json } from "./codec/json.js";
+import { toPlainJson } from "./codec/plain.js";
 import { decode, encode } from "./codec/stored.js";
+
+const LARGEST_EVENT = 64 << 10;
 
 /** The run, as this attempt finds it. */
 export interface Info {
@@ -104,6 +107,20 @@ export async function usage(amounts: Usage): Promise<void> {
   if (sums) for (const [name, amount] of checked) sums.set(name, (sums.get(name) ?? 0) + amount);
   else if (checked.size)
     await inOrder("usage", (it) => it.post("/v1/values", { usage: Object.fromEntries(checked) }));
+}
+
+/**
+ * Publishes a progress event, which is sent in the background. The promise waits only while many are unsent. A bad
+ * event throws at once, so that a callback which cannot await is told too.
+ */
+export function publish(type: string, data?: unknown, options: { sensitive?: boolean } = {}): Promise<void> {
+  checkOptions("publish", options, ["sensitive"]);
+  const [{ attempt }, owner] = [currentScope(), `the event "${checkKey(type)}"`];
+  if (attempt.isCompleted) throw new Permanent(`${owner} was published after the run had completed`);
+  const text = JSON.stringify(toPlainJson(data, owner, "data"));
+  if (Buffer.byteLength(text) > LARGEST_EVENT)
+    throw new UnstorableValue(`the data of ${owner} is over the limit of ${LARGEST_EVENT >> 10} KiB`);
+  return attempt.events.add(`{"type":${JSON.stringify(type)},"data":${text}}`, Boolean(options.sensitive));
 }
 
 /** Shows the runtime that the agent is alive, and tells whether the pod is being terminated. */

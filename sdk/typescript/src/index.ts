@@ -17,7 +17,7 @@ export {
   UnstorableValue,
 } from "./base/errors.js";
 export type { Duration, Usage } from "./base/validation.js";
-export { checkpoint, heartbeat, type Info, idempotencyKey, info, state, usage } from "./calls.js";
+export { checkpoint, heartbeat, type Info, idempotencyKey, info, publish, state, usage } from "./calls.js";
 export { type Codec, register } from "./codec/leaves.js";
 export { type Classifier, classifier, classify } from "./failures/classification.js";
 export { type RunOptions, run } from "./run.js";

@@ -114,10 +114,14 @@ async function conclude(attempt: Attempt, outputs: Json | undefined): Promise<nu
     const usage = operation.takeUsage();
     if (usage) await attempt.post("/v1/values", { usage }).catch((error) => attempt.fail(error));
   }
+  // SIGTERM leaves little time, and the store may be down.
+  await (attempt.isTerminated ? happensWithin(attempt.events.flush(), CLEANUP) : attempt.events.flush());
   if (!attempt.isEnding) {
     try {
       await attempt.lateTimeouts.save();
       attempt.isCompleted = true;
+      // A callback may have published more in the meantime.
+      await attempt.events.flush();
       await attempt.post("/v1/complete", { outputs: outputs ?? undefined });
       return EXIT_CODES.completed;
     } catch (error) {

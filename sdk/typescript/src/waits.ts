@@ -27,6 +27,7 @@ async function wait<T>(key: string, kind: string, fields: object): Promise<Answe
   const [scope, turn] = [currentScope(), currentTurn()];
   const [{ attempt }, order] = [scope, callerIn(scope).order];
   const send = async () => {
+    await attempt.events.flush();
     const reply = await attempt.post<Answer<T> & MayStop>("/v1/waits", { key, kind, ...fields });
     if (reply.approved === false && attempt.unawaitedApprovals.has(key))
       attempt.unawaitedApprovals.set(key, true);

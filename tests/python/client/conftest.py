@@ -4,6 +4,7 @@ from http.server import ThreadingHTTPServer
 import pytest
 
 from .provider import Provider, raised
+from .relay import relay  # noqa: F401
 
 
 @pytest.fixture(scope="module")

@@ -44,6 +44,9 @@ def steps(runtime):
     run = runtime.call("getRun")
     assert (run["input"], run["checkpoint"], run["resume"]) == ({"items": 2}, None, None)
     assert runtime.call("heartbeat") == {"draining": False}
+    events = {"events": [{"type": "progress", "data": {"done": 1}}, {"type": "tick"}], "sensitive": False}
+    for _ in range(2):
+        assert runtime.call("publishEvents", events, resend_as="f") == {}
 
     checkpoint = {"step": "read", "state": {"page": 1}, "usage": {"tokens": 10}}
     for _ in range(2):
@@ -56,7 +59,8 @@ def steps(runtime):
     assert runtime.call("completeStep", {"token": winner, "result": 3, "usage": {"tokens": 1}})["recorded"]
     assert not runtime.call("completeStep", {"token": loser, "result": 4})["recorded"]
     assert runtime.call("beginStep", {"key": "sum", "input": [1, 2]}) == {"action": "replay", "result": 3}
-    runtime.call("completeStep", {"token": begin(runtime, "run", key="next"), "result": 4, "note": 5})
+    following = begin(runtime, "run", key="next", shown="for people")
+    runtime.call("completeStep", {"token": following, "result": 4, "note": 5})
     (item,) = runtime.call("listSteps", after="sum")["items"]
     assert item == {"key": "next", "sent": hashlib.sha256(b"null").hexdigest()[:32], "result": 4, "note": 5}
 

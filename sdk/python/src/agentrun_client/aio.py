@@ -23,6 +23,7 @@ __all__ = [
     "fail",
     "heartbeat",
     "info",
+    "publish",
     "signal",
     "sleep",
     "state",
@@ -97,6 +98,11 @@ async def info() -> Info:
 async def usage(**amounts: SupportsFloat) -> None:
     """Adds to the run's counters: with the outcome of the step around the call, or else at once."""
     await calls.usage(current().asyncio, amounts)
+
+
+async def publish(type: str, data: object = None, *, sensitive: bool = False) -> None:
+    """Publishes a progress event. It is sent in the background, so this waits only if many are unsent."""
+    await calls.publish(current().asyncio, type, data, sensitive)
 
 
 async def heartbeat() -> bool:

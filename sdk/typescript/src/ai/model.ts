@@ -9,7 +9,7 @@ import { checkOptions } from "../base/validation.js";
 import { usage } from "../calls.js";
 import { encodeInput } from "../codec/stored.js";
 import { dataOf } from "../failures/stored-errors.js";
-import { step } from "../steps/definitions.js";
+import { SHOWN, step } from "../steps/definitions.js";
 import { type Message, Question } from "./conversations.js";
 import { withoutDates } from "./dates.js";
 import { halt } from "./escalation.js";
@@ -115,9 +115,12 @@ class ModelCall {
     );
     const { ambiguity } = question;
     if (ambiguity) return halt(ambiguity);
+    const lastAnswer = prompt.findLastIndex(({ role }) => role === "assistant");
+    // A tool's result is with the tool's step, which may be sensitive.
+    const news = prompt.slice(lastAnswer + 1).filter(({ role }) => role === "user");
     const ask = async () => ({ instructions, answer: await body(this.#request as never) });
     return question.conversation.during(async () => {
-      const recorded = await step(question.key, ask, { shared: true })().catch((error) => {
+      const recorded = await step(question.key, ask, { shared: true, [SHOWN]: news })().catch((error) => {
         question.release();
         throw error;
       });

@@ -4,7 +4,7 @@ import { callerIn, currentScope } from "../attempt/scope.js";
 import { Failure, NotApplied, Permanent, Refused, Stale } from "../base/errors.js";
 import { checkOptions } from "../base/validation.js";
 import { Arguments } from "../steps/arguments.js";
-import { type EffectOptions, effect, type Recovery, step } from "../steps/definitions.js";
+import { type EffectOptions, effect, type Recovery, SHOWN, step } from "../steps/definitions.js";
 import { ask } from "../waits.js";
 import { announce } from "./actions.js";
 import { contextData, contextDigest } from "./context.js";
@@ -103,7 +103,12 @@ async function runAsEffect(
     );
   }
   const { probe } = rule;
-  const declared = { ...options, ...(probe && { probe: (given: unknown) => probe(given) }), shared: true };
+  const declared = {
+    ...options,
+    ...(probe && { probe: (given: unknown) => probe(given) }),
+    shared: true,
+    [SHOWN]: args[0],
+  };
   try {
     const perform = effect(
       keyOf ? (given) => keyOf(given) : `tool/${name}/${request.name}`,
@@ -155,7 +160,7 @@ function durableTool(name: string, tool: Tool, rule: Rule | undefined): Tool {
     };
     try {
       if (rule) return await runAsEffect(name, rule, request, body, args);
-      return await step(`tool/${name}/${request.name}`, body, { shared: true })(...args);
+      return await step(`tool/${name}/${request.name}`, body, { shared: true, [SHOWN]: input })(...args);
     } finally {
       held.apply(args[2][0]);
     }

@@ -4,6 +4,8 @@ import { Permanent, RuntimeUnreachable, Stop } from "../base/errors.js";
 import { Deferred, happensWithin, now } from "../base/time.js";
 import { refusalOf, Transport } from "../base/transport.js";
 import { parseExactly } from "../codec/json.js";
+import { secretsIn } from "../codec/shown.js";
+import { EventQueue } from "./event-queue.js";
 import { FailureTracker } from "./failure-tracker.js";
 import { HiddenErrors } from "./hidden-errors.js";
 import { KeyClaims } from "./key-claims.js";
@@ -30,6 +32,9 @@ const never = (): Promise<never> => new Deferred<never>().promise;
 export class Attempt {
   readonly transport: Transport;
   readonly lateTimeouts: LateTimeouts;
+  readonly events: EventQueue;
+  /** What is hidden wherever it occurs in a recorded input. */
+  readonly secrets: string[];
   readonly isFirst: boolean;
   /** The id of the `agentrun step` try that started this process. */
   readonly parentStep: string | undefined;
@@ -59,6 +64,8 @@ export class Attempt {
   hasDiverged = false;
   isTerminated = false;
   isCompleted = false;
+  /** An older runtime records no input, and refuses `shown`. */
+  acceptsShown = true;
   /** The event loop has drained, so nothing that is pending will ever end. */
   isDrained = false;
   failure: { error: unknown; turn: Turn } | undefined;
@@ -71,6 +78,8 @@ export class Attempt {
   constructor(url: string, environment: NodeJS.ProcessEnv) {
     this.transport = new Transport(url);
     this.lateTimeouts = new LateTimeouts(this.transport);
+    this.events = new EventQueue(this.transport);
+    this.secrets = secretsIn(environment);
     this.isFirst = environment.AGENTRUN_ATTEMPT === "1";
     this.parentStep = environment.AGENTRUN_STEP || undefined;
   }

@@ -12,6 +12,7 @@ export class Operation {
   id: string | undefined;
   idempotencyKey: string | undefined;
   isProbing = false;
+  isSensitive = false;
   /** Whether the step's function has returned its result. */
   hasReturned = false;
   /** Whether the attempt's end waits for it even after a failure or SIGTERM. */

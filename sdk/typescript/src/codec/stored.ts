@@ -114,10 +114,18 @@ export function encode(value: unknown, owner: string, root: string): Json {
   return encoder.whole(() => encoder.encode(value));
 }
 
+function inputEncoder(owner: string, root: string): Encoder {
+  return Object.assign(new Encoder(owner, root), { isInput: true });
+}
+
+/** What `encodeInput` writes as text, however large it is. */
+export function inputTree(value: unknown, owner: string): Json {
+  return inputEncoder(owner, "arguments").encode(value);
+}
+
 /** The JSON text that stands for a step's arguments. Equal arguments give equal text. */
 export function encodeInput(value: unknown, owner: string, root = "arguments"): string {
-  const encoder = new Encoder(owner, root);
-  encoder.isInput = true;
+  const encoder = inputEncoder(owner, root);
   const text = encoder.whole(() => JSON.stringify(encoder.encode(value)));
   return text.length > LONGEST_INPUT ? JSON.stringify(tagged("digest", digest(text))) : text;
 }

@@ -1,15 +1,18 @@
 // Makes functions into steps, observations and effects. No key comes from a function's name: bundlers change those.
 
-import { currentScope, scopes } from "../attempt/scope.js";
+import { currentScope, enclosing, scopes } from "../attempt/scope.js";
 import { digest } from "../base/digest.js";
 import { Stale } from "../base/errors.js";
 import { checkDuration, checkKey, checkOptions, type Duration } from "../base/validation.js";
+import { forPeople, HIDDEN, shownArguments } from "../codec/shown.js";
 import { encodeInput } from "../codec/stored.js";
 import { Arguments } from "./arguments.js";
 import { perform } from "./lifecycle.js";
 import type { BeginFields, Body } from "./step.js";
 
 const MAX_STALE_TRIES = 10;
+/** An adapter's option, with what people see in place of arguments that would tell them nothing. */
+export const SHOWN = Symbol("shown");
 
 /** A function that gives the whole key for a call's arguments, or a name. */
 export type Key<A extends unknown[]> = string | NoInfer<(...args: A) => string>;
@@ -27,6 +30,8 @@ export interface StepOptions {
   sensitive?: boolean;
   /** Lets the step share a result with other functions that have its key and input, and this option. */
   shared?: boolean;
+  /** Only for the adapters. */
+  [SHOWN]?: unknown;
 }
 
 export interface ObservationOptions extends StepOptions {
@@ -93,7 +98,7 @@ function closureTest(body: Body): () => boolean {
 function identify(
   { key, addsDigest, ignore = [] }: Definition,
   args: unknown[],
-): { key: string; input: string } {
+): { key: string; input: string; given: unknown[] } {
   const name = checkKey(typeof key === "string" ? key : key(...(args as never)));
   // These are what a template makes of a missing or unsuitable value, which many calls would share.
   if (typeof key !== "string" && /\[object \w+\]|(^|\/)undefined($|\/)/.test(name)) {
@@ -105,7 +110,7 @@ function identify(
   while (given.length && given.at(-1) === undefined) given.pop();
   const input = encodeInput(given, `the input of the step "${name}"`);
   const isExtended = addsDigest && typeof key === "string" && given.length > 0;
-  return { key: isExtended ? checkKey(`${name}/${digest(input)}`) : name, input };
+  return { key: isExtended ? checkKey(`${name}/${digest(input)}`) : name, input, given };
 }
 
 /** The definition for a call as a method. Like what a closure captures, `this` is no input, so each has its own. */
@@ -126,10 +131,19 @@ function boundTo(receiver: object, definition: Definition): Definition {
 async function invoke(definition: Definition, args: unknown[]): Promise<unknown> {
   const { body, probe, ignore = [], sensitive, shared } = definition;
   const scope = currentScope();
-  const { key, input } = identify(definition, args);
+  const { key, input, given } = identify(definition, args);
+  const { secrets } = scope.attempt;
+  const show = () => {
+    // A sensitive step may pass its input on to the steps inside it.
+    if (enclosing(scope.operation).some((outer) => outer.isSensitive)) return JSON.stringify(HIDDEN);
+    return SHOWN in definition
+      ? forPeople(definition[SHOWN], secrets)
+      : shownArguments(given, input, secrets);
+  };
   return perform(scope, {
     key,
     input,
+    shown: sensitive ? undefined : show(),
     body,
     probe,
     args: new Arguments(args, ignore, `the step "${key}"`),

@@ -45,6 +45,7 @@ export async function perform(scope: Scope, step: Step): Promise<unknown> {
     return value;
   }
   const operation = new Operation(step.key, scope.operation, Boolean(step.fields.effect));
+  operation.isSensitive = Boolean(step.fields.sensitive);
   return scope.attempt.track(operation, () => new StepCall(scope, step, operation).perform());
 }
 
@@ -196,11 +197,18 @@ class StepCall {
     }
   }
 
-  #sendBegin(more: object): Promise<Begun> {
-    return this.#attempt.post(
-      "/v1/steps/begin",
-      bodyWith({ ...this.#fields, ...more }, "input", this.step.input),
-    );
+  async #sendBegin(more: object): Promise<Begun> {
+    const [attempt, { input, shown }] = [this.#attempt, this.step];
+    const hasShown = shown !== undefined && attempt.acceptsShown;
+    const text = hasShown ? `${input},"shown":${shown}` : input;
+    try {
+      return await attempt.post("/v1/steps/begin", bodyWith({ ...this.#fields, ...more }, "input", text));
+    } catch (error) {
+      if (!(hasShown && error instanceof Refused && error.message.includes("unknown field `shown`")))
+        throw error;
+      attempt.acceptsShown = false;
+      return this.#sendBegin(more);
+    }
   }
 
   #hold(note: Note): Promise<void> {

@@ -26,6 +26,8 @@ export interface Step extends Claimant {
   probe: Body | undefined;
   args: Arguments;
   fields: BeginFields;
+  /** The JSON that is recorded for people in place of the input, unless that will do. */
+  shown: string | undefined;
 }
 
 export interface Note extends OrderNote {

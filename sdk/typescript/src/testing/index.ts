@@ -70,11 +70,13 @@ export interface TestResult {
   /** A call for each time that the function of a step or an observation, or of an effect, was really called. */
   steps: TestCall[];
   effects: TestCall[];
+  /** The progress events of every attempt, in order. */
+  events: { attempt: number; type: string; data: unknown }[];
   /** What the runtime and a command have printed. */
   log: string;
 }
 
-type Report = Pick<TestResult, "outputs" | "status" | "calls"> & { unused: string[] };
+type Report = Pick<TestResult, "outputs" | "status" | "calls" | "events"> & { unused: string[] };
 
 const SCRIPT = [
   "approve",
@@ -160,7 +162,7 @@ export async function testRun<Input>(
   try {
     const file = join(folder, "report.json");
     const log = await drive(agent, ["--report", file, ...(await flagsOf(options, folder))], folder);
-    const { unused, status, calls, outputs } = parseExactly(await readFile(file, "utf8")) as Report;
+    const { unused, status, calls, outputs, events } = parseExactly(await readFile(file, "utf8")) as Report;
     const fail = (why: string) => new AssertionError({ message: `${why}\n${log}` });
     const [{ expect = "Succeeded" }, { phase, reason, message = "" }] = [options, status];
     if (expect !== phase && expect !== reason)
@@ -171,7 +173,7 @@ export async function testRun<Input>(
       made.filter(({ kind }) => kind !== "effect"),
       made.filter(({ kind }) => kind === "effect"),
     ];
-    return { outputs, status, calls, steps, effects, log };
+    return { outputs, status, calls, steps, effects, events, log };
   } finally {
     await rm(folder, { recursive: true, force: true });
   }

@@ -17,6 +17,7 @@ from weakref import WeakKeyDictionary
 from agentrun_client._api import calls
 from agentrun_client._attempt.state import Attempt, current, enclosing_operations, graph_task
 from agentrun_client._base.errors import Permanent
+from agentrun_client._inputs.shown import for_people
 from agentrun_client._steps.lifecycle import perform
 from agentrun_client._steps.step import Step
 
@@ -138,9 +139,16 @@ class AgentCall:
         self._begun.append(key.removeprefix(f"{self.key}/tool/"))
 
     async def ask_model(
-        self, ask: Callable[[], Awaitable[Any]], instructions: Callable[[], str], tools: Mapping[str, object]
+        self,
+        ask: Callable[[], Awaitable[Any]],
+        instructions: Callable[[], str],
+        tools: Mapping[str, object],
+        news: Callable[[], object],
     ) -> Any:
-        """Returns the next recorded answer, or else records and returns that of `ask`."""
+        """Returns the next recorded answer, or else records and returns that of `ask`.
+
+        `news` gives the messages since the last answer, which people see as the step's input.
+        """
         if self.in_doubt:
             await halt(RuntimeError(f"the effect {self.in_doubt!r} was cancelled, and may have happened"))
         self.turn = turn = self.turn + 1
@@ -163,8 +171,9 @@ class AgentCall:
                 survivors.note(key, held)
             return {**circumstances, "answer": await ask()}
 
+        step = Step(key, b"null", record, (), {}, Any, show=lambda: for_people(news))
         try:
-            recorded = await perform(current().asyncio, Step(key, b"null", record, (), {}, Any))
+            recorded = await perform(current().asyncio, step)
         except Exception:
             # A retry or a fallback is another try of the same step.
             if self.turn == turn:

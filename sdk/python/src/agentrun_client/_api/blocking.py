@@ -87,6 +87,11 @@ def usage(**amounts: SupportsFloat) -> None:
     run_blocking(calls.usage(current().blocking, amounts))
 
 
+def publish(type: str, data: object = None, *, sensitive: bool = False) -> None:
+    """Publishes a progress event. It is sent in the background, so this waits only if many are unsent."""
+    run_blocking(calls.publish(current().blocking, type, data, sensitive))
+
+
 def heartbeat() -> bool:
     """Shows that the agent is at work. Returns whether its pod is being terminated."""
     return run_blocking(calls.heartbeat(current().blocking))

@@ -10,10 +10,11 @@ from typing import Any, NoReturn, SupportsFloat
 
 from agentrun_client._attempt.failure_tracker import failure_ids_in
 from agentrun_client._attempt.state import Operation, RuntimeLink, call_site, enclosing_operations
+from agentrun_client._base.compact_json import dumps
 from agentrun_client._base.errors import Error, Refused, describe
 from agentrun_client._base.validation import Duration, amounts, check_key, duration
 from agentrun_client._codec.decoder import decode, encode_checked_state
-from agentrun_client._codec.encoder import OUTPUTS, SUBJECT, encode
+from agentrun_client._codec.encoder import EVENT, OUTPUTS, SUBJECT, encode
 from agentrun_client._failures.classification import classify
 from agentrun_client._http.messages import post, request
 from agentrun_client._steps import failure_records
@@ -110,6 +111,7 @@ async def _wait(link: RuntimeLink, requests: dict[str, bytes]) -> dict[str, Any]
     if requests and link.attempt.failure_tracker.flows.in_main():
         link.attempt.order.enter(next(iter(requests)), call_site(), link.attempt.failure_tracker.flows.main)
     with Operation(link, ", ".join(requests)):
+        await link.flush_events()
         for key, message in requests.items():
             try:
                 replies[key] = await link.call(message)
@@ -159,6 +161,12 @@ async def usage(link: RuntimeLink, given: Mapping[str, SupportsFloat]) -> None:
             await link.call(post("/v1/values", {"usage": checked}))
 
 
+async def publish(link: RuntimeLink, kind: str, data: object, sensitive: bool) -> None:
+    encoded = encode(data, EVENT, f"the event {check_key(kind)!r}", "data")
+    event = b'{"type":%s,"data":%s}' % (dumps(kind).encode(), encoded)
+    await link.attempt.events.add(link.transport, event, bool(sensitive))
+
+
 async def heartbeat(link: RuntimeLink) -> bool:
     return bool((await link.heartbeat())["draining"])
 
@@ -166,6 +174,7 @@ async def heartbeat(link: RuntimeLink) -> bool:
 async def complete(link: RuntimeLink, outputs: object) -> None:
     encoded = {} if outputs is None else {"outputs": encode(outputs, OUTPUTS, "the run's outputs", "outputs")}
     failure_records.require_retries(link.attempt)
+    await link.flush_events()
     await link.call(post("/v1/complete", {}, **encoded))
     link.attempt.completed = True
 
@@ -180,6 +189,7 @@ async def report(link: RuntimeLink, error: BaseException) -> None:
         "message": describe(failure),
         **link.attempt.failure_tracker.fail_fields(error),
     }
+    await link.flush_events()
     try:
         await link.call(
             post("/v1/fail", {**fields, "retryAfter": duration("retry_after", failure.retry_after)})

@@ -14,7 +14,7 @@ from agentrun_client._base.validation import Duration, check_key, duration
 from agentrun_client._codec import classes
 from agentrun_client._codec.encoder import INPUT, encode
 from agentrun_client._http.transport import run_blocking
-from agentrun_client._inputs import captures
+from agentrun_client._inputs import captures, shown
 from agentrun_client._inputs.keys import Naming, string_tuple
 from agentrun_client._steps.lifecycle import perform
 from agentrun_client._steps.step import Step, is_async
@@ -112,6 +112,7 @@ class _Definition:
             options = {**options, "uses": [template.fill(arguments) for template in self.uses]}
         step = Step(key, encoded, self.function, args, kwargs, self.hint, options, self.probe)
         step.given = self.naming.inputs(arguments)
+        step.show = functools.partial(shown.of_arguments, step.given, encoded)
         instance = self.naming.instance(arguments)
         step.captured, step.instance = self.naming.captures.snapshot(instance), instance
         if suffix := self.naming.captures.suffix:
@@ -154,6 +155,7 @@ def literal_step(
     given = {"args": list(args), "kwargs": kwargs}
     encoded = encode(given, INPUT, f"the input of the step {check_key(key)!r}", "arguments")
     step = Step(key, encoded, function, args, kwargs, _returns(function), given=given, can_ignore=False)
+    step.show = functools.partial(shown.of_call, function, given, encoded)
     step.captured = captures.captures_of_call(function, current().captured)
     return step
 

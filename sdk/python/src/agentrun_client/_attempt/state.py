@@ -31,6 +31,7 @@ from agentrun_client._inputs.key_collisions import CollisionDetector
 
 from . import exit_guards, flow_tracker
 from .completion_order import CompletionOrder, StepCall
+from .event_queue import EventQueue
 from .failure_tracker import FailureTracker
 from .replay_cache import ReplayCache
 
@@ -63,7 +64,7 @@ class Operation:
         self.id: str | None = None
         self.idempotency_key: str | None = None
         self.probing = False
-        self.is_observation = False
+        self.is_observation = self.is_sensitive = False
         self.replayed = False
         self.arguments = ArgumentSnapshot({})
         self.attributes: AttributeSnapshot | None = None
@@ -179,6 +180,7 @@ class Attempt:
         host, port = address[1], int(address[2])
         self.blocking = RuntimeLink(self, BlockingTransport(host, port))
         self.asyncio = RuntimeLink(self, AsyncioTransport(host, port))
+        self.events = EventQueue(self.blocking.transport)
         self.in_flight: set[Operation] = set()
         self.effects: dict[str, Operation] = {}
         self.replay_cache = ReplayCache()
@@ -186,7 +188,7 @@ class Attempt:
         self.order = CompletionOrder()
         # The id of the `agentrun step` try that started this process.
         self.parent_step = os.environ.get("AGENTRUN_STEP") or None
-        self.accepts_caller_fields = True
+        self.accepts_caller_fields = self.accepts_shown = True
         # True in the process that called `run`, whose exit ends the attempt. Others may die on their own.
         self.is_main = False
         # True inside a test's own process, where a failed assertion must reach the test.
@@ -259,6 +261,9 @@ class RuntimeLink:
 
     async def heartbeat(self) -> Any:
         return await self.call(request("POST", "/v1/heartbeat"))
+
+    async def flush_events(self) -> None:
+        await self.attempt.events.flush(self.transport)
 
     async def wait_with_heartbeats(
         self, deadline: float, pause: Callable[[float], Awaitable[bool | None]] | None = None
@@ -362,9 +367,10 @@ def _describe_call_site() -> str | None:
 
 
 def _after_fork() -> None:
-    """Drops the connections and the operations in flight that a forked child has inherited."""
+    """Drops the connections, the events and the operations in flight that a forked child has inherited."""
     for attempt in _attempts.values():
         attempt.close()
+        attempt.events = EventQueue(attempt.blocking.transport)
         for operation in attempt.in_flight:
             operation.watch.close()
     _attempts.clear()
@@ -376,6 +382,9 @@ def _at_exit() -> None:
         if attempt.stopped:
             # Python has joined all other threads by now, so this waits for the steps of daemon threads.
             run_blocking(attempt.blocking.wait_for(lambda operation: not operation.in_task))
+        # Nothing waits for a thread that an exit handler starts.
+        attempt.events.sends_at_once = True
+        run_blocking(attempt.blocking.flush_events())
         attempt.close()
     exits.exit_if_thread_stopped()
 

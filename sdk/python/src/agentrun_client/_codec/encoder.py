@@ -76,6 +76,7 @@ DETAILED = STORED._replace(detailed=True)
 INPUT = EncodeOptions(8 << 20, 2 * _MAX_SENT_DEPTH, compared=True, may_be_digest=True)
 SUBJECT = EncodeOptions(1 << 20, compared=True, plain=True)
 OUTPUTS = STORED._replace(max_depth=32, plain=True)
+EVENT = EncodeOptions(64 << 10, plain=True, only_json_numbers=True)
 # What a run is given, and turns into its own types. etcd takes no object over 1.5 MiB.
 GIVEN = EncodeOptions(3 << 19, plain=True, only_json_numbers=True)
 

@@ -96,6 +96,7 @@ async def _replay_or_run(link: RuntimeLink, step: Step, step_call: StepCall) -> 
         return await replay_result(link, step, recorded)
     operation = Operation(link, step.key, is_effect="effect" in step.options, step_call=step_call)
     operation.input, operation.is_observation = step.input, "maxAge" in step.options
+    operation.is_sensitive = "sensitive" in step.options
     effects = attempt.effects
     try:
         # A second `begin` would take a running effect for one whose outcome is unknown, so it waits.

@@ -9,6 +9,7 @@ from typing import Any
 
 from agentrun_client._attempt.state import Operation, RuntimeLink, enclosing_operations
 from agentrun_client._base import exits
+from agentrun_client._base.compact_json import dumps
 from agentrun_client._base.errors import (
     NotApplied,
     RateLimited,
@@ -20,6 +21,7 @@ from agentrun_client._base.errors import (
 from agentrun_client._failures.classification import classify
 from agentrun_client._http.messages import post
 from agentrun_client._inputs import key_collisions
+from agentrun_client._inputs.shown import HIDDEN
 
 from . import failure_records, replay_order
 from .step import Step
@@ -30,7 +32,15 @@ def begin_request(step: Step, operation: Operation, more: dict[str, str]) -> byt
         failure_records.caller_of(operation) | step.history if operation.attempt.accepts_caller_fields else {}
     )
     fields = {"key": step.key, **step.options, **caller, **more}
-    return post("/v1/steps/begin", fields, input=step.input)
+    shown = _shown(step, operation)
+    return post("/v1/steps/begin", fields, input=step.input, **({"shown": shown} if shown else {}))
+
+
+def _shown(step: Step, operation: Operation) -> bytes | None:
+    if operation.is_sensitive or not operation.attempt.accepts_shown:
+        return None
+    # A sensitive step may pass its input on to the steps inside it.
+    return dumps(HIDDEN).encode() if any(it.is_sensitive for it in enclosing_operations()) else step.shown
 
 
 async def begin(link: RuntimeLink, step: Step, operation: Operation, more: dict[str, str]) -> Any:
@@ -39,10 +49,14 @@ async def begin(link: RuntimeLink, step: Step, operation: Operation, more: dict[
         outer.is_effect for outer in enclosing_operations() if outer is not operation
     ):
         await link.stop(link.attempt.closing)
-    message = begin_request(step, operation, more)
+    message, may_have_shown = begin_request(step, operation, more), link.attempt.accepts_shown
     try:
         return await link.call(message)
     except Refused as refusal:
+        # An older runtime records no input, and refuses `shown`.
+        if may_have_shown and "unknown field `shown`" in str(refusal):
+            link.attempt.accepts_shown = False
+            return await begin(link, step, operation, more)
         # An older runtime refuses the fields about the caller, so `begin` is sent again without them.
         if not (
             link.attempt.accepts_caller_fields

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -40,6 +41,12 @@ class Step:
     # A method's instance, if it is no input, and whether this process has made the same call before.
     instance: object = None
     is_repeat: bool = False
+    # Makes the JSON that is recorded for people in place of `input`, or gives None if that will do.
+    show: Callable[[], bytes | None] | None = None
+
+    @functools.cached_property
+    def shown(self) -> bytes | None:
+        return self.show() if self.show else None
 
     @property
     def receiver(self) -> object:

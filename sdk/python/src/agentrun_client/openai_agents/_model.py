@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import itertools
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from typing import Any
@@ -55,6 +56,17 @@ def _is_answer(last: Any) -> bool:
     return bool(last.type == "response.completed" or (control and control.checkpoint_reason))
 
 
+def _news(given: str | list[Any]) -> object:
+    """What the user and the tools have added since the model's last answer."""
+    if isinstance(given, str):
+        return given
+
+    def is_new(item: Any) -> bool:
+        return item.get("role") == "user" or str(item.get("type")).endswith("_output")
+
+    return list(itertools.takewhile(is_new, reversed(given)))[::-1]
+
+
 class RecordedModel:
     """Passes for the model that it wraps, since the SDK treats some classes of model specially."""
 
@@ -81,7 +93,9 @@ class RecordedModel:
         if not self._run.call.turn:
             await confirm_declarations(self._run.agent, self._run.context)
         tools = {tool.name: tool for tool in request["tools"]}
-        return await self._run.call.ask_model(ask, lambda: request["system_instructions"] or "", tools)
+        return await self._run.call.ask_model(
+            ask, lambda: request["system_instructions"] or "", tools, lambda: _news(request["input"])
+        )
 
     def _expect_tools(self, output: Iterable[dict[str, Any]]) -> None:
         calls = (item for item in output if item.get("type") == "function_call")

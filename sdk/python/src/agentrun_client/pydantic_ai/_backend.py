@@ -52,6 +52,14 @@ def _instructions(params: ModelRequestParams) -> str:
     return "\n".join([*system, *(it.instructions or "" for it in requests[-1:])])
 
 
+def _news(params: ModelRequestParams) -> object:
+    """What the user and the tools have added since the model's last answer."""
+    parts = (part for part in params.messages[-1].parts if not isinstance(part, SystemPromptPart))
+    names = ("part_kind", "tool_name", "content")
+    news = [{name: getattr(part, name) for name in names if hasattr(part, name)} for part in parts]
+    return to_jsonable_python(news, bytes_mode="base64", fallback=lambda it: type(it).__name__)
+
+
 def _function_of(tool: object) -> object:
     """The function behind a tool, or else the method of its toolset that runs it."""
     while source := getattr(tool, "source_tool", None):
@@ -105,7 +113,8 @@ class _Bound:
         ctx: RunContext[Any] = getattr(params, "run_context", None) or params.ctx
         call = run_of(self._agent, ctx).call
         if isinstance(kind, ModelRequestId):
-            result = codec.load(await call.ask_model(work, lambda: _instructions(params), _offered(ctx)))
+            answer = call.ask_model(work, lambda: _instructions(params), _offered(ctx), lambda: _news(params))
+            result = codec.load(await answer)
             call.expect_tools((it.tool_name, it.tool_call_id) for it in _response_in(result).tool_calls)
         elif isinstance(kind, ToolsetCallToolId):
             result = codec.load(await _call_tool(work, params))

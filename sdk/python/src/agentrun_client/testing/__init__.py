@@ -4,6 +4,6 @@ Under pytest, the fixture `agent_test` is an `AgentTest`. Any other test runner 
 """
 
 from ._agent_test import AgentTest
-from ._result import Call, RunResult
+from ._result import Call, Event, RunResult
 
-__all__ = ["AgentTest", "Call", "RunResult"]
+__all__ = ["AgentTest", "Call", "Event", "RunResult"]

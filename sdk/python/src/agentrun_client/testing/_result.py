@@ -38,6 +38,15 @@ class Call:
         return decode(stored, Any, f"the result of the step {self.key!r}", "result")
 
 
+@dataclass(frozen=True)
+class Event:
+    """A progress event."""
+
+    attempt: int
+    type: str
+    data: Any
+
+
 class RunResult:
     """A run that has ended, has escalated or waits for an answer.
 
@@ -48,6 +57,7 @@ class RunResult:
         outputs: The outputs, as JSON.
         returned: What the agent's function has returned, if it ran in this process.
         calls: Every call of every attempt, in order, replays included.
+        events: The progress events of every attempt, in order.
         log: What the runtime has printed, and the agent too if it was a command.
     """
 
@@ -62,6 +72,7 @@ class RunResult:
         self.outputs: Any = report["outputs"]
         self.returned = returned
         self.log = log
+        self.events = [Event(it["attempt"], it["type"], it["data"]) for it in report.get("events", ())]
         self.calls = [
             Call(
                 *(call[name] for name in ("attempt", "kind", "key", "outcome")),

@@ -32,6 +32,7 @@ from agentrun_client.langgraph._replay.stream_replay import StreamReplay
 from agentrun_client.langgraph._storage.run_saver import RunSaver
 
 from .callbacks import ReviewGuard, UsageMeter
+from .tokens import TokenPublisher
 
 Source = Graph | StateGraph[Any, Any, Any, Any]
 
@@ -45,6 +46,7 @@ class Options(TypedDict, total=False):
     context: Any
     on_interrupt: waits.InterruptHandler | None
     on_overflow: Callable[[Any], Any] | None
+    publish_tokens: bool
     renamed: Mapping[str, str | None] | None
 
 
@@ -119,6 +121,7 @@ class GraphDriver:
         self.graph = graph.copy({"checkpointer": self.saver})
         self._questions = Questions(self.saver, self._runner_state, options.get("on_interrupt"))
         handlers = [UsageMeter(), ReviewGuard(self._questions)]
+        handlers += [TokenPublisher()] if options.get("publish_tokens") else []
         self._config = merge_configs(config, self._thread, {"callbacks": handlers})
         # The context is built once, so that the graph keeps one object when it goes on after an answer.
         context = internals.coerced_context(graph, options.get("context"))

@@ -46,7 +46,8 @@ async def ainvoke(
     `input` is a value, or a function of the run's input, which is also the default. `context` is
     LangGraph's. `on_interrupt` chooses an `Approval` or a `Signal` for an interrupt. `on_overflow` takes
     the state after a context overflow and returns an update. `renamed` maps the names of nodes, tasks
-    and state keys that a checkpoint may have to those that the graph has now, or to None.
+    and state keys that a checkpoint may have to those that the graph has now, or to None. `publish_tokens`
+    publishes the text of the models' answers as progress events.
     """
     return await _ainvoke(graph, input, config, options, is_last=False)
 
