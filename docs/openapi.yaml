@@ -65,7 +65,6 @@ paths:
                     checkpoint: {number: 3, step: item-3, state: {item: 3}}
                     resume: {reason: NodeLost, pausedSeconds: 17}
                     budget: {failures: 6, disruptions: 19, deferrals: 50}
-                    features: [events, shown]
                     draining: false
         "400": {$ref: "#/components/responses/BadRequest"}
         "409": {$ref: "#/components/responses/Halted"}
@@ -747,7 +746,7 @@ components:
         shown:
           description: |-
             Any JSON that people are shown in place of `input`, such as the same without its secrets. It has no
-            bearing on replay. Only for a runtime with the feature `shown`.
+            bearing on replay.
         task:
           $ref: "#/components/schemas/Name"
           description: >-
@@ -1321,11 +1320,6 @@ components:
           - type: "null"
         draining:
           $ref: "#/components/schemas/Draining"
-        features:
-          description: "What this runtime has that the first release's lacks: `events` and `shown`. That one gives no list."
-          items:
-            type: string
-          type: array
         input:
           description: "`spec.input`, which is any JSON, or null."
         resume:

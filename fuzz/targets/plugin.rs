@@ -5,13 +5,19 @@ use std::time::Duration;
 use clap::CommandFactory;
 
 use crate::{
+    inspect::EventId,
     plugin::{Cli, bulk::period, completion::candidates},
     remote::tunnel::service_at,
-    user_input::name::run_name,
+    user_input::{labels::Selector, name::run_name},
 };
 
 pub fn arguments(bytes: &[u8]) -> Option<()> {
     let text = str::from_utf8(bytes).ok()?;
+    if let Ok(id) = text.parse::<EventId>() {
+        assert_eq!(id.to_string().parse(), Ok(id));
+    }
+    // An empty selector would select every run.
+    assert!(text.parse::<Selector>().is_err() || !text.trim().is_empty());
     // A name goes into a URL's path, and names the folder of an export.
     let name = run_name(text).ok().inspect(|name| {
         assert!(text.ends_with(name) && !name.contains(['/', '?', '%']) && !name.starts_with(['.', '-']));

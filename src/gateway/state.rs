@@ -144,9 +144,8 @@ impl Gateway {
         self.session.writer().journal().ambient().random_id()
     }
 
-    /// An id for a new turn. It has 48 bits, which any reader of JSON keeps exactly.
     pub(super) fn new_turn_id(&self) -> TurnId {
-        TurnId(self.random_id().0[..6].iter().fold(0, |id, byte| id << 8 | u64::from(*byte)))
+        TurnId(self.random_id().number())
     }
 
     pub(super) fn is_sensitive(&self) -> bool {

@@ -22,7 +22,7 @@ impl Reader {
     pub async fn log(&self, attempt: u32, reveal: bool) -> anyhow::Result<Log> {
         self.ensure_shown("log", reveal)?;
         let head = &self.history.head;
-        if !(1..=head.ledger.attempt.0).contains(&attempt) {
+        if !(1..=self.latest_attempt()).contains(&attempt) {
             return Err(NotFound(format!("the run has had {} attempts", self.latest_attempt())).into());
         }
         let kept = self.journal.read_log(head.id, Attempt(attempt)).await?;

@@ -14,6 +14,7 @@ mod reader;
 mod requests;
 mod retry_advice;
 mod saves;
+mod sources;
 mod state;
 mod timeline;
 pub mod verbs;

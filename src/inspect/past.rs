@@ -127,9 +127,14 @@ impl Bucket {
     /// Removes a finished run's journal, and keeps its summary so that its usage still counts.
     pub async fn prune(&self, run: &PastRun) -> anyhow::Result<()> {
         let journal = self.journal(&run.run_id);
-        // The summary may be of a journal that has been replaced since, and an interrupted prune has no head.
-        if let Ok(head) = journal.head(None).await {
-            head.filter(|head| head.id == run.summary.journal).context("another run has taken its run id")?;
+        match journal.head(None).await {
+            // An interrupted prune leaves no head. Any other damage is met again below.
+            Err(journal::Error::Damaged(_)) => {}
+            head => drop(
+                head?
+                    .filter(|head| head.id == run.summary.journal)
+                    .context("another run has taken its run id")?,
+            ),
         }
         // Without a summary of its result, a journal that has no head could not be listed.
         journal.write_summary(&run.summary).await?;

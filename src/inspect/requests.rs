@@ -3,8 +3,9 @@
 use serde::Serialize;
 
 use super::{
-    details::{Details, Found, Showing},
+    details::{Details, Showing},
     reader::Reader,
+    sources::Found,
 };
 use crate::{
     journal::{Request, RequestKind},

@@ -7,7 +7,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use serde::Serialize;
 
 use super::{
-    Damage, DamageKind, Error, History, Journal, Known, Result, SlotNumber, ValueId,
+    Attempt, Damage, DamageKind, Error, History, Journal, Known, Result, SlotNumber, ValueId,
     format::{self, Header},
     layout, load,
 };
@@ -25,7 +25,7 @@ pub struct Audit {
     pub blobs: usize,
     /// Damage that loses data.
     pub problems: Vec<String>,
-    /// Damage to packs, which are copies that the next attempt writes again.
+    /// Damage that no resume suffers from: to a log, or to a pack, which the next attempt writes again.
     pub warnings: Vec<String>,
 }
 
@@ -95,9 +95,17 @@ impl Journal {
             if let Some(object) = self.store.get(&key).await? {
                 audit.packs += 1;
                 audit.warnings.extend(
-                    load::unpack(&key, &slots, &object, self.keyring.as_deref()).err().map(|it| it.message),
+                    load::unpack(&key, &slots, &object, self.keyring.as_deref())
+                        .err()
+                        .map(|damage| format!("{damage}; it is only a copy of slots")),
                 );
             }
+        }
+        for attempt in (1..=history.head.ledger.attempt.0).map(Attempt) {
+            let damage = finding(self.read_log(id, attempt).await)?.err();
+            audit
+                .warnings
+                .extend(damage.map(|damage| format!("{damage}; it holds only the log of attempt {attempt}")));
         }
         Ok(audit)
     }

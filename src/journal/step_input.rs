@@ -46,9 +46,8 @@ pub struct InputText {
     pub(super) omitted: usize,
 }
 
-/// The id of an input. It has 48 bits, which any reader of JSON keeps exactly.
 pub(super) fn id_of(text: &str) -> u64 {
-    Id::digest(&[text.as_bytes()]).0[..6].iter().fold(0, |id, byte| id << 8 | u64::from(*byte))
+    Id::digest(&[text.as_bytes()]).number()
 }
 
 impl InputText {

@@ -54,9 +54,7 @@ async fn verify(cluster: &Cluster, of: &RunName, format: Option<DataFormat>) -> 
     let (journal, known) = bucket.journal_of(&run)?;
     let audit = journal.verify(known, &std::env::temp_dir()).await.map_err(|error| bucket.explain(error))?;
     let mut lines: Vec<_> = audit.problems.iter().map(|problem| format!("damaged: {problem}")).collect();
-    lines.extend(
-        audit.warnings.iter().map(|warning| format!("warning: {warning}; it is only a copy of slots")),
-    );
+    lines.extend(audit.warnings.iter().map(|warning| format!("warning: {warning}")));
     lines.push(match audit.problems.len() {
         0 => format!(
             "The journal of {name} is whole: {} slots, {} packs, {} blobs.",

@@ -66,7 +66,6 @@ paths:
                     checkpoint: {number: 3, step: item-3, state: {item: 3}}
                     resume: {reason: NodeLost, pausedSeconds: 17}
                     budget: {failures: 6, disruptions: 19, deferrals: 50}
-                    features: [events, shown]
                     draining: false
         "400": {$ref: "#/components/responses/BadRequest"}
         "409": {$ref: "#/components/responses/Halted"}

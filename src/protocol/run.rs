@@ -30,9 +30,6 @@ pub struct Run {
     /// Null unless an earlier attempt has run.
     pub resume: Option<Resume>,
     pub budget: BudgetLeft,
-    /// What this runtime has that the first release's lacks: `events` and `shown`. That one gives no list.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub features: Vec<String>,
     #[schemars(with = "Draining")]
     pub draining: bool,
 }

@@ -24,7 +24,7 @@ pub struct BeginRequest {
     /// again, and an effect that has happened escalates the run.
     pub input: Option<RawJson>,
     /// Any JSON that people are shown in place of `input`, such as the same without its secrets. It has no
-    /// bearing on replay. Only for a runtime with the feature `shown`.
+    /// bearing on replay.
     pub shown: Option<RawJson>,
     pub effect: Option<EffectKind>,
     /// The longest that the effect can take. A `reconcile` effect requires it.

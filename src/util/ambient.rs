@@ -42,6 +42,11 @@ impl Id {
         id
     }
 
+    /// The first 48 bits, as a number that any reader of JSON keeps exactly.
+    pub fn number(&self) -> u64 {
+        self.0[..6].iter().fold(0, |number, byte| number << 8 | u64::from(*byte))
+    }
+
     /// The first `bytes` bytes, in hexadecimal.
     pub fn short(&self, bytes: usize) -> String {
         hex::encode(&self.0[..bytes.min(16)])

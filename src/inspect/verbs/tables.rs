@@ -81,10 +81,10 @@ pub fn headline(entry: &Entry) -> String {
 
 pub fn details(details: &Details) -> String {
     let facts = [
-        ("Idempotency key", details.idempotency_key.map(|key| key.to_string())),
-        ("Begun", details.begun_at.map(|time| terminal::clock(time, "%F %T %Z"))),
-        ("Pod", details.pod.clone()),
-        ("Node", details.node.clone()),
+        ("Idempotency key", details.facts.idempotency_key.map(|key| key.to_string())),
+        ("Begun", details.facts.begun_at.map(|time| terminal::clock(time, "%F %T %Z"))),
+        ("Pod", details.facts.pod.clone()),
+        ("Node", details.facts.node.clone()),
     ];
     let facts = facts.into_iter().filter_map(|(name, fact)| Some(format!("{name}: {}\n", cell(&fact?, 300))));
     let parts = details.parts.iter().map(|part| {

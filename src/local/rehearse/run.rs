@@ -150,7 +150,9 @@ impl Runner {
         let outputs = journal.whole_outputs(&status, &folder.path()).await?;
         let (calls, mut unused) = script.finish();
         unused.extend(self.options.answers.unused());
-        Ok(TestReport { status, outputs: outputs.map(RawValue::from_string).transpose()?, calls, unused })
+        let (outputs, events) =
+            (outputs.map(RawValue::from_string).transpose()?, published_events(&folder).await?);
+        Ok(TestReport { status, outputs, calls, events, unused })
     }
 
     /// Makes one run of a rehearsal. An `Err` is for what is no fault of the agent's code, such as a command
@@ -231,4 +233,15 @@ impl Runner {
         }
         Ok(roots)
     }
+}
+
+async fn published_events(folder: &Folder) -> anyhow::Result<Vec<Box<RawValue>>> {
+    let (reader, mut last, mut all) = (folder.reader().await?, None, Vec::new());
+    while let events @ [.., latest] = &reader.events_after(last, true)?[..] {
+        last = Some(latest.id);
+        for event in events.iter().filter(|event| event.name == "event") {
+            all.push(RawValue::from_string(event.json.clone())?);
+        }
+    }
+    Ok(all)
 }

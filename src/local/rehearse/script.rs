@@ -65,6 +65,8 @@ pub struct TestReport {
     pub status: AgentRunStatus,
     pub outputs: Option<Box<RawValue>>,
     pub calls: Vec<LoggedCall>,
+    /// The progress events, in order.
+    pub events: Vec<Box<RawValue>>,
     /// The answers and the crashes that nothing has matched, as flags.
     pub unused: Vec<String>,
 }

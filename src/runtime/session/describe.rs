@@ -19,7 +19,6 @@ impl Session {
             self.writer.look(|history| history.checkpoints.last().cloned()).zip(Some(RawJson::default()))
         };
         Ok(self.writer.look(|history| Run {
-            features: ["events", "shown"].map(String::from).into(),
             run_id: self.assignment.run_id.clone(),
             attempt: self.assignment.attempt.0,
             input: RawJson::stored(self.input.clone()),

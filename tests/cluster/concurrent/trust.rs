@@ -85,16 +85,25 @@ fn a_template_that_asks_for_its_service_accounts_token_gets_it() {
 }
 
 #[test]
-fn the_runtimes_token_updates_its_own_lease_and_nothing_else_and_ends_with_the_run() {
+fn the_runtimes_token_reaches_only_its_own_lease_and_log_and_ends_with_the_run() {
     let world = World::shared();
     let [run, other] = ["run", "other"].map(|name| world.submit(&Agent::new("gate finish").named(name)));
     let pod = run.pod();
-    other.pod();
+    let other_pod = other.pod();
     let runtime = Bearer::new(&world, &token_of(&world, &run));
 
     // A renewal between the read and the update is a conflict.
     wait::until("the token to update its Lease", || runtime.update(&run.lease()).try_run().is_ok());
     assert_mentions(&runtime.update(&other.lease()).refusal(), &["Forbidden", "cannot update"]);
+    let log_of = |pod| {
+        runtime.kubectl(&format!(
+            "get --raw /api/v1/namespaces/{}/pods/{}/log?container=agentrun",
+            world.namespace,
+            name_of(pod)
+        ))
+    };
+    wait::until("the token to read its pod's log", || log_of(&pod).try_run().is_ok());
+    assert_mentions(&log_of(&other_pod).refusal(), &["Forbidden"]);
     let lease = run.lease();
     for words in [
         "get leases",
