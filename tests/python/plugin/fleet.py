@@ -56,7 +56,8 @@ EDITS = """
 cd "$AGENTRUN_WORKSPACE"
 echo one >note; echo 1 | agentrun checkpoint first
 echo two >>note; echo 2 | agentrun checkpoint second
-agentrun step pay --effect once --input '{"wei":12345678901234567890123}' -- printenv AGENTRUN_IDEMPOTENCY_KEY
+agentrun step pay --effect once --input '{"wei":12345678901234567890123}' -- \\
+  sh -c 'echo $AGENTRUN_IDEMPOTENCY_KEY'
 agentrun publish paid 9007199254740993
 echo last >result
 """
