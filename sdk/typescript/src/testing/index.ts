@@ -162,7 +162,8 @@ export async function testRun<Input>(
   try {
     const file = join(folder, "report.json");
     const log = await drive(agent, ["--report", file, ...(await flagsOf(options, folder))], folder);
-    const { unused, status, calls, outputs, events } = parseExactly(await readFile(file, "utf8")) as Report;
+    const report = parseExactly(await readFile(file, "utf8")) as Report;
+    const { unused, status, calls, outputs, events = [] } = report;
     const fail = (why: string) => new AssertionError({ message: `${why}\n${log}` });
     const [{ expect = "Succeeded" }, { phase, reason, message = "" }] = [options, status];
     if (expect !== phase && expect !== reason)

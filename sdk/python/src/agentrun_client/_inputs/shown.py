@@ -27,12 +27,13 @@ _ENDINGS = (
 )
 _ENVIRONMENTS = ("env", "environ", "environment")
 _URL_PASSWORD = re.compile(r"(://[^\s/:@]*:)[^\s/@]+@")
-# JSON in lower case that has none of these, and no secret of the environment, holds nothing to hide.
-_SIGNS = (
-    *(f'{name}"'.encode() for name in ("key", *_ENDINGS[4:], *_ENVIRONMENTS)),
-    *(f'"$py":"{tag}"'.encode() for tag in ("dataclass", "model", "codec", "digest")),
-    b"://",
-)
+# JSON that has neither this, nor a URL, nor a secret of the environment holds nothing to hide. The pattern
+# begins with the quote after a name, which lets it skip long text quickly.
+_SIGN = (
+    '"(?=[:,])(?i:'
+    + "|".join(f'(?<={name}")' for name in ("key", *_ENDINGS, *_ENVIRONMENTS) if not name[1:].endswith("key"))
+    + r'|(?<="\$py"):"(?:dataclass|model|codec|digest)")'
+).encode()
 _SHORTEST_SECRET = 8
 # What is kept of each end of an input that is too large or too deep to send.
 _KEPT_CHARACTERS = 100_000
@@ -115,8 +116,9 @@ def for_people(make: Callable[[], object]) -> bytes:
 
 
 def _may_hide(sent: bytes) -> bool:
-    lower = sent.lower()
-    return any(map(lower.__contains__, _SIGNS)) or any(dumps(it)[1:-1].encode() in sent for it in _secrets())
+    if re.search(_SIGN, sent) or (b"@" in sent and b"://" in sent):
+        return True
+    return any(dumps(it)[1:-1].encode() in sent for it in _secrets())
 
 
 def of_arguments(given: Mapping[str, Any], sent: bytes) -> bytes | None:
