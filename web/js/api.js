@@ -3,7 +3,7 @@
  * round its numbers.
  */
 
-import { isInDoubt, request } from "./http.js";
+import { ApiError, isInDoubt, messageOf, request, statusOf } from "./http.js";
 import { pause } from "./lib/pause.js";
 
 /** @import * as T from "./types.js" */
@@ -34,19 +34,21 @@ const get = (address, signal) => request(address, { signal }, (response) => resp
  * @template Reply
  * @param {string} address
  * @param {string} body
+ * @param {boolean} [isRepeat]
  * @returns {Promise<Reply>}
  */
-async function post(address, body) {
-  const send = () => request(address, { body }, (response) => response.json());
-  for (const gap of RESEND_GAPS) {
+async function post(address, body, isRepeat = false) {
+  for (let sent = 0; ; sent++) {
     try {
-      return await send();
+      return await request(address, { body }, (response) => response.json());
     } catch (error) {
-      if (!isInDoubt(error)) throw error;
+      const gap = RESEND_GAPS[sent];
+      if (gap && isInDoubt(error)) await pause(gap);
+      // Unless the body is at fault, a refusal of a repeat says nothing of the first.
+      else
+        throw (isRepeat || sent > 0) && statusOf(error) !== 400 ? new ApiError(0, messageOf(error)) : error;
     }
-    await pause(gap);
   }
-  return send();
 }
 
 /** @type {() => Promise<T.Session>} */
@@ -141,9 +143,10 @@ export const decisionId = () => crypto.getRandomValues(new Uint32Array(4)).join(
 /**
  * @param {T.RunRef} run
  * @param {T.Decision} decision The decision's `value` must be valid JSON.
+ * @param {boolean} [isRepeat] Whether it has been sent before.
  * @returns {Promise<T.Outcome>}
  */
-export function decide(run, { value, ...rest }) {
+export function decide(run, { value, ...rest }, isRepeat) {
   const body = JSON.stringify(rest);
-  return post(at(run, "decisions"), value ? `${body.slice(0, -1)},"value":${value}}` : body);
+  return post(at(run, "decisions"), value ? `${body.slice(0, -1)},"value":${value}}` : body, isRepeat);
 }

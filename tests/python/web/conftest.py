@@ -1,8 +1,11 @@
+import contextlib
+import functools
+
 import pytest
 from playwright.sync_api import expect
 from support import cluster
 
-from . import fleet, viewer
+from . import desk, fleet, viewer
 
 PATIENCE = viewer.PATIENCE_SECONDS * 1000
 expect.set_options(timeout=PATIENCE)
@@ -38,43 +41,44 @@ def browser():
         yield started
 
 
-@pytest.fixture(scope="package")
-def tab(browser):
-    return browser.new_page(viewport={"width": 1280, "height": 900}, color_scheme="light")
-
-
 @pytest.fixture
-def page(tab):
+def page(browser):
     """A blank tab. An uncaught error, an alert or a breach of the Content-Security-Policy fails the test."""
-    faults = []
+    context = browser.new_context(viewport={"width": 1280, "height": 900}, color_scheme="light")
+    tab, faults = context.new_page(), []
     listeners = {
         "pageerror": lambda error: faults.append(error),
         "dialog": lambda dialog: (faults.append(dialog.message), dialog.dismiss()),
         "console": lambda line: "Content Security Policy" in line.text and faults.append(line.text),
     }
-    tab.set_default_timeout(PATIENCE)
+    context.set_default_timeout(PATIENCE)
     for event, listener in listeners.items():
         tab.on(event, listener)
     yield tab
-    print(tab.locator("body").inner_text())  # Shown if the test failed.
-    for event, listener in listeners.items():
-        tab.remove_listener(event, listener)
-    tab.goto("about:blank")
+    print(tab.locator("body").inner_text()[:5000])  # Shown if the test failed.
+    tab.unroute_all(behavior="ignoreErrors")
+    context.close()
     assert faults == []
 
 
 @pytest.fixture
 def visit(page, view):
-    """Opens the address that the plugin printed, and then a page of the view."""
-
-    def go(fragment="/", at=view):
-        page.goto("about:blank")
-        page.goto(at.address)
-        page.goto(f"{at.origin}/#{fragment}")
-
-    return go
+    return lambda fragment="/", at=view: viewer.open_at(page, at, fragment)
 
 
 @pytest.fixture
 def visit_run(visit, ns):
     return lambda name, **options: visit(f"/runs/{ns.name}/{name}", **options)
+
+
+@pytest.fixture
+def visit_local(page, local):
+    """Opens the page of the run `local`, or another page, in local mode's view."""
+    with contextlib.ExitStack() as stack:
+        served = functools.cache(lambda: stack.enter_context(desk.view_of(local)))
+
+        def go(fragment="/runs/default/test"):
+            viewer.open_at(page, served(), fragment)
+            return served()
+
+        yield go

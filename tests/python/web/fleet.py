@@ -4,6 +4,7 @@ from support.runs import shell_run
 
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
 LONG_SUBJECT = "Refund 42 EUR. " + "The parcel came late. " * 20 + "Also close the account."
+BIG = str(2**53 + 1)
 PARKED = 60
 STORY_STEPS = 60
 
@@ -53,6 +54,16 @@ result=$(agentrun step mail/17 --effect once -- false) || { agentrun complete; e
 agentrun complete "{\\"result\\": \\"$result\\"}"
 """
 
+SPENDS = """
+agentrun step think --usage tokens=150 -- true
+agentrun step write -- true
+"""
+
+BYGONE = """
+agentrun step recall --usage tokens=40 -- echo long ago
+agentrun complete '{"all": "over"}'
+"""
+
 
 def completes_with(wait):
     return f'answer=$(agentrun {wait}); agentrun complete "$answer"'
@@ -73,13 +84,21 @@ def runs():
         yield "Escalated", shell_run(f"report-{number}", OUTAGE, budget={"deferrals": 0})
     yield "Escalated", shell_run("hostile", HOSTILE, budget={"failures": 0})
     yield "Escalated", shell_run("mail", IN_DOUBT)
+    yield "Escalated", shell_run("spender", SPENDS, budget={"usage": {"tokens": 100}})
+    yield "Succeeded", labelled(shell_run("bygone", BYGONE), era="old")
+    for name in ("homeless", "doomed"):
+        yield "Pending", shell_run(name, storeRef={"name": "absent"}, runId=f"order-{name[::-1]}")
     budget = {"failures": 4, "activeTime": "1h30m", "usage": {"tokens": 1000}}
-    yield "Waiting", shell_run("story", STORY, budget=budget, backoff={"initial": "10ms"})
+    story = shell_run("story", STORY, budget=budget, backoff={"initial": "10ms"})
+    yield "Waiting", labelled(story, desk="news")
     yield "Waiting", shell_run("undo", UNDO)
     yield "Waiting", shell_run("secret", SECRET)
     yield "Waiting", shell_run("hook", completes_with("signal build"))
     yield "Waiting", shell_run("spare", completes_with("signal never"))
-    yield "Waiting", shell_run("cheque", completes_with(f"approval cheque --subject '{LONG_SUBJECT}'"))
+    yield (
+        "Waiting",
+        shell_run("cheque", completes_with(f"approval cheque --subject '{LONG_SUBJECT}' || [ $? = 1 ]")),
+    )
     details = f"{MARKUP} to account \u202e4321"
     refund = completes_with(f"approval refund/17 --subject '{LONG_SUBJECT}' --details '{details}'")
     yield "Waiting", shell_run("refund", refund)

@@ -33,8 +33,9 @@ def test_markup_from_an_agent_stays_text_on_every_page(page, visit):
         page.get_by_role("region", name="Status"),
         entries(page).filter(has_text="Checkpoint 1"),
         page.locator(".detail pre").last,
-        state(page).locator("pre"),
     )
+    press(page, "Close the entry")
+    expect_only_text(state(page).locator("pre"))
 
 
 def is_dark(page):
@@ -66,7 +67,15 @@ def test_no_page_is_wider_than_a_narrow_window(page, visit, ns):
     usual = page.viewport_size
     page.set_viewport_size({"width": 380, "height": 800})
     try:
-        pages = {"/": ".group", "/runs": "[role=cell]", f"/runs/{ns.name}/hostile": ".source"}
+        pages = {
+            "/": ".group",
+            "/runs": "[role=cell]",
+            "/past": "[role=cell]",
+            f"/runs/{ns.name}/hostile": ".source",
+        }
+        pages |= {
+            f"/runs/{ns.name}/hostile?view={tab}": "[role=tabpanel] .card" for tab in ("files", "events")
+        }
         for fragment, content in pages.items():
             visit(fragment)
             expect(page.locator(content).first).to_be_visible()

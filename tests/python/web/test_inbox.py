@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 from support import cluster
 
-from . import fleet
+from . import fleet, viewer
 from .parts import confirm, dialog, press
 
 pytestmark = pytest.mark.cluster
@@ -25,7 +25,7 @@ def test_an_outage_is_one_group_whose_retry_spares_a_run_decided_meanwhile(page,
     press(dialog(page), "Retry 3 runs")
 
     expect(dialog(page)).to_contain_text("2 of 3 retried, 1 refused")
-    expect(dialog(page).get_by_role("listitem")).to_contain_text(["report-2UnknownRequest"])
+    expect(dialog(page).get_by_role("listitem")).to_contain_text(["report-2Someone else has decided"])
     press(dialog(page), "Close")
     expect(outage.get_by_role("link")).to_have_text(["report-2"])
     for name in ("report-1", "report-3"):
@@ -50,6 +50,10 @@ def test_an_approval_shows_its_whole_text_and_the_answer_reaches_the_agent(page,
     press(dialog(page), "Approve")
     expect(dialog(page).get_by_role("alert")).to_contain_text("not JSON")
 
+    dialog(page).get_by_label("Value for the agent").fill('{"wei":12345678901234567891}')
+    press(dialog(page), "Approve")
+    expect(dialog(page).get_by_role("alert")).to_contain_text("12345678901234567891")
+
     beyond_a_double = 2**53 + 1
     dialog(page).get_by_label("Value for the agent").fill(json.dumps({"limit": beyond_a_double}))
     dialog(page).get_by_label("Comment").fill("once only")
@@ -60,6 +64,21 @@ def test_an_approval_shows_its_whole_text_and_the_answer_reaches_the_agent(page,
     assert answer["approved"] is True
     assert answer["value"] == {"limit": beyond_a_double}
     assert (answer["by"], answer["comment"]) == (cluster.administrator(), "once only")
+
+
+def test_a_run_that_is_stuck_on_a_missing_store_is_in_the_inbox(page, visit):
+    visit()
+    group = page.get_by_role("article", name="Stuck on StoreNotFound")
+    expect(group.get_by_role("link", name="homeless")).to_be_visible()
+    expect(group.get_by_role("blockquote").first).to_contain_text("absent")
+    expect(group).not_to_contain_text("parked")
+
+
+def test_a_view_of_all_namespaces_names_its_selector_and_each_namespace(page, visit, ns):
+    with viewer.view("--all-namespaces", "--selector", "desk=news") as narrowed:
+        visit(at=narrowed)
+        expect(page.get_by_role("banner")).to_contain_text("all namespaces · desk=news")
+        expect(page.get_by_role("listitem").filter(has_text=ns.name)).to_contain_text("Publish the report")
 
 
 def test_an_effect_in_doubt_is_resolved_with_its_result(page, visit, ns):

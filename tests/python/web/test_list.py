@@ -37,6 +37,11 @@ def test_filters_narrow_the_list_and_outlast_a_reload(page, visit):
     expect(names(page)).to_have_text(["hostile"])
 
 
+def test_a_run_is_found_by_its_run_id(page, visit, ns):
+    visit(f"/runs?text={ns.get('agentrun', 'homeless')['spec']['runId']}")
+    expect(names(page)).to_have_text(["homeless"])
+
+
 def test_labels_are_selected_as_kubectl_selects_them(page, visit, ns):
     visit("/runs")
     for selector in ("team", "!team", "team!=red", "team in (red, green)", "team notin (red),team"):

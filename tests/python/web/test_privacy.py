@@ -16,6 +16,7 @@ def test_sensitive_text_is_not_on_the_page_until_it_is_asked_for(page, visit_run
     expect(state(page)).to_contain_text("The state is hidden")
     press(page, "Review")
     expect(dialog(page)).to_contain_text("marked this text as sensitive")
+    expect(dialog(page).get_by_role("button", name="Approve")).to_be_disabled()
     assert "patient 7" not in page.content()
     assert "measles" not in page.content()
 
@@ -50,7 +51,7 @@ def approver(ns, tmp_path, monkeypatch):
         yield served
 
 
-def test_a_person_without_the_bucket_is_told_so_and_can_still_approve(page, visit_run, ns, approver):
+def test_a_person_without_the_bucket_is_told_so_and_cannot_approve_an_excerpt(page, visit_run, ns, approver):
     visit_run("cheque", at=approver)
     expect(page.get_by_text("The timeline and the state need the bucket")).to_be_visible()
     expect(page.get_by_role("list", name="Attempts")).to_contain_text("Stopped")
@@ -68,6 +69,7 @@ def test_a_person_without_the_bucket_is_told_so_and_can_still_approve(page, visi
     press(page, "Review")
     expect(dialog(page)).to_contain_text("You are not seeing the whole request")
     expect(dialog(page)).to_contain_text("Refund 42 EUR")
-    confirm(page, "Approve", "cheque: approved")
+    expect(dialog(page).get_by_role("button", name="Approve")).to_be_disabled()
+    confirm(page, "Reject", "cheque: rejected")
     by = ns.wait_for_phase("cheque", "Succeeded")["outputs"]["by"]
     assert by == f"system:serviceaccount:{ns.name}:approver"

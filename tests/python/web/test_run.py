@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from . import fleet
-from .parts import confirm, dialog, entries, expect_phase, press, state
+from .parts import confirm, dialog, entries, expect_phase, press, region, state
 
 pytestmark = pytest.mark.cluster
 
@@ -84,8 +84,15 @@ def test_a_rewind_first_lists_the_effects_that_it_crosses(page, visit_run, ns):
 
 def test_a_run_is_suspended_resumed_and_signalled(page, visit_run, ns):
     visit_run("hook")
-    press(page, "Suspend")
+    # The second half of a double click comes once the first has turned the button into Resume.
+    page.get_by_role("button", name="Suspend").click()
     expect_phase(page, "Suspended")
+    page.get_by_role("button", name="Resume").hover()
+    page.mouse.down(click_count=2)
+    page.mouse.up(click_count=2)
+    page.reload()
+    expect(region(page, "Status")).to_contain_text("spec.suspend")
+    assert ns.get("agentrun", "hook")["metadata"]["generation"] == 2
     press(page, "Resume")
     expect_phase(page, "Waiting")
     press(page, "Signal")
@@ -105,12 +112,47 @@ def test_a_decision_is_refused_if_the_run_moved_on_after_the_person_looked(page,
     ns.decide("spare", "Signal", ns.status("spare")["decisionToken"], key="second")
     expect(page.locator(".entry").filter(has_text="second")).to_have_count(1)  # Behind the dialog.
     press(dialog(page), "Cancel the run")
-    expect(dialog(page).get_by_role("alert")).to_contain_text("Refused. UnknownRequest")
+    expect(dialog(page).get_by_role("alert")).to_contain_text("Refused. Someone else has decided")
 
     press(dialog(page), "Close")
     press(page, "Cancel")
     confirm(page, "Cancel the run", "spare: cancelled")
     expect_phase(page, "Cancelled")
+
+
+def test_a_spent_budget_offers_to_be_raised_and_no_retry(page, visit, ns):
+    visit()
+    group = page.get_by_role("article", name="Out of time or usage")
+    expect(group.get_by_role("button")).to_have_text(["Raise the budget"])
+    group.get_by_role("link").click()
+    expect_phase(page, "Escalated")
+    expect(page.get_by_role("button", name="Retry")).to_have_count(0)
+
+    press(page, "Raise the budget")
+    dialog(page).get_by_label("tokens").fill("120")
+    press(dialog(page), "Raise the budget")
+    expect(dialog(page).get_by_role("alert")).to_contain_text("above the 150 spent")
+    dialog(page).get_by_label("tokens").fill("500")
+    confirm(page, "Raise the budget", "spender: budget raised")
+    expect_phase(page, "Succeeded")
+
+
+def test_the_comment_on_a_cancel_shows_although_the_run_never_started(page, visit_run):
+    visit_run("doomed")
+    press(page, "Cancel")
+    dialog(page).get_by_label("Comment").fill("ordered twice")
+    confirm(page, "Cancel the run", "doomed: cancelled")
+    expect(region(page, "Status")).to_contain_text("ordered twice")
+
+
+def test_no_message_tells_a_person_with_buttons_to_type_a_command(page, visit, visit_run):
+    for name in ("story", "hostile", "homeless"):
+        visit_run(name)
+        expect(region(page, "Status")).to_be_visible()
+        assert not re.search("kubectl|AgentRunDecision", page.get_by_role("main").inner_text())
+    visit("/runs")
+    expect(page.get_by_role("row").filter(has_text="story")).to_contain_text("AwaitingApproval")
+    assert "kubectl" not in page.get_by_role("main").inner_text()
 
 
 def test_a_run_that_does_not_exist_says_so(page, visit_run, ns):

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from playwright.sync_api import Browser, sync_playwright
+from playwright.sync_api import Browser, Page, sync_playwright
 
 PATIENCE_SECONDS = 120
 STAYS_OFFLINE = [
@@ -39,16 +39,26 @@ class View:
         return f"{self.origin}/#token={self.token}"
 
 
+def view(*options: str) -> contextlib.AbstractContextManager[View]:
+    return serve([str(plugin()), "ui", "--no-open", *options])
+
+
+def open_at(page: Page, served: View, fragment: str) -> None:
+    """Opens the address that the command printed, and then a page of the view."""
+    page.goto("about:blank")
+    page.goto(served.address)
+    page.goto(f"{served.origin}/#{fragment}")
+
+
 @contextlib.contextmanager
-def view(*options: str) -> Iterator[View]:
-    command = [str(plugin()), "ui", "--no-open", *options]
+def serve(command: list[str]) -> Iterator[View]:
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
         try:
             assert process.stdout
-            assert select.select([process.stdout], [], [], PATIENCE_SECONDS)[0], "the plugin printed nothing"
+            assert select.select([process.stdout], [], [], PATIENCE_SECONDS)[0], "the command printed nothing"
             line = process.stdout.readline()
             origin, _, token = line.strip().partition("/#token=")
-            assert token, f"the plugin printed {line!r} instead of its address"
+            assert token, f"the command printed {line!r} instead of its address"
             yield View(origin, token, process)
         finally:
             process.kill()

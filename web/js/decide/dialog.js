@@ -141,17 +141,17 @@ export function openDecision({
     send({ id: api.decisionId(), action, request, value: json, comment: said, ...extra(action) }, done);
   }
 
-  /** @type {(decision: Decision, done: string) => Promise<void>} */
-  async function send(decision, done) {
+  /** @type {(decision: Decision, done: string, isRepeat?: boolean) => Promise<void>} */
+  async function send(decision, done, isRepeat) {
     render(result, loading("Waiting for the operator"));
     try {
-      let outcome = await api.decide(run, decision);
+      let outcome = await api.decide(run, decision, isRepeat);
       while (outcome.phase === "Pending") {
         const text = `Sent, and not applied yet. It stays until the operator takes it up. ${explain(outcome)}`;
         if (!dialog.open) return toast("bad", `${run.name}: ${text}`);
         render(result, note("warn", "clock", text));
         await pause(PENDING_GAP);
-        outcome = await api.decide(run, decision);
+        outcome = await api.decide(run, decision, true);
       }
       if (outcome.phase !== "Applied") return fail(`Refused. ${refused?.(outcome) ?? explain(outcome)}`);
       dialog.close();
@@ -160,7 +160,7 @@ export function openDecision({
       if (!isInDoubt(error)) return fail(`Refused: ${messageOf(error)}`);
       const text = `It is not known whether this was applied. ${messageOf(error)}`;
       if (!dialog.open) return toast("bad", `${run.name}: ${text}`);
-      const again = button("Find out", () => send(decision, done));
+      const again = button("Find out", () => send(decision, done, true));
       render(
         result,
         note("warn", "alert", [text, h("small", {}, "Asking again never applies it twice.")], again),

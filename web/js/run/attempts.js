@@ -17,7 +17,7 @@ import { origin, toneOfEnding } from "./entries.js";
  *   `from` came after the checkpoint, and were there to be replayed.
  */
 
-const PROGRESS = ["step", "observation", "checkpoint", "effectApplied"];
+const PROGRESS = ["step", "observation", "checkpoint", "effectApplied", "modelAnswer"];
 
 /**
  * @param {Entry[]} entries
@@ -45,7 +45,7 @@ export function attemptsIn(entries) {
     if (kind === "decision" && reason === "Rewind") now = point;
     if (kind === "attemptEnded" && attempt) Object.assign(attempt, { reason, message, index });
     if (PROGRESS.includes(kind)) {
-      now = { position: now.position + 1, last: key ?? "" };
+      now = { position: now.position + 1, last: key ?? now.last };
       if (kind === "checkpoint") checkpoints.set(number ?? 0, now);
       if (attempt) {
         attempt.last = now.last;
