@@ -6,9 +6,9 @@ import json
 
 import httpx
 import pytest
-from support import cluster
 from support.runs import release, shell_run
 
+from .deployment import binding
 from .description import PATH, named, validate
 
 pytestmark = pytest.mark.cluster
@@ -112,12 +112,16 @@ def test_a_follower_misses_no_event_and_gets_none_twice_across_a_reconnect_and_a
     assert backend.get(f"{run}/events", headers={"last-event-id": seen[-1]["id"]}).status_code == 204
 
 
-def test_a_token_stops_working_with_its_account(site, red):
+@pytest.mark.usefixtures("stories")
+def test_a_token_and_its_open_stream_stop_working_with_their_account(site, red):
     red.kubectl("create", "serviceaccount", "brief")
+    red.apply(binding("agentrun-on-call", "brief", "ServiceAccount"))
     client = site.client(red.kubectl("create", "token", "brief").strip())
-    assert client.get("/api/session").json()["user"].endswith(":brief")
+    stream = events(client, f"/api/runs/{red.name}/waits", [])
+    assert next(stream)["event"] == "attempt"
     red.kubectl("delete", "serviceaccount", "brief")
-    cluster.until("the token to be refused", lambda: client.get("/api/session").status_code == 401)
+    assert [event["event"] for event in stream] == ["event"]
+    assert client.get("/api/session").status_code == 401
 
 
 def test_the_description_is_served(site):
