@@ -21,10 +21,10 @@ security:
   - token: []
   - session: []
 tags:
-  - {name: runs, description: AgentRuns and their status.}
-  - {name: journal, description: What a run has recorded.}
-  - {name: changes, description: Decisions and edits.}
-  - {name: login, description: Logging in with a browser.}
+  - { name: runs, description: AgentRuns and their status. }
+  - { name: journal, description: What a run has recorded. }
+  - { name: changes, description: Decisions and edits. }
+  - { name: login, description: Logging in with a browser. }
 
 paths:
   /api/session:
@@ -38,8 +38,8 @@ paths:
           description: The session.
           content:
             application/json:
-              schema: {$ref: "#/components/schemas/Session"}
-        default: {$ref: "#/components/responses/Problem"}
+              schema: { $ref: "#/components/schemas/Session" }
+        default: { $ref: "#/components/responses/Problem" }
 
   /api/runs:
     get:
@@ -54,18 +54,18 @@ paths:
         - name: cursor
           in: query
           description: An earlier reply's. Only what has changed since is given.
-          schema: {type: string}
+          schema: { type: string }
         - name: after
           in: query
           description: An earlier reply's `version`. All runs are given.
-          schema: {type: integer, minimum: 0}
+          schema: { type: integer, minimum: 0 }
       responses:
         "200":
           description: The runs of the namespaces in which the caller has the verb. Others are left out.
           content:
             application/json:
-              schema: {$ref: "#/components/schemas/RunList"}
-        default: {$ref: "#/components/responses/Problem"}
+              schema: { $ref: "#/components/schemas/RunList" }
+        default: { $ref: "#/components/responses/Problem" }
 
   /api/past:
     get:
@@ -77,14 +77,14 @@ paths:
         - name: namespace
           in: query
           description: Only this one.
-          schema: {type: string}
+          schema: { type: string }
       responses:
         "200":
           description: The runs of the namespaces in which the caller has the verb, newest first.
           content:
             application/json:
-              schema: {$ref: "#/components/schemas/PastList"}
-        default: {$ref: "#/components/responses/Problem"}
+              schema: { $ref: "#/components/schemas/PastList" }
+        default: { $ref: "#/components/responses/Problem" }
 
   /api/runs/{namespace}:
     post:
@@ -101,19 +101,19 @@ paths:
         required: true
         content:
           application/json:
-            schema: {$ref: "#/components/schemas/Manifest"}
+            schema: { $ref: "#/components/schemas/Manifest" }
       responses:
         "200":
           description: It exists already.
           content:
             application/json:
-              schema: {$ref: "#/components/schemas/AgentRun"}
+              schema: { $ref: "#/components/schemas/AgentRun" }
         "201":
           description: It has been created.
           content:
             application/json:
-              schema: {$ref: "#/components/schemas/AgentRun"}
-        default: {$ref: "#/components/responses/Problem"}
+              schema: { $ref: "#/components/schemas/AgentRun" }
+        default: { $ref: "#/components/responses/Problem" }
 
   /api/runs/{namespace}/{name}:
     get:
@@ -130,8 +130,8 @@ paths:
           description: The object. For a past run, one that is made from its journal.
           content:
             application/json:
-              schema: {$ref: "#/components/schemas/AgentRun"}
-        default: {$ref: "#/components/responses/Problem"}
+              schema: { $ref: "#/components/schemas/AgentRun" }
+        default: { $ref: "#/components/responses/Problem" }
 
   /api/runs/{namespace}/{name}/overview:
     get:
@@ -148,8 +148,8 @@ paths:
           description: The overview.
           content:
             application/json:
-              schema: {$ref: "#/components/schemas/Overview"}
-        default: {$ref: "#/components/responses/Problem"}
+              schema: { $ref: "#/components/schemas/Overview" }
+        default: { $ref: "#/components/responses/Problem" }
 
   /api/runs/{namespace}/{name}/input:
     get:
@@ -163,8 +163,8 @@ paths:
         - $ref: "#/components/parameters/store"
         - $ref: "#/components/parameters/raw"
       responses:
-        "200": {$ref: "#/components/responses/Json"}
-        default: {$ref: "#/components/responses/Problem"}
+        "200": { $ref: "#/components/responses/Json" }
+        default: { $ref: "#/components/responses/Problem" }
 
   /api/runs/{namespace}/{name}/outputs:
     get:
@@ -181,8 +181,8 @@ paths:
         - $ref: "#/components/parameters/raw"
         - $ref: "#/components/parameters/reveal"
       responses:
-        "200": {$ref: "#/components/responses/Json"}
-        default: {$ref: "#/components/responses/Problem"}
+        "200": { $ref: "#/components/responses/Json" }
+        default: { $ref: "#/components/responses/Problem" }
 
   /api/runs/{namespace}/{name}/history:
     get:
@@ -198,26 +198,26 @@ paths:
         - name: after
           in: query
           description: How many entries the caller has. The reply waits up to 25 s for more, and starts earlier after a rewind.
-          schema: {type: integer, minimum: 0}
+          schema: { type: integer, minimum: 0 }
         - name: from
           in: query
           description: The index to start at.
-          schema: {type: integer, minimum: 0}
+          schema: { type: integer, minimum: 0 }
         - name: tail
           in: query
           description: Only this many of the last entries.
-          schema: {type: integer, minimum: 0}
+          schema: { type: integer, minimum: 0 }
         - name: limit
           in: query
           description: At most this many entries.
-          schema: {type: integer, minimum: 0}
+          schema: { type: integer, minimum: 0 }
       responses:
         "200":
           description: The entries, from the latest start that `after`, `from` and `tail` give.
           content:
             application/json:
-              schema: {$ref: "#/components/schemas/History"}
-        default: {$ref: "#/components/responses/Problem"}
+              schema: { $ref: "#/components/schemas/History" }
+        default: { $ref: "#/components/responses/Problem" }
 
   /api/runs/{namespace}/{name}/history/{index}:
     get:
@@ -233,20 +233,20 @@ paths:
           in: path
           required: true
           description: The entry's `index`.
-          schema: {type: integer, minimum: 0}
+          schema: { type: integer, minimum: 0 }
         - $ref: "#/components/parameters/reveal"
         - name: raw
           in: query
           description: The name of a part to download whole.
-          schema: {type: string}
+          schema: { type: string }
       responses:
         "200":
           description: The entry, or with `raw` one part.
           content:
             application/json:
-              schema: {$ref: "#/components/schemas/EntryDetails"}
+              schema: { $ref: "#/components/schemas/EntryDetails" }
             application/octet-stream: {}
-        default: {$ref: "#/components/responses/Problem"}
+        default: { $ref: "#/components/responses/Problem" }
 
   /api/runs/{namespace}/{name}/state/{n}:
     get:
@@ -265,8 +265,8 @@ paths:
           description: Indented JSON, which is empty for checkpoint 0.
           content:
             application/json:
-              schema: {$ref: "#/components/schemas/Text"}
-        default: {$ref: "#/components/responses/Problem"}
+              schema: { $ref: "#/components/schemas/Text" }
+        default: { $ref: "#/components/responses/Problem" }
 
   /api/runs/{namespace}/{name}/diff/{n}/{m}:
     get:
@@ -283,15 +283,15 @@ paths:
           in: path
           required: true
           description: The checkpoint to compare it with.
-          schema: {type: integer, minimum: 0}
+          schema: { type: integer, minimum: 0 }
         - $ref: "#/components/parameters/reveal"
       responses:
         "200":
           description: A unified diff, which is empty if they are the same.
           content:
             application/json:
-              schema: {$ref: "#/components/schemas/Text"}
-        default: {$ref: "#/components/responses/Problem"}
+              schema: { $ref: "#/components/schemas/Text" }
+        default: { $ref: "#/components/responses/Problem" }
 
   /api/runs/{namespace}/{name}/requests:
     get:
@@ -311,8 +311,8 @@ paths:
           description: The requests.
           content:
             application/json:
-              schema: {$ref: "#/components/schemas/Requests"}
-        default: {$ref: "#/components/responses/Problem"}
+              schema: { $ref: "#/components/schemas/Requests" }
+        default: { $ref: "#/components/responses/Problem" }
 
   /api/runs/{namespace}/{name}/transcript:
     get:
@@ -328,14 +328,14 @@ paths:
         - name: from
           in: query
           description: How many calls to leave out at the start.
-          schema: {type: integer, minimum: 0}
+          schema: { type: integer, minimum: 0 }
       responses:
         "200":
           description: The calls.
           content:
             application/json:
-              schema: {$ref: "#/components/schemas/Transcript"}
-        default: {$ref: "#/components/responses/Problem"}
+              schema: { $ref: "#/components/schemas/Transcript" }
+        default: { $ref: "#/components/responses/Problem" }
 
   /api/runs/{namespace}/{name}/logs/{attempt}:
     get:
@@ -351,15 +351,15 @@ paths:
           in: path
           required: true
           description: The attempt's number.
-          schema: {type: integer, minimum: 1}
+          schema: { type: integer, minimum: 1 }
         - $ref: "#/components/parameters/reveal"
       responses:
         "200":
           description: The log.
           content:
             application/json:
-              schema: {$ref: "#/components/schemas/Log"}
-        default: {$ref: "#/components/responses/Problem"}
+              schema: { $ref: "#/components/schemas/Log" }
+        default: { $ref: "#/components/responses/Problem" }
 
   /api/runs/{namespace}/{name}/files/{at}:
     get:
@@ -381,8 +381,8 @@ paths:
           description: The files under `path`.
           content:
             application/json:
-              schema: {$ref: "#/components/schemas/Files"}
-        default: {$ref: "#/components/responses/Problem"}
+              schema: { $ref: "#/components/schemas/Files" }
+        default: { $ref: "#/components/responses/Problem" }
 
   /api/runs/{namespace}/{name}/files/{at}/content:
     get:
@@ -405,9 +405,9 @@ paths:
           description: The start of the file or of its diff. With `raw` and no `since`, the file, or 413 if it is over 64 MiB.
           content:
             application/json:
-              schema: {$ref: "#/components/schemas/FileText"}
+              schema: { $ref: "#/components/schemas/FileText" }
             application/octet-stream: {}
-        default: {$ref: "#/components/responses/Problem"}
+        default: { $ref: "#/components/responses/Problem" }
 
   /api/runs/{namespace}/{name}/events:
     get:
@@ -433,20 +433,20 @@ paths:
         - name: Last-Event-ID
           in: header
           description: The `id` of the last event that the caller has.
-          schema: {type: string}
+          schema: { type: string }
         - name: after
           in: query
           description: The same. The header comes first.
-          schema: {type: string}
+          schema: { type: string }
       responses:
         "200":
           description: The stream.
           content:
             text/event-stream:
-              schema: {type: string}
+              schema: { type: string }
         "204":
           description: The event to go on from is the `end`.
-        default: {$ref: "#/components/responses/Problem"}
+        default: { $ref: "#/components/responses/Problem" }
 
   /api/runs/{namespace}/{name}/rewind/{n}:
     get:
@@ -464,8 +464,8 @@ paths:
           description: The effects.
           content:
             application/json:
-              schema: {$ref: "#/components/schemas/RewindPreview"}
-        default: {$ref: "#/components/responses/Problem"}
+              schema: { $ref: "#/components/schemas/RewindPreview" }
+        default: { $ref: "#/components/responses/Problem" }
 
   /api/runs/{namespace}/{name}/decisions:
     post:
@@ -483,14 +483,14 @@ paths:
         required: true
         content:
           application/json:
-            schema: {$ref: "#/components/schemas/Decision"}
+            schema: { $ref: "#/components/schemas/Decision" }
       responses:
         "200":
           description: The outcome, which may be a refusal. After 15 s it is `Pending`, and the same body with its `id` asks again.
           content:
             application/json:
-              schema: {$ref: "#/components/schemas/Outcome"}
-        default: {$ref: "#/components/responses/Problem"}
+              schema: { $ref: "#/components/schemas/Outcome" }
+        default: { $ref: "#/components/responses/Problem" }
 
   /api/runs/{namespace}/{name}/suspend:
     post:
@@ -505,10 +505,10 @@ paths:
         required: true
         content:
           application/json:
-            schema: {$ref: "#/components/schemas/Suspension"}
+            schema: { $ref: "#/components/schemas/Suspension" }
       responses:
-        "200": {$ref: "#/components/responses/Edited"}
-        default: {$ref: "#/components/responses/Problem"}
+        "200": { $ref: "#/components/responses/Edited" }
+        default: { $ref: "#/components/responses/Problem" }
 
   /api/runs/{namespace}/{name}/budget:
     post:
@@ -523,10 +523,10 @@ paths:
         required: true
         content:
           application/json:
-            schema: {$ref: "#/components/schemas/Budget"}
+            schema: { $ref: "#/components/schemas/Budget" }
       responses:
-        "200": {$ref: "#/components/responses/Edited"}
-        default: {$ref: "#/components/responses/Problem"}
+        "200": { $ref: "#/components/responses/Edited" }
+        default: { $ref: "#/components/responses/Problem" }
 
   /auth/login:
     get:
@@ -539,11 +539,11 @@ paths:
         - name: next
           in: query
           description: "The page to come back to, as a fragment such as `#/runs/shop/refund`. Anything else is ignored."
-          schema: {type: string, maxLength: 1024}
+          schema: { type: string, maxLength: 1024 }
       responses:
         "303":
           description: To the provider.
-        default: {$ref: "#/components/responses/LoginFailure"}
+        default: { $ref: "#/components/responses/LoginFailure" }
 
   /auth/callback:
     get:
@@ -556,23 +556,23 @@ paths:
         - name: state
           in: query
           description: From the provider.
-          schema: {type: string}
+          schema: { type: string }
         - name: code
           in: query
           description: From the provider.
-          schema: {type: string}
+          schema: { type: string }
         - name: error
           in: query
           description: From the provider.
-          schema: {type: string}
+          schema: { type: string }
         - name: error_description
           in: query
           description: From the provider.
-          schema: {type: string}
+          schema: { type: string }
       responses:
         "303":
           description: To the page.
-        default: {$ref: "#/components/responses/LoginFailure"}
+        default: { $ref: "#/components/responses/LoginFailure" }
 
   /auth/logout:
     post:
@@ -586,7 +586,7 @@ paths:
       responses:
         "204":
           description: They are removed. The provider's own session stays.
-        default: {$ref: "#/components/responses/Problem"}
+        default: { $ref: "#/components/responses/Problem" }
 
 components:
   securitySchemes:
@@ -601,72 +601,72 @@ components:
       description: Set by a login, without `__Host-` if the server has no TLS. A change also needs the server's own `Origin`.
 
   parameters:
-    namespace: {name: namespace, in: path, required: true, schema: {type: string}}
+    namespace: { name: namespace, in: path, required: true, schema: { type: string } }
     name:
       name: name
       in: path
       required: true
       description: The AgentRun's name or, with `store`, a run id.
-      schema: {type: string}
+      schema: { type: string }
     store:
       name: store
       in: query
       description: The CheckpointStore of a past run.
-      schema: {type: string}
+      schema: { type: string }
     reveal:
       name: reveal
       in: query
       description: Show what is sensitive.
-      schema: {type: boolean, default: false}
+      schema: { type: boolean, default: false }
     raw:
       name: raw
       in: query
       description: Download it whole and unchanged.
-      schema: {type: boolean, default: false}
+      schema: { type: boolean, default: false }
     n:
       name: "n"
       in: path
       required: true
       description: A checkpoint's number, or 0 for the beginning.
-      schema: {type: integer, minimum: 0}
+      schema: { type: integer, minimum: 0 }
     at:
       name: at
       in: path
       required: true
-      schema: {$ref: "#/components/schemas/Point"}
+      schema: { $ref: "#/components/schemas/Point" }
     since:
       name: since
       in: query
       description: The point to compare with.
-      schema: {$ref: "#/components/schemas/Point"}
+      schema: { $ref: "#/components/schemas/Point" }
     path:
       name: path
       in: query
       description: From the workspace's root.
-      schema: {type: string}
+      schema: { type: string }
     fileId:
       name: id
       in: query
       description: A listed file's `id`, in place of its path.
-      schema: {type: string}
+      schema: { type: string }
 
   responses:
     Json:
       description: Indented JSON as text or, with `raw`, the JSON itself.
       content:
         application/json:
-          schema: {$ref: "#/components/schemas/Text"}
+          schema: { $ref: "#/components/schemas/Text" }
         application/octet-stream: {}
     Edited:
       description: The spec has been changed. A run that has finished gets 409.
       content:
         application/json:
-          schema: {type: object, maxProperties: 0}
+          schema: { type: object, maxProperties: 0 }
     LoginFailure:
       description: Why the login has failed, for a person to read. It is 404 if the server has no provider.
       content:
         text/plain:
-          schema: {type: string}
+          schema: { type: string }
     Problem:
       description: |
         | Status | `code` | Means |
@@ -680,7 +680,7 @@ components:
         | 502, 503 | `unavailable` | The API server, the store or the provider has failed, or the server is full |
       content:
         application/json:
-          schema: {$ref: "#/components/schemas/Problem"}
+          schema: { $ref: "#/components/schemas/Problem" }
 
   schemas:
     Point:
@@ -693,362 +693,415 @@ components:
     Usage:
       type: object
       description: Amounts by counter, such as `inputTokens` and `costUsd`.
-      additionalProperties: {type: number}
+      additionalProperties: { type: number }
     Strings:
       type: object
-      additionalProperties: {type: string}
+      additionalProperties: { type: string }
     Problem:
       type: object
       required: [error]
       properties:
-        error: {$ref: "#/components/schemas/Error"}
+        error: { $ref: "#/components/schemas/Error" }
     Error:
       type: object
       required: [code, message]
       properties:
         code:
           type: string
-          x-extensible-enum: [badRequest, unauthenticated, forbidden, sensitive, notFound, conflict, unavailable]
-        message: {type: string}
+          x-extensible-enum:
+            [badRequest, unauthenticated, forbidden, sensitive, notFound, conflict, unavailable]
+        message: { type: string }
     Session:
       type: object
       required: [user, mode, context, namespace, selector]
       properties:
-        user: {type: string, description: "The name by which RBAC knows the caller."}
-        mode: {type: string, enum: [server, plugin, local]}
-        context: {type: [string, "null"], description: "The cluster's name."}
-        namespace: {type: [string, "null"], description: "The only one that the plugin or local mode serves."}
-        selector: {type: [string, "null"], description: "The labels that the plugin's list is limited to."}
+        user: { type: string, description: "The name by which RBAC knows the caller." }
+        mode: { type: string, enum: [server, plugin, local] }
+        context: { type: [string, "null"], description: "The cluster's name." }
+        namespace:
+          { type: [string, "null"], description: "The only one that the plugin or local mode serves." }
+        selector: { type: [string, "null"], description: "The labels that the plugin's list is limited to." }
     AgentRun:
       type: object
       description: The custom resource, whose fields `kubectl explain agentrun` describes.
       required: [apiVersion, kind, metadata, spec]
       properties:
-        apiVersion: {const: agentrun.dev/v1alpha1}
-        kind: {const: AgentRun}
-        metadata: {type: object}
-        spec: {type: object}
-        status: {type: object}
+        apiVersion: { const: agentrun.dev/v1alpha1 }
+        kind: { const: AgentRun }
+        metadata: { type: object }
+        spec: { type: object }
+        status: { type: object }
     Manifest:
       type: object
       description: An AgentRun to create.
       additionalProperties: false
       required: [spec]
       properties:
-        apiVersion: {const: agentrun.dev/v1alpha1}
-        kind: {const: AgentRun}
-        metadata: {$ref: "#/components/schemas/Metadata"}
-        spec: {type: object, description: "A number that the cluster would not keep exactly is refused."}
+        apiVersion: { const: agentrun.dev/v1alpha1 }
+        kind: { const: AgentRun }
+        metadata: { $ref: "#/components/schemas/Metadata" }
+        spec: { type: object, description: "A number that the cluster would not keep exactly is refused." }
     Metadata:
       type: object
       additionalProperties: false
       properties:
-        name: {type: string}
-        generateName: {type: string}
-        namespace: {type: string, description: "It must be the path's."}
-        labels: {$ref: "#/components/schemas/Strings"}
-        annotations: {$ref: "#/components/schemas/Strings"}
+        name: { type: string }
+        generateName: { type: string }
+        namespace: { type: string, description: "It must be the path's." }
+        labels: { $ref: "#/components/schemas/Strings" }
+        annotations: { $ref: "#/components/schemas/Strings" }
     RunList:
       type: object
       required: [version, cursor, full, error, runs, removed]
       properties:
-        version: {type: integer, minimum: 0}
-        cursor: {type: string}
-        full: {type: boolean, description: "Whether `runs` has all runs, and not only those that have changed."}
-        error: {type: [string, "null"], description: "Why the list may be out of date."}
-        runs: {type: array, items: {$ref: "#/components/schemas/Row"}}
-        removed: {type: array, items: {$ref: "#/components/schemas/RunName"}}
+        version: { type: integer, minimum: 0 }
+        cursor: { type: string }
+        full:
+          { type: boolean, description: "Whether `runs` has all runs, and not only those that have changed." }
+        error: { type: [string, "null"], description: "Why the list may be out of date." }
+        runs: { type: array, items: { $ref: "#/components/schemas/Row" } }
+        removed: { type: array, items: { $ref: "#/components/schemas/RunName" } }
     RunName:
       type: object
       required: [namespace, name]
       properties:
-        namespace: {type: string}
-        name: {type: string}
+        namespace: { type: string }
+        name: { type: string }
     Row:
       type: object
       description: A run in the list. Most fields are those of its status.
-      required: [namespace, name, uid, labels, runId, created, since, suspend, phase, reason, message, step,
-        attempt, usage, pending, decisionToken, retryHelps, ending]
+      required:
+        [
+          namespace,
+          name,
+          uid,
+          labels,
+          runId,
+          created,
+          since,
+          suspend,
+          phase,
+          reason,
+          message,
+          step,
+          attempt,
+          usage,
+          pending,
+          decisionToken,
+          retryHelps,
+          ending,
+        ]
       properties:
-        namespace: {type: string}
-        name: {type: string}
-        uid: {type: [string, "null"]}
-        labels: {$ref: "#/components/schemas/Strings"}
-        runId: {type: string}
-        created: {type: [string, "null"], format: date-time}
-        since: {type: [string, "null"], format: date-time, description: "When it came to its phase."}
-        suspend: {type: [boolean, "null"]}
-        phase: {oneOf: [{$ref: "#/components/schemas/Phase"}, {type: "null"}]}
-        reason: {type: [string, "null"]}
-        message: {type: [string, "null"]}
-        step: {type: [string, "null"]}
-        attempt: {type: [integer, "null"], minimum: 0}
-        usage: {oneOf: [{$ref: "#/components/schemas/Usage"}, {type: "null"}]}
-        pending: {type: array, items: {$ref: "#/components/schemas/Pending"}}
-        decisionToken: {type: [string, "null"]}
-        retryHelps: {type: boolean}
-        ending: {oneOf: [{$ref: "#/components/schemas/Ending"}, {type: "null"}], description: "How the last attempt that has ended did so."}
+        namespace: { type: string }
+        name: { type: string }
+        uid: { type: [string, "null"] }
+        labels: { $ref: "#/components/schemas/Strings" }
+        runId: { type: string }
+        created: { type: [string, "null"], format: date-time }
+        since: { type: [string, "null"], format: date-time, description: "When it came to its phase." }
+        suspend: { type: [boolean, "null"] }
+        phase: { oneOf: [{ $ref: "#/components/schemas/Phase" }, { type: "null" }] }
+        reason: { type: [string, "null"] }
+        message: { type: [string, "null"] }
+        step: { type: [string, "null"] }
+        attempt: { type: [integer, "null"], minimum: 0 }
+        usage: { oneOf: [{ $ref: "#/components/schemas/Usage" }, { type: "null" }] }
+        pending: { type: array, items: { $ref: "#/components/schemas/Pending" } }
+        decisionToken: { type: [string, "null"] }
+        retryHelps: { type: boolean }
+        ending:
+          {
+            oneOf: [{ $ref: "#/components/schemas/Ending" }, { type: "null" }],
+            description: "How the last attempt that has ended did so.",
+          }
     Ending:
       type: object
       required: [reason, message]
       properties:
-        reason: {type: string}
-        message: {type: [string, "null"]}
+        reason: { type: string }
+        message: { type: [string, "null"] }
     Pending:
       type: object
       required: [id, kind, key]
       properties:
-        id: {type: string}
-        kind: {type: string, x-extensible-enum: [approval, signal, sleep, unknownEffect, divergedEffect]}
-        key: {type: string}
-        subject: {type: string, description: "Only its start."}
-        until: {type: string, format: date-time}
+        id: { type: string }
+        kind: { type: string, x-extensible-enum: [approval, signal, sleep, unknownEffect, divergedEffect] }
+        key: { type: string }
+        subject: { type: string, description: "Only its start." }
+        until: { type: string, format: date-time }
     PastList:
       type: object
       required: [runs, problems]
       properties:
-        runs: {type: array, items: {$ref: "#/components/schemas/PastRun"}}
-        problems: {type: array, items: {type: string}, description: "What could not be read, and so is missing."}
+        runs: { type: array, items: { $ref: "#/components/schemas/PastRun" } }
+        problems:
+          { type: array, items: { type: string }, description: "What could not be read, and so is missing." }
     PastRun:
       type: object
-      required: [namespace, store, runId, journal, name, uid, labels, created, parent, result, updated, usage,
-        pruned]
+      required:
+        [namespace, store, runId, journal, name, uid, labels, created, parent, result, updated, usage, pruned]
       properties:
-        namespace: {type: string}
-        store: {type: string}
-        runId: {type: string}
-        journal: {type: string}
-        name: {type: string, description: "Of its last AgentRun, or empty."}
-        uid: {type: string}
-        labels: {$ref: "#/components/schemas/Strings"}
-        created: {type: [string, "null"], format: date-time}
-        parent: {type: [string, "null"], description: "The UID of the AgentRun that owns it."}
-        result: {oneOf: [{$ref: "#/components/schemas/Phase"}, {type: "null"}]}
-        updated: {type: string, format: date-time}
-        usage: {$ref: "#/components/schemas/Usage"}
-        pruned: {type: boolean}
+        namespace: { type: string }
+        store: { type: string }
+        runId: { type: string }
+        journal: { type: string }
+        name: { type: string, description: "Of its last AgentRun, or empty." }
+        uid: { type: string }
+        labels: { $ref: "#/components/schemas/Strings" }
+        created: { type: [string, "null"], format: date-time }
+        parent: { type: [string, "null"], description: "The UID of the AgentRun that owns it." }
+        result: { oneOf: [{ $ref: "#/components/schemas/Phase" }, { type: "null" }] }
+        updated: { type: string, format: date-time }
+        usage: { $ref: "#/components/schemas/Usage" }
+        pruned: { type: boolean }
     Overview:
       type: object
       required: [run, verbs, hasInput, hasOutputs, retryHelps, past]
       properties:
-        run: {$ref: "#/components/schemas/AgentRun"}
+        run: { $ref: "#/components/schemas/AgentRun" }
         verbs:
           type: array
-          items: {type: string, enum: [inspect, approve, signal, resolve, retry, rewind, cancel, patch]}
-        hasInput: {type: boolean}
-        hasOutputs: {type: boolean}
-        retryHelps: {type: boolean}
-        past: {type: boolean}
+          items: { type: string, enum: [inspect, approve, signal, resolve, retry, rewind, cancel, patch] }
+        hasInput: { type: boolean }
+        hasOutputs: { type: boolean }
+        retryHelps: { type: boolean }
+        past: { type: boolean }
     Text:
       type: object
       required: [text, truncated]
       properties:
-        text: {type: string, description: "Up to 1 MiB."}
-        truncated: {type: boolean}
+        text: { type: string, description: "Up to 1 MiB." }
+        truncated: { type: boolean }
     History:
       type: object
       required: [journal, sensitive, from, total, keptFrom, hasFiles, hasEvents, usage, entries]
       properties:
-        journal: {type: string, description: "It changes when the run is started afresh."}
-        sensitive: {type: boolean}
-        from: {type: integer, minimum: 0, description: "The index of the first of `entries`."}
-        total: {type: integer, minimum: 0}
-        keptFrom: {type: integer, minimum: 0, description: "Earlier checkpoints have been pruned."}
-        hasFiles: {type: boolean}
-        hasEvents: {type: boolean}
-        usage: {$ref: "#/components/schemas/Usage"}
-        entries: {type: array, items: {$ref: "#/components/schemas/Entry"}}
+        journal: { type: string, description: "It changes when the run is started afresh." }
+        sensitive: { type: boolean }
+        from: { type: integer, minimum: 0, description: "The index of the first of `entries`." }
+        total: { type: integer, minimum: 0 }
+        keptFrom: { type: integer, minimum: 0, description: "Earlier checkpoints have been pruned." }
+        hasFiles: { type: boolean }
+        hasEvents: { type: boolean }
+        usage: { $ref: "#/components/schemas/Usage" }
+        entries: { type: array, items: { $ref: "#/components/schemas/Entry" } }
     Entry:
       type: object
       required: [index, slot, time, attempt, kind]
       properties:
-        index: {type: integer, minimum: 0}
-        slot: {type: integer, minimum: 0}
-        time: {type: string, format: date-time}
-        attempt: {type: integer, minimum: 0}
+        index: { type: integer, minimum: 0 }
+        slot: { type: integer, minimum: 0 }
+        time: { type: string, format: date-time }
+        attempt: { type: integer, minimum: 0 }
         kind:
           type: string
-          x-extensible-enum: [attemptStarted, attemptEnded, step, observation, checkpoint, values, effectBegun,
-            effectApplied, effectNotApplied, stepFailed, modelAnswer, modelFailed, asked, decision, stopped,
-            completed, failed]
-        key: {type: string}
-        number: {type: integer, minimum: 0, description: "A checkpoint's, or how many values changed."}
-        reason: {type: string}
-        message: {type: string}
-        by: {type: string, description: "A decision's author."}
-        node: {type: string}
-        pod: {type: string}
-        durationMs: {type: integer, minimum: 0}
-        charge: {type: string, description: "The budget that an attempt's end counts against."}
-        output: {type: string, description: "The last lines of an attempt that failed."}
-        usage: {$ref: "#/components/schemas/Usage"}
-        rewound: {type: boolean}
+          x-extensible-enum:
+            [
+              attemptStarted,
+              attemptEnded,
+              step,
+              observation,
+              checkpoint,
+              values,
+              effectBegun,
+              effectApplied,
+              effectNotApplied,
+              stepFailed,
+              modelAnswer,
+              modelFailed,
+              asked,
+              decision,
+              stopped,
+              completed,
+              failed,
+            ]
+        key: { type: string }
+        number: { type: integer, minimum: 0, description: "A checkpoint's, or how many values changed." }
+        reason: { type: string }
+        message: { type: string }
+        by: { type: string, description: "A decision's author." }
+        node: { type: string }
+        pod: { type: string }
+        durationMs: { type: integer, minimum: 0 }
+        charge: { type: string, description: "The budget that an attempt's end counts against." }
+        output: { type: string, description: "The last lines of an attempt that failed." }
+        usage: { $ref: "#/components/schemas/Usage" }
+        rewound: { type: boolean }
     EntryDetails:
       type: object
       required: [entry, details]
       properties:
-        entry: {$ref: "#/components/schemas/Entry"}
-        details: {$ref: "#/components/schemas/Details"}
+        entry: { $ref: "#/components/schemas/Entry" }
+        details: { $ref: "#/components/schemas/Details" }
     Details:
       type: object
       required: [parts]
       properties:
-        idempotencyKey: {type: string}
-        begunAt: {type: string, format: date-time}
-        pod: {type: string}
-        node: {type: string}
-        parts: {type: array, items: {$ref: "#/components/schemas/Part"}}
+        idempotencyKey: { type: string }
+        begunAt: { type: string, format: date-time }
+        pod: { type: string }
+        node: { type: string }
+        parts: { type: array, items: { $ref: "#/components/schemas/Part" } }
     Part:
       type: object
       required: [name, hidden, truncated]
       properties:
-        name: {type: string, description: "Such as `input`, `result`, `error`, `state`, `subject` or `value`."}
-        text: {type: string, description: "Up to 1 MiB."}
-        note: {type: string, description: "Why there is no text."}
-        hidden: {type: boolean, description: "It needs `reveal`."}
-        truncated: {type: boolean}
+        name:
+          { type: string, description: "Such as `input`, `result`, `error`, `state`, `subject` or `value`." }
+        text: { type: string, description: "Up to 1 MiB." }
+        note: { type: string, description: "Why there is no text." }
+        hidden: { type: boolean, description: "It needs `reveal`." }
+        truncated: { type: boolean }
     Requests:
       type: object
       required: [requests]
       properties:
-        requests: {type: array, items: {$ref: "#/components/schemas/Request"}}
+        requests: { type: array, items: { $ref: "#/components/schemas/Request" } }
     Request:
       type: object
       required: [id, kind, key, subject, details, sensitive]
       properties:
-        id: {type: string}
-        kind: {type: string, x-extensible-enum: [approval, signal, sleep, unknownEffect, divergedEffect]}
-        key: {type: string}
-        subject: {type: [string, "null"]}
-        details: {type: [string, "null"]}
-        sensitive: {type: boolean}
-        effect: {$ref: "#/components/schemas/Details"}
+        id: { type: string }
+        kind: { type: string, x-extensible-enum: [approval, signal, sleep, unknownEffect, divergedEffect] }
+        key: { type: string }
+        subject: { type: [string, "null"] }
+        details: { type: [string, "null"] }
+        sensitive: { type: boolean }
+        effect: { $ref: "#/components/schemas/Details" }
     Transcript:
       type: object
       required: [calls, total, usage]
       properties:
-        calls: {type: array, items: {$ref: "#/components/schemas/ModelCall"}}
-        total: {type: integer, minimum: 0}
-        usage: {$ref: "#/components/schemas/Usage"}
+        calls: { type: array, items: { $ref: "#/components/schemas/ModelCall" } }
+        total: { type: integer, minimum: 0 }
+        usage: { $ref: "#/components/schemas/Usage" }
     ModelCall:
       type: object
       required: [number, after, time, attempt, provider, model, usage, estimated, withheld, open, lines]
       properties:
-        number: {type: integer, minimum: 0}
-        after: {type: [integer, "null"], minimum: 0, description: "The call whose answer this one goes on from."}
-        time: {type: string, format: date-time}
-        attempt: {type: integer, minimum: 0}
-        provider: {type: string}
-        model: {type: string}
-        usage: {$ref: "#/components/schemas/Usage"}
-        estimated: {type: boolean, description: "The provider has not reported the usage."}
-        withheld: {type: boolean, description: "The agent has not been given the answer's tool calls."}
-        open: {type: boolean, description: "It has no answer yet."}
-        lines: {type: array, items: {$ref: "#/components/schemas/Line"}}
+        number: { type: integer, minimum: 0 }
+        after:
+          { type: [integer, "null"], minimum: 0, description: "The call whose answer this one goes on from." }
+        time: { type: string, format: date-time }
+        attempt: { type: integer, minimum: 0 }
+        provider: { type: string }
+        model: { type: string }
+        usage: { $ref: "#/components/schemas/Usage" }
+        estimated: { type: boolean, description: "The provider has not reported the usage." }
+        withheld: { type: boolean, description: "The agent has not been given the answer's tool calls." }
+        open: { type: boolean, description: "It has no answer yet." }
+        lines: { type: array, items: { $ref: "#/components/schemas/Line" } }
     Line:
       type: object
       required: [label, text]
       properties:
-        label: {type: string, description: "A role, or one of `reasoning`, `call`, `result` and `failed`."}
-        text: {type: string}
+        label: { type: string, description: "A role, or one of `reasoning`, `call`, `result` and `failed`." }
+        text: { type: string }
     Log:
       type: object
       required: [text, cut]
       properties:
-        text: {type: string}
-        cut: {type: boolean, description: "Whether its start is not kept."}
+        text: { type: string }
+        cut: { type: boolean, description: "Whether its start is not kept." }
     Files:
       type: object
       required: [files]
       properties:
-        files: {type: array, items: {$ref: "#/components/schemas/File"}}
+        files: { type: array, items: { $ref: "#/components/schemas/File" } }
     File:
       type: object
       required: [path, id, kind, size, mode, modified, target]
       properties:
-        path: {type: string}
-        id: {type: string, description: "The path's bytes in hexadecimal, for a path that is not text."}
-        kind: {type: string, enum: [file, folder, link]}
-        size: {type: integer, minimum: 0}
-        mode: {type: [integer, "null"], minimum: 0}
-        modified: {type: [string, "null"], format: date-time}
-        target: {type: [string, "null"], description: "A link's."}
-        change: {type: string, enum: [added, removed, changed]}
+        path: { type: string }
+        id: { type: string, description: "The path's bytes in hexadecimal, for a path that is not text." }
+        kind: { type: string, enum: [file, folder, link] }
+        size: { type: integer, minimum: 0 }
+        mode: { type: [integer, "null"], minimum: 0 }
+        modified: { type: [string, "null"], format: date-time }
+        target: { type: [string, "null"], description: "A link's." }
+        change: { type: string, enum: [added, removed, changed] }
     FileText:
       type: object
       required: [text, truncated]
       properties:
-        text: {type: [string, "null"], description: "Up to 1 MiB, or null if the file is not text."}
-        truncated: {type: boolean}
+        text: { type: [string, "null"], description: "Up to 1 MiB, or null if the file is not text." }
+        truncated: { type: boolean }
     AttemptEvent:
       type: object
       required: [attempt, time]
       properties:
-        attempt: {type: integer, minimum: 0}
-        time: {type: string, format: date-time}
+        attempt: { type: integer, minimum: 0 }
+        time: { type: string, format: date-time }
     ProgressEvent:
       type: object
       required: [attempt, time, type]
       properties:
-        attempt: {type: integer, minimum: 0}
-        time: {type: string, format: date-time}
-        type: {type: string}
-        data: {description: "Any JSON."}
-        hidden: {const: true, description: "In place of `data`, which needs `reveal`."}
+        attempt: { type: integer, minimum: 0 }
+        time: { type: string, format: date-time }
+        type: { type: string }
+        data: { description: "Any JSON." }
+        hidden: { const: true, description: "In place of `data`, which needs `reveal`." }
     EndEvent:
       type: object
       required: [phase, time]
       properties:
-        phase: {$ref: "#/components/schemas/Phase"}
-        time: {type: [string, "null"], format: date-time}
+        phase: { $ref: "#/components/schemas/Phase" }
+        time: { type: [string, "null"], format: date-time }
     RewindPreview:
       type: object
       required: [effects, effectsSeen]
       properties:
-        effects: {type: array, items: {$ref: "#/components/schemas/Entry"}}
-        effectsSeen: {type: integer, minimum: 0, description: "For the decision."}
+        effects: { type: array, items: { $ref: "#/components/schemas/Entry" } }
+        effectsSeen: { type: integer, minimum: 0, description: "For the decision." }
     Decision:
       type: object
       additionalProperties: false
       required: [action, request]
       properties:
-        action: {type: string, enum: [Approve, Reject, Signal, MarkApplied, MarkNotApplied, Retry, Rewind, Cancel]}
+        action:
+          {
+            type: string,
+            enum: [Approve, Reject, Signal, MarkApplied, MarkNotApplied, Retry, Rewind, Cancel],
+          }
         request:
           type: string
           description: A pending request's id. For Retry, Rewind, Cancel and an early Signal, `status.decisionToken`.
         id:
           type: string
           description: Any text. The same decision, sent again with it, gets the first one's outcome.
-        value: {description: "Any JSON up to 256 KiB. A number that the cluster would not keep exactly is refused."}
-        comment: {type: string, maxLength: 4096}
-        checkpoint: {type: integer, minimum: 0, description: "For Rewind, which needs it."}
+        value:
+          {
+            description: "Any JSON up to 256 KiB. A number that the cluster would not keep exactly is refused.",
+          }
+        comment: { type: string, maxLength: 4096 }
+        checkpoint: { type: integer, minimum: 0, description: "For Rewind, which needs it." }
         effectsSeen:
           type: integer
           minimum: 0
           description: For Rewind, from its preview. It is refused if an effect has begun since.
-        key: {type: string, description: "For a Signal that comes before its wait."}
+        key: { type: string, description: "For a Signal that comes before its wait." }
     Outcome:
       type: object
       required: [phase, reason, message]
       properties:
-        phase: {type: string, enum: [Pending, Applied, Refused]}
-        reason: {type: string}
-        message: {type: string}
+        phase: { type: string, enum: [Pending, Applied, Refused] }
+        reason: { type: string }
+        message: { type: string }
     Suspension:
       type: object
       additionalProperties: false
       required: [suspend]
       properties:
-        suspend: {type: boolean}
+        suspend: { type: boolean }
     Budget:
       type: object
       description: Fields of `spec.budget`. Null removes one.
       additionalProperties: false
       minProperties: 1
       properties:
-        failures: {type: [integer, "null"], minimum: 0}
-        disruptions: {type: [integer, "null"], minimum: 0}
-        deferrals: {type: [integer, "null"], minimum: 0}
-        activeTime: {type: [string, "null"]}
-        deadline: {type: [string, "null"]}
-        usage: {type: [object, "null"], additionalProperties: {type: [number, "null"]}}
+        failures: { type: [integer, "null"], minimum: 0 }
+        disruptions: { type: [integer, "null"], minimum: 0 }
+        deferrals: { type: [integer, "null"], minimum: 0 }
+        activeTime: { type: [string, "null"] }
+        deadline: { type: [string, "null"] }
+        usage: { type: [object, "null"], additionalProperties: { type: [number, "null"] } }
