@@ -92,7 +92,10 @@ pub async fn outputs(target: Target, Parameters(Raw { raw }): Parameters<Raw>) -
         }
     }
     let whole = match OutputsPlaceholder::in_status(status) {
-        Some(placeholder) => target.bucket(&run).await?.outputs(&run, &placeholder).await?,
+        Some(placeholder) => {
+            target.require("inspect").await?;
+            target.bucket(&run).await?.outputs(&run, &placeholder).await?
+        }
         None => outputs.text().into(),
     };
     Ok(json_text(whole, raw))

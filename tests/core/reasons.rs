@@ -78,6 +78,11 @@ fn the_web_view_has_words_for_each_escalation_and_knows_no_other_ending() {
 }
 
 #[test]
+fn the_web_views_inbox_knows_each_obstacle() {
+    assert_eq!(found(r#"(?m)^  "(\w+)",$"#, &read("web/js/inbox/obstacles.js")), words(Reason::OBSTACLES));
+}
+
+#[test]
 fn scripts_and_queries_compare_only_with_reasons_that_exist() {
     let comparison = r#"(?:reason ?[!=]=*~? ?|INPUT_CONFLICT = )\\?"([A-Z]\w+)"#;
     for (folder, extension) in

@@ -196,7 +196,7 @@ async fn events(
     follow: bool,
     reveal: bool,
 ) -> anyhow::Result<()> {
-    while !last.is_some_and(|last| last == EventId::end(reader.history.head.id)) {
+    while last != Some(EventId::end(reader.history.head.id)) {
         let events = reader.events_after(last, reveal)?;
         for event in &events {
             terminal::line(&format!(
