@@ -172,7 +172,7 @@ paths:
       tags: [runs]
       summary: The outputs, also those that are too large for the status
       description: |
-        It is 404 until the run has some.
+        It is 404 until the run has some. Those that are too large for the status also need `inspect`.
       x-verbs: [get]
       parameters:
         - $ref: "#/components/parameters/namespace"

@@ -220,7 +220,8 @@ impl Files<'_> {
         Ok(match self.manifest.nodes.get(path) {
             Some(Node::File { .. }) => {
                 let (content, has_more) = self.read(path, LARGEST_COMPARED).await?;
-                text::decode(&content).filter(|_| !has_more).map(String::from)
+                // A carriage return must neither end a line nor be dropped, or a change of it could not be seen.
+                text::decode(&content).filter(|_| !has_more).map(|text| text.replace('\r', "\u{240d}"))
             }
             Some(Node::Link { target }) => Some(format!("a link to {}\n", shown(target))),
             _ => Some(String::new()),
@@ -237,7 +238,11 @@ impl Files<'_> {
             ));
         };
         let names = (format!("{name} ({})", old.point), format!("{name} ({})", self.point));
-        Ok(text::printable(&unified_diff((&was, &is), (&names.0, &names.1))))
+        let mode = |files: &Files| files.describe(path, files.manifest.nodes.get(path)?).mode;
+        let modes = mode(old).zip(mode(self)).filter(|(was, is)| was != is);
+        let modes =
+            modes.map(|(was, is)| format!("old mode {was:04o}\nnew mode {is:04o}\n")).unwrap_or_default();
+        Ok(modes + &text::printable(&unified_diff((&was, &is), (&names.0, &names.1))))
     }
 
     /// Copies a file or a folder to `target`, or into it if that is a folder. Nothing is overwritten. The

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import pydantic
 
@@ -87,10 +88,22 @@ def test_a_key_from_the_environment_is_hidden_wherever_it_is(live, monkeypatch):
     assert inputs(live)["curl"]["args"] == [f"curl -u {HIDDEN}"]
 
 
+def test_a_key_is_hidden_in_any_alphabet_as_a_name_as_bytes_and_after_it_is_rotated(live, monkeypatch):
+    monkeypatch.setenv("DB_PASSWORD", "the-first-one")
+    agentrun.call("first", work)
+    monkeypatch.setenv("DB_PASSWORD", secret := "passwörd-2026")
+    agentrun.call("text", work, f"x {secret}", {secret: 1})
+    agentrun.call("bytes", work, secret.encode(), [[b"authorization", b"Bearer other"]])
+    assert inputs(live)["text"]["args"] == [f"x {HIDDEN}", {HIDDEN: 1}]
+    assert inputs(live)["bytes"]["args"] == [HIDDEN, [["authorization", HIDDEN]]]
+
+
 def test_a_step_inside_a_sensitive_one_does_not_give_its_input_away(live):
     @agentrun.step("outer", sensitive=True)
     def outer(diagnosis):
         agentrun.call("inner", work, diagnosis)
+        with ThreadPoolExecutor() as pool:
+            pool.submit(agentrun.call, "pooled", work, diagnosis).result()
 
     outer(SECRET)
     assert is_stored(live, "inner")

@@ -60,6 +60,18 @@ def test_a_diff_has_each_change_and_its_lines(edited):
     assert lines[-3:] == [" one", "-two", "+three"]
 
 
+def test_a_diff_shows_carriage_returns_and_modes(local):
+    script = r"""
+    cd "$AGENTRUN_WORKSPACE"
+    printf 'a\rb\nc\r\n' >bar; chmod 644 bar; echo 1 | agentrun checkpoint first
+    printf 'a\rd\nc\n' >bar; chmod 755 bar; echo 2 | agentrun checkpoint second
+    """
+    expect(local.run(sh(script), "--set", "workspace.path=/workspace"), 0)
+    lines = read(local, "files", "--diff", 1).stdout.splitlines()
+    assert lines[1:3] == ["old mode 0644", "new mode 0755"]
+    assert lines[-4:] == ["-a\u240db", "-c\u240d", "+a\u240dd", "+c"]
+
+
 def test_odd_names_and_contents_stay_text_with_one_row_each(edited):
     heading, folder, file = read(edited, "files", "odd").stdout.splitlines()
     assert (heading.split()[-1], folder.split()[-1]) == ("PATH", "odd/")

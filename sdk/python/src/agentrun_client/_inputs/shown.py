@@ -32,7 +32,7 @@ _URL_PASSWORD = re.compile(r"(://[^\s/:@]*:)[^\s/@]+@")
 _SIGN = (
     '"(?=[:,])(?i:'
     + "|".join(f'(?<={name}")' for name in ("key", *_ENDINGS, *_ENVIRONMENTS) if not name[1:].endswith("key"))
-    + r'|(?<="\$py"):"(?:dataclass|model|codec|digest)")'
+    + r'|(?<="\$py"):"(?:dataclass|model|codec|digest|bytes)")'
 ).encode()
 _SHORTEST_SECRET = 8
 # What is kept of each end of an input that is too large or too deep to send.
@@ -45,10 +45,8 @@ def _is_credential(name: str) -> bool:
 
 
 @functools.lru_cache(maxsize=1)
-def _secrets_of_environment(_version: object) -> list[str]:
-    """The longest come first, as one may contain another."""
-    found = (text for name, text in os.environ.items() if _is_credential(name) or name.endswith("_KEY"))
-    return sorted((it for it in found if len(it) >= _SHORTEST_SECRET and it.isascii()), key=len, reverse=True)
+def _credential_variables(_version: object) -> list[str]:
+    return [name for name in os.environ if _is_credential(name) or name.endswith("_KEY")]
 
 
 def _private_fields(kind: Any, tag: str) -> list[str]:
@@ -59,7 +57,14 @@ def _private_fields(kind: Any, tag: str) -> list[str]:
 
 
 class _Encoder(Encoder):
-    """Leaves out what only a value's class says is not for people."""
+    """Leaves out what only a value's class says is not for people, and gives bytes as text if they are."""
+
+    def walk(self, value: Any, depth: int) -> Any:
+        # As base64, a secret would not be found, and nobody could read the rest.
+        if type(value) is bytes:
+            with contextlib.suppress(UnicodeDecodeError):
+                return value.decode()
+        return super().walk(value, depth)
 
     def by_codec(self, value: Any, codec: registry.Codec, depth: int) -> Any:
         if hasattr(value, "get_secret_value"):
@@ -80,7 +85,7 @@ def _hide(tree: Any, secrets: list[str]) -> Any:
             tree = tree.replace(secret, HIDDEN)
         return _URL_PASSWORD.sub(rf"\1{HIDDEN}@", tree) if "://" in tree else tree
     if isinstance(tree, dict):
-        return {name: _hide_named(name, held, secrets) for name, held in tree.items()}
+        return {_hide(name, secrets): _hide_named(name, held, secrets) for name, held in tree.items()}
     if isinstance(tree, list):
         # Headers come as pairs too, and so do the items of any mapping but a plain dict.
         if len(tree) == 2 and isinstance(tree[0], str) and len(tree[0]) <= 100:
@@ -97,8 +102,12 @@ def _hide_named(name: str, held: Any, secrets: list[str]) -> Any:
 
 
 def _secrets() -> list[str]:
+    """The credentials in the environment. The longest come first, as one may contain another."""
     # Reading every variable for each step would cost more than the rest of the step.
-    return _secrets_of_environment((len(os.environ), os.environ.get("AGENTRUN_URL")))
+    names = _credential_variables((len(os.environ), os.environ.get("AGENTRUN_URL")))
+    # Bytes that are not UTF-8 are in no JSON as they are.
+    values = (os.environ.get(name, "").encode(errors="replace").decode() for name in names)
+    return sorted((it for it in values if len(it) >= _SHORTEST_SECRET), key=len, reverse=True)
 
 
 def for_people(make: Callable[[], object]) -> bytes:

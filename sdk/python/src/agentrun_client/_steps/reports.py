@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import re
 import sys
+import threading
 from typing import Any
 
 from agentrun_client._attempt.state import Operation, RuntimeLink, enclosing_operations
@@ -40,7 +41,11 @@ def _shown(step: Step, operation: Operation) -> bytes | None:
     if operation.is_sensitive or not operation.attempt.accepts_shown:
         return None
     # A sensitive step may pass its input on to the steps inside it.
-    return dumps(HIDDEN).encode() if any(it.is_sensitive for it in enclosing_operations()) else step.shown
+    around = list(enclosing_operations())
+    if operation.parent is None and threading.current_thread() is not threading.main_thread():
+        # A pool's thread does not know which step has handed it the work, so it may be any.
+        around = list(operation.attempt.in_flight.copy())
+    return dumps(HIDDEN).encode() if any(it.is_sensitive for it in around) else step.shown
 
 
 async def begin(link: RuntimeLink, step: Step, operation: Operation, more: dict[str, str]) -> Any:
