@@ -11,7 +11,7 @@ use super::{
     rules::ToolEffect,
     state::{Gateway, Mode, NewTurn},
     visits::Waiting,
-    wire::{Answer, Request, Role},
+    wire::{Answer, Request},
 };
 use crate::{
     api::ToolKind,
@@ -39,11 +39,10 @@ fn nearest<'a>(history: &'a History, request: &Request) -> (Option<&'a Turn>, us
     longest.map_or_else(|| (same_setup(), 0), |(turn, units)| (Some(turn), units))
 }
 
-/// Where in the body the messages after the first `known` units are, without the answer that they start with.
+/// Where in the body the messages after the first `known` units are.
 fn news(request: &Request, known: usize) -> (usize, usize) {
     let added = &request.items[request.items_in(known)..];
-    let echoed = added.iter().take_while(|(_, item)| known > 0 && item.role == Role::Assistant).count();
-    added.get(echoed).zip(added.last()).map_or((0, 0), |((first, _), (last, _))| (first.start, last.end))
+    added.first().zip(added.last()).map_or((0, 0), |((first, _), (last, _))| (first.start, last.end))
 }
 
 /// The outcomes of `once` calls, of which the journal may have some already.
@@ -151,11 +150,12 @@ impl Gateway {
 
     async fn stage_request(&self, call: &Recording<'_>, saved: bool) -> Result<Entry, Halt> {
         let Recording { provider, request, turn, results } = call;
-        let (base, known, has_new_setup) = self.look(|history| {
+        let (base, extends, has_new_setup) = self.look(|history| {
             let (base, known) = nearest(history, request);
             let goes_on = known > 0 && !request.is_opening();
             let is_same_setup = base.is_some_and(|base| base.request.setup == request.setup);
-            (base.map(|base| base.at), if goes_on { known } else { 0 }, !is_same_setup)
+            let extends = base.filter(|_| goes_on).map(|base| (base.request.turn, known));
+            (base.map(|base| base.at), extends, !is_same_setup)
         });
         let base = match base {
             Some(base) => Some((base, self.read(base).await?)),
@@ -181,7 +181,8 @@ impl Gateway {
                     .map(|(call, _)| (call.turn, call.position))
                     .chain(turn.given.clone())
                     .collect(),
-                news: news(request, known),
+                extends: extends.map(|(turn, _)| turn),
+                news: news(request, extends.map_or(0, |(_, known)| known)),
                 system,
                 saved,
             }))

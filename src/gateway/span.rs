@@ -29,7 +29,7 @@ fn parts(lines: &[Line]) -> impl Iterator<Item = (&str, Value)> {
         let (role, kind) = match line.label.as_str() {
             "result" => ("tool", "text"),
             "reasoning" => ("assistant", "reasoning"),
-            "call" => ("assistant", "text"),
+            "call" | "refusal" => ("assistant", "text"),
             role => (role, "text"),
         };
         (role, json!({"type": kind, "content": text::head(&line.text, LONGEST_MESSAGE)}))

@@ -16,8 +16,12 @@ use super::{
 use crate::{
     api::ExactIntegers,
     journal::{History, Journal, ModelApi, ModelRequest, Record, TurnId, Usage, ValueId},
-    util::text::printable,
+    util::{ambient::Id, text::printable},
 };
+
+/// The APIs' words for an answer that the model has not finished.
+const CUT_SHORT: [&str; 6] =
+    ["length", "max_tokens", "model_context_window_exceeded", "incomplete", "content_filter", "refusal"];
 
 /// `transcript` prints this as JSON, so fields may be added and none may change.
 #[derive(Serialize)]
@@ -32,7 +36,7 @@ pub struct Transcript {
 #[serde(rename_all = "camelCase")]
 struct ModelCall {
     number: usize,
-    /// The call whose answer this one goes on from.
+    /// The call whose conversation this one goes on with. Without one, `messages` is all that was sent.
     #[serde(skip_serializing_if = "Option::is_none")]
     after: Option<usize>,
     time: Timestamp,
@@ -43,6 +47,15 @@ struct ModelCall {
     /// The system prompt, where it is new.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     system: Vec<Value>,
+    /// The earlier call that has this one's system prompt, if that is not the one that it goes on from.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    system_as: Option<usize>,
+    /// The conversation has had a system prompt, and now has none.
+    #[serde(skip)]
+    lost_system: bool,
+    /// A digest of the system prompt and the tools.
+    #[serde(skip)]
+    setup: Id,
     /// The messages that no earlier call has, as the API has them.
     messages: Vec<Value>,
     /// The answer, as the items of a request.
@@ -50,6 +63,9 @@ struct ModelCall {
     answer: Option<Vec<Value>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<String>,
+    /// Why the model did not get to the end of its answer.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    cut_short: Option<String>,
     usage: Usage,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     estimated: bool,
@@ -92,6 +108,10 @@ async fn read_request(
         model: request.model,
         system,
         messages,
+        system_as: None,
+        lost_system: false,
+        setup: request.setup,
+        cut_short: None,
         answer: None,
         error: None,
         usage: Usage::new(),
@@ -102,11 +122,47 @@ async fn read_request(
 }
 
 impl ModelCall {
+    /// Drops what the `earlier` calls show already. `first` is the position of the first call with this setup.
+    fn leave_out_repeats(&mut self, earlier: &[Self], first: usize) {
+        let before = self.after.and_then(|after| earlier.get(after - 1));
+        if let Some(first) = earlier.get(first) {
+            self.system.clear();
+            self.system_as = (!first.system.is_empty()).then_some(first.number);
+        }
+        match before {
+            Some(before) if before.setup == self.setup => self.system_as = None,
+            Some(before) => {
+                let had_system = earlier.iter().any(|it| it.setup == before.setup && !it.system.is_empty());
+                self.lost_system = had_system && self.system.is_empty() && self.system_as.is_none();
+            }
+            None => return,
+        }
+        // The request repeats the answer before it. Whatever the agent has rewritten or added stays.
+        let mut answered = Vec::new();
+        before
+            .iter()
+            .flat_map(|it| it.answer.iter().flatten())
+            .for_each(|it| write_item(&mut answered, "assistant", it));
+        let is_echo = |item: &&Value| {
+            let mut lines = Vec::new();
+            write_item(&mut lines, "assistant", item);
+            let is_known = lines.iter().all(|line| answered.iter().any(|known| known.is_same_as(line)));
+            item["type"] == "item_reference"
+                || (dialect_of(self.api).role(item) == Role::Assistant && is_known)
+        };
+        self.messages.drain(..self.messages.iter().take_while(is_echo).count());
+    }
+
     fn lines(&self) -> Vec<Line> {
         let mut lines = Vec::new();
+        self.system_as
+            .iter()
+            .for_each(|call| write_line(&mut lines, "system", &format!("(as in call {call})")));
+        write_line(&mut lines, "system", if self.lost_system { "(none any more)" } else { "" });
         self.system.iter().for_each(|part| write_item(&mut lines, "system", part));
         self.messages.iter().for_each(|item| write_item(&mut lines, "user", item));
         self.answer.iter().flatten().for_each(|item| write_item(&mut lines, "assistant", item));
+        self.cut_short.iter().for_each(|reason| write_line(&mut lines, "cut short", reason));
         self.error.iter().for_each(|error| write_line(&mut lines, "failed", error));
         lines
     }
@@ -118,6 +174,8 @@ impl Transcript {
         let (mut calls, mut attempt) = (Vec::<ModelCall>::new(), 1);
         // The position in `calls` of each turn's latest try.
         let mut latest = HashMap::<TurnId, usize>::new();
+        // The position of the first call with each setup.
+        let mut setups = HashMap::<Id, usize>::new();
         for written in history.written() {
             let written = written?;
             for (position, record) in (0..).zip(written.records) {
@@ -128,16 +186,17 @@ impl Transcript {
                         continue;
                     }
                     Record::ModelRequest(request) => {
-                        let after = request.parent.and_then(|parent| latest.get(&parent)).map(|at| at + 1);
+                        let after = request
+                            .parent
+                            .or(request.extends)
+                            .and_then(|turn| latest.get(&turn))
+                            .map(|at| at + 1);
                         let call = read_request(journal, history, (**request).clone(), at).await?;
                         latest.insert(request.turn, calls.len());
-                        calls.push(ModelCall {
-                            number: calls.len() + 1,
-                            after,
-                            time: written.at,
-                            attempt,
-                            ..call
-                        });
+                        let mut call =
+                            ModelCall { number: calls.len() + 1, after, time: written.at, attempt, ..call };
+                        call.leave_out_repeats(&calls, *setups.entry(call.setup).or_insert(calls.len()));
+                        calls.push(call);
                         continue;
                     }
                     Record::Released(turn) => {
@@ -152,8 +211,13 @@ impl Transcript {
                 if !calls[*index].is_open
                     || (calls[*index].attempt != attempt && calls[*index].error.is_some())
                 {
-                    let retry =
-                        ModelCall { system: Vec::new(), messages: Vec::new(), ..calls[*index].clone() };
+                    let retry = ModelCall {
+                        system: Vec::new(),
+                        messages: Vec::new(),
+                        answer: None,
+                        cut_short: None,
+                        ..calls[*index].clone()
+                    };
                     *index = calls.len();
                     calls.push(ModelCall { number: *index + 1, ..retry });
                 }
@@ -161,8 +225,10 @@ impl Transcript {
                 (call.time, call.attempt) = (written.at, attempt);
                 match record {
                     Record::ModelAnswer(answer) => {
-                        let items =
-                            Answer::parse(call.api, journal.read(history, at).await?).map(|it| it.echo());
+                        let parsed = Answer::parse(call.api, journal.read(history, at).await?);
+                        let mut reasons = parsed.iter().flat_map(Answer::finish_reasons);
+                        call.cut_short = reasons.find(|reason| CUT_SHORT.contains(reason)).map(String::from);
+                        let items = parsed.as_ref().map(Answer::echo);
                         call.answer = Some(
                             items
                                 .iter()
@@ -203,14 +269,13 @@ impl Transcript {
         let mut out = String::new();
         for call in &self.calls {
             let ModelCall { number, time, attempt, provider, model, .. } = call;
-            let after =
-                call.after.filter(|after| after + 1 != *number).map(|it| format!(", after call {it}"));
+            let after = match call.after {
+                Some(after) if after + 1 != *number => format!(", after call {after}"),
+                None if *number > 1 && !call.messages.is_empty() => ", a new conversation".into(),
+                _ => String::new(),
+            };
             let model = model.replace('\n', " ");
-            let _ = writeln!(
-                out,
-                "Call {number}: {provider} {model}, attempt {attempt}, {time:.0}{}",
-                after.unwrap_or_default()
-            );
+            let _ = writeln!(out, "Call {number}: {provider} {model}, attempt {attempt}, {time:.0}{after}");
             for Line { label, text } in call.lines() {
                 // Later lines are indented further than any label, so that a text cannot pass for another message.
                 let _ = writeln!(out, "  {label}: {}", text.replace('\n', "\n      "));

@@ -111,6 +111,14 @@ impl Reader {
             };
             details.parts.push(Part { name, ..part });
         }
+        if let [recorded, new, ..] = &mut details.parts[..]
+            && new.name == "newInput"
+            && new.text.is_some()
+            && new.text == recorded.text
+        {
+            new.note =
+                Some("it differs only in what is not recorded, such as a field that its client hides".into());
+        }
         Ok(details)
     }
 

@@ -1,6 +1,9 @@
 //! The escalation reasons for which a Retry is useless or risky.
 
-use crate::api::{AgentRun, Reason, status_of};
+use crate::{
+    api::{AgentRun, Reason, status_of},
+    journal::PRUNED,
+};
 
 /// Whether the run stays escalated after a Retry, although the Retry is applied.
 pub fn retry_cannot_help(run: &AgentRun) -> bool {
@@ -9,6 +12,7 @@ pub fn retry_cannot_help(run: &AgentRun) -> bool {
         // Most of the gateway's stops ask no question, and their cause may be gone.
         Some(Reason::ReplayDiverged) => run.spec.gateway.is_none() || !status.pending.is_empty(),
         Some(Reason::EffectOutcomeUnknown | Reason::ResourceBudgetExhausted) => true,
+        Some(Reason::CheckpointMissing) => status.summary().starts_with(PRUNED),
         _ => false,
     }
 }

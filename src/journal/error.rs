@@ -32,6 +32,9 @@ pub enum DamageKind {
     Incompatible,
 }
 
+/// What the message about a pruned journal begins with, which tells it from one that was lost.
+pub const PRUNED: &str = "the run had finished, and its journal was pruned";
+
 impl Damage {
     pub(super) fn incompatible(key: &str, problem: impl std::fmt::Display) -> Self {
         Self { kind: DamageKind::Incompatible, ..Self::corrupt(key, problem) }

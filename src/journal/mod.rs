@@ -54,7 +54,7 @@ pub use annotation::{Annotation, ProgressEvent};
 pub use audit::Audit;
 pub use cache::Reservation;
 pub use effects::{Effect, Effects, Outcome};
-pub use error::{Damage, DamageKind, Error, Result};
+pub use error::{Damage, DamageKind, Error, PRUNED, Result};
 pub use failed_call::{Caller, FailedCall};
 pub use failures::{Failure, Failures, LaterWork};
 pub use follow::NewSlots;

@@ -44,9 +44,12 @@ pub struct ModelRequest {
     /// The tool calls whose results this request is the first to hold, each as a turn and a position.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub results: Vec<(TurnId, usize)>,
+    /// The turn whose request has all the messages before `news`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub extends: Option<TurnId>,
     /// The start and end in `body` of the messages that no earlier request has.
     pub news: (usize, usize),
-    /// The same for each part of the system prompt, unless the request before had the same setup.
+    /// The same for each part of the system prompt, unless an earlier request had the same setup.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub system: Vec<(usize, usize)>,
     /// The workspace, if there is one, was saved with this request.

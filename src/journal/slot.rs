@@ -5,6 +5,7 @@ use bytes::{Buf, BufMut, Bytes};
 use super::{
     Annotation, Damage, Ledger, Record, SlotNumber,
     body::Body,
+    error::PRUNED,
     format::{self, HEADER_LEN, Header, Kind},
 };
 
@@ -84,9 +85,7 @@ impl Slot {
 
     fn parse(key: &str, number: SlotNumber, header: Header, content: Bytes) -> Result<Self, Damage> {
         if header.kind == Kind::Stub && !content.is_empty() {
-            return Err(Damage::missing(format!(
-                "the run had finished, and its journal was pruned: {key} marks that"
-            )));
+            return Err(Damage::missing(format!("{PRUNED}, as {key} marks")));
         } else if header.kind == Kind::Stub {
             return Err(Damage::missing(format!("the journal was deleted: {key} is a tombstone")));
         }

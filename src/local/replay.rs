@@ -19,7 +19,7 @@ use super::{
     store_location::StoreLocation,
 };
 use crate::{
-    api::{AgentRun, Budget, DecisionAction},
+    api::{AgentRun, Budget, DecisionAction, Phase, status_of},
     handoff::Assignment,
     journal::{
         Cause, Decision, EndReason, Ending, Head, History, Journal, Ledger, Next, OUTPUTS_KEY,
@@ -112,7 +112,7 @@ pub async fn replay_in(
         None => "replaying from where the run would resume, as it has values or a workspace; --from chooses a checkpoint".into(),
     });
 
-    let server = Arc::new(ReplayServer::new(journal, history, options.step)?);
+    let server = Arc::new(ReplayServer::new(journal.clone(), history, options.step)?);
     let (state_changed, output) = (Arc::new(Notify::new()), Arc::<parking_lot::Mutex<_>>::default());
     let assignment =
         Assignment { owner: head.ledger.owner.clone(), ..Assignment::prepare(&run, &copy, &head).await? };
@@ -145,6 +145,26 @@ pub async fn replay_in(
         && let Some(placeholder) = OutputsPlaceholder::parse(outputs)
     {
         *outputs = copy.read_outputs(&placeholder, head.known(), scratch.path()).await?;
+    }
+    if let Some(Verdict::Complete { outputs }) = &ledger.verdict {
+        let status = status_of(&recorded);
+        let before = journal.whole_outputs(status, scratch.path()).await?.or(Some("null".into()));
+        let outputs = &outputs.clone().or(Some("null".into()));
+        // A status spells its outputs anew, so 1.0 may have become 1.
+        let is_same = before == *outputs
+            || status.outputs.as_ref().zip(outputs.as_ref()).is_some_and(|(before, now)| {
+                serde_json::from_str(now).is_ok_and(|now| before.is_same_as(&now))
+            });
+        if status.phase == Some(Phase::Succeeded) && !is_same {
+            say("warning: the outputs differ from those of the recorded run");
+        }
+        let skipped = server.skipped_effects()?;
+        if from == Some(0) && !skipped.is_empty() {
+            say(&format!(
+                "warning: the agent has not asked for these recorded effects: {}",
+                text::some_of(&skipped)
+            ));
+        }
     }
     let mid_line = output.lock().mid_line;
     conclude(&server, &attempt, &ledger, mid_line)

@@ -3,7 +3,7 @@
 //! No `begin` of an effect ever reaches that runtime, so a replay never performs an effect.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{BTreeSet, HashMap, HashSet},
     io::BufRead,
     sync::{
         Arc,
@@ -49,6 +49,8 @@ pub struct ReplayServer {
     checkpoints: HashMap<String, Vec<(u64, ValueId)>>,
     /// The recorded failures that the agent has been given.
     failed: parking_lot::Mutex<HashSet<Id>>,
+    /// The keys of the steps and effects that the agent has asked for.
+    asked: parking_lot::Mutex<HashSet<String>>,
     /// Whether to wait for the person before each call. The lock makes parallel calls take turns.
     stepping: tokio::sync::Mutex<bool>,
     pub counters: ReplayCounters,
@@ -86,9 +88,22 @@ impl ReplayServer {
             history,
             checkpoints,
             failed: Default::default(),
+            asked: Default::default(),
             stepping: stepping.into(),
             counters: ReplayCounters::default(),
         })
+    }
+
+    /// The effects that happened in the recorded run, and that the agent has not asked for.
+    pub fn skipped_effects(&self) -> anyhow::Result<Vec<String>> {
+        let mut keys = BTreeSet::new();
+        for written in self.history.written() {
+            keys.extend(written?.records.into_iter().filter_map(|record| match record {
+                Record::Applied { key, .. } => Some(key),
+                _ => None,
+            }));
+        }
+        Ok(keys.into_iter().filter(|key| !self.asked.lock().contains(key)).collect())
     }
 
     pub fn interceptor(self: Arc<Self>) -> Interceptor {
@@ -141,6 +156,7 @@ impl ReplayServer {
     /// Answers a `begin` from the record. `None` passes the call on to the runtime.
     async fn begin(&self, key: &str, call: &Call<'_>) -> anyhow::Result<Option<Response>> {
         let input = runtime::input_digest(call.input.map(RawValue::get))?;
+        self.asked.lock().insert(key.to_owned());
         let effect = self.history.effects.get(key);
         let is_effect = effect.is_some() || call.effect.is_some();
         let step = self.history.steps.get(key).filter(|_| !is_effect);

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     api::Reason,
-    journal::{Cause, Damage, EndReason, Escalation, Head},
+    journal::{Cause, Damage, EndReason, Escalation, Head, PRUNED},
 };
 
 impl PlanContext<'_> {
@@ -31,7 +31,10 @@ impl PlanContext<'_> {
         if self.run.spec.suspend {
             return self.stop_pod_or_rest(View::suspended(), None);
         }
-        let message = format!("{damage}. {}", self.remedy(damage.kind.into()));
+        let message = match damage.message.starts_with(PRUNED) {
+            true => format!("{damage}. To run it again, create a run with another runId."),
+            false => format!("{damage}. {}", self.remedy(damage.kind.into())),
+        };
         self.stop_pod_or_rest(View::escalated(damage.kind.into(), message), Some(SLOW_POLL))
     }
 

@@ -12,6 +12,7 @@ use super::{
 };
 use crate::{
     api::Template,
+    journal::PRUNED,
     k8s::call,
     local::Export,
     remote::cluster::Cluster,
@@ -53,6 +54,9 @@ async fn verify(cluster: &Cluster, of: &RunName, format: Option<DataFormat>) -> 
     let bucket = cluster.bucket_of(&run).await?;
     let (journal, known) = bucket.journal_of(&run)?;
     let audit = journal.verify(known, &std::env::temp_dir()).await.map_err(|error| bucket.explain(error))?;
+    if let Some(pruned) = audit.problems.iter().find(|problem| problem.starts_with(PRUNED)) {
+        anyhow::bail!("{pruned}");
+    }
     let mut lines: Vec<_> = audit.problems.iter().map(|problem| format!("damaged: {problem}")).collect();
     lines.extend(audit.warnings.iter().map(|warning| format!("warning: {warning}")));
     lines.push(match audit.problems.len() {

@@ -175,6 +175,9 @@ pub fn next_commands(cluster: &Cluster, run: &AgentRun) -> Vec<String> {
             Some(Reason::ResourceBudgetExhausted | Reason::CheckpointIncompatible) => {
                 vec![edit, verb("cancel", "")]
             }
+            Some(Reason::CheckpointMissing) if retry_cannot_help(run) => {
+                vec![format!("{kubectl} delete agentrun {name}")]
+            }
             Some(Reason::CheckpointMissing | Reason::CheckpointCorrupt) => {
                 vec![verb("verify", ""), verb("cancel", "")]
             }

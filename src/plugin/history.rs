@@ -11,6 +11,7 @@ use crate::{
     inspect::{NotFound, verbs::Verb},
     k8s::ApiError,
     remote::cluster::Cluster,
+    terminal,
     user_input::name::run_name,
     util::text,
 };
@@ -50,11 +51,23 @@ impl RunName {
         by_id.dedup_by(|one, other| one.owner_id() == other.owner_id());
         if by_id.len() > 1 {
             bail!("more than one store has the run id {}; choose one with --store", self.name);
-        } else if let Some(run) = by_id.pop() {
+        } else if let Some(run) = by_id.pop_if(|run| run.owner_id() == self.name) {
+            // A UID is no run's name.
             return Ok(run);
         }
         let listing = past::list(&buckets).await;
         let named: Vec<_> = listing.runs.iter().filter(|run| run.summary.name == self.name).collect();
+        if let Some(run) = by_id.pop() {
+            let others: Vec<_> =
+                named.iter().map(|run| run.run_id.clone()).filter(|id| *id != self.name).collect();
+            if !others.is_empty() {
+                let (id, others) = (&self.name, text::some_of(&others));
+                terminal::note(&format!(
+                    "warning: this is the run with the id {id}; those with the ids {others} had that name"
+                ));
+            }
+            return Ok(run);
+        }
         match (&named[..], listing.problems.first()) {
             ([only], _) => past::bucket_with(&buckets, only)?.past_run(&only.run_id).await,
             ([], Some(problem)) => {

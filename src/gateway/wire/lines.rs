@@ -7,9 +7,22 @@ use super::json::{list, text};
 
 #[derive(Serialize)]
 pub struct Line {
-    /// A role, or one of `reasoning`, `call`, `result` and `failed`.
+    /// A role, or a word such as `reasoning`, `call`, `result` or `failed`.
     pub label: String,
     pub text: String,
+}
+
+impl Line {
+    /// Whether two lines say the same. A client may write a call's arguments anew when it echoes them.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        let call = |line: &Self| {
+            let (name, arguments) = line.text.split_once(' ').filter(|_| line.label == "call")?;
+            Some((name.to_owned(), serde_json::from_str::<Value>(arguments).ok()?))
+        };
+        self.label == other.label
+            && (self.text.trim() == other.text.trim()
+                || call(self).is_some_and(|own| Some(own) == call(other)))
+    }
 }
 
 pub fn write_line(out: &mut Vec<Line>, label: &str, said: &str) {
@@ -34,6 +47,7 @@ pub fn write_item(out: &mut Vec<Line>, speaker: &str, item: &Value) {
         (Value::String(said), _) => write_line(out, speaker, said),
         (Value::Array(parts), _) => parts.iter().for_each(|part| write_item(out, speaker, part)),
         (_, "tool_result") => write_item(out, "result", &item["content"]),
+        (_, "refusal") => write_line(out, "refusal", text(&item["refusal"])),
         (_, "thinking") => write_line(out, "reasoning", text(&item["thinking"])),
         (_, "reasoning") => write_item(out, "reasoning", &item["summary"]),
         (_, "function") => call(out, &item["function"]["name"], &item["function"]["arguments"]),
@@ -45,6 +59,7 @@ pub fn write_item(out: &mut Vec<Line>, speaker: &str, item: &Value) {
         (_, "" | "message") => {
             write_line(out, "reasoning", text(&item["reasoning_content"]));
             write_item(out, speaker, &item["content"]);
+            write_line(out, "refusal", text(&item["refusal"]));
             list(&item["tool_calls"]).iter().for_each(|call| write_item(out, speaker, call));
         }
         (_, kind) => write_line(out, speaker, &format!("[{kind}]")),

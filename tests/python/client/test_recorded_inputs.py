@@ -9,7 +9,7 @@ import pydantic
 
 import agentrun_client as agentrun
 
-from .recorded import inputs, is_stored
+from .recorded import inputs, is_stored, read
 from .relay import refusal
 
 SECRET, HIDDEN = "hunter2-hunter2", "[hidden]"
@@ -124,6 +124,7 @@ def test_what_is_hidden_still_counts_as_input_and_stays_out_of_a_divergence(loca
     assert local.run(agent, "--no-wait").code == 3
     assert "Diverged" in local.status()["reason"]
     assert "hunter" not in json.dumps(local.status())
+    assert "it differs only in what is not recorded" in read(local, "request")
     assert not is_stored(local, "hunter")
 
 

@@ -104,6 +104,7 @@ class Chat:
             "prompt_tokens_details": {"cached_tokens": CACHED},
         }
         choice = {"index": 0, "message": message, "finish_reason": "tool_calls" if calls else "stop"}
+        choice |= say.choice
         envelope = {
             "id": new_id("chatcmpl-"),
             "object": "chat.completion",

@@ -14,7 +14,7 @@ import pytest
 
 from .run import GatewayRun
 from .test_resuming import PLAIN
-from .world import KEY, LOOKUP, RESULT, Fail, Say, running_world
+from .world import KEY, LOOKUP, Fail, Say, running_world
 
 PROMPT = [{"role": "user", "content": "Hello"}]
 ROUTES = {
@@ -252,33 +252,3 @@ def test_a_bad_manifest_is_refused_before_anything_runs(run, edit, words):
     ended = run.go(PLAIN)
     assert (ended.code, run.status()) == (1, {})
     assert words in ended.stderr
-
-
-def test_the_transcript_has_each_message_once_with_each_calls_cost(run):
-    run.use_provider(prices={"*": {"input": 1, "output": 1}})
-    run.gateway["sensitive"] = True
-    run.kill_at(PLAIN, "tool note")
-    run.prints(PLAIN)
-    assert "--show-sensitive" in run.transcript().stderr
-    lines = [
-        line
-        for line in run.transcript("--show-sensitive").stdout.splitlines()
-        if not line.startswith("Call ")
-    ]
-    assert lines[:9] == [
-        "  system: You handle refunds.",
-        "  user: Refund A-17",
-        "  assistant: Step 1.",
-        '  call: lookup {"order": "A-17"}',
-        "  (110 tokens in, 7 out, $0.000117)",
-        "",
-        "  result: lookup A-17",
-        "  assistant: Step 2.",
-        '  call: refund {"order": "A-17", "cents": 4500}',
-    ]
-    assert lines[-4:] == [
-        f"  assistant: {RESULT}",
-        "  (200 tokens in, 7 out, $0.000207)",
-        "",
-        "In all: 620 tokens in, 28 out, $0.000648",
-    ]

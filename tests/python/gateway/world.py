@@ -21,6 +21,8 @@ class Say:
     # stops there: with a broken connection, or in good order.
     before_event: object = None
     has_usage: bool = True
+    # Fields that replace those of a chat completion's choice.
+    choice: dict = field(default_factory=dict)
 
 
 @dataclass

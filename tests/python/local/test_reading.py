@@ -149,6 +149,21 @@ def test_a_local_run_is_replayed_by_its_id_or_its_folder_and_stays_as_it_is(stor
     assert stored() == before
 
 
+@pytest.mark.parametrize(
+    ("script", "warnings"),
+    [
+        ("agentrun step pay --effect once -- true; agentrun complete 1", []),
+        ("agentrun step pay --effect once -- true; agentrun complete 2", ["the outputs differ"]),
+        ("agentrun complete 1", ['recorded effects: "pay"']),
+    ],
+)
+def test_a_replay_warns_of_other_outputs_and_of_an_effect_that_is_left_out(local, script, warnings):
+    assert local.run(sh("agentrun step pay --effect once -- true; agentrun complete 1")).outputs == 1
+    replay = read(local, "--replay", local.directory / ".agentrun", "--", *sh(script))
+    given = [line for line in replay.stderr.splitlines() if "warning:" in line]
+    assert all(words in line for words, line in zip(warnings, given, strict=True))
+
+
 def record(calls, key, text):
     begun = calls.post("/v1/steps/begin", content=f'{{"key":"{key}","input":{text}}}'.encode())
     token = begun.raise_for_status().json()["token"]

@@ -140,6 +140,9 @@ def test_a_pruned_run_keeps_its_usage_and_its_run_id_never_starts_again(admin, n
     status = ns.wait_for_phase("old", "Escalated")
     assert (status["reason"], status.get("attempts", [])) == ("CheckpointMissing", [])
     assert "pruned" in status["message"]
+    assert "another runId" in status["message"]
+    assert "delete agentrun old" in admin("describe", "old").stdout
+    assert "pruned" in admin("verify", "old", code=ERROR).stderr
     # Not even deleting the object, with its journal, frees the id.
     ns.kubectl("delete", "agentrun", "old")
     assert {it.key: it.size for it in stored(ns, "id-old")} == left
@@ -150,3 +153,14 @@ def test_a_child_is_pruned_once_its_parent_has_finished_and_so_is_an_encrypted_j
     pruned = admin.json("prune", "--older-than", "1ms")
     assert names(pruned) == ["child", "parent", "plain", "secret"]
     assert admin.json("usage")["total"] == {"runs": 5, "usage": {"costUsd": 0.4, "tokens": 407}}
+
+
+def test_a_run_id_that_was_also_another_runs_name_is_read_with_a_warning(admin, ns):
+    ns.apply(fleet.run("nightly", "agentrun complete 1", runId="monday"))
+    ns.apply(fleet.run("other", "agentrun complete 2", runId="nightly"))
+    for name in ["nightly", "other"]:
+        ns.wait_for_phase(name, "Succeeded")
+    cluster.until("the summaries", lambda: {"nightly", "other"} <= set(names(admin.json("list", "--past"))))
+    read = admin("outputs", "nightly", "--past")
+    assert read.stdout.strip() == "2"
+    assert 'those with the ids "monday" had that name' in read.stderr

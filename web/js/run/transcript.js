@@ -41,6 +41,7 @@ function callView({
     `attempt ${attempt}`,
     clock(time),
     after && after + 1 !== number && `after call ${after}`,
+    !after && number > 1 && lines.some(({ label }) => label === "user") && "a new conversation",
   ];
   return h(
     "li",
