@@ -98,6 +98,7 @@ impl Facts {
 /// The calls that came to a recorded result, and the waits.
 fn done_in(trace: &Trace) -> BTreeMap<(Kind, &str), Vec<&Call>> {
     let (mut latest, mut done) = (HashMap::<&str, &Call>::new(), BTreeMap::<_, Vec<_>>::new());
+    let mut has_observed_again = false;
     for event in &trace.events {
         let call = match event {
             Event::Called(call) if matches!(call.kind, Kind::Approval | Kind::Signal | Kind::Sleep) => {
@@ -108,7 +109,13 @@ fn done_in(trace: &Trace) -> BTreeMap<(Kind, &str), Vec<&Call>> {
             _ => None,
         };
         if let Some(call) = call {
-            done.entry((call.kind, call.key.as_str())).or_default().push(call);
+            let calls = done.entry((call.kind, call.key.as_str())).or_default();
+            has_observed_again |= call.kind == Kind::Observation && !calls.is_empty();
+            // A step rightly runs again on the new value of an observation, and then stands for the old one.
+            if has_observed_again && call.kind == Kind::Step {
+                calls.pop_if(|earlier| earlier.input != call.input);
+            }
+            calls.push(call);
         }
     }
     done

@@ -103,7 +103,7 @@ def test_parallel_and_nested_steps_pass(local):
 
 def test_an_observation_that_runs_again_may_change_what_follows(local):
     agent = """
-        price=$(agentrun step price --max-age 1s -- date +%N)
+        price=$(agentrun step price --max-age 1ms -- date +%N)
         agentrun step note --input "\\"$price\\"" -- true
         agentrun complete "\\"$price\\""
     """
