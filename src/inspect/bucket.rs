@@ -7,7 +7,7 @@ use anyhow::{Context, anyhow};
 use super::errors::NotFound;
 use crate::{
     api::{AgentRun, status_of},
-    journal::{Journal, Keyring, Known, OutputsPlaceholder},
+    journal::{Journal, Keyring, Known, OutputsPlaceholder, PRUNED},
     store::Store,
     util::ambient::System,
 };
@@ -45,11 +45,11 @@ impl Bucket {
 
     pub fn known(run: &AgentRun) -> Result<Known, NotFound> {
         let name = run.metadata.name.as_deref().unwrap_or_default();
-        status_of(run)
-            .journal
-            .as_ref()
-            .map(Known::from)
-            .ok_or_else(|| NotFound(format!("the run {name} has no journal yet")))
+        let status = status_of(run);
+        status.journal.as_ref().map(Known::from).ok_or_else(|| match status.summary().starts_with(PRUNED) {
+            true => NotFound(PRUNED.into()),
+            false => NotFound(format!("the run {name} has no journal yet")),
+        })
     }
 
     /// The JSON text of outputs that are too large for the run's status.

@@ -113,7 +113,7 @@ fn done_in(trace: &Trace) -> BTreeMap<(Kind, &str), Vec<&Call>> {
             has_observed_again |= call.kind == Kind::Observation && !calls.is_empty();
             // A step rightly runs again on the new value of an observation, and then stands for the old one.
             if has_observed_again && call.kind == Kind::Step {
-                calls.pop_if(|earlier| earlier.input != call.input);
+                calls.pop_if(|earlier: &mut &Call| earlier.input != call.input);
             }
             calls.push(call);
         }
