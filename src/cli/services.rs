@@ -4,7 +4,12 @@ use std::process::ExitCode;
 
 use clap::Args;
 
-use crate::{handoff::SidecarConfig, journal::Pod, operator, server, sidecar, telemetry, util::process};
+use crate::{
+    handoff::{LogSettings, SidecarConfig},
+    journal::Pod,
+    operator, server, sidecar, telemetry,
+    util::process,
+};
 
 #[derive(Args)]
 pub struct Operator {
@@ -37,6 +42,9 @@ pub struct Runtime {
     /// JSON, as the operator writes it
     #[arg(long, env = "AGENTRUN_SIDECAR", value_parser = |json: &str| serde_json::from_str::<Box<SidecarConfig>>(json))]
     config: Box<SidecarConfig>,
+    /// JSON, as the operator writes it
+    #[arg(long, env = "AGENTRUN_KEEP_LOG", value_parser = |json: &str| serde_json::from_str::<LogSettings>(json))]
+    keep_log: Option<LogSettings>,
     #[arg(long, env = "POD_NAME")]
     pod: String,
     #[arg(long, env = "POD_UID")]
@@ -61,7 +69,8 @@ impl Server {
 
 impl Runtime {
     pub fn run(self) -> ExitCode {
-        serve(1, sidecar::run(*self.config, Pod { name: self.pod, uid: self.pod_uid, node: self.node }))
+        let pod = Pod { name: self.pod, uid: self.pod_uid, node: self.node };
+        serve(1, sidecar::run_keeping_log(*self.config, pod, self.keep_log))
     }
 }
 

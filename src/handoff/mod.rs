@@ -139,8 +139,6 @@ pub struct SidecarConfig {
     pub s3: S3Spec,
     #[serde(default)]
     pub encrypted: bool,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub log: Option<LogSettings>,
 }
 
 /// Whose log the runtime copies to the store while the agent runs, and how often.

@@ -54,15 +54,16 @@ pub fn build(
         lease_duration_ms: lease_duration.as_millis() as u64,
         s3: store.s3.clone(),
         encrypted: store.encryption.is_some(),
-        log: runtime.log_interval().map(|interval| LogSettings {
-            container: agent_name.clone(),
-            interval_ms: interval.as_millis() as u64,
-        }),
     };
     let mut volumes: Vec<_> =
         volumes(run, store).into_iter().map(|(it, path)| (it, path.to_owned())).collect();
     volumes.extend(config.assignment.gateway.iter().flat_map(super::gateway::volumes));
     let mut sidecar = sidecar(&spec, &config, runtime, &volumes)?;
+    if let Some(interval) = runtime.log_interval() {
+        let log = LogSettings { container: agent_name.clone(), interval_ms: interval.as_millis() as u64 };
+        let variable = typed(json!({"name": "AGENTRUN_KEEP_LOG", "value": json!(log).to_string()}))?;
+        sidecar.env.get_or_insert_default().push(variable);
+    }
     sidecar.env.get_or_insert_default().extend(runtime.env.iter().cloned());
     if config.assignment.gateway.is_some() {
         super::gateway::bound_memory(&mut sidecar);

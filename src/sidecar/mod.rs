@@ -34,7 +34,7 @@ use self::{
 };
 use crate::{
     gateway::Gateway,
-    handoff::{self, Assignment, Report, SidecarConfig},
+    handoff::{self, Assignment, LogSettings, Report, SidecarConfig},
     journal::{Halt, Journal, Keyring, Pod},
     k8s,
     lease::{Holder, Leases},
@@ -89,6 +89,15 @@ pub struct Links {
 }
 
 pub async fn run(config: SidecarConfig, pod: Pod) -> anyhow::Result<ExitCode> {
+    run_keeping_log(config, pod, None).await
+}
+
+/// Like [`run`], and with `log` it also copies the agent's log to the store.
+pub async fn run_keeping_log(
+    config: SidecarConfig,
+    pod: Pod,
+    log: Option<LogSettings>,
+) -> anyhow::Result<ExitCode> {
     let termination = process::termination()?;
     let sidecar = Arc::new(Sidecar::new(handoff::SCRATCH_FOLDER.into()));
     let probes = process::listen(handoff::PROBE_PORT).await?;
@@ -97,7 +106,7 @@ pub async fn run(config: SidecarConfig, pod: Pod) -> anyhow::Result<ExitCode> {
     let serve_agent = async { crate::runtime::serve(calls, sidecar.agent_router().await).await };
     let (keeper, pod_name) = (tokio::sync::Mutex::new(None), pod.name.clone());
     let links = async {
-        let (links, log_keeper) = connect(&config, pod_name).await?;
+        let (links, log_keeper) = connect(&config, pod_name, log).await?;
         *keeper.lock().await = log_keeper;
         Ok(links)
     };
@@ -126,7 +135,11 @@ pub async fn run(config: SidecarConfig, pod: Pod) -> anyhow::Result<ExitCode> {
     ended
 }
 
-async fn connect(config: &SidecarConfig, pod: String) -> anyhow::Result<(Links, Option<LogKeeper>)> {
+async fn connect(
+    config: &SidecarConfig,
+    pod: String,
+    log: Option<LogSettings>,
+) -> anyhow::Result<(Links, Option<LogKeeper>)> {
     let installed = tokio::task::spawn_blocking(install_binary);
     let (client, namespace) = (k8s::client(kube_config()?)?, &config.namespace);
     let links = Links {
@@ -136,7 +149,7 @@ async fn connect(config: &SidecarConfig, pod: String) -> anyhow::Result<(Links, 
         ambient: Arc::new(System),
         prepared: Box::pin(async { installed.await?.context("cannot install the agentrun binary") }),
     };
-    let keeper = config.log.clone().map(|settings| {
+    let keeper = log.map(|settings| {
         let (store, run_id) = (links.bucket.clone(), &config.assignment.run_id);
         let journal = Journal::new(store, links.ambient.clone(), config.s3.bare_prefix(), namespace, run_id);
         let journal = journal.encrypted(links.keyring.clone());
