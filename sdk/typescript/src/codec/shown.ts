@@ -40,8 +40,8 @@ function hide(tree: Json, secrets: string[]): Json {
   if (typeof tree !== "object" || tree === null) return tree;
   if (!Array.isArray(tree))
     return Object.fromEntries(
-        Object.entries(tree).map(([name, held]) => [hide(name, secrets), named(name, held)]),
-      );
+      Object.entries(tree).map(([name, held]) => [hide(name, secrets), named(name, held)]),
+    );
   // Headers come as pairs too, and so do a Map's entries.
   const [name, held = null] = tree;
   if (tree.length === 2 && typeof name === "string" && name.length <= 100)
