@@ -109,6 +109,7 @@ pub enum Colour {
 }
 
 impl Colour {
+    #[cfg_attr(not(feature = "cluster"), expect(dead_code, reason = "only the plugin uses it"))]
     pub fn of(phase: Phase) -> Option<Self> {
         match phase {
             Phase::Escalated | Phase::Failed => Some(Self::Red),
@@ -157,6 +158,7 @@ pub fn between(from: Timestamp, to: Timestamp) -> Duration {
 }
 
 /// The time since `since`, to about two figures, as in kubectl's AGE.
+#[cfg_attr(not(feature = "cluster"), expect(dead_code, reason = "only the plugin uses it"))]
 pub fn age(since: Timestamp) -> String {
     let seconds = between(since, Timestamp::now()).as_secs();
     let unit = match seconds {
