@@ -2,7 +2,7 @@
 
 import pytest
 
-from .test_caught_failures import ESCALATED, assert_diverged, run
+from .failing import ESCALATED, assert_diverged, run
 
 ON_A_REUSED_THREAD = """
     def main():

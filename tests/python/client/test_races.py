@@ -2,7 +2,7 @@
 
 import pytest
 
-from .test_caught_failures import assert_diverged, run
+from .failing import assert_diverged, run
 
 # Each offer ends only after the one before it has been seen, so the first attempt's order is certain.
 THREADS = """
