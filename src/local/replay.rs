@@ -147,15 +147,7 @@ pub async fn replay_in(
         *outputs = copy.read_outputs(&placeholder, head.known(), scratch.path()).await?;
     }
     if let Some(Verdict::Complete { outputs }) = &ledger.verdict {
-        let status = status_of(&recorded);
-        let before = journal.whole_outputs(status, scratch.path()).await?.or(Some("null".into()));
-        let outputs = &outputs.clone().or(Some("null".into()));
-        // A status spells its outputs anew, so 1.0 may have become 1.
-        let is_same = before == *outputs
-            || status.outputs.as_ref().zip(outputs.as_ref()).is_some_and(|(before, now)| {
-                serde_json::from_str(now).is_ok_and(|now| before.is_same_as(&now))
-            });
-        if status.phase == Some(Phase::Succeeded) && !is_same {
+        if outputs_differ(&journal, &recorded, outputs.as_deref(), scratch.path()).await? {
             say("warning: the outputs differ from those of the recorded run");
         }
         let skipped = server.skipped_effects()?;
@@ -168,6 +160,24 @@ pub async fn replay_in(
     }
     let mid_line = output.lock().mid_line;
     conclude(&server, &attempt, &ledger, mid_line)
+}
+
+/// Whether the recorded run succeeded with other outputs than this JSON text. No outputs count as `null`.
+async fn outputs_differ(
+    journal: &Journal,
+    recorded: &AgentRun,
+    outputs: Option<&str>,
+    scratch: &Path,
+) -> anyhow::Result<bool> {
+    let (status, now) = (status_of(recorded), outputs.unwrap_or("null"));
+    let before = journal.whole_outputs(status, scratch).await?;
+    // A status spells its outputs anew, so 1.0 may have become 1.
+    let is_same = before.as_deref().unwrap_or("null") == now
+        || status
+            .outputs
+            .as_ref()
+            .is_some_and(|before| serde_json::from_str(now).is_ok_and(|now| before.is_same_as(&now)));
+    Ok(status.phase == Some(Phase::Succeeded) && !is_same)
 }
 
 /// The pod template for a replay. It takes no command and no variable from the export, so that the run's
