@@ -125,6 +125,39 @@ pub struct Price {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0, max = 1_000_000))]
     pub cache_write: Option<f64>,
+    /// The surcharge for a call with a long prompt.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub long_prompt: Option<LongPrompt>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct LongPrompt {
+    /// A call with more input tokens than this, cached ones included, has these prices for all its tokens.
+    #[schemars(range(min = 1, max = 1_000_000_000))]
+    pub above: u32,
+    /// Input that is not cached. The cache's prices rise by the same factor.
+    #[schemars(range(min = 0, max = 1_000_000))]
+    pub input: f64,
+    /// Output, including reasoning.
+    #[schemars(range(min = 0, max = 1_000_000))]
+    pub output: f64,
+}
+
+impl Price {
+    /// The prices of a call with this many input tokens.
+    pub fn at(&self, input_tokens: u64) -> Self {
+        let Some(long) = self.long_prompt.filter(|long| input_tokens > long.above.into()) else {
+            return self.clone();
+        };
+        let raised = |price: f64| if self.input > 0.0 { price * long.input / self.input } else { price };
+        Self {
+            input: long.input,
+            output: long.output,
+            cached_input: self.cached_input.map(raised),
+            cache_write: self.cache_write.map(raised),
+            long_prompt: None,
+        }
+    }
 }
 
 /// The result of the latest check.

@@ -7,7 +7,7 @@ use axum::http::HeaderMap;
 use super::{
     admission::{Admitted, Reservation},
     policy::MAX_FAILURES_IN_A_ROW,
-    pricing::{estimate_input, price_of, tokens_in, usage_of},
+    pricing::{estimate_input, note_tier, price_of, price_paid, tokens_in, usage_of},
     record::Recording,
     relay::{Failed, Received, Relay, usage_entry},
     release::{Fresh, marks_of},
@@ -64,8 +64,7 @@ impl Gateway {
             output: most_output(request),
             ..Tokens::default()
         });
-        let usage =
-            most.map(|most| usage_of(most, price_of(&call.provider.spec, request))).unwrap_or_default();
+        let usage = most.map(|most| usage_of(most, price_of(call.provider, request))).unwrap_or_default();
         let (wanted, mut changes) =
             (Reservation { usage, is_turn: request.api != ModelApi::Embeddings }, self.changed.subscribe());
         while self.ensure_open().is_ok() && !call.reply.gone.is_cancelled() {
@@ -206,7 +205,8 @@ impl Gateway {
             output: tokens_in(answer.echo().iter().map(String::len).sum()),
             ..Tokens::default()
         });
-        let usage = usage_of(tokens, price_of(&call.provider.spec, request));
+        note_tier(call.provider, request, answer);
+        let usage = usage_of(tokens, price_paid(call.provider, request));
         let entry = self.session.writer().stage(answer.body.clone(), None).await?.entry(|body| {
             let (calls, ids, usage) = (marks_of(answer), answer.stored_ids(), usage.clone());
             Record::ModelAnswer(Box::new(ModelAnswer {

@@ -12,7 +12,7 @@ use super::{
     rules::{Rules, ToolEffect},
     state::{Gateway, Mode, Observer},
     visits::{Delivered, Visits, Waiting},
-    wire::Request,
+    wire::{ItemCache, Request},
 };
 use crate::{
     api::ToolKind,
@@ -32,6 +32,8 @@ impl Gateway {
     ) -> Result<Arc<Self>, Halt> {
         let spec = assigned.spec.clone();
         session.note_sensitive(Some(spec.sensitive)).await?;
+        let counts_breakpoints =
+            session.writer().look(|history| history.turns.all().iter().any(|turn| !turn.request.unmarked));
         let gateway = Self {
             mode: match (assigned.has_resume_command, spec.resume) {
                 (true, _) => Mode::OwnResume,
@@ -43,7 +45,7 @@ impl Gateway {
             spec,
             providers,
             observer,
-            items: Default::default(),
+            items: ItemCache::new(counts_breakpoints),
             admission: Default::default(),
             visits: Default::default(),
             changed: Default::default(),

@@ -21,10 +21,9 @@ pub const MAX_FAILURES_IN_A_ROW: u32 = 100;
 
 impl Gateway {
     pub(super) async fn check_policy(&self, provider: &Provider, request: &Request) -> Result<(), Refusal> {
-        if self.session.assignment().budget.usage.contains_key(COST)
-            && price_of(&provider.spec, request).is_none()
+        if self.session.assignment().budget.usage.contains_key(COST) && price_of(provider, request).is_none()
         {
-            let model = priced_name(request);
+            let model = priced_name(provider, request);
             let message = format!(
                 "spec.budget.usage.{COST} cannot be kept, since the ModelProvider {} has no price for the model {model:?}",
                 provider.name

@@ -1,8 +1,11 @@
 //! Turns tokens into the run's counters, and estimates them where a provider has given none.
 
+use serde_json::Value;
+
 use super::{
+    provider::Provider,
     rules::glob_matches,
-    wire::{Request, Tokens},
+    wire::{Answer, Request, Tokens},
 };
 use crate::{
     api::{ModelProviderSpec, Price},
@@ -14,17 +17,40 @@ const BYTES_IN_A_TOKEN: usize = 4;
 /// A word of more bytes than this is taken for an image or a file in base64, and counts as only this many.
 const LONGEST_WORD: usize = 6000;
 
-/// The name under which a request is priced. A premium tier costs several times as much, and so has a price of
-/// its own.
-pub fn priced_name(request: &Request) -> String {
-    let mut tiers =
-        ["service_tier", "speed"].into_iter().filter_map(|field| request.settings[field].as_str());
-    let premium = tiers.find(|tier| matches!(*tier, "priority" | "fast"));
-    premium.map_or(request.model().into(), |tier| format!("{}@{tier}", request.model()))
+/// The premium tier that a request asks for, or that an answer says it was served at.
+fn premium_tier(fields: &Value) -> Option<&'static str> {
+    let named = ["service_tier", "speed"].map(|field| fields[field].as_str());
+    ["priority", "fast"].into_iter().find(|tier| named.contains(&Some(*tier)))
 }
 
-pub fn price_of<'a>(provider: &'a ModelProviderSpec, request: &Request) -> Option<&'a Price> {
-    let name = priced_name(request);
+/// Notes a premium tier that the request did not ask for. The provider's whole project then has it.
+pub fn note_tier(provider: &Provider, request: &Request, answer: &Answer) {
+    let served = [answer.parsed(), &answer.parsed()["usage"]].into_iter().find_map(premium_tier);
+    if let (Some(tier), None) = (served, premium_tier(&request.settings)) {
+        provider.project_tier.get_or_init(|| tier);
+    }
+}
+
+/// The name under which a request is priced. A premium tier costs several times as much, and so has a price of
+/// its own.
+pub fn priced_name(provider: &Provider, request: &Request) -> String {
+    let leaves_it_open = matches!(request.settings["service_tier"].as_str(), None | Some("auto"));
+    let of_project = provider.project_tier.get().copied().filter(|_| leaves_it_open);
+    let tier = premium_tier(&request.settings).or(of_project);
+    tier.map_or(request.model().into(), |tier| format!("{}@{tier}", request.model()))
+}
+
+pub fn price_of<'a>(provider: &'a Provider, request: &Request) -> Option<&'a Price> {
+    price_named(&provider.spec, request, priced_name(provider, request))
+}
+
+/// The price of a call that has been made. One whose premium tier came as a surprise costs at least the usual.
+pub fn price_paid<'a>(provider: &'a Provider, request: &Request) -> Option<&'a Price> {
+    let usual = || price_named(&provider.spec, request, request.model().into());
+    price_of(provider, request).or_else(|| usual().filter(|_| premium_tier(&request.settings).is_none()))
+}
+
+fn price_named<'a>(provider: &'a ModelProviderSpec, request: &Request, name: String) -> Option<&'a Price> {
     // A model's own name may have an @ too, as on Vertex AI.
     let tier = &name[request.model().len()..];
     let matches =
@@ -43,7 +69,7 @@ pub fn usage_of(tokens: Tokens, price: Option<&Price>) -> Usage {
     let [input, cached, writes, long_writes, output] =
         [tokens.input, tokens.cached, tokens.cache_writes, tokens.long_cache_writes, tokens.output]
             .map(|it| it as f64);
-    let cost = price.map(|price| {
+    let cost = price.map(|price| price.at(tokens.input)).map(|price| {
         let writes_price = price.cache_write.unwrap_or(1.25 * price.input);
         let millionths = (input - cached - writes).max(0.0) * price.input
             + cached * price.cached_input.unwrap_or(price.input)

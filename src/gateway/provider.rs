@@ -68,6 +68,8 @@ pub fn read_key(bytes: &[u8]) -> Option<String> {
 pub struct Provider {
     pub name: String,
     pub spec: ModelProviderSpec,
+    /// The premium tier at which it has served a request that asked for none.
+    pub(super) project_tier: std::sync::OnceLock<&'static str>,
     key: Key,
     /// The URL up to a route's path, and its query.
     base: (String, Option<String>),
@@ -146,6 +148,7 @@ impl Provider {
         Ok(Self {
             name: name.into(),
             spec,
+            project_tier: Default::default(),
             key,
             base: (base, query),
             client: super::keep_alive::agent(config.build()),

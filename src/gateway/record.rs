@@ -176,6 +176,7 @@ impl Gateway {
                 options: request.options,
                 parent: turn.parent,
                 follows: turn.follows,
+                unmarked: !self.items.counts_breakpoints,
                 results: results
                     .iter()
                     .map(|(call, _)| (call.turn, call.position))

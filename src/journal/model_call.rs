@@ -55,6 +55,9 @@ pub struct ModelRequest {
     /// The workspace, if there is one, was saved with this request.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub saved: bool,
+    /// The digests leave out OpenAI's cache marks. All requests of a journal agree on this.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unmarked: bool,
 }
 
 /// A whole answer. `body` is its JSON as the API gives it without streaming.

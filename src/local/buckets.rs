@@ -84,6 +84,11 @@ fn azure_settings() -> anyhow::Result<AzureSpec> {
 pub async fn open(backend: &Backend) -> anyhow::Result<Arc<dyn Store>> {
     let bundle = variable("AWS_CA_BUNDLE").filter(|_| matches!(backend, Backend::S3(_)));
     let ca_bundle = bundle.map(std::fs::read).transpose().context("cannot read AWS_CA_BUNDLE")?;
-    let connected = store::connect(backend, Access { ca_bundle, ..Access::default() }, STORE_DEADLINE).await;
+    let connected = store::connect(
+        backend,
+        Access { ca_bundle, bundle_covers_tokens: true, ..Access::default() },
+        STORE_DEADLINE,
+    )
+    .await;
     connected.map_err(|notice| anyhow!(notice.message))
 }

@@ -58,7 +58,10 @@ impl StoreClients {
         let keyring = secrets::keyring(client, &namespace, &store.spec).await?;
         let (uid, wanted) = (
             store.uid().unwrap_or_default(),
-            (store.spec.clone(), Access { credentials, ca_bundle, on_loopback: false }),
+            (
+                store.spec.clone(),
+                Access { credentials, ca_bundle, bundle_covers_tokens: false, on_loopback: false },
+            ),
         );
         if let Some(opened) = self.0.lock().get(&uid).filter(|opened| *opened.made_from == wanted) {
             return Ok(StoreClient { keyring, ..opened.clone() });

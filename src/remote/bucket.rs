@@ -65,7 +65,8 @@ impl Cluster {
         if let Some(endpoint) = self.flags.s3_endpoint.as_ref().or(tunnel.as_ref().map(|it| &it.endpoint)) {
             backend.set_endpoint(endpoint.clone());
         }
-        let access = Access { credentials, ca_bundle, on_loopback: tunnel.is_some() };
+        let access =
+            Access { credentials, ca_bundle, bundle_covers_tokens: false, on_loopback: tunnel.is_some() };
         let connected =
             store::connect(&backend, access, STORE_DEADLINE).await.map_err(error).map_err(explained)?;
         let bucket = Bucket::new(&namespace, &store.name_any(), connected, backend.bare_prefix());

@@ -61,7 +61,7 @@ async fn bucket(backend: &Backend) -> anyhow::Result<Arc<dyn Store>> {
     let bundle =
         backend.ca_bundle_ref().map(|_| fs::read(Path::new(handoff::CA_FOLDER).join(handoff::CA_FILE)));
     let ca_bundle = bundle.transpose().context("cannot read the CA bundle")?;
-    let access = Access { credentials, ca_bundle, on_loopback: false };
+    let access = Access { credentials, ca_bundle, bundle_covers_tokens: true, on_loopback: false };
     store::connect(backend, access, STORE_DEADLINE).await.map_err(|notice| anyhow!(notice.message))
 }
 

@@ -19,6 +19,9 @@ pub struct Access {
     pub credentials: Credentials,
     /// PEM certificates to trust, beside the system's.
     pub ca_bundle: Option<Vec<u8>>,
+    /// Whether the bundle is trusted for the requests that fetch a token too. It must not be if the identity is lent
+    /// to whoever has chosen the bundle.
+    pub bundle_covers_tokens: bool,
     /// Whether the endpoint's host stands for this machine, as it does behind a forwarded port.
     pub on_loopback: bool,
 }

@@ -25,8 +25,8 @@ pub async fn connect(
             .map_err(|name| invalid_secret(backend, &format!("has no usable {name}")))?,
     };
     let s3_access = S3Access { keys, ca_bundle: access.ca_bundle };
-    Ok(Arc::new(match access.on_loopback {
-        true => S3Store::connect_on_loopback(spec, s3_access, deadline).await?,
-        false => S3Store::connect(spec, s3_access, deadline).await?,
-    }))
+    Ok(Arc::new(
+        S3Store::connect_with(spec, s3_access, (access.on_loopback, access.bundle_covers_tokens), deadline)
+            .await?,
+    ))
 }

@@ -44,12 +44,22 @@ pub struct S3Store {
 impl S3Store {
     /// Builds the store. `deadline` is how long the server may keep a request waiting.
     pub async fn connect(spec: &S3Spec, access: S3Access, deadline: Duration) -> Result<Self> {
-        Ok(Self::new(client::build(spec, access, false).await?, spec, deadline))
+        Self::connect_with(spec, access, (false, false), deadline).await
     }
 
     /// Builds a store that resolves the endpoint's host to this machine, for use through a forwarded port.
     pub async fn connect_on_loopback(spec: &S3Spec, access: S3Access, deadline: Duration) -> Result<Self> {
-        Ok(Self::new(client::build(spec, access, true).await?, spec, deadline))
+        Self::connect_with(spec, access, (true, false), deadline).await
+    }
+
+    /// The two flags are those of [`super::Access`].
+    pub(super) async fn connect_with(
+        spec: &S3Spec,
+        access: S3Access,
+        (on_loopback, bundle_covers_tokens): (bool, bool),
+        deadline: Duration,
+    ) -> Result<Self> {
+        Ok(Self::new(client::build(spec, access, on_loopback, bundle_covers_tokens).await?, spec, deadline))
     }
 
     fn new(client: Client, spec: &S3Spec, deadline: Duration) -> Self {

@@ -41,6 +41,10 @@ impl Answer {
         dialect_of(self.api)
     }
 
+    pub fn parsed(&self) -> &Value {
+        &self.parsed
+    }
+
     pub fn tokens(&self) -> Option<Tokens> {
         self.dialect().tokens(&self.parsed)
     }

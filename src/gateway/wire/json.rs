@@ -10,6 +10,8 @@ use crate::util::ambient::Id;
 const HIGHEST_INDEX: u64 = 4095;
 /// The mark with which a request asks for prompt caching. Clients move it from one request to the next.
 const CACHE_MARK: &str = "cache_control";
+/// OpenAI's mark of the same kind.
+pub const BREAKPOINT: &str = "prompt_cache_breakpoint";
 
 /// An object's fields, each as it was written. Of two with one name, the last counts.
 pub type Fields<'a> = BTreeMap<String, &'a RawValue>;
@@ -111,14 +113,16 @@ pub fn join<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String {
 pub fn without_cache_marks(json: &str) -> Cow<'_, str> {
     let stripped = || {
         let fields: Fields = serde_json::from_str(json).ok()?;
-        let blocks =
-            fields.get("content").and_then(|it| serde_json::from_str::<Vec<&RawValue>>(it.get()).ok());
-        match blocks.map(|blocks| join(blocks.iter().map(|block| without_cache_marks(block.get())))) {
-            Some(content) => edit(json, &[(CACHE_MARK, None), ("content", Some(&content))]),
-            None => edit(json, &[(CACHE_MARK, None)]),
-        }
+        let lists = ["content", "output"].into_iter().filter_map(|name| {
+            let blocks: Vec<&RawValue> = serde_json::from_str(fields.get(name)?.get()).ok()?;
+            Some((name, join(blocks.iter().map(|block| without_cache_marks(block.get())))))
+        });
+        let lists: Vec<_> = lists.collect();
+        let kept = lists.iter().map(|(name, blocks)| (*name, Some(blocks.as_str())));
+        edit(json, &kept.chain([(CACHE_MARK, None), (BREAKPOINT, None)]).collect::<Vec<_>>())
     };
-    json.contains(CACHE_MARK).then(stripped).flatten().map_or(json.into(), Cow::Owned)
+    let is_marked = json.contains(CACHE_MARK) || json.contains(BREAKPOINT);
+    is_marked.then(stripped).flatten().map_or(json.into(), Cow::Owned)
 }
 
 /// A digest that leaves out what clients vary with no change of meaning: the order of fields, null fields,

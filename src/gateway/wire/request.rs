@@ -45,7 +45,11 @@ pub struct Item {
 
 /// The items that have been read, by a digest of their text. Each request repeats all the earlier ones.
 #[derive(Default)]
-pub struct ItemCache(Mutex<HashMap<Id, Arc<Item>>>);
+pub struct ItemCache {
+    known: Mutex<HashMap<Id, Arc<Item>>>,
+    /// Whether OpenAI's cache marks count in the digests, as they do in a journal whose requests say so.
+    pub counts_breakpoints: bool,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum UnitKind {
@@ -134,13 +138,19 @@ impl Item {
 }
 
 impl ItemCache {
+    pub fn new(counts_breakpoints: bool) -> Self {
+        Self { counts_breakpoints, ..Self::default() }
+    }
+
     fn read(&self, api: ModelApi, json: &str) -> serde_json::Result<Arc<Item>> {
         let key = Id::digest(&[&[api as u8], json.as_bytes()]);
-        if let Some(known) = self.0.lock().get(&key) {
+        if let Some(known) = self.known.lock().get(&key) {
             return Ok(known.clone());
         }
-        let item = Arc::new(Item::read(dialect_of(api), &serde_json::from_str(json)?));
-        let mut known = self.0.lock();
+        let is_marked = !self.counts_breakpoints && json.contains(json::BREAKPOINT);
+        let json = if is_marked { json::without_cache_marks(json) } else { json.into() };
+        let item = Arc::new(Item::read(dialect_of(api), &serde_json::from_str(&json)?));
+        let mut known = self.known.lock();
         if known.len() >= MAX_ITEMS {
             known.clear();
         }
@@ -178,8 +188,10 @@ impl Request {
         }
 
         let (mut setup, mut options) = (Vec::new(), [provider.as_bytes(), &[0, api as u8]].concat());
-        for name in
-            fields.keys().filter(|name| !INCIDENTAL.contains(&name.as_str()) && *name != "cache_control")
+        let is_cache_mark = |name: &str| {
+            name == "cache_control" || (name == "prompt_cache_options" && !cache.counts_breakpoints)
+        };
+        for name in fields.keys().filter(|name| !INCIDENTAL.contains(&name.as_str()) && !is_cache_mark(name))
         {
             let Some(value) = settings.get(name).filter(|value| !value.is_null()) else { continue };
             let part = if SETUP.contains(&name.as_str()) { &mut setup } else { &mut options };
@@ -344,5 +356,31 @@ impl Request {
             false => Vec::new(),
         };
         json::edit(str::from_utf8(&self.body).ok()?, &changes)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn openais_cache_marks_count_only_in_a_journal_that_has_recorded_them() {
+        let identity = |is_marked: bool, counts_breakpoints| {
+            let mut block = json!({"type": "input_text", "text": "hi"});
+            let mut body = json!({"model": "m"});
+            if is_marked {
+                block[json::BREAKPOINT] = json!({"mode": "explicit"});
+                body["prompt_cache_options"] = json!({"ttl": "30m"});
+            }
+            let result = json!({"type": "function_call_output", "call_id": "a", "output": [block]});
+            body["input"] = json!([{"role": "user", "content": [block]}, result]);
+            let cache = ItemCache::new(counts_breakpoints);
+            Request::parse("main", ModelApi::Responses, body.to_string().into(), &cache).unwrap().identity()
+        };
+        assert_eq!(identity(true, false), identity(false, false));
+        assert_eq!(identity(false, true), identity(false, false));
+        assert_ne!(identity(true, true), identity(false, true));
     }
 }

@@ -147,7 +147,9 @@ impl Client for Azure {
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.extend(path.parts());
         }
-        let mut request = Request::delete(url.as_str()).body(HttpRequestBody::empty()).map_err(failed)?;
+        // Without the header, a blob that has snapshots is refused for ever.
+        let request = Request::delete(url.as_str()).header("x-ms-delete-snapshots", "include");
+        let mut request = request.body(HttpRequestBody::empty()).map_err(failed)?;
         let credential = self.blobs.credentials().get_credential().await?;
         AzureAuthorizer::new(&credential, &self.account).try_authorize(&mut request)?;
         self.http.call(request).await.map(drop).map_err(failed)

@@ -20,7 +20,7 @@ use serde::Deserialize;
 
 use crate::{
     store::{
-        Access, Result,
+        Access, Credentials, Result,
         access::checked_bundle,
         requests::{Refusal, Server},
     },
@@ -36,6 +36,7 @@ const MAX_REPLY: usize = 16 << 20;
 #[derive(Clone, Debug)]
 pub struct Http {
     client: reqwest::Client,
+    token_client: reqwest::Client,
     seen_versions: Arc<AtomicBool>,
 }
 
@@ -73,6 +74,22 @@ pub fn no_retries() -> RetryConfig {
 impl Http {
     /// A client that obeys the proxy variables, unless it is for a forwarded port. It follows no redirect.
     pub fn new(access: &Access, endpoint: Option<&str>, server: &Server) -> Result<Self> {
+        let own = || Self::client(access, endpoint, server);
+        let bare = || Self::client(&Access::default(), None, server);
+        if access.bundle_covers_tokens || access.ca_bundle.is_none() {
+            let client = own()?;
+            return Ok(Self { token_client: client.clone(), client, seen_versions: Arc::default() });
+        }
+        // The cloud's own endpoint needs no bundle, and is sent the token of an identity that is only lent.
+        let is_lent = access.credentials == Credentials::Ambient && endpoint.is_none();
+        Ok(Self {
+            client: if is_lent { bare()? } else { own()? },
+            token_client: bare()?,
+            seen_versions: Arc::default(),
+        })
+    }
+
+    fn client(access: &Access, endpoint: Option<&str>, server: &Server) -> Result<reqwest::Client> {
         let unusable = |error: reqwest::Error| server.unavailable(&text::root_cause(&error));
         let mut builder = reqwest::Client::builder()
             .user_agent(concat!("agentrun-operator/", env!("CARGO_PKG_VERSION")))
@@ -88,7 +105,7 @@ impl Http {
             let here = SocketAddr::from((Ipv4Addr::LOCALHOST, 0));
             builder = builder.no_proxy().resolve(url.host().unwrap_or_default(), here);
         }
-        Ok(Self { client: builder.build().map_err(unusable)?, seen_versions: Arc::default() })
+        builder.build().map_err(unusable)
     }
 
     /// Whether a reply from Azure has shown versioning or soft delete.
@@ -130,7 +147,8 @@ impl HttpService for Http {
         let host = request.uri().host().unwrap_or_default().to_owned();
         let no_token =
             |why, is_final| HttpError::new(HttpErrorKind::Unknown, NoToken { host, why, is_final });
-        match self.client.call(request).await {
+        let client = if is_for_token { &self.token_client } else { &self.client };
+        match client.call(request).await {
             Ok(response) if response.status().is_success() => {
                 let header = |name| response.headers().get(name);
                 let is_soft = header("x-ms-delete-type-permanent").is_some_and(|it| it == "false");

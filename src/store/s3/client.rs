@@ -114,14 +114,20 @@ fn http_client(ca_bundle: Option<&[u8]>, on_loopback: bool) -> Result<SharedHttp
     }))
 }
 
-pub async fn build(spec: &S3Spec, access: S3Access, on_loopback: bool) -> Result<Client> {
-    let http = |on_loopback| http_client(access.ca_bundle.as_deref(), on_loopback);
+pub async fn build(
+    spec: &S3Spec,
+    access: S3Access,
+    on_loopback: bool,
+    bundle_covers_tokens: bool,
+) -> Result<Client> {
+    let bundle = access.ca_bundle.as_deref();
     let region = Region::new(spec.region.clone());
     let keys = match access.keys {
         Keys::Fixed(keys) => SharedCredentialsProvider::new(keys),
         Keys::Folder(folder) => SharedCredentialsProvider::new(FolderKeys(folder)),
         Keys::Ambient => {
-            let settings = ProviderConfig::default().with_http_client(http(false)?);
+            let settings = ProviderConfig::default()
+                .with_http_client(http_client(bundle.filter(|_| bundle_covers_tokens), false)?);
             let chain = DefaultCredentialsChain::builder().configure(settings).region(region.clone());
             SharedCredentialsProvider::new(chain.build().await)
         }
@@ -130,7 +136,7 @@ pub async fn build(spec: &S3Spec, access: S3Access, on_loopback: bool) -> Result
         .behavior_version(BehaviorVersion::latest())
         .region(region)
         .credentials_provider(keys)
-        .http_client(http(on_loopback)?)
+        .http_client(http_client(bundle, on_loopback)?)
         .force_path_style(spec.force_path_style)
         // The store has retries and deadlines of its own, which know about conditional writes.
         .retry_config(RetryConfig::disabled())

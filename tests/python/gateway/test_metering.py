@@ -275,3 +275,29 @@ for prompt in ("First", "Second"):
     ] * 2
     assert (len(world.seen), world.performed) == (1, [])
     assert run.status()["reason"] == "Superseded"
+
+
+def test_a_long_prompt_has_its_surcharge_on_every_token(run, world):
+    long = {"above": 200, "input": 2e6, "output": 3e6}
+    run.use_provider(prices={"m": {"input": 1e6, "cachedInput": 1e5, "output": 1e6, "longPrompt": long}})
+    with run.clients() as clients:
+        for read in (200, 201):
+            usage = {"prompt_tokens": read, "completion_tokens": 10, "total_tokens": read + 10}
+            usage["prompt_tokens_details"] = {"cached_tokens": 100}
+            world.script = lambda _, usage=usage: Say("hello", usage=usage)
+            clients.chat(f"a prompt of {read}")
+    assert [call["usage"]["costUsd"] for call in run.calls()] == [100 + 10 + 10, 202 + 20 + 30]
+
+
+@pytest.mark.parametrize("priced", [True, False])
+def test_a_tier_that_the_providers_project_has_by_default_is_priced_or_stops_the_run(run, world, priced):
+    rates = {"m": 1, "m@priority": 2} if priced else {"m": 1}
+    run.use_provider(prices={name: {"input": 0, "output": rate} for name, rate in rates.items()})
+    run.spec["budget.usage.costUsd"] = 1000
+    world.script = lambda _: Say("hello", usage={"service_tier": "priority"})
+    with run.clients() as clients:
+        clients.chat()
+        if not priced:
+            with pytest.raises(openai.BadRequestError, match=r"no price for the model .*m@priority"):
+                clients.chat("again")
+    assert run.calls()[0]["usage"]["costUsd"] * 1e6 / OUTPUT == pytest.approx(2 if priced else 1)

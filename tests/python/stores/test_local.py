@@ -1,5 +1,7 @@
 """Local runs on Azurite, and on the stand-in for Google Cloud Storage."""
 
+from urllib.request import Request, urlopen
+
 import pytest
 from local.agents import HANG, agentrun, expect, hanging, in_attempt, sh, step
 from local.reading import data, read
@@ -102,3 +104,18 @@ def test_a_listing_has_a_limit(local, server, host):
 def test_an_address_that_would_mean_something_else_is_refused(local, url):
     expect(local.run(AGENT, "--store", url), 1, "--store")
     assert local.lines("ran") == []
+
+
+def test_a_journal_on_azure_is_removed_although_its_blobs_have_snapshots(local, azure):
+    local.env |= azure.variables(local.directory)
+    prefix = new_prefix()
+    expect(local.run(AGENT, *store_flag(azure, prefix)), 0)
+    before = {name for name in azure.contents(f"{prefix}/default/test/") if "/slots/" not in name}
+    own = {name for name in before if not name.endswith("/summary")}
+    assert own
+    for name in before:
+        url = f"{azure.url}/runs/{name}?comp=snapshot&{azure.sas()}"
+        urlopen(Request(url, method="PUT", data=b""), timeout=10).close()
+
+    expect(local.run(AGENT, *store_flag(azure, prefix), "--fresh"), 0)
+    assert own.isdisjoint(azure.contents(f"{prefix}/default/test/"))
