@@ -107,6 +107,10 @@ pub enum ConcurrencyPolicy {
     "rule": "!has(self.spec.runId) && !self.spec.resumeOnly",
     "fieldPath": ".spec",
     "message": "may have no runId or resumeOnly, since each tick has a journal of its own",
+}, {
+    "rule": "!has(self.spec.forkFrom)",
+    "fieldPath": ".spec",
+    "message": "may have no forkFrom, since the operator may not read a journal for a schedule's author",
 }]))]
 pub struct RunTemplate {
     /// The labels and annotations of each run.

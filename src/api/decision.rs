@@ -43,7 +43,7 @@ pub struct AgentRunDecisionSpec {
     pub action: DecisionAction,
 
     /// An id from the run's status.pending. For Retry, Rewind, Cancel and a Signal that comes
-    /// before its wait, the run's status.decisionToken.
+    /// before its wait, the run's status.decisionToken. The word message makes a Signal one of a queue.
     #[schemars(length(min = 1, max = 64))]
     pub request: String,
 
@@ -64,7 +64,7 @@ pub struct AgentRunDecisionSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub checkpoint: Option<u64>,
 
-    /// For a Signal that comes before its wait: the wait's key.
+    /// For a Signal that comes before its wait, or is a message: the wait's key.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 512))]
     pub key: Option<String>,
@@ -101,6 +101,15 @@ pub enum DecisionPhase {
     Pending,
     Applied,
     Refused,
+}
+
+impl AgentRunDecisionSpec {
+    /// The `request` of a Signal that joins the queue of messages under its key. No request has this id.
+    pub const MESSAGE: &str = "message";
+
+    pub fn is_message(&self) -> bool {
+        self.action == DecisionAction::Signal && self.request == Self::MESSAGE
+    }
 }
 
 impl AgentRunDecision {

@@ -35,6 +35,12 @@ struct Names {
     finalizers: Option<Vec<String>>,
 }
 
+impl<K> Guarded<K> {
+    pub fn readable(self) -> Option<K> {
+        if let Self::Readable(object) = self { Some(object) } else { None }
+    }
+}
+
 impl<'de, K: DeserializeOwned> Deserialize<'de> for Guarded<K> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let raw = Box::<RawValue>::deserialize(deserializer)?;

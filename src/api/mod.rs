@@ -4,6 +4,7 @@
 #![allow(clippy::duplicated_attributes)]
 
 mod backend;
+mod children;
 pub(crate) mod crd;
 mod cron;
 mod decision;
@@ -26,6 +27,7 @@ mod template;
 mod validate;
 
 pub use backend::*;
+pub use children::*;
 pub use crd::manifests;
 pub use cron::*;
 pub use decision::*;

@@ -1,5 +1,7 @@
 //! The names and labels of what belongs to a run.
 
+use std::collections::BTreeMap;
+
 use kube::ResourceExt;
 
 use super::AgentRun;
@@ -25,6 +27,12 @@ pub const EFFECTS_SEEN_ANNOTATION: &str = "agentrun.dev/effects-seen";
 pub const CRON_LABEL: &str = "agentrun.dev/cron";
 /// The annotation with the time of a run's tick. A run that was triggered by hand has none.
 pub const TICK_ANNOTATION: &str = "agentrun.dev/scheduled-at";
+/// The label with the name of a child's parent.
+pub const PARENT_LABEL: &str = "agentrun.dev/parent";
+/// The label with the name of the run at the top of a child's tree.
+pub const ROOT_LABEL: &str = "agentrun.dev/root";
+/// The annotation that ties a child to the record that spawned it.
+pub const LINEAGE_ANNOTATION: &str = "agentrun.dev/lineage";
 pub const FINALIZER: &str = "agentrun.dev/journal";
 /// The longest name of a run that leaves room for a hash and an attempt in a pod's host name.
 const MAX_UNTRUNCATED_NAME: usize = 44;
@@ -49,6 +57,12 @@ pub fn stem(name: &str, limit: usize) -> &str {
     name[..name.floor_char_boundary(limit)].trim_end_matches(['-', '.'])
 }
 
+/// Any text as a DNS label of at most `limit` bytes, which is empty if it has no letter or digit.
+pub fn dns_label(text: &str, limit: usize) -> String {
+    let name = text.to_ascii_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+    stem(name.trim_start_matches('-'), limit).to_owned()
+}
+
 impl AgentRun {
     /// The object's UID, which identifies it as the owner of a journal.
     pub fn owner_id(&self) -> &str {
@@ -68,6 +82,28 @@ impl AgentRun {
     pub fn label(&self) -> String {
         let name = self.name_any();
         if name.len() <= 63 { name } else { format!("{}-{}", stem(&name, 46), hash(&name, 8)) }
+    }
+
+    /// The value of [`ROOT_LABEL`] on the run's children.
+    pub fn root_label(&self) -> String {
+        self.labels().get(ROOT_LABEL).cloned().unwrap_or_else(|| self.label())
+    }
+
+    /// The labels that a child or a fork takes over. Ours are left out, and so are those by which a deployment tool
+    /// claims an object, and would prune it.
+    pub fn inheritable_labels(&self) -> BTreeMap<String, String> {
+        let claims = [
+            "agentrun.dev/",
+            "argoproj.io/",
+            "fluxcd.io/",
+            "helm.sh/",
+            "applyset.kubernetes.io/",
+            "app.kubernetes.io/instance",
+            "app.kubernetes.io/managed-by",
+        ];
+        let mut labels = self.labels().clone();
+        labels.retain(|name, _| !claims.iter().any(|claim| name.contains(claim)));
+        labels
     }
 
     pub fn lease_name(&self) -> String {

@@ -41,6 +41,10 @@ pub enum Reason {
     AwaitingApproval,
     /// The agent waits for a signal.
     AwaitingSignal,
+    /// The agent waits for the next message of a queue.
+    AwaitingMessage,
+    /// The run waits for its children.
+    AwaitingChildren,
     /// The agent sleeps, with no pod.
     Sleeping,
     /// The agent has finished its work.
@@ -103,6 +107,12 @@ pub enum Reason {
     ContainerConfigError,
     /// One of the operator's own containers keeps crashing.
     RuntimeCrashing,
+    /// A child that the run waits for, or a run below that, is escalated.
+    ChildEscalated,
+    /// A child's AgentRun cannot be created.
+    ChildRefused,
+    /// The run to fork from has a running agent.
+    SourceRunning,
 
     // Escalations.
     /// `budget.failures` is spent.
@@ -137,6 +147,8 @@ pub enum Reason {
     InputConflict,
     /// Another AgentRun has adopted the journal.
     Superseded,
+    /// `spec.forkFrom` names what cannot be forked.
+    ForkRefused,
 
     // Decisions.
     /// The operator has not processed the decision yet.
@@ -249,7 +261,7 @@ pub enum Reason {
 
 impl Reason {
     /// The reasons of a run that needs no attention. Their Events are Normal, and all others are Warnings.
-    pub const ORDINARY: [Self; 13] = [
+    pub const ORDINARY: [Self; 15] = [
         Self::Starting,
         Self::AgentRunning,
         Self::Queued,
@@ -260,6 +272,8 @@ impl Reason {
         Self::Suspended,
         Self::AwaitingApproval,
         Self::AwaitingSignal,
+        Self::AwaitingMessage,
+        Self::AwaitingChildren,
         Self::Sleeping,
         Self::Completed,
         Self::Cancelled,
@@ -269,7 +283,7 @@ impl Reason {
     pub const FAILURES: [Self; 2] = [Self::AgentFailed, Self::FailureRule];
 
     /// The reasons that block an attempt. The run continues by itself once the cause is removed.
-    pub const OBSTACLES: [Self; 24] = [
+    pub const OBSTACLES: [Self; 27] = [
         Self::StoreNotFound,
         Self::SecretNotFound,
         Self::SecretInvalid,
@@ -294,10 +308,13 @@ impl Reason {
         Self::ImagePullFailed,
         Self::ContainerConfigError,
         Self::RuntimeCrashing,
+        Self::ChildEscalated,
+        Self::ChildRefused,
+        Self::SourceRunning,
     ];
 
     /// Why a run is `Escalated`, and needs a person.
-    pub const ESCALATIONS: [Self; 16] = [
+    pub const ESCALATIONS: [Self; 17] = [
         Self::FailureBudgetExhausted,
         Self::DisruptionBudgetExhausted,
         Self::DeferralBudgetExhausted,
@@ -314,6 +331,7 @@ impl Reason {
         Self::CheckpointIncompatible,
         Self::InputConflict,
         Self::Superseded,
+        Self::ForkRefused,
     ];
 
     /// The reasons in an AgentRunDecision's status.

@@ -11,11 +11,12 @@ use crate::util::text;
 pub struct PendingRequest {
     /// What an AgentRunDecision gives as its request.
     pub id: String,
-    /// approval, signal, sleep, unknownEffect or divergedEffect.
+    /// approval, signal, message, children, sleep, unknownEffect or divergedEffect.
     pub kind: String,
     /// The wait's or the effect's key.
     pub key: String,
-    /// The start of what is to be approved, or of the effect's input, unless that is sensitive.
+    /// The start of what is to be approved, of the reply before a message, or of the effect's input, unless that
+    /// is sensitive.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub subject: Option<String>,
     /// When the sleep ends, or the wait times out.
@@ -29,7 +30,7 @@ impl PendingRequest {
         matches!(
             (self.kind.as_str(), action),
             ("approval", Approve | Reject)
-                | ("signal", Signal)
+                | ("signal" | "message", Signal)
                 | ("unknownEffect" | "divergedEffect", MarkApplied | MarkNotApplied)
         )
     }
@@ -41,6 +42,6 @@ impl PendingRequest {
     }
 
     pub fn needs_a_person(&self) -> bool {
-        self.kind != "sleep"
+        !matches!(self.kind.as_str(), "sleep" | "children")
     }
 }

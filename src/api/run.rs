@@ -9,7 +9,7 @@ use kube::CustomResource;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 
-use super::{AgentRunStatus, DurationText, Gateway, Json, LocalRef, Template};
+use super::{AgentRunStatus, Children, DurationText, Gateway, Json, LocalRef, Template};
 
 /// Why tool rules are refused for a run that nothing resumes.
 pub(super) const NEEDS_RESUMING: &str = "once and approval need gateway.resume or a resumeCommand";
@@ -46,6 +46,16 @@ pub(super) const NEEDS_RESUMING: &str = "once and approval need gateway.resume o
         "rule": "self.storeRef == oldSelf.storeRef",
         "fieldPath": ".storeRef",
         "message": "is immutable",
+    },
+    {
+        "rule": "has(self.forkFrom) == has(oldSelf.forkFrom) && (!has(self.forkFrom) || self.forkFrom == oldSelf.forkFrom)",
+        "fieldPath": ".forkFrom",
+        "message": "is immutable",
+    },
+    {
+        "rule": "!has(self.forkFrom) || !has(self.runId) || self.forkFrom.runId != self.runId",
+        "fieldPath": ".runId",
+        "message": "a fork needs another runId than its source's",
     },
     {
         "rule": "!has(self.agentContainer) || !has(self.template) || self.template.spec.containers.exists(c, c.name == self.agentContainer)",
@@ -105,6 +115,20 @@ pub struct AgentRunSpec {
     /// True escalates, instead of starting from nothing, if the runId has no journal.
     #[serde(default)]
     pub resume_only: bool,
+    /// Starts the run from a checkpoint of another, whose journal is copied and stays as it is. Immutable.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fork_from: Option<ForkFrom>,
+    /// Lets the agent spawn other runs. An edit applies from the next attempt, and to children created after it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub children: Option<Children>,
+    /// How long a wait stays in the pod, so that an answer returns from the agent's call. It counts from the
+    /// last answer or step. By default a wait ends the attempt at once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub linger: Option<DurationText>,
+    /// Which of its open requests a waiting run needs answered before it gets a pod again: Any, the default,
+    /// or All. The end of a sleep always resumes it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wait_for: Option<WaitFor>,
 
     /// The version of what the agent stores. A journal that was last written under another one
     /// escalates the run.
@@ -195,9 +219,45 @@ impl AgentRunSpec {
         self.input.as_ref().map_or(input.is_null(), |own| own.is_same_as(input))
     }
 
+    /// `spec.linger`, which is zero if it is unset.
+    pub fn linger(&self) -> Duration {
+        self.linger.as_ref().map(DurationText::get).unwrap_or_default()
+    }
+
     /// Parses `spec.template`. The error gives the path and cause of what is wrong with it.
     pub fn own_template(&self) -> Result<PodTemplateSpec, String> {
         self.template.as_ref().ok_or("spec.template is required, unless there is a spec.templateRef")?.parse()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum WaitFor {
+    Any,
+    All,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ForkFrom {
+    /// The source's status.runId. It must be in the same namespace and store, and needs no AgentRun any more.
+    #[schemars(length(max = 63), regex(pattern = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"))]
+    pub run_id: String,
+    /// The checkpoint's number, or 0 for the beginning.
+    pub checkpoint: u64,
+    /// The keys of effects since the checkpoint that are to happen again, under new idempotency keys. A * at the
+    /// end stands for any text. The key of a child is child:KEY. All other effects stay happened.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256), inner(length(min = 1, max = 520)))]
+    pub repeat: Vec<String>,
+    /// True forks the source although its agent is running. Otherwise the fork waits until that has stopped.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub allow_running: Option<bool>,
+}
+
+impl ForkFrom {
+    /// Whether an entry of `repeat` names the effect with this key.
+    pub fn names(pattern: &str, key: &str) -> bool {
+        pattern.strip_suffix('*').map_or(key == pattern, |stem| key.starts_with(stem))
     }
 }
 

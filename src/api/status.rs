@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{DecisionAction, Json, Notification, PendingRequest, Reason};
+use super::{ChildrenStatus, DecisionAction, Json, Notification, PendingRequest, Reason};
 
 /// Where the run stands.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -62,6 +62,12 @@ pub struct AgentRunStatus {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub pending: Vec<PendingRequest>,
 
+    /// What has become of the runs that the agent has spawned.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub children: Option<ChildrenStatus>,
+    /// Each queue of messages that the run has been sent, or waits for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub messages: Vec<MessageQueueStatus>,
     /// The request of an AgentRunDecision that answers nothing in pending. It changes with each
     /// decision that is applied.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -155,6 +161,16 @@ impl Phase {
     pub fn is_final(self) -> bool {
         matches!(self, Self::Succeeded | Self::Failed | Self::Cancelled)
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct MessageQueueStatus {
+    /// The queue's key.
+    pub key: String,
+    /// How many messages the journal has.
+    pub accepted: u64,
+    /// How many of them the agent has taken.
+    pub taken: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -298,6 +314,16 @@ impl AgentRunStatus {
             }
             ([], Some(named)) => Err(format!("the run has no pending {what} {named:?}; it has {keys}")),
             _ => Err(format!("the run has more than one pending {what}; name one of {keys}")),
+        }
+    }
+
+    /// The key to send a message under: `named`, or else that of the run's only queue.
+    pub fn queue_for(&self, named: Option<&str>) -> Result<String, String> {
+        let keys: Vec<_> = self.messages.iter().map(|queue| queue.key.as_str()).collect();
+        match (named, &keys[..]) {
+            (Some(key), _) | (None, &[key]) => Ok(key.to_owned()),
+            (None, []) => Err("the run has not waited for a message yet; name its queue with --key".into()),
+            (None, _) => Err(format!("the run has several queues; give --key with one of {keys:?}")),
         }
     }
 }

@@ -14,6 +14,9 @@ use super::{
 pub fn read_spec(spec: Value) -> Result<AgentRunSpec, String> {
     let spec: AgentRunSpec = read(spec)?;
     spec.own_template()?;
+    if spec.fork_from.as_ref().is_some_and(|fork| Some(&fork.run_id) == spec.run_id.as_ref()) {
+        return Err("spec.runId: a fork needs another runId than its source's".into());
+    }
     let unresumed = spec.gateway.as_ref().filter(|gateway| !gateway.resume && spec.resume_command.is_empty());
     match unresumed.is_some_and(|gateway| gateway.tools.iter().any(ToolRule::needs_resuming)) {
         true => Err(format!("spec.gateway.tools: {NEEDS_RESUMING}")),

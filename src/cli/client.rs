@@ -183,6 +183,14 @@ pub fn standard_input() -> anyhow::Result<Vec<u8>> {
     Ok(input)
 }
 
+/// The JSON that an argument gives: itself, standard input for `-`, and null if it is absent.
+pub fn argument_or_input(argument: Option<String>) -> anyhow::Result<Vec<u8>> {
+    match argument.as_deref() {
+        Some("-") => standard_input(),
+        given => Ok(given.unwrap_or("null").into()),
+    }
+}
+
 /// Turns a reply whose action is `stop` into a [`Stop`] error, and returns any other reply.
 pub fn unless_stopped(reply: Vec<u8>) -> anyhow::Result<Vec<u8>> {
     #[derive(Deserialize)]

@@ -1,6 +1,7 @@
 //! The `agentrun` command.
 
 mod capture;
+mod children;
 pub(crate) mod client;
 mod failure;
 #[cfg(feature = "cluster")]
@@ -28,7 +29,7 @@ use clap::{Parser, Subcommand};
 
 /// What a verb exits with when its attempt is over and the agent should exit too: EX_TEMPFAIL.
 const STOP: u8 = 75;
-/// What `approval` and `value get` exit with on an error, since 1 is an answer of theirs: EX_SOFTWARE.
+/// What `approval`, `join` and `value get` exit with on an error, since 1 is an answer of theirs: EX_SOFTWARE.
 const NO_ANSWER: u8 = 70;
 
 /// Runs long agent workflows on Kubernetes to their end.
@@ -59,6 +60,8 @@ enum Command {
     Verb(verbs::Verb),
     #[command(flatten)]
     Wait(waits::Wait),
+    #[command(flatten)]
+    Child(children::Verb),
     /// Keep bytes under keys
     #[command(subcommand)]
     Value(values::Value),
@@ -91,10 +94,12 @@ enum Command {
 
 pub fn main() -> ExitCode {
     let command = Cli::parse().command;
-    // Exit code 1 means "rejected" or "no such value" here, which a script must not confuse with an error.
+    // Exit code 1 means "rejected", "a child has failed" or "no such value" here, which a script must not confuse with an error.
     let answers_by_exit_code = matches!(
         command,
-        Command::Wait(waits::Wait::Approval { .. }) | Command::Value(values::Value::Get { .. })
+        Command::Wait(waits::Wait::Approval { .. })
+            | Command::Child(children::Verb::Join { .. })
+            | Command::Value(values::Value::Get { .. })
     );
     let result = match command {
         Command::Local(local) => local.run(),
@@ -104,6 +109,7 @@ pub fn main() -> ExitCode {
         Command::Step(step) => step.run(),
         Command::Verb(verb) => verb.run(),
         Command::Wait(wait) => wait.run(),
+        Command::Child(verb) => verb.run(),
         Command::Value(value) => value.run(),
         #[cfg(feature = "cluster")]
         Command::PreStop(hook) => hook.run(),

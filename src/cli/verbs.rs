@@ -6,7 +6,7 @@ use clap::Subcommand;
 use serde::Deserialize;
 use serde_json::{json, value::RawValue};
 
-use super::client::{Client, Usage, json, print, standard_input, unless_stopped};
+use super::client::{Client, Usage, argument_or_input, json, print, standard_input, unless_stopped};
 
 const CLASSES: [&str; 7] =
     ["transient", "rateLimited", "unavailable", "contextOverflow", "permission", "permanent", "final"];
@@ -68,14 +68,6 @@ struct Run<'a> {
 struct Checkpoint<'a> {
     #[serde(borrow)]
     state: &'a RawValue,
-}
-
-/// The JSON that an argument gives: itself, standard input for `-`, and null if it is absent.
-fn argument_or_input(argument: Option<String>) -> anyhow::Result<Vec<u8>> {
-    match argument.as_deref() {
-        Some("-") => standard_input(),
-        given => Ok(given.unwrap_or("null").into()),
-    }
 }
 
 impl Verb {

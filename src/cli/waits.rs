@@ -32,6 +32,21 @@ pub enum Wait {
         #[arg(long, value_name = "DURATION")]
         timeout: Option<String>,
     },
+    /// Wait for a message of a queue; print it as JSON
+    Receive {
+        key: String,
+        /// Which message, from 1
+        number: u64,
+        /// Text to show as the reply to the message before
+        #[arg(long, allow_hyphen_values = true)]
+        reply: Option<String>,
+        /// Escalate the run if it has not come after this long
+        #[arg(long, value_name = "DURATION")]
+        timeout: Option<String>,
+        /// Keep the reply, and the agent's output, out of the run's status
+        #[arg(long)]
+        sensitive: bool,
+    },
     /// Sleep with no pod; the time counts from the first call with this key
     Sleep { key: String, duration: String },
 }
@@ -43,6 +58,9 @@ impl Wait {
                 json!({"kind": "approval", "key": key, "subject": subject, "details": details, "timeout": timeout, "sensitive": sensitive})
             }
             Self::Signal { key, timeout } => json!({"kind": "signal", "key": key, "timeout": timeout}),
+            Self::Receive { key, number, reply, timeout, sensitive } => {
+                json!({"kind": "message", "key": key, "number": number, "reply": reply, "timeout": timeout, "sensitive": sensitive})
+            }
             Self::Sleep { key, duration } => json!({"kind": "sleep", "key": key, "duration": duration}),
         };
         let reply = unless_stopped(Client::from_env()?.post_with("/v1/waits", &request, &[])?)?;

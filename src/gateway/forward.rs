@@ -252,7 +252,7 @@ impl Gateway {
                 .and_then(|why| stop_entry((history, &context), why, None, Some(cause.clone())));
             (entries.iter().cloned().chain(stop).collect(), ())
         };
-        self.session.commit_model_call(false, format!("model/{}", turn.0), plan).await?;
+        self.session.commit_work(false, format!("model/{}", turn.0), plan).await?;
         call.reply.fail(status, headers, body);
         Ok(())
     }

@@ -235,7 +235,7 @@ impl Gateway {
         let plan = move |history: &History| {
             (outcomes.entries(history).into_iter().chain([entry.clone()]).collect(), ())
         };
-        match self.session.commit_model_call(saves, subject, plan).await {
+        match self.session.commit_work(saves, subject, plan).await {
             Ok(()) => {}
             Err(CallError::Halted(halt)) => return Err(halt.into()),
             Err(unsaved) => {

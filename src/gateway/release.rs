@@ -205,7 +205,7 @@ impl Gateway {
             };
             (first.iter().cloned().chain(entries).collect(), release)
         };
-        Ok(self.session.commit_model_call(false, subject, plan).await?)
+        Ok(self.session.commit_work(false, subject, plan).await?)
     }
 
     /// Gives the agent a turn's answer, as far as the rules allow. If none of its calls is left to run, this returns

@@ -2,17 +2,19 @@
 //! a field added here needs a default.
 
 mod gateway;
+mod lineage;
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    api::{AgentRun, Budget, S3Spec},
+    api::{AgentRun, Budget, Children, S3Spec},
     journal::{self, Attempt, Damage, Head, Journal, Known, Progress, SlotNumber},
     util::{ambient::Id, latency::Latencies},
 };
 
 pub use crate::deprecated::handoff::*;
 pub use gateway::*;
+pub use lineage::Lineage;
 
 /// The port of the agent's protocol, on loopback.
 pub const AGENT_PORT: u16 = 7420;
@@ -87,6 +89,15 @@ pub struct Assignment {
     /// Whether the agent is started with `spec.resumeCommand`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub uses_resume_command: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub children: Option<Children>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lineage: Option<Lineage>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub linger_ms: Option<u64>,
+    /// Whether the attempt holds a place under `spec.concurrency`, which the run's children may need.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub holds_a_place: bool,
     /// Whether an API server will store the outputs. The sidecar sets this itself.
     #[serde(skip)]
     pub on_cluster: bool,
@@ -116,6 +127,10 @@ impl Assignment {
             requires_outputs: run.spec.outputs.as_ref().is_some_and(|outputs| !outputs.required.is_empty()),
             gateway: None,
             uses_resume_command: !run.spec.resume_command.is_empty() && has_progress(run, head),
+            children: run.spec.children.clone(),
+            lineage: Lineage::of(run),
+            linger_ms: Some(run.spec.linger().as_millis() as u64).filter(|linger| *linger > 0),
+            holds_a_place: run.spec.concurrency.is_some(),
             on_cluster: false,
         })
     }
@@ -160,6 +175,9 @@ pub struct Report {
     /// The journal's progress. Absent until the journal is open.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub progress: Option<Progress>,
+    /// The last slot that has changed the ledger, if the attempt may spawn or wait without ending.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ledger_slot: Option<SlotNumber>,
     /// Why calls are waiting for the store.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub blocked: Option<crate::api::Notice>,

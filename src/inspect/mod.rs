@@ -4,6 +4,7 @@
 //! here is safe to print, unless it was asked for raw.
 
 mod bucket;
+mod conversation;
 mod details;
 mod errors;
 mod events;
@@ -17,9 +18,11 @@ mod saves;
 mod sources;
 mod state;
 mod timeline;
+mod tree;
 pub mod verbs;
 
 pub use bucket::Bucket;
+pub use conversation::Said;
 pub use details::{Details, Part, Showing};
 pub use errors::{NotFound, Sensitive};
 pub use events::{EventId, StreamEvent};
@@ -29,3 +32,4 @@ pub use reader::Reader;
 pub use requests::Asked;
 pub use retry_advice::{retry_cannot_help, retry_takes_a_journal};
 pub use timeline::{Entry, Kind};
+pub use tree::Tree;

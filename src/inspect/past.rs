@@ -156,11 +156,7 @@ pub struct Total {
 impl Total {
     pub fn add(&mut self, run: &PastRun) {
         self.runs += 1;
-        for (counter, amount) in &run.summary.usage {
-            let total = self.usage.entry(counter.clone()).or_default();
-            // Rounded as a run's own counters are, or 0.1 and 0.2 would make 0.30000000000000004.
-            *total = ((*total + amount) * 1e9).round() / 1e9;
-        }
+        journal::add_usage(&mut self.usage, &run.summary.usage, 1.0);
     }
 }
 

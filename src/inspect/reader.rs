@@ -10,7 +10,8 @@ use super::{
 use crate::{
     api::AgentRun,
     gateway::Transcript,
-    journal::{History, Journal, NewSlots},
+    journal::{Head, History, Journal, NewSlots},
+    user_input::fork::ForkArgs,
     util::blocking::heavy,
 };
 
@@ -110,6 +111,42 @@ impl Reader {
         effects.extend(open.into_values().flatten());
         effects.sort_by_key(|entry| entry.index);
         Ok(effects.into_iter().cloned().collect())
+    }
+
+    /// Fails for a fork that would wait or be refused, so that no run is created for it.
+    pub fn check_fork(&self, fork: &ForkArgs) -> anyhow::Result<()> {
+        let head = &self.history.head;
+        anyhow::ensure!(
+            fork.allow_running || !head.has_agent(),
+            "its agent is running, and the fork would not know of its later effects. Stop it first, or allow a running source"
+        );
+        self.history.check_repeats(fork.checkpoint, &fork.repeat)?.map_err(anyhow::Error::msg)
+    }
+
+    /// What a person should know before a fork, beside the effects that it crosses.
+    pub fn fork_warnings(&self) -> Vec<String> {
+        let Head { ledger, progress, .. } = &self.history.head;
+        let (children, in_doubt) = (ledger.children.unfinished(), progress.unresolved.len());
+        let warnings = [
+            (
+                !ledger.is_finished(),
+                "The source has not finished. An effect that neither run has made yet may be made by both."
+                    .into(),
+            ),
+            (
+                in_doubt > 0,
+                format!(
+                    "The outcome of {in_doubt} of its effects is unknown, so the fork escalates until you resolve each."
+                ),
+            ),
+            (
+                children > 0,
+                format!(
+                    "{children} of its children have not ended. The fork does not run them again unless it is told to, and escalates for each."
+                ),
+            ),
+        ];
+        warnings.into_iter().filter_map(|(applies, warning)| applies.then_some(warning)).collect()
     }
 
     pub async fn transcript(&self, reveal: bool) -> anyhow::Result<Transcript> {

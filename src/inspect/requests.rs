@@ -31,7 +31,7 @@ impl Reader {
     pub fn pending(&self) -> impl Iterator<Item = &Request> {
         let ledger = &self.history.head.ledger;
         ledger.pending.iter().filter(|request| match request.kind {
-            RequestKind::Sleep => false,
+            RequestKind::Sleep | RequestKind::Children => false,
             kind => kind == RequestKind::UnknownEffect || !ledger.is_finished(),
         })
     }

@@ -11,7 +11,7 @@ pub fn retry_cannot_help(run: &AgentRun) -> bool {
     match status.reason.as_deref().and_then(Reason::parse) {
         // Most of the gateway's stops ask no question, and their cause may be gone.
         Some(Reason::ReplayDiverged) => run.spec.gateway.is_none() || !status.pending.is_empty(),
-        Some(Reason::EffectOutcomeUnknown | Reason::ResourceBudgetExhausted) => true,
+        Some(Reason::EffectOutcomeUnknown | Reason::ResourceBudgetExhausted | Reason::ForkRefused) => true,
         Some(Reason::CheckpointMissing) => status.summary().starts_with(PRUNED),
         _ => false,
     }

@@ -112,6 +112,16 @@ impl Reader {
                     .for_each(|it| self.add(found, "errorData", Source::Json(it)));
             }
             Some(Record::Checkpoint { .. }) => self.add(found, "state", value),
+            Some(Record::Message(message)) => {
+                message.value.into_iter().for_each(|value| self.add(found, "value", Source::Json(value)))
+            }
+            Some(Record::Taken { reply: Some(reply), .. }) => self.add(found, "reply", Source::Json(reply)),
+            Some(Record::Spawned(spawn)) => self.add(found, "input", Source::Json(spawn.input)),
+            Some(Record::ChildrenEnded(ends)) => {
+                for end in ends {
+                    self.add(found, &end.run_id, end.outputs.map_or(Source::Text(end.message), Source::Json));
+                }
+            }
             Some(Record::ModelAnswer(_)) => self.add(found, "answer", value),
             Some(Record::Put { .. } | Record::Delete { .. }) => {
                 let changes = (0..).zip(&written.records).skip(entry.position as usize).filter_map(

@@ -33,6 +33,11 @@ pub enum Kind {
     Stopped,
     Completed,
     Failed,
+    Message,
+    MessageTaken,
+    Spawned,
+    ChildrenEnded,
+    Forked,
 }
 
 /// One event of a timeline. `history -o json` prints these, so fields may be added and none may change.
@@ -50,7 +55,7 @@ pub struct Entry {
     pub kind: Kind,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub key: Option<String>,
-    /// A checkpoint's number, or how many values changed.
+    /// A checkpoint's or a message's number, or how many values changed or children ended.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub number: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -165,6 +170,33 @@ fn entry_for(record: Record) -> Option<Entry> {
             by: Some(decision.by),
             ..Entry::about(Kind::Decision, serialized_name(decision.action), decision.comment)
         },
+        Record::Message(message) => Entry {
+            key: message.key,
+            by: Some(message.by),
+            ..Entry::about(Kind::Message, None, message.comment)
+        },
+        Record::Taken { key, number, .. } => {
+            Entry { number: Some(number), ..Entry::new(Kind::MessageTaken, &key) }
+        }
+        Record::Spawned(spawn) => {
+            Entry { message: Some(spawn.run_id), ..Entry::new(Kind::Spawned, &spawn.key) }
+        }
+        Record::ChildrenEnded(ends) => {
+            let each: Vec<_> = ends.iter().map(|end| format!("{} {:?}", end.run_id, end.phase)).collect();
+            Entry {
+                number: Some(ends.len() as u64),
+                ..Entry::about(Kind::ChildrenEnded, None, Some(text::some_of(&each)))
+            }
+        }
+        Record::Forked(fork) => {
+            let repeated: Vec<_> = fork.repeat.iter().map(|key| format!("{key:?}")).collect();
+            let repeats = (!repeated.is_empty()).then(|| format!("repeats {}", text::some_of(&repeated)));
+            Entry {
+                number: Some(fork.origin.checkpoint),
+                message: repeats,
+                ..Entry::new(Kind::Forked, &fork.origin.run_id)
+            }
+        }
         Record::Stop(stop) => Entry::about(Kind::Stopped, None, Some(stop.message)),
         Record::Verdict(Verdict::Complete { .. }) => Entry::about(Kind::Completed, None, None),
         Record::Verdict(Verdict::Fail { class, message, .. }) => {

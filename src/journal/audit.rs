@@ -70,7 +70,8 @@ impl Journal {
             blobs.remove(&pruned);
         }
         let (history, id) = (&history, history.head.id);
-        let numbers = history.first().0..=history.head.slot.0;
+        // Loading has checked the slots that a fork has from its source.
+        let numbers = history.head.ledger.own_first().0..=history.head.slot.0;
         let mut audit =
             Audit { slots: numbers.clone().count() as u64, blobs: blobs.len(), ..Audit::default() };
 
@@ -126,7 +127,17 @@ impl Journal {
                 }
             });
         blobs.buffer_unordered(PARALLEL_BLOBS).try_collect::<()>().await?;
-        let slots = stream::iter(history.first().0..=last.0).map(|number| async move {
+        for slots in self.inherited_packs(&history.head).await? {
+            let key = self.keys.inherited_pack(id, &slots);
+            let (header, frames) = format::decode(
+                &key,
+                &self.store.get(&key).await?.unwrap_or_default(),
+                self.keyring.as_deref(),
+            )?;
+            let object = format::encode(&Header { key: None, ..header }, &frames, target.keyring.as_deref())?;
+            target.store.put(&target.keys.inherited_pack(id, &slots), object).await?;
+        }
+        let slots = stream::iter(history.head.ledger.own_first().0..=last.0).map(|number| async move {
             let slot = history.slot(SlotNumber(number))?;
             let object = format::encode(
                 &Header { key: None, ..slot.header },

@@ -23,9 +23,14 @@ pub struct Body<R = Record> {
 }
 
 impl Body {
-    /// The oldest format that can hold all of the body's records.
+    /// The oldest format that can hold all of the body's records, and its ledger.
     pub fn version(&self) -> u16 {
-        self.records.iter().map(Record::version).max().unwrap_or(FIRST_VERSION)
+        self.records
+            .iter()
+            .map(Record::version)
+            .chain(self.ledger.as_ref().map(Ledger::version))
+            .max()
+            .unwrap_or(FIRST_VERSION)
     }
 
     /// Serializes the body as JSON, in the format of [`Body::version`].

@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use jiff::Timestamp;
 
-use super::{Decision, Intent, Record, RequestKind, ValueId};
+use super::{Decision, EffectKind, Fork, Intent, Record, RequestKind, ValueId};
 use crate::{api::DecisionAction, util::ambient::Id};
 
 /// The recorded state of one effect.
@@ -40,15 +40,22 @@ pub enum Outcome {
     Marked(Arc<str>),
 }
 
+struct Answer {
+    decision: Arc<Decision>,
+    /// The digest of the subject that was answered.
+    about: Option<Id>,
+    at: ValueId,
+}
+
 /// The index of a journal's effects, answers and sleeps.
 #[derive(Default)]
 pub struct Effects {
     effects: HashMap<String, Effect>,
     /// For each observation, the keys of the effects that use it.
     users: HashMap<String, Vec<String>>,
-    /// The decision for each wait, with the digest of the subject that was answered.
-    answers: HashMap<(RequestKind, String), (Option<Id>, Arc<Decision>)>,
-    sleeps: HashMap<String, Timestamp>,
+    answers: HashMap<(RequestKind, String), Answer>,
+    /// When each sleep ends, and where it was first asked for.
+    sleeps: HashMap<String, (Timestamp, ValueId)>,
     /// For a step, the latest effect that did not wait for it to end.
     outrun_by: HashMap<String, String>,
     /// How many attempts have been stopped since the last work, observation or decision was recorded.
@@ -71,7 +78,7 @@ impl Effects {
 
     /// The decision that answers a wait. A signal matches any subject, since it may come before its wait.
     pub fn answer(&self, kind: RequestKind, key: &str, subject: Id) -> Option<&Arc<Decision>> {
-        let (about, decision) = self.answers.get(&(kind, key.to_owned()))?;
+        let Answer { about, decision, .. } = self.answers.get(&(kind, key.to_owned()))?;
         about.is_none_or(|about| about == subject).then_some(decision)
     }
 
@@ -81,7 +88,7 @@ impl Effects {
     }
 
     pub fn sleep_ends(&self, key: &str) -> Option<Timestamp> {
-        self.sleeps.get(key).copied()
+        self.sleeps.get(key).map(|(ends, _)| *ends)
     }
 
     pub(super) fn results(&self) -> impl Iterator<Item = ValueId> {
@@ -98,6 +105,7 @@ impl Effects {
             | Record::Applied { .. }
             | Record::Put { .. }
             | Record::Checkpoint { repeats: false, .. }
+            | Record::Taken { .. }
             | Record::Decided(_) => 0,
             _ => self.idle_stops,
         };
@@ -116,9 +124,10 @@ impl Effects {
                 self.effects.values_mut().for_each(|effect| effect.abandon(at))
             }
             Record::Asked { request, .. } if request.kind == RequestKind::Sleep => {
-                self.sleeps.extend(request.until.map(|until| (request.key.clone(), until)));
+                let first = self.sleeps.get(&request.key).map_or(value, |(_, first)| *first);
+                self.sleeps.extend(request.until.map(|until| (request.key.clone(), (until, first))));
             }
-            Record::Decided(decision) => self.decide(decision),
+            Record::Decided(decision) => self.decide(decision, value),
             _ => {}
         }
     }
@@ -155,10 +164,29 @@ impl Effects {
         }
     }
 
-    fn decide(&mut self, decision: &Decision) {
+    /// Forgets the answers and the sleeps after `point`, and the effects that the fork repeats.
+    pub(super) fn fork(&mut self, fork: &Fork, point: ValueId, at: Timestamp) {
+        self.answers.retain(|_, answer| answer.at <= point);
+        self.sleeps.retain(|_, (_, first)| *first <= point);
+        self.effects.retain(|key, _| !fork.repeat.contains(key));
+        for key in &fork.unfinished {
+            if let Some(effect) = self.effects.get_mut(key) {
+                effect.results.clear();
+                effect.outcome = Outcome::Unknown { since: at, running: false };
+            }
+        }
+        for effect in self.effects.values_mut() {
+            // The fork has other idempotency keys, so that no effect of its source is safe to repeat.
+            (effect.intent.kind, effect.allowed) = (EffectKind::Once, None);
+        }
+        self.idle_stops = 0;
+    }
+
+    fn decide(&mut self, decision: &Decision, at: ValueId) {
+        let answer = |about| Answer { decision: Arc::new(decision.clone()), about, at };
         let Some(request) = &decision.request else {
             if let Some(key) = decision.key.clone() {
-                self.answers.entry((RequestKind::Signal, key)).or_insert((None, Arc::new(decision.clone())));
+                self.answers.entry((RequestKind::Signal, key)).or_insert(answer(None));
             }
             return;
         };
@@ -176,7 +204,7 @@ impl Effects {
             (RequestKind::DivergedEffect, Some(effect)) => effect.allowed = Some(request.about),
             (kind, _) => {
                 let about = (kind == RequestKind::Approval).then_some(request.about);
-                self.answers.insert((kind, request.key.clone()), (about, Arc::new(decision.clone())));
+                self.answers.insert((kind, request.key.clone()), answer(about));
             }
         }
     }

@@ -289,15 +289,23 @@ impl Failures {
                 self.work.state = at.0;
                 self.current.made_progress |= !repeats;
             }
-            Record::Put { .. } | Record::Delete { .. } => {
+            Record::Put { .. } | Record::Delete { .. } | Record::Taken { .. } => {
                 self.work.state = at.0;
                 self.current.made_progress = true;
             }
             Record::Asked { request, .. } => match request.kind {
                 RequestKind::Sleep => self.work.sleep = at.0,
-                RequestKind::Approval | RequestKind::Signal => self.work.state = at.0,
+                RequestKind::Approval
+                | RequestKind::Signal
+                | RequestKind::Message
+                | RequestKind::Children => self.work.state = at.0,
                 RequestKind::UnknownEffect | RequestKind::DivergedEffect => {}
             },
+            Record::Forked(fork) => {
+                self.forget(|it, _| fork.repeat.contains(&it.key));
+                self.work.intents.retain(|_, key| !fork.repeat.contains(key));
+                (self.last_attempt_failed, self.retried) = (false, false);
+            }
             Record::Stop(_) => self.current.stopped = true,
             Record::Verdict(verdict) => {
                 self.note_revisits(verdict, effects);

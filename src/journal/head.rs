@@ -71,6 +71,16 @@ impl Head {
         Known { id: self.id, slot: self.slot }
     }
 
+    /// Whether an attempt is under way, and may yet write.
+    pub fn has_agent(&self) -> bool {
+        self.ledger.bound.is_some() && self.ledger.cancelled.is_none()
+    }
+
+    /// The last slot that has changed the ledger.
+    pub fn ledger_slot(&self) -> SlotNumber {
+        self.ledger_slot
+    }
+
     /// A number that changes whenever an effect begins. A rewind that was confirmed at another number may
     /// cross effects that its author has not seen.
     pub fn effects_mark(&self) -> u64 {
@@ -258,7 +268,7 @@ impl Journal {
     /// The name of checkpoint `number`, found by bisecting the slots. `None` if one of them cannot be read,
     /// which must not keep a run from being rewound.
     async fn checkpoint_name(&self, head: &Head, number: u64) -> Option<String> {
-        let (mut low, mut high) = (head.ledger.first.0, head.slot.0);
+        let (mut low, mut high) = (head.ledger.own_first().0, head.slot.0);
         while number > 0 && low <= high {
             let middle = self.head_at(SlotNumber(low.midpoint(high)), None).await.ok()?;
             match middle.progress.checkpoint {

@@ -9,7 +9,8 @@ use std::{
 use jiff::Timestamp;
 
 use super::{
-    Annotation, Damage, Effects, Failures, Head, Record, Result, SlotNumber, Turns, ValueId, Versioned,
+    Annotation, ChildIndex, Damage, Effects, Failures, Head, Messages, Record, Result, SlotNumber, Turns,
+    ValueId, Versioned,
     slot::{FRAME_PREFIX_LEN, Slot},
     spool::Spool,
     step_input::RECENT_INPUTS,
@@ -65,6 +66,8 @@ pub struct History {
     pub effects: Effects,
     pub failures: Failures,
     pub turns: Turns,
+    pub children: ChildIndex,
+    pub messages: Messages,
     pub unsaved_failures: UnsavedFailures,
     /// The clients' notes, by the result that each came with.
     pub notes: HashMap<ValueId, String>,
@@ -104,6 +107,8 @@ impl History {
             effects: Effects::default(),
             failures: Failures::default(),
             turns: Turns::default(),
+            children: ChildIndex::default(),
+            messages: Messages::default(),
             unsaved_failures: UnsavedFailures::default(),
             notes: HashMap::new(),
             stale: HashSet::new(),
@@ -193,6 +198,8 @@ impl History {
             self.unsaved_failures.apply(record, &self.effects);
             self.effects.apply(record, id, slot.body.at);
             self.turns.apply(record, id, self.head.ledger.attempt);
+            self.children.apply(record, id);
+            self.messages.apply(record, id);
             self.index(record, id, slot.body.at);
         }
         slot.body.annotations.iter().for_each(|annotation| self.index_annotation(annotation, slot.number()));
@@ -234,7 +241,14 @@ impl History {
                     .files
                     .extend(changes.map(|changes| RecordedFiles { changes, released: Vec::new() }));
             }
-            Record::Claim { .. } | Record::Tombstone => return,
+            Record::Claim { .. } | Record::Tombstone | Record::Message(_) | Record::ChildrenEnded(_) => {
+                return;
+            }
+            Record::Forked(fork) => {
+                let point = self.last_checkpoint_position();
+                self.effects.fork(fork, point, at);
+                return self.messages.forget_after(point);
+            }
             Record::Decided(decision) => {
                 return decision.checkpoint.into_iter().for_each(|number| self.rewind(number));
             }
@@ -283,9 +297,13 @@ impl History {
         self.last_agent_write = Some(at);
     }
 
+    fn last_checkpoint_position(&self) -> ValueId {
+        self.checkpoints.last().map_or(ValueId(SlotNumber(0), 0), |checkpoint| checkpoint.state)
+    }
+
     fn rewind(&mut self, number: u64) {
         self.checkpoints.retain(|checkpoint| checkpoint.number <= number);
-        let point = self.checkpoints.last().map_or(ValueId(SlotNumber(0), 0), |checkpoint| checkpoint.state);
+        let point = self.last_checkpoint_position();
         self.steps.rewind(point);
         self.failures.rewind(point);
         self.turns.rewind(point);
@@ -308,6 +326,7 @@ impl History {
             .chain(self.keyed.since(point).copied())
             .chain(self.effects.results())
             .chain(self.turns.values())
+            .chain(self.children.values())
             .chain(self.files.iter().map(|files| files.changes))
             .chain(
                 self.bundles

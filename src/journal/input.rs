@@ -59,7 +59,7 @@ impl Journal {
                 || ledger.past.iter().any(|past| past.bound.is_some());
             if has_run {
                 // Fail if the first slot is gone: whatever deleted it will have deleted the input too.
-                self.read_slot(ledger.first).await?;
+                self.read_slot(ledger.own_first()).await?;
             }
             return Ok(has_run.then_some(Value::Null));
         };

@@ -58,9 +58,13 @@ impl History {
         self.slot(number).map(Written::from)
     }
 
+    pub fn record_at(&self, ValueId(slot, position): ValueId) -> Result<Option<Record>> {
+        Ok(self.slot(slot)?.body.records.into_iter().nth(position as usize))
+    }
+
     /// The error of the `stepFailed` record at this position, as JSON text.
-    pub fn error_at(&self, ValueId(slot, position): ValueId) -> Result<Option<String>> {
-        Ok(match self.slot(slot)?.body.records.into_iter().nth(position as usize) {
+    pub fn error_at(&self, at: ValueId) -> Result<Option<String>> {
+        Ok(match self.record_at(at)? {
             Some(Record::StepFailed { call: Some(call), .. }) => call.error,
             _ => None,
         })

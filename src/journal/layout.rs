@@ -29,6 +29,13 @@ impl Keys {
         Self { root: format!("{}{run_id}/", namespace_folder(prefix, namespace)) }
     }
 
+    /// The keys of another run in the same namespace.
+    pub fn sibling(&self, run_id: &str) -> Self {
+        let namespace =
+            self.root.trim_end_matches('/').rsplit_once('/').map_or("", |(namespace, _)| namespace);
+        Self { root: format!("{namespace}/{run_id}/") }
+    }
+
     pub fn summary(&self) -> String {
         format!("{}summary", self.root)
     }
@@ -65,6 +72,29 @@ impl Keys {
 
     pub fn pack(&self, journal: Id, slots: &RangeInclusive<u64>) -> String {
         format!("{}{:012}-{:012}", self.packs(journal), slots.start(), slots.end())
+    }
+
+    /// The folder of the slots that a fork has from its source. They are stored as packs, and nowhere else.
+    pub fn inherited(&self, journal: Id) -> String {
+        format!("{}inherited/", self.own(journal))
+    }
+
+    pub fn inherited_pack(&self, journal: Id, slots: &RangeInclusive<u64>) -> String {
+        format!("{}{:012}-{:012}", self.inherited(journal), slots.start(), slots.end())
+    }
+
+    /// The object that says how much of its source a fork copies.
+    pub fn fork_point(&self, journal: Id) -> String {
+        format!("{}source", self.own(journal))
+    }
+
+    pub fn begun_child(&self, journal: Id, run_id: &str) -> String {
+        format!("{}children/{run_id}", self.own(journal))
+    }
+
+    /// The folder with one object for each run below a root.
+    pub fn tree(&self, journal: Id) -> String {
+        format!("{}tree/", self.own(journal))
     }
 
     pub fn takeover(&self, journal: Id, attempt: Attempt) -> String {

@@ -1,12 +1,14 @@
 //! The summary of a journal that changes rarely. The slots that change it carry a copy, so that the operator
 //! never has to read more than two slots. It is part of the stored format.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Attempt, Charge, Decision, Ending, Next, Pod, Progress, ProviderFailure, Record, Request, RequestKind,
-    SlotNumber, Stop, Verdict,
+    Attempt, Charge, ChildLedger, Decision, Ending, Fork, Next, Origin, Pod, Progress, ProviderFailure,
+    Record, Request, RequestKind, SlotNumber, SlotSet, Stop, Until, Verdict,
     format::{FIRST_VERSION, VERSION},
 };
 use crate::{api::DecisionAction, util::ambient::Id};
@@ -17,6 +19,8 @@ const RECENT_DECISIONS: usize = 16;
 const STATE_VERSIONS: usize = 64;
 /// How many keys of signals the ledger remembers.
 pub const RECENT_SIGNALS: usize = 1024;
+/// How many queues of messages a run may have.
+pub const MAX_QUEUES: usize = 16;
 
 /// Who may write, and what the attempts so far have cost. Each slot that changes the ledger carries a copy.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -70,8 +74,26 @@ pub struct Ledger {
     pub state_versions: Vec<(u64, String)>,
     /// Digests of the keys of the latest signals.
     pub signalled: Vec<Id>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub messages: BTreeMap<String, MessageCounts>,
+    #[serde(skip_serializing_if = "ChildLedger::is_empty")]
+    pub children: ChildLedger,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Origin>,
     pub cancelled: Option<Cancellation>,
     pub deleted: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct MessageCounts {
+    pub accepted: u64,
+    pub taken: u64,
+}
+
+impl MessageCounts {
+    pub fn unread(self) -> u64 {
+        self.accepted.saturating_sub(self.taken)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -134,6 +156,31 @@ impl Ledger {
         self.past.last()
     }
 
+    /// The first slot that is an object of its own. A fork has those before it from its source.
+    pub fn own_first(&self) -> SlotNumber {
+        self.origin.as_ref().map_or(self.first, |origin| origin.first)
+    }
+
+    /// The oldest format that can hold the ledger.
+    pub(super) fn version(&self) -> u16 {
+        let is_plain = self.messages.is_empty() && self.children.is_empty() && self.origin.is_none();
+        self.pending.iter().map(Request::version).fold(if is_plain { FIRST_VERSION } else { 2 }, u16::max)
+    }
+
+    /// Whether a queue with this key exists, or there is room for it.
+    pub fn has_room_for_queue(&self, key: &str) -> bool {
+        self.messages.contains_key(key) || self.messages.len() < MAX_QUEUES
+    }
+
+    /// The children that the agent waits to have cancelled.
+    pub fn cancelling(&self) -> SlotSet {
+        let awaited = self.pending.iter().filter_map(|request| request.children.as_ref());
+        awaited
+            .filter(|awaited| awaited.until == Until::Cancelled)
+            .flat_map(|awaited| awaited.open.iter())
+            .collect()
+    }
+
     /// The newest format that other writers may use while the current attempt's runtime may read the journal.
     pub fn writable_version(&self) -> u16 {
         self.bound.as_ref().map_or(VERSION, |bound| bound.reads)
@@ -174,7 +221,8 @@ impl Ledger {
             }
             Record::ModelAnswer(_) => self.provider_failure.is_some(),
             Record::ModelFailed(failure) => !failure.provisional,
-            Record::Replaying(_) => true,
+            Record::Replaying(_) | Record::Message(_) | Record::Taken { .. } => true,
+            Record::Spawned(_) | Record::ChildrenEnded(_) | Record::Forked(_) => true,
             Record::Claim { .. } | Record::Bind(_) | Record::Verdict(_) | Record::Tombstone => true,
             other => matches!(
                 other,
@@ -215,7 +263,24 @@ impl Ledger {
                 let from = self.last_number(progress).saturating_add(1);
                 push_bounded(&mut self.state_versions, (from, version.clone()), STATE_VERSIONS);
             }
-            Record::Stop(stop) => drop(self.stop.get_or_insert_with(|| stop.clone())),
+            Record::Stop(stop) if self.stop.is_none() => {
+                self.answered &= !stop.lingered;
+                self.stop = Some(stop.clone());
+            }
+            Record::Message(message) => self.accept(message),
+            Record::Taken { key, number, .. } => {
+                self.messages.entry(key.clone()).or_default().taken = *number
+            }
+            Record::Spawned(spawn) => self.children.note_spawn(spawn),
+            Record::ChildrenEnded(ends) => {
+                for end in ends {
+                    self.children.note_end(end);
+                    self.answer_where(|request| {
+                        request.children.as_mut().is_some_and(|it| it.note_end(end.child))
+                    });
+                }
+            }
+            Record::Forked(fork) => self.start_as_fork(fork),
             Record::Replaying(replaying) => (self.replaying, self.provider_failure) = (*replaying, None),
             Record::ModelAnswer(_) => self.provider_failure = None,
             Record::ModelFailed(failure) if !failure.provisional => {
@@ -223,10 +288,44 @@ impl Ledger {
             }
             Record::Verdict(verdict) => self.verdict = Some(verdict.clone()),
             Record::Tombstone => {
-                *self = Self { owner: self.owner.clone(), deleted: true, ..Self::new(self.first) };
+                *self = Self {
+                    owner: self.owner.clone(),
+                    origin: self.origin.take(),
+                    deleted: true,
+                    ..Self::new(self.first)
+                };
             }
             _ => {}
         }
+    }
+
+    fn answer_where(&mut self, is_answered: impl FnMut(&mut Request) -> bool) {
+        self.answered |= self.pending.extract_if(.., is_answered).count() > 0;
+    }
+
+    /// A message leaves the count of decisions alone, or a busy conversation would outdate every token.
+    fn accept(&mut self, message: &Decision) {
+        let key = message.key.clone().unwrap_or_default();
+        push_bounded(&mut self.decided, message.uid.clone(), RECENT_DECISIONS);
+        self.answer_where(|request| request.clashes_with(RequestKind::Message, &key));
+        let counts = self.messages.entry(key).or_default();
+        counts.accepted = counts.accepted.saturating_add(1);
+    }
+
+    /// Keeps only what describes the stored work. The source's attempts, costs and result are its own.
+    fn start_as_fork(&mut self, fork: &Fork) {
+        let source = std::mem::take(self);
+        *self = Self {
+            owner: source.owner,
+            attempt: source.attempt,
+            rewinds: source.rewinds,
+            state_versions: source.state_versions,
+            signalled: source.signalled,
+            messages: source.messages,
+            pending: fork.asks.clone(),
+            origin: Some(fork.origin.clone()),
+            ..Self::new(source.first)
+        };
     }
 
     /// Drops the sleeps that are over.
@@ -239,7 +338,14 @@ impl Ledger {
         if self.stop.is_none() {
             self.drop_finished_sleeps(at);
         }
-        match self.pending.iter_mut().find(|earlier| earlier.clashes_with(request.kind, &request.key)) {
+        if request.kind == RequestKind::Message {
+            self.messages.entry(request.key.clone()).or_default();
+        }
+        match self
+            .pending
+            .iter_mut()
+            .find(|earlier| earlier.is_replaced_by((request.kind, &request.key, request.about)))
+        {
             Some(earlier) => *earlier = request.clone(),
             None => self.pending.push(request.clone()),
         }

@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeMap, ops::RangeInclusive, path::Path};
 
-use futures::{StreamExt, stream};
+use futures::{
+    StreamExt, TryStreamExt,
+    stream::{self, BoxStream},
+};
 
 use super::{
     Damage, Head, History, Journal, Known, Result, SlotNumber,
@@ -12,7 +15,6 @@ use super::{
     pack::Packs,
     slot::Slot,
 };
-use crate::util::ambient::Id;
 
 const PARALLEL_READS: usize = 16;
 
@@ -34,7 +36,7 @@ impl Journal {
         let folder = self.keys.packs(known.id);
         let unmoved = async { Ok(if was_last { self.head_if_still_last(known).await } else { None }) };
         let (names, unmoved) = tokio::try_join!(self.store.list(&folder), unmoved)?;
-        let mut packs: Packs = names.iter().filter_map(|name| layout::slots_in_pack(name)).collect();
+        let mut packs = packs_named(&names);
         let packed = packs.iter().map(|pack| SlotNumber(*pack.end())).max().unwrap_or_default();
         let head = match unmoved.filter(|head| head.slot >= packed) {
             Some(head) => Some(head),
@@ -52,7 +54,11 @@ impl Journal {
         if self.keyring.is_some() {
             history.spool.encrypt();
         }
-        self.load_up_to(&mut history, head.slot, &mut packs).await?;
+        let mut batches = self.all_slots(&head, &packs).await?;
+        while let Some(Batch { key, slots, damaged_pack }) = batches.try_next().await? {
+            history.apply_all(&key, &slots)?;
+            packs.retain(|pack| Some(pack) != damaged_pack.as_ref());
+        }
         Ok((history, packs))
     }
 
@@ -64,54 +70,75 @@ impl Journal {
         head.ok().filter(|_| matches!(next, Ok(None)))
     }
 
-    /// Adds the slots up to `last` to `history`. A pack that proves damaged is removed from `packs`.
-    async fn load_up_to(&self, history: &mut History, last: SlotNumber, packs: &mut Packs) -> Result<()> {
-        let id = history.head.id;
-        let mut reads = stream::iter(cover(history.head.slot.next().0..=last.0, packs))
-            .map(|slots| async move { (self.fetch(id, &slots).await, slots) })
-            .buffered(PARALLEL_READS);
-        while let Some((object, slots)) = reads.next().await {
-            let (key, object) = object?;
-            let keyring = self.keyring.as_deref();
-            match object.and_then(|object| unpack(&key, &slots, &object, keyring)) {
-                Ok(read) => history.apply_all(&key, &read)?,
-                Err(damage) if slots.start() == slots.end() => return Err(damage.into()),
-                Err(damage) => {
-                    // A pack is only a copy. It is written again from the slots.
-                    tracing::warn!(%damage, "reading slots instead of their pack");
-                    packs.remove(&slots);
-                    self.load_slots(slots, history).await?;
-                }
+    /// Reads every slot up to `head`, in order. `packs` are those that the journal has.
+    pub(super) async fn all_slots<'a>(
+        &'a self,
+        head: &Head,
+        packs: &Packs,
+    ) -> Result<BoxStream<'a, Result<Batch>>> {
+        let id = head.id;
+        let inherited = self
+            .inherited_packs(head)
+            .await?
+            .into_iter()
+            .map(move |slots| (self.keys.inherited_pack(id, &slots), slots, true));
+        let own = cover(head.ledger.own_first().0..=head.slot.0, packs).map(move |slots| {
+            match slots.start() == slots.end() {
+                true => (self.keys.slot(SlotNumber(*slots.start())), slots, false),
+                false => (self.keys.pack(id, &slots), slots, false),
             }
-        }
-        Ok(())
+        });
+        let fetched = stream::iter(inherited.chain(own)).map(move |(key, slots, is_inherited)| async move {
+            (self.store.get(&key).await, key, slots, is_inherited)
+        });
+        let batches =
+            fetched.buffered(PARALLEL_READS).then(move |(object, key, slots, is_inherited)| async move {
+                let (keyring, missing) = (self.keyring.as_deref(), "is missing, though later slots exist");
+                let decode = if is_inherited { unpack_all } else { unpack };
+                let object = object?.ok_or_else(|| Damage::corrupt(&key, missing));
+                match object.and_then(|object| decode(&key, &slots, &object, keyring)) {
+                    Ok(slots) => Ok(Batch { key, slots, damaged_pack: None }),
+                    Err(damage) if is_inherited || slots.start() == slots.end() => Err(damage.into()),
+                    Err(damage) => {
+                        // A pack is only a copy. It is written again from the slots.
+                        tracing::warn!(%damage, "reading slots instead of their pack");
+                        let reads =
+                            stream::iter(slots.clone()).map(|number| self.read_slot(SlotNumber(number)));
+                        let read = reads.buffered(PARALLEL_READS).try_collect().await?;
+                        Ok(Batch { key: self.keys.slots(), slots: read, damaged_pack: Some(slots) })
+                    }
+                }
+            });
+        Ok(batches.boxed())
     }
 
-    /// Gets the key and the object for `slots`: a slot if the range has one, and otherwise a pack.
-    async fn fetch(
-        &self,
-        journal: Id,
-        slots: &RangeInclusive<u64>,
-    ) -> Result<(String, std::result::Result<bytes::Bytes, Damage>)> {
-        let key = if slots.start() == slots.end() {
-            self.keys.slot(SlotNumber(*slots.start()))
-        } else {
-            self.keys.pack(journal, slots)
+    /// The packs that hold the slots which a fork has from its source, in order.
+    pub(super) async fn inherited_packs(&self, head: &Head) -> Result<Vec<RangeInclusive<u64>>> {
+        let Some(origin) = &head.ledger.origin else { return Ok(Vec::new()) };
+        let folder = self.keys.inherited(head.id);
+        let packs = packs_named(&self.store.list(&folder).await?);
+        let wanted = head.ledger.first.0..=origin.first.0.saturating_sub(1);
+        let listed = |slots: RangeInclusive<u64>| match packs.contains(&slots) {
+            true => Ok(slots),
+            false => {
+                Err(Damage::missing(format!("{folder} lacks slot {} of the fork's source", slots.start()))
+                    .into())
+            }
         };
-        let object = self.store.get(&key).await?;
-        let object = object.ok_or_else(|| Damage::corrupt(&key, "is missing, though later slots exist"));
-        Ok((key, object))
+        cover(wanted, &packs).map(listed).collect()
     }
+}
 
-    async fn load_slots(&self, slots: RangeInclusive<u64>, history: &mut History) -> Result<()> {
-        let mut reads =
-            stream::iter(slots).map(|number| self.read_slot(SlotNumber(number))).buffered(PARALLEL_READS);
-        while let Some(slot) = reads.next().await {
-            let slot = slot?;
-            history.apply(&self.keys.slot(slot.number()), &slot)?;
-        }
-        Ok(())
-    }
+/// The slots of one object, with its key.
+pub(super) struct Batch {
+    pub key: String,
+    pub slots: Vec<Slot>,
+    /// The pack that could not be read, and whose slots these are.
+    damaged_pack: Option<RangeInclusive<u64>>,
+}
+
+pub(super) fn packs_named(names: &[String]) -> Packs {
+    names.iter().filter_map(|name| layout::slots_in_pack(name)).collect()
 }
 
 /// The fewest packs and single slots that make up `slots`, in order.
@@ -137,6 +164,15 @@ pub(crate) fn unpack(
     if slots.start() == slots.end() {
         return Ok(vec![Slot::decode(key, SlotNumber(*slots.start()), object, keyring)?]);
     }
+    unpack_all(key, slots, object, keyring)
+}
+
+fn unpack_all(
+    key: &str,
+    slots: &RangeInclusive<u64>,
+    object: &[u8],
+    keyring: Option<&super::Keyring>,
+) -> std::result::Result<Vec<Slot>, Damage> {
     let (header, mut frames) = format::decode(key, object, keyring)?;
     if header.kind != Kind::Pack {
         return Err(Damage::corrupt(key, "is not a pack"));

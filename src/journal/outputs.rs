@@ -39,6 +39,11 @@ impl OutputsPlaceholder {
         json!({FIELD: Self { bytes: outputs.len(), digest, fields: fields.collect() }}).to_string()
     }
 
+    /// The size of the outputs that it stands for.
+    pub fn size(&self) -> usize {
+        self.bytes
+    }
+
     /// Whether a reader would take these outputs for a placeholder.
     pub fn resembles(outputs: &Value) -> bool {
         outputs.get(FIELD).is_some()

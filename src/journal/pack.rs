@@ -49,7 +49,7 @@ impl Packer {
     pub async fn catch_up(&mut self, journal: &Journal, history: &Mutex<History>) -> Result<()> {
         let (first, last) = {
             let history = history.lock();
-            (history.first().0, history.head.slot.0)
+            (history.head.ledger.own_first().0, history.head.slot.0)
         };
         for span in SPANS {
             let largest = if span == MIN_SPAN { MAX_PACK_LEN } else { MAX_MERGED_PACK_LEN };

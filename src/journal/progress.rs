@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Record, RequestKind, Usage};
+use super::{Record, RequestKind, Usage, add_usage};
 use crate::{api::DecisionAction, util::ambient::Id};
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -76,19 +76,18 @@ impl Progress {
             }
             Record::NotApplied { key } => drop(self.unresolved.remove(key)),
             Record::Put { .. } => self.steps = self.steps.saturating_add(1),
+            Record::Taken { key, number, .. } => self.advance(&format!("{key}/{number}")),
+            Record::Forked(fork) => {
+                self.usage.clear();
+                self.unresolved.retain(|key, _| !fork.repeat.contains(key));
+            }
             Record::ModelRequest(request) => self.conversation |= request.saved,
             Record::ModelAnswer(answer) => {
                 self.advance(
                     &answer.calls.first().map_or("model".into(), |call| format!("model/{}", call.name)),
                 );
             }
-            Record::Usage(usage) => {
-                for (counter, amount) in usage {
-                    // Rounded, or a cost of 0.1 and one of 0.2 would go over a budget of 0.3.
-                    let total = self.usage.entry(counter.clone()).or_default();
-                    *total = ((*total + amount) * 1e9).round() / 1e9;
-                }
-            }
+            Record::Usage(usage) => add_usage(&mut self.usage, usage, 1.0),
             Record::KeepFrom(number) => self.kept_from = self.kept_from.max(*number),
 
             Record::Sensitive => self.sensitive = true,

@@ -18,7 +18,7 @@ impl Journal {
         if !head.ledger.deleted {
             return Ok(());
         }
-        self.remove_data(head.id, head.ledger.first.0..head.slot.0).await?;
+        self.remove_data(head.id, head.ledger.own_first().0..head.slot.0).await?;
         // A journal that has begun since the tombstone has a summary of its own.
         if !matches!(self.read_summary().await, Ok(Some(summary)) if summary.journal != head.id) {
             self.store.delete(&self.keys.summary()).await?;
@@ -44,14 +44,14 @@ impl Journal {
         }
         let stub = Header::new(Kind::Stub, head.id, last.next().0, self.ambient.random_id());
         let stub = Header { ledger: head.ledger_slot.0, ..stub };
-        let object = format::encode(&stub, &head.ledger.first.0.to_be_bytes(), None)?;
+        let object = format::encode(&stub, &head.ledger.own_first().0.to_be_bytes(), None)?;
         let creation = self.store.create(&self.keys.slot(last.next()), object).await?;
         if creation == Creation::Exists
             && self.header(last.next()).await?.is_none_or(|it| it.kind != Kind::Stub)
         {
             return Ok(false);
         }
-        self.remove_data(head.id, head.ledger.first.0..last.next().0).await.map(|()| true)
+        self.remove_data(head.id, head.ledger.own_first().0..last.next().0).await.map(|()| true)
     }
 
     /// Deletes `slots`, and all else that belongs to the journal `id`. The slot after them has ended it.
@@ -72,7 +72,12 @@ impl Journal {
         }
 
         let slots = slots.filter(|number| !kept.contains(number));
-        let mut keys: Vec<String> = slots.map(|number| self.keys.slot(SlotNumber(number))).collect();
+        self.delete_with_own_folder(id, slots.map(|number| self.keys.slot(SlotNumber(number))).collect())
+            .await
+    }
+
+    /// Deletes `keys`, and all of the journal `id` that is no slot.
+    pub(super) async fn delete_with_own_folder(&self, id: Id, mut keys: Vec<String>) -> Result<()> {
         let mut folders = vec![self.keys.own(id)];
         while let Some(folder) = folders.pop() {
             for name in self.store.list(&folder).await? {

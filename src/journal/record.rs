@@ -1,11 +1,13 @@
 //! What a journal says happened. These types are the stored format: fields may be added with a
 //! default, and nothing may be renamed or given another meaning.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Annotation, Attempt, Decision, Escalation, FailedCall, FailureClass, Intent, ModelAnswer, ModelFailure,
-    ModelRequest, Request, SlotNumber, Stop, Stored, TurnId, Usage,
+    Annotation, Attempt, ChildEnd, Decision, Escalation, FailedCall, FailureClass, Intent, ModelAnswer,
+    ModelFailure, ModelRequest, Request, SlotNumber, Spawn, Stop, Stored, TurnId, Usage,
 };
 use crate::util::ambient::Id;
 
@@ -128,6 +130,26 @@ pub enum Record {
     StoredId(String),
     /// Whether the agent has yet to ask again for some of the answers of earlier attempts.
     Replaying(bool),
+    /// A Signal that joins the queue of messages under its key.
+    Message(Box<Decision>),
+    /// The agent has been given the next message of a queue.
+    Taken {
+        key: String,
+        number: u64,
+        /// The agent's reply to the message before, as JSON text, unless a request has it already.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        reply: Option<String>,
+    },
+    /// A child is to be run. It follows the intent and the outcome that make it an effect.
+    Spawned(Box<Spawn>),
+    ChildrenEnded(Vec<ChildEnd>),
+    /// A copy of outputs for which a child's end has only a placeholder.
+    ChildOutputs {
+        child: SlotNumber,
+        outputs: Stored,
+    },
+    /// All earlier slots are a copy of another run's. It follows the rewind to the fork's checkpoint.
+    Forked(Box<Fork>),
     /// The agent's report that this attempt has completed or failed.
     Verdict(Verdict),
     /// The journal is deleted. Another may begin in the next slot.
@@ -140,6 +162,31 @@ pub enum Record {
     /// events, it is about the record before it.
     #[serde(skip)]
     Annotation(Box<Annotation>),
+}
+
+/// What a fork was made from.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Origin {
+    pub run_id: String,
+    pub checkpoint: u64,
+    /// The fork's first slot of its own.
+    pub first: SlotNumber,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Fork {
+    pub origin: Origin,
+    /// The keys of the effects that count as never begun.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub repeat: BTreeSet<String>,
+    /// The keys of the spawns whose children had not ended. Their outcome is unknown to the fork.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub unfinished: Vec<String>,
+    /// Requests about the other effects whose outcome is unknown.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub asks: Vec<Request>,
 }
 
 /// A record as format 2 frames it. A reader needs nothing but these fields to step over it.
@@ -165,7 +212,17 @@ impl Record {
             | Self::Released(_)
             | Self::StoredId(_)
             | Self::Replaying(_)
+            | Self::Message(_)
+            | Self::Taken { .. }
+            | Self::Spawned(_)
+            | Self::ChildrenEnded(_)
+            | Self::ChildOutputs { .. }
+            | Self::Forked(_)
             | Self::Unknown(_) => 2,
+            Self::Asked { request, .. } => request.version(),
+            Self::Claim { ending: Some(ending), .. } => {
+                ending.asks.iter().map(Request::version).fold(1, u16::max)
+            }
             _ => 1,
         }
     }
@@ -190,6 +247,7 @@ impl Record {
             Self::ModelAnswer(answer) => Some(&answer.body),
             Self::Step { result, .. } | Self::Applied { result, .. } => Some(result),
             Self::Put { value, .. }
+            | Self::ChildOutputs { outputs: value, .. }
             | Self::Bundle { data: value, .. }
             | Self::Files { changes: value, .. } => Some(value),
             _ => None,
@@ -246,9 +304,25 @@ pub struct Ending {
     /// Whether the attempt's progress refills the retry budgets, before the attempt is charged.
     #[serde(default)]
     pub refill: bool,
-    /// Requests about the effects that were still unresolved when the agent reported completion.
+    /// Requests about the effects that were unresolved, and the children that had not ended, when the agent reported completion.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub asks: Vec<Request>,
+}
+
+impl Ending {
+    /// An ending that costs nothing and asks nothing.
+    pub fn uncharged(attempt: Attempt, cause: Cause, next: Next) -> Self {
+        Self {
+            attempt,
+            cause,
+            charge: None,
+            next,
+            output: None,
+            active_ms: 0,
+            refill: false,
+            asks: Vec::new(),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Attempt, Caller, Escalation, ProviderFailure, SlotNumber};
+use super::{Attempt, Awaited, Caller, Escalation, ProviderFailure, SlotNumber};
 use crate::{api::DecisionAction, util::ambient::Id};
 
 /// What the keys of the gateway's effects and approvals start with. A tool's name follows.
@@ -18,6 +18,9 @@ pub enum RequestKind {
     Sleep,
     UnknownEffect,
     DivergedEffect,
+    /// From format 2, as is the next.
+    Message,
+    Children,
 }
 
 impl RequestKind {
@@ -26,7 +29,8 @@ impl RequestKind {
     }
 }
 
-/// Something that a run waits for: an approval, a signal, the end of a sleep, or a decision on an effect.
+/// Something that a run waits for: an approval, a signal, a message, children, the end of a sleep, or a
+/// decision on an effect.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Request {
@@ -45,6 +49,8 @@ pub struct Request {
     /// For a divergence over a step's failure: why the failure is not replayed. `about` is then its id.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failure: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub children: Option<Awaited>,
 }
 
 impl Request {
@@ -74,7 +80,18 @@ impl Request {
             since,
             until: None,
             failure: None,
+            children: None,
         }
+    }
+
+    /// The oldest format that can hold the request.
+    pub(super) fn version(&self) -> u16 {
+        if matches!(self.kind, RequestKind::Message | RequestKind::Children) { 2 } else { 1 }
+    }
+
+    /// Whether `new` is this request asked again, or takes its place. Waits for other children may share a key.
+    pub fn is_replaced_by(&self, (kind, key, about): (RequestKind, &str, Id)) -> bool {
+        self.clashes_with(kind, key) && (kind != RequestKind::Children || self.about == about)
     }
 
     /// Whether this request and one with this `kind` and `key` cannot both be pending.
@@ -110,6 +127,14 @@ pub struct Decision {
     pub checkpoint: Option<u64>,
 }
 
+impl Decision {
+    /// A decision that no AgentRunDecision stands for. `by` says what has made it.
+    pub fn own(action: DecisionAction, by: &str) -> Self {
+        let (name, uid, by) = (by.into(), by.into(), by.into());
+        Self { name, uid, action, by, comment: None, value: None, request: None, key: None, checkpoint: None }
+    }
+}
+
 /// Why an attempt may begin no new step.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -126,6 +151,9 @@ pub struct Stop {
     /// The attempt ends with the class of this failure.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failure: Option<ProviderFailure>,
+    /// The agent's waits have stayed in the pod, so it has had every answer so far.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub lingered: bool,
 }
 
 /// Makes the step an effect, and decides what follows an unknown outcome.

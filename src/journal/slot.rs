@@ -25,6 +25,8 @@ impl Entry {
             Record::Verdict(super::Verdict::Fail { retry, compensated, .. }) => {
                 35 * (retry.len() + compensated.len())
             }
+            Record::Spawned(spawn) => spawn.input.len(),
+            Record::Taken { reply, .. } => reply.as_ref().map_or(0, String::len),
             Record::Annotation(annotation) => annotation.size(),
             Record::Intent(intent) => intent.uses.iter().map(String::len).sum(),
             record => record.value().map_or(0, super::Stored::size),

@@ -7,6 +7,14 @@ use serde::{Deserialize, Serialize};
 /// Counters by name.
 pub type Usage = BTreeMap<String, f64>;
 
+/// Adds `factor` times `more`. The sums are rounded, or a cost of 0.1 and one of 0.2 would go over a budget of 0.3.
+pub fn add_usage(total: &mut Usage, more: &Usage, factor: f64) {
+    for (counter, amount) in more {
+        let total = total.entry(counter.clone()).or_default();
+        *total = ((*total + factor * amount) * 1e9).round() / 1e9;
+    }
+}
+
 /// - `transient` charges a failure, and retries after `retryAfter` or the backoff.
 /// - `rateLimited` and `unavailable` charge a deferral, and retry after `retryAfter` or the backoff.
 /// - `contextOverflow` charges a deferral, and retries at once.

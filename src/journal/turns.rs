@@ -121,6 +121,11 @@ impl Turns {
                 turn.released = Some((turn.released.map_or(at, |(first, _)| first), attempt));
             }
             Record::StoredId(id) => drop(self.stored_ids.insert(id.clone())),
+            // Only the turns up to its checkpoint count for a fork.
+            Record::Forked(_) => {
+                let counts = |turn: &&Turn| turn.answer.is_some() && turn.request.api != ModelApi::Embeddings;
+                self.answers = self.all.iter().filter(counts).count() as u64;
+            }
             _ => {}
         }
     }

@@ -17,7 +17,8 @@ use tokio::{
 use tokio_util::task::{AbortOnDropHandle, TaskTracker, task_tracker::TaskTrackerToken};
 
 use super::{
-    Attempt, Damage, Entry, Error, History, Journal, Known, Ledger, Pod, Record, Result, Staged, ValueId,
+    Attempt, Damage, Entry, Error, History, Journal, Known, Ledger, NewSlots, Pod, Record, Result, Staged,
+    ValueId,
     cache::{Cache, Reservation, SMALL_VALUE},
     pack::Packer,
     value::Base,
@@ -28,6 +29,8 @@ use crate::util::latency::Latencies;
 const FULL_SLOT: usize = 2 << 20;
 /// A batch stops waiting for more parallel callers once none has arrived for this long.
 const BATCH_IDLE_TIMEOUT: Duration = Duration::from_millis(2);
+/// How often a writer that is followed looks for the operator's slots.
+const FOLLOW_EVERY: Duration = Duration::from_millis(100);
 /// The limit on bytes in transit to or from the store. Each byte is in memory up to three times.
 const MAX_IN_TRANSIT: usize = 48 << 20;
 /// The most that one value counts towards `MAX_IN_TRANSIT`.
@@ -104,6 +107,8 @@ struct Shared {
     last_slot: watch::Sender<u64>,
     prune: Notify,
     readers: Mutex<TaskTracker>,
+    /// The callers that wait for a slot of the operator, and what announces a new one.
+    followers: (TaskTracker, Notify),
     cache: Cache,
     in_transit: Semaphore,
     latencies: Mutex<Latencies>,
@@ -139,6 +144,7 @@ impl Writer {
             halt: SetOnce::new(),
             prune: Notify::new(),
             readers: Mutex::default(),
+            followers: Default::default(),
             cache: Cache::new(),
             in_transit: Semaphore::new(MAX_IN_TRANSIT),
             latencies: Mutex::default(),
@@ -177,6 +183,14 @@ impl Writer {
     pub async fn until(&self, holds: impl Fn(&History) -> bool) {
         let mut slots = self.shared.last_slot.subscribe();
         while !self.look(&holds) && slots.changed().await.is_ok() {}
+    }
+
+    /// Returns a guard. While it is held, the writer reads what the operator appends, which it otherwise finds
+    /// only when it next writes.
+    pub fn follow(&self) -> TaskTrackerToken {
+        let guard = self.shared.followers.0.token();
+        self.shared.followers.1.notify_one();
+        guard
     }
 
     /// Commits the entries that `plan` gives, all or none, and then returns the outcome that came
@@ -348,8 +362,20 @@ impl Shared {
         loop {
             self.may_write(&self.history.lock().head.ledger)?;
             if waiting.is_empty() {
-                let Some(proposal) = inbox.recv().await else { return Ok(()) };
-                waiting.push_back(proposal);
+                tokio::select! {
+                    biased;
+                    proposal = inbox.recv() => match proposal {
+                        Some(proposal) => waiting.push_back(proposal),
+                        None => return Ok(()),
+                    },
+                    slots = self.slots_of_others() => {
+                        let mut history = self.history.lock();
+                        self.journal.extend(&mut history, slots?)?;
+                        self.may_write(&history.head.ledger)?;
+                        self.last_slot.send_replace(history.head.slot.0);
+                        continue;
+                    }
+                }
             }
             if let Some((expected, until)) = linger.take() {
                 while waiting.len() < expected
@@ -384,6 +410,21 @@ impl Shared {
             } else {
                 batch.drain(..).rev().for_each(|proposal| waiting.push_front(proposal));
             }
+        }
+    }
+
+    /// Polls the next slot while the writer has followers, until there is one.
+    async fn slots_of_others(&self) -> Result<NewSlots> {
+        loop {
+            while self.followers.0.is_empty() {
+                self.followers.1.notified().await;
+            }
+            let head = self.history.lock().head.clone();
+            let slots = self.journal.poll(&head, 1).await?;
+            if !slots.is_empty() {
+                return Ok(slots);
+            }
+            tokio::time::sleep(FOLLOW_EVERY).await;
         }
     }
 

@@ -92,6 +92,7 @@ pub async fn replay_in(
     run.spec.template = Some(serde_json::from_value(template_of(&recorded))?);
     run.spec.agent_container = None;
     run.spec.resume_command.clear();
+    run.spec.linger = None;
     let folder = Folder::new(Some(scratch.path().into()), run.run_id())?;
     let launch = Arc::new(Launch::new(&request, &run, &folder)?);
     launch.check()?;
@@ -204,26 +205,19 @@ async fn prepare_scratch_journal(
     // Nothing can be written after a Cancel, so the copy ends just before it.
     for written in history.written().rev().take_while(|_| history.head.ledger.cancelled.is_some()) {
         let written = written?;
-        if written
-            .records
-            .iter()
-            .any(|it| matches!(it, Record::Decided(it) if it.action == DecisionAction::Cancel))
+        if written.slot >= history.head.ledger.own_first()
+            && written
+                .records
+                .iter()
+                .any(|it| matches!(it, Record::Decided(it) if it.action == DecisionAction::Cancel))
         {
             last = SlotNumber(written.slot.0.saturating_sub(1));
         }
     }
     source.copy_to(history, last, copy).await?;
     let mut head = copy.head(None).await?.context("the journal is empty")?;
-    let ending = Ending {
-        attempt: head.ledger.attempt,
-        cause: Cause::new(EndReason::Rewound, "the run is being replayed"),
-        charge: None,
-        next: Next::Retry { after_ms: None },
-        output: None,
-        active_ms: 0,
-        refill: false,
-        asks: Vec::new(),
-    };
+    let cause = Cause::new(EndReason::Rewound, "the run is being replayed");
+    let ending = Ending::uncharged(head.ledger.attempt, cause, Next::Retry { after_ms: None });
     let claim = Record::Claim { owner: head.ledger.owner.clone(), ending: Some(ending.into()) };
     let mut records: Vec<_> = head.ledger.bound.is_some().then_some(claim).into_iter().collect();
     if let Some(number) = from {
@@ -231,17 +225,8 @@ async fn prepare_scratch_journal(
             head.ledger.can_rewind_to(number, &head.progress),
             "checkpoint {number} was never written, or has been pruned or rewound over"
         );
-        records.push(Record::Decided(Box::new(Decision {
-            name: "replay".into(),
-            uid: "replay".into(),
-            action: DecisionAction::Rewind,
-            by: "replay".into(),
-            comment: None,
-            value: None,
-            request: None,
-            key: None,
-            checkpoint: Some(number),
-        })));
+        let rewind = Decision { checkpoint: Some(number), ..Decision::own(DecisionAction::Rewind, "replay") };
+        records.push(Record::Decided(Box::new(rewind)));
     }
     for record in records {
         head = copy.advance(&head, record, false).await?.context("the scratch journal is gone")?;

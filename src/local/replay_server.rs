@@ -27,7 +27,7 @@ use super::{
     report::say,
 };
 use crate::{
-    journal::{Caller, History, Journal, Outcome, Record, ValueId},
+    journal::{CHILD_KEY_PREFIX, Caller, History, Journal, Outcome, Record, ValueId},
     protocol::{BeginReply, RawJson, StepPage, Stop, WaitReply},
     runtime,
     util::ambient::Id,
@@ -99,7 +99,8 @@ impl ReplayServer {
         let mut keys = BTreeSet::new();
         for written in self.history.written() {
             keys.extend(written?.records.into_iter().filter_map(|record| match record {
-                Record::Applied { key, .. } => Some(key),
+                // A spawn is replayed by the runtime itself.
+                Record::Applied { key, .. } if !key.starts_with(CHILD_KEY_PREFIX) => Some(key),
                 _ => None,
             }));
         }

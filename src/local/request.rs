@@ -8,7 +8,7 @@ use kube::core::ObjectMeta;
 use serde_json::{Value, json};
 
 use crate::{
-    api::{AgentRun, ProviderApi, names::stem, read_spec, status_time},
+    api::{AgentRun, ProviderApi, names::dns_label, read_spec, status_time},
     user_input::manifest,
     util::ambient::{Ambient, Id, System},
 };
@@ -146,15 +146,10 @@ pub(super) fn bare_template() -> Value {
 
 /// Makes a valid run id from an object's name, which may have dots and be too long for one.
 fn id_from_name(name: &str) -> String {
-    if label(name, 63) == name && !name.is_empty() { name.to_owned() } else { with_digest(name, name) }
+    if dns_label(name, 63) == name && !name.is_empty() { name.to_owned() } else { with_digest(name, name) }
 }
 
 fn with_digest(name: &str, digested: &str) -> String {
-    let name = Some(label(name, 40)).filter(|name| !name.is_empty()).unwrap_or("run".into());
+    let name = Some(dns_label(name, 40)).filter(|name| !name.is_empty()).unwrap_or("run".into());
     format!("{name}-{}", Id::digest(&[digested.as_bytes()]).short(4))
-}
-
-fn label(name: &str, limit: usize) -> String {
-    let name = name.to_ascii_lowercase().replace(|c: char| !c.is_ascii_alphanumeric(), "-");
-    stem(name.trim_start_matches('-'), limit).to_owned()
 }

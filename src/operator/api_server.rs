@@ -25,7 +25,7 @@ use crate::{
     },
     journal::{EndReason, Journal},
     k8s::{ApiError, call},
-    plan::{self, Event, Finding, PodView, QueuePosition},
+    plan::{self, ChildViews, Event, Finding, ParentView, PodView, QueuePosition},
     pod::RuntimeSettings,
     reconcile::{Cached, Cluster, Memory},
     util::ambient::System,
@@ -54,13 +54,6 @@ impl<'a> ApiServer<'a> {
 /// A random factor for a delay. See [`Cluster::jitter`].
 pub fn jitter() -> f64 {
     rand::random_range(0.7..1.0)
-}
-
-fn readable<K>(object: Option<Guarded<K>>) -> Option<K> {
-    match object? {
-        Guarded::Readable(object) => Some(object),
-        Guarded::Unreadable { .. } => None,
-    }
 }
 
 #[async_trait]
@@ -92,16 +85,27 @@ impl Cluster for ApiServer<'_> {
         self.context.caches.has_run(&self.namespace, name, uid)
     }
 
+    fn cached_children(&self, parent: &str) -> ChildViews {
+        self.context.families.children_of(&self.namespace, parent)
+    }
+
+    fn cached_parent(&self, name: &str) -> ParentView {
+        match self.context.caches.runs.get(&ObjectRef::new(name).within(&self.namespace)).as_deref() {
+            Some(Guarded::Readable(parent)) => ParentView::of(Some(parent)),
+            _ => ParentView::default(),
+        }
+    }
+
     fn pod_settings(&self) -> Option<(&CheckpointStoreSpec, &RuntimeSettings)> {
         Some((&self.store.as_ref()?.spec, &self.context.settings.runtime))
     }
 
     async fn get_run(&self, name: &str) -> Result<Option<AgentRun>, ApiError> {
-        call(self.api::<Guarded<AgentRun>>().get_opt(name)).await.map(readable)
+        call(self.api::<Guarded<AgentRun>>().get_opt(name)).await.map(|found| found?.readable())
     }
 
     async fn get_decision(&self, name: &str) -> Result<Option<AgentRunDecision>, ApiError> {
-        call(self.api::<Guarded<AgentRunDecision>>().get_opt(name)).await.map(readable)
+        call(self.api::<Guarded<AgentRunDecision>>().get_opt(name)).await.map(|found| found?.readable())
     }
 
     async fn get_lease(&self, name: &str) -> Result<Option<Lease>, ApiError> {
@@ -194,6 +198,10 @@ impl Cluster for ApiServer<'_> {
     async fn write_finalizers(&self, run: &AgentRun, finalizers: Vec<String>) -> Result<AgentRun, ApiError> {
         let patch = publish::finalizer_patch(&run.metadata, finalizers);
         call(self.api().patch(&run.name_any(), &PatchParams::default(), &patch)).await
+    }
+
+    async fn create_run(&self, run: &AgentRun) -> Result<AgentRun, ApiError> {
+        call(self.api().create(&PostParams::default(), run)).await
     }
 
     async fn delete_run(&self, run: &AgentRun) -> Result<(), ApiError> {

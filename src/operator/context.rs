@@ -9,6 +9,7 @@ use tokio::sync::watch;
 
 use super::{
     caches::{Caches, WatchedCron, WatchedRun},
+    families::Families,
     metrics::Metrics,
     notify::deliveries::Deliveries,
     pacing::Pacing,
@@ -35,6 +36,7 @@ pub struct Context {
     pub store_schedule: Schedule,
     pub pacing: Pacing,
     pub queues: Queues,
+    pub families: Families,
     pub deliveries: Deliveries,
     pub metrics: Metrics,
     /// Triggers a pass over each run that is sent to it.

@@ -108,7 +108,7 @@ async fn own_runs(context: &Context, cron: &CronAgentRun) -> Result<Vec<AgentRun
         }
     }
     let own = listed.into_iter().filter(|run| schedule::is_of(cron, run));
-    Ok(own.filter_map(|run| if let Guarded::Readable(run) = run { Some(run) } else { None }).collect())
+    Ok(own.filter_map(Guarded::readable).collect())
 }
 
 /// The inner error says why the run cannot be created.

@@ -6,6 +6,7 @@ mod cache;
 mod caches;
 mod context;
 mod cron_controller;
+mod families;
 mod identity;
 mod metrics;
 mod namespace_watch;
@@ -83,6 +84,7 @@ pub async fn run(mut options: Options) -> anyhow::Result<()> {
         store_schedule: Default::default(),
         pacing: Default::default(),
         queues: Default::default(),
+        families: Default::default(),
         wakes,
         store_wakes,
         cron_wakes,

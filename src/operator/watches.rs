@@ -189,27 +189,54 @@ fn forget_run(context: &Context, uid: &str) {
     context.queues.note(uid, None).inspect(|queue| context.wake_next(queue));
 }
 
-fn decision_changes(context: Arc<Context>) -> impl Stream<Item = ObjectRef<WatchedRun>> {
-    watch::<Guarded<AgentRunDecision>>(&context, watcher::Config::default()).flat_map(move |event| {
-        let changed = context.caches.decisions.apply(event).into_iter().filter_map(|change| change.new);
-        let runs = changed.filter_map(|decision| match &*decision {
-            Guarded::Readable(new) if new.is_pending() => {
-                let (namespace, run) = (new.namespace()?, &new.spec.run_ref.name);
-                context.pacing.hurry(&namespace, run);
-                Some(ObjectRef::new(run).within(&namespace))
+/// Puts the objects of each relist in the order of their last writes, as a watch has them. They are listed by name,
+/// so a pass could otherwise see a later message and not an earlier one.
+fn in_order_of_writing<K: Resource>(events: impl Stream<Item = Event<K>>) -> impl Stream<Item = Event<K>> {
+    let mut listed = Vec::new();
+    events.flat_map(move |event| {
+        stream::iter(match event {
+            Event::InitApply(object) => {
+                listed.push(object);
+                Vec::new()
             }
-            Guarded::Readable(_) => None,
-            Guarded::Unreadable { metadata, why } => {
-                tokio::spawn(super::publish::unreadable_decision(
-                    context.clone(),
-                    metadata.clone(),
-                    why.clone(),
-                ));
-                None
+            Event::InitDone => {
+                listed.sort_by_cached_key(|object| {
+                    object.resource_version().map(|version| (version.len(), version))
+                });
+                listed.drain(..).map(Event::InitApply).chain([Event::InitDone]).collect()
             }
-        });
-        stream::iter(runs.collect::<Vec<_>>())
+            other => {
+                // A relist that has failed begins again.
+                listed.retain(|_| !matches!(other, Event::Init));
+                vec![other]
+            }
+        })
     })
+}
+
+fn decision_changes(context: Arc<Context>) -> impl Stream<Item = ObjectRef<WatchedRun>> {
+    in_order_of_writing(watch::<Guarded<AgentRunDecision>>(&context, watcher::Config::default())).flat_map(
+        move |event| {
+            let changed = context.caches.decisions.apply(event).into_iter().filter_map(|change| change.new);
+            let runs = changed.filter_map(|decision| match &*decision {
+                Guarded::Readable(new) if new.is_pending() => {
+                    let (namespace, run) = (new.namespace()?, &new.spec.run_ref.name);
+                    context.pacing.hurry(&namespace, run);
+                    Some(ObjectRef::new(run).within(&namespace))
+                }
+                Guarded::Readable(_) => None,
+                Guarded::Unreadable { metadata, why } => {
+                    tokio::spawn(super::publish::unreadable_decision(
+                        context.clone(),
+                        metadata.clone(),
+                        why.clone(),
+                    ));
+                    None
+                }
+            });
+            stream::iter(runs.collect::<Vec<_>>())
+        },
+    )
 }
 
 /// Yields an item each time that this replica becomes the leader.
@@ -293,6 +320,11 @@ pub async fn run(
                 if let Ok(event) = event {
                     note_run(&context, event);
                     wake_schedule(&context, event);
+                    context
+                        .families
+                        .apply(event)
+                        .iter()
+                        .for_each(|(namespace, name)| context.wake(namespace, name));
                 }
             }
         });

@@ -23,6 +23,7 @@ pub fn without_commands(message: &str) -> String {
     let in_words = |found: &Captures| match found.get(1).or(found.get(2)).map(|verb| verb.as_str()) {
         Some("approve") => "approve or reject it",
         Some("signal") => "send the signal",
+        Some("send") => "send one",
         Some("resolve") => "resolve it as applied or not applied",
         Some(_) => "retry the run",
         None => "retry the run or raise the budget.",
@@ -47,13 +48,20 @@ impl PlanContext<'_> {
 
     pub(super) fn how_to_answer(self, request: &Request) -> String {
         let id = &request.id;
-        let key = if request.key.starts_with('-') { id.clone() } else { text::shell_word(&request.key) };
+        let word = text::shell_word(&request.key);
+        let key = if request.key.starts_with('-') { id } else { &word };
         match (&self.seen.audience, request.kind) {
             (Audience::Cluster, RequestKind::Approval) => {
                 self.cluster_instructions(("approve", id), "Approve or Reject", id)
             }
             (Audience::Cluster, RequestKind::Signal) => {
                 self.cluster_instructions(("signal", id), "Signal", id)
+            }
+            (Audience::Cluster, RequestKind::Message) => {
+                self.cluster_instructions(("send", &format!("--key={word} TEXT")), "Signal", id)
+            }
+            (Audience::Local(run), RequestKind::Message) => {
+                format!("run `agentrun local send --key={word} TEXT {run}`")
             }
             (Audience::Cluster, _) => self.cluster_instructions(
                 ("resolve", &format!("{id} --applied|--not-applied")),

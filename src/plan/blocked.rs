@@ -138,7 +138,7 @@ impl PlanContext<'_> {
         if is_escalated_in_status(self.status) && self.is_unedited() {
             return self.stop_pod_or_rest(View::unchanged(self.status), Some(POLL));
         }
-        if self.seen.store.is_err() || self.run.spec.suspend {
+        if self.seen.store.is_err() || self.is_suspended() {
             return self.rest(view, Some(POLL));
         }
         let limit = self.limit_for_journal().max(OUTAGE_SHOWS_WITHIN);
@@ -185,7 +185,7 @@ impl PlanContext<'_> {
             status.phase,
             Some(Phase::Pending | Phase::Running | Phase::Recovering | Phase::Waiting)
         );
-        if !is_under_way || self.run.spec.suspend || self.run.metadata.deletion_timestamp.is_some() {
+        if !is_under_way || self.is_suspended() || self.run.metadata.deletion_timestamp.is_some() {
             return action;
         }
         if self.now < deadline {

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 
 use super::{
     Action, AgentState, Finding, JournalState, LeaseState, Observed, PodView,
+    children::{CREATION_RETRY, children_to_start},
     context::{POLL, PlanContext},
     ending,
     gate::Gate,
@@ -24,6 +25,10 @@ pub fn decide(run: &AgentRun, seen: &Observed, now: Timestamp) -> Action {
     let context = PlanContext { run, status: run.status.as_ref().unwrap_or(&unset), seen, now };
     let action = context.enforce_deadline(context.decide());
     match context.confirm_decisions(context.give_up_places(action)) {
+        Action::Rest(..) if !seen.live && !children_to_start(run, seen, now).is_empty() => Action::Observe,
+        Action::Rest(status, wake) if seen.family.obstacle.is_some() => {
+            Action::Rest(status, wake.into_iter().chain([CREATION_RETRY]).min())
+        }
         action @ Action::Rest(..) => action,
         _ if !seen.live => Action::Observe,
         action => action,
@@ -53,7 +58,10 @@ impl PlanContext<'_> {
         if is_final {
             return self.check_finished_input().unwrap_or_else(|| self.expire());
         }
-        if self.run.spec.suspend
+        if let Some(action) = self.cancel_with_parent() {
+            return action;
+        }
+        if self.is_suspended()
             && let Some(action) = self.suspend()
         {
             return action;
@@ -123,12 +131,18 @@ impl PlanContext<'_> {
         // A decision may have finished the run, and needs a journal to be recorded in.
         let settled = self.seen.decisions.is_empty()
             && (self.status.journal.is_none() || self.status.phase == Some(Phase::Suspended));
-        settled.then(|| self.stop_pod_or_rest(View::suspended(), None))
+        settled.then(|| self.stop_pod_or_rest(self.suspended(), None))
     }
 
     /// Decides for a run that holds its Lease, by the state of its journal.
     pub(super) fn decide_from_journal(self) -> Action {
         match &self.seen.journal {
+            // Children start and end whatever their parent is waiting for.
+            JournalState::Unread
+                if self.status.children.as_ref().is_some_and(|children| children.unfinished > 0) =>
+            {
+                Action::Observe
+            }
             JournalState::Unread if self.awaits_edit() => {
                 self.stop_pod_or_rest(View::unchanged(self.status), None)
             }
@@ -148,13 +162,14 @@ impl PlanContext<'_> {
             JournalState::Read(head) if head.ledger.deleted && self.run.spec.resume_only => {
                 self.nothing_to_resume()
             }
-            JournalState::Absent => Action::Begin { after: SlotNumber(0) },
+            JournalState::Absent => self.begin(SlotNumber(0)),
             JournalState::Read(head) if head.ledger.deleted && self.status.journal.is_none() => {
-                Action::Begin { after: head.slot }
+                self.begin(head.slot)
             }
             JournalState::Read(head) if head.ledger.deleted => {
                 self.damaged(&Damage { kind: DamageKind::Missing, message: "the journal was deleted".into() })
             }
+            JournalState::Read(head) if let Some(refusal) = self.refuse_other_journal(head) => refusal,
             JournalState::Read(head) if head.ledger.owner != self.run.owner_id() => self.adopt(head),
             JournalState::Read(head) if self.seen.input_differs => self.input_conflict(head),
             JournalState::Read(head) => self.drive(head),
@@ -169,7 +184,12 @@ impl PlanContext<'_> {
             && !is_escalated_in_status(self.status)
             && !matches!(
                 self.status.known_reason(),
-                Some(Reason::CheckpointMissing | Reason::CheckpointCorrupt | Reason::CheckpointIncompatible)
+                Some(
+                    Reason::CheckpointMissing
+                        | Reason::CheckpointCorrupt
+                        | Reason::CheckpointIncompatible
+                        | Reason::ForkRefused
+                )
             )
     }
 
@@ -178,6 +198,12 @@ impl PlanContext<'_> {
         let current = self.pod_of(head.ledger.attempt);
         if let Some(finding) = self.find_ending(head, current) {
             return self.take_over(head, finding);
+        }
+        let reported = self.report_of(head.ledger.attempt).and_then(|report| report.ledger_slot);
+        if !self.seen.live && reported > Some(head.ledger_slot()) {
+            return Action::Observe;
+        } else if let Some(action) = self.record_ends(head) {
+            return action;
         }
         let gate = current.is_none().then(|| self.gate(head));
         // The last pod of a finished or escalated run stays for `kubectl logs`, if it has stopped.

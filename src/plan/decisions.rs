@@ -1,6 +1,11 @@
 //! Validates and applies AgentRunDecisions. A valid one is journalled before anything follows from it.
 
-use super::{Action, Finding, JournalState, LeaseState, context::PlanContext, view::View};
+use super::{
+    Action, Finding, JournalState, LeaseState,
+    context::PlanContext,
+    messages::{self, is_mistyped},
+    view::View,
+};
 use crate::{
     api::{
         AgentRunDecision, AgentRunDecisionSpec, AgentRunDecisionStatus, CancelledBy, DecisionAction,
@@ -42,6 +47,11 @@ fn refuse(decision: &AgentRunDecision, why: Notice) -> Action {
     settle(decision, DecisionPhase::Refused, why)
 }
 
+fn cancelled_by(decision: &AgentRunDecision) -> CancelledBy {
+    let (name, spec) = (decision.metadata.name.clone().unwrap_or_default(), &decision.spec);
+    CancelledBy { name, uid: uid(decision).to_owned(), by: spec.by.clone(), comment: spec.comment.clone() }
+}
+
 fn finished() -> Notice {
     Reason::RunFinished.notice("the run has finished, and takes no more decisions")
 }
@@ -53,11 +63,6 @@ fn unknown_request(decision: &AgentRunDecision) -> Notice {
         decision.spec.request
     );
     Reason::UnknownRequest.notice(message)
-}
-
-/// Whether a signal's key has what a careless paste leaves, so that no wait is likely ever to have it.
-fn is_mistyped(key: &str) -> bool {
-    key != key.trim() || key != text::printable(key) || key.contains(|c: char| c.is_whitespace() && c != ' ')
 }
 
 fn crosses_unseen_effects(head: &Head, decision: &AgentRunDecision) -> bool {
@@ -110,6 +115,11 @@ impl PlanContext<'_> {
         open.into_iter().find_map(|decision| self.process_decision(decision))
     }
 
+    /// Whether this pass has lost so many races for a slot that it should try again later.
+    pub(super) fn yields_to_the_agent(self) -> bool {
+        self.seen.decisions_outrun >= MAX_LOST_RACES
+    }
+
     /// The next action for one decision, or `None` if the decision has to wait.
     fn process_decision(self, decision: &AgentRunDecision) -> Option<Action> {
         let names_token = self.status.decision_token.as_ref() == Some(&decision.spec.request);
@@ -123,7 +133,7 @@ impl PlanContext<'_> {
             JournalState::Read(head) if self.seen.input_differs && self.status.is_input_conflict() => {
                 match action {
                     DecisionAction::Cancel if names_token && self.own_head().is_none() => {
-                        Some(self.cancel_in_status(decision))
+                        Some(self.cancel_in_status(cancelled_by(decision)))
                     }
                     // The decision is journalled next, as for any run that has its journal.
                     DecisionAction::Retry if names_token && !head.ledger.is_finished() => {
@@ -139,8 +149,9 @@ impl PlanContext<'_> {
                 // Only `/v1/waits` hands an answer to the agent, and without an answer it stops the attempt.
                 // So an answer can wait until the agent commits less often, and must not hold up a Cancel or
                 // a takeover meanwhile.
-                let yields = self.seen.decisions_outrun >= MAX_LOST_RACES
-                    && !matches!(action, DecisionAction::Cancel | DecisionAction::Rewind);
+                let yields = (self.yields_to_the_agent() && !matches!(action, DecisionAction::Cancel | DecisionAction::Rewind))
+// A runtime of the first release could not read a message.
+|| (decision.spec.is_message() && head.ledger.writable_version() < 2);
                 // A leader that cannot read the journal may still cancel in the status, as long as the status
                 // shows this token. So the status must be updated before such a Cancel is refused. This needs
                 // a live read, as a cached head may itself be behind.
@@ -167,7 +178,9 @@ impl PlanContext<'_> {
             {
                 Some(self.take_journal(head))
             }
-            _ if action == DecisionAction::Cancel && names_token => Some(self.cancel_in_status(decision)),
+            _ if action == DecisionAction::Cancel && names_token => {
+                Some(self.cancel_in_status(cancelled_by(decision)))
+            }
             // Wait for the journal: the token may have changed because this very decision was applied.
             JournalState::Unavailable(_) if self.status.journal.is_some() => None,
             JournalState::Damaged(damage) => {
@@ -176,10 +189,16 @@ impl PlanContext<'_> {
             JournalState::Absent if self.run.spec.resume_only && action != DecisionAction::Cancel => {
                 Some(refuse(decision, Reason::JournalUnreadable.notice("the run has no journal to resume")))
             }
+            _ if self.status.has_reason(Reason::ForkRefused) && action != DecisionAction::Cancel => {
+                Some(refuse(decision, Reason::JournalUnreadable.notice("the fork has not been made")))
+            }
             // Refuse only if no unread journal could hold a pending request that the status lacks.
             _ if action == DecisionAction::Cancel
                 || superseded
-                || (self.status.journal.is_none() && self.run.spec.run_id.is_none() && !names_token) =>
+                || (self.status.journal.is_none()
+                    && self.run.spec.run_id.is_none()
+                    && !names_token
+                    && !decision.spec.is_message()) =>
             {
                 self.status.decision_token.is_some().then(|| refuse(decision, unknown_request(decision)))
             }
@@ -208,14 +227,12 @@ impl PlanContext<'_> {
 
     /// Cancels a run whose journal cannot be written, or belongs to another run. The status records the
     /// Cancel until the journal can.
-    fn cancel_in_status(self, decision: &AgentRunDecision) -> Action {
+    pub(super) fn cancel_in_status(self, cancel: CancelledBy) -> Action {
         if !self.seen.identity_dropped {
             return Action::DropIdentity;
         }
-        let (by, comment) = (decision.spec.by.clone(), decision.spec.comment.clone());
-        let mut status = self.status_of(View::cancelled(&by, comment.as_deref()));
-        let name = decision.metadata.name.clone().unwrap_or_default();
-        status.cancelled_by = Some(CancelledBy { name, uid: uid(decision).to_owned(), by, comment });
+        let mut status = self.status_of(View::cancelled(&cancel.by, cancel.comment.as_deref()));
+        status.cancelled_by = Some(cancel);
         Action::Save(status)
     }
 
@@ -251,11 +268,15 @@ impl PlanContext<'_> {
     /// Refuses an invalid decision, or journals a valid one. A Cancel or a Rewind first ends the attempt.
     fn apply(self, head: &Head, decision: &AgentRunDecision, token_is_shown: bool) -> Action {
         let spec = &decision.spec;
-        let request = match self.check(head, decision, token_is_shown) {
-            Ok(request) => request,
+        let checked =
+            self.check_any(head, spec).and_then(|()| match messages::queue_of(spec, &head.ledger) {
+                Some(queue) => queue.map(|key| (None, Some(key))),
+                None => self.check(head, decision, token_is_shown).map(|request| (request, None)),
+            });
+        let (request, queue) = match checked {
+            Ok(checked) => checked,
             Err(why) => return refuse(decision, why),
         };
-        let (attempt, pod) = (head.ledger.attempt, self.pod_of(head.ledger.attempt));
         let ends = match spec.action {
             DecisionAction::Cancel => {
                 Some(Cause::new(EndReason::Cancelled, format!("{} cancelled the run", spec.by)))
@@ -267,12 +288,8 @@ impl PlanContext<'_> {
         };
         // No attempt starts while a decision is waiting to be processed, so the
         // current one can be ended first.
-        if let Some(cause) = ends.filter(|_| pod.is_some() || head.ledger.bound.is_some()) {
-            let finding = self.find_ending(head, pod).unwrap_or_else(|| Finding {
-                active_ms: self.active_ms(head),
-                ..Finding::new(attempt, cause)
-            });
-            return self.take_over(head, finding);
+        if let Some(action) = ends.and_then(|cause| self.end_attempt(head, cause)) {
+            return action;
         }
         let decision = Decision {
             name: decision.metadata.name.clone().unwrap_or_default(),
@@ -281,11 +298,33 @@ impl PlanContext<'_> {
             by: spec.by.clone(),
             comment: spec.comment.clone(),
             value: spec.value.as_ref().map(|value| value.text().to_owned()),
-            key: spec.key.clone().filter(|_| request.is_none()),
+            key: queue.map(String::from).or(spec.key.clone().filter(|_| request.is_none())),
             checkpoint: spec.checkpoint,
             request: request.cloned(),
         };
-        Action::Append { record: Record::Decided(Box::new(decision)), mark: false }
+        let record = if queue.is_some() { Record::Message } else { Record::Decided };
+        Action::Append { record: record(Box::new(decision)), mark: false }
+    }
+
+    /// The next action towards ending the current attempt, if it has begun. `cause` counts unless it is over anyway.
+    pub(super) fn end_attempt(self, head: &Head, cause: Cause) -> Option<Action> {
+        let (attempt, pod) = (head.ledger.attempt, self.pod_of(head.ledger.attempt));
+        let own = || Finding { active_ms: self.active_ms(head), ..Finding::new(attempt, cause) };
+        (pod.is_some() || head.ledger.bound.is_some())
+            .then(|| self.take_over(head, self.find_ending(head, pod).unwrap_or_else(own)))
+    }
+
+    /// The checks that every decision must pass.
+    fn check_any(self, Head { ledger, .. }: &Head, spec: &AgentRunDecisionSpec) -> Result<(), Notice> {
+        let is_completing = matches!(ledger.verdict, Some(Verdict::Complete { .. }));
+        if ledger.is_finished() || (is_completing && spec.action == DecisionAction::Signal) {
+            Err(finished())
+        } else if spec.value.as_ref().is_some_and(|value| value.text().len() > MAX_VALUE_LEN) {
+            Err(Reason::TooLarge
+                .notice(format!("spec.value is over the limit of {} KiB", MAX_VALUE_LEN >> 10)))
+        } else {
+            Ok(())
+        }
     }
 
     /// Validates a decision against the ledger, and returns the request that it answers, if any.
@@ -297,15 +336,6 @@ impl PlanContext<'_> {
     ) -> Result<Option<&'h Request>, Notice> {
         use DecisionAction::*;
         let (spec, ledger) = (&decision.spec, &head.ledger);
-        if ledger.is_finished()
-            || (matches!(ledger.verdict, Some(Verdict::Complete { .. })) && spec.action == Signal)
-        {
-            return Err(finished());
-        }
-        if spec.value.as_ref().is_some_and(|value| value.text().len() > MAX_VALUE_LEN) {
-            return Err(Reason::TooLarge
-                .notice(format!("spec.value is over the limit of {} KiB", MAX_VALUE_LEN >> 10)));
-        }
         let wrong = |message: String| Err(Reason::WrongAction.notice(message));
         if let Some(request) = ledger.pending.iter().find(|request| request.id == spec.request) {
             return match (request.kind, spec.action) {

@@ -55,6 +55,8 @@ impl PlanContext<'_> {
                 wait(Some(POLL))
             }
             JournalState::Unavailable(notice) => left_behind(&notice.message),
+            // A fork that was never finished may have copied some of its source.
+            JournalState::Absent if self.run.spec.fork_from.is_some() && !self.seen.purged => Action::Purge,
             JournalState::Damaged(damage) => left_behind(&damage.message),
             JournalState::Read(head) if head.ledger.owner != self.run.owner_id() => {
                 left_behind("another AgentRun owns it")

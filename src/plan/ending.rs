@@ -4,8 +4,8 @@ use super::{Finding, context::PlanContext, view::is_escalated_in_status};
 use crate::{
     api::RuleAction,
     journal::{
-        Cause, Charge, EndReason, Ending, Escalation, FailureClass, Head, Next, OutputsPlaceholder,
-        ProviderFailure, Request, RequestKind, Verdict,
+        Awaited, Cause, Charge, EndReason, Ending, Escalation, FailureClass, Head, Next, OutputsPlaceholder,
+        ProviderFailure, Request, RequestKind, Until, Verdict,
     },
     util::ambient::Id,
 };
@@ -51,6 +51,11 @@ impl PlanContext<'_> {
             None if ledger.replaying => (
                 cause_with(EndReason::Stopped, FINISHED_EARLY),
                 self.escalate(Escalation::ReplayDiverged, finding),
+            ),
+            // Their work would be cut short, or go on unseen. The agent finishes again once they have ended.
+            None if !ledger.children.open.is_empty() => (
+                cause_with(EndReason::Stopped, "the agent finished before its children had"),
+                (None, Next::Hold),
             ),
             None => match self.missing_outputs(outputs.as_deref()) {
                 None => (cause_with(EndReason::Completed, message), (None, Next::Succeed { outputs })),
@@ -128,10 +133,23 @@ impl PlanContext<'_> {
                 self.now,
             )
         };
+        let is_early = next == Next::Hold
+            && !ledger.children.open.is_empty()
+            && (ledger.stop.is_none() || matches!(ledger.verdict, Some(Verdict::Complete { .. })));
+        let children = is_early.then(|| Request {
+            children: Some(Awaited { open: ledger.children.all_open(), until: Until::All }),
+            ..Request::new(
+                head.id,
+                head.slot.next(),
+                (RequestKind::Children, "all", Id::default()),
+                finding.attempt,
+                self.now,
+            )
+        });
         let new_steps = head.progress.steps.saturating_sub(ledger.steps_at_charge);
         Ending {
             attempt: finding.attempt,
-            asks: unresolved.map(ask).collect(),
+            asks: unresolved.map(ask).chain(children).collect(),
             output: self
                 .seen
                 .output
@@ -234,6 +252,11 @@ impl PlanContext<'_> {
             | Escalation::CheckpointIncompatible => Id::digest(&[
                 self.run.owner_id().as_bytes(),
                 &self.run.metadata.generation.unwrap_or_default().to_be_bytes(),
+            ]),
+            // A spawn was refused, for one of these.
+            Escalation::ResourceBudgetExhausted if spec.children.is_some() => Id::digest(&[
+                &pod_spec_hash.0,
+                &serde_json::to_vec(&(&spec.children, &spec.budget)).unwrap_or_default(),
             ]),
             _ => {
                 let rules = serde_json::to_vec(&(&spec.failure_rules, &spec.outputs)).unwrap_or_default();

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{context::PlanContext, observed::elapsed, view::View};
 use crate::{
     api::{Backoff, Phase, Reason, format_duration},
-    journal::{Charge, EndReason, Escalation, Head, Next, PastAttempt},
+    journal::{Allowance, Charge, EndReason, Escalation, Head, Next, PastAttempt},
     util::ambient::Id,
 };
 
@@ -25,10 +25,15 @@ impl PlanContext<'_> {
             return Gate::Finished(View::cancelled(&cancelled.by, None));
         }
         let Some(last) = head.ledger.last() else {
-            return if self.run.spec.suspend {
-                Gate::Suspended(View::suspended())
+            return if self.is_suspended() {
+                Gate::Suspended(self.suspended())
             } else {
-                self.spent_resource(head).unwrap_or(Gate::Open)
+                // A fork has had no attempt, and yet has its source's work.
+                let inherited = self.effect_in_doubt(head).or_else(|| self.other_state_version(head));
+                inherited
+                    .filter(|_| head.ledger.origin.is_some())
+                    .or_else(|| self.spent_resource(head))
+                    .unwrap_or(Gate::Open)
             };
         };
         let escalated = |reason, advice: String| {
@@ -38,7 +43,7 @@ impl PlanContext<'_> {
             Next::Succeed { .. } => {
                 return Gate::Finished(View::new(
                     Phase::Succeeded,
-                    Reason::Completed.notice(&last.ending.cause.message),
+                    Reason::Completed.notice(format!("{}{}", last.ending.cause.message, loose_ends(head))),
                 ));
             }
             Next::Fail => {
@@ -52,7 +57,7 @@ impl PlanContext<'_> {
                     reason.notice(ending_message(head, last, "The run is over.")),
                 ));
             }
-            _ if self.run.spec.suspend => return Gate::Suspended(View::suspended()),
+            _ if self.is_suspended() => return Gate::Suspended(self.suspended()),
             _ if let Some(gate) = self.effect_in_doubt(head) => return gate,
             // The gateway has asked whether a request may go on all the same, and a person has answered.
             Next::Escalate { reason: Escalation::ReplayDiverged, .. } if head.ledger.answered => {}
@@ -97,9 +102,18 @@ impl PlanContext<'_> {
 
     /// Escalates the run if a time or usage budget is spent.
     fn spent_resource(self, head: &Head) -> Option<Gate> {
-        let active = Duration::from_millis(head.ledger.active_ms);
-        let spent =
-            self.run.spec.budget.spent(&head.progress.usage, active, self.run.deadline(), self.now)?;
+        let (children, own) = (
+            &head.ledger.children,
+            Allowance { usage: head.progress.usage.clone(), active_ms: head.ledger.active_ms },
+        );
+        let spent_with = |children: Allowance| {
+            children.spent_with(own.clone(), &self.run.spec.budget, (self.run.deadline(), self.now))
+        };
+        let spent = spent_with(children.charged())?;
+        if spent_with(children.used.clone()).is_none() && self.has_children_under_way(head) {
+            // They hold the rest of the budget, and give back what they do not use.
+            return Some(Gate::Later(View::new(Phase::Waiting, self.children_notice(head)), None));
+        }
         let mut message =
             format!("The run was stopped {}: {spent}. To go on, raise it.", last_step_phrase(head));
         // Add the cause if the operator stopped a blocked attempt. A stop by the runtime ends in `Hold`.
@@ -151,6 +165,17 @@ impl PlanContext<'_> {
         let seed = Id::digest(&[&head.id.0, &last.ending.attempt.0.to_be_bytes()]);
         repeats.map_or(Duration::ZERO, |repeats| backoff(&self.run.spec.backoff, repeats, seed))
     }
+}
+
+/// What the message of a run that has succeeded must not hide.
+fn loose_ends(Head { ledger, .. }: &Head) -> String {
+    let children = &ledger.children;
+    let failed = (children.failed > 0)
+        .then(|| format!("; {} of its {} children failed", children.failed, children.spawned));
+    let unread = ledger.messages.iter().filter(|(_, counts)| counts.unread() > 0);
+    let unread = unread
+        .map(|(key, counts)| format!("; it left {} of the messages for {key:?} unread", counts.unread()));
+    failed.into_iter().chain(unread).collect()
 }
 
 fn last_step_phrase(head: &Head) -> String {

@@ -7,6 +7,7 @@ use crate::{
     api::{
         AgentRun, AgentRunStatus, Notification, NotificationEvent, PendingRequest, Phase, Reason, status_time,
     },
+    handoff::Lineage,
     util::{ambient::Id, text},
 };
 
@@ -58,7 +59,8 @@ pub fn notifications(
             let which = format!("{}{:?}", which(new), run.metadata.resource_version);
             Some(notification(NotificationEvent::Escalated, &which, message, cause_of(new)))
         }
-        _ if old.phase == new.phase => None,
+        // A child's end is news for its parent alone.
+        _ if old.phase == new.phase || Lineage::of(run).is_some() => None,
         Some(Phase::Succeeded) => Some(notification(NotificationEvent::Succeeded, "", message, None)),
         Some(Phase::Failed) => Some(notification(NotificationEvent::Failed, "", message, None)),
         Some(Phase::Cancelled) => Some(notification(NotificationEvent::Cancelled, "", message, None)),
@@ -72,7 +74,7 @@ fn cause_of(status: &AgentRunStatus) -> Option<&PendingRequest> {
     let kinds: &[&str] = match status.known_reason()? {
         Reason::EffectOutcomeUnknown => &["unknownEffect"],
         Reason::ReplayDiverged => &["divergedEffect"],
-        Reason::ApprovalTimedOut => &["approval", "signal"],
+        Reason::ApprovalTimedOut => &["approval", "signal", "message"],
         _ => return None,
     };
     let fitting = status.pending.iter().filter(|request| kinds.contains(&request.kind.as_str()));

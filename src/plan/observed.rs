@@ -5,10 +5,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::family::Family;
 use crate::{
     api::{AgentRun, Notice, Reason},
     handoff::Report,
-    journal::{self, Attempt, Cause, Damage, DamageKind, EndReason, Head, Known},
+    journal::{self, Attempt, Cause, Damage, DamageKind, EndReason, Forking, Head, Known},
     util::ambient::Id,
 };
 
@@ -35,17 +36,20 @@ pub struct Observed {
     /// The decisions for this run that are still Pending, oldest first.
     pub decisions: Vec<crate::api::AgentRunDecision>,
     pub place: QueuePosition,
+    pub family: Family,
 
     // The results of actions in this pass that leave no other trace.
     /// Why the pod or a Lease could not be created.
     pub refusal: Option<Notice>,
     /// The name that the pod was to have, if a pod that is not this run's has it.
     pub taken_pod_name: Option<String>,
+    /// What has come of a `Begin` for a fork.
+    pub forking: Option<Forking>,
     /// What `ReadOutput` found; empty if nothing.
     pub output: Option<String>,
     pub identity_dropped: bool,
     pub purged: bool,
-    /// How many times in this pass a decision has lost the race for a slot to another writer.
+    /// How many times in this pass a decision or a child's end has lost the race for a slot to another writer.
     pub decisions_outrun: u32,
 }
 
@@ -63,6 +67,8 @@ impl Observed {
             strangers: Vec::new(),
             decisions: Vec::new(),
             place: QueuePosition::default(),
+            family: Family::default(),
+            forking: None,
             refusal: None,
             taken_pod_name: None,
             output: None,

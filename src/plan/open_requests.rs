@@ -2,8 +2,8 @@
 
 use super::{context::PlanContext, gate::Gate, observed::elapsed, view::View};
 use crate::{
-    api::{Phase, Reason},
-    journal::{Escalation, Head, Next, Request, RequestKind, TOOL_KEY_PREFIX},
+    api::{Phase, Reason, WaitFor},
+    journal::{Attempt, Escalation, Head, Next, Request, RequestKind, TOOL_KEY_PREFIX},
 };
 
 impl PlanContext<'_> {
@@ -61,40 +61,33 @@ impl PlanContext<'_> {
         (!fits).then(|| Gate::Escalated(View::escalated(Escalation::CheckpointIncompatible, message())))
     }
 
-    /// Holds a run whose last attempt stopped to wait. Any one answer resumes it, and
-    /// it asks again for the rest.
+    /// Holds a run whose last attempt stopped to wait. Any one answer resumes it, and it asks again for the rest,
+    /// unless it waits for all.
     pub(super) fn unanswered(self, head: &Head) -> Option<Gate> {
         let ledger = &head.ledger;
-        let last = ledger.last().filter(|last| last.ending.next == Next::Hold && !ledger.answered)?;
-        let asked: Vec<&Request> =
-            ledger.pending.iter().filter(|request| request.attempt == last.ending.attempt).collect();
+        let last = ledger.last().filter(|last| last.ending.next == Next::Hold)?;
+        let asked = asked_by(head, last.ending.attempt);
+        let waits_on = self.run.spec.wait_for == Some(WaitFor::All)
+            && asked.iter().any(|request| request.kind != RequestKind::Sleep);
         let mut due = asked.iter().filter(|request| request.until.is_some_and(|until| until <= self.now));
-        if due.clone().any(|request| request.kind == RequestKind::Sleep) {
+        // Only a higher budget would let the children start.
+        let is_stuck =
+            || asked.iter().any(|request| request.children.is_some()) && !self.has_children_under_way(head);
+        if (ledger.answered && !waits_on)
+            || due.clone().any(|request| request.kind == RequestKind::Sleep)
+            || is_stuck()
+        {
             return None;
         }
-        let answer = |request| self.how_to_answer(request);
         if let Some(late) = due.next() {
             let message = format!(
                 "The {} {:?} was not answered in time. To answer it, {}. A Retry waits as long again.",
                 late.kind,
                 late.key,
-                answer(late)
+                self.how_to_answer(late)
             );
             return Some(Gate::Escalated(View::escalated(Escalation::ApprovalTimedOut, message)));
         }
-        let first = asked.iter().min_by_key(|request| {
-            (request.kind == RequestKind::Sleep, request.kind == RequestKind::Signal)
-        })?;
-        let (kind, key) = (first.kind, &first.key);
-        let notice = match (kind, first.until) {
-            (RequestKind::Sleep, Some(until)) => {
-                Reason::Sleeping.notice(format!("the sleep {key:?} ends at {until:.0}"))
-            }
-            (RequestKind::Signal, _) => Reason::AwaitingSignal
-                .notice(format!("the run waits for the signal {key:?}; {}", answer(first))),
-            _ => Reason::AwaitingApproval
-                .notice(format!("the run waits for the approval {key:?}; {}", answer(first))),
-        };
         let soonest = |sleeps_only: bool| {
             asked
                 .iter()
@@ -102,7 +95,40 @@ impl PlanContext<'_> {
                 .filter_map(|request| request.until)
                 .min()
         };
-        let view = View { next_attempt_at: soonest(true), ..View::new(Phase::Waiting, notice) };
+        let view = View { next_attempt_at: soonest(true), ..self.waiting_for(head, &asked)? };
         Some(Gate::Later(view, soonest(false).map(|until| elapsed(self.now, until))))
     }
+
+    /// What a run shows while a wait stays in its pod.
+    pub(super) fn lingering(self, head: &Head) -> Option<View> {
+        let mut asked = asked_by(head, head.ledger.attempt);
+        asked.retain(|request| request.kind != RequestKind::Sleep && !request.kind.is_about_an_effect());
+        self.waiting_for(head, &asked).filter(|_| !self.run.spec.linger().is_zero())
+    }
+
+    /// Shows the request that most needs a person. `None` if there is none.
+    fn waiting_for(self, head: &Head, asked: &[&Request]) -> Option<View> {
+        use RequestKind::*;
+        let rank = |request: &&&Request| {
+            [Signal, Message, Children, Sleep].iter().position(|kind| *kind == request.kind)
+        };
+        let first = asked.iter().min_by_key(rank)?;
+        let (key, answer) = (&first.key, self.how_to_answer(first));
+        let notice = match (first.kind, first.until) {
+            (Sleep, Some(until)) => Reason::Sleeping.notice(format!("the sleep {key:?} ends at {until:.0}")),
+            (Children, _) => self.children_notice(head),
+            (Message, _) => {
+                Reason::AwaitingMessage.notice(format!("the run waits for a message for {key:?}; {answer}"))
+            }
+            (Signal, _) => {
+                Reason::AwaitingSignal.notice(format!("the run waits for the signal {key:?}; {answer}"))
+            }
+            _ => Reason::AwaitingApproval.notice(format!("the run waits for the approval {key:?}; {answer}")),
+        };
+        Some(View::new(Phase::Waiting, notice))
+    }
+}
+
+fn asked_by(head: &Head, attempt: Attempt) -> Vec<&Request> {
+    head.ledger.pending.iter().filter(|request| request.attempt == attempt).collect()
 }

@@ -28,8 +28,8 @@ impl PlanContext<'_> {
             let cause = Cause::new(EndReason::JournalDamaged, &damage.message);
             return Action::SetLease { holder: None, takeover: Some(Finding::new(pod.attempt, cause)) };
         }
-        if self.run.spec.suspend {
-            return self.stop_pod_or_rest(View::suspended(), None);
+        if self.is_suspended() {
+            return self.stop_pod_or_rest(self.suspended(), None);
         }
         let message = match damage.message.starts_with(PRUNED) {
             true => format!("{damage}. To run it again, create a run with another runId."),

@@ -6,10 +6,12 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use super::{AgentState, JournalState, context::PlanContext, view::View};
 use crate::{
     api::{
-        AgentRunStatus, AttemptStatus, CheckpointStatus, JournalStatus, Notice, PendingRequest, Phase,
-        Reason, Spent, condition, format_duration, status_time,
+        AgentRunStatus, AttemptStatus, CheckpointStatus, JournalStatus, MessageQueueStatus, Notice,
+        PendingRequest, Phase, Reason, Spent, condition, format_duration, status_time,
     },
-    journal::{Attempt, EndReason, Head, Next, PastAttempt, Progress, RequestKind, SlotNumber},
+    journal::{
+        Attempt, EndReason, Head, MessageCounts, Next, PastAttempt, Progress, RequestKind, SlotNumber,
+    },
     util::text,
 };
 
@@ -86,14 +88,22 @@ impl PlanContext<'_> {
             || status.attempts.iter().any(|shown| shown.number == attempt && shown.ended_at.is_some());
         let is_decided =
             || status.decision_token.as_ref().is_some_and(|it| *it != self.token(head.ledger.decisions));
-        attempt < status.attempt.unwrap_or_default() || (!self.seen.live && (has_ended() || is_decided()))
+        let has_news = || {
+            self.report_of(head.ledger.attempt)
+                .is_some_and(|report| report.ledger_slot > Some(head.ledger_slot()))
+        };
+        attempt < status.attempt.unwrap_or_default()
+            || (!self.seen.live && (has_ended() || is_decided() || has_news()))
     }
 
     /// Adds a condition for budgeted counters that the agent does not report. Such a budget, perhaps
     /// misspelt, would never stop anything.
     fn warn_of_unreported_usage(self, status: &mut AgentRunStatus, generation: i64) {
-        let reported =
-            |counter: &&String| status.spent.as_ref().is_some_and(|spent| spent.usage.contains_key(*counter));
+        let reported = |counter: &&String| {
+            // A parent may leave all the work to its children, and each of those warns for itself.
+            status.children.is_some()
+                || status.spent.as_ref().is_some_and(|spent| spent.usage.contains_key(*counter))
+        };
         let silent: Vec<&str> = self
             .run
             .spec
@@ -144,6 +154,13 @@ impl PlanContext<'_> {
         });
         show_progress(status, head.slot, &head.progress);
         status.decision_token = Some(self.token(ledger.decisions));
+        status.children = self.children_status(head);
+        let queue = |(key, counts): (&String, &MessageCounts)| MessageQueueStatus {
+            key: text::printable(key),
+            accepted: counts.accepted,
+            taken: counts.taken,
+        };
+        status.messages = ledger.messages.iter().map(queue).collect();
         let pending = ledger
             .pending
             .iter()

@@ -214,7 +214,7 @@ impl PlanContext<'_> {
             let reason = self.deletion_cause(pod.attempt, pod.interruption.as_ref()).reason;
             return self.rest(self.stopping(reason), Some(expiry));
         }
-        if self.run.spec.suspend {
+        if self.is_suspended() {
             return Action::Save(self.status_of(self.stopping(EndReason::Suspended)));
         }
         if let Some(gate) = gate_of(pod) {
@@ -232,8 +232,11 @@ impl PlanContext<'_> {
             let node = pod.node.as_deref().unwrap_or_default();
             let running =
                 || Reason::AgentRunning.notice(format!("attempt {} is running on node {node}", pod.attempt));
-            let notice = own_blockage.or(blocked).unwrap_or_else(running);
-            return self.rest(View { blockage, ..View::new(Phase::Running, notice) }, Some(expiry));
+            let view = match own_blockage.or(blocked) {
+                Some(notice) => View { blockage, ..View::new(Phase::Running, notice) },
+                None => self.lingering(head).unwrap_or_else(|| View::new(Phase::Running, running())),
+            };
+            return self.rest(view, Some(expiry));
         }
         let view = match (own_blockage, blocked) {
             (Some(notice), _) => View { blockage, ..self.starting(head, notice) },

@@ -41,10 +41,6 @@ impl View {
         Self { blockage, ..Self::new(status.phase.unwrap_or(Phase::Pending), notice) }
     }
 
-    pub fn suspended() -> Self {
-        Self::new(Phase::Suspended, Reason::Suspended.notice("spec.suspend is true; clear it to go on"))
-    }
-
     pub fn cancelled(by: &str, comment: Option<&str>) -> Self {
         let comment = comment.map(|comment| format!(": {comment}")).unwrap_or_default();
         Self::new(Phase::Cancelled, Reason::Cancelled.notice(format!("{by} cancelled the run{comment}")))

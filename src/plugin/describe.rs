@@ -9,6 +9,7 @@ use kube::ResourceExt;
 use super::{exit::Outcome, history::RunName};
 use crate::{
     api::{AgentRun, Phase, Reason, format_duration, status_of},
+    handoff::Lineage,
     inspect::retry_cannot_help,
     journal::OutputsPlaceholder,
     remote::cluster::Cluster,
@@ -53,10 +54,19 @@ fn describe(run: &AgentRun, next: &[String]) -> Result<String, std::fmt::Error> 
         let used = spent.usage.get(counter).unwrap_or(&0.0).to_string();
         format!("{} {}", cell(counter, 63), limited(used, budget.usage.get(counter).map(f64::to_string)))
     });
+    let queues = status
+        .messages
+        .iter()
+        .map(|it| format!("{}: {} accepted, {} taken", cell(&it.key, 512), it.accepted, it.taken));
     let facts = [
         ("Name", Some(run.name_any())),
         ("Namespace", Some(run.namespace_name().to_owned())),
         ("Run id", Some(run.run_id().to_owned())),
+        ("Parent", Lineage::of(run).map(|it| format!("{}, under the key {}", it.parent, cell(&it.key, 512)))),
+        (
+            "Forked from",
+            run.spec.fork_from.as_ref().map(|it| format!("{}, at checkpoint {}", it.run_id, it.checkpoint)),
+        ),
         ("Created", run.metadata.creation_timestamp.as_ref().map(when)),
         (
             "Phase",
@@ -97,6 +107,8 @@ fn describe(run: &AgentRun, next: &[String]) -> Result<String, std::fmt::Error> 
         ),
         ("Deadline", run.deadline().map(|deadline| when(&Time(deadline)))),
         ("Usage", Some(usage.collect::<Vec<_>>().join(", ")).filter(|usage| !usage.is_empty())),
+        ("Children", status.children.as_ref().map(ToString::to_string)),
+        ("Messages", Some(queues.collect::<Vec<_>>().join("; ")).filter(|queues| !queues.is_empty())),
     ];
     let mut out = String::new();
     for (name, fact) in facts.iter().filter_map(|(name, fact)| Some((name, fact.as_ref()?))) {
@@ -160,6 +172,11 @@ pub fn next_commands(cluster: &Cluster, run: &AgentRun) -> Vec<String> {
         next.extend(match request.kind.as_str() {
             "approval" => vec![verb("request", id), verb("approve", id), verb("reject", id)],
             "signal" => vec![verb("signal", &format!("{id} --value JSON"))],
+            "message" => vec![
+                verb("messages", ""),
+                verb("send", &format!("--key={} TEXT", text::shell_word(&request.key))),
+            ],
+            "children" => vec![verb("tree", "")],
             "sleep" => vec![],
             _ => vec![
                 verb("request", id),
@@ -175,7 +192,7 @@ pub fn next_commands(cluster: &Cluster, run: &AgentRun) -> Vec<String> {
             Some(Reason::ResourceBudgetExhausted | Reason::CheckpointIncompatible) => {
                 vec![edit, verb("cancel", "")]
             }
-            Some(Reason::CheckpointMissing) if retry_cannot_help(run) => {
+            Some(Reason::CheckpointMissing | Reason::ForkRefused) if retry_cannot_help(run) => {
                 vec![format!("{kubectl} delete agentrun {name}")]
             }
             Some(Reason::CheckpointMissing | Reason::CheckpointCorrupt) => {

@@ -8,12 +8,15 @@ mod describe;
 mod doctor;
 mod exit;
 mod flags;
+mod fork;
 mod history;
 mod list;
 mod logs;
 mod outputs;
 mod past;
+mod send;
 mod submit;
+mod tree;
 mod trigger;
 mod ui;
 mod validate;
@@ -53,11 +56,15 @@ enum Command {
     Submit(Box<submit::Submit>),
     /// Make a run from a CronAgentRun now
     Trigger(trigger::Trigger),
+    /// Start a new run from a checkpoint of another, after listing the effects since
+    Fork(Box<fork::Fork>),
     /// List runs, and sum up those that need a person
     #[command(visible_aliases = ["ls", "get"])]
     List(list::List),
     /// Tell what happened to a run, and what to type next
     Describe(describe::Describe),
+    /// Show a run with the runs that it has spawned, and what they have used in all
+    Tree(tree::ShowTree),
     /// Follow one run until it ends or escalates, or the changes of many
     Watch(watch::Watch),
     /// Print the agent's output, across attempts
@@ -68,6 +75,8 @@ enum Command {
     History(inspect::verbs::Verb<history::RunName>),
     #[command(flatten)]
     Decide(verbs::Verb),
+    /// Send a message to a run that takes a queue of them
+    Send(send::Send),
     #[command(flatten)]
     Archive(archive::Verb),
     /// Add up the tokens, cost and other counters of the runs in the stores
@@ -115,6 +124,9 @@ async fn dispatch() -> Outcome {
         Command::Convert(convert) => convert.run(),
         Command::Submit(submit) => submit.run(&connect().await?).await,
         Command::Trigger(trigger) => trigger.run(&connect().await?).await,
+        Command::Fork(fork) => fork.run(&connect().await?).await,
+        Command::Tree(tree) => tree.run(&connect().await?).await,
+        Command::Send(send) => send.run(&connect().await?).await,
         Command::List(list) => list.run(&connect().await?).await,
         Command::Describe(describe) => describe.run(&connect().await?).await,
         Command::Watch(watch) => watch.run(&connect().await?).await,

@@ -17,6 +17,7 @@ use crate::{
     remote::{cluster::Cluster, submission::Submission},
     terminal::{self, DataFormat},
     user_input::{
+        fork::escape_dollars,
         manifest::{self, json_argument, pair_argument},
         name::run_name,
     },
@@ -170,11 +171,6 @@ impl Submit {
         }
         json!({"spec": {"containers": [container]}})
     }
-}
-
-/// Escapes `$`, since the text has been through the user's shell and a kubelet would expand it again.
-fn escape_dollars(text: &str) -> String {
-    text.replace('$', "$$")
 }
 
 /// Escapes `$` as release 0.1 did, so that a submission still joins the runs which that release created.

@@ -2,19 +2,12 @@
 
 use std::process::ExitCode;
 
-use anyhow::ensure;
 use clap::Args;
-use kube::{
-    ResourceExt,
-    api::{ListParams, PostParams},
-};
+use kube::ResourceExt;
 
 use super::{exit::Outcome, flags::DryRun};
 use crate::{
-    api::{AgentRun, ConcurrencyPolicy, CronAgentRun, names::CRON_LABEL},
-    k8s::call,
-    remote::cluster::{Cluster, explain, list_all},
-    schedule,
+    remote::cluster::Cluster,
     terminal::{self, DataFormat},
     user_input::name::run_name,
 };
@@ -43,26 +36,11 @@ fn cron_name(argument: &str) -> Result<String, String> {
 
 impl Trigger {
     pub async fn run(self, cluster: &Cluster) -> Outcome {
-        let cron =
-            call(cluster.api::<CronAgentRun>(&cluster.namespace).get(&self.name)).await.map_err(explain)?;
-        let (runs, policy) = (cluster.api::<AgentRun>(&cluster.namespace), cron.spec.concurrency_policy);
-        if policy != ConcurrencyPolicy::Allow && !self.force {
-            let own =
-                list_all(&runs, ListParams::default().labels(&format!("{CRON_LABEL}={}", self.name))).await?;
-            let active = own.iter().find(|run| schedule::is_of(&cron, *run) && schedule::is_active(run));
-            let name = active.map(ResourceExt::name_any).unwrap_or_default();
-            ensure!(
-                active.is_none(),
-                "the run {name} has not finished, and the policy is {policy:?}; cancel it, or use --force"
-            );
-        }
-        let mut run = schedule::manual_run(&cron);
+        let run = cluster.manual_run(&cluster.namespace, &self.name, self.force).await?;
         if self.dry.is_local() {
             return self.output.unwrap_or(DataFormat::Yaml).print(&run).map(|()| ExitCode::SUCCESS);
         }
-        run = call(runs.create(&PostParams { dry_run: self.dry.is_set(), ..PostParams::default() }, &run))
-            .await?;
-        run.metadata.managed_fields = None;
+        let run = cluster.create_run(&run, self.dry.is_set()).await?;
         let message = format!("agentrun.agentrun.dev/{} created{}", run.name_any(), self.dry.suffix());
         self.output
             .map_or_else(|| terminal::line(&message), |format| format.print(&run))

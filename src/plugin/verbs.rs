@@ -1,9 +1,6 @@
 //! The verbs with which a person steers a run.
 
-use std::{
-    io::{BufRead, IsTerminal, Write},
-    process::ExitCode,
-};
+use std::process::ExitCode;
 
 use anyhow::{anyhow, bail};
 use clap::{Args, Subcommand};
@@ -237,19 +234,13 @@ impl Rewind {
         }
         if needs_confirmation
             && !self.yes
-            && !confirm(&format!("Rewind {} to checkpoint {number}?", self.target.name))?
+            && !terminal::confirm(
+                &format!("Rewind {} to checkpoint {number}?", self.target.name),
+                "the rewind crosses effects",
+            )?
         {
             bail!("nothing was rewound");
         }
         self.target.decide(cluster, &run, choice, effects_seen).await
     }
-}
-
-fn confirm(question: &str) -> anyhow::Result<bool> {
-    if !std::io::stdin().is_terminal() {
-        bail!("the rewind crosses effects; add --yes to go on");
-    }
-    write!(std::io::stderr(), "{question} [y/N] ")?;
-    let answer = tokio::task::block_in_place(|| std::io::stdin().lock().lines().next()).transpose()?;
-    Ok(answer.is_some_and(|answer| matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")))
 }

@@ -3,6 +3,7 @@
 //! `docs/openapi.yaml` is generated from them, so their doc comments are written for agents' authors.
 
 mod capped;
+mod children;
 mod error;
 mod events;
 mod fields;
@@ -14,6 +15,7 @@ mod values;
 mod waits;
 
 pub(crate) use capped::KEPT as MAX_ITEMS_KEPT;
+pub use children::*;
 pub use error::{CallError, ErrorBody, check_name};
 pub use events::*;
 pub use fields::{CallDuration, StopAction};

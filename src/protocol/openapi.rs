@@ -3,7 +3,9 @@
 use schemars::{Schema, SchemaGenerator, generate::SchemaSettings, transform::RecursiveTransform};
 use serde_json::{Map, Value, json};
 
-use super::{error::ErrorBody, events::*, fields::AnyBytes, run::*, steps::*, values::*, waits::*};
+use super::{
+    children::*, error::ErrorBody, events::*, fields::AnyBytes, run::*, steps::*, values::*, waits::*,
+};
 
 const SCHEMAS: &str = "/components/schemas";
 
@@ -11,7 +13,7 @@ const SCHEMAS: &str = "/components/schemas";
 pub fn openapi() -> anyhow::Result<String> {
     let mut schemas = request_schemas();
     schemas.extend(reply_schemas());
-    for union in ["BeginReply", "WaitReply"] {
+    for union in ["BeginReply", "WaitReply", "SpawnReply"] {
         name_variants(&mut schemas, union);
     }
     // The schemas go under `components`, which is the last key of the routes' file.
@@ -35,6 +37,7 @@ fn request_schemas() -> Map<String, Value> {
     requests.subschema_for::<CompleteStepRequest>();
     requests.subschema_for::<FailStepRequest>();
     requests.subschema_for::<WaitRequest>();
+    requests.subschema_for::<SpawnRequest>();
     requests.subschema_for::<PublishRequest>();
     requests.subschema_for::<ValueBatch>();
     requests.subschema_for::<AnyBytes>();
@@ -52,6 +55,7 @@ fn reply_schemas() -> Map<String, Value> {
     replies.subschema_for::<CompleteStepReply>();
     replies.subschema_for::<FailStepReply>();
     replies.subschema_for::<WaitReply>();
+    replies.subschema_for::<SpawnReply>();
     replies.subschema_for::<ValuePage>();
     replies.subschema_for::<ValueBatchReply>();
     replies.subschema_for::<ValueReply>();

@@ -243,11 +243,11 @@ paths:
     post:
       operationId: waitFor
       tags: [waits]
-      summary: Wait for an approval, a signal or the end of a sleep
+      summary: Wait for an approval, a signal, a message, children or the end of a sleep
       description: |
         A wait that is not over answers `stop`, and the agent exits at no charge. A later attempt makes
         the same call and gets `resolved`, which is replayed for that key from then on. A sleep with 5 s
-        or less to go is waited out in the call.
+        or less to go is waited out in the call. With `spec.linger`, any wait stays in the call for that long first.
 
         To ask several things at once, make every call before exiting. At most 64 waits may be pending
         (413). It is safe to send again.
@@ -263,6 +263,8 @@ paths:
                 value: {key: shipped/17, kind: signal}
               sleep:
                 value: {key: cool-off/17, kind: sleep, duration: 1h}
+              message:
+                value: {key: chat, kind: message, number: 1, reply: What can I do for you?}
       responses:
         "200":
           description: The answer, or the order to exit.
@@ -275,6 +277,34 @@ paths:
                 slept: {value: {action: resolved}}
                 stop: {value: {action: stop, message: it waits for the approval "refund/17"}}
         "400": {$ref: "#/components/responses/BadRequest"}
+        "409": {$ref: "#/components/responses/Halted"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /v1/children:
+    post:
+      operationId: spawnChild
+      tags: [waits]
+      summary: Spawn a child run
+      description: |
+        The run needs `spec.children` (400). A spawn is an effect with the key `child:KEY`: the same call
+        gives the same child in every attempt, and one with another input or template is put to a person.
+        A spawn beyond `max`, `maxDepth` or the run's budget answers `stop`, and the run escalates.
+
+        A wait of the kind `children` gives the result. It is safe to send again.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/SpawnRequest"}
+            example: {key: chapter/3, input: {chapter: 3}, limit: 10}
+      responses:
+        "200":
+          description: The child, or the order to exit.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/SpawnReply"}
+          "400": {$ref: "#/components/responses/BadRequest"}
         "409": {$ref: "#/components/responses/Halted"}
         "413": {$ref: "#/components/responses/TooLarge"}
         "503": {$ref: "#/components/responses/Unavailable"}

@@ -6,6 +6,7 @@ use strum::VariantNames;
 
 use super::{
     capped,
+    children::Parent,
     fields::{CallDuration, CheckpointNumber, Counters, Draining, Name, StopAction, TryId},
     raw_json::RawJson,
 };
@@ -30,6 +31,14 @@ pub struct Run {
     /// Null unless an earlier attempt has run.
     pub resume: Option<Resume>,
     pub budget: BudgetLeft,
+    /// Present if the run is a child.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Parent")]
+    pub parent: Option<Parent>,
+    /// `spec.linger`, if it is not zero.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "f64")]
+    pub linger_seconds: Option<f64>,
     #[schemars(with = "Draining")]
     pub draining: bool,
 }

@@ -8,11 +8,11 @@ use kube::ResourceExt;
 use super::{cluster::Cluster, journal_actions, pass::Pass, run_lease};
 use crate::{
     api::{
-        AgentRunDecisionStatus, AgentRunStatus, DecisionPhase, Notice, Reason,
+        AgentRunDecision, AgentRunDecisionStatus, AgentRunStatus, DecisionPhase, Notice, Reason,
         names::{LEASE_LABEL, finalizers},
     },
     handoff::GatewayAssignment,
-    journal::{EndReason, LogTail},
+    journal::{Decision, EndReason, LogTail, Record},
     k8s::{ApiError, belongs_to, ignore_codes},
     plan::{self, Action, Event, Finding, JournalState, LeaseState, QueuePosition},
     pod,
@@ -43,6 +43,15 @@ impl<C: Cluster> Pass<C> {
                 }
             }
             Action::SetLease { holder, takeover } => self.set_lease(holder, takeover).await?,
+            Action::Append { record: Record::Message(message), .. }
+                if !self.is_still_pending(&message).await? => {}
+            Action::Begin { .. }
+                if self.run.spec.fork_from.is_some()
+                    && let Some(journal) = &self.journal =>
+            {
+                let fork = || journal_actions::on_journal(action, &self.run, journal, &mut self.seen);
+                self.cluster.memory().forks.0.take(fork).await;
+            }
             Action::Begin { .. } | Action::Append { .. } | Action::Purge => {
                 if let Some(journal) = &self.journal {
                     let is_purge = matches!(action, Action::Purge);
@@ -97,6 +106,18 @@ impl<C: Cluster> Pass<C> {
     async fn set_finalizer(&mut self, present: bool) -> Result<(), ApiError> {
         self.run = self.cluster.write_finalizers(&self.run, finalizers(&self.run.metadata, present)).await?;
         Ok(())
+    }
+
+    /// Reads a message again, now that the journal's head has been read, and drops it if it has been settled.
+    ///
+    /// Only its UID keeps a message from being accepted twice, and the ledger remembers few of those. But one that it
+    /// has forgotten was settled before that head was written.
+    async fn is_still_pending(&mut self, message: &Decision) -> Result<bool, ApiError> {
+        let is_it = |decision: &AgentRunDecision| decision.uid().as_ref() == Some(&message.uid);
+        let is_pending =
+            self.cluster.get_decision(&message.name).await?.is_some_and(|it| is_it(&it) && it.is_pending());
+        self.seen.decisions.retain(|decision| is_pending || !is_it(decision));
+        Ok(is_pending)
     }
 
     /// Gives a decision its final status.

@@ -17,7 +17,7 @@ use crate::{
     },
     journal::Journal,
     k8s::ApiError,
-    plan::{Action, Event, Finding, PodView, QueuePosition},
+    plan::{Action, ChildViews, Event, Finding, ParentView, PodView, QueuePosition},
     pod::RuntimeSettings,
 };
 
@@ -51,6 +51,10 @@ pub trait Cluster: Send + Sync {
     fn cached(&self, run: &AgentRun) -> Cached;
     /// Whether the caches have an AgentRun with this name and UID.
     fn has_run(&self, name: &str, uid: &str) -> bool;
+    /// The children that the caches have of the run with this name.
+    fn cached_children(&self, parent: &str) -> ChildViews;
+    /// What the caches have of the run with this name, for a child of it.
+    fn cached_parent(&self, name: &str) -> ParentView;
     /// The spec of the run's CheckpointStore if there is one, and the settings of the runtime's container.
     fn pod_settings(&self) -> Option<(&CheckpointStoreSpec, &RuntimeSettings)>;
 
@@ -82,6 +86,7 @@ pub trait Cluster: Send + Sync {
     async fn write_status(&self, run: &AgentRun, status: AgentRunStatus) -> Result<Option<AgentRun>>;
     /// Replaces the run's finalizers, by compare-and-swap.
     async fn write_finalizers(&self, run: &AgentRun, finalizers: Vec<String>) -> Result<AgentRun>;
+    async fn create_run(&self, run: &AgentRun) -> Result<AgentRun>;
     async fn delete_run(&self, run: &AgentRun) -> Result<()>;
     async fn write_decision_status(
         &self,

@@ -5,8 +5,9 @@ use std::{ops::ControlFlow, time::Duration};
 use jiff::Timestamp;
 
 use crate::{
-    api::AgentRun,
-    plan::{Action, Observed, decide},
+    api::{AgentRun, status_of},
+    journal::SlotNumber,
+    plan::{Action, Observed, children_need, children_to_start, decide},
 };
 
 /// The most actions in one pass. A takeover needs about ten. More means a race with a runtime that is still
@@ -23,6 +24,12 @@ pub trait Executor {
     /// Carries out `action`, and notes its result in the observations. Breaks if the pass cannot go on,
     /// because the run is gone.
     fn apply(&mut self, action: Action) -> impl Future<Output = Result<ControlFlow<()>, Self::Error>>;
+
+    /// Creates the AgentRuns of these children, and notes each in the observations, or else the obstacle. The
+    /// default is for runs that spawn none.
+    fn start_children(&mut self, _: Vec<SlotNumber>) -> impl Future<Output = Result<(), Self::Error>> {
+        std::future::ready(Ok(()))
+    }
 }
 
 /// How a pass ended.
@@ -39,7 +46,16 @@ pub enum Outcome {
 pub async fn run_until_rest<E: Executor>(executor: &mut E) -> Result<Outcome, E::Error> {
     for _ in 0..MAX_ACTIONS {
         let (run, seen, now) = executor.state();
-        let action = decide(run, seen, now);
+        let mut action = decide(run, seen, now);
+        if let Action::Rest(status, _) = &action
+            && let due @ [_, ..] = &children_to_start(run, seen, now)[..]
+        {
+            if !children_need(status, status_of(run)) {
+                Box::pin(executor.start_children(due.to_vec())).await?;
+                continue;
+            }
+            action = Action::Save(status.clone());
+        }
         let rest = match &action {
             Action::Rest(_, wake) => Some(Outcome::Rest(*wake)),
             _ => None,

@@ -1,6 +1,6 @@
 //! The state that one operator process keeps between passes. Losing it costs time, but never correctness.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
 
@@ -11,6 +11,7 @@ use super::{
 use crate::{
     journal::Head,
     lease::{ApiConnectivity, Stopwatches},
+    util::limiter::ConcurrencyLimiter,
 };
 
 #[derive(Default)]
@@ -23,6 +24,16 @@ pub struct Memory {
     pub(super) heads: Mutex<HashMap<String, Head>>,
     pub(super) failures: FailureCounts,
     pub(super) suspect_nodes: SuspectNodes,
+    pub(super) forks: Forks,
+}
+
+/// Lets few forks be copied at once, as each takes tens of megabytes.
+pub(super) struct Forks(pub ConcurrencyLimiter);
+
+impl Default for Forks {
+    fn default() -> Self {
+        Self(ConcurrencyLimiter::new(2, Duration::from_secs(20)))
+    }
 }
 
 impl Memory {

@@ -15,6 +15,8 @@ mod apply;
 #[cfg(feature = "cluster")]
 mod cluster;
 #[cfg(feature = "cluster")]
+mod family;
+#[cfg(feature = "cluster")]
 mod memory;
 #[cfg(feature = "cluster")]
 mod observe;

@@ -7,6 +7,7 @@ use kube::ResourceExt;
 
 use super::{
     cluster::{Cached, Cluster},
+    family::cached_family,
     journal_actions,
     pass::Pass,
     run_lease,
@@ -44,6 +45,7 @@ impl<C: Cluster> Pass<C> {
             in_sight_for: memory.connectivity.since().map(|since| since.elapsed()).unwrap_or_default(),
             decisions,
             place: queue,
+            family: cached_family(&cluster, &run),
             ..Observed::new(
                 false,
                 store,
@@ -75,6 +77,7 @@ impl<C: Cluster> Pass<C> {
             let decision = self.cluster.get_decision(&cached.name_any()).await?;
             self.seen.decisions.extend(decision.filter(|it| it.is_pending() && it.uid() == cached.uid()));
         }
+        self.observe_parent().await?;
         self.read_journal().await;
         self.seen.live = true;
         Ok(ControlFlow::Continue(()))

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     api::AgentRun,
-    journal::Journal,
+    journal::{Journal, SlotNumber},
     k8s::ApiError,
     plan::{Action, JournalState, Observed},
 };
@@ -37,6 +37,10 @@ impl<C: Cluster> Executor for Pass<C> {
     async fn apply(&mut self, action: Action) -> Result<ControlFlow<()>, ApiError> {
         self.cluster.on_action(&action);
         self.carry_out(action).await
+    }
+
+    async fn start_children(&mut self, slots: Vec<SlotNumber>) -> Result<(), ApiError> {
+        self.create_children(slots).await
     }
 }
 

@@ -14,11 +14,11 @@ use super::{
     submission::Submission,
 };
 use crate::{
-    api::{AgentRun, AgentRunDecisionStatus, CheckpointStore, Guarded},
+    api::{AgentRun, AgentRunDecisionStatus, CheckpointStore, CronAgentRun, Guarded},
     inspect::{Bucket, NotFound},
     k8s::ApiError,
     user_input::decision::Order,
-    web::{Backend, Problem, Runs},
+    web::{Backend, Problem, Runs, Schedules},
 };
 
 /// How long a request waits for a decision's outcome. With the status's lag, it is below the usual proxy's timeout.
@@ -45,6 +45,17 @@ pub struct ClusterBackend {
 }
 
 impl ClusterBackend {
+    /// The listings that cover `namespace`, or all that is served. `None` is one of the whole cluster.
+    fn served<'a>(&'a self, namespace: Option<&'a str>) -> anyhow::Result<Vec<Option<&'a str>>> {
+        namespace.iter().try_for_each(|namespace| self.ensure_served(namespace))?;
+        let is_one = namespace.is_some() || self.namespaces.is_empty();
+        Ok(if is_one {
+            vec![namespace]
+        } else {
+            self.namespaces.iter().map(|it| Some(it.as_str())).collect()
+        })
+    }
+
     fn ensure_served(&self, namespace: &str) -> anyhow::Result<()> {
         let is_served =
             self.namespaces.is_empty() || self.namespaces.iter().any(|served| served == namespace);
@@ -70,14 +81,9 @@ impl Backend for ClusterBackend {
     }
 
     async fn stores(&self, namespace: Option<&str>) -> anyhow::Result<Vec<(String, String)>> {
-        namespace.iter().try_for_each(|namespace| self.ensure_served(namespace))?;
         let mut stores = Vec::new();
-        if namespace.is_some() || self.namespaces.is_empty() {
-            stores = self.cluster.stores(namespace).await?;
-        } else {
-            for namespace in &self.namespaces {
-                stores.extend(self.cluster.stores(Some(namespace)).await?);
-            }
+        for namespace in self.served(namespace)? {
+            stores.extend(self.cluster.stores(namespace).await?);
         }
         Ok(stores.iter().map(|store| (store.namespace().unwrap_or_default(), store.name_any())).collect())
     }
@@ -104,6 +110,36 @@ impl Backend for ClusterBackend {
             Submission { cluster: &self.cluster, object, first_released, dry_run: false, may_delete: false };
         let (run, what) = submission.create_or_join().await.map_err(refusal)?;
         Ok((run, what == "created"))
+    }
+
+    async fn relatives(&self, run: &AgentRun) -> anyhow::Result<Vec<AgentRun>> {
+        Ok(self.cluster.relatives(run).await?)
+    }
+
+    fn schedules(&self) -> Option<&dyn Schedules> {
+        Some(self)
+    }
+}
+
+#[async_trait]
+impl Schedules for ClusterBackend {
+    async fn list(&self, namespace: Option<&str>) -> anyhow::Result<Vec<CronAgentRun>> {
+        let mut all = Vec::new();
+        for namespace in self.served(namespace)? {
+            all.extend(self.cluster.schedules(namespace).await?);
+        }
+        Ok(all)
+    }
+
+    async fn trigger(&self, namespace: &str, name: &str, force: bool) -> Result<AgentRun, Problem> {
+        self.ensure_served(namespace)?;
+        let run = self.cluster.manual_run(namespace, name, force).await.map_err(refusal)?;
+        self.cluster.create_run(&run, false).await.map_err(refusal)
+    }
+
+    async fn suspend(&self, namespace: &str, name: &str, suspend: bool) -> Result<(), Problem> {
+        self.ensure_served(namespace)?;
+        self.cluster.suspend_schedule(namespace, name, suspend).await.map_err(refusal)
     }
 }
 

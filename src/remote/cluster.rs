@@ -20,7 +20,7 @@ use serde::de::DeserializeOwned;
 
 use super::kubeconfig;
 use crate::{
-    api::{AgentRun, Guarded, Phase, status_of},
+    api::{AgentRun, Guarded, Phase, names::ROOT_LABEL, status_of},
     k8s::{self, ApiError, call},
     terminal,
     user_input::name::run_name,
@@ -218,6 +218,13 @@ impl Cluster {
             }
         }
         Ok(runs)
+    }
+
+    /// The children of the tree that `run` is in.
+    pub async fn relatives(&self, run: &AgentRun) -> Result<Vec<AgentRun>, ApiError> {
+        let labelled = ListParams::default().labels(&format!("{ROOT_LABEL}={}", run.root_label()));
+        let listed = list_all(&self.api::<Guarded<AgentRun>>(run.namespace_name()), labelled).await?;
+        Ok(listed.into_iter().filter_map(Guarded::readable).collect())
     }
 
     /// Watches the selected runs, or the one called `name`. The stream yields each error after a pause, and

@@ -5,6 +5,7 @@ mod bucket;
 pub mod cluster;
 pub mod decision;
 pub mod kubeconfig;
+mod schedules;
 pub mod submission;
 pub mod tunnel;
 

@@ -42,6 +42,26 @@ pub struct StepCall {
 }
 
 impl StepCall {
+    /// An effect of the kind `once` that the runtime itself begins.
+    pub fn once((key, input, run): (&str, Id, Id), excerpt: Option<String>) -> Self {
+        Self {
+            key: key.to_owned(),
+            input,
+            excerpt,
+            run,
+            effect: Some(EffectKind::Once),
+            timeout: None,
+            idempotent_for: None,
+            max_age: None,
+            uses: Vec::new(),
+            caller: Caller::default(),
+            answers: Vec::new(),
+            follows: Vec::new(),
+            outruns: None,
+            declined: None,
+        }
+    }
+
     /// Identifies the step's key, input and caller, and so is the same for every try.
     pub fn call_id(&self) -> Id {
         self.call_id_from(self.caller)

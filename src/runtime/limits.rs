@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use crate::{
     handoff::Assignment,
-    journal::{Entry, History, Record, RequestKind, Stop, Usage},
+    journal::{Allowance, Entry, Escalation, History, Record, RequestKind, Stop, Usage},
     protocol::{CallError, MAX_ITEMS_KEPT, check_name},
     util::ambient::Id,
 };
@@ -30,6 +30,8 @@ pub struct CallContext {
     pub now: Timestamp,
     /// How long outages of the store have held the attempt up.
     pub paused: Duration,
+    /// Whether the pod is being terminated.
+    pub is_draining: bool,
 }
 
 impl CallContext {
@@ -52,29 +54,58 @@ impl CallContext {
         Duration::from_millis(history.head.ledger.active_ms) + self.own_active_time(history)
     }
 
+    /// What the run has used of its budget, with what its children have used and hold.
+    pub fn taken(&self, history: &History) -> Allowance {
+        let mut taken = history.head.ledger.children.charged();
+        taken.add(&Allowance {
+            usage: history.head.progress.usage.clone(),
+            active_ms: self.active_time(history).as_millis() as u64,
+        });
+        taken
+    }
+
     /// Describes the budget that is spent, if any is, given the counters in `usage`.
     pub fn spent(&self, history: &History, usage: &Usage) -> Option<String> {
-        self.assignment.budget.spent(usage, self.active_time(history), self.assignment.deadline, self.now)
+        let (own, children) = (
+            Allowance { usage: usage.clone(), active_ms: self.active_time(history).as_millis() as u64 },
+            &history.head.ledger.children,
+        );
+        children.charged().spent_with(own, &self.assignment.budget, (self.assignment.deadline, self.now))
     }
 
     /// The record that stops the attempt, unless it is over already.
     pub fn stop(&self, history: &History, message: String) -> Option<Entry> {
-        self.stop_record(history, message, false)
+        self.stop_record(history, message, |_| {})
+    }
+
+    /// The record that stops the attempt and escalates the run, unless the attempt is over already.
+    pub fn escalate(&self, history: &History, message: String, reason: Escalation) -> Option<Entry> {
+        self.stop_record(history, message, |stop| stop.escalation = Some(reason))
     }
 
     /// The record that stops the attempt for a wait. Only a sleep can count as idle, since other waits need a
     /// person to end them, which limits how fast attempts repeat.
     pub fn stop_to_wait(&self, history: &History, kind: RequestKind, key: &str) -> Option<Entry> {
         let idle = kind == RequestKind::Sleep && history.effects.idle_stops >= FREE_IDLE_SLEEPS;
-        self.stop_record(history, format!("it waits for the {kind} {key:?}"), idle)
+        let lingered = self.assignment.linger_ms.is_some() && !self.is_draining;
+        self.stop_record(history, format!("it waits for the {kind} {key:?}"), |stop| {
+            (stop.idle, stop.lingered) = (idle, lingered)
+        })
     }
 
-    fn stop_record(&self, history: &History, message: String, idle: bool) -> Option<Entry> {
+    fn stop_record(
+        &self,
+        history: &History,
+        message: String,
+        amend: impl FnOnce(&mut Stop),
+    ) -> Option<Entry> {
         let active_ms = self.own_active_time(history).as_millis() as u64;
         // Clients print the message, and it may quote a key that the agent chose.
         let message = crate::util::text::printable(&message);
-        (!is_over(history))
-            .then(|| Record::Stop(Stop { message, active_ms, idle, escalation: None, failure: None }).into())
+        let mut stop =
+            Stop { message, active_ms, idle: false, escalation: None, failure: None, lingered: false };
+        amend(&mut stop);
+        (!is_over(history)).then(|| Record::Stop(stop).into())
     }
 }
 

@@ -14,8 +14,10 @@ mod metered;
 mod recent_values;
 mod repeated_edits;
 mod session;
+mod spawn;
 mod step_details;
 pub(crate) mod token;
+mod waits;
 mod workers;
 
 pub(crate) use begin::BeginDecision;

@@ -94,7 +94,7 @@ impl Access for Reviews {
             extra: Some(user.extra.clone()),
             resource_attributes: Some(ResourceAttributes {
                 group: Some("agentrun.dev".into()),
-                resource: Some("agentruns".into()),
+                resource: Some(right.resource.into()),
                 verb: Some(right.verb.into()),
                 namespace: right.namespace.clone(),
                 name: right.name.clone(),
@@ -112,10 +112,11 @@ impl Access for Reviews {
         let allowed = review.status.context("the API server has not said what you may do")?.allowed;
         self.rights.insert(key, allowed);
         if afresh {
-            let Right { verb, namespace, name } = right;
+            let Right { resource, verb, namespace, name } = right;
             tracing::info!(
                 user = user.name,
                 verb,
+                resource,
                 namespace,
                 run = name,
                 allowed,

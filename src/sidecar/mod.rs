@@ -45,6 +45,8 @@ pub use connections::Links;
 const READY_WAIT: Duration = Duration::from_millis(2500);
 /// How long the last copy of the log may take, once the runtime has been told to exit.
 const LAST_LOG_DEADLINE: Duration = Duration::from_millis(1500);
+/// The least time between two early renewals for changes of the ledger.
+const NEWS_INTERVAL: Duration = Duration::from_millis(250);
 /// A file in the scratch folder, which outlasts a restart. It marks that the runtime has begun to open the
 /// journal.
 const BEGUN_FILE: &str = "begun";
@@ -300,12 +302,23 @@ impl Sidecar {
             self.renew_now.notify_one();
             std::future::pending().await
         };
+        // A spawn, or a wait that stays in the pod, needs the operator now.
+        let news = async {
+            let mut reported = session.report().ledger_slot;
+            loop {
+                session.until_the_ledger_changes(reported).await;
+                reported = session.report().ledger_slot;
+                self.renew_now.notify_one();
+                tokio::time::sleep(NEWS_INTERVAL).await;
+            }
+        };
         tokio::select! {
-            biased;
-            halt = session.watch() => halt,
-            never = last_report => never,
-            never = attach => never,
-        }
+                    biased;
+                    halt = session.watch() => halt,
+                    never = last_report => never,
+        never = news => never,
+                    never = attach => never,
+                }
     }
 
     fn halt(&self, halt: Halt) {

@@ -187,3 +187,11 @@ pub fn usage(usage: &Usage) -> String {
 pub fn indent(text: &str, by: usize) -> String {
     text::printable(text).lines().map(|line| format!("{}{line}\n", " ".repeat(by))).collect()
 }
+
+/// Asks a question whose answer is no unless it is yes. Without a terminal it fails, saying `why` it had to ask.
+pub fn confirm(question: &str, why: &str) -> anyhow::Result<bool> {
+    anyhow::ensure!(std::io::stdin().is_terminal(), "{why}; add --yes to go on");
+    write!(std::io::stderr(), "{question} [y/N] ")?;
+    let answer = tokio::task::block_in_place(|| std::io::stdin().lines().next()).transpose()?;
+    Ok(answer.is_some_and(|answer| matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")))
+}

@@ -8,7 +8,7 @@ use super::manifest::value_argument;
 use crate::{
     api::{
         AgentRun, AgentRunDecision, AgentRunDecisionSpec, DecisionAction, LocalRef,
-        names::EFFECTS_SEEN_ANNOTATION,
+        names::EFFECTS_SEEN_ANNOTATION, status_of,
     },
     util::ambient::Id,
 };
@@ -28,6 +28,52 @@ pub struct Answer {
 impl Answer {
     pub fn to(self, action: DecisionAction) -> Choice {
         Choice { request: self.key, value: self.value, comment: self.comment, ..Choice::new(action) }
+    }
+}
+
+/// A message, for a run that takes a queue of them.
+#[derive(Args)]
+#[group(skip)]
+pub struct MessageArgs {
+    /// The message, which the agent gets as a string
+    #[arg(required_unless_present = "value")]
+    text: Option<String>,
+    /// Any JSON, in place of the text
+    #[arg(long, value_name = "JSON|@FILE", value_parser = value_argument, allow_hyphen_values = true, conflicts_with = "text")]
+    value: Option<Value>,
+    /// The queue's key, if the run has more than one or has not waited for a message yet
+    #[arg(long)]
+    key: Option<String>,
+    /// Any text. The same message with the same id is accepted only once, so it is safe to send again
+    #[arg(long)]
+    id: Option<String>,
+    /// Wait until the agent has dealt with it, and print its reply
+    #[arg(short, long)]
+    pub wait: bool,
+    /// Print the reply also if the run is sensitive
+    #[arg(long, requires = "wait")]
+    pub show_sensitive: bool,
+}
+
+impl MessageArgs {
+    /// The decision, and a warning if its queue is new to a run that has others.
+    pub fn order(&self, run: &AgentRun, by: String) -> Result<(Order, Option<String>), String> {
+        let status = status_of(run);
+        let key = status.queue_for(self.key.as_deref())?;
+        let keys: Vec<_> = status.messages.iter().map(|queue| &queue.key).collect();
+        let warning = (!keys.is_empty() && !keys.contains(&&key))
+            .then(|| format!("warning: the run has not asked for {key:?} so far; its queues are {keys:?}"));
+        let spec = AgentRunDecisionSpec {
+            run_ref: LocalRef { name: run.name_any() },
+            action: DecisionAction::Signal,
+            request: AgentRunDecisionSpec::MESSAGE.into(),
+            value: self.value.clone().or(self.text.clone().map(Value::String)).map(Into::into),
+            key: Some(key),
+            comment: None,
+            checkpoint: None,
+            by,
+        };
+        Ok((Order::with_id(spec, run, self.id.as_deref(), None), warning))
     }
 }
 
@@ -101,6 +147,22 @@ impl From<AgentRunDecisionSpec> for Order {
 }
 
 impl Order {
+    /// `id` is any text of the sender's. The order's own covers the whole decision too, so that another one with
+    /// the same text is not taken for it.
+    pub fn with_id(
+        spec: AgentRunDecisionSpec,
+        run: &AgentRun,
+        id: Option<&str>,
+        effects_seen: Option<u64>,
+    ) -> Self {
+        let whole = serde_json::to_vec(&(&spec, effects_seen)).unwrap_or_default();
+        Self {
+            id: id.map(|id| Id::digest(&[run.owner_id().as_bytes(), id.as_bytes(), &whole])),
+            spec,
+            effects_seen,
+        }
+    }
+
     /// The AgentRunDecision, with no name yet.
     pub fn into_object(self) -> AgentRunDecision {
         let mut decision = AgentRunDecision { metadata: Default::default(), spec: self.spec, status: None };

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::{problem::Problem, readers::Readers, runs::Runs};
 use crate::{
-    api::{AgentRun, AgentRunDecisionStatus},
+    api::{AgentRun, AgentRunDecisionStatus, CronAgentRun},
     inspect::Bucket,
     user_input::decision::Order,
 };
@@ -28,6 +28,27 @@ pub trait Backend: Send + Sync {
     async fn edit(&self, run: &AgentRun, fields: Value) -> Result<(), Problem>;
     /// Creates a run, or finds the one that has its name and its spec. Also says whether it is new.
     async fn submit(&self, manifest: Value) -> Result<(AgentRun, bool), Problem>;
+    /// Like [`Self::submit`], for the manifest of a fork of `source`.
+    async fn fork(&self, _source: &AgentRun, manifest: Value) -> Result<(AgentRun, bool), Problem> {
+        self.submit(manifest).await
+    }
+    /// The runs among which are all those below `run`.
+    async fn relatives(&self, _: &AgentRun) -> anyhow::Result<Vec<AgentRun>> {
+        Ok(Vec::new())
+    }
+    /// `None` where there can be no schedules.
+    fn schedules(&self) -> Option<&dyn Schedules> {
+        None
+    }
+}
+
+/// Reaches the CronAgentRuns. Like [`Backend`], it checks nobody's rights.
+#[async_trait]
+pub trait Schedules: Send + Sync {
+    /// Those of one namespace, or of all.
+    async fn list(&self, namespace: Option<&str>) -> anyhow::Result<Vec<CronAgentRun>>;
+    async fn trigger(&self, namespace: &str, name: &str, force: bool) -> Result<AgentRun, Problem>;
+    async fn suspend(&self, namespace: &str, name: &str, suspend: bool) -> Result<(), Problem>;
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -38,12 +59,18 @@ pub struct User {
     pub extra: BTreeMap<String, Vec<String>>,
 }
 
-/// A verb of Kubernetes RBAC on AgentRuns: on one, on all of a namespace, or on all.
+/// A verb of Kubernetes RBAC on AgentRuns or CronAgentRuns: on one, on all of a namespace, or on all.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Right {
+    pub resource: &'static str,
     pub verb: &'static str,
     pub namespace: Option<String>,
     pub name: Option<String>,
+}
+
+impl Right {
+    pub const RUNS: &str = "agentruns";
+    pub const SCHEDULES: &str = "cronagentruns";
 }
 
 #[async_trait]
@@ -89,14 +116,14 @@ impl App {
     pub(super) async fn namespaces_with(
         &self,
         user: &User,
-        verb: &'static str,
+        (verb, resource): (&'static str, &'static str),
         namespaces: Vec<String>,
     ) -> Result<Vec<String>, Problem> {
-        if self.access.allows(user, &Right { verb, namespace: None, name: None }, false).await? {
+        if self.access.allows(user, &Right { resource, verb, namespace: None, name: None }, false).await? {
             return Ok(namespaces);
         }
         let checks = namespaces.into_iter().map(|namespace| async move {
-            let right = Right { verb, namespace: Some(namespace), name: None };
+            let right = Right { resource, verb, namespace: Some(namespace), name: None };
             Ok::<_, Problem>(self.access.allows(user, &right, false).await?.then_some(right.namespace))
         });
         Ok(futures::future::try_join_all(checks).await?.into_iter().flatten().flatten().collect())

@@ -15,15 +15,14 @@ use crate::{
     },
     inspect::retry_cannot_help,
     user_input::{decision::Order, manifest::json_value},
-    util::ambient::Id,
 };
 
 /// The annotation with the name of the person for whom a run was created.
-const SUBMITTED_BY: &str = "agentrun.dev/submitted-by";
+pub(super) const SUBMITTED_BY: &str = "agentrun.dev/submitted-by";
 
-type Body<T> = Result<Json<T>, JsonRejection>;
+pub(super) type Body<T> = Result<Json<T>, JsonRejection>;
 
-fn read<T>(body: Body<T>) -> Result<T, Problem> {
+pub(super) fn read<T>(body: Body<T>) -> Result<T, Problem> {
     body.map(|Json(body)| body).map_err(|rejection| match rejection.status() {
         StatusCode::PAYLOAD_TOO_LARGE => {
             Problem::new(rejection.status(), "the body is over the limit of 2 MiB")
@@ -33,7 +32,7 @@ fn read<T>(body: Body<T>) -> Result<T, Problem> {
 }
 
 /// Parses JSON that an API server will store, and fails if that would change a number.
-fn exact(field: &str, json: &RawValue) -> Result<Value, Problem> {
+pub(super) fn exact(field: &str, json: &RawValue) -> Result<Value, Problem> {
     let value = json_value(json.get())
         .and_then(|value| ExactIntegers::OnCluster.check_with_decimals(json.get()).map(|()| value));
     value.map_err(|why| Problem::bad(format!("{field}: {why}")))
@@ -84,10 +83,7 @@ pub async fn decide(target: Target, body: Body<Decision>) -> Reply<AgentRunDecis
     let value = value.map(|value| exact("value", &value)).transpose()?.map(Into::into);
     let (run_ref, by) = (LocalRef { name: run.name_any() }, target.user.name.clone());
     let spec = AgentRunDecisionSpec { run_ref, action, request, by, comment, value, checkpoint, key };
-    // The id covers the whole decision, so that another one with the same text is not taken for it.
-    let whole = serde_json::to_vec(&(&spec, effects_seen))?;
-    let id = id.map(|id| Id::digest(&[run.owner_id().as_bytes(), id.as_bytes(), &whole]));
-    target.app.backend.decide(&run, Order { spec, id, effects_seen }).await.map(Json)
+    target.app.backend.decide(&run, Order::with_id(spec, &run, id.as_deref(), effects_seen)).await.map(Json)
 }
 
 /// The effects that a rewind would cross, and the number with which it is refused if there are more by then.
@@ -102,7 +98,7 @@ pub async fn rewind(target: Target) -> Reply {
 #[derive(Deserialize, Serialize)]
 #[serde(deny_unknown_fields)]
 pub struct Suspension {
-    suspend: bool,
+    pub(super) suspend: bool,
 }
 
 async fn edit(target: Target, fields: Value) -> Reply {
@@ -165,6 +161,9 @@ pub async fn submit(target: Target, body: Body<Manifest>) -> Result<(StatusCode,
     let spec = Some(exact("spec", &spec)?)
         .filter(Value::is_object)
         .ok_or_else(|| Problem::bad("spec must have fields"))?;
+    if !spec["forkFrom"].is_null() {
+        target.require("inspect").await?;
+    }
     metadata.name = metadata
         .name
         .or(spec["runId"].as_str().filter(|_| metadata.generate_name.is_none()).map(String::from));
@@ -173,7 +172,11 @@ pub async fn submit(target: Target, body: Body<Manifest>) -> Result<(StatusCode,
     }
     metadata.annotations.insert(SUBMITTED_BY.into(), target.user.name.clone());
     let manifest = json!({"apiVersion": version, "kind": "AgentRun", "metadata": metadata, "spec": spec});
-    let (mut run, is_new) = target.app.backend.submit(manifest).await?;
+    target.app.backend.submit(manifest).await.map(created)
+}
+
+/// The reply for a run that has been created, or was there already.
+pub(super) fn created((mut run, is_new): (AgentRun, bool)) -> (StatusCode, Json<AgentRun>) {
     run.metadata.managed_fields = None;
-    Ok((if is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(run)))
+    (if is_new { StatusCode::CREATED } else { StatusCode::OK }, Json(run))
 }

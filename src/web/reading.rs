@@ -16,7 +16,8 @@ use super::{
 };
 use crate::{
     api::status_of,
-    inspect::{Entry, Log, NotFound, Sensitive, Showing, retry_cannot_help},
+    handoff::Lineage,
+    inspect::{Entry, Log, NotFound, Sensitive, Showing, Tree, retry_cannot_help},
     journal::{OutputsPlaceholder, RequestKind, Usage},
     plan::without_commands,
     util::{ambient::Id, pretty_json, text},
@@ -24,6 +25,8 @@ use crate::{
 
 /// The size limit of a text for the page, since more would freeze it. Each can be downloaded whole.
 pub const LONGEST_TEXT: usize = 1 << 20;
+/// The most messages of each queue in one reply.
+const MESSAGES_SHOWN: usize = 200;
 const VERBS: [&str; 8] = ["inspect", "approve", "signal", "resolve", "retry", "rewind", "cancel", "patch"];
 
 pub type Reply<T = Value> = Result<Json<T>, Problem>;
@@ -59,8 +62,9 @@ fn json_text(json: String, raw: bool) -> Response {
 pub async fn overview(target: Target) -> Reply {
     let mut run = target.run("get").await?;
     let allowed = futures::future::try_join_all(VERBS.map(|verb| target.may(verb))).await?;
-    let verbs: Vec<_> =
+    let mut verbs: Vec<_> =
         VERBS.into_iter().zip(allowed).filter_map(|(verb, allowed)| allowed.then_some(verb)).collect();
+    verbs.extend(target.may_fork().await?.then_some("fork"));
     let (has_input, mut has_outputs) = (run.spec.input.take().is_some(), false);
     if let Some(status) = &mut run.status {
         has_outputs = status.outputs.take().is_some();
@@ -68,6 +72,7 @@ pub async fn overview(target: Target) -> Reply {
     }
     let (retry_helps, past) = (!retry_cannot_help(&run), target.is_past());
     Ok(Json(json!({
+        "parent": Lineage::of(&run).map(|it| json!({"name": it.parent, "key": text::printable(&it.key)})),
         "run": run, "verbs": verbs, "hasInput": has_input, "hasOutputs": has_outputs, "retryHelps": retry_helps, "past": past,
     })))
 }
@@ -196,7 +201,7 @@ pub async fn diff(target: Target) -> Reply {
 pub async fn requests(target: Target) -> Reply {
     let verb_for = |kind| match kind {
         RequestKind::Approval => "approve",
-        RequestKind::Signal => "signal",
+        RequestKind::Signal | RequestKind::Message => "signal",
         _ => "resolve",
     };
     let mut verbs = Vec::new();
@@ -222,6 +227,26 @@ pub struct FirstCall {
 pub async fn transcript(target: Target, Parameters(first): Parameters<FirstCall>) -> Reply {
     let live = target.journal().await?;
     Ok(Json(live.read().await.transcript(target.reveal).await?.conversation(first.from)))
+}
+
+#[derive(Deserialize)]
+pub struct Queue {
+    key: Option<String>,
+    tail: Option<usize>,
+}
+
+/// The last messages and replies.
+pub async fn messages(target: Target, Parameters(Queue { key, tail }): Parameters<Queue>) -> Reply {
+    let live = target.journal().await?;
+    let tail = tail.unwrap_or(MESSAGES_SHOWN).min(MESSAGES_SHOWN);
+    Ok(Json(json!({"messages": live.read().await.conversation(key.as_deref(), tail, target.reveal)?})))
+}
+
+/// The run with the runs below it, which takes the right to list them.
+pub async fn tree(target: Target) -> Reply<Tree> {
+    let run = target.run("get").await?;
+    target.require_in_namespace("list").await?;
+    Ok(Json(Tree::of(&run, &target.app.backend.relatives(&run).await?)))
 }
 
 pub async fn log(target: Target) -> Reply<Log> {

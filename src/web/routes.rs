@@ -13,11 +13,12 @@ use serde_json::json;
 use tokio::net::TcpListener;
 
 use super::{
-    app::App,
-    assets, deciding, events,
+    app::{App, Right},
+    assets, deciding, events, forking,
     problem::Problem,
     reading::{self, Reply},
     runs::Page,
+    schedules,
     target::{Caller, Parameters, Target},
     workspace,
 };
@@ -58,6 +59,10 @@ fn api() -> Router<Arc<App>> {
         .route("/diff/{n}/{m}", get(reading::diff))
         .route("/requests", get(reading::requests))
         .route("/transcript", get(reading::transcript))
+        .route("/messages", get(reading::messages))
+        .route("/tree", get(reading::tree))
+        .route("/fork/{n}", get(forking::preview))
+        .route("/fork", post(forking::fork))
         .route("/logs/{attempt}", get(reading::log))
         .route("/files/{at}", get(workspace::list))
         .route("/files/{at}/content", get(workspace::content))
@@ -70,6 +75,9 @@ fn api() -> Router<Arc<App>> {
         .route("/session", get(session))
         .route("/runs", get(runs))
         .route("/past", get(past))
+        .route("/schedules", get(schedules::list))
+        .route("/schedules/{namespace}/{name}/trigger", post(schedules::trigger))
+        .route("/schedules/{namespace}/{name}/suspend", post(schedules::suspend))
         .route("/runs/{namespace}", post(deciding::submit))
         .nest("/runs/{namespace}/{name}", run)
         .fallback(async |_: Caller| Problem::new(StatusCode::NOT_FOUND, "the API has no such route"))
@@ -95,7 +103,7 @@ async fn runs(Caller { app, user }: Caller, Parameters(since): Parameters<Since>
     if let Some(seen) = cursor.and_then(|cursor| app.runs.version_in(cursor)).or(since.after) {
         app.runs.changed(seen).await;
     }
-    let namespaces = app.namespaces_with(&user, "list", app.runs.namespaces()).await?;
+    let namespaces = app.namespaces_with(&user, ("list", Right::RUNS), app.runs.namespaces()).await?;
     Ok(Json(app.runs.page(&namespaces, cursor)))
 }
 
@@ -109,8 +117,9 @@ async fn past(Caller { app, user }: Caller, Parameters(within): Parameters<Withi
     let namespace = app.session.namespace.clone().or(within.namespace);
     let namespace = namespace.map(|namespace| run_name(&namespace)).transpose().map_err(Problem::bad)?;
     let stores = app.backend.stores(namespace.as_deref()).await?;
-    let allowed =
-        app.namespaces_with(&user, "list", stores.iter().map(|store| store.0.clone()).collect()).await?;
+    let allowed = app
+        .namespaces_with(&user, ("list", Right::RUNS), stores.iter().map(|store| store.0.clone()).collect())
+        .await?;
     let mut listing = Listing::default();
     for (namespace, store) in stores {
         if allowed.contains(&namespace) {

@@ -15,6 +15,7 @@ use tokio::sync::watch;
 
 use crate::{
     api::{AgentRun, status_of},
+    handoff::Lineage,
     inspect::retry_cannot_help,
     plan::without_commands,
     util::ambient::{Ambient, Id, System},
@@ -97,6 +98,7 @@ impl Runs {
             "phase": status.phase, "reason": status.reason, "message": status.message.as_deref().map(without_commands),
             "step": status.step, "attempt": status.attempt, "usage": status.spent.as_ref().map(|spent| &spent.usage),
             "pending": status.pending, "decisionToken": status.decision_token, "retryHelps": !retry_cannot_help(run),
+            "parent": Lineage::of(run).map(|lineage| lineage.parent), "forkFrom": run.spec.fork_from, "children": status.children,
             "ending": ending.map(|ending| json!({"reason": ending.reason, "message": ending.message})),
         });
         Row((run.namespace_name().into(), run.name_any()), to_raw_value(&row).unwrap_or_default())

@@ -78,7 +78,7 @@ impl FromRequestParts<Arc<App>> for Target {
 }
 
 /// The verbs that only read. A right to any other is checked afresh each time.
-const READING: [&str; 2] = ["get", "inspect"];
+const READING: [&str; 3] = ["get", "list", "inspect"];
 
 impl Target {
     /// A parameter of the route's path.
@@ -93,6 +93,7 @@ impl Target {
     /// A past run has no object for a rule's `resourceNames` to name, so it takes a right to the whole namespace.
     fn right(&self, verb: &'static str) -> Right {
         Right {
+            resource: Right::RUNS,
             verb,
             namespace: Some(self.namespace.clone()),
             name: self.name.clone().filter(|_| !self.is_past()),
@@ -106,20 +107,45 @@ impl Target {
     }
 
     pub async fn require(&self, verb: &'static str) -> Result<(), Problem> {
-        let (right, changes) = (self.right(verb), !READING.contains(&verb));
-        if changes && self.is_past() {
+        if !READING.contains(&verb) && self.is_past() {
             return Err(Problem::conflict("a past run cannot be changed"));
-        } else if self.app.access.allows(&self.user, &right, changes).await? {
+        }
+        self.require_right(self.right(verb)).await
+    }
+
+    /// Requires the verb on all AgentRuns of the namespace.
+    pub async fn require_in_namespace(&self, verb: &'static str) -> Result<(), Problem> {
+        self.require_right(Right { name: None, ..self.right(verb) }).await
+    }
+
+    /// Requires the verb on the CronAgentRun that the route names, and returns that name.
+    pub async fn require_on_schedule(&self, verb: &'static str) -> Result<&str, Problem> {
+        self.require_right(Right { resource: Right::SCHEDULES, name: self.name.clone(), ..self.right(verb) })
+            .await?;
+        Ok(self.name.as_deref().unwrap_or_default())
+    }
+
+    async fn require_right(&self, right: Right) -> Result<(), Problem> {
+        if self.app.access.allows(&self.user, &right, !READING.contains(&right.verb)).await? {
             return Ok(());
         }
+        let kind = if right.resource == Right::RUNS { "AgentRun" } else { "CronAgentRun" };
         let what = match &right.name {
-            Some(name) => format!("the AgentRun {}/{name}", self.namespace),
-            None => format!("the AgentRuns of the namespace {}", self.namespace),
+            Some(name) => format!("the {kind} {}/{name}", self.namespace),
+            None => format!("the {kind}s of the namespace {}", self.namespace),
         };
         Err(Problem::forbidden(format!(
-            "this needs the verb {verb:?} on {what}, which {} does not have",
-            self.user.name
+            "this needs the verb {:?} on {what}, which {} does not have",
+            right.verb, self.user.name
         )))
+    }
+
+    /// Whether the person had, a moment ago, the verbs that a fork takes.
+    pub async fn may_fork(&self) -> Result<bool, Problem> {
+        let may = async |verb| {
+            self.app.access.allows(&self.user, &Right { name: None, ..self.right(verb) }, false).await
+        };
+        Ok(may("create").await? && may("inspect").await?)
     }
 
     /// The run, if the person has `verb` on it. A past run is all from its journal, and so needs `inspect`.

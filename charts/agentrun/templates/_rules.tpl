@@ -4,7 +4,7 @@
 - apiGroups: [agentrun.dev]
   resources: [agentruns]
   verbs: [get, list, watch, patch]
-# Creates the run of a schedule's tick. Deletes one that its ttlAfterFinished or its schedule says to.
+# Creates children, and the run of a schedule's tick. Deletes one that its ttlAfterFinished or its schedule says to.
 - apiGroups: [agentrun.dev]
   resources: [agentruns]
   verbs: [create, delete]
@@ -125,6 +125,10 @@
 - apiGroups: [agentrun.dev]
   resources: [agentruns]
   verbs: [get, list, watch, create, patch]
+# Shows and triggers schedules. It patches one to suspend it.
+- apiGroups: [agentrun.dev]
+  resources: [cronagentruns]
+  verbs: [get, list, patch]
 # Sends a person's decision, and waits for its outcome.
 - apiGroups: [agentrun.dev]
   resources: [agentrundecisions]

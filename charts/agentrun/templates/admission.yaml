@@ -65,6 +65,47 @@ spec:
   policyName: {{ include "agentrun.clusterPrefix" . }}-decisions
   validationActions: [Deny]
 ---
+# A fork holds all that its source's journal does. A run id names no object, so the right is to the whole namespace.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ include "agentrun.clusterPrefix" . }}-forks
+  labels:
+    {{- include "agentrun.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [agentrun.dev]
+        apiVersions: ["*"]
+        resources: [agentruns]
+        operations: [CREATE]
+  matchConditions:
+    - name: is-a-fork
+      expression: has(object.spec.forkFrom)
+    {{- with $servers }}
+    - name: not-a-server
+      expression: {{ printf "!(request.userInfo.username in %s)" (toJson .) | quote }}
+    {{- end }}
+  validations:
+    - expression: >-
+        authorizer.group('agentrun.dev').resource('agentruns').namespace(request.namespace).check('inspect').allowed()
+      reason: Forbidden
+      message: spec.forkFrom needs the verb "inspect" on the AgentRuns of the namespace
+      messageExpression: >-
+        'spec.forkFrom needs the verb "inspect" on the AgentRuns of the namespace ' + request.namespace
+        + ', which ' + request.userInfo.username + ' does not have'
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ include "agentrun.clusterPrefix" . }}-forks
+  labels:
+    {{- include "agentrun.labels" . | nindent 4 }}
+spec:
+  policyName: {{ include "agentrun.clusterPrefix" . }}-forks
+  validationActions: [Deny]
+---
 # The CRD's own rules cannot read spec.input, as it has no type.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy

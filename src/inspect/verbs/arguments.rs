@@ -45,6 +45,19 @@ pub enum Verb<R: Args> {
         #[command(flatten)]
         format: Format,
     },
+    /// Print the messages that the run has been sent, and the agent's replies
+    Messages {
+        #[command(flatten)]
+        of: Of<R>,
+        /// Only this queue
+        #[arg(long)]
+        key: Option<String>,
+        /// Only the last ones of each queue
+        #[arg(long, value_name = "COUNT")]
+        tail: Option<usize>,
+        #[command(flatten)]
+        format: Format,
+    },
     /// Print the state at a checkpoint
     State {
         #[command(flatten)]
@@ -144,6 +157,7 @@ impl<R: Args> Verb<R> {
         let (Self::History { of, .. }
         | Self::Show { of, .. }
         | Self::Transcript { of, .. }
+        | Self::Messages { of, .. }
         | Self::State { of, .. }
         | Self::Diff { of, .. }
         | Self::Request { of, .. }

@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 use clap::Args;
 use serde_json::json;
 
-use super::{arguments::Verb, tables};
+use super::{arguments::Verb, messages, tables};
 use crate::{
     inspect::{
         details::Showing,
@@ -49,6 +49,10 @@ impl<R: Args> Verb<R> {
                     .data()
                     .map_or_else(|| terminal::print(&transcript.text()), |format| format.print(&transcript))
             }
+            Self::Messages { key, tail, format, .. } => messages::print(
+                &reader.conversation(key.as_deref(), tail.unwrap_or(usize::MAX), reveal)?,
+                format.data(),
+            ),
             Self::State { at, format, .. } => {
                 let last = reader.history.checkpoints.last().map(|checkpoint| checkpoint.number);
                 let state = reader.state(at.or(last).context("the run has no checkpoint")?, reveal).await?;

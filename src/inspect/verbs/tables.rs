@@ -47,7 +47,8 @@ fn detail(entry: &Entry) -> String {
     let starts = entry.kind == Kind::AttemptStarted;
     let number = entry.number.map(|number| match entry.kind {
         Kind::Values => format!("{number} changed"),
-        Kind::Checkpoint => format!("number {number}"),
+        Kind::Checkpoint | Kind::MessageTaken => format!("number {number}"),
+        Kind::ChildrenEnded => format!("{number} ended"),
         Kind::Decision => format!("to checkpoint {number}"),
         _ => format!("from checkpoint {number}"),
     });

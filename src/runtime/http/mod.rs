@@ -78,6 +78,12 @@ pub fn router(session: Arc<Session>) -> Router {
             }),
         )
         .route(
+            "/v1/children",
+            post(async |State(session): Shared, mut call: Call| {
+                session.spawn_child(call.take_json()?).await.map(Json)
+            }),
+        )
+        .route(
             "/v1/values",
             get(list_values).post(async |State(session): Shared, mut call: Call| {
                 let id = call.id();

@@ -3,7 +3,7 @@
 use super::Session;
 use crate::{
     journal::History,
-    protocol::{BudgetLeft, CallError, Checkpoint, HeartbeatReply, RawJson, Resume, Run},
+    protocol::{BudgetLeft, CallError, Checkpoint, HeartbeatReply, Parent, RawJson, Resume, Run},
 };
 
 impl Session {
@@ -25,6 +25,12 @@ impl Session {
             checkpoint: checkpoint.map(|(it, state)| Checkpoint { number: it.number, step: it.step, state }),
             resume: resume(history),
             budget: self.budget_left(history),
+            parent: self.assignment.lineage.clone().map(|it| Parent {
+                run_id: it.parent_run_id,
+                key: it.key,
+                depth: it.depth,
+            }),
+            linger_seconds: self.assignment.linger_ms.map(|ms| ms as f64 / 1e3),
             draining: self.is_draining(),
         }))
     }
@@ -36,15 +42,17 @@ impl Session {
 
     fn budget_left(&self, history: &History) -> BudgetLeft {
         let (head, budget, context) = (&history.head, &self.assignment.budget, self.context());
+        let taken = context.taken(history);
         let counter_left = |(counter, limit): (&String, &f64)| {
-            (counter.clone(), (limit - head.progress.usage.get(counter).unwrap_or(&0.0)).max(0.0))
+            (counter.clone(), (limit - taken.usage.get(counter).unwrap_or(&0.0)).max(0.0))
         };
         BudgetLeft {
             failures: budget.failures.saturating_sub(head.ledger.spent.failures),
             disruptions: budget.disruptions.saturating_sub(head.ledger.spent.disruptions),
             deferrals: budget.deferrals.saturating_sub(head.ledger.streak.deferrals),
-            active_seconds: (budget.active_time.as_ref())
-                .map(|limit| limit.get().saturating_sub(context.active_time(history)).as_secs()),
+            active_seconds: (budget.active_time.as_ref()).map(|limit| {
+                limit.get().saturating_sub(std::time::Duration::from_millis(taken.active_ms)).as_secs()
+            }),
             deadline_seconds: self.assignment.deadline.map(|end| seconds(end.duration_since(context.now))),
             usage: budget.usage.iter().map(counter_left).collect(),
         }

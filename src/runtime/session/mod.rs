@@ -2,6 +2,7 @@
 
 mod begin_step;
 mod checkpoints;
+mod children;
 mod describe;
 mod end_step;
 mod events;

@@ -3,47 +3,30 @@
 
 use std::sync::Arc;
 
-use super::{
-    Session,
-    saving::Saving,
-    waits::{self, WaitCall, WaitDecision},
-};
+use super::Session;
 use crate::{
     handoff::Assignment,
-    journal::{Annotation, Caller, Decision, EffectKind, Entry, History, InputText, Usage},
+    journal::{Annotation, Decision, Entry, History, InputText, Usage},
     protocol::{CallError, RawJson, WaitKind, WaitRequest},
     runtime::{
         begin::{self, Planned, StepCall},
         excerpt::excerpt,
         limits::CallContext,
         step_details::annotate_effect,
+        waits::{self, Staying, WaitCall, WaitDecision},
     },
     util::ambient::Id,
 };
 
-/// Plans an effect of the kind `once`. `input` tells its occurrences apart, and `subject` describes it.
+/// Plans an effect of the kind `once`. `effect` is its key, a digest that tells its occurrences apart, and the id
+/// of this try. `subject` describes it.
 pub(crate) fn plan_once(
     history: &History,
-    (key, input, run): (&str, Id, Id),
+    effect: (&str, Id, Id),
     subject: &RawJson,
     context: &CallContext,
 ) -> Planned {
-    let call = StepCall {
-        key: key.to_owned(),
-        input,
-        excerpt: excerpt(subject).filter(|_| !history.head.progress.sensitive),
-        run,
-        effect: Some(EffectKind::Once),
-        timeout: None,
-        idempotent_for: None,
-        max_age: None,
-        uses: Vec::new(),
-        caller: Caller::default(),
-        answers: Vec::new(),
-        follows: Vec::new(),
-        outruns: None,
-        declined: None,
-    };
+    let call = StepCall::once(effect, excerpt(subject).filter(|_| !history.head.progress.sensitive));
     let (mut entries, decision) = begin::plan(history, &call, context);
     if !history.head.progress.sensitive {
         let input = || Some(InputText::new(subject.text()).whole());
@@ -60,17 +43,13 @@ pub(crate) fn plan_approval(
     context: &CallContext,
 ) -> Result<Result<Arc<Decision>, Vec<Entry>>, CallError> {
     let request = WaitRequest {
-        key: key.to_owned(),
-        kind: WaitKind::Approval,
         subject: Some(subject.clone()),
-        details: None,
-        duration: None,
-        timeout: None,
         sensitive: Some(history.head.progress.sensitive),
+        ..WaitRequest::new(WaitKind::Approval, key)
     };
-    match waits::plan(history, &WaitCall::check(request)?, context) {
+    match waits::plan(history, &WaitCall::check(request)?, Staying::No, context) {
         (_, WaitDecision::Answered(decision)) => Ok(Ok(decision)),
-        (_, WaitDecision::TooMany) => Err(waits::too_many()),
+        (_, WaitDecision::Refused(why)) => Err(why),
         (asks, _) => Ok(Err(asks)),
     }
 }
@@ -78,16 +57,6 @@ pub(crate) fn plan_approval(
 impl Session {
     pub(crate) fn assignment(&self) -> &Assignment {
         &self.assignment
-    }
-
-    /// Commits the gateway's work, with a save of the workspace if `saves` is set.
-    pub(crate) async fn commit_model_call<T: Send + 'static>(
-        &self,
-        saves: bool,
-        subject: String,
-        plan: impl Fn(&History) -> (Vec<Entry>, T) + Send + Sync + 'static,
-    ) -> Result<T, CallError> {
-        self.commit_saving(if saves { Saving::Work } else { Saving::WorkAlone }, subject, plan).await
     }
 
     /// Whether the workspace's changes since its last save hold one text of each group.

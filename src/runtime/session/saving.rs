@@ -37,6 +37,16 @@ impl Session {
         self.commit_saving(Saving::Work, subject, plan).await
     }
 
+    /// Like [`Session::record`], but the workspace is saved only if `saves` is set.
+    pub(crate) async fn commit_work<T: Send + 'static>(
+        &self,
+        saves: bool,
+        subject: String,
+        plan: impl Fn(&History) -> (Vec<Entry>, T) + Send + Sync + 'static,
+    ) -> Result<T, CallError> {
+        self.commit_saving(if saves { Saving::Work } else { Saving::WorkAlone }, subject, plan).await
+    }
+
     /// Like [`Session::decide`], but if `saves` is set, a commit also saves the workspace.
     pub(super) async fn decide_saving<T: Send + 'static>(
         &self,

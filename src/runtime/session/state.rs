@@ -1,20 +1,18 @@
 //! The state of a [`Session`], its lifecycle from opening to halting, and the helpers that its calls share.
 
 use std::{
-    path::Path,
-    sync::{
-        Arc, OnceLock,
-        atomic::{AtomicBool, Ordering},
-    },
+    path::{Path, PathBuf},
+    sync::{Arc, OnceLock},
     time::Duration,
 };
 
 use bytes::Bytes;
 use jiff::Timestamp;
+use tokio_util::sync::CancellationToken;
 
 use crate::{
     handoff::{Assignment, Report},
-    journal::{Entry, Halt, History, Journal, Outcome, Pod, Record, SavedWith, Usage, Writer},
+    journal::{Entry, Halt, History, Journal, Outcome, Pod, Record, SavedWith, SlotNumber, Usage, Writer},
     protocol::{CallError, Stop, StopAction},
     runtime::{
         failures::FailureReplay,
@@ -51,7 +49,9 @@ pub struct Session {
     pub(super) repeated_edits: RepeatedEdits,
     pub(super) metered: Metered,
     pub(super) details: StepDetails,
-    draining: AtomicBool,
+    pub(super) draining: CancellationToken,
+    /// A folder for temporary files.
+    pub(super) scratch: PathBuf,
     warning_printer: OnceLock<fn(&str)>,
 }
 
@@ -97,7 +97,8 @@ impl Session {
             files: Files::default(),
             metered: Metered::default(),
             details: StepDetails::default(),
-            draining: AtomicBool::new(false),
+            draining: CancellationToken::new(),
+            scratch: scratch.to_owned(),
             warning_printer: OnceLock::new(),
         };
         // A damaged checkpoint should stop the run before its agent starts.
@@ -142,11 +143,11 @@ impl Session {
 
     /// Tells the agent that its pod is being terminated.
     pub fn drain(&self) {
-        self.draining.store(true, Ordering::Relaxed);
+        self.draining.cancel();
     }
 
     pub fn is_draining(&self) -> bool {
-        self.draining.load(Ordering::Relaxed)
+        self.draining.is_cancelled()
     }
 
     /// Whether the agent should have exited by now, since its attempt is over.
@@ -161,6 +162,7 @@ impl Session {
         Report {
             attempt: self.assignment.attempt,
             slot,
+            ledger_slot: self.writer.look(|history| self.ledger_slot_to_report(history)),
             // The unresolved effects are left out: the status does not show them, and a Lease has little
             // room.
             progress: Some(crate::journal::Progress { unresolved: Default::default(), ..progress }),
@@ -170,6 +172,17 @@ impl Session {
             commits: self.writer.latencies(),
             ..Report::default()
         }
+    }
+
+    /// The operator reads the journal of a running attempt only if it can spawn, or wait without ending.
+    fn ledger_slot_to_report(&self, history: &History) -> Option<SlotNumber> {
+        (self.assignment.children.is_some() || self.assignment.linger_ms.is_some())
+            .then(|| history.head.ledger_slot())
+    }
+
+    /// Returns once the report has another `ledger_slot` than `since`.
+    pub async fn until_the_ledger_changes(&self, since: Option<SlotNumber>) {
+        self.writer.until(|history| self.ledger_slot_to_report(history) != since).await;
     }
 
     /// Fails once the attempt may no longer write.
@@ -235,6 +248,7 @@ impl Session {
             assignment: self.assignment.clone(),
             now: journal.ambient().now(),
             paused: journal.paused(),
+            is_draining: self.is_draining(),
         }
     }
 

@@ -121,8 +121,12 @@ impl Session {
     /// How a verdict saves the workspace. A failure saves nothing, as the next attempt resumes from the last
     /// record.
     fn saving_for(&self, verdict: &Verdict) -> Option<Saving> {
-        let (is_over, is_resolved) =
-            self.writer.look(|history| (is_over(history), history.head.progress.unresolved.is_empty()));
+        let (is_over, is_resolved) = self.writer.look(|history| {
+            (
+                is_over(history),
+                history.head.progress.unresolved.is_empty() && history.head.ledger.children.open.is_empty(),
+            )
+        });
         let is_replaying = self.writer.look(|history| history.head.ledger.replaying);
         let is_sure_to_succeed = is_resolved && !is_replaying && !self.assignment.requires_outputs;
         (matches!(verdict, Verdict::Complete { .. }) && self.assignment.workspace && !is_over)
