@@ -10,9 +10,11 @@ use crate::{
     api::{DecisionAction, ProviderApi},
     inspect::{self, verbs::Of},
     local::{self, Folder, LocalRunRequest, Options, Replay},
-    telemetry, terminal,
+    telemetry,
+    terminal::{self, DataFormat},
     user_input::{
-        decision::{Answer, Choice, EffectOutcomeArgs},
+        decision::{Answer, Choice, EffectOutcomeArgs, MessageArgs},
+        fork::ForkArgs,
         manifest::{json_argument, pair_argument},
     },
     web::Loopback,
@@ -41,7 +43,7 @@ pub struct Local {
     /// A folder, or s3://, gs:// or az://BUCKET[/PREFIX] with that cloud's variables [default: DIR/store]
     #[arg(long)]
     store: Option<String>,
-    /// Exit when the run needs an approval or a signal
+    /// Exit when the run needs an approval, a signal or a message
     #[arg(long)]
     no_wait: bool,
     /// Delete the run's journal and start again; its effects will happen again
@@ -151,6 +153,25 @@ enum Verb {
     Reject(Answer),
     /// Send a signal, also before the run waits for it
     Signal(Answer),
+    /// Send a message to a run that takes a queue of them
+    Send(MessageArgs),
+    /// Show the run with its children, and what they have used in all
+    Tree {
+        /// Print it as data
+        #[arg(short, long)]
+        output: Option<DataFormat>,
+    },
+    /// Make a new run that starts from a checkpoint of this one, and print its id
+    Fork {
+        #[command(flatten)]
+        fork: ForkArgs,
+        /// The fork's run id [default: a generated one]
+        #[arg(long = "as", value_name = "ID")]
+        fork_id: Option<String>,
+        /// Do not ask, whatever effects it crosses
+        #[arg(short, long)]
+        yes: bool,
+    },
     /// Say whether an effect in doubt has happened
     Resolve {
         #[command(flatten)]
@@ -198,6 +219,13 @@ impl Local {
             Verb::Inspect(verb) => return verb.run(folder.reader().await?).await.map(|()| ExitCode::SUCCESS),
             Verb::Logs { of, attempt, tail } => return logs(&folder, attempt, tail, of.show_sensitive).await,
             Verb::Ui(loopback) => return local::ui(folder, loopback).await.map(|()| ExitCode::SUCCESS),
+            Verb::Send(message) => {
+                return local::send_message(&folder, &message).await.map(|()| ExitCode::SUCCESS);
+            }
+            Verb::Tree { output } => return tree(&folder, output),
+            Verb::Fork { fork, fork_id, yes } => {
+                return local::fork(&folder, &fork, fork_id.as_deref(), yes).await.map(|()| ExitCode::SUCCESS);
+            }
             Verb::Approve(answer) => answer.to(DecisionAction::Approve),
             Verb::Reject(answer) => answer.to(DecisionAction::Reject),
             Verb::Signal(answer) => answer.to(DecisionAction::Signal),
@@ -221,6 +249,11 @@ async fn status(folder: &Folder, json: bool, show_sensitive: bool) -> anyhow::Re
         local::describe(&mut text, folder, show_sensitive).await?;
     }
     super::client::print(&text).map(|_| ExitCode::SUCCESS)
+}
+
+fn tree(folder: &Folder, format: Option<DataFormat>) -> anyhow::Result<ExitCode> {
+    let (top, all) = (folder.load()?.context("the run is gone")?.run, folder.runs().map(|saved| saved.run));
+    inspect::Tree::of(&top, &all.collect::<Vec<_>>()).print(format).map(|()| ExitCode::SUCCESS)
 }
 
 async fn logs(

@@ -93,6 +93,9 @@ pub struct AnswerArgs {
     /// Send this signal once the agent waits for it
     #[arg(long, value_name = ANSWER, help_heading = "Answers")]
     signal: Vec<Answer>,
+    /// Send this message once the agent waits for the next under its key; repeat it for each, in order
+    #[arg(long, value_name = ANSWER, help_heading = "Answers")]
+    message: Vec<Answer>,
     /// If its outcome is unknown, take this effect to have happened, with this result
     #[arg(long, value_name = ANSWER, help_heading = "Answers")]
     applied: Vec<Answer>,
@@ -110,6 +113,7 @@ impl AnswerArgs {
             (DecisionAction::MarkApplied, self.applied),
             (DecisionAction::MarkNotApplied, self.not_applied),
         ])
+        .map(|answers| answers.with_messages(self.message))
     }
 }
 

@@ -44,7 +44,7 @@ impl Damage {
         Self { kind: DamageKind::Missing, message }
     }
 
-    pub(super) fn corrupt(key: &str, problem: impl std::fmt::Display) -> Self {
+    pub(crate) fn corrupt(key: &str, problem: impl std::fmt::Display) -> Self {
         Self { kind: DamageKind::Corrupt, message: format!("the object {key} {problem}") }
     }
 }

@@ -6,4 +6,6 @@ mod ownership;
 pub mod secrets;
 
 pub use calls::{ApiError, call, call_within, client, ignore_codes};
-pub use ownership::{belongs_to, controlled_by, owned_metadata};
+pub use ownership::{belongs_to, owned_metadata};
+
+pub use crate::api::controlled_by;

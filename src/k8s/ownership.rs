@@ -1,10 +1,10 @@
 //! Marks the objects that are made for a run, and recognises them.
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::{Resource, ResourceExt};
 
 use crate::api::{
-    AgentRun,
+    AgentRun, controlled_by,
     names::{NAME_ANNOTATION, RUN_LABEL, UID_ANNOTATION},
 };
 
@@ -19,12 +19,6 @@ pub fn owned_metadata(run: &AgentRun, name: String) -> ObjectMeta {
         owner_references: controlled_by(run),
         ..ObjectMeta::default()
     }
-}
-
-/// The owner references of an object that `owner` controls.
-pub fn controlled_by(owner: &impl Resource<DynamicType = ()>) -> Option<Vec<OwnerReference>> {
-    // Blocking the owner's deletion would need the right to update its finalizers. A run's own does the waiting.
-    Some(vec![OwnerReference { block_owner_deletion: None, ..owner.controller_owner_ref(&())? }])
 }
 
 pub fn belongs_to(run: &AgentRun, object: &impl Resource) -> bool {

@@ -2,7 +2,7 @@
 
 use std::{io::Write, process::ExitCode, sync::Arc, time::Duration};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use jiff::Timestamp;
 use tokio::{
     signal::unix::{SignalKind, signal},
@@ -19,10 +19,15 @@ use super::{
     store_location::StoreLocation,
 };
 use crate::{
-    api::{AgentRun, AgentRunStatus, OnDelete, Phase, names::FINALIZER, status_time},
+    api::{
+        AgentRun, AgentRunStatus, OnDelete, Phase, Reason, names::FINALIZER, read_spec, status_of,
+        status_time,
+    },
+    handoff::Lineage,
     journal::{Journal, probe_folder},
     plan::JournalState,
     store,
+    user_input::manifest,
     util::ambient::{Ambient, System},
 };
 
@@ -42,8 +47,20 @@ pub struct Options {
 }
 
 pub async fn run(request: LocalRunRequest, options: Options) -> anyhow::Result<ExitCode> {
-    let wanted = request.object()?;
+    let mut wanted = request.object()?;
     let folder = Folder::new(options.dir.clone(), wanted.run_id())?;
+    match folder.load()?.map(|saved| saved.run) {
+        Some(run) if let Some(lineage) = Lineage::of(&run) => {
+            return edit_child(&folder, &request, &lineage).await;
+        }
+        // The command that runs a fork need not repeat what `fork` was given.
+        Some(run) if run.spec.fork_from.is_some() && wanted.spec.fork_from.is_none() => {
+            wanted.spec.fork_from = run.spec.fork_from;
+            wanted.spec.input = request.input.clone().map(Into::into).or(run.spec.input);
+        }
+        _ => {}
+    }
+    wanted.spec.linger.take_if(|_| options.no_wait);
     let launch = Arc::new(Launch::new(&request, &wanted, &folder)?);
     launch.check()?;
     folder.create()?;
@@ -70,7 +87,7 @@ pub async fn run(request: LocalRunRequest, options: Options) -> anyhow::Result<E
         ended = drive(&mut driver, options.no_wait) => ended.map(|()| None)?,
     };
     if let Some(code) = interrupted {
-        if driver.is_busy() {
+        if driver.tree().into_iter().any(Driver::is_busy) {
             say("stopping the agent; a second Ctrl-C kills it");
         }
         driver.interrupt();
@@ -93,6 +110,26 @@ pub async fn run(request: LocalRunRequest, options: Options) -> anyhow::Result<E
     let mid_line = driver.output.lock().mid_line;
     let outputs = driver.journal.whole_outputs(&status, &folder.path()).await?;
     conclude(&status, outputs, status.attempt == attempt_before, mid_line)
+}
+
+/// A child is run by its parent's command, so all that its own can do is to change its budget.
+async fn edit_child(
+    folder: &Folder,
+    request: &LocalRunRequest,
+    lineage: &Lineage,
+) -> anyhow::Result<ExitCode> {
+    let whose = format!("the run {} is a child of {}, whose command runs it", folder.run_id, lineage.parent);
+    let is_budget =
+        !request.set.is_empty() && request.set.iter().all(|(path, _)| path.starts_with("budget."));
+    ensure!(is_budget, "{whose}; only its budget can be changed, with --set budget.PATH=VALUE");
+    let _lock = lock(folder).await?;
+    let mut saved = folder.load()?.context("the run is gone")?;
+    let mut spec = serde_json::to_value(&saved.run.spec)?;
+    request.set.iter().try_for_each(|(path, value)| manifest::set(&mut spec, path, value))?;
+    saved.run.spec.budget = read_spec(spec).map_err(|why| anyhow!(why))?.budget;
+    folder.save(&saved)?;
+    say(&format!("the budget is changed; {whose}"));
+    Ok(ExitCode::from(WAITING))
 }
 
 pub(super) async fn lock(folder: &Folder) -> anyhow::Result<Lock> {
@@ -174,11 +211,17 @@ pub(super) async fn prepare(
 }
 
 async fn delete(folder: &Folder, lock: &Arc<Lock>, mut saved: SavedRun) -> anyhow::Result<()> {
+    let has_children = status_of(&saved.run).children.is_some() || saved.run.spec.children.is_some();
+
     saved.run.spec.retention.on_delete = OnDelete::Delete;
     saved.run.metadata.deletion_timestamp = Some(status_time(Timestamp::now()));
     saved.run.metadata.finalizers = Some(vec![FINALIZER.into()]);
     let mut driver = Driver::open(folder, lock.clone(), saved, None).await?;
     folder.save(&driver.saved)?;
+    for (_, child) in has_children.then(|| folder.children()).into_iter().flatten() {
+        let own = folder.sibling(child.run.run_id());
+        Box::pin(delete(&own, &Arc::new(self::lock(&own).await?), child)).await?;
+    }
     driver.pass().await?;
     ensure!(
         !driver.is_blocked(),
@@ -221,30 +264,40 @@ fn print_introduction(folder: &Folder, launch: &Launch, resumes: bool) {
 }
 
 /// Drives the run until it finishes, is suspended, or escalates with nothing to ask at the terminal. With
-/// `no_wait`, also returns when the run waits for an answer.
+/// `no_wait`, also returns when the run waits for an answer. Its children are driven as far as they go.
 async fn drive(driver: &mut Driver, no_wait: bool) -> anyhow::Result<()> {
     let mut prompter = Prompter::new(!no_wait);
     loop {
         let wake = driver.pass().await?;
-        let status = driver.status();
-        if !driver.is_busy() {
-            if !driver.starts_attempts() {
-                return Ok(());
-            }
-            prompter.poll(driver, &status).await?;
-            let goes_on = match status.phase {
-                Some(Phase::Waiting) => !(no_wait && questions::needs_an_answer(&status)),
-                Some(Phase::Escalated) => prompter.is_active(),
-                Some(Phase::Suspended) => false,
-                phase => !phase.is_some_and(Phase::is_final),
-            };
-            if !goes_on {
-                return Ok(());
-            }
+        if driver.starts_attempts() {
+            prompter.poll(driver).await?;
+        }
+        if !prompter.is_active() && !driver.tree().into_iter().any(|driver| goes_on(driver, no_wait)) {
+            return Ok(());
         }
         let wake = if driver.is_blocked() { wake } else { wake.map(|wake| wake.min(TICK)) };
-        let _ = tokio::time::timeout(wake.unwrap_or(TICK), driver.state_changed.notified()).await;
+        driver.until_changed(wake.unwrap_or(TICK)).await;
     }
+}
+
+/// Whether the run is worth staying for, its children apart.
+fn goes_on(driver: &Driver, no_wait: bool) -> bool {
+    let status = status_of(&driver.saved.run);
+    match status.phase {
+        _ if driver.is_busy() => true,
+        _ if !driver.starts_attempts() => false,
+        Some(Phase::Waiting) if waits_for_children(status) => status.next_attempt_at.is_some(),
+        Some(Phase::Waiting) => !(no_wait && questions::needs_an_answer(status)),
+        Some(Phase::Escalated | Phase::Suspended) => false,
+        phase => !phase.is_some_and(Phase::is_final),
+    }
+}
+
+pub(super) fn waits_for_children(status: &AgentRunStatus) -> bool {
+    matches!(
+        status.known_reason(),
+        Some(Reason::AwaitingChildren | Reason::ChildEscalated | Reason::ChildRefused)
+    )
 }
 
 /// Prints the run's last status and its outputs, and returns the exit code.
@@ -269,6 +322,8 @@ fn conclude(
     Ok(match status.phase {
         Some(Phase::Succeeded) => ExitCode::SUCCESS,
         Some(Phase::Escalated) => ExitCode::from(ESCALATED),
+        _ if status.has_reason(Reason::ChildEscalated) => ExitCode::from(ESCALATED),
+        _ if status.has_reason(Reason::ChildRefused) => ExitCode::FAILURE,
         Some(Phase::Waiting | Phase::Suspended) => ExitCode::from(WAITING),
         _ => ExitCode::FAILURE,
     })

@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::{Context, anyhow, bail};
+use anyhow::{Context, anyhow, ensure};
 use jiff::Timestamp;
 use tokio::time::Instant;
 
@@ -12,7 +12,9 @@ use crate::{
         AgentRun, AgentRunDecision, AgentRunDecisionStatus, DecisionAction, DecisionPhase, Phase, Reason,
         status_of,
     },
-    user_input::decision::{Choice, Order},
+    handoff::Lineage,
+    inspect::verbs::print_reply,
+    user_input::decision::{Choice, MessageArgs, Order},
     util::ambient::{Ambient, System},
 };
 
@@ -114,19 +116,50 @@ pub async fn decide(folder: &Folder, choice: Choice) -> anyhow::Result<()> {
                 continue;
             }
             Some(settled) => say(&settled?),
-            None => bail!(
-                "the decision has not been taken up in {}s; it stays pending",
-                DECISION_TIMEOUT.as_secs()
-            ),
+            None => return Err(not_taken_up()),
         }
         if let Some(key) = &decision.spec.key {
             say(&format!("the run was not waiting for the signal {key:?}, and keeps it for later"));
         }
-        if folder.holder().is_none() && !status_of(&load()?.run).phase.is_some_and(Phase::is_final) {
-            say("nothing drives the run; run its `agentrun local` command again to go on");
-        }
+        say_if_idle(folder)?;
         return Ok(());
     }
+}
+
+fn not_taken_up() -> anyhow::Error {
+    anyhow!("the decision has not been taken up in {}s; it stays pending", DECISION_TIMEOUT.as_secs())
+}
+
+/// Says so if an unfinished run has no driver, and returns whether that is so.
+fn say_if_idle(folder: &Folder) -> anyhow::Result<bool> {
+    let run = folder.load()?.context("the run is gone")?.run;
+    let is_idle = folder.holder().is_none() && !status_of(&run).phase.is_some_and(Phase::is_final);
+    match Lineage::of(&run) {
+        _ if !is_idle => {}
+        Some(lineage) => {
+            say(&format!("nothing drives the run; run the command of {} again to go on", lineage.root.0))
+        }
+        None => say("nothing drives the run; run its `agentrun local` command again to go on"),
+    }
+    Ok(is_idle)
+}
+
+/// Sends a message, and returns once it is accepted, or with `--wait` once the agent has dealt with it.
+pub async fn send_message(folder: &Folder, message: &MessageArgs) -> anyhow::Result<()> {
+    let send = |run: &AgentRun| {
+        let (order, warning) = message.order(run, user()).map_err(|why| anyhow!(why))?;
+        warning.iter().for_each(|warning| say(warning));
+        send_order(order, folder)
+    };
+    let (sent, outcome) = settle(folder, send).await?;
+    let accepted = outcome.ok_or_else(not_taken_up)??;
+    if !message.wait {
+        say(&accepted);
+        return say_if_idle(folder).map(drop);
+    }
+    ensure!(!say_if_idle(folder)?, "the message is accepted, and has no reply yet");
+    let (key, uid) = (sent.spec.key.unwrap_or_default(), sent.metadata.uid.unwrap_or_default());
+    print_reply(folder.reader().await?, (&key, &uid), message.show_sensitive).await
 }
 
 /// Sends a decision exactly as it is given, and returns what has come of it.

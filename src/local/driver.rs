@@ -12,16 +12,20 @@ use super::{
     Folder,
     attempt::{Attempt, AttemptConfig},
     child::Output,
+    family::Children,
     folder::{Lock, SavedRun},
     interceptor::Interceptor,
     launch::Launch,
     report,
 };
 use crate::{
-    api::{AgentRun, AgentRunStatus, Reason, names::FINALIZER},
+    api::{AgentRun, AgentRunStatus, Reason, names::FINALIZER, status_of},
     gateway::Observer,
-    journal::{Cause, EndReason, Head, Journal, LogCopy, LogTail},
-    plan::{Action, Audience, Finding, JournalState, LeaseState, LeaseView, Observed},
+    handoff::{Lineage, Report},
+    journal::{Cause, EndReason, Head, Journal, LogCopy, LogTail, SlotNumber},
+    plan::{
+        Action, Audience, Finding, JournalState, LeaseState, LeaseView, Observed, ParentOrder, ParentView,
+    },
     reconcile::{Executor, Outcome, journal_actions, run_until_rest},
     store::{RetryingStore, Store},
     util::ambient::{Ambient, System},
@@ -36,11 +40,15 @@ const LOG_EVERY: Duration = Duration::from_secs(2);
 #[derive(Clone)]
 pub struct Environment {
     pub store: Arc<dyn Store>,
+    /// The same store, where a rehearsal has put a layer in front of `store`.
+    pub store_of_children: Option<Arc<dyn Store>>,
     pub clock: Arc<dyn Ambient>,
     pub interceptor: Option<Interceptor>,
     pub observer: Option<Arc<dyn Observer>>,
     /// Whether to print neither the agent's output nor the changes of its status.
     pub quiet: bool,
+    /// Notified when an attempt's state changes, so that its run needs another pass.
+    pub state_changed: Arc<Notify>,
 }
 
 /// Local mode's equivalent of the operator, for one run.
@@ -49,17 +57,18 @@ pub struct Driver {
     pub saved: SavedRun,
     pub journal: Journal,
     pub output: Arc<Mutex<Output>>,
-    /// Notified when the attempt's state changes, so that the run needs another pass.
-    pub state_changed: Arc<Notify>,
+    pub children: Children,
+    /// Whether `children` has those that an earlier process has made.
+    has_adopted: bool,
     lock: Arc<Lock>,
-    environment: Environment,
+    pub(super) environment: Environment,
     observed: Observed,
     lease: LeaseView,
     reported: Instant,
     /// When the agent's log was last stored.
     logged: Instant,
     /// How to start the agent. With `None`, no attempt starts.
-    launch: Option<Arc<Launch>>,
+    pub(super) launch: Option<Arc<Launch>>,
     attempt: Option<Attempt>,
     /// Why no agent could be started.
     pub fault: Option<anyhow::Error>,
@@ -73,8 +82,15 @@ impl Driver {
         launch: Option<Arc<Launch>>,
     ) -> anyhow::Result<Self> {
         let store = saved.store.open(folder.own_store()).await?;
-        let environment =
-            Environment { store, clock: Arc::new(System), interceptor: None, observer: None, quiet: false };
+        let environment = Environment {
+            store,
+            store_of_children: None,
+            clock: Arc::new(System),
+            interceptor: None,
+            observer: None,
+            quiet: false,
+            state_changed: Arc::default(),
+        };
         Self::open_in(environment, folder, lock, saved, launch).await
     }
 
@@ -88,12 +104,17 @@ impl Driver {
         let Environment { store, clock, quiet, .. } = environment.clone();
         let mut observed = Observed::new(false, Ok(()), JournalState::Unread, LeaseState::Free);
         observed.audience = Audience::Local(folder.flags());
+        if let Some(lineage) = Lineage::of(&saved.run) {
+            let parent = folder.sibling(&lineage.parent).load()?.map(|saved| saved.run);
+            observed.family.order = ParentView::of(parent.as_ref()).order_for(&lineage);
+        }
         let mut driver = Self {
             folder: folder.clone(),
             journal: saved.store.journal_with_clock(store, &saved.run, clock),
             saved,
             output: Arc::new(Mutex::new(Output { hidden: quiet, ..Output::default() })),
-            state_changed: Arc::default(),
+            children: Children::default(),
+            has_adopted: false,
             lock,
             environment,
             observed,
@@ -126,28 +147,68 @@ impl Driver {
         matches!(self.observed.journal, JournalState::Unavailable(_))
     }
 
+    /// Waits until an attempt's state changes, for at most `limit`.
+    pub async fn until_changed(&self, limit: Duration) {
+        let _ = tokio::time::timeout(limit, self.environment.state_changed.notified()).await;
+    }
+
+    pub(super) fn obey(&mut self, order: ParentOrder) {
+        self.observed.family.order = order;
+    }
+
     pub fn starts_attempts(&self) -> bool {
         self.launch.is_some()
     }
 
-    /// Stops the agent, at no cost to the run, and starts no other.
+    /// Stops the agent and the children's, at no cost to the runs, and starts no other.
     pub fn interrupt(&mut self) {
         self.launch = None;
+        self.children.drivers().for_each(Self::interrupt);
         if let Some(attempt) = &self.attempt {
             attempt.interrupt(Cause::new(EndReason::Suspended, "agentrun local was interrupted"));
         }
     }
 
-    /// Ends as if this process had been killed. The next driver finds the attempt abandoned.
-    pub async fn kill(self) {
+    /// Ends as if this process had been killed. The next driver finds the attempt abandoned. The children go on
+    /// until they are dropped.
+    pub async fn kill(self) -> Children {
         if let Some(attempt) = self.attempt {
             attempt.kill().await;
         }
+        self.children
     }
 
-    /// Reconciles until there is nothing to do, and returns how soon the next pass is due. As in the
-    /// operator, the future may be dropped at any point.
+    /// Reconciles the run and those below it until there is nothing to do, and returns how soon the next pass is
+    /// due. As in the operator, the future may be dropped at any point.
     pub async fn pass(&mut self) -> anyhow::Result<Option<Duration>> {
+        if let JournalState::Read(head) = &self.observed.journal
+            && !self.has_adopted
+        {
+            if !head.ledger.children.is_empty() {
+                self.adopt_children(head.id).await?;
+            }
+            self.has_adopted = true;
+        }
+        loop {
+            let shown = ParentView::of(Some(&self.saved.run));
+            let below = self.children.pass(&shown).await?;
+            let fault = self.children.drivers().find_map(|child| child.fault.take());
+            if fault.is_some() {
+                self.fault = fault;
+                self.interrupt();
+            }
+            let known = self.children.views.len();
+            let own = self.own_pass().await?;
+            let has_news =
+                known != self.children.views.len() || shown != ParentView::of(Some(&self.saved.run));
+            if self.children.unfinished.is_empty() || !has_news {
+                return Ok(own.into_iter().chain(below).min());
+            }
+        }
+    }
+
+    async fn own_pass(&mut self) -> anyhow::Result<Option<Duration>> {
+        (self.observed.family.children, self.observed.family.obstacle) = (self.children.views.clone(), None);
         if self.is_blocked() {
             self.read_journal().await;
         }
@@ -170,8 +231,13 @@ impl Driver {
             (self.fault, self.launch) = (Some(fault), None);
         }
         self.observed.pods = self.attempt.iter().map(Attempt::view).collect();
-        if afresh || self.reported.elapsed() >= REPORT_EVERY {
-            (self.lease.report, self.reported) = (self.attempt.as_ref().map(Attempt::report), Instant::now());
+        let report = self.attempt.as_ref().map(Attempt::report);
+        let ledger_slot = |report: &Option<Report>| report.as_ref().and_then(|report| report.ledger_slot);
+        if afresh
+            || self.reported.elapsed() >= REPORT_EVERY
+            || ledger_slot(&report) != ledger_slot(&self.lease.report)
+        {
+            (self.lease.report, self.reported) = (report, Instant::now());
         }
         self.lease.renewed_at = Some(Timestamp::now());
         self.observed.lease = LeaseState::Own(self.lease.clone());
@@ -257,10 +323,9 @@ impl Driver {
     }
 
     fn save(&mut self, status: AgentRunStatus) -> anyhow::Result<()> {
-        let old = self.status();
-        if old != status {
+        if *status_of(&self.saved.run) != status {
             if !self.environment.quiet {
-                report::print_transition(&old, &status);
+                report::print_transition(&self.saved.run, &status);
             }
             self.saved.run.status = Some(status);
             self.folder.save(&self.saved)?;
@@ -275,7 +340,7 @@ impl Driver {
             return Ok(());
         };
         assignment.gateway = launch.gateway.clone();
-        let Environment { store, clock, interceptor, observer, .. } = self.environment.clone();
+        let Environment { store, clock, interceptor, observer, state_changed, .. } = self.environment.clone();
         let store = Arc::new(RetryingStore::new(store));
         self.output.lock().tail = LogTail::default();
         let config = AttemptConfig {
@@ -286,7 +351,7 @@ impl Driver {
             store,
             assignment,
             output: self.output.clone(),
-            state_changed: self.state_changed.clone(),
+            state_changed,
             interceptor,
             observer,
         };
@@ -306,6 +371,19 @@ impl Executor for Driver {
         self.execute(action).await?;
         self.observed.lease = LeaseState::Own(self.lease.clone());
         Ok(ControlFlow::Continue(()))
+    }
+
+    async fn start_children(&mut self, slots: Vec<SlotNumber>) -> anyhow::Result<()> {
+        let JournalState::Read(head) = &self.observed.journal else { return Ok(()) };
+        let id = head.id;
+        for slot in slots {
+            if let Err(why) = self.create_child((id, slot)).await {
+                self.observed.family.obstacle = Some(format!("{why:#}"));
+                break;
+            }
+        }
+        self.observed.family.children = self.children.views.clone();
+        Ok(())
     }
 }
 

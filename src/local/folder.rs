@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use super::store_location::StoreLocation;
 use crate::{
     api::{AgentRun, AgentRunDecision},
+    handoff::Lineage,
     inspect::{Bucket, Reader},
     util::text,
     workspace::NO_SEED,
@@ -58,7 +59,11 @@ impl Folder {
     /// The folder of a run that exists. Without an id there must be only one.
     pub fn find(given: Option<PathBuf>, run_id: Option<&str>) -> anyhow::Result<Self> {
         let any = Self::new(given, "")?;
-        let ids: Vec<_> = any.all().into_iter().map(|folder| folder.run_id).collect();
+        // A child is found only by its id.
+        let is_child =
+            |folder: &Self| matches!(folder.load(), Ok(Some(saved)) if Lineage::of(&saved.run).is_some());
+        let all = any.all().into_iter().filter(|folder| run_id.is_some() || !is_child(folder));
+        let ids: Vec<_> = all.map(|folder| folder.run_id).collect();
         let (root, all) = (any.root.display(), text::head(&ids.join(", "), 2000));
         let run_id = match (run_id, &ids[..]) {
             (_, []) => {
@@ -79,6 +84,21 @@ impl Folder {
         let mut ids: Vec<String> = runs.map(|entry| entry.file_name().to_string_lossy().into()).collect();
         ids.sort();
         ids.into_iter().map(|run_id| Self { run_id, ..self.clone() }).collect()
+    }
+
+    pub fn sibling(&self, run_id: &str) -> Self {
+        Self { run_id: run_id.to_owned(), ..self.clone() }
+    }
+
+    /// The runs beside this one that can be read.
+    pub fn runs(&self) -> impl Iterator<Item = SavedRun> {
+        self.all().into_iter().filter_map(|folder| folder.load().ok()?)
+    }
+
+    /// The runs that this one has spawned, also before it was started afresh.
+    pub fn children(&self) -> Vec<(Lineage, SavedRun)> {
+        let children = self.runs().filter_map(|saved| Some((Lineage::of(&saved.run)?, saved)));
+        children.filter(|(lineage, _)| lineage.parent == self.run_id).collect()
     }
 
     /// The run as it was last saved, and the store of its journal.

@@ -27,6 +27,8 @@ const GRACE_SECONDS: i64 = 30;
 
 /// Everything that is needed to start the agent as a local process, in any attempt.
 pub struct Launch {
+    /// What was asked for, which also holds for the run's children.
+    pub request: LocalRunRequest,
     agent: Container,
     /// The command from the command line, if any. It is used verbatim, with no expansion.
     command: Vec<String>,
@@ -87,6 +89,7 @@ impl Launch {
         }
         let grace = pod.termination_grace_period_seconds.unwrap_or(GRACE_SECONDS).clamp(0, 86_400);
         Ok(Self {
+            request: request.clone(),
             ignored: ignored(&pod, &agent, request),
             agent,
             command: request.command.clone(),

@@ -52,6 +52,7 @@ impl Prompt {
         let question = match self.request.kind.as_str() {
             "approval" => format!("Approve {key:?}? [y/n{show}]"),
             "signal" => format!("Type the value of the signal {key:?}, as JSON:"),
+            "message" => format!("{key}>"),
             "unknownEffect" => {
                 format!("Did {key:?} happen? [y/n{show}; its result may follow the y, as JSON]")
             }
@@ -70,7 +71,7 @@ impl Prompt {
         let Ok(length @ 1..) = rustix::io::read(&input, &mut line) else { return Reply::Gone };
         self.open = false;
         let line = String::from_utf8_lossy(&line[..length]);
-        if line.trim() == "s" {
+        if line.trim() == "s" && self.request.kind != "message" {
             show_question(&mut stderr(), &self.question, true);
         } else if let Some(choice) = understand(&self.request, line.trim()) {
             return Reply::Chosen(choice);
@@ -89,6 +90,13 @@ pub(crate) fn understand(request: &PendingRequest, line: &str) -> Option<Choice>
     let (word, rest) = line.split_once(' ').unwrap_or((line, ""));
     let (action, value) = match (request.kind.as_str(), word.to_lowercase().as_str()) {
         (_, "") => return None,
+        ("message", _) => {
+            return Some(Choice {
+                request: Some(request.id.clone()),
+                value: Some(line.into()),
+                ..Choice::new(Signal)
+            });
+        }
         ("signal", _) => (Signal, line),
         ("approval", "y" | "yes") => (Approve, rest),
         ("approval", "n" | "no") => (Reject, rest),

@@ -1,12 +1,12 @@
 //! Shows what a local run asks, and takes the answer if there is a terminal.
 
 use super::{
-    decision,
+    Folder, decision,
     driver::Driver,
     prompt::{self, Prompt, Reply},
     report::{self, say},
 };
-use crate::api::{AgentRunDecision, AgentRunStatus, Reason};
+use crate::api::{AgentRunDecision, AgentRunStatus, Phase, Reason, status_of};
 
 /// Whether the answer to a pending request is what would move the run on.
 pub fn needs_an_answer(status: &AgentRunStatus) -> bool {
@@ -15,6 +15,7 @@ pub fn needs_an_answer(status: &AgentRunStatus) -> bool {
         Some(
             Reason::AwaitingApproval
                 | Reason::AwaitingSignal
+                | Reason::AwaitingMessage
                 | Reason::ApprovalTimedOut
                 | Reason::EffectOutcomeUnknown
                 | Reason::ReplayDiverged
@@ -31,7 +32,7 @@ pub struct Prompter {
     /// Whether the last requests were shown with a prompt, which a background job gets only after `fg`.
     prompted: bool,
     prompt: Option<Prompt>,
-    sent: Option<AgentRunDecision>,
+    sent: Option<(AgentRunDecision, Folder)>,
 }
 
 impl Prompter {
@@ -44,9 +45,17 @@ impl Prompter {
         self.prompt.is_some() || self.sent.is_some()
     }
 
-    pub async fn poll(&mut self, driver: &Driver, status: &AgentRunStatus) -> anyhow::Result<()> {
-        let asks = needs_an_answer(status);
-        if let Some(outcome) = self.sent.as_ref().and_then(|sent| decision::outcome(sent, &driver.folder)) {
+    /// Serves the first run in the tree of `top` that has a question.
+    pub async fn poll(&mut self, top: &Driver) -> anyhow::Result<()> {
+        // An agent that lingers is busy, and waits all the same.
+        let is_asking = |driver: &&Driver| {
+            let status = status_of(&driver.saved.run);
+            needs_an_answer(status) && (!driver.is_busy() || status.phase == Some(Phase::Waiting))
+        };
+        let asking = top.tree().into_iter().find(is_asking);
+        let (asks, driver) = (asking.is_some(), asking.unwrap_or(top));
+        let status = status_of(&driver.saved.run);
+        if let Some(outcome) = self.sent.as_ref().and_then(|(sent, folder)| decision::outcome(sent, folder)) {
             (self.sent, self.shown) = (None, Vec::new());
             outcome.inspect_err(|refusal| say(&refusal.to_string())).ok();
         }
@@ -59,7 +68,12 @@ impl Prompter {
             // An effect in doubt is asked about first, since it blocks everything else.
             questions.sort_by_key(|(request, _)| !request.kind.ends_with("Effect"));
             for (request, question) in questions.iter().take(if at_terminal { 1 } else { usize::MAX }) {
-                say(&format!("pending {} {:?}", request.kind, request.key));
+                let of = if std::ptr::eq(driver, top) {
+                    String::new()
+                } else {
+                    format!(" of the child {}", driver.folder.run_id)
+                };
+                say(&format!("pending {} {:?}{of}", request.kind, request.key));
                 report::show_question(&mut std::io::stderr(), question, false);
             }
             let first = questions.into_iter().next().filter(|_| at_terminal);
@@ -67,8 +81,10 @@ impl Prompter {
         }
         match self.prompt.as_mut().map(Prompt::reply) {
             Some(Reply::Chosen(choice)) => {
-                (self.prompt, self.sent) =
-                    (None, Some(decision::send(choice, &driver.saved.run, &driver.folder)?));
+                (self.prompt, self.sent) = (
+                    None,
+                    Some((decision::send(choice, &driver.saved.run, &driver.folder)?, driver.folder.clone())),
+                );
             }
             Some(Reply::Gone) => (self.prompt, self.terminal) = (None, false),
             Some(Reply::NoneYet) | None => {}

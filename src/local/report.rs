@@ -6,7 +6,8 @@ use anyhow::Context;
 
 use super::Folder;
 use crate::{
-    api::{AgentRunStatus, PendingRequest, Phase, Reason},
+    api::{AgentRun, AgentRunStatus, PendingRequest, Phase, Reason, status_of},
+    handoff::Lineage,
     journal::{Journal, Known, Question},
     plan,
     util::text,
@@ -21,10 +22,15 @@ pub fn say(message: &str) {
     let _ = writeln!(std::io::stderr(), "agentrun: {}", text::printable(message));
 }
 
-/// Prints what has changed between two statuses. A phase at which `agentrun local` exits is left to
+/// Prints what changes with a run's `new` status. A phase at which `agentrun local` exits is left to
 /// [`print_final_status`].
-pub fn print_transition(old: &AgentRunStatus, new: &AgentRunStatus) {
+pub fn print_transition(run: &AgentRun, new: &AgentRunStatus) {
+    let (old, child) = (status_of(run), Lineage::of(run).map(|_| format!("the child {}: ", run.run_id())));
+    let say = |message: &str| say(&format!("{}{message}", child.as_deref().unwrap_or_default()));
     let is_settled = new.phase.is_some_and(|phase| phase.is_final() || phase == Phase::Escalated);
+    if child.is_some() && is_settled && old.phase != new.phase && new.phase != Some(Phase::Succeeded) {
+        say(&format!("{}: {}", headline(new), new.summary()));
+    }
     let backs_off = new.has_reason(Reason::Backoff);
     for event in plan::events(old, new)
         .iter()
@@ -113,6 +119,12 @@ async fn write_description(out: &mut impl Write, folder: &Folder, reveal: bool) 
     }
     for (counter, amount) in status.spent.iter().flat_map(|spent| &spent.usage) {
         writeln!(out, "Used: {amount} {counter}")?;
+    }
+    if let Some(children) = &status.children {
+        writeln!(out, "Children: {children}")?;
+    }
+    for queue in &status.messages {
+        writeln!(out, "Messages under {:?}: {} accepted, {} taken", queue.key, queue.accepted, queue.taken)?;
     }
     for attempt in status.attempts.iter().filter(|attempt| attempt.ended_at.is_some()) {
         writeln!(out, "Attempt {}: {}", attempt.number, attempt.message.as_deref().unwrap_or_default())?;

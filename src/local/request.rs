@@ -8,7 +8,7 @@ use kube::core::ObjectMeta;
 use serde_json::{Value, json};
 
 use crate::{
-    api::{AgentRun, ProviderApi, names::dns_label, read_spec, status_time},
+    api::{AgentRun, AgentRunSpec, LocalRef, ProviderApi, names::dns_label, read_spec, status_time},
     user_input::manifest,
     util::ambient::{Ambient, Id, System},
 };
@@ -17,7 +17,7 @@ use crate::{
 const SCRIPTS: [&str; 8] = [".py", ".sh", ".js", ".mjs", ".ts", ".rb", ".pl", ".jar"];
 
 /// The arguments of `agentrun local`, before they become an AgentRun.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct LocalRunRequest {
     pub file: Option<PathBuf>,
     /// The agent's command, which replaces the manifest's unless it is empty.
@@ -99,15 +99,17 @@ impl LocalRunRequest {
             own.0 = template.into();
         }
         let namespace = given["metadata"]["namespace"].as_str().map_or("default".into(), id_from_name);
-        let metadata = ObjectMeta {
-            name: spec.run_id.clone(),
-            namespace: Some(namespace),
-            uid: Some(System.random_id().to_string()),
-            generation: Some(1),
-            creation_timestamp: Some(status_time(Timestamp::now())),
-            ..ObjectMeta::default()
-        };
-        Ok(AgentRun { metadata, spec, status: None })
+        Ok(applied(spec, &namespace))
+    }
+
+    /// The request for a child of this run. A PodTemplate that the child names is put into its spec.
+    pub(super) fn for_child(&self, child: &mut AgentRun) -> anyhow::Result<Self> {
+        let Some(LocalRef { name }) = child.spec.template_ref.take() else { return Ok(self.clone()) };
+        let object = self.objects()?.and_then(|objects| objects.named("PodTemplate", &name));
+        let object =
+            object.with_context(|| format!("the PodTemplate {name} is not in the file of -f; add it"))?;
+        child.spec.template = Some(serde_json::from_value(object["template"].clone())?);
+        Ok(Self { command: Vec::new(), ..self.clone() })
     }
 
     /// The default run id: the same command with the same input in the same directory is the same run. The id
@@ -122,6 +124,19 @@ impl LocalRunRequest {
         let program = script.or(self.command.first()).map(PathBuf::from).unwrap_or_default();
         with_digest(&program.file_stem().unwrap_or_default().to_string_lossy(), &what)
     }
+}
+
+/// The AgentRun with this spec, with the metadata that an API server would give it now.
+pub(super) fn applied(spec: AgentRunSpec, namespace: &str) -> AgentRun {
+    let metadata = ObjectMeta {
+        name: spec.run_id.clone(),
+        namespace: Some(namespace.to_owned()),
+        uid: Some(System.random_id().to_string()),
+        generation: Some(1),
+        creation_timestamp: Some(status_time(Timestamp::now())),
+        ..ObjectMeta::default()
+    };
+    AgentRun { metadata, spec, status: None }
 }
 
 /// The file's AgentRun, with the PodTemplate that it refers to put in its place.

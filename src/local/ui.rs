@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use async_trait::async_trait;
 use serde_json::Value;
 
-use super::{Folder, decision};
+use super::{Folder, decision, fork};
 use crate::{
     api::{AgentRun, AgentRunDecisionStatus},
     inspect::{Bucket, NotFound},
@@ -70,6 +70,24 @@ impl Backend for LocalRuns {
 
     async fn submit(&self, _: Value) -> Result<(AgentRun, bool), Problem> {
         Err(Problem::conflict("a local run is started by `agentrun local -- CMD...`"))
+    }
+
+    async fn fork(&self, source: &AgentRun, manifest: Value) -> Result<(AgentRun, bool), Problem> {
+        let (folder, spec) = (self.folder(source.run_id())?, manifest["spec"].clone());
+        if spec["template"] != serde_json::json!(source.spec.template) {
+            return Err(Problem::conflict(
+                "a local fork gets its agent and its variables from the command that runs it",
+            ));
+        }
+        let made =
+            tokio::spawn(
+                async move { fork::create(&folder, manifest["metadata"]["name"].as_str(), spec).await },
+            );
+        Ok((made.await?.map_err(|error| Problem::conflict(format!("{error:#}")))?, true))
+    }
+
+    async fn relatives(&self, _: &AgentRun) -> anyhow::Result<Vec<AgentRun>> {
+        Ok(self.0.runs().map(|saved| saved.run).collect())
     }
 }
 

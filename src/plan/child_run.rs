@@ -4,11 +4,11 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use kube::{Resource, ResourceExt, core::ObjectMeta};
+use kube::{ResourceExt, core::ObjectMeta};
 
 use crate::{
     api::{
-        AgentRun, AgentRunSpec, Budget, Children, DurationText, LocalRef, ToolRule,
+        AgentRun, AgentRunSpec, Budget, Children, DurationText, LocalRef, ToolRule, controlled_by,
         names::{LINEAGE_ANNOTATION, PARENT_LABEL, ROOT_LABEL},
     },
     handoff::Lineage,
@@ -57,7 +57,7 @@ pub fn child_run(parent: &AgentRun, journal: Id, spawn: &Spawn, now: Timestamp) 
         namespace: parent.namespace(),
         labels: Some(labels),
         annotations: Some([(LINEAGE_ANNOTATION.into(), serde_json::json!(lineage).to_string())].into()),
-        owner_references: parent.controller_owner_ref(&()).map(|owner| vec![owner]),
+        owner_references: controlled_by(parent),
         ..ObjectMeta::default()
     };
     Ok(AgentRun { metadata, spec, status: None })

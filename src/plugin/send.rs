@@ -35,7 +35,7 @@ impl Send {
         let run = cluster.run(name).await?;
         let (order, warning) =
             self.message.order(&run, cluster.user().await?).map_err(|why| anyhow!("{name}: {why}"))?;
-        for value in &order.spec.value {
+        if let Some(value) = &order.spec.value {
             ExactIntegers::OnCluster.check(value.text()).map_err(|why| anyhow!("the value: {why}"))?;
         }
         warning.iter().for_each(|warning| terminal::note(warning));

@@ -304,7 +304,7 @@ paths:
           content:
             application/json:
               schema: {$ref: "#/components/schemas/SpawnReply"}
-          "400": {$ref: "#/components/responses/BadRequest"}
+        "400": {$ref: "#/components/responses/BadRequest"}
         "409": {$ref: "#/components/responses/Halted"}
         "413": {$ref: "#/components/responses/TooLarge"}
         "503": {$ref: "#/components/responses/Unavailable"}

@@ -57,7 +57,7 @@ impl SpawnCall {
             .children
             .clone()
             .ok_or_else(|| bad("the run may have no children; give it spec.children".into()))?;
-        for name in &request.template {
+        if let Some(name) = &request.template {
             check_name("template", name)?;
             limits.check_template(name).map_err(bad)?;
         }

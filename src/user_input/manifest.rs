@@ -159,6 +159,7 @@ fn yaml_limit(error: &serde_saphyr::Error) -> Option<String> {
 }
 
 /// The objects of a manifest.
+#[derive(Clone)]
 pub struct Objects {
     path: PathBuf,
     all: Vec<Value>,

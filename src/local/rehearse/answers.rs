@@ -7,7 +7,7 @@ use globset::{Glob, GlobMatcher};
 use serde_json::Value;
 
 use crate::{
-    api::{DecisionAction, PendingRequest},
+    api::{AgentRunStatus, DecisionAction, PendingRequest},
     user_input::{decision::Choice, manifest::json_argument},
     util::text,
 };
@@ -70,7 +70,11 @@ struct Rule {
     used: Cell<bool>,
 }
 
-pub struct Answers(Vec<Rule>);
+pub struct Answers {
+    rules: Vec<Rule>,
+    /// In the order in which they are sent.
+    messages: Vec<Rule>,
+}
 
 fn flag(action: DecisionAction) -> &'static str {
     match action {
@@ -104,23 +108,39 @@ impl Answers {
                 rules.push(Rule { action, answer, used: Cell::new(false) });
             }
         }
-        Ok(Self(rules))
+        Ok(Self { rules, messages: Vec::new() })
+    }
+
+    pub fn with_messages(self, messages: Vec<Answer>) -> Self {
+        let rule = |answer| Rule { action: DecisionAction::Signal, answer, used: Cell::new(false) };
+        Self { messages: messages.into_iter().map(rule).collect(), ..self }
     }
 
     /// The answer that the flags give to `request`. An exact key wins over a glob, and a longer glob over a
-    /// shorter one.
-    pub(super) fn choose(&self, request: &PendingRequest) -> Option<Choice> {
-        let rule = (self.0.iter())
-            .filter(|rule| request.is_answered_by(rule.action) && rule.answer.key.matches(&request.key))
-            .max_by_key(|rule| (rule.answer.key.text == request.key, rule.answer.key.text.len()))?;
+    /// shorter one. A request for a message gets the next of its queue.
+    pub(super) fn choose(&self, request: &PendingRequest, status: &AgentRunStatus) -> Option<Choice> {
+        let fits =
+            |rule: &&Rule| request.is_answered_by(rule.action) && rule.answer.key.matches(&request.key);
+        let rule = if request.kind == "message" {
+            let queue = status.messages.iter().find(|queue| queue.key == request.key);
+            self.messages.iter().filter(fits).nth(queue.map_or(0, |queue| queue.accepted as usize))?
+        } else {
+            self.rules
+                .iter()
+                .filter(fits)
+                .max_by_key(|rule| (rule.answer.key.text == request.key, rule.answer.key.text.len()))?
+        };
         rule.used.set(true);
         Some(Choice { value: rule.answer.value.clone(), ..Choice::new(rule.action) })
     }
 
     /// The flags that no request has matched, as they were typed.
     pub(super) fn unused(&self) -> impl Iterator<Item = String> {
-        let unused = self.0.iter().filter(|rule| !rule.used.get());
-        unused.map(|rule| format!("{} {}", flag(rule.action), text::shell_word(&rule.answer.key.text)))
+        let rules = self.rules.iter().map(|rule| (flag(rule.action), rule));
+        let unused = rules
+            .chain(self.messages.iter().map(|rule| ("--message", rule)))
+            .filter(|(_, rule)| !rule.used.get());
+        unused.map(|(flag, rule)| format!("{flag} {}", text::shell_word(&rule.answer.key.text)))
     }
 }
 
@@ -134,6 +154,9 @@ pub fn missing(request: &PendingRequest) -> String {
         ),
         "signal" => format!(
             "it waits for the signal {key:?}. Give --signal {with_value}, where a string needs its double quotes"
+        ),
+        "message" => format!(
+            "it waits for another message under {key:?}. Give --message {with_value} for each, up to one that ends the run"
         ),
         _ => format!(
             "the effect {key:?} failed, and whether it happened is unknown. Give --applied {with_value} or \

@@ -66,7 +66,8 @@ impl CallRecorder {
             (&Method::GET, "/v1/steps") => reply(StepPage { items: Vec::new() }),
             (
                 &Method::POST,
-                "/v1/steps/begin" | "/v1/steps/complete" | "/v1/steps/fail" | "/v1/waits" | "/v1/complete",
+                "/v1/steps/begin" | "/v1/steps/complete" | "/v1/steps/fail" | "/v1/waits" | "/v1/children"
+                | "/v1/complete",
             ) => recorder.relay(attempt, request, next).await.unwrap_or_else(|error| {
                 error.downcast::<CallError>().map_or_else(refuse, IntoResponse::into_response)
             }),
@@ -86,7 +87,7 @@ impl CallRecorder {
         let (parts, body) = request.into_parts();
         let (path, body) = (parts.uri.path().to_owned(), to_bytes(body, runtime::LARGEST_BODY).await?);
         let json = text::decode(&body).unwrap_or_default();
-        let call: Fields = serde_json::from_str(&json).unwrap_or_default();
+        let call = Fields::of_call(&path, &json);
         // The call is noted before it is forwarded, since the agent may be killed before the reply.
         match &*path {
             "/v1/steps/begin" => self.skip_timeout(&call),
@@ -156,9 +157,9 @@ impl CallRecorder {
         let (kind, input) = call.kind_and_input();
         let reply = match answer.action.as_deref() {
             Some("run") => Reply::Run,
-            Some("replay" | "failed" | "resolved") => Reply::Replay,
+            Some("replay" | "failed" | "resolved" | "joined" | "spawned") => Reply::Replay,
             // The client has only looked for a record, and begun nothing.
-            Some("absent") => return Ok(()),
+            Some("absent" | "pending") => return Ok(()),
             _ => Reply::Other,
         };
         let json = input.unwrap_or(RawValue::NULL).get();

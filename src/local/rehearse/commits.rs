@@ -15,7 +15,7 @@ use super::{
 };
 use crate::{
     api::DecisionAction,
-    journal::{Journal, Next, Record, RequestKind, SlotNumber, Verdict},
+    journal::{CHILD_KEY_PREFIX, Journal, Next, Record, RequestKind, SlotNumber, Verdict},
     store::{Creation, Result, Store},
     util::ambient::Ambient,
 };
@@ -55,13 +55,24 @@ fn outputs_in(records: &[Record]) -> Option<Option<&str>> {
 fn is_the_agents(records: &[Record]) -> bool {
     !records.is_empty()
         && !records.iter().any(|record| {
-            matches!(record, Record::Claim { .. } | Record::Decided(_) | Record::Bind(_) | Record::Baseline)
+            matches!(
+                record,
+                Record::Claim { .. }
+                    | Record::Decided(_)
+                    | Record::Bind(_)
+                    | Record::Baseline
+                    | Record::Message(_)
+                    | Record::ChildrenEnded(_)
+            )
         })
 }
 
 fn describe(records: &[Record]) -> String {
     let named = records.iter().rev().find_map(|record| {
         Some(match record {
+            Record::Applied { key, .. } if let Some(key) = key.strip_prefix(CHILD_KEY_PREFIX) => {
+                format!("the spawn of the child {key:?}")
+            }
             Record::Step { key, .. } => format!("the result of the step {key:?}"),
             Record::Intent(intent) => format!("the intent of the effect {:?}", intent.key),
             Record::Applied { key, .. } => format!("the result of the effect {key:?}"),

@@ -15,13 +15,17 @@ use super::{
     trace::{EffectState, Kind},
 };
 use crate::{
-    api::{AgentRunStatus, DecisionAction, PendingRequest, Phase, Reason, format_duration},
+    api::{
+        AgentRunDecision, AgentRunStatus, DecisionAction, PendingRequest, Phase, Reason, format_duration,
+        status_of,
+    },
     journal::TOOL_KEY_PREFIX,
     local::{
         Folder,
         command::{self, TICK},
         decision,
         driver::{Driver, Environment},
+        family::Children,
         launch::Launch,
         questions, report,
     },
@@ -46,11 +50,15 @@ impl RunDriver<'_> {
         let KillingStore { trace, clock, reached, .. } = &*self.store;
         let environment = Environment {
             store: self.store.clone(),
+            store_of_children: Some(self.store.inner.clone()),
+            state_changed: Arc::default(),
             clock: clock.clone(),
             interceptor: Some(CallRecorder::interceptor(trace.clone(), clock.clone(), self.script.clone())),
             observer: Some(Arc::new(GatewayRecorder { trace: trace.clone(), tape: self.tape.clone() })),
             quiet: !self.options.verbose,
         };
+        // A kill is of the run alone, as when its pod is lost.
+        let mut children = Children::default();
         let timeout = self.options.timeout.unwrap_or(Duration::MAX);
         let mut deadline = std::pin::pin!(tokio::time::sleep(timeout));
         loop {
@@ -59,6 +67,7 @@ impl RunDriver<'_> {
             let saved = folder.load()?.context("the run's record is gone")?;
             let mut driver =
                 Driver::open_in(environment.clone(), folder, lock, saved, Some(launch.clone())).await?;
+            driver.children = children;
             let ended = tokio::select! {
                 ended = self.drive(&mut driver) => Some(ended),
                 () = &mut deadline => {
@@ -66,7 +75,7 @@ impl RunDriver<'_> {
                 }
                 () = reached.notified() => None,
             };
-            driver.kill().await;
+            children = driver.kill().await;
             match ended {
                 Some(ended) => return ended,
                 None if self.script.is_some() => {}
@@ -80,19 +89,39 @@ impl RunDriver<'_> {
         loop {
             let wake = driver.pass().await?;
             driver.fault.take().map_or(Ok(()), Err)?;
-            for decision in std::mem::take(&mut sent) {
-                match decision::outcome(&decision, &driver.folder) {
+            for (decision, folder) in std::mem::take(&mut sent) {
+                match decision::outcome(&decision, &folder) {
                     Some(outcome) => drop(outcome.context("an answer from a flag")?),
-                    None => sent.push(decision),
+                    None => sent.push((decision, folder)),
                 }
             }
             let status = driver.status();
             if status.attempt > Some(self.options.max_attempts) {
                 return Ok(Err(self.too_many_attempts()));
             }
-            if driver.is_busy() || driver.is_blocked() || !sent.is_empty() {
-                let _ = tokio::time::timeout(TICK, driver.state_changed.notified()).await;
+            let tree = driver.tree();
+            if tree.iter().any(|driver| driver.is_busy() || driver.is_blocked()) || !sent.is_empty() {
+                driver.until_changed(TICK).await;
                 continue;
+            }
+            let below: Vec<_> =
+                tree.iter().skip(1).map(|child| (child, status_of(&child.saved.run))).collect();
+            for (child, status) in &below {
+                if status.attempt > Some(self.options.max_attempts) {
+                    return Ok(Err(format!(
+                        "its child {} did not end within --max-attempts",
+                        child.folder.run_id
+                    )));
+                }
+                for request in open_questions(status) {
+                    sent.extend(
+                        self.options
+                            .answers
+                            .choose(request, status)
+                            .map(|it| send(it, request, child))
+                            .transpose()?,
+                    );
+                }
             }
             let asked = open_questions(&status);
             let is_diverged = status.has_reason(Reason::ReplayDiverged);
@@ -100,10 +129,9 @@ impl RunDriver<'_> {
                 return Ok(Err("each answer leads to another approval with the same key".into()));
             }
             for request in asked.iter().filter(|_| !is_diverged || self.script.is_some()) {
-                if let Some(choice) = self.choose(request) {
-                    let choice = Choice { request: Some(request.id.clone()), ..choice };
-                    sent.push(decision::send(choice, &driver.saved.run, &driver.folder)?);
-                }
+                sent.extend(
+                    self.choose(request, &status).map(|choice| send(choice, request, driver)).transpose()?,
+                );
             }
             let has_timeout =
                 status.phase == Some(Phase::Waiting) && asked.iter().any(|it| it.until.is_some());
@@ -111,10 +139,24 @@ impl RunDriver<'_> {
                 _ if !sent.is_empty() => {}
                 Some(Phase::Succeeded) => return Ok(Ok(status)),
                 // The clock skips a sleep or a backoff, and in a test the timeout of a wait that has no answer.
-                _ if status.next_attempt_at.is_some() || (has_timeout && self.script.is_some()) => {
+                _ if status.next_attempt_at.is_some()
+                    || below.iter().any(|(_, it)| it.next_attempt_at.is_some())
+                    || (has_timeout && self.script.is_some()) =>
+                {
                     self.store.clock.skip(wake.unwrap_or(TICK));
                 }
                 _ if !asked.is_empty() && !is_diverged => return Ok(Ok(status)),
+                _ if command::waits_for_children(&status) => {
+                    let stuck = below.iter().find(|(_, status)| !command::waits_for_children(status));
+                    let why = stuck.filter(|_| self.script.is_none()).and_then(|(child, status)| {
+                        Some(format!(
+                            "of its child {}: {}",
+                            child.folder.run_id,
+                            require_success((*status).clone()).err()?
+                        ))
+                    });
+                    return Ok(why.map_or(Ok(status), Err));
+                }
                 Some(Phase::Escalated | Phase::Suspended | Phase::Failed | Phase::Cancelled) => {
                     return Ok(Ok(status));
                 }
@@ -124,7 +166,7 @@ impl RunDriver<'_> {
     }
 
     /// The answer to `request`: from the trace if that shows whether an effect happened, or else from flags.
-    fn choose(&self, request: &PendingRequest) -> Option<Choice> {
+    fn choose(&self, request: &PendingRequest, status: &AgentRunStatus) -> Option<Choice> {
         let (mut trace, key) = (self.store.trace.lock(), &request.key);
         let state = trace
             .unresolved
@@ -142,9 +184,9 @@ impl RunDriver<'_> {
             }
             Some(EffectState::UnderWay | EffectState::Interrupted) if trace.killed.is_some() => {
                 trace.guessed.push(key.clone());
-                self.options.answers.choose(request).or(Some(not_applied))
+                self.options.answers.choose(request, status).or(Some(not_applied))
             }
-            _ => self.options.answers.choose(request),
+            _ => self.options.answers.choose(request, status),
         }
     }
 
@@ -164,6 +206,11 @@ impl RunDriver<'_> {
         let most = self.options.max_attempts;
         format!("it did not end within {most} attempts (--max-attempts).{}", last.unwrap_or_default())
     }
+}
+
+fn send(choice: Choice, request: &PendingRequest, to: &Driver) -> anyhow::Result<(AgentRunDecision, Folder)> {
+    let choice = Choice { request: Some(request.id.clone()), ..choice };
+    Ok((decision::send(choice, &to.saved.run, &to.folder)?, to.folder.clone()))
 }
 
 fn open_questions(status: &AgentRunStatus) -> Vec<&PendingRequest> {

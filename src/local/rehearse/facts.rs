@@ -53,7 +53,7 @@ impl Facts {
             set(*kind, Aspect::Times, key, times.to_string());
             set(*kind, Aspect::Input, key, format!("{inputs:?}"));
         }
-        for kind in [Kind::Effect, Kind::Step, Kind::Approval, Kind::Signal] {
+        for kind in [Kind::Effect, Kind::Step, Kind::Approval, Kind::Signal, Kind::Child] {
             set(kind, Aspect::Count, "", done.keys().filter(|(it, _)| *it == kind).count().to_string());
         }
         let mut tools = BTreeMap::<&str, Vec<_>>::new();
@@ -101,9 +101,7 @@ fn done_in(trace: &Trace) -> BTreeMap<(Kind, &str), Vec<&Call>> {
     let mut has_observed_again = false;
     for event in &trace.events {
         let call = match event {
-            Event::Called(call) if matches!(call.kind, Kind::Approval | Kind::Signal | Kind::Sleep) => {
-                Some(call)
-            }
+            Event::Called(call) if call.kind.is_single_call() => Some(call),
             Event::Called(call) => latest.insert(&call.key, call).and(None),
             Event::Recorded(key) => latest.get(key.as_str()).copied(),
             _ => None,

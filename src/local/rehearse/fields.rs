@@ -11,6 +11,7 @@ use super::trace::Kind;
 pub struct Fields<'a> {
     pub key: Option<String>,
     kind: Option<String>,
+    number: Option<u64>,
     pub effect: Option<String>,
     pub timeout: Option<Value>,
     max_age: Option<Value>,
@@ -30,12 +31,23 @@ pub struct Fields<'a> {
     pub message: Option<String>,
 }
 
-impl Fields<'_> {
+impl<'a> Fields<'a> {
+    /// Reads a call to `path`. A message's key gets its number, as in `chat/3`.
+    pub fn of_call(path: &str, json: &'a str) -> Self {
+        let mut call: Self = serde_json::from_str(json).unwrap_or_default();
+        call.kind = (path == "/v1/children").then(|| "child".into()).or(call.kind);
+        call.key = call.key.map(|key| call.number.map_or(key.clone(), |number| format!("{key}/{number}")));
+        call
+    }
+
     /// What a `begin` or a wait is for, with the step's input or the approval's subject.
     pub fn kind_and_input(&self) -> (Kind, Option<&RawValue>) {
         match self.kind.as_deref() {
             Some("approval") => (Kind::Approval, self.subject),
             Some("signal") => (Kind::Signal, None),
+            Some("message") => (Kind::Message, None),
+            Some("children") => (Kind::Join, None),
+            Some("child") => (Kind::Child, self.input),
             Some(_) => (Kind::Sleep, None),
             None if self.effect.is_some() => (Kind::Effect, self.input),
             None if self.max_age.is_some() => (Kind::Observation, self.input),

@@ -147,7 +147,7 @@ impl<'a> Checker<'a> {
             _ => None,
         };
         self.differences.extend(difference);
-        if matches!(call.kind, Kind::Approval | Kind::Signal | Kind::Sleep) {
+        if call.kind.is_single_call() {
             self.unsaved.push(call);
         }
     }

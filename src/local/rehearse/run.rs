@@ -67,7 +67,9 @@ pub struct Runner {
 impl Runner {
     pub fn new(mut request: LocalRunRequest, options: Options) -> anyhow::Result<Self> {
         let name = request.run_id.get_or_insert_with(|| "rehearsal".into()).clone();
-        let template = request.object()?;
+        let mut template = request.object()?;
+        // Every wait ends its attempt, so that the resume after it is rehearsed.
+        template.spec.linger = None;
         let mut runs_dir = tempfile::Builder::new();
         runs_dir.prefix("rehearsal-").permissions(PermissionsExt::from_mode(0o700));
         let runs_dir = match &options.dir {
@@ -184,7 +186,9 @@ impl Runner {
         });
         if self.options.dir.is_none() {
             // Whatever cannot be removed now is removed with the rehearsal's temporary folder.
-            let _ = attempt::remove_all(&folder.path()).and(attempt::remove_all(&folder.own_store()));
+            for path in folder.all().iter().map(Folder::path).chain([folder.own_store()]) {
+                let _ = attempt::remove_all(&path);
+            }
         }
         Ok(Outcome { trace, facts, cut_short: watch.cut_short.clone() })
     }

@@ -135,13 +135,13 @@ impl Script {
     ) {
         let (kind, input) = call.kind_and_input();
         let outcome = match answer.action.as_deref() {
-            Some("absent") => return,
+            Some("absent" | "pending") => return,
             Some("run") => Outcome::Interrupted,
             Some("reconcile") => Outcome::Probed,
-            Some("replay" | "failed" | "resolved") => Outcome::Replayed,
+            Some("replay" | "failed" | "resolved" | "joined" | "spawned") => Outcome::Replayed,
             _ => Outcome::Stopped,
         };
-        let is_answer = matches!((kind, outcome), (Kind::Approval | Kind::Signal, Outcome::Replayed));
+        let is_answer = kind.is_single_call() && kind != Kind::Sleep && matches!(outcome, Outcome::Replayed);
         let mut state = self.state.lock();
         let position = state.calls.len();
         state.begun.extend(answer.token.clone().map(|token| (token, position)));

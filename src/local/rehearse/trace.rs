@@ -21,6 +21,11 @@ pub enum Kind {
     Approval,
     Signal,
     Sleep,
+    Message,
+    /// A spawn.
+    Child,
+    #[strum(serialize = "wait for children")]
+    Join,
     /// A request to a model.
     Request,
     #[strum(serialize = "tool call")]
@@ -29,6 +34,13 @@ pub enum Kind {
     Ledger,
     Output,
     Run,
+}
+
+impl Kind {
+    /// Whether one call settles it, and every later one is given the same.
+    pub fn is_single_call(self) -> bool {
+        matches!(self, Self::Approval | Self::Signal | Self::Sleep | Self::Message | Self::Child | Self::Join)
+    }
 }
 
 /// A `begin` or a wait, with the runtime's reply.
@@ -129,7 +141,7 @@ impl Trace {
     pub fn records_anything(&self) -> bool {
         (self.gateway_resumes && !self.answers.is_empty())
             || self.events.iter().any(|event| match event {
-                Event::Called(call) => matches!(call.kind, Kind::Approval | Kind::Signal | Kind::Sleep),
+                Event::Called(call) => call.kind.is_single_call(),
                 other => matches!(other, Event::Recorded(_) | Event::StateSaved),
             })
     }

@@ -65,7 +65,7 @@ impl Session {
                     Some((_, ends)) => ends,
                     None => self.writer.look(|history| ends_at(history, at)).map_err(Halt::from)?,
                 };
-                let end = ends.get(place).ok_or_else(|| Halt::from(no_end(at)))?.clone();
+                let end = ends.get(place).ok_or_else(|| Halt::Damaged(no_end(at)))?.clone();
                 last_read = Some((at, ends));
                 let placeholder = end.outputs.as_deref().and_then(OutputsPlaceholder::parse);
                 size += placeholder

@@ -57,10 +57,11 @@ impl Session {
                 WaitDecision::Message(at) => {
                     match self.writer.look(|history| history.record_at(at)).map_err(Halt::from)? {
                         Some(Record::Message(message)) => Ok(resolved(&message)),
-                        _ => {
-                            Err(Halt::from(Damage::corrupt(&format!("of slot {}", at.0), "holds no message"))
-                                .into())
-                        }
+                        _ => Err(Halt::Damaged(Damage::corrupt(
+                            &format!("of slot {}", at.0),
+                            "holds no message",
+                        ))
+                        .into()),
                     }
                 }
                 WaitDecision::Joined(ended) => self.report_children(ended).await,
