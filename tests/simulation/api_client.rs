@@ -16,7 +16,7 @@ use agentrun::{
     },
     journal::Journal,
     k8s::ApiError,
-    plan::{self, Action, PodView, QueuePosition},
+    plan::{self, Action, ChildViews, ParentView, PodView, QueuePosition},
     pod::RuntimeSettings,
     reconcile::{Cached, Cluster, Memory},
     util::ambient::Ambient,
@@ -134,6 +134,14 @@ impl Cluster for ApiClient<'_> {
         self.caches.lock().run.as_ref().is_some_and(|run| run.owner_id() == uid)
     }
 
+    fn cached_children(&self, _: &str) -> ChildViews {
+        ChildViews::default()
+    }
+
+    fn cached_parent(&self, _: &str) -> ParentView {
+        unreachable!("no run here has a parent")
+    }
+
     fn pod_settings(&self) -> Option<(&CheckpointStoreSpec, &RuntimeSettings)> {
         Some((&self.pod_settings.0, &self.pod_settings.1))
     }
@@ -215,6 +223,10 @@ impl Cluster for ApiClient<'_> {
             self.link.site.oracle.lock().run_released(&run, self.has_warned.load(Relaxed));
         }
         Ok(Arc::unwrap_or_clone(run))
+    }
+
+    async fn create_run(&self, _: &AgentRun) -> Result<AgentRun> {
+        unreachable!("no run here has children")
     }
 
     async fn delete_run(&self, _: &AgentRun) -> Result<()> {
