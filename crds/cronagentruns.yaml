@@ -202,6 +202,48 @@ spec:
                             maxProperties: 32
                             type: object
                         type: object
+                      children:
+                        description: >-
+                          Lets the agent spawn other runs. An edit applies from the next attempt, and to
+                          children created after it.
+                        properties:
+                          max:
+                            default: 100
+                            description: >-
+                              How many runs the whole tree may spawn in all. The next spawn escalates the run
+                              that asks for it.
+                            format: int64
+                            maximum: 10000.0
+                            minimum: 1.0
+                            type: integer
+                          maxDepth:
+                            default: 1
+                            description: >-
+                              How many levels there may be below this run. With 1, its children can spawn
+                              none of their own.
+                            format: int64
+                            maximum: 8.0
+                            minimum: 0.0
+                            type: integer
+                          templates:
+                            description: >-
+                              The PodTemplates that the agent may choose for a child, beside the run's own
+                              template.
+                            items:
+                              description: An object in the same namespace.
+                              properties:
+                                name:
+                                  description: The object's name.
+                                  maxLength: 253
+                                  minLength: 1
+                                  pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                  type: string
+                              required:
+                              - name
+                              type: object
+                            maxItems: 32
+                            type: array
+                        type: object
                       compatibleStateVersions:
                         description: Other state versions that the agent can resume from. "" stands for an unset one.
                         items:
@@ -273,6 +315,43 @@ spec:
                           type: object
                         maxItems: 32
                         type: array
+                      forkFrom:
+                        description: >-
+                          Starts the run from a checkpoint of another, whose journal is copied and stays
+                          as it is. Immutable.
+                        properties:
+                          allowRunning:
+                            description: >-
+                              True forks the source although its agent is running. Otherwise the fork waits
+                              until that has stopped.
+                            type: boolean
+                          checkpoint:
+                            description: The checkpoint's number, or 0 for the beginning.
+                            format: int64
+                            minimum: 0.0
+                            type: integer
+                          repeat:
+                            description: >-
+                              The keys of effects since the checkpoint that are to happen again, under new
+                              idempotency keys. A * at the end stands for any text. The key of a child is
+                              child:KEY. All other effects stay happened.
+                            items:
+                              maxLength: 520
+                              minLength: 1
+                              type: string
+                            maxItems: 256
+                            type: array
+                          runId:
+                            description: >-
+                              The source's status.runId. It must be in the same namespace and store, and
+                              needs no AgentRun any more.
+                            maxLength: 63
+                            pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - checkpoint
+                        - runId
+                        type: object
                       gateway:
                         description: >-
                           Serves model providers' APIs to the agent, which is then metered, capped and
@@ -370,6 +449,18 @@ spec:
                             ?)+$')
                         - message: must be at least 3s
                           rule: "!self.matches('^([0-9]{1,6}(([.][0-9]{1,3})?(ms|s|m)|([.][0-9]{1,2})?(h|d|w)) ?)+$') || self.matches('[1-9][0-9.]*[dw]') || duration(self.replace(' ', '').replace('d', 'h').replace('w', 'h')) >= duration('3s')"
+                      linger:
+                        description: >-
+                          How long a wait stays in the pod, so that an answer returns from the agent's
+                          call. It counts from the last answer or step. By default a wait ends the attempt at
+                          once.
+                        maxLength: 32
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a duration such as 90s, 1m30s, 1.5h or 7d
+                          rule: >-
+                            self.matches('^([0-9]{1,6}(([.][0-9]{1,3})?(ms|s|m)|([.][0-9]{1,2})?(h|d|w))
+                            ?)+$')
                       outputs:
                         description: What the agent must give before the run counts as Succeeded.
                         properties:
@@ -4066,6 +4157,12 @@ spec:
                           rule: >-
                             self.matches('^([0-9]{1,6}(([.][0-9]{1,3})?(ms|s|m)|([.][0-9]{1,2})?(h|d|w))
                             ?)+$')
+                      waitFor:
+                        description: "Which of its open requests a waiting run needs answered before it gets a pod again: Any, the default, or All. The end of a sleep always resumes it."
+                        enum:
+                        - Any
+                        - All
+                        type: string
                       workspace:
                         description: >-
                           A folder that is saved with each checkpoint and step, and restored before the
@@ -4099,6 +4196,9 @@ spec:
                         type: object
                     type: object
                     x-kubernetes-validations:
+                    - fieldPath: .runId
+                      message: a fork needs another runId than its source's
+                      rule: "!has(self.forkFrom) || !has(self.runId) || self.forkFrom.runId != self.runId"
                     - fieldPath: .agentContainer
                       message: must name one of template.spec.containers
                       rule: "!has(self.agentContainer) || !has(self.template) || self.template.spec.containers.exists(c, c.name == self.agentContainer)"
@@ -4119,6 +4219,11 @@ spec:
                 - fieldPath: .spec
                   message: may have no runId or resumeOnly, since each tick has a journal of its own
                   rule: "!has(self.spec.runId) && !self.spec.resumeOnly"
+                - fieldPath: .spec
+                  message: >-
+                    may have no forkFrom, since the operator may not read a journal for a
+                    schedule's author
+                  rule: "!has(self.spec.forkFrom)"
               schedule:
                 description: >-
                   Five cron fields, such as "30 6 * * 1-5"; or @hourly, @daily, @weekly,
@@ -4306,12 +4411,12 @@ spec:
                           description: The wait's or the effect's key.
                           type: string
                         kind:
-                          description: approval, signal, sleep, unknownEffect or divergedEffect.
+                          description: approval, signal, message, children, sleep, unknownEffect or divergedEffect.
                           type: string
                         subject:
                           description: >-
-                            The start of what is to be approved, or of the effect's input, unless that is
-                            sensitive.
+                            The start of what is to be approved, of the reply before a message, or of the
+                            effect's input, unless that is sensitive.
                           type: string
                         until:
                           description: When the sleep ends, or the wait times out.

@@ -242,11 +242,11 @@ paths:
     post:
       operationId: waitFor
       tags: [waits]
-      summary: Wait for an approval, a signal or the end of a sleep
+      summary: Wait for an approval, a signal, a message, children or the end of a sleep
       description: |
         A wait that is not over answers `stop`, and the agent exits at no charge. A later attempt makes
         the same call and gets `resolved`, which is replayed for that key from then on. A sleep with 5 s
-        or less to go is waited out in the call.
+        or less to go is waited out in the call. With `spec.linger`, any wait stays in the call for that long first.
 
         To ask several things at once, make every call before exiting. At most 64 waits may be pending
         (413). It is safe to send again.
@@ -262,6 +262,8 @@ paths:
                 value: {key: shipped/17, kind: signal}
               sleep:
                 value: {key: cool-off/17, kind: sleep, duration: 1h}
+              message:
+                value: {key: chat, kind: message, number: 1, reply: What can I do for you?}
       responses:
         "200":
           description: The answer, or the order to exit.
@@ -273,6 +275,34 @@ paths:
                   value: {action: resolved, approved: true, by: ada@example.com, comment: null, value: {limit: 50}}
                 slept: {value: {action: resolved}}
                 stop: {value: {action: stop, message: it waits for the approval "refund/17"}}
+        "400": {$ref: "#/components/responses/BadRequest"}
+        "409": {$ref: "#/components/responses/Halted"}
+        "413": {$ref: "#/components/responses/TooLarge"}
+        "503": {$ref: "#/components/responses/Unavailable"}
+
+  /v1/children:
+    post:
+      operationId: spawnChild
+      tags: [waits]
+      summary: Spawn a child run
+      description: |
+        The run needs `spec.children` (400). A spawn is an effect with the key `child:KEY`: the same call
+        gives the same child in every attempt, and one with another input or template is put to a person.
+        A spawn beyond `max`, `maxDepth` or the run's budget answers `stop`, and the run escalates.
+
+        A wait of the kind `children` gives the result. It is safe to send again.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: {$ref: "#/components/schemas/SpawnRequest"}
+            example: {key: chapter/3, input: {chapter: 3}, limit: 10}
+      responses:
+        "200":
+          description: The child, or the order to exit.
+          content:
+            application/json:
+              schema: {$ref: "#/components/schemas/SpawnReply"}
         "400": {$ref: "#/components/responses/BadRequest"}
         "409": {$ref: "#/components/responses/Halted"}
         "413": {$ref: "#/components/responses/TooLarge"}
@@ -856,6 +886,49 @@ components:
       - step
       - state
       type: object
+    ChildBudget:
+      additionalProperties: false
+      description: A child's `spec.budget`, as far as it is taken from its parent's.
+      properties:
+        activeTime:
+          $ref: "#/components/schemas/Duration"
+        usage:
+          $ref: "#/components/schemas/Usage"
+      type: object
+    ChildResult:
+      description: How a child has ended.
+      properties:
+        key:
+          $ref: "#/components/schemas/Name"
+        message:
+          description: The cause, for a person.
+          type: string
+        outputs:
+          description: What it gave to `complete`, byte for byte, or null.
+        phase:
+          description: "`Succeeded`, `Failed` or `Cancelled`. A child that is escalated has not ended."
+          type: string
+        reason:
+          description: The reason in its status.
+          type: string
+        runId:
+          type: string
+        usage:
+          additionalProperties:
+            format: double
+            minimum: 0
+            type: number
+          description: What it and its own children have used.
+          type: object
+      required:
+      - key
+      - runId
+      - phase
+      - reason
+      - message
+      - outputs
+      - usage
+      type: object
     CompleteRunRequest:
       additionalProperties: false
       description: The run's result.
@@ -1124,6 +1197,24 @@ components:
       required:
       - draining
       type: object
+    Joined:
+      description: A wait for children is over.
+      properties:
+        action:
+          enum:
+          - joined
+          type: string
+        children:
+          description: >-
+            Each child that was asked for, in that order. With `first` or `race`, only the
+            first to have ended.
+          items:
+            $ref: "#/components/schemas/ChildResult"
+          type: array
+      required:
+      - action
+      - children
+      type: object
     Name:
       description: A key or a name, of 1 to 512 bytes with no control characters.
       maxLength: 512
@@ -1153,6 +1244,34 @@ components:
       required:
       - key
       - within
+      type: object
+    Parent:
+      description: The run that has spawned this one.
+      properties:
+        depth:
+          description: 1 for a child of a run that is no child itself.
+          format: int64
+          minimum: 1
+          type: integer
+        key:
+          $ref: "#/components/schemas/Name"
+          description: The key that this run was spawned with.
+        runId:
+          type: string
+      required:
+      - runId
+      - key
+      - depth
+      type: object
+    Pending:
+      description: The wait is not over. Only a call with `more` gets this.
+      properties:
+        action:
+          enum:
+          - pending
+          type: string
+      required:
+      - action
       type: object
     PublishRequest:
       additionalProperties: false
@@ -1239,8 +1358,8 @@ components:
       type: object
     Resolved:
       description: >-
-        The wait is over. An approval or a signal has every field, and a sleep only
-        `action`.
+        The wait is over. An approval, a signal or a message has every field, and a
+        sleep only `action`.
       properties:
         action:
           enum:
@@ -1322,6 +1441,13 @@ components:
           $ref: "#/components/schemas/Draining"
         input:
           description: "`spec.input`, which is any JSON, or null."
+        lingerSeconds:
+          description: "`spec.linger`, if it is not zero."
+          format: double
+          type: number
+        parent:
+          $ref: "#/components/schemas/Parent"
+          description: Present if the run is a child.
         resume:
           description: Null unless an earlier attempt has run.
           oneOf:
@@ -1361,6 +1487,73 @@ components:
       - id
       - token
       - idempotencyKey
+      type: object
+    SpawnReply:
+      description: The child, or the order to exit.
+      discriminator:
+        mapping:
+          spawned: "#/components/schemas/Spawned"
+          stop: "#/components/schemas/Stop"
+        propertyName: action
+      oneOf:
+      - $ref: "#/components/schemas/Spawned"
+      - $ref: "#/components/schemas/Stop"
+    SpawnRequest:
+      additionalProperties: false
+      description: A run to start, which the calling run owns.
+      properties:
+        among:
+          description: |-
+            How many children are about to be spawned, this one included. They and the run itself share what is left
+            of its budget. The default is as many as `spec.children.max` still allows.
+          format: int64
+          minimum: 1
+          type: integer
+        budget:
+          $ref: "#/components/schemas/ChildBudget"
+          description: >-
+            What to reserve for the child. Of each budget that this leaves out, it gets an
+            equal share.
+        group:
+          $ref: "#/components/schemas/Name"
+          description: >-
+            The name of the group that `limit` is for. At most 64 groups may have
+            unfinished children.
+        input:
+          description: |-
+            The child's `spec.input`: any JSON up to 256 KiB and 32 levels deep, with integers that fit 64 bits.
+            Whoever can see AgentRuns can read it.
+        key:
+          $ref: "#/components/schemas/Name"
+        limit:
+          description: >-
+            The child starts only once fewer than this many earlier ones of its group are
+            unfinished.
+          format: int64
+          minimum: 1
+          type: integer
+        template:
+          description: >-
+            A PodTemplate that `spec.children.templates` lists. The default is the run's
+            own template.
+          maxLength: 253
+          type: string
+      required:
+      - key
+      type: object
+    Spawned:
+      description: The child is in the journal, by this call or an earlier one, and will be run.
+      properties:
+        action:
+          enum:
+          - spawned
+          type: string
+        runId:
+          description: The child's run id, which is also the name of its AgentRun.
+          type: string
+      required:
+      - action
+      - runId
       type: object
     StaleStep:
       description: The effect was not begun. Run these observations again, then begin it again.
@@ -1417,6 +1610,22 @@ components:
       description: Names one try of a step, and its failure. It is the same in every attempt.
       pattern: ^[0-9a-f]{32}$
       type: string
+    Until:
+      description: |-
+        - `all` have ended.
+        - `first`: one has ended, and the others go on.
+        - `race`: one has ended, and the others have been cancelled.
+        - `cancelled`: those that had not ended have been cancelled.
+      oneOf:
+      - enum:
+        - all
+        - first
+        - cancelled
+        type: string
+      - description: As soon as one has ended, this becomes `Cancelled`.
+        enum:
+        - race
+        type: string
     Usage:
       additionalProperties:
         format: double
@@ -1520,25 +1729,41 @@ components:
         - `approval` ends with an `Approve` or `Reject` decision.
         - `signal` ends with a `Signal` decision, which may come first.
         - `sleep` ends `duration` after the key's first call.
+        - `message` ends when the queue `key` has the message `number`.
+        - `children` ends as `until` says.
       enum:
       - approval
       - signal
       - sleep
+      - message
+      - children
       type: string
     WaitReply:
       description: The end of a wait, or the order to exit.
       discriminator:
         mapping:
+          joined: "#/components/schemas/Joined"
+          pending: "#/components/schemas/Pending"
           resolved: "#/components/schemas/Resolved"
           stop: "#/components/schemas/Stop"
         propertyName: action
       oneOf:
       - $ref: "#/components/schemas/Resolved"
+      - $ref: "#/components/schemas/Joined"
+      - $ref: "#/components/schemas/Pending"
       - $ref: "#/components/schemas/Stop"
     WaitRequest:
       additionalProperties: false
-      description: Something to wait for. Use a new key for each round of a loop.
+      description: >-
+        Something to wait for. Use a new key for each round of a loop, or for messages
+        the next number.
       properties:
+        children:
+          description: "For children, which requires it: the keys that they were spawned with. `key` is then only a label."
+          items:
+            $ref: "#/components/schemas/Name"
+          maxItems: 1000
+          type: array
         details:
           description: >-
             Any JSON for the approver, which may change freely. At most 1 MiB together with
@@ -1550,6 +1775,20 @@ components:
           $ref: "#/components/schemas/Name"
         kind:
           $ref: "#/components/schemas/WaitKind"
+        more:
+          description: |-
+            Another wait follows at once. If this one is not over, it is put to people, the reply is `pending`, and
+            the attempt goes on. Send it again without `more` to wait for it.
+          type: boolean
+        number:
+          description: |-
+            For a message, which requires it: which of its queue, from 1. None can be left out, and one that is asked
+            for again is given again.
+          format: int64
+          minimum: 1
+          type: integer
+        reply:
+          description: "For a message: any JSON up to 1 MiB, which is shown as the reply to the message before."
         sensitive:
           description: >-
             Keeps the subject out of the run's status, and from then on the agent's output
@@ -1561,9 +1800,12 @@ components:
             again. The run's status shows its first 256 bytes.
         timeout:
           $ref: "#/components/schemas/Duration"
-          description: >-
-            The run escalates if there is no answer by then. A late one still counts. Not
-            for a sleep.
+          description: |-
+            The run escalates if there is no answer by then. A late one still counts. Not for a sleep or
+            for children.
+        until:
+          $ref: "#/components/schemas/Until"
+          description: For children. The default is `all`.
       required:
       - key
       - kind

@@ -78,14 +78,15 @@ spec:
                 maxLength: 4096
                 type: string
               key:
-                description: "For a Signal that comes before its wait: the wait's key."
+                description: "For a Signal that comes before its wait, or is a message: the wait's key."
                 maxLength: 512
                 minLength: 1
                 type: string
               request:
                 description: >-
                   An id from the run's status.pending. For Retry, Rewind, Cancel and a Signal
-                  that comes before its wait, the run's status.decisionToken.
+                  that comes before its wait, the run's status.decisionToken. The word message makes a
+                  Signal one of a queue.
                 maxLength: 64
                 minLength: 1
                 type: string

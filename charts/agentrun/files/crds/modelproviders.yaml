@@ -123,6 +123,34 @@ spec:
                       maximum: 1000000.0
                       minimum: 0.0
                       type: number
+                    longPrompt:
+                      description: The surcharge for a call with a long prompt.
+                      properties:
+                        above:
+                          description: >-
+                            A call with more input tokens than this, cached ones included, has these prices
+                            for all its tokens.
+                          format: int64
+                          maximum: 1000000000.0
+                          minimum: 1.0
+                          type: integer
+                        input:
+                          description: Input that is not cached. The cache's prices rise by the same factor.
+                          format: double
+                          maximum: 1000000.0
+                          minimum: 0.0
+                          type: number
+                        output:
+                          description: Output, including reasoning.
+                          format: double
+                          maximum: 1000000.0
+                          minimum: 0.0
+                          type: number
+                      required:
+                      - above
+                      - input
+                      - output
+                      type: object
                     output:
                       description: Output, including reasoning.
                       format: double
