@@ -34,7 +34,7 @@ pub fn canonical(bytes: &[u8]) -> Option<()> {
 async fn open(journal: &Journal) -> Arc<Session> {
     let known = json!({"id": Id::default(), "slot": 1});
     let budget = json!({"usage": {"tokens": 100}});
-    let assignment = json!({"runId": "b", "owner": "c", "attempt": 1, "journal": known, "budget": budget});
+    let assignment = json!({"runId": "b", "owner": "c", "attempt": 1, "journal": known, "budget": budget, "children": {"max": 4}});
     let assignment = serde_json::from_value(assignment).unwrap();
     Session::open(journal.clone(), assignment, Pod::default(), &std::env::temp_dir()).await.unwrap().into()
 }

@@ -1,12 +1,15 @@
-//! Targets for durations, counters and text.
+//! Targets for durations, schedules, sets of slots, counters and text.
 
 use std::time::Duration;
 
+use jiff::Timestamp;
 use serde_json::{Value, value::RawValue};
 
 use crate::{
     api::{DurationText, format_duration, parse_duration},
     cli::client::counter,
+    journal::SlotSet,
+    schedule::Schedule,
     util::{pretty_json, text},
 };
 
@@ -30,6 +33,33 @@ pub fn indent(bytes: &[u8]) -> Option<()> {
     assert_eq!(text::printable(&shown), shown);
     serde_json::from_str::<&RawValue>(&shown).unwrap();
     assert_eq!(serde_json::from_str::<Value>(&shown).ok(), serde_json::from_str(json).ok());
+    Some(())
+}
+
+/// The input is a schedule, and on a second line its time zone.
+pub fn schedule(bytes: &[u8]) -> Option<()> {
+    let mut lines = str::from_utf8(bytes).ok()?.lines();
+    // Two days before Europe's clocks go forward.
+    let created: Timestamp = "2030-03-29T00:00:00Z".parse().unwrap();
+    let schedule = Schedule::parse(lines.next()?, lines.next(), created).ok()?;
+    let ticks: Vec<_> =
+        std::iter::successors(Some(created), |tick| schedule.next_after(*tick)).take(6).collect();
+    assert!(ticks.is_sorted_by(|earlier, later| earlier < later));
+    let last = *ticks.last()?;
+    assert_eq!(schedule.between(created, last).collect::<Vec<_>>(), ticks[1..]);
+    assert_eq!(schedule.last_between(created, last), ticks[1..].last().copied());
+    Some(())
+}
+
+pub fn slot_set(bytes: &[u8]) -> Option<()> {
+    let mut set: SlotSet = str::from_utf8(bytes).ok()?.parse().ok()?;
+    assert_eq!(set.to_string().parse(), Ok(set.clone()));
+    let slots: Vec<_> = set.iter().collect();
+    assert!(slots.len() == set.len() && slots.is_sorted_by(|earlier, later| earlier < later));
+    let middle = *slots.get(slots.len() / 2)?;
+    assert!(set.remove(middle) && !set.contains(middle));
+    set.insert(middle);
+    assert!(set.iter().eq(slots));
     Some(())
 }
 

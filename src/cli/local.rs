@@ -224,7 +224,9 @@ impl Local {
             }
             Verb::Tree { output } => return tree(&folder, output),
             Verb::Fork { fork, fork_id, yes } => {
-                return local::fork(&folder, &fork, fork_id.as_deref(), yes).await.map(|()| ExitCode::SUCCESS);
+                return local::fork(&folder, &fork, fork_id.as_deref(), yes)
+                    .await
+                    .map(|()| ExitCode::SUCCESS);
             }
             Verb::Approve(answer) => answer.to(DecisionAction::Approve),
             Verb::Reject(answer) => answer.to(DecisionAction::Reject),

@@ -169,6 +169,7 @@ impl Gateway {
             let may_repeat = |history: &History| {
                 history.turns.was_rewound(&marks[position].name)
                     && history.effects.get(&key_of(&marks[position])).is_none()
+                    && !history.effects.is_to_repeat(&key_of(&marks[position]))
             };
             let asks = rule.is_some_and(|rule| rule.needs_approval())
                 || (is_once && (twins > 0 || self.look(may_repeat)));

@@ -1,6 +1,9 @@
 //! What is known of each effect, and how each wait was answered. A rewind forgets none of it.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use jiff::Timestamp;
 
@@ -56,6 +59,8 @@ pub struct Effects {
     answers: HashMap<(RequestKind, String), Answer>,
     /// When each sleep ends, and where it was first asked for.
     sleeps: HashMap<String, (Timestamp, ValueId)>,
+    /// The keys of the effects that a fork has been told to repeat.
+    to_repeat: HashSet<String>,
     /// For a step, the latest effect that did not wait for it to end.
     outrun_by: HashMap<String, String>,
     /// How many attempts have been stopped since the last work, observation or decision was recorded.
@@ -164,11 +169,16 @@ impl Effects {
         }
     }
 
+    pub fn is_to_repeat(&self, key: &str) -> bool {
+        self.to_repeat.contains(key)
+    }
+
     /// Forgets the answers and the sleeps after `point`, and the effects that the fork repeats.
     pub(super) fn fork(&mut self, fork: &Fork, point: ValueId, at: Timestamp) {
         self.answers.retain(|_, answer| answer.at <= point);
         self.sleeps.retain(|_, (_, first)| *first <= point);
         self.effects.retain(|key, _| !fork.repeat.contains(key));
+        self.to_repeat = fork.repeat.iter().cloned().collect();
         for key in &fork.unfinished {
             if let Some(effect) = self.effects.get_mut(key) {
                 effect.results.clear();

@@ -1,10 +1,14 @@
 //! What a run reads and writes for its children, outside its own slots.
 
+use std::{collections::HashSet, time::Duration};
+
 use super::{
     Damage, Error, Head, Journal, Record, Result, SlotNumber, Spawn,
     format::{self, Header, Kind},
 };
 use crate::util::ambient::Id;
+
+const TRIES_TO_JOIN: usize = 8;
 
 impl Journal {
     /// The journal of another run in the same namespace and store.
@@ -41,12 +45,38 @@ impl Journal {
     }
 
     /// Adds a run to the tree whose root has this journal, with the id `id`. Returns how many the tree has with it.
+    /// If that is over `max`, the run has not been added.
     ///
-    /// Each caller writes before it counts. So however many race, no more than N of them ever count N or fewer.
-    pub async fn join_tree(&self, id: Id, run_id: &str) -> Result<usize> {
-        let folder = self.keys.tree(id);
-        self.put_mark(&format!("{folder}{run_id}"), id).await?;
-        Ok(self.store.list(&folder).await?.len())
+    /// Each caller writes a mark before it counts, and removes only its own. So however many race, no more than `max`
+    /// runs ever count `max` or fewer.
+    pub async fn join_tree(&self, id: Id, run_id: &str, max: usize) -> Result<usize> {
+        let (folder, mut count) = (self.keys.tree(id), 0);
+        let count_runs = async || {
+            let marks = self.store.list(&folder).await?;
+            Result::Ok(
+                marks
+                    .iter()
+                    .map(|mark| mark.rsplit_once('.').map(|(run, _)| run))
+                    .collect::<HashSet<_>>()
+                    .len(),
+            )
+        };
+        for _ in 0..TRIES_TO_JOIN {
+            let random = self.ambient.random_id();
+            let mark = format!("{folder}{run_id}.{}", random.short(4));
+            self.put_mark(&mark, id).await?;
+            count = count_runs().await?;
+            if count <= max {
+                break;
+            }
+            // Runs that race for the last places may all have counted too many.
+            self.store.delete(&mark).await?;
+            tokio::time::sleep(Duration::from_millis(random.0[0].into())).await;
+            if count_runs().await? >= max {
+                break;
+            }
+        }
+        Ok(count)
     }
 
     async fn put_mark(&self, key: &str, id: Id) -> Result<()> {

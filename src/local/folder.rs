@@ -227,6 +227,8 @@ impl Folder {
     }
 
     pub fn save_decision(&self, decision: &AgentRunDecision) -> anyhow::Result<()> {
+        // A copy of the folder, as through Git, may lack the empty one for decisions.
+        self.create()?;
         replace(&self.decision_path(decision), decision)
     }
 

@@ -36,10 +36,11 @@ fn settle(decision: &AgentRunDecision, phase: DecisionPhase, Notice { reason, me
 }
 
 fn confirm(decision: &AgentRunDecision) -> Action {
+    let what = if decision.spec.is_message() { "a message".into() } else { decision.spec.action.to_string() };
     settle(
         decision,
         DecisionPhase::Applied,
-        Reason::Applied.notice(format!("{} by {}", decision.spec.action, decision.spec.by)),
+        Reason::Applied.notice(format!("{what} by {}", decision.spec.by)),
     )
 }
 

@@ -117,7 +117,7 @@ impl PlanContext<'_> {
         let steps = reports
             .into_iter()
             .chain(self.own_head().map(|head| &head.progress))
-            .map(|progress| progress.steps)
+            .map(|progress| progress.steps.saturating_sub(self.own_head().map_or(0, inherited_steps)))
             .max();
         let warned = self
             .status
@@ -279,4 +279,10 @@ fn conditions(
     let holding = holding.iter().copied().chain(view.blockage.map(<&str>::from));
     let all = std::iter::once(("Ready", phase == Phase::Succeeded)).chain(holding.map(|kind| (kind, true)));
     all.map(|(kind, holds)| condition(previous, kind, holds, why, generation, now)).collect()
+}
+
+/// How many steps a fork has from its source, whose usage it does not count.
+fn inherited_steps(Head { ledger, progress, .. }: &Head) -> u64 {
+    let first = ledger.past.iter().filter_map(|past| past.bound.as_ref()).chain(&ledger.bound).next();
+    ledger.origin.as_ref().map_or(0, |_| first.map_or(progress.steps, |bound| bound.steps))
 }

@@ -42,9 +42,10 @@ impl Session {
     }
 
     async fn join_tree(&self, child: &str) -> Result<usize, Halt> {
+        let max = self.assignment.children.as_ref().map_or(0, |limits| limits.max as usize);
         let own = (self.assignment.run_id.clone(), self.assignment.journal.id);
         let (root, id) = self.assignment.lineage.as_ref().map_or(own, |lineage| lineage.root.clone());
-        self.writer.unless_halted(self.writer.journal().sibling(&root).join_tree(id, child)).await
+        self.writer.unless_halted(self.writer.journal().sibling(&root).join_tree(id, child, max)).await
     }
 
     pub(super) async fn report_children(&self, ended: Vec<(String, Ended)>) -> Result<WaitReply, CallError> {

@@ -278,15 +278,15 @@ for prompt in ("First", "Second"):
 
 
 def test_a_long_prompt_has_its_surcharge_on_every_token(run, world):
-    long = {"above": 200, "input": 2e6, "output": 3e6}
-    run.use_provider(prices={"m": {"input": 1e6, "cachedInput": 1e5, "output": 1e6, "longPrompt": long}})
+    long = {"above": 200, "input": 2e5, "output": 3e5}
+    run.use_provider(prices={"m": {"input": 1e5, "cachedInput": 1e4, "output": 1e5, "longPrompt": long}})
     with run.clients() as clients:
         for read in (200, 201):
             usage = {"prompt_tokens": read, "completion_tokens": 10, "total_tokens": read + 10}
             usage["prompt_tokens_details"] = {"cached_tokens": 100}
             world.script = lambda _, usage=usage: Say("hello", usage=usage)
             clients.chat(f"a prompt of {read}")
-    assert [call["usage"]["costUsd"] for call in run.calls()] == [100 + 10 + 10, 202 + 20 + 30]
+    assert [call["usage"]["costUsd"] for call in run.calls()] == pytest.approx([10 + 1 + 1, 20.2 + 2 + 3])
 
 
 @pytest.mark.parametrize("priced", [True, False])

@@ -73,3 +73,24 @@ def test_a_folder_and_an_export_from_before_inputs_were_recorded_are_read_and_re
     agent = sh('agentrun complete "$(agentrun step pay --effect once -- false)"')
     for name in ("test", export):
         assert read(local, "--replay", name, "--", *agent).outputs == 7
+
+
+def test_the_stored_sample_with_children_messages_and_a_fork_resumes(local):
+    sample = ROOT / "tests/samples/local-v1-family"
+    shutil.copytree(sample, local.directory / ".agentrun")
+    agent = ("--no-wait", "--set", "children={}", "--", "sh", sample / "agent.sh")
+    [slow] = [folder.name for folder in (sample / "runs").glob("slow-*")]
+
+    read(local, "--run-id", slow, "approve")
+    length, first, paid, child, second = read(local, "--run-id", "test", *agent).outputs
+    assert length > 70_000
+    assert (first["value"], paid, child["outputs"], second["value"]) == ("one", 7, "slow", "two")
+
+    # The fork has neither the unfinished child nor the second message of its source.
+    read(local, "--run-id", "fork", *agent, code=ESCALATED)
+    read(local, "--run-id", "fork", "resolve", "--applied", "--value", '"given"')
+    read(local, "--run-id", "fork", "send", "three")
+    length, first, paid, child, second = read(local, "--run-id", "fork", *agent).outputs
+    assert length > 70_000
+    assert (first["value"], paid, child["outputs"], second["value"]) == ("one", 7, "given", "three")
+    assert local.lines("ledger") == []

@@ -109,7 +109,7 @@ def test_an_address_that_would_mean_something_else_is_refused(local, url):
 def test_a_journal_on_azure_is_removed_although_its_blobs_have_snapshots(local, azure):
     local.env |= azure.variables(local.directory)
     prefix = new_prefix()
-    expect(local.run(AGENT, *store_flag(azure, prefix)), 0)
+    expect(local.run(AGENT, *store_flag(azure, prefix), "--input", "1"), 0)
     before = {name for name in azure.contents(f"{prefix}/default/test/") if "/slots/" not in name}
     own = {name for name in before if not name.endswith("/summary")}
     assert own
