@@ -5,7 +5,8 @@ info:
   summary: Submit, read, decide about and follow runs, with no kubeconfig.
   description: |
     Kubernetes RBAC says who may do what. Each operation's `x-verbs` lists the verbs on `agentruns.agentrun.dev`
-    that it needs, and `x-any-verb` those of which it needs one.
+    that it needs, and `x-any-verb` those of which it needs one. `x-schedule-verbs` lists those on
+    `cronagentruns.agentrun.dev`.
 
     - **Bodies** are `application/json` of up to 2 MiB. Unknown fields in a request are refused. Ignore unknown
       fields in a reply.
@@ -24,6 +25,7 @@ tags:
   - { name: runs, description: AgentRuns and their status. }
   - { name: journal, description: What a run has recorded. }
   - { name: changes, description: Decisions and edits. }
+  - { name: schedules, description: CronAgentRuns. Local mode has none. }
   - { name: login, description: Logging in with a browser. }
 
 paths:
@@ -93,7 +95,8 @@ paths:
       summary: Create a run, or find the one with its name and spec
       description: |
         It is safe to send again if it has a name, which defaults to `spec.runId`. The same name or run id with another
-        spec gets 409. The annotation `agentrun.dev/submitted-by` names the caller.
+        spec gets 409. The annotation `agentrun.dev/submitted-by` names the caller. A spec with `forkFrom` also
+        needs `inspect`.
       x-verbs: [create, get]
       parameters:
         - $ref: "#/components/parameters/namespace"
@@ -149,6 +152,24 @@ paths:
           content:
             application/json:
               schema: { $ref: "#/components/schemas/Overview" }
+        default: { $ref: "#/components/responses/Problem" }
+
+  /api/runs/{namespace}/{name}/tree:
+    get:
+      operationId: getTree
+      tags: [runs]
+      summary: The run with the runs below it, and what they have used
+      x-verbs: [get, list]
+      parameters:
+        - $ref: "#/components/parameters/namespace"
+        - $ref: "#/components/parameters/name"
+        - $ref: "#/components/parameters/store"
+      responses:
+        "200":
+          description: The tree.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/Tree" }
         default: { $ref: "#/components/responses/Problem" }
 
   /api/runs/{namespace}/{name}/input:
@@ -337,6 +358,34 @@ paths:
               schema: { $ref: "#/components/schemas/Transcript" }
         default: { $ref: "#/components/responses/Problem" }
 
+  /api/runs/{namespace}/{name}/messages:
+    get:
+      operationId: getMessages
+      tags: [journal]
+      summary: The last messages, and the agent's replies
+      description: A message is sent as a decision.
+      x-verbs: [inspect]
+      parameters:
+        - $ref: "#/components/parameters/namespace"
+        - $ref: "#/components/parameters/name"
+        - $ref: "#/components/parameters/store"
+        - $ref: "#/components/parameters/reveal"
+        - name: key
+          in: query
+          description: Only this queue.
+          schema: { type: string }
+        - name: tail
+          in: query
+          description: How many messages of each queue. More than 200 count as 200.
+          schema: { type: integer, minimum: 0, default: 200 }
+      responses:
+        "200":
+          description: Each queue in turn, oldest first.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/Messages" }
+        default: { $ref: "#/components/responses/Problem" }
+
   /api/runs/{namespace}/{name}/logs/{attempt}:
     get:
       operationId: getLog
@@ -467,6 +516,56 @@ paths:
               schema: { $ref: "#/components/schemas/RewindPreview" }
         default: { $ref: "#/components/responses/Problem" }
 
+  /api/runs/{namespace}/{name}/fork/{n}:
+    get:
+      operationId: previewFork
+      tags: [journal]
+      summary: The effects that a fork from a checkpoint would cross
+      x-verbs: [inspect]
+      parameters:
+        - $ref: "#/components/parameters/namespace"
+        - $ref: "#/components/parameters/name"
+        - $ref: "#/components/parameters/store"
+        - $ref: "#/components/parameters/n"
+      responses:
+        "200":
+          description: The effects.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/ForkPreview" }
+        default: { $ref: "#/components/responses/Problem" }
+
+  /api/runs/{namespace}/{name}/fork:
+    post:
+      operationId: forkRun
+      tags: [runs]
+      summary: Create a run that starts from one of this run's checkpoints
+      description: |
+        The verbs are needed on the whole namespace. It is safe to send again if it has a name. It gets 409 if the
+        checkpoint is gone, `repeat` names no effect, or the source's agent is running.
+      x-verbs: [create, get, inspect]
+      parameters:
+        - $ref: "#/components/parameters/namespace"
+        - $ref: "#/components/parameters/name"
+        - $ref: "#/components/parameters/store"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: { $ref: "#/components/schemas/Fork" }
+      responses:
+        "200":
+          description: It exists already.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/AgentRun" }
+        "201":
+          description: It has been created.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/AgentRun" }
+        default: { $ref: "#/components/responses/Problem" }
+
   /api/runs/{namespace}/{name}/decisions:
     post:
       operationId: decide
@@ -524,6 +623,64 @@ paths:
         content:
           application/json:
             schema: { $ref: "#/components/schemas/Budget" }
+      responses:
+        "200": { $ref: "#/components/responses/Edited" }
+        default: { $ref: "#/components/responses/Problem" }
+
+  /api/schedules:
+    get:
+      operationId: listSchedules
+      tags: [schedules]
+      summary: List the schedules
+      x-verbs: []
+      x-schedule-verbs: [list]
+      responses:
+        "200":
+          description: The schedules of the namespaces in which the caller has the verb.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/ScheduleList" }
+        default: { $ref: "#/components/responses/Problem" }
+
+  /api/schedules/{namespace}/{name}/trigger:
+    post:
+      operationId: triggerSchedule
+      tags: [schedules]
+      summary: Make a run outside the schedule
+      description: Each call makes a run, so it is not safe to send again.
+      x-verbs: [create]
+      x-schedule-verbs: [get]
+      parameters:
+        - $ref: "#/components/parameters/namespace"
+        - $ref: "#/components/parameters/schedule"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: { $ref: "#/components/schemas/Trigger" }
+      responses:
+        "201":
+          description: The run.
+          content:
+            application/json:
+              schema: { $ref: "#/components/schemas/AgentRun" }
+        default: { $ref: "#/components/responses/Problem" }
+
+  /api/schedules/{namespace}/{name}/suspend:
+    post:
+      operationId: suspendSchedule
+      tags: [schedules]
+      summary: Suspend or resume the schedule
+      x-verbs: []
+      x-schedule-verbs: [patch]
+      parameters:
+        - $ref: "#/components/parameters/namespace"
+        - $ref: "#/components/parameters/schedule"
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema: { $ref: "#/components/schemas/Suspension" }
       responses:
         "200": { $ref: "#/components/responses/Edited" }
         default: { $ref: "#/components/responses/Problem" }
@@ -607,6 +764,12 @@ components:
       in: path
       required: true
       description: The AgentRun's name or, with `store`, a run id.
+      schema: { type: string }
+    schedule:
+      name: name
+      in: path
+      required: true
+      description: The CronAgentRun's name.
       schema: { type: string }
     store:
       name: store
@@ -790,6 +953,9 @@ components:
           decisionToken,
           retryHelps,
           ending,
+          parent,
+          forkFrom,
+          children,
         ]
       properties:
         namespace: { type: string }
@@ -814,18 +980,24 @@ components:
             oneOf: [{ $ref: "#/components/schemas/Ending" }, { type: "null" }],
             description: "How the last attempt that has ended did so.",
           }
+        parent: { type: [string, "null"], description: "The name of the run that has spawned it." }
+        forkFrom: { type: [object, "null"], description: "Its `spec.forkFrom`." }
+        children: { type: [object, "null"], description: "Its `status.children`." }
     Ending:
       type: object
       required: [reason, message]
       properties:
         reason: { type: string }
         message: { type: [string, "null"] }
+    RequestKind:
+      type: string
+      x-extensible-enum: [approval, signal, message, children, sleep, unknownEffect, divergedEffect]
     Pending:
       type: object
       required: [id, kind, key]
       properties:
         id: { type: string }
-        kind: { type: string, x-extensible-enum: [approval, signal, sleep, unknownEffect, divergedEffect] }
+        kind: { $ref: "#/components/schemas/RequestKind" }
         key: { type: string }
         subject: { type: string, description: "Only its start." }
         until: { type: string, format: date-time }
@@ -856,16 +1028,41 @@ components:
         pruned: { type: boolean }
     Overview:
       type: object
-      required: [run, verbs, hasInput, hasOutputs, retryHelps, past]
+      required: [run, verbs, hasInput, hasOutputs, retryHelps, past, parent]
       properties:
         run: { $ref: "#/components/schemas/AgentRun" }
         verbs:
           type: array
-          items: { type: string, enum: [inspect, approve, signal, resolve, retry, rewind, cancel, patch] }
+          description: "`fork` is no verb of RBAC, and stands for those that a fork needs."
+          items:
+            type: string
+            x-extensible-enum: [inspect, approve, signal, resolve, retry, rewind, cancel, patch, fork]
         hasInput: { type: boolean }
         hasOutputs: { type: boolean }
         retryHelps: { type: boolean }
         past: { type: boolean }
+        parent: { oneOf: [{ $ref: "#/components/schemas/Parent" }, { type: "null" }] }
+    Parent:
+      type: object
+      required: [name, key]
+      properties:
+        name: { type: string }
+        key: { type: string, description: "The key that it has spawned this run with." }
+    Tree:
+      type: object
+      required: [name, key, phase, reason, usage, total, unlisted, children]
+      properties:
+        name: { type: string }
+        key: { type: [string, "null"], description: "The key that it was spawned with." }
+        phase: { $ref: "#/components/schemas/Phase" }
+        reason: { type: [string, "null"] }
+        usage: { $ref: "#/components/schemas/Usage" }
+        total: { $ref: "#/components/schemas/Usage", description: "With all the runs below it." }
+        unlisted:
+          type: integer
+          minimum: 0
+          description: How many of its children have no AgentRun, as they wait for their turn or have been deleted.
+        children: { type: array, items: { $ref: "#/components/schemas/Tree" } }
     Text:
       type: object
       required: [text, truncated]
@@ -914,12 +1111,20 @@ components:
               stopped,
               completed,
               failed,
+              message,
+              messageTaken,
+              spawned,
+              childrenEnded,
+              forked,
             ]
         key: { type: string }
-        number: { type: integer, minimum: 0, description: "A checkpoint's, or how many values changed." }
+        number:
+          type: integer
+          minimum: 0
+          description: A checkpoint's or a message's, or how many values changed or children ended.
         reason: { type: string }
         message: { type: string }
-        by: { type: string, description: "A decision's author." }
+        by: { type: string, description: "A decision's or a message's author." }
         node: { type: string }
         pod: { type: string }
         durationMs: { type: integer, minimum: 0 }
@@ -962,12 +1167,31 @@ components:
       required: [id, kind, key, subject, details, sensitive]
       properties:
         id: { type: string }
-        kind: { type: string, x-extensible-enum: [approval, signal, sleep, unknownEffect, divergedEffect] }
+        kind: { $ref: "#/components/schemas/RequestKind" }
         key: { type: string }
         subject: { type: [string, "null"] }
         details: { type: [string, "null"] }
         sensitive: { type: boolean }
         effect: { $ref: "#/components/schemas/Details" }
+    Messages:
+      type: object
+      required: [messages]
+      properties:
+        messages: { type: array, items: { $ref: "#/components/schemas/Said" } }
+    Said:
+      type: object
+      required: [key, kind, number, time, json]
+      properties:
+        key: { type: string, description: "The queue's." }
+        kind: { type: string, enum: [message, reply] }
+        number:
+          type: integer
+          minimum: 0
+          description: A reply has the number of the message that it follows, or 0 before the first.
+        time: { type: string, format: date-time }
+        by: { type: string, description: "A message's author." }
+        json: { type: string, description: "The value, as JSON text." }
+        unread: { const: true, description: "The agent has not taken the message." }
     Transcript:
       type: object
       required: [calls, total, usage]
@@ -1053,6 +1277,29 @@ components:
       properties:
         effects: { type: array, items: { $ref: "#/components/schemas/Entry" } }
         effectsSeen: { type: integer, minimum: 0, description: "For the decision." }
+    ForkPreview:
+      type: object
+      required: [effects, warnings, running]
+      properties:
+        effects: { type: array, items: { $ref: "#/components/schemas/Entry" } }
+        warnings: { type: array, items: { type: string } }
+        running:
+          { type: boolean, description: "The source's agent is running, so a fork needs `allowRunning`." }
+    Fork:
+      type: object
+      additionalProperties: false
+      required: [checkpoint]
+      properties:
+        checkpoint: { type: integer, minimum: 0 }
+        name: { type: string, description: "By default, one is made from the source's." }
+        input: { description: "Any JSON, in place of the source's." }
+        image: { type: string, description: "The agent's. A fork of a past run needs it." }
+        env: { $ref: "#/components/schemas/Strings", description: "Variables to set for the agent." }
+        repeat:
+          type: array
+          items: { type: string }
+          description: The keys of effects that are to happen again. A `*` at the end stands for any text.
+        allowRunning: { type: boolean }
     Decision:
       type: object
       additionalProperties: false
@@ -1065,7 +1312,9 @@ components:
           }
         request:
           type: string
-          description: A pending request's id. For Retry, Rewind, Cancel and an early Signal, `status.decisionToken`.
+          description: |
+            A pending request's id. For Retry, Rewind, Cancel and an early Signal, `status.decisionToken`. For a Signal
+            that joins a queue of messages, `message`.
         id:
           type: string
           description: Any text. The same decision, sent again with it, gets the first one's outcome.
@@ -1079,7 +1328,7 @@ components:
           type: integer
           minimum: 0
           description: For Rewind, from its preview. It is refused if an effect has begun since.
-        key: { type: string, description: "For a Signal that comes before its wait." }
+        key: { type: string, description: "For a message, and for a Signal that comes before its wait." }
     Outcome:
       type: object
       required: [phase, reason, message]
@@ -1087,6 +1336,33 @@ components:
         phase: { type: string, enum: [Pending, Applied, Refused] }
         reason: { type: string }
         message: { type: string }
+    ScheduleList:
+      type: object
+      required: [schedules]
+      properties:
+        schedules: { type: array, items: { $ref: "#/components/schemas/Schedule" } }
+    Schedule:
+      type: object
+      description: A CronAgentRun without its template. Its runs have the label `agentrun.dev/cron`.
+      required: [namespace, name, schedule, timeZone, concurrencyPolicy, suspend, status, verbs]
+      properties:
+        namespace: { type: string }
+        name: { type: string }
+        schedule: { type: string }
+        timeZone: { type: [string, "null"] }
+        concurrencyPolicy: { type: string, enum: [Allow, Forbid, Replace] }
+        suspend: { type: boolean }
+        status:
+          { type: [object, "null"], description: "As `kubectl explain cronagentrun.status` describes it." }
+        verbs:
+          type: array
+          description: What the caller may do to all schedules of the namespace.
+          items: { type: string, x-extensible-enum: [trigger, suspend] }
+    Trigger:
+      type: object
+      additionalProperties: false
+      properties:
+        force: { type: boolean, description: "Also while a run is unfinished under `Forbid` or `Replace`." }
     Suspension:
       type: object
       additionalProperties: false

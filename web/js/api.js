@@ -137,6 +137,47 @@ export const suspend = (run, suspend) => post(at(run, "suspend"), JSON.stringify
 /** @type {(run: T.RunRef, json: string) => Promise<unknown>} */
 export const budget = (run, json) => post(at(run, "budget"), json);
 
+/** @type {(run: T.RunRef, signal: AbortSignal) => Promise<T.Tree>} */
+export const tree = (run, signal) => get(at(run, "tree"), signal);
+
+/** @type {(run: T.RunRef, key: string, signal: AbortSignal) => Promise<{messages: T.Said[]}>} */
+export const messages = (run, key, signal) => get(at(run, "messages", { key }), signal);
+
+/** @type {(run: T.RunRef, number: number, signal: AbortSignal) => Promise<T.ForkPreview>} */
+export const forkPreview = (run, number, signal) => get(at(run, `fork/${number}`), signal);
+
+/** @type {(run: T.RunRef, fork: T.Fork) => Promise<T.AgentRun>} */
+export const fork = (run, { input, ...rest }) => post(at(run, "fork"), withJson(rest, "input", input));
+
+/** @type {(signal: AbortSignal) => Promise<{schedules: T.Schedule[]}>} */
+export const schedules = (signal) => get("/api/schedules", signal);
+
+/** @type {(schedule: T.Schedule, path: string) => string} */
+const atSchedule = ({ namespace, name }, path) =>
+  `/api/schedules/${encodeURIComponent(namespace)}/${encodeURIComponent(name)}/${path}`;
+
+/** @type {(schedule: T.Schedule, suspend: boolean) => Promise<unknown>} */
+export const suspendSchedule = (schedule, suspend) =>
+  post(atSchedule(schedule, "suspend"), JSON.stringify({ suspend }));
+
+/**
+ * Each call makes a run, so it is not repeated.
+ * @type {(schedule: T.Schedule, force: boolean) => Promise<T.AgentRun>}
+ */
+export const trigger = (schedule, force) =>
+  request(atSchedule(schedule, "trigger"), { body: JSON.stringify({ force }) }, (response) =>
+    response.json(),
+  );
+
+/**
+ * The JSON of `fields`, and of one more whose value is JSON text already, unless that is empty.
+ * @type {(fields: object, name: string, json: string | undefined) => string}
+ */
+function withJson(fields, name, json) {
+  const body = JSON.stringify(fields);
+  return json ? `${body.slice(0, -1)},"${name}":${json}}` : body;
+}
+
 /** An id with which a decision can be sent again and get the first one's outcome. */
 export const decisionId = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 
@@ -147,6 +188,5 @@ export const decisionId = () => crypto.getRandomValues(new Uint32Array(4)).join(
  * @returns {Promise<T.Outcome>}
  */
 export function decide(run, { value, ...rest }, isRepeat) {
-  const body = JSON.stringify(rest);
-  return post(at(run, "decisions"), value ? `${body.slice(0, -1)},"value":${value}}` : body, isRepeat);
+  return post(at(run, "decisions"), withJson(rest, "value", value), isRepeat);
 }

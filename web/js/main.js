@@ -10,6 +10,7 @@ import { login, loginAddress, onLogoutElsewhere } from "./login.js";
 import { pastPage } from "./past/page.js";
 import { currentRoute } from "./routes.js";
 import { runPage } from "./run/page.js";
+import { schedulesPage } from "./schedules/page.js";
 import { inboxSize, topBar } from "./shell.js";
 import { startTheme } from "./theme.js";
 import { takeToken } from "./token.js";
@@ -40,6 +41,7 @@ function open() {
   const route = currentRoute();
   if (route.page === "run") return runPage(route.run, route.query, visit.signal);
   if (route.page === "past") return pastPage(route.query, visit.signal);
+  if (route.page === "schedules") return schedulesPage(visit.signal);
   return route.page === "list" ? listPage(route.query, visit.signal) : inboxPage(visit.signal);
 }
 

@@ -4,6 +4,7 @@
 /** @typedef {Record<string, string | null | undefined>} Options */
 
 export const INBOX = "#/";
+export const SCHEDULES = "#/schedules";
 
 /** @type {(path: string, options: Options) => string} */
 function address(path, options) {
@@ -25,13 +26,13 @@ export const pastAddress = (filters = {}) => address("past", filters);
 export const runAddress = ({ namespace, name, store }, options = {}) =>
   address(`runs/${namespace}/${name}`, { store, ...options });
 
-/** @returns {{query: URLSearchParams} & ({page: "inbox" | "list" | "past"} | {page: "run", run: RunRef})} */
+/** @returns {{query: URLSearchParams} & ({page: "inbox" | "list" | "past" | "schedules"} | {page: "run", run: RunRef})} */
 export function currentRoute() {
   const [, path = "", search] = location.hash.match(/^#\/([^?]*)(\?.*)?$/) ?? [];
   const query = new URLSearchParams(search);
   const [, namespace, name] = path.match(/^runs\/([a-z0-9-]+)\/([a-z0-9][a-z0-9.-]*)$/) ?? [];
   if (namespace && name)
     return { page: "run", query, run: { namespace, name, store: query.get("store") || undefined } };
-  if (path === "past") return { page: "past", query };
+  if (path === "past" || path === "schedules") return { page: path, query };
   return { page: path === "runs" ? "list" : "inbox", query };
 }

@@ -1,6 +1,7 @@
 /** The bar at the top of every page. */
 
 import * as api from "./api.js";
+import { isBelowAnother } from "./family.js";
 import { messageOf } from "./http.js";
 import { needsAPerson } from "./inbox/groups.js";
 import { h } from "./lib/dom.js";
@@ -8,7 +9,7 @@ import { amount } from "./lib/format.js";
 import { button, toast } from "./lib/widgets.js";
 import { live } from "./live.js";
 import { loggedOut, login } from "./login.js";
-import { currentRoute, INBOX, listAddress, pastAddress } from "./routes.js";
+import { currentRoute, INBOX, listAddress, pastAddress, SCHEDULES } from "./routes.js";
 import { isDark, toggleTheme } from "./theme.js";
 
 export const inboxSize = () => live.runs?.filter(needsAPerson).length ?? 0;
@@ -18,6 +19,7 @@ export function topBar(redraw) {
   const { session } = live;
   const route = currentRoute();
   const inInbox = route.page === "inbox";
+  const inSchedules = route.page === "schedules";
   const inPast = route.page === "past" || (route.page === "run" && Boolean(route.run.store));
   const logOut = () =>
     api.logOut().then(
@@ -50,13 +52,16 @@ export function topBar(redraw) {
       ),
       h(
         "a",
-        { href: listAddress(), "aria-current": !inInbox && !inPast && "page" },
+        { href: listAddress(), "aria-current": !inInbox && !inPast && !inSchedules && "page" },
         "Runs",
-        live.runs && h("span", { class: "count" }, amount(live.runs.length)),
+        live.runs &&
+          h("span", { class: "count" }, amount(live.runs.filter((run) => !isBelowAnother(run)).length)),
       ),
       session &&
-        session.mode !== "local" &&
-        h("a", { href: pastAddress(), "aria-current": inPast && "page" }, "Past"),
+        session.mode !== "local" && [
+          h("a", { href: SCHEDULES, "aria-current": inSchedules && "page" }, "Schedules"),
+          h("a", { href: pastAddress(), "aria-current": inPast && "page" }, "Past"),
+        ],
     ),
     session &&
       h(

@@ -46,6 +46,23 @@
  * @property {Record<string, number> | null} [usage]
  * @property {Pending[] | null} [pending]
  * @property {string | null} [decisionToken]
+ * @property {string | null} [parent] The name of the run that has spawned it.
+ * @property {ForkFrom | null} [forkFrom]
+ * @property {Children | null} [children]
+ */
+
+/** @typedef {{runId: string, checkpoint: number, repeat?: string[]}} ForkFrom */
+
+/**
+ * @typedef {object} Children
+ * @property {number} spawned
+ * @property {number} unfinished
+ * @property {number} succeeded
+ * @property {number} failed
+ * @property {number} cancelled
+ * @property {number} escalated At any depth.
+ * @property {string[]} [escalatedNames] A few of those.
+ * @property {string} [blocked] Why a child cannot be created.
  */
 
 /** @typedef {{cursor: string, full: boolean, error?: string | null, runs: Run[], removed: RunRef[]}} Listing */
@@ -98,12 +115,26 @@
  * @property {string} [nextAttemptAt]
  * @property {string} [finishedAt]
  * @property {AttemptStatus[]} [attempts]
+ * @property {Children} [children]
+ * @property {{key: string, accepted: number, taken: number}[]} [messages]
+ */
+
+/**
+ * @typedef {object} Spec
+ * @property {boolean} [suspend]
+ * @property {Counters} [budget]
+ * @property {{key: string, limit: number}} [concurrency]
+ * @property {ForkFrom} [forkFrom]
+ * @property {{name: string}} [storeRef]
+ * @property {{name: string}} [templateRef]
+ * @property {{spec?: {containers?: {name: string, image?: string}[]}}} [template]
+ * @property {string} [agentContainer]
  */
 
 /**
  * @typedef {object} AgentRun
  * @property {RunRef & {uid: string, creationTimestamp: string, labels?: Record<string, string>}} metadata
- * @property {{suspend?: boolean, budget?: Counters, concurrency?: {key: string, limit: number}}} spec
+ * @property {Spec} spec
  * @property {Status} [status]
  */
 
@@ -115,6 +146,7 @@
  * @property {boolean} hasOutputs
  * @property {boolean} retryHelps
  * @property {boolean} past
+ * @property {{name: string, key: string} | null} [parent]
  */
 
 /**
@@ -185,6 +217,65 @@
  */
 
 /** @typedef {{phase: string, reason?: string | null, message?: string | null}} Outcome */
+
+/**
+ * @typedef {object} Tree
+ * @property {string} name
+ * @property {string | null} [key]
+ * @property {string} phase
+ * @property {string | null} [reason]
+ * @property {Record<string, number>} usage
+ * @property {Record<string, number>} total With all the runs below it.
+ * @property {number} unlisted How many of its children have no AgentRun.
+ * @property {Tree[]} children
+ */
+
+/**
+ * @typedef {object} Said
+ * @property {string} key
+ * @property {"message" | "reply"} kind
+ * @property {number} number
+ * @property {string} time
+ * @property {string} [by]
+ * @property {string} json
+ * @property {boolean} [unread]
+ */
+
+/** @typedef {{effects: Entry[], warnings: string[], running: boolean}} ForkPreview */
+
+/**
+ * @typedef {object} Fork
+ * @property {number} checkpoint
+ * @property {string} name
+ * @property {string} input JSON text, or empty.
+ * @property {string} [image]
+ * @property {Record<string, string>} env
+ * @property {string[]} repeat
+ * @property {boolean} allowRunning
+ */
+
+/**
+ * @typedef {object} ScheduleStatus
+ * @property {number} [activeCount]
+ * @property {string} [lastScheduleTime]
+ * @property {string} [lastSuccessfulTime]
+ * @property {string} [nextScheduleTime]
+ * @property {number} [missedCount]
+ * @property {{time: string, reason: string, message: string}} [lastMissed]
+ * @property {{type: string, status: string, reason: string, message: string}[]} [conditions]
+ */
+
+/**
+ * @typedef {object} Schedule
+ * @property {string} namespace
+ * @property {string} name
+ * @property {string} schedule
+ * @property {string | null} [timeZone]
+ * @property {string} concurrencyPolicy
+ * @property {boolean} suspend
+ * @property {ScheduleStatus | null} [status]
+ * @property {string[]} verbs What the person may do to it.
+ */
 
 /**
  * @typedef {object} Page

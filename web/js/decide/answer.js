@@ -6,8 +6,9 @@ import { count } from "../lib/format.js";
 import { Loader } from "../lib/loader.js";
 import { button, code, facts, loading, note, revealNote, when } from "../lib/widgets.js";
 import { factsOf, labelOf, partView } from "../run/parts.js";
-import { openDecision } from "./dialog.js";
+import { field, openDecision } from "./dialog.js";
 
+/** @import { Child } from "../lib/dom.js" */
 /** @import { Pending, Question, RunRef } from "../types.js" */
 /** @import { Choice } from "./dialog.js" */
 
@@ -32,6 +33,12 @@ const KINDS = {
     verb: "signal",
     valueLabel: "Value for the agent",
     choices: [{ action: "Signal", label: "Send signal", done: "signal sent", kind: "primary" }],
+  },
+  message: {
+    title: "Message",
+    open: "Reply",
+    verb: "signal",
+    choices: [{ action: "Signal", label: "Send", done: "message sent", kind: "primary" }],
   },
   unknownEffect: {
     title: "Effect in doubt",
@@ -74,7 +81,8 @@ const KINDS = {
 };
 
 /** @param {Pending} request */
-export const titleOf = (request) => KINDS[request.kind]?.title ?? "Sleep";
+export const titleOf = (request) =>
+  KINDS[request.kind]?.title ?? (request.kind === "children" ? "Children" : "Sleep");
 
 /**
  * @param {RunRef} run
@@ -96,6 +104,7 @@ export function openRequest(run, request, verbs) {
   const mayDecide = verbs.includes(kind.verb);
   const mayRead = request.kind !== "signal" && (mayDecide || verbs.includes("inspect"));
   const text = h("div", { class: "stack" });
+  const message = request.kind === "message" && h("textarea", { rows: 3, oninput: () => changed() });
   /** @type {Loader<{requests: Question[]}>} */
   const asked = new Loader(draw);
   let reveal = false;
@@ -126,10 +135,14 @@ export function openRequest(run, request, verbs) {
         ["Timeout", when(request.until)],
       ]),
       text,
+      mayDecide && message && field("Your message", message),
     ],
     valueLabel: kind.valueLabel,
     choices: mayDecide ? kind.choices : [],
-    extra: (action) => (action !== "Approve" || isWhole() ? {} : undefined),
+    extra(action) {
+      if (message) return message.value.trim() ? { value: JSON.stringify(message.value) } : undefined;
+      return action !== "Approve" || isWhole() ? {} : undefined;
+    },
   });
 
   function content() {
@@ -159,7 +172,7 @@ export function openRequest(run, request, verbs) {
       draw();
     };
     const hint = isHidden() && revealNote("The agent marked this text as sensitive.", show);
-    if (!found.effect) return hint || wholeText(found);
+    if (!found.effect) return hint || wholeText(found, message ? "The agent's last reply" : "Subject");
     return [
       facts([...factsOf(found.effect), ["Node", found.effect.node]]),
       hint,
@@ -175,8 +188,8 @@ export function openRequest(run, request, verbs) {
   draw();
 }
 
-/** @param {Question} question */
-function wholeText({ subject, details }) {
+/** @type {(question: Question, label: string) => Child} */
+function wholeText({ subject, details }, label) {
   if (!subject && !details) return note("plain", "info", "The agent gave no text with it.");
   const all = [subject, details].filter(Boolean).join("\n");
   const lines = all.split("\n").length;
@@ -184,7 +197,7 @@ function wholeText({ subject, details }) {
   const size = `${count(all.length, "character")} in ${count(lines, "line")}`;
   return [
     isLong && note("warn", "down", `This request has ${size}. Read on to its end.`),
-    subject && partView({ name: "subject", text: subject }, "Subject"),
+    subject && partView({ name: "subject", text: subject }, label),
     details && partView({ name: "details", text: details }, "Details"),
     isLong && h("small", {}, "The request ends here."),
   ];

@@ -6,7 +6,8 @@ import { h, render } from "../lib/dom.js";
 import { amount, count, duration } from "../lib/format.js";
 import { pause } from "../lib/pause.js";
 import { button, note, toast } from "../lib/widgets.js";
-import { explain, field, openDialog } from "./dialog.js";
+import { field, openDialog } from "./dialog.js";
+import { explain } from "./sending.js";
 
 /** @import { Outcome, Run } from "../types.js" */
 

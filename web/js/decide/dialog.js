@@ -1,15 +1,12 @@
 /** A modal dialog, and the form with which every single decision is sent. */
 
 import * as api from "../api.js";
-import { isInDoubt, messageOf } from "../http.js";
 import { h, render } from "../lib/dom.js";
-import { pause } from "../lib/pause.js";
-import { button, loading, note, toast } from "../lib/widgets.js";
+import { button, toast } from "../lib/widgets.js";
+import { jsonProblem, sendDecision, showFailure } from "./sending.js";
 
 /** @import { Child } from "../lib/dom.js" */
 /** @import { Decision, Outcome, RunRef } from "../types.js" */
-
-const PENDING_GAP = 2000;
 
 /**
  * @param {string} title
@@ -44,12 +41,6 @@ export function openDialog(title, subtitle, body, footer) {
 export function field(label, control, hint) {
   return h("label", { class: "field" }, h("span", {}, label, hint && h("small", {}, ` ${hint}`)), control);
 }
-
-/** @param {Outcome} outcome */
-export const explain = ({ reason, message }) =>
-  reason === "UnknownRequest"
-    ? "Someone else has decided, or the run has moved on, since you looked. Close this and look again."
-    : message || reason || "";
 
 /**
  * @typedef {object} Choice
@@ -120,8 +111,7 @@ export function openDecision({
 
   /** @param {string} text */
   function fail(text) {
-    if (dialog.open) render(result, note("bad", "alert", text));
-    else toast("bad", `${run.name}: ${text}`);
+    showFailure(result, run.name, text);
     isSent = false;
     draw();
   }
@@ -129,43 +119,20 @@ export function openDecision({
   /** @param {Choice} choice */
   function choose({ action, done, withoutValue }) {
     const json = withoutValue ? "" : value.value.trim();
-    try {
-      if (json) JSON.parse(json);
-    } catch (error) {
+    const problem = jsonProblem("value", json);
+    if (problem) {
       value.focus();
-      return fail(`The value is not JSON. Text needs double quotes. ${messageOf(error)}`);
+      return fail(problem);
     }
     isSent = true;
     draw();
     const said = comment.value.trim() || undefined;
-    send({ id: api.decisionId(), action, request, value: json, comment: said, ...extra(action) }, done);
-  }
-
-  /** @type {(decision: Decision, done: string, isRepeat?: boolean) => Promise<void>} */
-  async function send(decision, done, isRepeat) {
-    render(result, loading("Waiting for the operator"));
-    try {
-      let outcome = await api.decide(run, decision, isRepeat);
-      while (outcome.phase === "Pending") {
-        const text = `Sent, and not applied yet. It stays until the operator takes it up. ${explain(outcome)}`;
-        if (!dialog.open) return toast("bad", `${run.name}: ${text}`);
-        render(result, note("warn", "clock", text));
-        await pause(PENDING_GAP);
-        outcome = await api.decide(run, decision, true);
-      }
-      if (outcome.phase !== "Applied") return fail(`Refused. ${refused?.(outcome) ?? explain(outcome)}`);
+    const decision = { id: api.decisionId(), action, request, value: json, comment: said, ...extra(action) };
+    const applied = () => {
       dialog.close();
       toast("good", `${run.name}: ${done}`);
-    } catch (error) {
-      if (!isInDoubt(error)) return fail(`Refused: ${messageOf(error)}`);
-      const text = `It is not known whether this was applied. ${messageOf(error)}`;
-      if (!dialog.open) return toast("bad", `${run.name}: ${text}`);
-      const again = button("Find out", () => send(decision, done, true));
-      render(
-        result,
-        note("warn", "alert", [text, h("small", {}, "Asking again never applies it twice.")], again),
-      );
-    }
+    };
+    sendDecision(run, decision, { result, applied, failed: fail, refused });
   }
 
   draw();

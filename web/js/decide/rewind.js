@@ -3,13 +3,15 @@
 import * as api from "../api.js";
 import { statusOf } from "../http.js";
 import { h, render } from "../lib/dom.js";
-import { count } from "../lib/format.js";
 import { Loader } from "../lib/loader.js";
-import { loading, note, when } from "../lib/widgets.js";
-import { describe } from "../run/entries.js";
+import { checkbox, loading, note } from "../lib/widgets.js";
+import { crossedEffects } from "./crossed.js";
 import { field, openDecision } from "./dialog.js";
 
-/** @import { AgentRun, Crossed, Entry } from "../types.js" */
+/** @import { AgentRun, Crossed } from "../types.js" */
+
+const CONSEQUENCE =
+  "A rewind undoes none. The agent gets the recorded result if it asks with the same input, and the run escalates if it asks with another.";
 
 /** @type {(run: AgentRun, token: string, checkpoint: number) => void} */
 export function openRewind({ metadata: run, status }, token, checkpoint) {
@@ -64,22 +66,19 @@ export function openRewind({ metadata: run, status }, token, checkpoint) {
     const number = target.valueAsNumber;
     crossed.want(`${number}`, (signal) => api.crossed(run, number, signal));
     if (isUnreadable()) {
-      const onchange = (/** @type {Event} */ event) => {
-        goesBlind = event.target instanceof HTMLInputElement && event.target.checked;
+      const goBlind = (/** @type {boolean} */ isOn) => {
+        goesBlind = isOn;
         changed();
       };
       return [
         note("warn", "lock", `The effects that this crosses cannot be listed: ${crossed.error?.message}`),
-        h(
-          "label",
-          { class: "check" },
-          h("input", { type: "checkbox", checked: goesBlind, onchange }),
-          "Rewind without seeing them",
-        ),
+        checkbox("Rewind without seeing them", goesBlind, goBlind),
       ];
     }
     if (crossed.error) return note("bad", "alert", crossed.error.message);
-    return crossed.value ? listOf(crossed.value.effects) : loading("Looking for effects");
+    return crossed.value
+      ? crossedEffects(crossed.value.effects, CONSEQUENCE)
+      : loading("Looking for effects");
   }
 
   function draw() {
@@ -88,28 +87,4 @@ export function openRewind({ metadata: run, status }, token, checkpoint) {
   }
 
   draw();
-}
-
-/** @param {Entry[]} effects The latest journal entry of each effect. */
-function listOf(effects) {
-  if (!effects.length) return note("good", "check", "This crosses no effect.");
-  return [
-    note("warn", "bolt", [
-      h("b", {}, `This crosses ${count(effects.length, "effect")}. `),
-      "A rewind undoes none. The agent gets the recorded result if it asks with the same input, and the run escalates if it asks with another.",
-    ]),
-    h(
-      "ul",
-      { class: "rows boxed", tabindex: 0, "aria-label": "Effects crossed" },
-      effects.map((effect) =>
-        h(
-          "li",
-          {},
-          h("code", { class: "grow" }, effect.key),
-          h("span", { class: "muted" }, describe(effect).title),
-          when(effect.time),
-        ),
-      ),
-    ),
-  ];
 }

@@ -58,7 +58,7 @@ const CAUSES = {
   ApprovalTimedOut: {
     title: "Not answered in time",
     advice: "A late answer still counts. A retry waits as long again.",
-    requests: ["approval", "signal"],
+    requests: ["approval", "signal", "message"],
     retry: true,
   },
   EffectOutcomeUnknown: {
@@ -89,6 +89,10 @@ const CAUSES = {
   InputConflict: {
     title: "The run id belongs to another input",
     advice: "Give this input a run id of its own, or put the earlier input back.",
+  },
+  ForkRefused: {
+    title: "Could not be forked",
+    advice: "Each run's message says why. Delete these objects, and fork again.",
   },
   Superseded: {
     title: "Adopted by another cluster",

@@ -18,7 +18,9 @@ const oldestFirst = (a, b) =>
 
 /** @param {Run} run */
 const openWaits = (run) =>
-  run.phase === "Waiting" ? (run.pending ?? []).filter(({ kind }) => kind !== "sleep") : [];
+  run.phase === "Waiting"
+    ? (run.pending ?? []).filter(({ kind }) => !["sleep", "children"].includes(kind))
+    : [];
 
 /** @param {Run} run */
 export const isStuck = (run) =>
@@ -37,7 +39,8 @@ export const blockingRequest = ({ reason, pending }) => {
 };
 
 /**
- * Signals are listed in the inbox too, but not counted, as they mostly come from programs.
+ * Signals and messages are listed too, but not counted: a program mostly sends the one, and a conversation
+ * always waits for the other.
  * @param {Run} run
  */
 export const needsAPerson = (run) =>
@@ -86,7 +89,7 @@ export function lastWords(runs) {
 }
 
 /**
- * Approvals and then signals, by the first part of their keys: `refund/17` goes with `refund/18`.
+ * Approvals, messages and then signals, by the first part of their keys: `refund/17` goes with `refund/18`.
  * @param {Run[]} runs
  * @returns {Asks[]}
  */

@@ -25,4 +25,7 @@ export const OBSTACLES = new Set([
   "ImagePullFailed",
   "ContainerConfigError",
   "RuntimeCrashing",
+  "ChildEscalated",
+  "ChildRefused",
+  "SourceRunning",
 ]);

@@ -1,5 +1,6 @@
-/** The inbox's summary of all runs: a headline, and a bar of their phases. */
+/** The inbox's summary of all runs: a headline, and a bar of the phases of those that are not children. */
 
+import { isBelowAnother } from "../family.js";
 import { h } from "../lib/dom.js";
 import { amount, count } from "../lib/format.js";
 import { PHASES, phaseOf, toneOf } from "../phases.js";
@@ -10,11 +11,12 @@ import { isStuck, needsAPerson } from "./groups.js";
 
 /** @param {Run[]} runs */
 export function overview(runs) {
-  const byPhase = Map.groupBy(runs, phaseOf);
+  const tops = runs.filter((run) => !isBelowAnother(run));
+  const byPhase = Map.groupBy(tops, phaseOf);
   const present = PHASES.map((phase) => ({ phase, size: byPhase.get(phase)?.length ?? 0 })).filter(
     ({ size }) => size,
   );
-  const escalated = byPhase.get("Escalated")?.length ?? 0;
+  const escalated = runs.filter(({ phase }) => phase === "Escalated").length;
   const stuck = runs.filter(isStuck).length;
   const asking = runs.filter(needsAPerson).length - escalated - stuck;
   const headline = [

@@ -1,13 +1,14 @@
-/** The inbox: escalated and stuck runs by cause, and open approvals and signals by topic. */
+/** The inbox: escalated and stuck runs by cause, and open approvals, signals and conversations by topic. */
 
 import { answerButton } from "../decide/answer.js";
 import { openBudget } from "../decide/budget.js";
 import { openBulkRetry } from "../decide/bulk.js";
 import { rightsCache } from "../decide/rights.js";
 import { openRetry } from "../decide/steer.js";
+import { treesInTurn } from "../family.js";
 import { h, render } from "../lib/dom.js";
 import { amount, count, relative } from "../lib/format.js";
-import { button, empty, loading, when } from "../lib/widgets.js";
+import { button, empty, loading, showMore, when } from "../lib/widgets.js";
 import { live } from "../live.js";
 import { runAddress } from "../routes.js";
 import { causeOf, titleOf } from "./causes.js";
@@ -42,22 +43,13 @@ export function inboxPage(signal) {
    */
   function rows(key, items, first, row) {
     const shown = opened.get(key) ?? first;
-    const left = items.length - shown;
     const more = () => {
       opened.set(key, shown + MORE_ROWS);
       update();
     };
     return [
       h("ul", { class: "rows" }, items.slice(0, shown).map(row)),
-      left > 0 &&
-        h(
-          "footer",
-          {},
-          button(`Show ${left > MORE_ROWS ? `${MORE_ROWS} of ` : ""}${amount(left)} more`, more, {
-            kind: "quiet",
-            icon: "down",
-          }),
-        ),
+      showMore(items.length - shown, MORE_ROWS, more),
     ];
   }
 
@@ -85,7 +77,7 @@ export function inboxPage(signal) {
           }),
       ),
       quotes(runs, advice),
-      rows(key, runs, FIRST_ESCALATIONS, (run) => escalationRow(run, verbsOf(run))),
+      rows(key, inTurn(runs), FIRST_ESCALATIONS, (run) => escalationRow(run, verbsOf(run))),
     );
   }
 
@@ -99,7 +91,7 @@ export function inboxPage(signal) {
         when(runs[0] && changedAt(runs[0])),
       ]),
       quotes(runs, "Remove the cause. Each run then goes on by itself."),
-      rows(reason, runs, FIRST_ESCALATIONS, (run) => runRow(run)),
+      rows(reason, inTurn(runs), FIRST_ESCALATIONS, (run) => runRow(run)),
     );
   }
 
@@ -110,28 +102,33 @@ export function inboxPage(signal) {
       "article",
       { key, class: "card group", "aria-label": `${kind} ${topic}` },
       heading(kind === "approval" ? "ask" : "plain", asks.length, topic, [
-        `${count(asks.length, kind)} · the oldest from `,
+        `${count(asks.length, kind === "message" ? "conversation" : kind)} · the oldest from `,
         when(oldest),
       ]),
-      rows(key, asks, FIRST_ASKS, ({ run, request }) =>
-        h(
-          "li",
-          { key: `${run.uid} ${request.id}` },
+      rows(
+        key,
+        treesInTurn(asks, ({ run }) => run),
+        FIRST_ASKS,
+        ({ run, request }) =>
           h(
-            "div",
-            { class: "grow" },
-            h("div", { class: "subject" }, request.subject ?? request.key),
+            "li",
+            { key: `${run.uid} ${request.id}` },
             h(
-              "small",
-              {},
-              runLink(run),
-              !live.session?.namespace && ` · ${run.namespace}`,
-              " · ",
-              when(changedAt(run)),
+              "div",
+              { class: "grow" },
+              h("div", { class: "subject" }, request.subject ?? request.key),
+              h(
+                "small",
+                {},
+                runLink(run, kind === "message" ? "conversation" : undefined),
+                childOf(run),
+                !live.session?.namespace && ` · ${run.namespace}`,
+                " · ",
+                when(changedAt(run)),
+              ),
             ),
+            answerButton(run, request, verbsOf(run)),
           ),
-          answerButton(run, request, verbsOf(run)),
-        ),
       ),
     );
   }
@@ -179,8 +176,15 @@ const heading = (tone, size, title, subtitle, action) =>
     action,
   );
 
+/** @param {Run[]} runs */
+const inTurn = (runs) => treesInTurn(runs, (run) => run);
+
 /** @param {Run} run */
-const runLink = (run) => h("a", { href: runAddress(run), title: `${run.namespace} / ${run.name}` }, run.name);
+const childOf = ({ parent }) => parent && ` · child of ${parent}`;
+
+/** @type {(run: Run, view?: string) => HTMLElement} */
+const runLink = (run, view) =>
+  h("a", { href: runAddress(run, { view }), title: `${run.namespace} / ${run.name}` }, run.name);
 
 /** @type {(runs: Run[], advice: string) => HTMLElement} */
 function quotes(runs, advice) {
@@ -205,7 +209,7 @@ const runRow = (run, where, action) =>
     "li",
     { key: run.uid },
     runLink(run),
-    h("span", { class: "grow clip muted" }, run.namespace, where && ` · ${where}`),
+    h("span", { class: "grow clip muted" }, run.namespace, childOf(run), where && ` · ${where}`),
     when(changedAt(run)),
     action,
   );

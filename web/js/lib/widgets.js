@@ -1,7 +1,7 @@
 /** Small parts that several pages use. */
 
 import { h } from "./dom.js";
-import { moment, relative } from "./format.js";
+import { amount, moment, relative } from "./format.js";
 import { icon } from "./icons.js";
 
 /** @import { Child } from "./dom.js" */
@@ -26,6 +26,30 @@ export function button(label, act, { icon: name, kind, disabled, bare } = {}) {
     name && icon(name),
     !bare && label,
   );
+}
+
+/**
+ * @param {string} label
+ * @param {boolean} checked How it starts. After that, only the person changes it.
+ * @param {(checked: boolean) => void} change
+ * @param {string} [name] For a screen reader, where the label alone is not enough.
+ */
+export function checkbox(label, checked, change, name) {
+  const onchange = (/** @type {Event} */ { target }) =>
+    change(target instanceof HTMLInputElement && target.checked);
+  const box = h("input", { type: "checkbox", checked, onchange, "aria-label": name });
+  return h("label", { class: "check" }, box, label);
+}
+
+/**
+ * The foot of a list of which `left` items do not show, if there are any.
+ * @param {number} left
+ * @param {number} step How many `more` adds.
+ * @param {() => void} more
+ */
+export function showMore(left, step, more) {
+  const label = `Show ${left > step ? `${step} of ` : ""}${amount(left)} more`;
+  return left > 0 && h("footer", {}, button(label, more, { kind: "quiet", icon: "down" }));
 }
 
 /**

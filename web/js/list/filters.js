@@ -4,7 +4,7 @@ import { changedAt } from "../inbox/groups.js";
 import { PHASES, phaseOf } from "../phases.js";
 
 /** @import { Run } from "../types.js" */
-/** @typedef {Record<"text" | "phase" | "reason" | "namespace" | "label" | "sort", string>} Filters */
+/** @typedef {Record<"text" | "phase" | "reason" | "namespace" | "label" | "children" | "sort", string>} Filters */
 
 /**
  * @param {URLSearchParams} query
@@ -18,6 +18,7 @@ export function readFilters(query) {
     reason: get("reason"),
     namespace: get("namespace"),
     label: get("label"),
+    children: get("children"),
     sort: get("sort"),
   };
 }
@@ -60,7 +61,17 @@ export function matching(runs, { text, reason, namespace, label }) {
   const hasLabels = labelTest(label) ?? (() => false);
   const hasWords = (/** @type {Run} */ run) => {
     const subjects = (run.pending ?? []).flatMap(({ key, subject }) => [key, subject]);
-    const all = [run.name, run.runId, run.namespace, run.reason, run.message, run.step, ...subjects]
+    const relatives = [run.parent, run.forkFrom?.runId];
+    const all = [
+      run.name,
+      run.runId,
+      run.namespace,
+      run.reason,
+      run.message,
+      run.step,
+      ...relatives,
+      ...subjects,
+    ]
       .join(" ")
       .toLowerCase();
     return words.every((word) => all.includes(word));
@@ -73,6 +84,13 @@ export function matching(runs, { text, reason, namespace, label }) {
       (!words.length || hasWords(run)),
   );
 }
+
+/**
+ * Children are left out, unless the person asks for them or looks for something.
+ * @param {Filters} filters
+ */
+export const showsChildren = ({ children, text, reason, label }) =>
+  Boolean(children || text.trim() || reason || label.trim());
 
 const byText = new Intl.Collator("en", { numeric: true }).compare;
 

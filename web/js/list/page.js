@@ -1,5 +1,6 @@
 /** Every run, with filters that are kept in the address. */
 
+import { isBelowAnother } from "../family.js";
 import { h, render } from "../lib/dom.js";
 import { amount, count } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
@@ -7,7 +8,7 @@ import { button, empty, loading } from "../lib/widgets.js";
 import { live } from "../live.js";
 import { PHASES, phaseOf, toneOf } from "../phases.js";
 import { listAddress } from "../routes.js";
-import { labelTest, matching, readFilters, sorted } from "./filters.js";
+import { labelTest, matching, readFilters, showsChildren, sorted } from "./filters.js";
 import { runTable } from "./table.js";
 
 /** @import { Page, Run } from "../types.js" */
@@ -111,6 +112,24 @@ export function listPage(query, signal) {
       h("b", {}, amount(size)),
     );
 
+  /** @param {number} size */
+  const childrenChip = (size) =>
+    size > 0 &&
+    !showsChildren({ ...filters, children: "" }) &&
+    h(
+      "button",
+      {
+        key: "children",
+        type: "button",
+        class: "chip plain children",
+        "aria-pressed": `${Boolean(filters.children)}`,
+        onclick: () => change({ children: filters.children ? "" : "shown" }),
+      },
+      icon("tree"),
+      "With children ",
+      h("b", {}, amount(size)),
+    );
+
   function whyNothing() {
     if (!live.runs) return !live.problem && loading("Listing the runs");
     if (!labelTest(filters.label)) {
@@ -131,7 +150,9 @@ export function listPage(query, signal) {
 
   function update() {
     const all = live.runs ?? [];
-    const found = matching(all, filters);
+    const matches = matching(all, filters);
+    const tops = matches.filter((run) => !isBelowAnother(run));
+    const found = showsChildren(filters) ? matches : tops;
     const byPhase = Map.groupBy(found, phaseOf);
     const shown = filters.phase ? (byPhase.get(filters.phase) ?? []) : found;
     offer("reason", all);
@@ -144,6 +165,7 @@ export function listPage(query, signal) {
       chips,
       chip("", found.length),
       phases.map((phase) => chip(phase, byPhase.get(phase)?.length ?? 0)),
+      childrenChip(matches.length - tops.length),
     );
     render(
       total,

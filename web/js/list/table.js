@@ -2,7 +2,7 @@
 
 import { changedAt } from "../inbox/groups.js";
 import { h, render } from "../lib/dom.js";
-import { usage } from "../lib/format.js";
+import { amount, usage } from "../lib/format.js";
 import { icon } from "../lib/icons.js";
 import { when } from "../lib/widgets.js";
 import { RowWindow } from "../lib/window.js";
@@ -21,13 +21,25 @@ export const twoLines = (first, second) => [
   h("small", { class: "clip" }, second),
 ];
 
+/** @param {Run} run */
+function placeOf({ namespace, parent, forkFrom, children }) {
+  const { spawned = 0, escalated = 0 } = children ?? {};
+  return [
+    namespace,
+    parent && ` · child of ${parent}`,
+    forkFrom && " · a fork",
+    spawned > 0 && ` · ${amount(spawned)} ${spawned === 1 ? "child" : "children"}`,
+    escalated > 0 && h("b", { class: "bad toned" }, `, ${amount(escalated)} escalated`),
+  ];
+}
+
 /** @type {{id: string, title: string, order?: "ascending" | "descending", cell: (run: Run) => Child}[]} */
 const COLUMNS = [
   {
     id: "name",
     title: "Run",
     order: "ascending",
-    cell: (run) => twoLines(h("a", { href: runAddress(run) }, run.name), run.namespace),
+    cell: (run) => twoLines(h("a", { href: runAddress(run) }, run.name), placeOf(run)),
   },
   { id: "phase", title: "Phase", order: "ascending", cell: (run) => phaseBadge(phaseOf(run)) },
   {

@@ -9,6 +9,7 @@ import { button, code, facts, revealNote } from "../lib/widgets.js";
 import { describe } from "./entries.js";
 import { factsOf, labelOf, partView } from "./parts.js";
 import { onceRead } from "./reading.js";
+import { linkTo } from "./relations.js";
 
 /** @import { Details, Entry, Part } from "../types.js" */
 /** @import { RunFeed } from "./feed.js" */
@@ -29,8 +30,8 @@ export function detailPanel(feed, close, showLog) {
   /** @type {(entry: Entry, part: Part) => HTMLElement} */
   function part({ index, kind }, part) {
     const save = () => api.bytes(feed.ref, `history/${index}`, { raw: part.name });
-    // The names of values are the agent's own.
-    const label = kind === "values" ? part.name : labelOf(part.name);
+    // The names of values and of children are the agent's own.
+    const label = ["values", "childrenEnded"].includes(kind) ? part.name : labelOf(part.name);
     const isRecorded = part.text === undefined ? part.note?.startsWith("bytes") : !part.note;
     return partView(
       part,
@@ -44,14 +45,20 @@ export function detailPanel(feed, close, showLog) {
     const { ref } = feed;
     read.want(`${entry.index} ${ref.reveal}`, (signal) => api.entry(ref, entry.index, signal));
     const details = read.value?.details;
+    const child = entry.kind === "spawned" && entry.message;
     const isRepeated =
       details?.parts.some(({ name }) => ["error", "subject"].includes(name)) && entry.kind !== "decision";
     return [
       entry.message &&
         !isRepeated &&
-        partView({ name: "message", text: entry.message }, entry.kind === "decision" ? "Comment" : "Message"),
+        !child &&
+        partView(
+          { name: "message", text: entry.message },
+          ["decision", "message"].includes(entry.kind) ? "Comment" : "Message",
+        ),
       facts([
         ["Key", code(entry.key)],
+        ["Child", child && linkTo({ ...ref, name: child })],
         ["Time", moment(entry.time)],
         ["Duration", entry.durationMs !== undefined && elapsed(entry.durationMs)],
         ["Attempt", entry.attempt || undefined],

@@ -1,6 +1,8 @@
-/** The icon, tone and wording of each kind of journal entry. */
+/** The icon, tone and wording of each kind of journal entry, and its line in a list. */
 
-import { count } from "../lib/format.js";
+import { h } from "../lib/dom.js";
+import { amount, clock, count, elapsed, usage } from "../lib/format.js";
+import { icon } from "../lib/icons.js";
 
 /** @import { IconName } from "../lib/icons.js" */
 /** @import { Tone } from "../lib/widgets.js" */
@@ -24,6 +26,8 @@ const ENDINGS = {
 const ASKED = {
   approval: "Asked for approval",
   signal: "Waited for a signal",
+  message: "Waited for a message",
+  children: "Waited for children",
   sleep: "Slept",
   unknownEffect: "Effect in doubt",
   divergedEffect: "Effect diverged",
@@ -37,7 +41,7 @@ export const toneOfEnding = (reason) => ENDINGS[reason] ?? "bad";
  * @param {Entry} entry
  */
 export const isRoutine = ({ kind }) =>
-  ["step", "observation", "checkpoint", "values", "modelAnswer"].includes(kind);
+  ["step", "observation", "checkpoint", "values", "modelAnswer", "messageTaken"].includes(kind);
 
 /** @param {{number: number, checkpoint?: number | null}} attempt */
 export function origin({ number, checkpoint }) {
@@ -101,7 +105,7 @@ export function describe({ kind, attempt, key, number, reason, message, by, node
         icon: "clock",
         tone: "ask",
         title: ASKED[reason ?? ""] ?? "Asked",
-        text: joined(key, message),
+        text: joined(reason !== "children" && key, message),
       };
     case "decision":
       return {
@@ -109,6 +113,26 @@ export function describe({ kind, attempt, key, number, reason, message, by, node
         tone: "ask",
         title: `${reason}${reason === "Rewind" ? ` to ${number ?? 0}` : ""} by ${by}`,
         text: joined(key, message),
+      };
+    case "message":
+      return { icon: "send", tone: "ask", title: `Message from ${by}`, text: joined(key, message) };
+    case "messageTaken":
+      return { icon: "dot", tone: "plain", title: `Message ${number} taken`, text: key };
+    case "spawned":
+      return { icon: "tree", tone: "busy", title: "Child spawned", text: joined(key, message) };
+    case "childrenEnded":
+      return {
+        icon: "tree",
+        tone: "plain",
+        title: number === 1 ? "A child ended" : `${amount(number ?? 0)} children ended`,
+        text: message,
+      };
+    case "forked":
+      return {
+        icon: "fork",
+        tone: "busy",
+        title: `Forked at checkpoint ${number ?? 0}`,
+        text: joined(`from ${key}`, message),
       };
     case "stopped":
       return { icon: "pause", tone: "plain", title: "Told to stop", text: message };
@@ -119,4 +143,23 @@ export function describe({ kind, attempt, key, number, reason, message, by, node
     default:
       return { icon: "dot", tone: "plain", title: kind, text: joined(key, message) };
   }
+}
+
+/** @param {Entry} entry */
+export const entryClass = (entry) =>
+  ["entry", describe(entry).tone, entry.kind.startsWith("attempt") && "edge", entry.rewound && "rewound"]
+    .filter(Boolean)
+    .join(" ");
+
+/** @param {Entry} entry */
+export function entryLine(entry) {
+  const { durationMs } = entry;
+  const { icon: name, title, text } = describe(entry);
+  const cost = joined(usage(entry.usage), durationMs !== undefined && elapsed(durationMs));
+  return [
+    h("time", { datetime: entry.time }, clock(entry.time)),
+    h("span", { class: "node" }, icon(name)),
+    h("span", { class: "clip grow" }, h("b", {}, title), " ", h("span", {}, text)),
+    h("small", {}, entry.rewound ? "rewound" : cost),
+  ];
 }

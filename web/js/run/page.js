@@ -4,19 +4,31 @@ import { openRequest } from "../decide/answer.js";
 import { messageOf, statusOf } from "../http.js";
 import { h, render } from "../lib/dom.js";
 import { amount } from "../lib/format.js";
-import { button, empty, loading, note } from "../lib/widgets.js";
+import { button, code, empty, loading, note } from "../lib/widgets.js";
 import { live, rowOf } from "../live.js";
+import { phaseOf } from "../phases.js";
 import { listAddress, runAddress } from "../routes.js";
 import { attemptChart, attemptsIn, attemptsOf } from "./attempts.js";
 import { RunFeed } from "./feed.js";
 import { gauges } from "./gauges.js";
 import { particulars } from "./particulars.js";
+import { relations } from "./relations.js";
 import { heading, openRequests, standing } from "./summary.js";
 import { tabs } from "./tabs.js";
+import { treeCard } from "./tree.js";
 
 /** @import { AgentRun, Entry, Overview, Page, Run, RunRef } from "../types.js" */
 
 const LATEST_ATTEMPTS = 8;
+
+/**
+ * In local mode, nothing but a command starts an agent.
+ * @param {AgentRun} run
+ */
+const isUnstartedLocalFork = ({ spec, status }) =>
+  live.session?.mode === "local" &&
+  Boolean(spec.forkFrom) &&
+  ["Pending", "Recovering"].includes(phaseOf(status));
 
 /**
  * @param {RunRef} ref
@@ -28,6 +40,7 @@ export function runPage(ref, query, signal) {
   const feed = new RunFeed(ref, draw, signal);
   const top = h("div", { class: "stack" });
   const journal = tabs(feed, query.get("view"), signal);
+  const children = treeCard(ref, draw, signal);
   const foot = particulars(feed);
   const element = h("div", { class: "page run" }, top, journal.element, foot.element);
   /** The id of the request that the address names, until it has been looked for. */
@@ -158,14 +171,18 @@ export function runPage(ref, query, signal) {
   function summary(overview) {
     const { run, past } = overview;
     return [
-      heading(overview, () => feed.refresh()),
+      heading(ref, overview, () => feed.refresh()),
+      relations(overview),
       past && note("plain", "info", "This is read from the run's journal alone, and cannot be changed here."),
+      isUnstartedLocalFork(run) &&
+        note("plain", "info", ["Start it with ", code(`agentrun local --run-id ${ref.name} -- COMMAND`)]),
       isLinkStale && note("warn", "info", "The request that this link names is no longer pending."),
       Boolean(feed.runError) &&
         !live.problem &&
         note("warn", "alert", `This may be out of date: ${messageOf(feed.runError)}`),
       standing(ref, overview),
       h("section", { class: "gauges", "aria-label": "Budgets" }, gauges(run, !past)),
+      children(run),
       attempts(run),
       aboutTheJournal(run),
     ];

@@ -17,6 +17,7 @@ const LABELS = new Map([
   ["subject", "Subject"],
   ["details", "Details"],
   ["value", "Value"],
+  ["reply", "Reply"],
   ["outputs", "Outputs"],
   ["recordedInput", "Recorded input"],
   ["newInput", "New input"],

@@ -1,6 +1,7 @@
 /** The state at any checkpoint, and how it differs from the state at another. */
 
 import * as api from "../api.js";
+import { openFork } from "../decide/fork.js";
 import { openRewind } from "../decide/rewind.js";
 import { h, render } from "../lib/dom.js";
 import { downloadButton } from "../lib/download.js";
@@ -100,7 +101,8 @@ export function statePanel(feed) {
     const checkpoint = checkpoints.get(chosen);
     const { run, ref } = feed;
     const isKept = checkpoint && !isPruned(checkpoint);
-    const token = isKept && !checkpoint.entry.rewound && feed.may("rewind") && tokenOf(run);
+    const isUsable = isKept && !checkpoint.entry.rewound;
+    const token = isUsable && feed.may("rewind") && tokenOf(run);
     const save = () => api.bytes(ref, `history/${checkpoint?.entry.index}`, { raw: "state" });
     const switchTo = (/** @type {typeof view} */ choice) => {
       view = choice;
@@ -115,6 +117,13 @@ export function statePanel(feed) {
       run &&
         token &&
         button("Rewind to here", () => openRewind(run, token, chosen), { icon: "rewind", kind: "quiet" }),
+      isUsable &&
+        feed.may("fork") &&
+        h(
+          "span",
+          { key: "fork" },
+          button("Fork from here", () => openFork(ref, chosen), { icon: "fork", kind: "quiet" }),
+        ),
       segmented(VIEWS, view, switchTo),
     );
     render(

@@ -2,6 +2,7 @@
 
 import { answerButton, titleOf } from "../decide/answer.js";
 import { openBudget } from "../decide/budget.js";
+import { openFork } from "../decide/fork.js";
 import { openRewind } from "../decide/rewind.js";
 import { openCancel, openEarlySignal, openRetry, setSuspended } from "../decide/steer.js";
 import { causeOf } from "../inbox/causes.js";
@@ -20,10 +21,11 @@ import { listAddress, pastAddress } from "../routes.js";
 export const tokenOf = (run) => (isFinal(phaseOf(run?.status)) ? undefined : run?.status?.decisionToken);
 
 /**
+ * @param {RunRef} address How the page names the run, which for a past one is not its name.
  * @param {Overview} overview
  * @param {() => void} refresh
  */
-export function heading({ run, verbs, retryHelps, past }, refresh) {
+export function heading(address, { run, verbs, retryHelps, past }, refresh) {
   const { metadata: ref, spec, status = {} } = run;
   const token = tokenOf(run);
   const isEscalated = status.phase === "Escalated";
@@ -69,6 +71,10 @@ export function heading({ run, verbs, retryHelps, past }, refresh) {
           button("Rewind", () => openRewind(run, token, status.lastCheckpoint?.number ?? 0), {
             icon: "rewind",
           }),
+        fork:
+          status.journal &&
+          verbs.includes("fork") &&
+          button("Fork", () => openFork(address, status.lastCheckpoint?.number ?? 0), { icon: "fork" }),
         signal:
           token &&
           verbs.includes("signal") &&
@@ -100,19 +106,25 @@ export function standing(ref, { run: { status = {} }, verbs }) {
       h(
         "div",
         { class: "grow" },
-        h("div", { class: "subject" }, request.subject ?? request.key),
+        h(
+          "div",
+          { class: "subject" },
+          request.subject ?? (request.kind === "children" ? "Its children" : request.key),
+        ),
         h(
           "small",
           {},
           titleOf(request),
-          " · ",
-          h("code", {}, request.key),
+          request.kind !== "children" && [" · ", h("code", {}, request.key)],
           request.until && [request.kind === "sleep" ? " · ends " : " · timeout ", when(request.until)],
         ),
       ),
       answerButton({ ...ref, reveal: false }, request, verbs, isNext(request) ? "primary" : undefined),
     );
-  const pending = openRequests(status).sort((a, b) => Number(b === blocking) - Number(a === blocking));
+  // The message tells of a wait for children, whose key is only that of the first.
+  const pending = openRequests(status)
+    .filter(({ kind, until }) => kind !== "children" || until)
+    .sort((a, b) => Number(b === blocking) - Number(a === blocking));
   return h(
     "section",
     { class: `card standing ${toneOf(phaseOf(status))}`, "aria-label": "Status" },

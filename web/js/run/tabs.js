@@ -2,6 +2,8 @@
 
 import { h, render } from "../lib/dom.js";
 import { runAddress } from "../routes.js";
+import { comparisonView } from "./comparison.js";
+import { conversationView } from "./conversation.js";
 import { eventsView } from "./events.js";
 import { filesView } from "./files.js";
 import { journalView } from "./journal.js";
@@ -13,6 +15,8 @@ import { transcriptView } from "./transcript.js";
 
 const TABS = {
   timeline: "Timeline",
+  conversation: "Conversation",
+  source: "Beside its source",
   transcript: "Transcript",
   files: "Files",
   logs: "Logs",
@@ -36,6 +40,12 @@ export function tabs(feed, first, left) {
   /** @type {number | undefined} */
   let attempt;
 
+  /** @param {string} tab */
+  function applies(tab) {
+    if (tab === "conversation") return Boolean(feed.run?.status?.messages?.length);
+    return tab !== "source" || Boolean(feed.run?.spec.forkFrom);
+  }
+
   function close() {
     opened.abort();
     view = undefined;
@@ -47,6 +57,8 @@ export function tabs(feed, first, left) {
     opened = new AbortController();
     openedWith = feed.ref;
     const signal = AbortSignal.any([left, opened.signal]);
+    if (current === "conversation") return conversationView(feed, signal);
+    if (current === "source") return comparisonView(feed, signal);
     if (current === "transcript") return transcriptView(feed, signal);
     if (current === "files") return filesView(feed);
     if (current === "logs") return logsView(feed, attempt);
@@ -69,15 +81,24 @@ export function tabs(feed, first, left) {
     // The timeline keeps its selection through a Reveal. The other views read everything anew.
     if (!feed.history || (openedWith !== feed.ref && current !== "timeline")) close();
     if (!feed.history) return;
+    if (!view && !applies(current)) current = "timeline";
     render(
       bar,
-      Object.entries(TABS).map(([tab, title]) =>
-        h(
-          "button",
-          { type: "button", role: "tab", "aria-selected": `${tab === current}`, onclick: () => choose(tab) },
-          title,
+      Object.entries(TABS)
+        .filter(([tab]) => tab === current || applies(tab))
+        .map(([tab, title]) =>
+          h(
+            "button",
+            {
+              key: tab,
+              type: "button",
+              role: "tab",
+              "aria-selected": `${tab === current}`,
+              onclick: () => choose(tab),
+            },
+            title,
+          ),
         ),
-      ),
     );
     if (!view) {
       view = open();

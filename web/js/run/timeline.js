@@ -1,11 +1,10 @@
 /** The list of a journal's entries, of which one can be selected. */
 
 import { h, render } from "../lib/dom.js";
-import { amount, clock, elapsed, usage } from "../lib/format.js";
-import { icon } from "../lib/icons.js";
+import { amount } from "../lib/format.js";
 import { empty, segmented } from "../lib/widgets.js";
 import { RowWindow } from "../lib/window.js";
-import { describe, isRoutine } from "./entries.js";
+import { describe, entryClass, entryLine, isRoutine } from "./entries.js";
 
 /** @import { Entry, History } from "../types.js" */
 
@@ -55,25 +54,19 @@ export function timeline(onSelect) {
 
   /** @type {(entry: Entry, position: number) => HTMLElement} */
   function row(entry, position) {
-    const { index, durationMs } = entry;
-    const cost = [usage(entry.usage), durationMs !== undefined && elapsed(durationMs)].filter(Boolean);
-    const { icon: name, tone, title, text } = describe(entry);
-    const classes = ["entry", tone, entry.kind.startsWith("attempt") && "edge", entry.rewound && "rewound"];
+    const { index } = entry;
     return h(
       "div",
       {
         id: `entry-${index}`,
-        class: classes.filter(Boolean).join(" "),
+        class: entryClass(entry),
         role: "option",
         "aria-selected": `${index === selected}`,
         "aria-posinset": position + 1,
         "aria-setsize": items.length,
         onclick: () => select(index),
       },
-      h("time", { datetime: entry.time }, clock(entry.time)),
-      h("span", { class: "node" }, icon(name)),
-      h("span", { class: "clip grow" }, h("b", {}, title), " ", h("span", {}, text)),
-      h("small", {}, entry.rewound ? "rewound" : cost.join(" · ")),
+      entryLine(entry),
     );
   }
 
