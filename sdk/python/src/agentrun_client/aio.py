@@ -4,34 +4,50 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, NoReturn, ParamSpec, SupportsFloat, TypeVar, cast, overload
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, NoReturn, ParamSpec, SupportsFloat, TypeVar, cast, overload
 
-from ._api import calls
+from ._api import calls, conversations
+from ._api import children as family
 from ._api.calls import Answer, Info
+from ._api.children import Child, Children, ChildResult, SpawnOptions
+from ._api.conversations import Message
 from ._api.decorators import literal_step
 from ._attempt.state import current
 from ._base.validation import Duration
 from ._steps.lifecycle import perform
 
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+# `map` is left out, so that `import *` does not hide the built-in.
 __all__ = [
     "approval",
     "approvals",
     "call",
+    "cancel",
     "checkpoint",
     "complete",
     "fail",
+    "first",
     "heartbeat",
     "info",
+    "join",
     "publish",
+    "race",
+    "receive",
+    "settle",
     "signal",
     "sleep",
+    "spawn",
+    "spawn_each",
     "state",
     "usage",
 ]
 
 P = ParamSpec("P")
 T = TypeVar("T")
+Item = TypeVar("Item")
 
 
 async def call(key: str, function: Callable[P, Awaitable[T]], /, *args: P.args, **kwargs: P.kwargs) -> T:
@@ -74,6 +90,145 @@ async def signal(key: str, as_type: Any = Any, *, timeout: Duration | None = Non
 async def sleep(key: str, duration: Duration) -> None:
     """Sleeps, counting from the key's first call. Raises `Stop` if more than 5 s are left."""
     await calls.sleep(current().asyncio, key, duration)
+
+
+@overload
+async def receive(
+    key: str, number: int, *, reply: object = None, timeout: Duration | None = None, sensitive: bool = False
+) -> Message[Any]: ...
+@overload
+async def receive(
+    key: str,
+    number: int,
+    as_type: type[T],
+    *,
+    reply: object = None,
+    timeout: Duration | None = None,
+    sensitive: bool = False,
+) -> Message[T]: ...
+async def receive(
+    key: str,
+    number: int,
+    as_type: Any = Any,
+    *,
+    reply: object = None,
+    timeout: Duration | None = None,
+    sensitive: bool = False,
+) -> Message[Any]:
+    """Message `number` of a queue, from 1. Raises `Stop` until it has come. An `Inbox` does the counting.
+
+    `reply` is shown as the reply to the message before.
+    """
+    return await conversations.receive(current().asyncio, key, number, as_type, reply, timeout, sensitive)
+
+
+async def spawn(
+    key: str,
+    input: object = None,
+    *,
+    among: int | None = None,
+    limit: int | None = None,
+    group: str | None = None,
+    **options: Unpack[SpawnOptions],
+) -> Child:
+    """Starts a child run, once for its key, and does not wait for it.
+
+    Args:
+        input: JSON, a dataclass or a Pydantic model, for the child's `main`.
+        among: How many children are still to share the budget, this one included.
+        limit, group: It starts once fewer than `limit` earlier children of its group are unfinished.
+        template: One of `spec.children.templates`.
+        usage, active_time: What to reserve for it, in place of a share.
+    """
+    return await family.spawn(current().asyncio, key, input, among, limit, group, options)
+
+
+async def spawn_each(
+    name: str,
+    items: Iterable[Item],
+    *,
+    limit: int | None = None,
+    key: Callable[[Item], str | int] | None = None,
+    **options: Unpack[SpawnOptions],
+) -> list[Child]:
+    """Spawns a child for each item, of which `limit` run at once. They share the budget with this run.
+
+    A child's key is `name`, a slash, and the item's position or `key(item)`.
+    """
+    return await family.spawn_each(current().asyncio, name, items, limit, key, options)
+
+
+@overload
+async def map(
+    name: str,
+    items: Iterable[Item],
+    *,
+    limit: int | None = None,
+    key: Callable[[Item], str | int] | None = None,
+    **options: Unpack[SpawnOptions],
+) -> list[Any]: ...
+@overload
+async def map(
+    name: str,
+    items: Iterable[Item],
+    as_type: type[T],
+    *,
+    limit: int | None = None,
+    key: Callable[[Item], str | int] | None = None,
+    **options: Unpack[SpawnOptions],
+) -> list[T]: ...
+async def map(
+    name: str,
+    items: Iterable[Item],
+    as_type: Any = Any,
+    *,
+    limit: int | None = None,
+    key: Callable[[Item], str | int] | None = None,
+    **options: Unpack[SpawnOptions],
+) -> list[Any]:
+    """`spawn_each` and then `join`: the outputs of a child for each item, in the items' order."""
+    return await join(await spawn_each(name, items, limit=limit, key=key, **options), as_type)
+
+
+@overload
+async def join(children: Children) -> list[Any]: ...
+@overload
+async def join(children: Children, as_type: type[T]) -> list[T]: ...
+async def join(children: Children, as_type: Any = Any) -> list[Any]:
+    """The outputs of these children or keys. Raises `Stop` until all have ended, and `ChildFailed`."""
+    return await family.join(current().asyncio, children, as_type)
+
+
+@overload
+async def settle(children: Children) -> list[ChildResult[Any]]: ...
+@overload
+async def settle(children: Children, as_type: type[T]) -> list[ChildResult[T]]: ...
+async def settle(children: Children, as_type: Any = Any) -> list[ChildResult[Any]]:
+    """How each child has ended, failures included. Raises `Stop` until all have."""
+    return await family.settle(current().asyncio, children, as_type)
+
+
+@overload
+async def first(children: Children, *, check: bool = True) -> ChildResult[Any]: ...
+@overload
+async def first(children: Children, as_type: type[T], *, check: bool = True) -> ChildResult[T]: ...
+async def first(children: Children, as_type: Any = Any, *, check: bool = True) -> ChildResult[Any]:
+    """The first child to end. The others go on. With `check`, its failure raises `ChildFailed`."""
+    return await family.first(current().asyncio, children, as_type, "first", check)
+
+
+@overload
+async def race(children: Children, *, check: bool = True) -> ChildResult[Any]: ...
+@overload
+async def race(children: Children, as_type: type[T], *, check: bool = True) -> ChildResult[T]: ...
+async def race(children: Children, as_type: Any = Any, *, check: bool = True) -> ChildResult[Any]:
+    """Like `first`, but cancels the others."""
+    return await family.first(current().asyncio, children, as_type, "race", check)
+
+
+async def cancel(children: Children) -> list[ChildResult[Any]]:
+    """Cancels those that have not ended, and returns how each has. Raises `Stop` until then."""
+    return await family.cancel(current().asyncio, children)
 
 
 async def checkpoint(step: str, state: object) -> int:

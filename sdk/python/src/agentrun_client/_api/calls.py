@@ -9,15 +9,17 @@ from dataclasses import dataclass
 from typing import Any, NoReturn, SupportsFloat
 
 from agentrun_client._attempt.failure_tracker import failure_ids_in
-from agentrun_client._attempt.state import Operation, RuntimeLink, call_site, enclosing_operations
+from agentrun_client._attempt.state import Operation, RuntimeLink, current, enclosing_operations
 from agentrun_client._base.compact_json import dumps
 from agentrun_client._base.errors import Error, Refused, describe
 from agentrun_client._base.validation import Duration, amounts, check_key, duration
 from agentrun_client._codec.decoder import decode, encode_checked_state
-from agentrun_client._codec.encoder import EVENT, OUTPUTS, SUBJECT, encode
+from agentrun_client._codec.encoder import EVENT, OUTPUTS, encode
 from agentrun_client._failures.classification import classify
 from agentrun_client._http.messages import post, request
 from agentrun_client._steps import failure_records
+
+from .waits import Wait, wait_for
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,15 @@ class Answer:
 
     def __bool__(self) -> bool:
         return self.approved
+
+
+@dataclass(frozen=True)
+class Parent:
+    """The run that has spawned this one, the key that it gave, and how many runs are above this one."""
+
+    run_id: str
+    key: str
+    depth: int
 
 
 @dataclass(frozen=True)
@@ -50,11 +61,17 @@ class Info:
     budget: Mapping[str, Any]
     draining: bool
 
+    # It is no field, since those are a stored format and may be part of a recorded step's input.
+    @property
+    def parent(self) -> Parent | None:
+        """None unless the run is a child."""
+        return vars(self).get("_parent")
+
 
 async def info(link: RuntimeLink) -> Info:
-    run = await link.call(request("GET", "/v1/run?state=false"))
+    run = await link.describe_run()
     last, resume = run["checkpoint"] or {}, run["resume"] or {}
-    return Info(
+    found = Info(
         run_id=run["runId"],
         attempt=run["attempt"],
         input=run["input"],
@@ -65,6 +82,9 @@ async def info(link: RuntimeLink) -> Info:
         budget=run["budget"],
         draining=run["draining"],
     )
+    if parent := run.get("parent"):
+        vars(found)["_parent"] = Parent(parent["runId"], parent["key"], parent["depth"])
+    return found
 
 
 async def state(link: RuntimeLink, default: Any) -> Any:
@@ -78,11 +98,13 @@ async def state(link: RuntimeLink, default: Any) -> Any:
         return default
     link.attempt.order.main_repeats_itself = False
     hint = Any if default is None else type(default)
-    return decode(last["state"], hint, f"the checkpoint {last['step']!r}", "state")
+    with link.attempt.message_positions.resuming():
+        return decode(last["state"], hint, f"the checkpoint {last['step']!r}", "state")
 
 
 def encode_state(step: str, state: object) -> list[bytes]:
-    return encode_checked_state(state, f"the checkpoint {check_key(step)!r}")
+    with current().message_positions.saving(check_key(step)):
+        return encode_checked_state(state, f"the checkpoint {step!r}")
 
 
 async def checkpoint(link: RuntimeLink, step: str, state: object) -> int:
@@ -97,60 +119,33 @@ async def checkpoint(link: RuntimeLink, step: str, state: object) -> int:
     return int(reply["number"])
 
 
-def _wait_request(key: str, kind: str, fields: dict[str, Any], **shown: object) -> bytes:
-    owner = f"the {kind} {check_key(key)!r}"
-    encoded = {
-        name: encode(value, SUBJECT, owner, name) for name, value in shown.items() if value is not None
-    }
-    return post("/v1/waits", {"key": key, "kind": kind, **fields}, **encoded)
-
-
-async def _wait(link: RuntimeLink, requests: dict[str, bytes]) -> dict[str, Any]:
-    """Registers all the waits, and only then raises `Stop` if any is unanswered."""
-    replies = {}
-    if requests and link.attempt.failure_tracker.flows.in_main():
-        link.attempt.order.enter(next(iter(requests)), call_site(), link.attempt.failure_tracker.flows.main)
-    with Operation(link, ", ".join(requests)):
-        await link.flush_events()
-        for key, message in requests.items():
-            try:
-                replies[key] = await link.call(message)
-            except Refused as refusal:
-                raise Refused(f"the wait {key!r} was refused: {refusal}", refusal.code) from None
-        for reply in replies.values():
-            if reply["action"] == "stop":
-                link.attempt.on_progress()
-                await link.stop(reply.get("message"))
-    return replies
-
-
 async def approvals(
     link: RuntimeLink,
     subjects: Mapping[str, object],
     details: object,
     timeout: Duration | None,
     sensitive: bool,
+    *,
+    only_register: bool = False,
 ) -> dict[str, Answer]:
     fields = {"timeout": duration("timeout", timeout), "sensitive": sensitive or None}
-    requests = {
-        key: _wait_request(key, "approval", fields, subject=subject, details=details)
-        for key, subject in subjects.items()
-    }
+    waits = [Wait(key, "approval", fields, subject=it, details=details) for key, it in subjects.items()]
     return {
-        key: Answer(reply["approved"], reply["by"], reply["comment"], reply["value"])
-        for key, reply in (await _wait(link, requests)).items()
+        wait.name: Answer(reply["approved"], reply["by"], reply["comment"], reply["value"])
+        for wait, reply in zip(waits, await wait_for(link, waits, only_register=only_register), strict=True)
     }
 
 
-async def signal(link: RuntimeLink, key: str, hint: object, timeout: Duration | None) -> Any:
-    replies = await _wait(
-        link, {key: _wait_request(key, "signal", {"timeout": duration("timeout", timeout)})}
-    )
-    return decode(replies[key]["value"], hint, f"the signal {key!r}", "value", tagged=False)
+async def signal(
+    link: RuntimeLink, key: str, hint: object, timeout: Duration | None, *, only_register: bool = False
+) -> Any:
+    wait = Wait(key, "signal", {"timeout": duration("timeout", timeout)})
+    [reply] = await wait_for(link, [wait], only_register=only_register)
+    return decode(reply["value"], hint, f"the signal {key!r}", "value", tagged=False)
 
 
 async def sleep(link: RuntimeLink, key: str, length: Duration) -> None:
-    await _wait(link, {key: _wait_request(key, "sleep", {"duration": duration("duration", length)})})
+    await wait_for(link, [Wait(key, "sleep", {"duration": duration("duration", length)})])
 
 
 async def usage(link: RuntimeLink, given: Mapping[str, SupportsFloat]) -> None:

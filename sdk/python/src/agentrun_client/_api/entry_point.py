@@ -95,7 +95,7 @@ async def _wind_down(link: RuntimeLink) -> None:
     attempt = link.attempt
     stopped = attempt.stopped is not None
     attempt.closing = attempt.closing or "the agent is ending"
-    await link.wait_for(lambda operation: stopped or operation.is_effect)
+    await link.wait_for(lambda operation: (stopped and not operation.lingers) or operation.is_effect)
 
 
 def _end_attempt(attempt: Attempt, error: BaseException, terminated: threading.Event) -> NoReturn:

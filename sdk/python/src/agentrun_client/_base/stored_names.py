@@ -14,6 +14,8 @@ from types import FunctionType
 STORED_NAMES = {
     "agentrun_client._api.blocking": "agentrun_client._sync",
     "agentrun_client._api.calls": "agentrun_client._calls",
+    "agentrun_client._api.children": "agentrun_client._children",
+    "agentrun_client._api.conversations": "agentrun_client._conversations",
     "agentrun_client._api.decorators": "agentrun_client._decorators",
     "agentrun_client._api.entry_point": "agentrun_client._run",
     "agentrun_client._base.errors": "agentrun_client._errors",

@@ -32,6 +32,12 @@ def check_key(key: str, longest: int = MAX_KEY) -> str:
     return key
 
 
+def check_count(name: str, count: int) -> int:
+    if isinstance(count, bool) or not isinstance(count, int) or count < 1:
+        raise ValueError(f"{name} must be a whole number from 1, not {count!r}")
+    return count
+
+
 def amounts(usage: Mapping[str, SupportsFloat]) -> dict[str, float]:
     checked = {}
     for name, amount in usage.items():

@@ -79,6 +79,7 @@ OUTPUTS = STORED._replace(max_depth=32, plain=True)
 EVENT = EncodeOptions(64 << 10, plain=True, only_json_numbers=True)
 # What a run is given, and turns into its own types. etcd takes no object over 1.5 MiB.
 GIVEN = EncodeOptions(3 << 19, plain=True, only_json_numbers=True)
+CHILD_INPUT = GIVEN._replace(max_bytes=256 << 10, max_depth=32)
 
 
 def encode(

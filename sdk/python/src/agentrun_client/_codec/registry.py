@@ -13,6 +13,8 @@ from .scalars import scalar_of
 T = TypeVar("T")
 
 CODEC = "codec"
+# The names of the client's own codecs begin with this.
+OWN_PREFIX = "agentrun.dev/"
 _NAME = re.compile(r"[\w./:-]{1,100}", re.ASCII)
 
 
@@ -78,6 +80,10 @@ def register_codec(
     if kind in by_type and by_type[kind].name != name:
         raise ValueError(f"{name_of(kind)} already has the codec {by_type[kind].name!r}")
     by_type[kind] = _by_name[name] = Codec(kind, name, encode, decode, plain or encode)
+
+
+def agent_has_codecs() -> bool:
+    return any(not name.startswith(OWN_PREFIX) for name in _by_name)
 
 
 def nearest(kind: type) -> Codec | None:

@@ -49,11 +49,7 @@ def _shown(step: Step, operation: Operation) -> bytes | None:
 
 
 async def begin(link: RuntimeLink, step: Step, operation: Operation, more: dict[str, str]) -> Any:
-    # While the agent winds down, only the inner steps of a running effect may begin.
-    if link.attempt.closing and not any(
-        outer.is_effect for outer in enclosing_operations() if outer is not operation
-    ):
-        await link.stop(link.attempt.closing)
+    await link.stop_if_closing(operation)
     message, may_have_shown = begin_request(step, operation, more), link.attempt.accepts_shown
     try:
         return await link.call(message)

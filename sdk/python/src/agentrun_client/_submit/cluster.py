@@ -61,15 +61,21 @@ class Cluster:
         self.namespace = namespace
         self._host = server.url
         self._server = server
-        self._path = f"/apis/{GROUP}/{VERSION}/namespaces/{quote(namespace, safe='')}/agentruns"
+        self._prefix = f"/apis/{GROUP}/{VERSION}/namespaces/{quote(namespace, safe='')}"
+        self._path = f"{self._prefix}/agentruns"
         self._last_outage = -math.inf
+        self._user: str | None = None
 
-    def create(self, run: Object, deadline: Deadline) -> Object | None:
-        """Creates the run. None if the name is taken, which may be by an earlier try whose reply was lost."""
-        with self._refusals(f"create the AgentRun {self.namespace}/{run['metadata']['name']}"):
+    def create(self, wanted: Object, deadline: Deadline) -> Object | None:
+        """Creates a run or a decision.
+
+        None if the name is taken, which may be by an earlier try whose reply was lost.
+        """
+        path = f"{self._prefix}/{wanted['kind'].lower()}s"
+        with self._refusals(f"create the {wanted['kind']} {self.namespace}/{wanted['metadata']['name']}"):
             try:
                 # Without Strict, a misspelt field would be dropped in silence.
-                return self._json("POST", self._path, {"fieldValidation": "Strict"}, deadline, run)
+                return self._json("POST", path, {"fieldValidation": "Strict"}, deadline, wanted)
             except _ApiError as api_error:
                 if api_error.code == 409:
                     return None
@@ -98,6 +104,25 @@ class Cluster:
                     raise
             # Kubernetes 1.30 cannot select custom resources by a field of their spec.
             return [run for run in self._list({}, deadline) if run["spec"].get("runId") == run_id]
+
+    def with_label(self, selector: str, deadline: Deadline) -> list[Object]:
+        with self._refusals(f"list the AgentRuns in {self.namespace}"):
+            return list(self._list({"labelSelector": selector}, deadline))
+
+    def decision(self, name: str, deadline: Deadline) -> Object | None:
+        query = {"fieldSelector": f"metadata.name={name}"}
+        with self._refusals(f"read the AgentRunDecision {self.namespace}/{name}"):
+            found = self._json("GET", f"{self._prefix}/agentrundecisions", query, deadline)
+        return next(iter(found["items"]), None)
+
+    def user(self, deadline: Deadline) -> str:
+        """The caller's name according to the API server, which a decision must give as its author."""
+        if self._user is None:
+            path = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
+            review = {"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}
+            with self._refusals("ask for the user's name"):
+                self._user = self._json("POST", path, {}, deadline, review)["status"]["userInfo"]["username"]
+        return self._user
 
     def follow(self, name: str, deadline: Deadline) -> Generator[Object | None, None, None]:
         """Yields the object now and after each change until the deadline, or None while it is absent."""

@@ -28,6 +28,14 @@ class RunConflict(SubmitError):
     """The run id, or the name, belongs to another job: to its object, or to the journal that it has left."""
 
 
+class RunNotFound(SubmitError):
+    """No AgentRun has the run id."""
+
+
+class MessageRefused(SubmitError):
+    """The run has not accepted a message, as when it has finished or has too many unread."""
+
+
 class RunFailed(SubmitError):
     """The run ended as `Failed`."""
 

@@ -7,7 +7,8 @@ from typing import Any, TypeVar, overload
 
 from agentrun_client._codec.decoder import decode
 
-from .cluster import Cluster, Object
+from . import messages
+from .cluster import GROUP, Cluster, Object
 from .deadline import Deadline, in_thread
 from .errors import (
     ClusterUnavailable,
@@ -19,6 +20,7 @@ from .errors import (
     RunFailed,
     WaitTimeout,
 )
+from .identity import MAX_LABEL
 from .status import INPUT_CONFLICT, OUTPUTS_IN_JOURNAL, RunStatus, is_observed, status_of
 
 T = TypeVar("T")
@@ -49,7 +51,7 @@ class SubmittedRun:
     """
 
     def __init__(self, cluster: Cluster, run: Object, created: bool) -> None:
-        self.run_id: str = run["spec"]["runId"]
+        self.run_id: str = run["spec"].get("runId") or run["metadata"]["uid"]
         self.namespace = cluster.namespace
         self.name: str = run["metadata"]["name"]
         self.created = created
@@ -106,6 +108,50 @@ class SubmittedRun:
         return await in_thread(
             lambda deadline: self._wait(deadline, outputs, through_escalation), Deadline(timeout)
         )
+
+    def send(
+        self, value: object, *, key: str | None = None, id: str | None = None, timeout: float | None = 60
+    ) -> None:
+        """Sends a message, and returns once the run has accepted it. It does not wait for the agent.
+
+        Args:
+            value: JSON, a dataclass or a Pydantic model.
+            key: The queue, unless the run has exactly one.
+            id: Any text. The same message with the same id is accepted once, so it is safe to send again.
+
+        Raises:
+            MessageRefused, RunDeleted, WaitTimeout
+        """
+        self._send(value, key, id, Deadline(timeout))
+
+    async def send_async(
+        self, value: object, *, key: str | None = None, id: str | None = None, timeout: float | None = 60
+    ) -> None:
+        """`send` for a coroutine. If the task is cancelled, the message may have been sent."""
+        await in_thread(lambda deadline: self._send(value, key, id, deadline), Deadline(timeout))
+
+    def children(self, timeout: float | None = 30) -> list[SubmittedRun]:
+        """The run's children, by name. One that waits for its turn has no AgentRun yet, and is left out."""
+        return self._children(Deadline(timeout))
+
+    async def children_async(self, timeout: float | None = 30) -> list[SubmittedRun]:
+        """`children` for a coroutine."""
+        return await in_thread(self._children, Deadline(timeout))
+
+    def _send(self, value: object, key: str | None, id: str | None, deadline: Deadline) -> None:
+        run = self._cluster.get(self.name, deadline)
+        self._update_status(run)
+        assert run is not None
+        messages.send(self._cluster, run, value, key, id, deadline)
+
+    def _children(self, deadline: Deadline) -> list[SubmittedRun]:
+        # The label has a longer name in a shortened form.
+        selector = f"{GROUP}/parent" + (f"={self.name}" if len(self.name) <= MAX_LABEL else "")
+        return [
+            SubmittedRun(self._cluster, run, created=False)
+            for run in self._cluster.with_label(selector, deadline)
+            if any(owner["uid"] == self._uid for owner in run["metadata"].get("ownerReferences", ()))
+        ]
 
     @property
     def _title(self) -> str:

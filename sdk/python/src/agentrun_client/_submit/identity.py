@@ -11,6 +11,7 @@ from typing import Any
 
 from agentrun_client._codec.encoder import GIVEN, encode
 
+MAX_LABEL = 63
 DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 # The annotation with the submitted input's digest. A person may edit spec.input, and it stays the same job.
 INPUT_ANNOTATION = "agentrun.dev/submitted-input"

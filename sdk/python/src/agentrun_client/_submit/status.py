@@ -31,6 +31,19 @@ class RunStatus:
         """Whether the phase is final. `Escalated` is not: a person can move the run on."""
         return self.phase in FINAL_PHASES
 
+    @property
+    def children(self) -> Mapping[str, Any]:
+        """`status.children`: counts such as `spawned` and `failed`. It is empty until the first spawn."""
+        return dict(self.raw.get("children", {}))
+
+    @property
+    def messages(self) -> Mapping[str, Mapping[str, int]]:
+        """For each queue's key, how many messages were `accepted` and `taken`."""
+        return {
+            it["key"]: {"accepted": it["accepted"], "taken": it["taken"]}
+            for it in self.raw.get("messages", ())
+        }
+
     def __str__(self) -> str:
         reason = f" ({self.reason})" if self.reason and self.reason != self.phase else ""
         return f"{self.phase}{reason}{': ' if self.message else ''}{self.message}"

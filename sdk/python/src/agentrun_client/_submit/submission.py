@@ -49,8 +49,16 @@ async def submit_async(
 
 def _submit(run_id: str, options: Options, deadline: Deadline) -> SubmittedRun:
     wanted = manifest(run_id, options)
+    return create_or_join(cluster_of(options), wanted, deadline)
+
+
+def cluster_of(options: Options) -> Cluster:
     server, default_namespace = connect(options.get("kubeconfig"), options.get("context"))
-    cluster = Cluster(server, options.get("namespace") or default_namespace)
+    return Cluster(server, options.get("namespace") or default_namespace)
+
+
+def create_or_join(cluster: Cluster, wanted: Object, deadline: Deadline) -> SubmittedRun:
+    run_id = wanted["spec"]["runId"]
     while True:
         # The name is the run id, so of several submitters at once the API server lets one create it.
         run = (
@@ -96,9 +104,19 @@ def _join(cluster: Cluster, run: Object, wanted: Object) -> SubmittedRun:
             f"the AgentRun {name} has the run id {run_id} and another input; give each job its own run id",
             status_of(run),
         )
+    if "forkFrom" in wanted["spec"] and _fork_point(run) != _fork_point(wanted):
+        raise RunConflict(
+            f"the AgentRun {name} has the run id {run_id} and is not this fork; use another run id",
+            status_of(run),
+        )
     if is_input_conflict(run):
         raise RunConflict(f"the AgentRun {name} is {status_of(run)}", status_of(run))
     return SubmittedRun(cluster, run, created)
+
+
+def _fork_point(run: Object) -> tuple[object, ...]:
+    origin = run["spec"].get("forkFrom", {})
+    return origin.get("runId"), origin.get("checkpoint"), set(origin.get("repeat") or ())
 
 
 def _wait_until_deleted(cluster: Cluster, deleted: Object, deadline: Deadline) -> None:

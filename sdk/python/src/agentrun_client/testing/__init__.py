@@ -4,6 +4,6 @@ Under pytest, the fixture `agent_test` is an `AgentTest`. Any other test runner 
 """
 
 from ._agent_test import AgentTest
-from ._result import Call, Event, RunResult
+from ._result import Call, Event, RunResult, Spawned
 
-__all__ = ["AgentTest", "Call", "Event", "RunResult"]
+__all__ = ["AgentTest", "Call", "Event", "RunResult", "Spawned"]

@@ -55,6 +55,10 @@ class AgentTest:
         """Sends a signal, once the agent waits for it."""
         self._answer("signal", key, value)
 
+    def message(self, key: str, value: object = None) -> None:
+        """Adds a message to the queue with this key. Each is sent once the agent waits for it."""
+        self._answer("message", key, value)
+
     def resolve(self, effect: Selector, *, applied: bool, result: object = None) -> None:
         """Says, as a person would, whether an effect with an unknown outcome has happened."""
         if applied:

@@ -41,7 +41,7 @@ def socket_in(folder: Path) -> Path:
 
 
 class InProcessAgent:
-    """An agent's function, which each attempt calls.
+    """An agent's function, which each attempt calls. Those of children do too, one at a time.
 
     Attributes:
         returned: What it has returned in the last attempt.
@@ -51,6 +51,7 @@ class InProcessAgent:
     def __init__(self, main: Callable[..., object], folder: Path) -> None:
         self._main = main
         self._socket = socket_in(folder)
+        self._run_id: str | None = None
         self.returned: Any = None
         self.error: BaseException | None = None
 
@@ -78,6 +79,8 @@ class InProcessAgent:
                         self._run_attempt(connection, json.loads(line))
 
     def _run_attempt(self, connection: socket.socket, environment: Mapping[str, str]) -> None:
+        self._run_id = self._run_id or environment["AGENTRUN_RUN_ID"]
+        before = self.returned, self.error
         with _environment(environment), state.attempt_in_test() as attempt:
 
             def watch_for_kill() -> None:
@@ -90,6 +93,8 @@ class InProcessAgent:
             code = contextvars.copy_context().run(self._call)
             _join(set(threading.enumerate()) - threads_before)
             exits.keep_exit_code()
+        if environment["AGENTRUN_RUN_ID"] != self._run_id:
+            self.returned, self.error = before
         with contextlib.suppress(OSError):
             connection.sendall(f"{code}\n".encode())
 

@@ -6,12 +6,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from agentrun_client._api.children import ChildResult, result_of
 from agentrun_client._codec.decoder import decode
 from agentrun_client._inputs import argument_changes, attribute_changes
 
 from ._keys import Selector, select
 
 _DID_WORK = ("ran", "failed", "interrupted")
+_JOIN = "wait for children"
 
 
 @dataclass(frozen=True)
@@ -19,10 +21,20 @@ class Call:
     """One call of a step, an effect or a wait, in one attempt."""
 
     attempt: int
-    kind: Literal["step", "effect", "observation", "approval", "signal", "sleep"]
+    kind: Literal[
+        "step",
+        "effect",
+        "observation",
+        "approval",
+        "signal",
+        "sleep",
+        "message",
+        "child",
+        "wait for children",
+    ]
     key: str
     outcome: Literal["ran", "failed", "interrupted", "probed", "replayed", "stopped"]
-    # The arguments by name, or an approval's subject, as JSON.
+    # The arguments by name, an approval's subject, a child's input or the reply before a message, as JSON.
     input: Any
     # The message of a failure.
     message: str | None = field(repr=False)
@@ -32,7 +44,7 @@ class Call:
     @property
     def result(self) -> Any:
         """What a step has returned, with its types, or a wait's answer as JSON."""
-        if self.kind in ("approval", "signal"):
+        if self.kind in ("approval", "signal", "message", "child", _JOIN):
             return self._stored
         stored = argument_changes.replay(attribute_changes.unwrap(self._stored)[0], None, b"", self.key)
         return decode(stored, Any, f"the result of the step {self.key!r}", "result")
@@ -45,6 +57,16 @@ class Event:
     attempt: int
     type: str
     data: Any
+
+
+@dataclass(frozen=True)
+class Spawned:
+    """A child. `result` is None unless the agent has waited for its end."""
+
+    key: str
+    run_id: str
+    input: Any
+    result: ChildResult[Any] | None
 
 
 class RunResult:
@@ -96,9 +118,29 @@ class RunResult:
 
     @property
     def waits(self) -> list[Call]:
-        """The latest call of each approval, signal and sleep, in the order in which they were first made."""
-        waits = (call for call in self.calls if call.kind in ("approval", "signal", "sleep"))
+        """The latest call of each wait, in the order in which they were first made."""
+        waits = (
+            call for call in self.calls if call.kind in ("approval", "signal", "sleep", "message", _JOIN)
+        )
         return list({(call.kind, call.key): call for call in waits}.values())
+
+    @property
+    def children(self) -> list[Spawned]:
+        """The run's own children, in the order in which they were spawned."""
+        answered = [call for call in self.calls if call.outcome == "replayed"]
+        ends = {
+            it["key"]: result_of(it, Any)
+            for call in answered
+            if call.kind == _JOIN
+            for it in call.result["children"]
+        }
+        spawns = {call.key: call for call in answered if call.kind == "child"}
+        return [Spawned(key, it.result["runId"], it.input, ends.get(key)) for key, it in spawns.items()]
+
+    def replies(self, key: str) -> list[Any]:
+        """What the agent has shown with its wait for each message of a queue, from the greeting on."""
+        asked = (call for call in self.waits if call.kind == "message")
+        return [call.input for call in asked if call.key.rpartition("/")[0] == key]
 
     def ran(self, step: Selector) -> list[Call]:
         """Those of `steps` and `effects` that have this key, glob or function."""

@@ -2,9 +2,11 @@
 
 import asyncio
 import contextlib
+import contextvars
 import threading
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig, RunnableLambda
@@ -66,7 +68,16 @@ async def afirst_input(driver: GraphDriver, input: Any, config: RunnableConfig, 
     update = None
     if (state := await asyncio.to_thread(driver.to_shorten)) and (shorten := options.get("on_overflow")):
         update = await RunnableLambda(shorten).ainvoke(state.values, config)
-    return await asyncio.to_thread(driver.begin, input, update)
+    return await in_own_thread(lambda: driver.begin(input, update))
+
+
+async def in_own_thread(wait: Callable[[], Any]) -> Any:
+    """Awaits a call that may linger for an answer. A few of those would fill the loop's default executor."""
+    pool = ThreadPoolExecutor(1, "agentrun-wait")
+    try:
+        return await asyncio.get_running_loop().run_in_executor(pool, contextvars.copy_context().run, wait)
+    finally:
+        pool.shutdown(wait=False)
 
 
 def is_in_node(options: Options) -> bool:

@@ -11,7 +11,7 @@ from agentrun_client.langgraph._base.display import default_outputs
 from agentrun_client.langgraph._base.versions import HAS_V2
 
 from .callbacks import EffectGuard
-from .calls import adriving, afirst_input, driving, first_input, is_in_node
+from .calls import adriving, afirst_input, driving, first_input, in_own_thread, is_in_node
 from .driver import Options, Source, compiled
 from .exits import exits_as_failures
 
@@ -68,7 +68,7 @@ async def _ainvoke(
                 output = await driver.graph.ainvoke(given, config, **driver.arguments, **_VERSION)
                 if await asyncio.to_thread(driver.is_finished):
                     return output.value if HAS_V2 else output
-                given = await asyncio.to_thread(driver.resume)
+                given = await in_own_thread(driver.resume)
 
 
 def invoke(

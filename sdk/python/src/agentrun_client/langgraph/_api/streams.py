@@ -16,7 +16,7 @@ from agentrun_client.langgraph._replay.stream_replay import StreamReplay
 from agentrun_client.langgraph._storage.chunk_form import Raw
 
 from .callbacks import EffectGuard, await_effects
-from .calls import adriving, afirst_input, driving, first_input, is_in_node
+from .calls import adriving, afirst_input, driving, first_input, in_own_thread, is_in_node
 from .driver import GraphDriver, Options, Source, compiled, thread_of
 from .exits import exits_as_failures
 from .paused_streams import OpenStream, aclose
@@ -191,7 +191,7 @@ async def _astream(
                             yield chunk
                 if await asyncio.to_thread(driver.is_finished):
                     return
-                given = await asyncio.to_thread(driver.resume)
+                given = await in_own_thread(driver.resume)
 
 
 class _Closing(contextlib.AbstractAsyncContextManager[None]):

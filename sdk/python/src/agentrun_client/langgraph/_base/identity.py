@@ -49,7 +49,7 @@ def of_contents(value: Any, depth: int = _MAX_DEPTH) -> str:
 
     It is empty if there are none, so that stored digests stay valid.
     """
-    found = list(_contents(value, depth)) if "numpy" in sys.modules or registry.by_type else []
+    found = list(_contents(value, depth)) if "numpy" in sys.modules or registry.agent_has_codecs() else []
     return f"/{_hashed(found)}" if found else ""
 
 

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from agentrun_client._api.blocking import approval, signal
+from agentrun_client._api import calls
 from agentrun_client._api.calls import Answer
+from agentrun_client._api.waits import Pending
 from agentrun_client._attempt.state import current
 from agentrun_client._base.errors import Final, Permanent, Refused, Stop
 from agentrun_client._base.validation import Duration
+from agentrun_client._http.transport import run_blocking
 from agentrun_client.langgraph._base.display import plain, shortened, size
 from agentrun_client.langgraph._base.versions import Interrupt
 from agentrun_client.langgraph._storage.runner_state import RunnerState
@@ -53,6 +55,8 @@ class Signal:
 
 
 InterruptHandler = Callable[[Interrupt], Approval | Signal | None]
+# Waits for one answer. Given True, it raises `Pending` in place of waiting.
+_Question = Callable[[bool], None]
 
 
 def collect(
@@ -67,17 +71,24 @@ def collect(
     `reviewed` has the ids of the interrupts that are reviews of tool calls.
     """
     answers: dict[str, Any] = {}
+    chosen: dict[str, Approval | Signal | None] = {}
 
-    def ask(interrupt: Interrupt) -> None:
-        how = choose(interrupt) if choose else None
-        answers[interrupt.id] = _answer(runner_state, interrupt, how, interrupt.id in reviewed)
+    def ask(interrupt: Interrupt, only_register: bool) -> None:
+        if interrupt.id not in chosen:
+            chosen[interrupt.id] = choose(interrupt) if choose else None
+        how, is_review = chosen[interrupt.id], interrupt.id in reviewed
+        answers[interrupt.id] = _answer(runner_state, interrupt, how, is_review, only_register)
 
-    questions = [partial(_approve_breakpoint, *point) for point in breakpoints.items()]
+    questions: list[_Question] = [partial(_approve_breakpoint, *point) for point in breakpoints.items()]
     questions += [partial(ask, interrupt) for interrupt in interrupts]
+    if len(questions) > 1 and run_blocking(current().blocking.linger_seconds()):
+        # A wait stays in its call, so the others are put to people first.
+        while questions := _register(questions):
+            questions.pop(0)(False)
     stops: list[Stop] = []
     for question in questions:
         try:
-            question()
+            question(False)
         except Stop as stop:
             stops.append(stop)
             if len(stops) == _MAX_PENDING:
@@ -92,8 +103,31 @@ def collect(
     return answers
 
 
-def _approve_breakpoint(checkpoint_id: str, where: object) -> None:
-    if not (answer := approval(f"breakpoint/{checkpoint_id}", where)):
+def _register(questions: list[_Question]) -> list[_Question]:
+    """Puts as many of the questions to people as may be pending, and returns those without an answer."""
+    unanswered: list[_Question] = []
+    for position, question in enumerate(questions):
+        try:
+            question(True)
+        except Pending:
+            unanswered.append(question)
+        except Refused:
+            # If the limit is the cause, it is asked when the others have been answered.
+            if not unanswered:
+                raise
+            return unanswered + questions[position:]
+    return unanswered
+
+
+def _approval(key: str, subject: object, details: object, how: Approval, only_register: bool) -> Answer:
+    asking = calls.approvals(
+        current().blocking, {key: subject}, details, how.timeout, how.sensitive, only_register=only_register
+    )
+    return run_blocking(asking)[key]
+
+
+def _approve_breakpoint(checkpoint_id: str, where: object, only_register: bool) -> None:
+    if not (answer := _approval(f"breakpoint/{checkpoint_id}", where, None, Approval(), only_register)):
         raise _rejected(f"the breakpoint {json.dumps(where)}", answer)
 
 
@@ -106,7 +140,11 @@ def _numbered(key: str, earlier: int) -> str:
 
 
 def _answer(
-    runner_state: RunnerState, interrupt: Interrupt, how: Approval | Signal | None, is_review: bool
+    runner_state: RunnerState,
+    interrupt: Interrupt,
+    how: Approval | Signal | None,
+    is_review: bool,
+    only_register: bool,
 ) -> Any:
     """Waits for an interrupt's answer. Its id names the same call of `interrupt()` in every attempt."""
     refusals = runner_state.refused.get(interrupt.id, [])
@@ -119,7 +157,10 @@ def _answer(
             if question not in earlier:
                 earlier.append(question)
                 runner_state.save()
-        return signal(_numbered(how.key, earlier.index(question)), timeout=how.timeout)
+        key = _numbered(how.key, earlier.index(question))
+        return run_blocking(
+            calls.signal(current().blocking, key, Any, how.timeout, only_register=only_register)
+        )
     if not isinstance(how, Approval | None):
         raise TypeError(f"on_interrupt must return an Approval, a Signal or None, not {type(how).__name__}")
     how = how or Approval()
@@ -128,7 +169,7 @@ def _answer(
     details = {"refused": refusals[-1], "details": details} if refusals else details
     for turn in range(len(refusals) + 1):
         key = _numbered(f"interrupt/{interrupt.id}", turn)
-        answer = approval(key, subject, details=_shown(details), timeout=how.timeout, sensitive=how.sensitive)
+        answer = _approval(key, subject, _shown(details), how, only_register)
         if not answer and turn < len(refusals):
             limit = "allowed_decisions have" if is_review else "response_schema has"
             raise _rejected(f"{key}, whose {limit} no place for a rejection", answer)

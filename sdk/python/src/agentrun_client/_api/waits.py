@@ -1,0 +1,68 @@
+"""Sends waits to the runtime. One that is not over raises `Stop`, at once or after `spec.linger`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from agentrun_client._attempt.state import Operation, RuntimeLink
+from agentrun_client._base.errors import Refused
+from agentrun_client._base.validation import check_key
+from agentrun_client._codec.encoder import SUBJECT, encode
+from agentrun_client._http.messages import post
+
+
+class Wait:
+    """One request to `/v1/waits`. `shown` has the values that people see, such as the subject."""
+
+    def __init__(self, key: str, kind: str, fields: dict[str, Any], **shown: object) -> None:
+        owner = f"the {kind} {check_key(key)!r}"
+        # What tells it from the attempt's other waits.
+        self.name = f"{key}/{fields['number']}" if "number" in fields else key
+        self._fields = {"key": key, "kind": kind, **fields}
+        self._shown = {name: encode(it, SUBJECT, owner, name) for name, it in shown.items() if it is not None}
+
+    async def send(self, link: RuntimeLink, *, more: bool, linger: float) -> Any:
+        request = post("/v1/waits", {**self._fields, "more": more or None}, **self._shown)
+        try:
+            return await link.call(request, held_for=linger)
+        except Refused as refusal:
+            raise Refused(f"the wait {self.name!r} was refused: {refusal}", refusal.code) from None
+
+
+class Pending(Exception):
+    """A wait that was only to be registered is not over. The attempt goes on."""
+
+
+async def wait_for(link: RuntimeLink, waits: Sequence[Wait], *, only_register: bool = False) -> list[Any]:
+    """Registers all the waits, and only then waits for any. Returns the runtime's replies.
+
+    `only_register` raises `Pending` in place of waiting. It is for a run that lingers.
+    """
+    attempt = link.attempt
+    if not waits:
+        return []
+    link.enter_main_flow(waits[0].name)
+    with Operation(link, ", ".join(wait.name for wait in waits)) as operation:
+        await link.flush_events()
+        linger = await link.linger_seconds()
+        operation.lingers = linger > 0
+        # Without linger the first open wait stops the attempt, and the others can still be registered.
+        more = only_register or (operation.lingers and (len(waits) > 1 or bool(attempt.observers)))
+        replies = [await wait.send(link, more=more, linger=linger) for wait in waits]
+        if any(reply["action"] in ("stop", "pending") for reply in replies):
+            attempt.on_progress()
+        await _stop_if_told(link, replies)
+        for position, wait in enumerate(waits):
+            if replies[position]["action"] == "pending":
+                if only_register:
+                    raise Pending
+                replies[position] = await wait.send(link, more=False, linger=linger)
+                await _stop_if_told(link, replies)
+    return replies
+
+
+async def _stop_if_told(link: RuntimeLink, replies: list[Any]) -> None:
+    for reply in replies:
+        if reply["action"] == "stop":
+            await link.stop(reply.get("message"))
