@@ -263,7 +263,7 @@ paths:
               sleep:
                 value: {key: cool-off/17, kind: sleep, duration: 1h}
               message:
-                value: {key: chat, kind: message, number: 1, reply: What can I do for you?}
+                value: {key: chat, kind: message, number: 1, reply: Hello}
       responses:
         "200":
           description: The answer, or the order to exit.
@@ -1509,11 +1509,23 @@ components:
           format: int64
           minimum: 1
           type: integer
+        answers:
+          description: As in the `begin` of an effect.
+          items:
+            $ref: "#/components/schemas/TryId"
+          maxItems: 64
+          type: array
         budget:
           $ref: "#/components/schemas/ChildBudget"
           description: >-
             What to reserve for the child. Of each budget that this leaves out, it gets an
             equal share.
+        follows:
+          description: As in the `begin` of an effect.
+          items:
+            $ref: "#/components/schemas/TryId"
+          maxItems: 64
+          type: array
         group:
           $ref: "#/components/schemas/Name"
           description: >-
@@ -1532,12 +1544,38 @@ components:
           format: int64
           minimum: 1
           type: integer
+        outruns:
+          additionalProperties: false
+          description: As in the `begin` of an effect.
+          properties:
+            keys:
+              description: Their keys.
+              items:
+                $ref: "#/components/schemas/Name"
+              maxItems: 64
+              type: array
+            within:
+              description: >-
+                How many seconds a resumed agent may take from calling one of them to the
+                effect.
+              format: double
+              type: number
+          required:
+          - keys
+          - within
+          type: object
+        task:
+          $ref: "#/components/schemas/Name"
+          description: As in the `begin` of an effect.
         template:
           description: >-
             A PodTemplate that `spec.children.templates` lists. The default is the run's
             own template.
           maxLength: 253
           type: string
+        within:
+          $ref: "#/components/schemas/TryId"
+          description: As in the `begin` of an effect.
       required:
       - key
       type: object

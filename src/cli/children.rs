@@ -7,7 +7,10 @@ use clap::Subcommand;
 use serde::Deserialize;
 use serde_json::{json, value::RawValue};
 
-use super::client::{Client, argument_or_input, counter, json, print, unless_stopped};
+use super::{
+    client::{Client, argument_or_input, counter, json, print, unless_stopped},
+    step::enclosing_step,
+};
 use crate::{api::Phase, journal::Usage, protocol::MAX_ITEMS_KEPT, util::text};
 
 #[derive(Subcommand)]
@@ -76,7 +79,7 @@ impl Verb {
             Self::Spawn { key, input, template, budget, active_time, among, limit, group } => {
                 let input = argument_or_input(input)?;
                 let budget = json!({"usage": Usage::from_iter(budget), "activeTime": active_time});
-                let fields = json!({"key": key, "template": template, "budget": budget, "among": among, "limit": limit, "group": group});
+                let fields = json!({"key": key, "template": template, "budget": budget, "among": among, "limit": limit, "group": group, "within": enclosing_step()});
                 let reply = unless_stopped(client.post_with(
                     "/v1/children",
                     &fields,

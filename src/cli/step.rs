@@ -191,7 +191,7 @@ impl Step {
             "maxAge": self.max_age,
             "uses": self.uses,
             "sensitive": self.sensitive,
-            "within": std::env::var(ENCLOSING_STEP).ok().filter(|id| !id.is_empty()),
+            "within": enclosing_step(),
             "watch": true,
         });
         loop {
@@ -343,4 +343,9 @@ impl Step {
         // The result is printed only once it is recorded, so that nothing acts on one that may be lost.
         execution.print().map(|()| true)
     }
+}
+
+/// The id of the step whose command this process belongs to.
+pub(super) fn enclosing_step() -> Option<String> {
+    std::env::var(ENCLOSING_STEP).ok().filter(|id| !id.is_empty())
 }

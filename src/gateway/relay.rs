@@ -90,7 +90,7 @@ impl<'a> Relay<'a> {
         let input = || Tokens { input: estimate_input(&self.request.body), ..Tokens::default() };
         let known = self.assembly.tokens().filter(|tokens| tokens.input > 0).unwrap_or_else(input);
         let tokens = Tokens { output: known.output.max(tokens_in(self.assembly.generated)), ..known };
-        usage_of(tokens, price_of(&self.provider, self.request))
+        usage_of(tokens, price_of(self.provider, self.request))
     }
 
     /// A failure for which the provider has given no error of its own.
@@ -126,7 +126,7 @@ impl<'a> Relay<'a> {
     fn failed_late(&self, incoming: &Incoming, json: &[u8]) -> Failed {
         let body: serde_json::Value = serde_json::from_slice(json).unwrap_or_default();
         let counted = [&body, &body["response"]].into_iter().find_map(|it| self.request.dialect().tokens(it));
-        let price = price_of(&self.provider, self.request);
+        let price = price_of(self.provider, self.request);
         let usage =
             counted.filter(|it| it.input > 0).map_or_else(|| self.estimate(), |it| usage_of(it, price));
         let error = serde_json::json!({"type": "error", "error": failure::error_in(&body)}).to_string();

@@ -4,10 +4,7 @@ use std::{io::Write, process::ExitCode, sync::Arc, time::Duration};
 
 use anyhow::{Context, anyhow, bail, ensure};
 use jiff::Timestamp;
-use tokio::{
-    signal::unix::{SignalKind, signal},
-    time::Instant,
-};
+use tokio::signal::unix::{SignalKind, signal};
 
 use super::{
     Folder, LocalRunRequest,
@@ -35,9 +32,6 @@ const ESCALATED: u8 = 3;
 const WAITING: u8 = 4;
 /// How often to look for a decision or a typed answer.
 pub(super) const TICK: Duration = Duration::from_millis(100);
-/// How long to wait for the run's lock. A decision command, or the processes left by a killed driver, hold it
-/// for less than this.
-const LOCK_WAIT: Duration = Duration::from_secs(3);
 
 pub struct Options {
     pub dir: Option<std::path::PathBuf>,
@@ -64,7 +58,7 @@ pub async fn run(request: LocalRunRequest, options: Options) -> anyhow::Result<E
     let launch = Arc::new(Launch::new(&request, &wanted, &folder)?);
     launch.check()?;
     folder.create()?;
-    let lock = Arc::new(lock(&folder).await?);
+    let lock = Arc::new(folder.lock().await?);
     let saved = prepare(&folder, &lock, wanted, &options).await?;
 
     let was = saved.run.status.as_ref().and_then(|status| status.phase);
@@ -122,7 +116,7 @@ async fn edit_child(
     let is_budget =
         !request.set.is_empty() && request.set.iter().all(|(path, _)| path.starts_with("budget."));
     ensure!(is_budget, "{whose}; only its budget can be changed, with --set budget.PATH=VALUE");
-    let _lock = lock(folder).await?;
+    let _lock = folder.lock().await?;
     let mut saved = folder.load()?.context("the run is gone")?;
     let mut spec = serde_json::to_value(&saved.run.spec)?;
     request.set.iter().try_for_each(|(path, value)| manifest::set(&mut spec, path, value))?;
@@ -130,20 +124,6 @@ async fn edit_child(
     folder.save(&saved)?;
     say(&format!("the budget is changed; {whose}"));
     Ok(ExitCode::from(WAITING))
-}
-
-pub(super) async fn lock(folder: &Folder) -> anyhow::Result<Lock> {
-    let deadline = Instant::now() + LOCK_WAIT;
-    loop {
-        if let Some(lock) = folder.try_lock()? {
-            return Ok(lock);
-        }
-        if Instant::now() > deadline {
-            let process = folder.holder().unwrap_or_default();
-            bail!("the run {} is already running, in process {process}", folder.run_id);
-        }
-        tokio::time::sleep(TICK / 10).await;
-    }
 }
 
 /// Does what `kubectl apply` would, after a `kubectl delete` if the run is to start afresh.
@@ -220,7 +200,7 @@ async fn delete(folder: &Folder, lock: &Arc<Lock>, mut saved: SavedRun) -> anyho
     folder.save(&driver.saved)?;
     for (_, child) in has_children.then(|| folder.children()).into_iter().flatten() {
         let own = folder.sibling(child.run.run_id());
-        Box::pin(delete(&own, &Arc::new(self::lock(&own).await?), child)).await?;
+        Box::pin(delete(&own, &Arc::new(own.lock().await?), child)).await?;
     }
     driver.pass().await?;
     ensure!(

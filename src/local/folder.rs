@@ -5,6 +5,7 @@ use std::{
     io::{self, Write},
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
+    time::{Duration, Instant},
 };
 
 use anyhow::{Context, bail, ensure};
@@ -22,6 +23,9 @@ use crate::{
 
 const DEFAULT_ROOT: &str = ".agentrun";
 const VERSION: u32 = 1;
+/// How long to wait for the run's lock. A decision command, or the processes left by a killed driver, hold it
+/// for less than this.
+const LOCK_WAIT: Duration = Duration::from_secs(3);
 
 /// The content of `run.json`. Later releases must read it.
 #[derive(Serialize, Deserialize)]
@@ -175,6 +179,24 @@ impl Folder {
             Ok(Some(Lock(file)))
         };
         locked().with_context(|| format!("cannot lock {}", path.display()))
+    }
+
+    /// Takes the run's lock, and waits a little for it.
+    pub async fn lock(&self) -> anyhow::Result<Lock> {
+        let deadline = Instant::now() + LOCK_WAIT;
+        loop {
+            if let Some(lock) = self.try_lock()? {
+                return Ok(lock);
+            }
+            if Instant::now() > deadline {
+                bail!(
+                    "the run {} is already running, in process {}",
+                    self.run_id,
+                    self.holder().unwrap_or_default()
+                );
+            }
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
     }
 
     /// The process id of whoever has the lock.

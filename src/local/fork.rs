@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Context, anyhow, bail, ensure};
 use serde_json::Value;
 
-use super::{Folder, command, driver::Driver, folder::SavedRun, report::say, request::applied};
+use super::{Folder, driver::Driver, folder::SavedRun, report::say, request::applied};
 use crate::{
     api::{AgentRun, names::stem, read_spec},
     inspect::verbs::confirm_fork,
@@ -44,7 +44,7 @@ pub(super) async fn create(
     let run = applied(read_spec(spec).map_err(|why| anyhow!(why))?, original.namespace_name());
     let folder = source.sibling(run.run_id());
     folder.create()?;
-    let lock = Arc::new(command::lock(&folder).await?);
+    let lock = Arc::new(folder.lock().await?);
     let journal = store.journal(store.open(folder.own_store()).await?, &run);
     let is_new = folder.load()?.is_none() && journal.head(None).await?.is_none();
     ensure!(is_new, "there is a run {} already; choose another id for the fork", folder.run_id);

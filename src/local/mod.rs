@@ -14,7 +14,6 @@ mod command;
 mod decision;
 mod driver;
 mod export;
-mod family;
 mod folder;
 mod fork;
 mod interceptor;

@@ -42,6 +42,7 @@ use tokio_util::sync::CancellationToken;
 use self::{caches::Caches, context::Context};
 use crate::{k8s, lease::Election, reconcile::Memory, util::process};
 
+pub use families::Families;
 pub use settings::{Settings, WorkloadIdentity};
 
 pub use crate::deprecated::operator::*;

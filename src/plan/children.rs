@@ -117,7 +117,7 @@ impl<'a> PlanContext<'a> {
         let ends: Vec<_> = fitting.map(|(end, _)| end.clone()).collect();
         let may_write = !self.yields_to_the_agent() && !head.ledger.is_finished();
         (may_write && !ends.is_empty())
-            .then(|| Action::Append { record: Record::ChildrenEnded(ends), mark: false })
+            .then_some(Action::Append { record: Record::ChildrenEnded(ends), mark: false })
     }
 
     pub(super) fn children_status(self, head: &Head) -> Option<ChildrenStatus> {

@@ -5,11 +5,11 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     capped,
-    fields::{CallDuration, Counters, Name},
+    fields::{CallDuration, Counters, Name, TryId},
     raw_json::RawJson,
-    steps::Stop,
+    steps::{AbandonedSteps, Stop},
 };
-use crate::{api::Phase, journal::Usage};
+use crate::{api::Phase, journal::Usage, util::ambient::Id};
 
 /// A run to start, which the calling run owns.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -35,6 +35,22 @@ pub struct SpawnRequest {
     /// The name of the group that `limit` is for. At most 64 groups may have unfinished children.
     #[schemars(with = "Option<Name>")]
     pub group: Option<String>,
+    /// As in the `begin` of an effect.
+    #[schemars(with = "Option<TryId>")]
+    pub within: Option<Id>,
+    /// As in the `begin` of an effect.
+    #[schemars(with = "Option<Name>")]
+    pub task: Option<String>,
+    /// As in the `begin` of an effect.
+    #[serde(default, deserialize_with = "capped::list")]
+    #[schemars(with = "Vec<TryId>", length(max = 64))]
+    pub answers: Vec<Id>,
+    /// As in the `begin` of an effect.
+    #[serde(default, deserialize_with = "capped::list")]
+    #[schemars(with = "Vec<TryId>", length(max = 64))]
+    pub follows: Vec<Id>,
+    /// As in the `begin` of an effect.
+    pub outruns: Option<AbandonedSteps>,
 }
 
 /// A child's `spec.budget`, as far as it is taken from its parent's.

@@ -264,7 +264,7 @@ paths:
               sleep:
                 value: {key: cool-off/17, kind: sleep, duration: 1h}
               message:
-                value: {key: chat, kind: message, number: 1, reply: What can I do for you?}
+                value: {key: chat, kind: message, number: 1, reply: Hello}
       responses:
         "200":
           description: The answer, or the order to exit.

@@ -31,7 +31,7 @@ pub struct SpawnCall {
     among: Option<u32>,
     group: Option<Group>,
     limits: Children,
-    effect: StepCall,
+    pub effect: StepCall,
 }
 
 pub enum SpawnDecision {
@@ -43,15 +43,15 @@ pub enum SpawnDecision {
 }
 
 impl SpawnCall {
-    /// `run` is the id of this call.
+    /// `place` has the id of this call, and where the agent makes it.
     pub fn check(
         request: SpawnRequest,
-        run: Id,
+        place: StepCall,
         assignment: &Assignment,
         history: &History,
     ) -> Result<Self, CallError> {
         let bad = CallError::BadRequest;
-        check_name("key", &request.key)?;
+
         request.group.iter().try_for_each(|group| check_name("group", group))?;
         let limits = assignment
             .children
@@ -88,7 +88,12 @@ impl SpawnCall {
         let shown = excerpt(&input).filter(|_| !history.head.progress.sensitive);
         let group = Id::digest(&[request.group.unwrap_or_default().as_bytes()]);
         Ok(Self {
-            effect: StepCall::once((&format!("{CHILD_KEY_PREFIX}{}", request.key), what, run), shown),
+            effect: StepCall {
+                key: format!("{CHILD_KEY_PREFIX}{}", request.key),
+                input: what,
+                excerpt: shown,
+                ..place
+            },
             key: request.key,
             input: input.text().to_owned(),
             template: request.template,

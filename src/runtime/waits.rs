@@ -3,6 +3,8 @@
 use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
+use parking_lot::Mutex;
+use tokio::time::Instant;
 
 use super::{
     begin,
@@ -76,6 +78,18 @@ pub fn activity(History { head, .. }: &History) -> u64 {
     let (ledger, children) = (&head.ledger, &head.ledger.children);
     let ended = [children.succeeded, children.failed, children.cancelled].map(u64::from);
     [head.progress.steps, ledger.decisions].into_iter().chain(ended).fold(0, u64::wrapping_add)
+}
+
+/// When a wait first saw the run's present [`activity`]. It outlasts the call, which a client may send again.
+#[derive(Default)]
+pub struct Idleness(Mutex<Option<(u64, Instant)>>);
+
+impl Idleness {
+    pub fn since(&self, activity: u64) -> Instant {
+        let mut seen = self.0.lock();
+        seen.take_if(|(earlier, _)| *earlier != activity);
+        seen.get_or_insert_with(|| (activity, Instant::now())).1
+    }
 }
 
 /// The longest sleep that does not end the attempt.

@@ -109,7 +109,6 @@ pub enum Colour {
 }
 
 impl Colour {
-    #[cfg_attr(not(feature = "cluster"), expect(dead_code, reason = "only the plugin uses it"))]
     pub fn of(phase: Phase) -> Option<Self> {
         match phase {
             Phase::Escalated | Phase::Failed => Some(Self::Red),

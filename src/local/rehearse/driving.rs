@@ -24,8 +24,7 @@ use crate::{
         Folder,
         command::{self, TICK},
         decision,
-        driver::{Driver, Environment},
-        family::Children,
+        driver::{Children, Driver, Environment},
         launch::Launch,
         questions, report,
     },
@@ -63,7 +62,7 @@ impl RunDriver<'_> {
         let mut deadline = std::pin::pin!(tokio::time::sleep(timeout));
         loop {
             // The agent's process group holds the lock too, for as long as it lives.
-            let lock = Arc::new(command::lock(folder).await?);
+            let lock = Arc::new(folder.lock().await?);
             let saved = folder.load()?.context("the run's record is gone")?;
             let mut driver =
                 Driver::open_in(environment.clone(), folder, lock, saved, Some(launch.clone())).await?;

@@ -25,6 +25,8 @@ pub struct Fields<'a> {
     #[serde(borrow)]
     subject: Option<&'a RawValue>,
     #[serde(borrow)]
+    reply: Option<&'a RawValue>,
+    #[serde(borrow)]
     pub result: Option<&'a RawValue>,
     #[serde(borrow)]
     pub outputs: Option<&'a RawValue>,
@@ -45,7 +47,7 @@ impl<'a> Fields<'a> {
         match self.kind.as_deref() {
             Some("approval") => (Kind::Approval, self.subject),
             Some("signal") => (Kind::Signal, None),
-            Some("message") => (Kind::Message, None),
+            Some("message") => (Kind::Message, self.reply),
             Some("children") => (Kind::Join, None),
             Some("child") => (Kind::Child, self.input),
             Some(_) => (Kind::Sleep, None),

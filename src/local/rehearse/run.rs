@@ -124,7 +124,7 @@ impl Runner {
         let watch = Arc::new(Watch::begin(roots));
         let local =
             local::Options { dir: None, store: self.options.store.clone(), no_wait: true, fresh: false };
-        let saved = command::prepare(&folder, &Arc::new(command::lock(&folder).await?), run, &local).await?;
+        let saved = command::prepare(&folder, &Arc::new(folder.lock().await?), run, &local).await?;
         let inner = saved.store.open(folder.own_store()).await?;
         let trace = Arc::<Mutex<Trace>>::default();
         trace.lock().gateway_resumes =

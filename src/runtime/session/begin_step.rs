@@ -29,7 +29,7 @@ const EFFECT_POLL_INTERVAL: Duration = Duration::from_millis(500);
 const FALLBACK_WAIT: (Duration, Duration) = (Duration::from_secs(10), Duration::from_millis(20));
 
 /// Validates a request. `run` is the id of this `begin`, which stays the same when the call is resent.
-fn check(request: BeginRequest, run: Id) -> Result<StepCall, CallError> {
+pub(super) fn check(request: BeginRequest, run: Id) -> Result<StepCall, CallError> {
     check_name("key", &request.key)?;
     let outruns = request.outruns.map(|AbandonedSteps { keys, within }| Box::new(Outruns { keys, within }));
     let (uses, answers, follows) = (request.uses, request.answers, request.follows);

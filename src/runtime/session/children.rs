@@ -2,13 +2,14 @@
 
 use bytes::Bytes;
 
-use super::Session;
+use super::{Session, begin_step};
 use crate::{
     api::{Phase, Reason},
     journal::{
-        self, ChildEnd, Damage, Escalation, Halt, History, Known, OutputsPlaceholder, Record, Usage, ValueId,
+        self, ChildEnd, Damage, EffectKind, Escalation, Halt, History, Known, OutputsPlaceholder, Record,
+        Usage, ValueId,
     },
-    protocol::{CallError, ChildResult, RawJson, SpawnReply, SpawnRequest, WaitReply},
+    protocol::{BeginRequest, CallError, ChildResult, RawJson, SpawnReply, SpawnRequest, WaitReply},
     runtime::{
         spawn::{self, SpawnCall, SpawnDecision},
         waits::Ended,
@@ -19,10 +20,22 @@ use crate::{
 const LARGEST_RESULTS: usize = 64 << 20;
 
 impl Session {
-    pub async fn spawn_child(&self, request: SpawnRequest) -> Result<SpawnReply, CallError> {
+    pub async fn spawn_child(&self, mut request: SpawnRequest) -> Result<SpawnReply, CallError> {
         let _call = self.enter_new_work().await?;
-        let run = self.writer.journal().ambient().random_id();
-        let call = self.writer.look(|history| SpawnCall::check(request, run, &self.assignment, history))?;
+        let effect = BeginRequest {
+            key: request.key.clone(),
+            effect: Some(EffectKind::Once),
+            within: request.within,
+            task: request.task.take(),
+            answers: std::mem::take(&mut request.answers),
+            follows: std::mem::take(&mut request.follows),
+            outruns: request.outruns.take(),
+            ..BeginRequest::default()
+        };
+        let place = begin_step::check(effect, self.writer.journal().ambient().random_id())?;
+        let call = self.writer.look(|history| SpawnCall::check(request, place, &self.assignment, history))?;
+        // A spawn has no failure of its own to replay, but may be the fallback for another's.
+        self.writer.look(|history| self.failures.next(history, &call.effect));
         let (result, context) = (self.writer.stage(Bytes::from_static(b"null"), None).await?, self.context());
         let in_tree = match self.writer.look(|history| spawn::plan(history, &call, (0, &result), &context)).1
         {

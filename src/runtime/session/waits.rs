@@ -4,7 +4,6 @@
 use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-use tokio::time::Instant;
 
 use super::Session;
 use crate::{
@@ -34,13 +33,6 @@ fn resolved(decision: &Decision) -> WaitReply {
     }
 }
 
-/// How long a wait has left in the pod. The time starts again whenever the run does something.
-struct Linger {
-    length: Duration,
-    ends: Instant,
-    activity: u64,
-}
-
 impl Session {
     pub async fn wait_for(&self, request: WaitRequest) -> Result<WaitReply, CallError> {
         let _call = self.enter_new_work().await?;
@@ -48,8 +40,8 @@ impl Session {
         let wait = Arc::new(WaitCall::check(request)?);
         self.note_sensitive(sensitive).await?;
         self.check_for_repeated_edits(|| SavedWith::Wait(wait.key.clone())).await;
-        let mut linger = self.linger_for(wait.kind);
-        let mut staying = if more || !linger.length.is_zero() { Staying::Yes } else { Staying::No };
+        let linger = self.linger_for(wait.kind);
+        let mut staying = if more || !linger.is_zero() { Staying::Yes } else { Staying::No };
         loop {
             let seen = self.writer.look(|history| history.head.slot);
             return match self.decide_wait(&wait, staying).await? {
@@ -71,7 +63,7 @@ impl Session {
                 }
                 WaitDecision::Pending(_) if more => Ok(WaitReply::Pending),
                 WaitDecision::Pending(timeout) => {
-                    staying = self.stay(&mut linger, seen, timeout).await?;
+                    staying = self.stay(linger, seen, timeout).await?;
                     continue;
                 }
                 WaitDecision::Stop => Ok(WaitReply::Stop(self.stop())),
@@ -94,25 +86,21 @@ impl Session {
 
     /// A long sleep would only keep its pod for nothing, and a parent's place in a queue may be what its children
     /// wait for.
-    fn linger_for(&self, kind: RequestKind) -> Linger {
+    fn linger_for(&self, kind: RequestKind) -> Duration {
         let is_useless =
             kind == RequestKind::Sleep || (kind == RequestKind::Children && self.assignment.holds_a_place);
-        let length =
-            Duration::from_millis(self.assignment.linger_ms.filter(|_| !is_useless).unwrap_or_default());
-        Linger { length, ends: Instant::now() + length, activity: self.writer.look(activity) }
+        Duration::from_millis(self.assignment.linger_ms.filter(|_| !is_useless).unwrap_or_default())
     }
 
     /// Waits for a slot after `seen`, or for a reason to give up the pod. Returns whether the wait stays on.
     async fn stay(
         &self,
-        linger: &mut Linger,
+        linger: Duration,
         seen: SlotNumber,
         timeout: Option<Timestamp>,
     ) -> Result<Staying, Halt> {
         let active = self.writer.look(activity);
-        if active != linger.activity {
-            (linger.activity, linger.ends) = (active, Instant::now() + linger.length);
-        }
+        let ends = self.idleness.since(active) + linger;
         let now = self.context().now;
         let timeout = timeout
             .map_or(Duration::MAX, |at| Duration::try_from(at.duration_since(now)).unwrap_or_default());
@@ -122,7 +110,7 @@ impl Session {
             halt = self.writer.halted() => Err(halt),
             () = self.draining.cancelled() => Ok(Staying::No),
             () = tokio::time::sleep(timeout) => Ok(Staying::No),
-            () = tokio::time::sleep_until(linger.ends) => Ok(Staying::IfActiveSince(linger.activity)),
+            () = tokio::time::sleep_until(ends) => Ok(Staying::IfActiveSince(active)),
             () = self.writer.until(|history| history.head.slot > seen) => Ok(Staying::Yes),
         }
     }

@@ -1,21 +1,21 @@
 //! A local run's children. Each has a folder and a driver of its own, which its parent's driver passes over.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, btree_map::Entry},
+    sync::Arc,
+    time::Duration,
+};
 
 use anyhow::anyhow;
 use futures::future::{BoxFuture, join_all};
 use jiff::Timestamp;
 
-use super::{
-    command,
-    driver::{Driver, Environment},
-    folder::SavedRun,
-    launch::Launch,
-};
+use super::{Driver, Environment};
 use crate::{
     api::{AgentRun, Phase, status_of, status_time},
     handoff::Lineage,
     journal::SlotNumber,
+    local::{folder::SavedRun, launch::Launch},
     plan::{ChildView, ChildViews, ParentView},
     reconcile::journal_actions,
     util::ambient::{Ambient, Id, System},
@@ -26,7 +26,7 @@ type ChildId = (Id, SlotNumber);
 
 #[derive(Default)]
 pub struct Children {
-    pub(super) unfinished: BTreeMap<ChildId, (Lineage, Driver)>,
+    unfinished: BTreeMap<ChildId, (Lineage, Driver)>,
     pub(super) views: ChildViews,
 }
 
@@ -51,6 +51,10 @@ impl Children {
         })
     }
 
+    pub(super) fn is_idle(&self) -> bool {
+        self.unfinished.is_empty()
+    }
+
     pub(super) fn drivers(&mut self) -> impl Iterator<Item = &mut Driver> {
         self.unfinished.values_mut().map(|(_, child)| child)
     }
@@ -73,12 +77,12 @@ impl Driver {
             let child = (id, lineage.slot);
             let has_children_left =
                 status_of(&saved.run).children.as_ref().is_some_and(|it| it.unfinished > 0);
-            if self.children.views.contains_key(&child) {
-                continue;
-            } else if has_ended(&saved.run) && !has_children_left {
-                self.children.views.insert(child, Arc::new(ChildView::of(&saved.run, &lineage)));
-            } else {
-                self.open_child(child, saved.run).await?;
+            match self.children.views.entry(child) {
+                Entry::Occupied(_) => {}
+                Entry::Vacant(view) if has_ended(&saved.run) && !has_children_left => {
+                    view.insert(Arc::new(ChildView::of(&saved.run, &lineage)));
+                }
+                Entry::Vacant(_) => self.open_child(child, saved.run).await?,
             }
         }
         Ok(())
@@ -114,7 +118,7 @@ impl Driver {
             }
             let lineage = Lineage::of(&run).ok_or_else(|| anyhow!("{} is no child", folder.run_id))?;
             folder.create()?;
-            let lock = Arc::new(command::lock(&folder).await?);
+            let lock = Arc::new(folder.lock().await?);
             // A decision may have been applied since the run was read.
             run.status = folder.load()?.and_then(|saved| saved.run.status);
             let saved = SavedRun::new(self.saved.store.clone(), run);

@@ -1,5 +1,7 @@
 //! Observes a local run for the decision function, and carries out its actions.
 
+mod children;
+
 use std::{ops::ControlFlow, sync::Arc, time::Duration};
 
 use anyhow::bail;
@@ -12,7 +14,6 @@ use super::{
     Folder,
     attempt::{Attempt, AttemptConfig},
     child::Output,
-    family::Children,
     folder::{Lock, SavedRun},
     interceptor::Interceptor,
     launch::Launch,
@@ -30,6 +31,8 @@ use crate::{
     store::{RetryingStore, Store},
     util::ambient::{Ambient, System},
 };
+
+pub use children::Children;
 
 /// How often the agent's progress is copied into the status.
 const REPORT_EVERY: Duration = Duration::from_secs(1);
@@ -61,14 +64,14 @@ pub struct Driver {
     /// Whether `children` has those that an earlier process has made.
     has_adopted: bool,
     lock: Arc<Lock>,
-    pub(super) environment: Environment,
+    environment: Environment,
     observed: Observed,
     lease: LeaseView,
     reported: Instant,
     /// When the agent's log was last stored.
     logged: Instant,
     /// How to start the agent. With `None`, no attempt starts.
-    pub(super) launch: Option<Arc<Launch>>,
+    launch: Option<Arc<Launch>>,
     attempt: Option<Attempt>,
     /// Why no agent could be started.
     pub fault: Option<anyhow::Error>,
@@ -152,7 +155,7 @@ impl Driver {
         let _ = tokio::time::timeout(limit, self.environment.state_changed.notified()).await;
     }
 
-    pub(super) fn obey(&mut self, order: ParentOrder) {
+    fn obey(&mut self, order: ParentOrder) {
         self.observed.family.order = order;
     }
 
@@ -201,7 +204,7 @@ impl Driver {
             let own = self.own_pass().await?;
             let has_news =
                 known != self.children.views.len() || shown != ParentView::of(Some(&self.saved.run));
-            if self.children.unfinished.is_empty() || !has_news {
+            if self.children.is_idle() || !has_news {
                 return Ok(own.into_iter().chain(below).min());
             }
         }
