@@ -26,9 +26,11 @@ SMALLEST[CRON] = {"schedule": "0 6 * * *", "runTemplate": {"spec": SMALLEST[RUN]
 GCS = {"spec.s3": "-", "spec.gcs": "{bucket: runs}"}
 AZURE = {"spec.s3": "-", "spec.azure": "{account: team1, container: runs}"}
 GATEWAY = {"spec.gateway": "{providers: [{name: openai}]}"}
+FORK = {"spec.forkFrom": "{runId: source, checkpoint: 1}"}
 DURATIONS = [
     *("spec.backoff.initial", "spec.backoff.max", "spec.budget.activeTime", "spec.budget.deadline"),
     *("spec.leaseDuration", "spec.progressTimeout", "spec.startTimeout", "spec.ttlAfterFinished"),
+    "spec.linger",
 ]
 NO_STRINGS = ["1", "yes", "on", "N", "0644", "1e3", "1_0", "0b1"]
 
@@ -76,6 +78,15 @@ GOOD = [
     *each(RUN, "spec.agentContainer", "agent"),
     *each(RUN, "spec.concurrency", "{key: a.B_c, limit: 750}", "{key: a, limit: 1, priority: -5}"),
     *each(RUN, "spec.failureRules", "[{exitCodes: [1, 255], action: Fail}]", "[]"),
+    *each(RUN, "spec.linger", "0s"),
+    *each(RUN, "spec.waitFor", "Any", "All", "null"),
+    *each(RUN, "spec.children", "{}", "{max: 1, maxDepth: 0}", "{max: 10000, maxDepth: 8}"),
+    *each(RUN, "spec.children.templates", "[]", str([{"name": f"t{i}"} for i in range(32)])),
+    *each(RUN, "spec.runId", "other", beside=FORK),
+    *each(RUN, "spec.forkFrom.runId", "a" * 63, beside=FORK),
+    *each(RUN, "spec.forkFrom.checkpoint", "0", str(10**9), beside=FORK),
+    *each(RUN, "spec.forkFrom.repeat", "[]", "[pay/17, 'child:*']", f"[{'é' * 520}]", beside=FORK),
+    *each(RUN, "spec.forkFrom.allowRunning", "true", "false", beside=FORK),
     *each(RUN, "spec.workspace.path", "/work", "/work/.cache/", "/devices"),
     *each(RUN, "spec.runtime.resources", "{limits: {cpu: 0.5, memory: 1Gi}, requests: {cpu: 1e-1}}"),
     *each(RUN, "spec.templateRef", "{name: elsewhere}", beside={"spec.template": "-"}),
@@ -114,6 +125,7 @@ GOOD = [
     *each(PROVIDER, "spec.unmeteredRoutes", "[GET /models]"),
     *each(DECISION, "spec.checkpoint", "0", beside={"spec.action": "Rewind"}),
     *each(DECISION, "spec.key", "go", beside={"spec.action": "Signal"}),
+    *each(DECISION, "spec.key", "chat", beside={"spec.action": "Signal", "spec.request": "message"}),
     *each(DECISION, "spec.value", "{amount: 1.5}", "false"),
     *each(QUEUE, "spec.limit", "0", "750"),
     *each(QUEUE, "spec.key", "a.B_c"),
@@ -124,6 +136,7 @@ GOOD = [
     *each(CRON, "spec.successfulJobsHistoryLimit", "0"),
     *each(CRON, f"{TICK}.metadata", "{labels: {a: b}, annotations: {c: d e}}"),
     *each(CRON, f"{TICK}.spec.storeRef", "{name: other}"),
+    *each(CRON, f"{TICK}.spec.children", "{max: 5}"),
     *each(CRON, "metadata.name", "n" * 52),
 ]
 
@@ -154,6 +167,17 @@ BAD = [
     ),
     *each(RUN, "spec.failureRules", "[{exitCodes: [0], action: Fail}]", "[{exitCodes: [], action: Fail}]"),
     *each(RUN, "spec.failureRules", "[{exitCodes: [1], action: fail}]", "[{action: Fail}]", "[null]", "{}"),
+    *each(RUN, "spec.waitFor", "all", "true", "''"),
+    *each(RUN, "spec.children", "true", "[]"),
+    *each(RUN, "spec.children.max", "0", "10001"),
+    *each(RUN, "spec.children.maxDepth", "-1", "9"),
+    *each(RUN, "spec.children.templates", "[worker]", "[{name: Big}]", str([{"name": "t"}] * 33)),
+    *each(RUN, "spec.runId", "source", beside=FORK),
+    *each(RUN, "spec.forkFrom.runId", "-", "Upper", "a" * 64, "../other", beside=FORK),
+    *each(RUN, "spec.forkFrom.checkpoint", "-", "-1", "planned", "1.5", str(2**63), beside=FORK),
+    *each(RUN, "spec.forkFrom.repeat", "pay", "['']", f"[{'k' * 521}]", str(["k"] * 257), beside=FORK),
+    *each(RUN, "spec.forkFrom.allowRunning", "'true'", beside=FORK),
+    *each(RUN, "spec.forkFrom.namespace", "other", beside=FORK),
     *each(RUN, "spec.retention.onDelete", "delete"),
     *each(RUN, "spec.resumeCommand", "go on", "[sleep, 5]", "[null]"),
     *each(RUN, "spec.storeRef", "{}", "{name: Big}", "default"),
@@ -224,6 +248,7 @@ BAD = [
     *each(CRON, f"{TICK}.metadata.name", "run"),
     *each(CRON, f"{TICK}.spec.runId", "fixed"),
     *each(CRON, f"{TICK}.spec.resumeOnly", "true"),
+    *each(CRON, f"{TICK}.spec.forkFrom", *FORK.values()),
     *each(CRON, "metadata.name", "n" * 53),
 ]
 BAD += in_a_schedule(BAD)
