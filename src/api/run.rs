@@ -243,6 +243,7 @@ pub struct ForkFrom {
     #[schemars(length(max = 63), regex(pattern = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"))]
     pub run_id: String,
     /// The checkpoint's number, or 0 for the beginning.
+    #[schemars(range(max = 1_000_000_000))]
     pub checkpoint: u64,
     /// The keys of effects since the checkpoint that are to happen again, under new idempotency keys. A * at the
     /// end stands for any text. The key of a child is child:KEY. All other effects stay happened.

@@ -182,14 +182,16 @@ fn entry_for(record: Record) -> Option<Entry> {
             Entry { message: Some(spawn.run_id), ..Entry::new(Kind::Spawned, &spawn.key) }
         }
         Record::ChildrenEnded(ends) => {
-            let each: Vec<_> = ends.iter().map(|end| format!("{} {:?}", end.run_id, end.phase)).collect();
+            let mut each: Vec<_> =
+                ends.iter().take(5).map(|end| format!("{} {:?}", end.run_id, end.phase)).collect();
+            each.extend((ends.len() > each.len()).then(|| format!("{} more", ends.len() - each.len())));
             Entry {
                 number: Some(ends.len() as u64),
-                ..Entry::about(Kind::ChildrenEnded, None, Some(text::some_of(&each)))
+                ..Entry::about(Kind::ChildrenEnded, None, Some(each.join(", ")))
             }
         }
         Record::Forked(fork) => {
-            let repeated: Vec<_> = fork.repeat.iter().map(|key| format!("{key:?}")).collect();
+            let repeated: Vec<_> = fork.repeat.iter().cloned().collect();
             let repeats = (!repeated.is_empty()).then(|| format!("repeats {}", text::some_of(&repeated)));
             Entry {
                 number: Some(fork.origin.checkpoint),

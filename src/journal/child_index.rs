@@ -22,6 +22,8 @@ pub struct ChildIndex {
     by_slot: HashMap<SlotNumber, Child>,
     /// The latest child of each key.
     by_key: HashMap<String, SlotNumber>,
+    /// The source's children that a fork has been told to run again. A fork of that fork has them again.
+    to_repeat: HashMap<String, SlotNumber>,
 }
 
 impl ChildIndex {
@@ -53,9 +55,11 @@ impl ChildIndex {
             }
             Record::Forked(fork) => {
                 self.by_slot.values_mut().for_each(|child| child.is_left_behind = child.end.is_none());
-                for key in fork.repeat.iter().filter_map(|key| key.strip_prefix(CHILD_KEY_PREFIX)) {
-                    self.by_key.remove(key);
+                for (key, slot) in self.to_repeat.drain() {
+                    self.by_key.entry(key).or_insert(slot);
                 }
+                let is_named = |key: &String| fork.repeat.contains(&format!("{CHILD_KEY_PREFIX}{key}"));
+                self.to_repeat = self.by_key.extract_if(|key, _| is_named(key)).collect();
             }
             _ => {}
         }

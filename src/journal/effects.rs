@@ -1,9 +1,6 @@
 //! What is known of each effect, and how each wait was answered. A rewind forgets none of it.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-};
+use std::{collections::HashMap, sync::Arc};
 
 use jiff::Timestamp;
 
@@ -59,8 +56,8 @@ pub struct Effects {
     answers: HashMap<(RequestKind, String), Answer>,
     /// When each sleep ends, and where it was first asked for.
     sleeps: HashMap<String, (Timestamp, ValueId)>,
-    /// The keys of the effects that a fork has been told to repeat.
-    to_repeat: HashSet<String>,
+    /// The source's effects that a fork has been told to repeat. A fork of that fork has them again.
+    to_repeat: HashMap<String, Effect>,
     /// For a step, the latest effect that did not wait for it to end.
     outrun_by: HashMap<String, String>,
     /// How many attempts have been stopped since the last work, observation or decision was recorded.
@@ -170,15 +167,19 @@ impl Effects {
     }
 
     pub fn is_to_repeat(&self, key: &str) -> bool {
-        self.to_repeat.contains(key)
+        self.to_repeat.contains_key(key)
     }
 
     /// Forgets the answers and the sleeps after `point`, and the effects that the fork repeats.
     pub(super) fn fork(&mut self, fork: &Fork, point: ValueId, at: Timestamp) {
         self.answers.retain(|_, answer| answer.at <= point);
         self.sleeps.retain(|_, (_, first)| *first <= point);
-        self.effects.retain(|key, _| !fork.repeat.contains(key));
-        self.to_repeat = fork.repeat.iter().cloned().collect();
+        for (key, effect) in self.to_repeat.drain() {
+            if self.effects.get(&key).is_none_or(|own| matches!(own.outcome, Outcome::NotApplied)) {
+                self.effects.insert(key, effect);
+            }
+        }
+        self.to_repeat = self.effects.extract_if(|key, _| fork.repeat.contains(key)).collect();
         for key in &fork.unfinished {
             if let Some(effect) = self.effects.get_mut(key) {
                 effect.results.clear();

@@ -4,13 +4,13 @@
 //! large packs, and so are its blobs, one by one. Only then is the fork's first slot of its own created, so a
 //! fork exists whole or not at all. Everything before that is the same on each try, and safe to repeat.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::{
-    Annotation, Cause, Damage, Decision, EndReason, Ending, Entry, Error, Fork, Head, Journal, Known, Ledger,
-    Next, Origin, Record, Request, RequestKind, Result, SlotNumber,
+    Annotation, Cause, ChildEnd, Damage, Decision, EndReason, Ending, Entry, Error, Fork, Head, Journal,
+    Known, Ledger, Next, OUTPUTS_KEY, Origin, Record, Request, RequestKind, Result, SlotNumber,
     fork_survey::Survey,
     format::{self, Header, Kind},
     load::{Batch, packs_named},
@@ -24,6 +24,8 @@ use crate::{
 /// A pack of inherited slots is closed once it holds this many bytes.
 const FULL_PACK: usize = 1 << 20;
 const PARALLEL_BLOBS: usize = 4;
+/// More than can follow the slot with a run's outputs: the ends of its attempt and of its children, and decisions.
+const SLOTS_AFTER_OUTPUTS: usize = 256;
 
 /// What has come of a try at a fork.
 #[derive(Clone, Debug)]
@@ -107,7 +109,10 @@ impl Journal {
             repeat,
         };
         self.write_input(&Head::empty(id, after), run).await?;
-        let entries = first_entries(run, &head, fork, survey.step);
+        let mut entries = first_entries(run, &head, fork, survey.step);
+        for end in survey.uncopied.values() {
+            entries.extend(self.inherit_outputs(id, end).await?.map(Entry::from));
+        }
         self.write_slot(base.draft(entries, self.ambient.random_id(), now)?).await.map(|_| Forking::Done)
     }
 
@@ -168,6 +173,47 @@ impl Journal {
         pack.close().await.map(|()| end)
     }
 
+    /// Copies blobs of another journal to the journal `id`. Returns the key of the first that is missing.
+    async fn copy_blobs(
+        &self,
+        id: Id,
+        (other, its_id): (&Journal, Id),
+        blobs: BTreeSet<Id>,
+    ) -> Result<Option<String>> {
+        let copies = stream::iter(blobs).map(|blob| async move {
+            let key = other.keys.blob(its_id, blob);
+            match other.read_object(key.clone(), Some((its_id, blob))).await? {
+                Some(content) => self.write_blob(id, blob, content).await.map(|()| None),
+                None => Ok(Some(key)),
+            }
+        });
+        let missing: Vec<_> = copies.buffered(PARALLEL_BLOBS).try_collect().await?;
+        Ok(missing.into_iter().flatten().next())
+    }
+
+    /// Copies the large outputs of one of the source's children, which is deleted with the source. They are in
+    /// blobs, and in one of its last slots. If they are lost already, an agent that asks for them escalates.
+    async fn inherit_outputs(&self, id: Id, end: &ChildEnd) -> Result<Option<Record>> {
+        let (child, (its_id, last)) = (self.sibling(&end.run_id), end.journal.unwrap_or_default());
+        for number in (1..=last.0).rev().take(SLOTS_AFTER_OUTPUTS) {
+            let slot = match child.read_slot(SlotNumber(number)).await {
+                Ok(slot) if slot.header.journal == its_id => slot,
+                Ok(_) | Err(Error::Damaged(_)) => break,
+                Err(error) => return Err(error),
+            };
+            let outputs = slot.body.records.into_iter().find_map(|record| match record {
+                Record::Put { key, value } if key == OUTPUTS_KEY => Some(value),
+                _ => None,
+            });
+            if let Some(outputs) = outputs {
+                let missing =
+                    self.copy_blobs(id, (&child, its_id), outputs.blobs.iter().copied().collect()).await?;
+                return Ok(missing.is_none().then_some(Record::ChildOutputs { child: end.child, outputs }));
+            }
+        }
+        Ok(None)
+    }
+
     /// Copies the source's blobs. Returns false if it has pruned the checkpoint meanwhile.
     async fn inherit_blobs(
         &self,
@@ -176,15 +222,9 @@ impl Journal {
         survey: &Survey,
         checkpoint: u64,
     ) -> Result<bool> {
-        let copies = stream::iter(survey.blobs.clone()).map(|blob| async move {
-            let key = source.keys.blob(head.id, blob);
-            match source.read_object(key.clone(), Some((head.id, blob))).await? {
-                Some(content) => self.write_blob(id, blob, content).await.map(|()| None),
-                None => Ok(Some(key)),
-            }
-        });
-        let missing: Vec<_> = copies.buffered(PARALLEL_BLOBS).try_collect().await?;
-        let Some(key) = missing.into_iter().flatten().next() else { return Ok(true) };
+        let Some(key) = self.copy_blobs(id, (source, head.id), survey.blobs.clone()).await? else {
+            return Ok(true);
+        };
         // A blob may be missing only if nothing from the checkpoint on needs it.
         match source
             .head(Some(head.known()))

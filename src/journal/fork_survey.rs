@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{CHILD_KEY_PREFIX, Head, History, Ledger, Record, SlotNumber, slot::Slot};
+use super::{
+    CHILD_KEY_PREFIX, ChildEnd, Head, History, Ledger, OutputsPlaceholder, Record, SlotNumber, slot::Slot,
+};
 use crate::{
     api::ForkFrom,
     util::{ambient::Id, text},
@@ -19,6 +21,8 @@ pub struct Survey {
     effects: BTreeMap<String, bool>,
     /// The key of the spawn of each child that has not ended.
     open_children: BTreeMap<SlotNumber, String>,
+    /// The ends of the children whose large outputs are only in their own journals.
+    pub uncopied: BTreeMap<SlotNumber, ChildEnd>,
 }
 
 impl Survey {
@@ -30,6 +34,7 @@ impl Survey {
             blobs: BTreeSet::new(),
             effects: BTreeMap::new(),
             open_children: BTreeMap::new(),
+            uncopied: BTreeMap::new(),
         }
     }
 
@@ -48,8 +53,13 @@ impl Survey {
                     self.open_children.insert(spawn.child, format!("{CHILD_KEY_PREFIX}{}", spawn.key));
                 }
                 Record::ChildrenEnded(ends) => {
-                    ends.iter().for_each(|end| drop(self.open_children.remove(&end.child)))
+                    ends.iter().for_each(|end| drop(self.open_children.remove(&end.child)));
+                    let is_large = |end: &&ChildEnd| {
+                        end.outputs.as_deref().and_then(OutputsPlaceholder::parse).is_some()
+                    };
+                    self.uncopied.extend(ends.iter().filter(is_large).map(|end| (end.child, end.clone())));
                 }
+                Record::ChildOutputs { child, .. } => drop(self.uncopied.remove(child)),
                 // The source is a fork itself, and what it has left behind is in doubt already.
                 Record::Forked(_) => self.open_children.clear(),
                 _ => {}

@@ -275,6 +275,18 @@ paths:
                 answered:
                   value: {action: resolved, approved: true, by: ada@example.com, comment: null, value: {limit: 50}}
                 slept: {value: {action: resolved}}
+                pending: {value: {action: pending}}
+                joined:
+                  value:
+                    action: joined
+                    children:
+                      - key: chapter/3
+                        runId: chapter-3-c2323ae5850b9362
+                        phase: Succeeded
+                        reason: Completed
+                        message: the agent completed the run
+                        outputs: {words: 2100}
+                        usage: {tokens: 5200}
                 stop: {value: {action: stop, message: it waits for the approval "refund/17"}}
         "400": {$ref: "#/components/responses/BadRequest"}
         "409": {$ref: "#/components/responses/Halted"}
@@ -297,13 +309,18 @@ paths:
         content:
           application/json:
             schema: {$ref: "#/components/schemas/SpawnRequest"}
-            example: {key: chapter/3, input: {chapter: 3}, limit: 10}
+            examples:
+              child:
+                value: {key: chapter/3, input: {chapter: 3}, limit: 10}
       responses:
         "200":
           description: The child, or the order to exit.
           content:
             application/json:
               schema: {$ref: "#/components/schemas/SpawnReply"}
+              examples:
+                spawned: {value: {action: spawned, runId: chapter-3-c2323ae5850b9362}}
+                stop: {value: {action: stop, message: spec.children.max (100) is spent}}
         "400": {$ref: "#/components/responses/BadRequest"}
         "409": {$ref: "#/components/responses/Halted"}
         "413": {$ref: "#/components/responses/TooLarge"}

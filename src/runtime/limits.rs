@@ -88,7 +88,9 @@ impl CallContext {
     pub fn stop_to_wait(&self, history: &History, kind: RequestKind, key: &str) -> Option<Entry> {
         let idle = kind == RequestKind::Sleep && history.effects.idle_stops >= FREE_IDLE_SLEEPS;
         let lingered = self.assignment.linger_ms.is_some() && !self.is_draining;
-        self.stop_record(history, format!("it waits for the {kind} {key:?}"), |stop| {
+        let what =
+            if kind == RequestKind::Children { "its children".into() } else { format!("the {kind} {key:?}") };
+        self.stop_record(history, format!("it waits for {what}"), |stop| {
             (stop.idle, stop.lingered) = (idle, lingered)
         })
     }
