@@ -19,6 +19,7 @@ RUN_LABEL = "agentrun.dev/run"
 OPERATOR_NAMESPACE = "agentrun-system"
 OPERATOR_NODE = "n1"
 _GROUPS = {
+    "agentrundecisions": f"apis/{cluster.API_VERSION}",
     "agentruns": f"apis/{cluster.API_VERSION}",
     "jobs": "apis/batch/v1",
     "leases": "apis/coordination.k8s.io/v1",

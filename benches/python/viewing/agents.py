@@ -54,39 +54,39 @@ class Connection:
         return self.reply()
 
 
-class LocalRun:
-    def __init__(self, name: str, home: Path, process: "subprocess.Popen[str]") -> None:
-        self.name, self._home, self._process = name, home, process
-        self.url = process.stdout.readline().strip() if process.stdout else ""
-        require(self.url, f"agentrun local did not start the agent: {(home / 'log').read_text()}")
+class Home:
+    """Where `agentrun local` is called, and keeps its runs."""
 
-    def status(self) -> Object:
-        command = [servers.setting("AGENTRUN_BINARY"), "local", "status", "--json", "--run-id", self.name]
-        done = subprocess.run(command, cwd=self._home, capture_output=True, timeout=PATIENCE_SECONDS)
-        status: Object = json.loads(done.stdout)
+    def __init__(self, path: Path, variables: dict[str, str]) -> None:
+        self.path = path
+        self._command = [servers.setting("AGENTRUN_BINARY"), "local"]
+        self._env = {"PATH": os.environ["PATH"], "HOME": str(path), **servers.s3_environment(), **variables}
+
+    def log(self) -> str:
+        return (self.path / "log").read_text()
+
+    def verb(self, run: str, *words: str) -> str:
+        command = [*self._command, "--run-id", run, *words]
+        done = subprocess.run(
+            command, cwd=self.path, env=self._env, capture_output=True, text=True, timeout=PATIENCE_SECONDS
+        )
+        require(done.returncode == 0, f"agentrun local {words[0]}: {done.stderr}")
+        return done.stdout
+
+    def status(self, run: str) -> Object:
+        status: Object = json.loads(self.verb(run, "status", "--json"))
         return status
 
-    def finish(self) -> None:
-        (self._home / "pipe").write_text("")
-        require(self._process.wait(PATIENCE_SECONDS) == 0, (self._home / "log").read_text())
-
-
-@contextmanager
-def local_run(namespace: str, name: str, store: str, **variables: str) -> Iterator[LocalRun]:
-    """`store` is a folder, or s3://BUCKET in the test cluster."""
-    manifest = runs.shell_run(name)
-    manifest["metadata"] |= {"namespace": namespace, "labels": {"team": "bench"}}
-    command = [servers.setting("AGENTRUN_BINARY"), "local", "-f", "run.json", "--store", store]
-    with tempfile.TemporaryDirectory(prefix="agentrun-bench-") as folder:
-        home = Path(folder)
-        (home / "run.json").write_text(json.dumps(manifest))
-        os.mkfifo(home / "pipe")
+    @contextmanager
+    def start(self, manifest: Object, store: str, *agent: str | Path) -> Iterator["subprocess.Popen[str]"]:
+        """`store` is a folder, or s3://BUCKET in the test cluster."""
+        (self.path / "run.json").write_text(json.dumps(manifest))
         with (
-            (home / "log").open("w") as log,
+            (self.path / "log").open("w") as log,
             subprocess.Popen(
-                [*command, "--", "sh", "-c", _STAND_IN, home / "pipe"],
-                cwd=home,
-                env={"PATH": os.environ["PATH"], "HOME": folder, **servers.s3_environment(), **variables},
+                [*self._command, "-f", "run.json", "--store", store, "--", *agent],
+                cwd=self.path,
+                env=self._env,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=log,
@@ -94,6 +94,36 @@ def local_run(namespace: str, name: str, store: str, **variables: str) -> Iterat
             ) as process,
         ):
             try:
-                yield LocalRun(name, home, process)
+                yield process
             finally:
                 process.kill()
+
+
+@contextmanager
+def new_home(**variables: str) -> Iterator[Home]:
+    with tempfile.TemporaryDirectory(prefix="agentrun-bench-") as folder:
+        yield Home(Path(folder), variables)
+
+
+class LocalRun:
+    def __init__(self, name: str, home: Home, process: "subprocess.Popen[str]") -> None:
+        self.name, self.home, self._process = name, home, process
+        self.url = process.stdout.readline().strip() if process.stdout else ""
+        require(self.url, f"agentrun local did not start the agent: {home.log()}")
+
+    def status(self) -> Object:
+        return self.home.status(self.name)
+
+    def finish(self) -> None:
+        (self.home.path / "pipe").write_text("")
+        require(self._process.wait(PATIENCE_SECONDS) == 0, self.home.log())
+
+
+@contextmanager
+def local_run(namespace: str, name: str, store: str, **variables: str) -> Iterator[LocalRun]:
+    manifest = runs.shell_run(name)
+    manifest["metadata"] |= {"namespace": namespace, "labels": {"team": "bench"}}
+    with new_home(**variables) as home:
+        os.mkfifo(home.path / "pipe")
+        with home.start(manifest, store, "sh", "-c", _STAND_IN, home.path / "pipe") as process:
+            yield LocalRun(name, home, process)

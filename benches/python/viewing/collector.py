@@ -6,10 +6,10 @@ from contextlib import ExitStack, closing
 from statistics import median
 
 from .. import servers, workload
+from ..parts import Sized
 from ..scale.report import Report
 from ..table import spread
 from .agents import Connection, local_run
-from .stage import Sized
 
 STEPS = 1000
 NONE = "No tracing"

@@ -8,10 +8,11 @@ from statistics import median
 
 from .. import workload
 from ..gateway.parts import anonymous_mib
+from ..parts import Sized
 from ..scale.report import Report, require, seconds
 from .agents import Connection, LocalRun, local_run
 from .events import follow
-from .stage import Server, Sized, stage
+from .stage import Server, stage
 
 RUNS, CLIENTS_OF_A_RUN = 100, 5
 # Each run has this many events before its clients come, and then publishes a batch every second.

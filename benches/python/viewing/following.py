@@ -11,10 +11,11 @@ from playwright.sync_api import Request
 from tests.python.support import runs
 from tests.python.web import viewer
 
+from ..parts import Sized
 from ..scale.report import Report, require, seconds, size
 from .events import follow
 from .page import new_page, open_run, when_painted
-from .stage import Server, Sized, stage
+from .stage import Server, stage
 
 RUN = "ticking"
 EARLIER, TICKS = 200, 30

@@ -2,22 +2,34 @@
 
 import asyncio
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 
 @dataclass
 class Link:
+    seconds: float
     endpoint: str = ""
-    requests: int = 0
+    # The method of each request so far.
+    methods: list[str] = field(default_factory=list)
+
+    @property
+    def requests(self) -> int:
+        return len(self.methods)
+
+    def since(self, requests: int) -> Counter[str]:
+        return Counter(self.methods[requests:])
 
 
-async def _pump(source: asyncio.StreamReader, sink: asyncio.StreamWriter, delay: Callable[[], float]) -> None:
+async def _pump(
+    source: asyncio.StreamReader, sink: asyncio.StreamWriter, delay: Callable[[bytes], float]
+) -> None:
     try:
         while data := await source.read(256 << 10):
-            if seconds := delay():
+            if seconds := delay(data):
                 await asyncio.sleep(seconds)
             sink.write(data)
     finally:
@@ -26,19 +38,21 @@ async def _pump(source: asyncio.StreamReader, sink: asyncio.StreamWriter, delay:
 
 @contextmanager
 def link(endpoint: str, seconds: float) -> Iterator[Link]:
-    made, store, listens, ended = Link(), urlsplit(endpoint), threading.Event(), threading.Event()
+    made, store, listens, ended = Link(seconds), urlsplit(endpoint), threading.Event(), threading.Event()
 
     async def relay(requests: asyncio.StreamReader, client: asyncio.StreamWriter) -> None:
         """Without pipelining, the first bytes after a reply begin a request."""
         answered = True
 
-        def before_request() -> float:
+        def before_request(data: bytes) -> float:
             nonlocal answered
             begins, answered = answered, False
-            made.requests += begins
-            return seconds if begins else 0
+            if not begins:
+                return 0
+            made.methods.append(data.partition(b" ")[0].decode(errors="replace"))
+            return made.seconds
 
-        def before_reply() -> float:
+        def before_reply(_: bytes) -> float:
             nonlocal answered
             answered = True
             return 0

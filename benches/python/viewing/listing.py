@@ -15,10 +15,11 @@ from tests.python.web import viewer
 
 from .. import servers
 from ..gateway.client import PATIENCE_SECONDS
+from ..parts import Sized
 from ..scale.report import Report, require, seconds
 from .agents import local_run
 from .link import link
-from .stage import Sized, stage
+from .stage import stage
 
 RUNS = 10_000
 ROUNDS = 3

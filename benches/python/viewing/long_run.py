@@ -10,11 +10,12 @@ from statistics import median
 from playwright.sync_api import Browser
 from tests.python.web import viewer
 
+from ..parts import Sized
 from ..scale.report import Report, require, seconds
 from ..scale.scene import Object
 from .agents import Connection, local_run
 from .page import new_page, open_run, when_painted
-from .stage import Sized, Stage, stage
+from .stage import Stage, stage
 
 RUN = "long"
 STEPS = 100_000

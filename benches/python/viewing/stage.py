@@ -5,7 +5,7 @@ import secrets
 import socket
 import subprocess
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -20,8 +20,6 @@ from ..gateway.client import PATIENCE_SECONDS
 from ..scale.report import require
 from ..scale.scene import Object, call, path_of
 
-# Gives the size to use in place of a full one.
-Sized = Callable[[int], int]
 _WATCHER = {
     "metadata": {"name": "watcher"},
     "rules": [

@@ -1,0 +1,1 @@
+"""Messages, children and forks."""
