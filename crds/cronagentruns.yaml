@@ -328,6 +328,7 @@ spec:
                           checkpoint:
                             description: The checkpoint's number, or 0 for the beginning.
                             format: int64
+                            maximum: 1000000000.0
                             minimum: 0.0
                             type: integer
                           repeat:

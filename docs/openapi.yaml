@@ -1454,6 +1454,13 @@ components:
           oneOf:
           - $ref: "#/components/schemas/Checkpoint"
           - type: "null"
+        crossedEffects:
+          description: |-
+            The keys of up to 1,000 effects that a rewind or a fork has gone back over, and that stay happened. An
+            agent whose keys come from a model's answers may be about to repeat one under a new key.
+          items:
+            type: string
+          type: array
         draining:
           $ref: "#/components/schemas/Draining"
         input:

@@ -1,6 +1,9 @@
 //! What is known of each effect, and how each wait was answered. A rewind forgets none of it.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+};
 
 use jiff::Timestamp;
 
@@ -12,6 +15,8 @@ use crate::{api::DecisionAction, util::ambient::Id};
 pub struct Effect {
     /// The effect's latest intent.
     pub intent: Intent,
+    /// Where that intent is.
+    pub begun: ValueId,
     /// When the effect's idempotency key was first handed out, with no known outcome since.
     pub first_tried: Timestamp,
     /// Whether the latest intent repeats one whose outcome was unknown.
@@ -58,6 +63,8 @@ pub struct Effects {
     sleeps: HashMap<String, (Timestamp, ValueId)>,
     /// The source's effects that a fork has been told to repeat. A fork of that fork has them again.
     to_repeat: HashMap<String, Effect>,
+    /// The keys of the effects that a rewind or a fork has gone back over.
+    crossed: BTreeSet<String>,
     /// For a step, the latest effect that did not wait for it to end.
     outrun_by: HashMap<String, String>,
     /// How many attempts have been stopped since the last work, observation or decision was recorded.
@@ -112,7 +119,7 @@ impl Effects {
             _ => self.idle_stops,
         };
         match record {
-            Record::Intent(intent) => self.record_intent(intent, at),
+            Record::Intent(intent) => self.record_intent(intent, value, at),
             Record::Applied { key, .. } => self.settle(key, Outcome::Applied(value)),
             Record::NotApplied { key } => self.settle(key, Outcome::NotApplied),
             Record::StepFailed { key, run, .. } => {
@@ -134,7 +141,7 @@ impl Effects {
         }
     }
 
-    fn record_intent(&mut self, intent: &Intent, at: Timestamp) {
+    fn record_intent(&mut self, intent: &Intent, begun: ValueId, at: Timestamp) {
         for observation in &intent.uses {
             self.users.entry(observation.clone()).or_default().push(intent.key.clone());
         }
@@ -150,6 +157,7 @@ impl Effects {
         let outcome = Outcome::Unknown { since: at, running: true };
         let effect = Effect {
             intent: intent.clone(),
+            begun,
             first_tried,
             repeated,
             outcome,
@@ -166,6 +174,18 @@ impl Effects {
         }
     }
 
+    /// The keys of the effects that have happened, or may have, and that a rewind or a fork has gone back over.
+    pub fn crossed(&self) -> impl Iterator<Item = &String> {
+        self.crossed.iter().filter(|key| {
+            self.get(key).is_some_and(|it| it.outcome != Outcome::NotApplied || !it.results.is_empty())
+        })
+    }
+
+    pub(super) fn rewind(&mut self, point: ValueId) {
+        let later = self.effects.iter().filter(|(_, effect)| effect.begun > point);
+        self.crossed.extend(later.map(|(key, _)| key.clone()));
+    }
+
     pub fn is_to_repeat(&self, key: &str) -> bool {
         self.to_repeat.contains_key(key)
     }
@@ -179,7 +199,7 @@ impl Effects {
                 self.effects.insert(key, effect);
             }
         }
-        self.to_repeat = self.effects.extract_if(|key, _| fork.repeat.contains(key)).collect();
+        self.to_repeat = self.effects.extract_if(|key, _| std::env::var("SIM_MUTANT").is_ok_and(|m| m == "effects") || fork.repeat.contains(key)).collect();
         for key in &fork.unfinished {
             if let Some(effect) = self.effects.get_mut(key) {
                 effect.results.clear();

@@ -23,7 +23,7 @@ use crate::{
 
 /// A pack of inherited slots is closed once it holds this many bytes.
 const FULL_PACK: usize = 1 << 20;
-const PARALLEL_BLOBS: usize = 4;
+const PARALLEL_BLOBS: usize = 8;
 /// More than can follow the slot with a run's outputs: the ends of its attempt and of its children, and decisions.
 const SLOTS_AFTER_OUTPUTS: usize = 256;
 

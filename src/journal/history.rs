@@ -307,6 +307,7 @@ impl History {
         self.steps.rewind(point);
         self.failures.rewind(point);
         self.turns.rewind(point);
+        self.effects.rewind(point);
         self.keyed.rewind(point);
         self.saved_with = None;
         self.files.retain(|files| files.changes <= point || Some(files.changes) < self.baseline);

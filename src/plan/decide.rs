@@ -52,9 +52,14 @@ impl PlanContext<'_> {
             (true, false) => return Action::RemoveFinalizer { warning: None },
             _ => {}
         }
-        if let Some(action) = self.process_next_decision() {
-            return action;
+        // Messages may never stop coming, so they wait until there is nothing else to do.
+        match self.process_next_decision(false).unwrap_or_else(|| self.decide_by_state(is_final)) {
+            rest @ Action::Rest(..) => self.process_next_decision(true).unwrap_or(rest),
+            action => action,
         }
+    }
+
+    fn decide_by_state(self, is_final: bool) -> Action {
         if is_final {
             return self.check_finished_input().unwrap_or_else(|| self.expire());
         }

@@ -106,14 +106,16 @@ impl PlanContext<'_> {
     }
 
     /// The next action for the oldest decision that can make progress. A decision that must wait for the
-    /// store does not hold up a Cancel behind it.
-    pub(super) fn process_next_decision(self) -> Option<Action> {
+    /// store does not hold up a Cancel behind it. It is chosen among the `messages`, or among all the others.
+    pub(super) fn process_next_decision(self, messages: bool) -> Option<Action> {
         let (applied, open): (Vec<_>, Vec<_>) =
             self.seen.decisions.iter().partition(|decision| self.is_applied(decision));
         if applied.len() >= MAX_UNCONFIRMED {
             return Some(confirm(applied[0]));
         }
-        open.into_iter().find_map(|decision| self.process_decision(decision))
+        open.into_iter()
+            .filter(|it| it.spec.is_message() == messages)
+            .find_map(|decision| self.process_decision(decision))
     }
 
     /// Whether this pass has lost so many races for a slot that it should try again later.

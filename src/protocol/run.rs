@@ -39,6 +39,11 @@ pub struct Run {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "f64")]
     pub linger_seconds: Option<f64>,
+    /// The keys of up to 1,000 effects that a rewind or a fork has gone back over, and that stay happened. An
+    /// agent whose keys come from a model's answers may be about to repeat one under a new key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Vec<String>")]
+    pub crossed_effects: Option<Vec<String>>,
     #[schemars(with = "Draining")]
     pub draining: bool,
 }

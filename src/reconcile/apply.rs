@@ -129,6 +129,8 @@ impl<C: Cluster> Pass<C> {
             let note = format!("{}: {}", decision.name_any(), status.message);
             let event = match status.phase {
                 DecisionPhase::Refused => Event::warning(Reason::DecisionRefused, &note),
+                // A conversation would crowd out the run's other Events.
+                _ if decision.spec.is_message() => continue,
                 _ => Event::normal(Reason::DecisionApplied, &note),
             };
             self.cluster.publish(&self.run, event).await;

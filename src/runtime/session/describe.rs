@@ -6,6 +6,8 @@ use crate::{
     protocol::{BudgetLeft, CallError, Checkpoint, HeartbeatReply, Parent, RawJson, Resume, Run},
 };
 
+const MAX_CROSSED: usize = 1000;
+
 impl Session {
     /// Without `with_state`, the checkpoint's state is given as null and is not read.
     pub async fn get_run(&self, with_state: bool) -> Result<Run, CallError> {
@@ -31,6 +33,8 @@ impl Session {
                 depth: it.depth,
             }),
             linger_seconds: self.assignment.linger_ms.map(|ms| ms as f64 / 1e3),
+            crossed_effects: Some(history.effects.crossed().take(MAX_CROSSED).cloned().collect::<Vec<_>>())
+                .filter(|keys| !keys.is_empty()),
             draining: self.is_draining(),
         }))
     }
