@@ -199,7 +199,7 @@ impl Effects {
                 self.effects.insert(key, effect);
             }
         }
-        self.to_repeat = self.effects.extract_if(|key, _| std::env::var("SIM_MUTANT").is_ok_and(|m| m == "effects") || fork.repeat.contains(key)).collect();
+        self.to_repeat = self.effects.extract_if(|key, _| fork.repeat.contains(key)).collect();
         for key in &fork.unfinished {
             if let Some(effect) = self.effects.get_mut(key) {
                 effect.results.clear();

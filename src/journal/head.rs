@@ -94,7 +94,7 @@ impl Head {
 
     /// The key that a step with this input sends to its provider, when it happens for the `generation`th time.
     pub fn idempotency_key(&self, key: &str, input: Id, generation: u32) -> Id {
-        let key = Id::digest(&[if std::env::var("SIM_MUTANT").is_ok_and(|m| m == "key") { &[0; 16] } else { &self.id.0 }, key.as_bytes(), &input.0]);
+        let key = Id::digest(&[&self.id.0, key.as_bytes(), &input.0]);
         if generation == 0 { key } else { Id::digest(&[&key.0, &generation.to_be_bytes()]) }
     }
 

@@ -20,7 +20,7 @@ pub struct Messages(BTreeMap<String, Queue>);
 impl Queue {
     /// The record of the message with this number, from 1.
     pub fn message(&self, number: u64) -> Option<ValueId> {
-        if std::env::var("SIM_MUTANT").is_ok_and(|m| m == "order") && number as usize <= self.accepted.len() { return self.accepted.last().copied(); } self.accepted.get(usize::try_from(number.checked_sub(1)?).ok()?).copied()
+        self.accepted.get(usize::try_from(number.checked_sub(1)?).ok()?).copied()
     }
 
     /// How many messages the agent has taken.

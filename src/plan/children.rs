@@ -80,7 +80,7 @@ impl<'a> PlanContext<'a> {
             for (place, (slot, view)) in
                 views.filter(|(_, view)| view.is_none_or(|view| view.end.is_none())).enumerate()
             {
-                due.extend((view.is_none() && (std::env::var("SIM_MUTANT").is_ok_and(|m| m == "limit") || place < limit || cancelling.contains(slot))).then_some(slot));
+                due.extend((view.is_none() && (place < limit || cancelling.contains(slot))).then_some(slot));
             }
         }
         due

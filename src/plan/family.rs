@@ -107,7 +107,7 @@ impl ParentView {
             _ if self.journal != Some(child.journal) => ParentOrder::Hold(format!(
                 "{parent} is gone; it goes on if that is created again with its journal"
             )),
-            Some(Phase::Cancelled) if std::env::var("SIM_MUTANT").is_ok_and(|m| m == "cancel") => ParentOrder::GoOn, Some(Phase::Cancelled) => ParentOrder::Cancel(parent, "that was cancelled"),
+            Some(Phase::Cancelled) => ParentOrder::Cancel(parent, "that was cancelled"),
             Some(_) => ParentOrder::Cancel(parent, "that has ended"),
             None if self.cancelling.contains(child.slot) => {
                 ParentOrder::Cancel(parent, "its agent asked for that")

@@ -73,7 +73,7 @@ impl PlanContext<'_> {
         // Only a higher budget would let the children start.
         let is_stuck =
             || asked.iter().any(|request| request.children.is_some()) && !self.has_children_under_way(head);
-        if (ledger.answered && (std::env::var("SIM_MUTANT").is_ok_and(|m| m == "all") || !waits_on))
+        if (ledger.answered && !waits_on)
             || due.clone().any(|request| request.kind == RequestKind::Sleep)
             || is_stuck()
         {

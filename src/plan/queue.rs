@@ -73,7 +73,7 @@ impl PlanContext<'_> {
             status.starting_since.is_some() || is_blocked(status) || status.has_reason(Reason::Terminating);
         let keeps = is_starting && place.held && self.run.metadata.deletion_timestamp.is_none();
         match (self.has_an_agent(status), action) {
-            (false, _) if !keeps && !(std::env::var("SIM_MUTANT").is_ok_and(|m| m == "place") && status.has_reason(Reason::AwaitingChildren)) => Action::GiveUpPlaces,
+            (false, _) if !keeps => Action::GiveUpPlaces,
             // Poll, since no event marks the end of a grace period on a node that is gone.
             (true, Action::Rest(status, wake)) if self.running_pod().is_none() => {
                 Action::Rest(status, Some(wake.map_or(POLL, |wake| wake.min(POLL))))

@@ -81,7 +81,7 @@ async fn record_ends(journal: &Journal, head: &Head, ends: Vec<ChildEnd>) -> jou
         if let Some(Next::Succeed { outputs }) =
             ledger.last().map(|last| &last.ending.next).filter(|_| end.phase == Phase::Succeeded)
         {
-            end.outputs.clone_from(outputs); if std::env::var("SIM_MUTANT").is_ok_and(|m| m == "outputs") { end.outputs = None; }
+            end.outputs.clone_from(outputs);
         }
         end.used = Allowance { usage: progress.usage, active_ms: ledger.active_ms };
         end.used.add(&ledger.children.used);

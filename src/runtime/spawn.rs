@@ -149,7 +149,7 @@ pub fn plan(
         () if call.limits.max_depth == 0 => {
             Err("spec.children.maxDepth (0) allows this run no child".to_owned())
         }
-        () if children.spawned >= max || (!std::env::var("SIM_MUTANT").is_ok_and(|m| m == "max") && in_tree > max as usize) => {
+        () if children.spawned >= max || in_tree > max as usize => {
             Err(format!("spec.children.max ({max}) is spent"))
         }
         () => reserve(history, call, context),
@@ -189,7 +189,7 @@ fn reserve(history: &History, call: &SpawnCall, context: &CallContext) -> Result
     // The parent keeps a share too.
     let shares = f64::from(call.among.unwrap_or(call.limits.max.saturating_sub(children.spawned))) + 1.0;
     let take = |field: &str, (limit, taken): (f64, f64), asked: Option<f64>, unit: f64| {
-        let left = if std::env::var("SIM_MUTANT").is_ok_and(|m| m == "budget") { limit } else { (limit - taken).max(0.0) };
+        let left = (limit - taken).max(0.0);
         let amount = asked.unwrap_or((left / shares / unit).floor() * unit);
         let fits = amount >= unit && amount <= left + unit / 2.0;
         let wanted = asked.map_or("a share".into(), |asked| asked.to_string());

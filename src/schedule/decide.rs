@@ -179,7 +179,7 @@ impl<'a> Tally<'a, '_> {
             let message =
                 text::head(&text::printable(&format!("{which} got no run: {}", cause.message)), 1024);
             self.status.last_missed = Some(MissedTick { time: Time(last), reason: cause.reason, message });
-            *self.status.missed_count.get_or_insert(0) += if std::env::var("SIM_MUTANT").is_ok_and(|m| m == "missed") { 1 } else { counted.len() as u64 };
+            *self.status.missed_count.get_or_insert(0) += counted.len() as u64;
         }
         self.until = self.until.max(until);
     }

@@ -132,5 +132,5 @@ impl Schedule {
 fn counts(cron: &Cron, zone: &TimeZone, time: Timestamp) -> bool {
     let offset = zone.to_offset(time);
     let shown = zone.to_ambiguous_timestamp(offset.to_datetime(time)).offset();
-    std::env::var("SIM_MUTANT").is_ok_and(|m| m == "fold") || is_for_every_hour(cron) || !matches!(shown, AmbiguousOffset::Fold { after, .. } if after == offset)
+    is_for_every_hour(cron) || !matches!(shown, AmbiguousOffset::Fold { after, .. } if after == offset)
 }
