@@ -62,6 +62,8 @@
  * @property {number} cancelled
  * @property {number} escalated At any depth.
  * @property {string[]} [escalatedNames] A few of those.
+ * @property {Record<string, number>} [usage] Of those that have ended.
+ * @property {Record<string, number>} [reserved] For the others.
  * @property {string} [blocked] Why a child cannot be created.
  */
 
@@ -124,6 +126,7 @@
  * @property {boolean} [suspend]
  * @property {Counters} [budget]
  * @property {{key: string, limit: number}} [concurrency]
+ * @property {object} [children]
  * @property {ForkFrom} [forkFrom]
  * @property {{name: string}} [storeRef]
  * @property {{name: string}} [templateRef]

@@ -92,7 +92,7 @@ def test_a_message_is_sent_once_despite_impatience_and_lost_replies(page, local,
     expect(box).to_have_value("")
     expect(turns(page)).to_have_text(["Hello", "Pay", "Pay"])
     expect(page.get_by_role("listitem", name="Message 2")).to_contain_text("not taken yet")
-    assert local.status()["messages"] == [{"key": "chat", "accepted": 2, "taken": 0}]
+    local.wait_for(messages=[{"key": "chat", "accepted": 2, "taken": 0}])
 
 
 def test_each_queue_has_its_own_conversation_which_may_be_sensitive(page, local, visit_local):

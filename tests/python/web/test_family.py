@@ -81,6 +81,7 @@ def test_a_tree_shows_its_cost_and_its_escalated_child_and_takes_one_row_of_the_
 
     tree = region(page, "Children")
     expect(tree).to_contain_text("In all: 3,310 tokens")
+    expect(region(page, "Budgets")).to_contain_text("tokens3,310")
     lines = tree.locator("tbody tr")
     expect(lines.first.get_by_role("cell")).to_contain_text(["This run", "Waiting", "3,000", "3,310"])
     # It was spawned last.
@@ -152,6 +153,9 @@ def test_a_fork_repeats_only_the_ticked_effect_and_stands_beside_its_source(page
     expect(source.get_by_role("listitem").filter(has_text="Checkpoint")).to_contain_text(["Checkpoint 2"])
     expect_to_fit_a_narrow_window(page)
 
+    attempts = page.get_by_role("list", name="Attempts").get_by_role("listitem")
+    expect(attempts).to_have_count(2)
+    expect(attempts.filter(has_text="in the source")).to_contain_text(["Attempt 1"])
     open_tab(page, "Timeline")
     expect(entries(page).filter(has_text="Forked at checkpoint 1")).to_contain_text("from test")
     region(page, "Related runs").get_by_role("link", name="test").click()

@@ -21,7 +21,7 @@ def test_a_run_is_read_after_its_object_has_gone_until_it_is_pruned(page, visit,
     expect(part(open_entry(page, "Step"), "Result")).to_have_text("long ago")
     expect(unfold(page, "Outputs")).to_contain_text("over")
     expect(open_tab(page, "Logs")).to_contain_text("long ago")
-    expect(page.locator(".run-heading").get_by_role("button")).to_have_count(0)
+    expect(page.locator(".run-heading").get_by_role("button")).to_have_text(["Fork"])
 
     page.go_back()
     prune = ["prune", "--namespace", ns.name, "--selector", "era=old", "--older-than", "1s"]

@@ -5,12 +5,14 @@ import { messageOf } from "../http.js";
 import { h, render } from "../lib/dom.js";
 import { amount, duration, secondsIn } from "../lib/format.js";
 import { button, loading, note, toast } from "../lib/widgets.js";
-import { ageOf } from "../run/gauges.js";
+import { ageOf, usageOf } from "../run/gauges.js";
 import { field, openDialog } from "./dialog.js";
 
 /** @import { AgentRun, RunRef } from "../types.js" */
 /** @typedef {{name: string, label: string, isTime: boolean, was: string, spent: number}} Limit */
 
+const ABOUT_CHILDREN =
+  "Usage includes that of the children that have ended. A limit on their number or depth is raised in spec.children, with kubectl.";
 const NUMBER = /^(0|[1-9]\d*)(\.\d+)?(e[+-]?\d+)?$/;
 const DURATION = /^(\d+(\.\d+)?(ms|[smhdw]))+$/;
 
@@ -18,7 +20,7 @@ const DURATION = /^(\d+(\.\d+)?(ms|[smhdw]))+$/;
 function limitsOf(run) {
   const { usage = {}, activeTime, deadline } = run.spec.budget ?? {};
   const spent = run.status?.spent;
-  const used = new Map(Object.entries(spent?.usage ?? {}));
+  const used = new Map(Object.entries(usageOf(run)));
   /** @type {(name: string, label: string, was: string | undefined, spent: number) => Limit[]} */
   const time = (name, label, was, spent) => (was ? [{ name, label, isTime: true, was, spent }] : []);
   return [
@@ -58,12 +60,15 @@ export async function openBudget(ref) {
   const fail = (/** @type {string} */ text) => render(result, note("bad", "alert", text));
   render(buttons, close());
 
-  const limits = await api.overview(ref).then(
-    ({ run }) => limitsOf(run),
+  const run = await api.overview(ref).then(
+    (overview) => overview.run,
     (error) => fail(messageOf(error)),
   );
-  if (!limits) return body.replaceChildren();
-  const rows = limits.map((limit) => ({ limit, input: h("input", { type: "text", value: limit.was }) }));
+  if (!run) return body.replaceChildren();
+  const rows = limitsOf(run).map((limit) => ({
+    limit,
+    input: h("input", { type: "text", value: limit.was }),
+  }));
 
   async function send() {
     const typed = rows.map(({ limit, input }) => ({ limit, text: input.value.trim() }));
@@ -88,6 +93,7 @@ export async function openBudget(ref) {
 
   body.replaceChildren(
     h("p", {}, "The run goes on by itself once every limit is above what it has spent."),
+    ...(run.spec.children ? [note("plain", "info", ABOUT_CHILDREN)] : []),
     ...rows.map(({ limit, input }) => field(limit.label, input, `${spentOf(limit)} spent`)),
   );
   render(buttons, close(), button("Raise the budget", send, { kind: "primary" }));

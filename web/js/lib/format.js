@@ -28,6 +28,15 @@ export const usage = (counters) =>
     .map(([name, value]) => `${amount(value)} ${name}`)
     .join(" · ");
 
+/** @param {(Record<string, number> | null | undefined)[]} usages */
+export function summed(usages) {
+  /** @type {Map<string, number>} */
+  const sums = new Map();
+  for (const counters of usages)
+    for (const [name, value] of Object.entries(counters ?? {})) sums.set(name, (sums.get(name) ?? 0) + value);
+  return Object.fromEntries(sums);
+}
+
 /** @param {number} value */
 export const dollars = (value) => DOLLARS.format(value);
 

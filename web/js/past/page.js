@@ -2,7 +2,7 @@
 
 import * as api from "../api.js";
 import { h, render } from "../lib/dom.js";
-import { amount, count, usage } from "../lib/format.js";
+import { amount, count, summed, usage } from "../lib/format.js";
 import { Loader } from "../lib/loader.js";
 import { button, empty, loading, note, when } from "../lib/widgets.js";
 import { RowWindow } from "../lib/window.js";
@@ -54,13 +54,7 @@ const row = (run) =>
   );
 
 /** @param {PastRun[]} runs */
-function usageOf(runs) {
-  /** @type {Map<string, number>} */
-  const sums = new Map();
-  for (const run of runs)
-    for (const [name, value] of Object.entries(run.usage)) sums.set(name, (sums.get(name) ?? 0) + value);
-  return usage(Object.fromEntries(sums));
-}
+const usageOf = (runs) => usage(summed(runs.map((run) => run.usage)));
 
 /**
  * @param {URLSearchParams} query

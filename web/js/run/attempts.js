@@ -12,6 +12,7 @@ import { origin, toneOfEnding } from "./entries.js";
  * @property {string | null} [reason] How the attempt ended, if it has.
  * @property {string | null} [message]
  * @property {string | null} [last] The last step that the run had recorded by its end.
+ * @property {boolean} [isInherited] A fork has it from its source.
  * @property {number} [index] The index of the attempt's first entry or, once it has ended, of its last.
  * @property {{resumed: number, from: number, to: number}} [bar] In recorded steps. Those from `resumed` to
  *   `from` came after the checkpoint, and were there to be replayed.
@@ -43,6 +44,7 @@ export function attemptsIn(entries) {
     }
     const attempt = attempts.get(which ?? 0);
     if (kind === "decision" && reason === "Rewind") now = point;
+    if (kind === "forked") for (const earlier of attempts.values()) earlier.isInherited = true;
     if (kind === "attemptEnded" && attempt) Object.assign(attempt, { reason, message, index });
     if (PROGRESS.includes(kind)) {
       now = { position: now.position + 1, last: key ?? now.last };
@@ -108,6 +110,7 @@ export function attemptChart(attempts, showEntry) {
             "small",
             {},
             origin(attempt).replace(/^./, (first) => first.toUpperCase()),
+            attempt.isInherited && ", in the source",
           ),
         ),
         lane,

@@ -3,7 +3,7 @@
 import * as api from "../api.js";
 import { messageOf } from "../http.js";
 import { h, render } from "../lib/dom.js";
-import { usage } from "../lib/format.js";
+import { summed, usage } from "../lib/format.js";
 import { Loader } from "../lib/loader.js";
 import { code, facts, loading, note, showMore } from "../lib/widgets.js";
 import { live } from "../live.js";
@@ -55,7 +55,7 @@ function side(role, page, changed) {
     return h(
       "div",
       { class: "field" },
-      h("span", {}, "Since they parted"),
+      h("span", {}, "Since they parted", h("small", {}, usage(summed(entries.map((entry) => entry.usage))))),
       entries.length
         ? h(
             "ol",
@@ -79,13 +79,14 @@ function side(role, page, changed) {
       return column;
     }
     const { run, hasInput, hasOutputs } = feed.overview;
-    const { reason, spent } = run.status ?? {};
+    const { reason, spent, children } = run.status ?? {};
     const link = role === "Source" ? linkTo(feed.ref) : feed.ref.name;
     column.append(
       h("header", {}, h("h2", { class: "grow" }, `${role}: `, link), phaseBadge(phaseOf(run.status))),
       facts([
         ["Reason", reason],
-        [role === "Fork" ? "Usage since the fork" : "Usage", usage(spent?.usage) || "none"],
+        ["Usage", usage(spent?.usage) || "none"],
+        ["Ended children's usage", usage(children?.usage)],
         ["Active time", spent?.activeTime],
         ["Image", live.session?.mode !== "local" && code(imageOf(run))],
         ["Template", code(run.spec.templateRef?.name)],

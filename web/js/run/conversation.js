@@ -4,7 +4,7 @@ import * as api from "../api.js";
 import { isSensitive, messageOf } from "../http.js";
 import { h, render } from "../lib/dom.js";
 import { Follower } from "../lib/follower.js";
-import { amount, count, moment } from "../lib/format.js";
+import { count, moment } from "../lib/format.js";
 import { empty, loading, note } from "../lib/widgets.js";
 import { isFinal, phaseOf } from "../phases.js";
 import { composer } from "./composer.js";
@@ -82,7 +82,12 @@ export function conversationView(feed, signal) {
     if (read.error) return note("warn", "alert", `The conversation cannot be read: ${messageOf(read.error)}`);
     if (!turns) return loading("Reading the conversation");
     const first = turns.find(({ kind }) => kind === "message")?.number ?? 1;
-    if (first > 1) return note("plain", "info", `The first ${count(first - 1, "message")} are left out.`);
+    if (first > 1)
+      return note(
+        "plain",
+        "info",
+        `This starts at message ${first}. The command messages prints the earlier ones.`,
+      );
     return !turns.length && empty("send", "No message yet");
   }
 
@@ -96,8 +101,7 @@ export function conversationView(feed, signal) {
     const last = feed.history?.entries.findLast(({ kind }) => SIGNS.includes(kind));
     read.want(`${last?.index} ${key}`);
     const turns = read.value?.queue === key ? read.value.turns : undefined;
-    const { accepted = 0, taken = 0 } = queues().find((queue) => queue.key === key) ?? {};
-    render(total, count(accepted, "message"), accepted > taken && `, ${amount(accepted - taken)} not taken`);
+    render(total, turns && count(turns.at(-1)?.number ?? 0, "message"));
     render(
       choice,
       queues().map((queue) => h("option", { key: queue.key, value: queue.key }, queue.key)),

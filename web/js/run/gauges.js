@@ -1,7 +1,7 @@
 /** What a run has spent of each budget. */
 
 import { h } from "../lib/dom.js";
-import { amount, duration, secondsIn } from "../lib/format.js";
+import { amount, duration, secondsIn, summed } from "../lib/format.js";
 
 /** @import { AgentRun } from "../types.js" */
 
@@ -17,16 +17,21 @@ export const ageOf = ({ metadata, status }) =>
   1000;
 
 /**
+ * What counts against `spec.budget.usage` for good: the run's own usage, and that of its children that have ended.
+ * @param {AgentRun} run
+ */
+export const usageOf = ({ status }) => summed([status?.spent?.usage, status?.children?.usage]);
+
+/**
  * @param {AgentRun} run
  * @param {boolean} hasBudget A past run's is not recorded.
  */
 export function gauges(run, hasBudget) {
   const { budget = {} } = hasBudget ? run.spec : {};
   const { spent = {} } = run.status ?? {};
-  const counters = [
-    ...new Set([...Object.keys(budget.usage ?? {}), ...Object.keys(spent.usage ?? {})]),
-  ].sort();
-  const [used, allowed] = [spent, budget].map(({ usage }) => new Map(Object.entries(usage ?? {})));
+  const all = [usageOf(run), budget.usage, run.status?.children?.reserved];
+  const counters = [...new Set(all.flatMap((usage) => Object.keys(usage ?? {})))].sort();
+  const [used, allowed, reserved] = all.map((usage) => new Map(Object.entries(usage ?? {})));
   /** @type {(name: string, spent: number, limit: number | undefined, format: (value: number) => string) => HTMLElement} */
   const gauge = (name, spent, limit, format) => dial(name, spent, limit, format, hasBudget ? "no limit" : "");
   return [
@@ -40,7 +45,12 @@ export function gauges(run, hasBudget) {
       duration,
     ),
     budget.deadline && gauge("Deadline", ageOf(run), secondsIn(budget.deadline), duration),
-    ...counters.map((name) => gauge(name, used?.get(name) ?? 0, allowed?.get(name), amount)),
+    ...counters.map((name) => {
+      const element = gauge(name, used?.get(name) ?? 0, allowed?.get(name), amount);
+      const held = reserved?.get(name);
+      if (held) element.append(h("small", {}, `${amount(held)} more held for children`));
+      return element;
+    }),
   ];
 }
 

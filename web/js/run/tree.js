@@ -76,7 +76,11 @@ export function treeCard(ref, changed, signal) {
     const titles = ["Run", "Phase", "Own usage", "With its children"].map((title) => h("th", {}, title));
     const rows = lines.slice(0, shown).map((line) => row(ref.namespace, line));
     return [
-      h("table", { class: "grid" }, h("thead", {}, h("tr", {}, titles)), h("tbody", {}, rows)),
+      h(
+        "div",
+        { class: "wide" },
+        h("table", { class: "grid" }, h("thead", {}, h("tr", {}, titles)), h("tbody", {}, rows)),
+      ),
       showMore(lines.length - shown, MORE_ROWS, () => {
         shown += MORE_ROWS;
         changed();
