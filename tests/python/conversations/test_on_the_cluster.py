@@ -95,11 +95,13 @@ def test_100_messages_sent_at_once_are_handled_once_and_in_order_through_kills(n
             awaits_message(ns, "busy", 0)
             decide_at_once(ns, "busy", [{**message, "value": text} for text in texts])
             admin("send", "busy", "bye")
+            for left in reversed(range(3)):
+                ns.wait_for("busy", "the next kill", lambda _, left=left: len(desk.kills) <= left)
             status = ns.wait_for_phase("busy", "Succeeded")
         finally:
             desk.closed.set()
 
-    assert (status["outputs"], desk.kills, status["attempt"] > 3) == (101, {}, True)
+    assert (status["outputs"], endings(status).count("PodDeleted")) == (101, 3)
     assert status["messages"] == [{"key": "chat", "accepted": 101, "taken": 101}]
     said = [json.loads(it["json"]) for it in admin.json("messages", "busy")["messages"]]
     accepted = said[1:-1:2]
@@ -110,7 +112,7 @@ def test_100_messages_sent_at_once_are_handled_once_and_in_order_through_kills(n
     assert [(number, text) for number, text, _ in desk.handled] == list(enumerate(accepted, 1))
 
 
-def test_a_lingering_pod_answers_until_it_is_evicted_and_a_message_brings_another(ns, admin):
+def test_one_lingering_pod_answers_each_message_and_its_eviction_costs_nothing(ns, admin):
     ns.apply(fleet.run("talks", chat(), linger="10m"))
     first = awaits_message(ns, "talks", 0)
     assert (first["phase"], first["pending"][0]["subject"]) == ("Waiting", "hello")
@@ -123,11 +125,12 @@ def test_a_lingering_pod_answers_until_it_is_evicted_and_a_message_brings_anothe
     eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": first["podName"]}}
     path = f"/api/v1/namespaces/{ns.name}/pods/{first['podName']}/eviction"
     cluster.connection().post(path, json=eviction).raise_for_status()
-    ns.wait_for("talks", "the attempt's end", endings)
-    status = awaits_message(ns, "talks", 2)
-    assert (endings(status), status["attempt"]) == (["Stopped"], 1)
-    assert not {"failures", "disruptions"} & {name for name, count in status["spent"].items() if count}
-    cluster.until("the pod to go", lambda: not running_pods(ns, "talks"))
+    status = ns.wait_for("talks", "the attempt's end", endings)
+    assert (endings(status), status["spent"]["failures"], status["spent"]["disruptions"]) == (
+        ["Stopped"],
+        0,
+        0,
+    )
 
     assert admin("send", "talks", "three", "--wait").stdout == "you said three\n"
     assert awaits_message(ns, "talks", 3)["attempt"] == 2

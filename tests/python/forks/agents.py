@@ -49,6 +49,7 @@ if before 1; then
 fi
 scan=$(agentrun step scan -- head -c 700000 /dev/urandom | digest)
 reach 1 scanned
+if [ "$(agentrun input)" = '"asks"' ]; then agentrun approval go >/dev/null; fi
 paid=$(pay balance)
 echo "$AGENTRUN_RUN_ID" >>notes
 reach 2 paid

@@ -54,8 +54,9 @@ def bank():
 def ns(bank):
     with cluster.namespace("forks") as namespace:
         sealed = {"storeRef": {"name": "sealed"}, "retention": {"onDelete": "Delete"}}
+        default = namespace.get("checkpointstore", "default")
         namespace.apply(
-            *sealed_store(namespace.get("checkpointstore", "default")),
+            *sealed_store(default, s3={**default["spec"]["s3"], "prefix": "sealed"}),
             bank.run("order", ORDER, children={}),
             bank.run("bulky", BULKY, workspace={"path": "/repo"}, **sealed),
             bank.run("busy", AT_WORK),
@@ -81,8 +82,16 @@ def wait_for_reason(ns, run, reason):
     return ns.wait_for(run, reason, lambda status: status.get("reason") == reason)
 
 
-def contents(ns, *run_ids):
-    return {it.key: it.get()["Body"].read() for run_id in run_ids for it in stored(ns, run_id)}
+def contents(ns, *run_ids, prefix=""):
+    return {it.key: it.get()["Body"].read() for run_id in run_ids for it in stored(ns, run_id, prefix)}
+
+
+def delete_sealed(ns, run):
+    """Deletes a run, and checks that its large objects have gone with it."""
+    objects = b"".join(contents(ns, run, prefix="sealed/").values())
+    assert (len(objects) > 2_000_000, b"scanned" in objects) == (True, False)
+    ns.kubectl("delete", "agentrun", run)
+    assert sum(it.size for it in stored(ns, run, "sealed/")) < 10_000
 
 
 def test_the_plugin_shows_what_a_fork_crosses_and_then_no_payment_is_repeated(ns, admin, bank):
@@ -127,19 +136,16 @@ def test_what_repeat_names_is_paid_again_under_a_new_key(ns, bank):
 
 def test_an_encrypted_fork_has_its_files_and_large_values_after_its_source_is_deleted(ns, admin, bank):
     source, count = outputs(ns, "bulky"), bank.count()
-    admin("fork", "bulky", 1, "--name", "heir", "--set", "runId=heir", "--set", "suspend=true", "--yes")
-    ns.wait_for("heir", "its journal", lambda status: "journal" in status)
-    ns.kubectl("delete", "agentrun", "bulky")
-    assert sum(it.size for it in stored(ns, "bulky")) < 10_000
+    admin("fork", "bulky", 1, "--name", "heir", "--set", "runId=heir", "--input", '"asks"', "--yes")
+    ns.wait_for_phase("heir", "Waiting")
+    delete_sealed(ns, "bulky")
 
-    admin("resume", "heir")
+    admin("approve", "heir", "go")
     assert outputs(ns, "heir") == {**source, "notes": "early heir"}
     assert (len({source[it] for it in ("scan", "file", "value")}), bank.count()) == (3, count)
     assert "+heir" in admin("files", "heir", "--diff", 1).stdout
     admin("verify", "heir")
-    assert not [key for key, content in contents(ns, "heir").items() if b"scanned" in content]
-    ns.kubectl("delete", "agentrun", "heir")
-    assert sum(it.size for it in stored(ns, "heir")) < 10_000
+    delete_sealed(ns, "heir")
 
 
 def test_a_fork_waits_for_a_running_source_unless_it_may_go_ahead(ns, admin, bank):
