@@ -28,6 +28,12 @@ export interface Info {
     deadlineSeconds?: number;
     usage?: Record<string, number>;
   };
+  /** The run that has spawned this one, the key that it gave, and 1 unless it is a child itself. */
+  parent: { runId: string; key: string; depth: number } | null;
+  /** `spec.linger`. */
+  lingerSeconds: number;
+  /** The keys of up to 1,000 effects that a rewind or a fork has gone back over, and that stay happened. */
+  crossedEffects: string[];
   /** Whether the pod is being terminated. */
   draining: boolean;
 }
@@ -47,6 +53,9 @@ export async function info(): Promise<Info> {
   const run = await inOrder("info", (attempt) => attempt.get<Info>("/v1/run?state=false"));
   return {
     ...run,
+    parent: run.parent ?? null,
+    crossedEffects: run.crossedEffects ?? [],
+    lingerSeconds: run.lingerSeconds ?? 0,
     checkpoint: run.checkpoint && { number: run.checkpoint.number, step: run.checkpoint.step },
   };
 }
@@ -62,14 +71,17 @@ export function state(initial?: unknown): Promise<unknown> {
     const number = checkpoint?.number ?? 0;
     const content = checkpoint ? { step: checkpoint.step, state: checkpoint.state } : undefined;
     attempt.checkpoints ??= { resumedFrom: number, latest: number, content };
-    return checkpoint ? decode(checkpoint.state, `the checkpoint "${checkpoint.step}"`) : initial;
+    if (!checkpoint) return initial;
+    return attempt.messagePositions.resume(() =>
+      decode(checkpoint.state, `the checkpoint "${checkpoint.step}"`),
+    );
   });
 }
 
 /** The fields of a checkpoint. The state is also read back, so that a mistake shows now and not on resuming. */
 export function encodeCheckpoint(step: string, value: unknown): { step: string; state: Json } {
   const owner = `the checkpoint "${checkKey(step)}"`;
-  const encoded = encode(value, owner, "state");
+  const encoded = currentScope().attempt.messagePositions.save(owner, () => encode(value, owner, "state"));
   decode(encoded, owner);
   return { step, state: encoded };
 }

@@ -37,10 +37,14 @@ function awaited(attempt: Attempt): Operation[] {
 
 /** Waits until no operation is in flight, and none follows from the last. Returns false if that takes too long. */
 async function windDown(attempt: Attempt): Promise<boolean> {
-  const deadline = now() + GRACE;
+  let deadline = now() + GRACE;
   const isIdle = () => attempt.isDrained || !awaited(attempt).length;
   do {
-    if (!(await happensWithin(attempt.until(isIdle), deadline - now(), false))) return false;
+    while (!(await happensWithin(attempt.until(isIdle), deadline - now(), false))) {
+      // A wait may linger for longer, and the runtime ends it.
+      if (attempt.isEnding || !awaited(attempt).some((it) => it.isWait)) return false;
+      deadline = now() + GRACE;
+    }
     await (attempt.isStopped ? pause(SIBLINGS) : nextTurn());
   } while (!isIdle());
   return true;
@@ -50,10 +54,12 @@ async function windDown(attempt: Attempt): Promise<boolean> {
 async function callMain(attempt: Attempt, main: Main): Promise<Json | undefined> {
   let outputs: Json | undefined;
   const start = async () => {
-    const [{ input }]: [Info, unknown] = await Promise.all([
+    const [{ input, lingerSeconds, crossedEffects }]: [Info, unknown] = await Promise.all([
       info(),
       attempt.isFirst || attempt.lateTimeouts.load(),
     ]);
+    attempt.crossedEffects = crossedEffects;
+    attempt.linger = Math.ceil(lingerSeconds * 1000);
     beginTurn(new Turn(undefined, []));
     outputs = toPlainJson(await main((input ?? undefined) as never), "the run's outputs", "outputs");
     attempt.order.leave(attempt.order.enter(END_OF_MAIN));

@@ -1,12 +1,11 @@
 // Approvals, signals and sleeps. A wait that is not over ends the attempt, and its promise never settles.
 
-import type { MayStop } from "./attempt/attempt.js";
-import { callerIn, currentScope, Operation } from "./attempt/scope.js";
-import { beginTurn, currentTurn, Turn } from "./attempt/turns.js";
-import { Refused, Stop } from "./base/errors.js";
+import { Place } from "./attempt/order.js";
+import { currentScope } from "./attempt/scope.js";
 import { nextTurn } from "./base/time.js";
 import { checkDuration, checkKey, checkOptions, type Duration } from "./base/validation.js";
 import { toPlainJson } from "./codec/plain.js";
+import { request, type Waiting, wait } from "./steps/waiting.js";
 
 /** A person's answer. Like any object it is truthy, even for a rejection, so test `approved`. */
 export interface Answer<T = unknown> {
@@ -23,46 +22,10 @@ export interface ApprovalOptions {
   sensitive?: boolean | undefined;
 }
 
-async function wait<T>(key: string, kind: string, fields: object): Promise<Answer<T>> {
-  const [scope, turn] = [currentScope(), currentTurn()];
-  const [{ attempt }, order] = [scope, callerIn(scope).order];
-  const send = async () => {
-    await attempt.events.flush();
-    const reply = await attempt.post<Answer<T> & MayStop>("/v1/waits", { key, kind, ...fields });
-    if (reply.approved === false && attempt.unawaitedApprovals.has(key))
-      attempt.unawaitedApprovals.set(key, true);
-    return reply;
-  };
-  return attempt.track(new Operation(checkKey(key), scope.operation), async () => {
-    if (attempt.isClosing) throw new Stop();
-    const [call, known] = [order.enter(key), attempt.tracker.knownIn(turn)];
-    try {
-      // Calls that follow this one are held until it has left, but no other waits to learn whether it replays.
-      call.state = "running";
-      if (kind === "sleep") {
-        // A sleep that races a step must not stop the attempt before the step has begun.
-        await nextTurn();
-        await order.letReplaysGoFirst(call);
-        await attempt.lateTimeouts.save();
-      }
-      // A short sleep is waited out in the call, so it must not hold up other calls.
-      const { action, approved, by, comment, value } = await (kind === "sleep"
-        ? send()
-        : attempt.inOrder(send));
-      if (action === "stop") attempt.stop();
-      if (!attempt.isFirst) await order.letReplaysGoFirst(call);
-      order.end(call);
-      await order.awaitTurn(call);
-      beginTurn(new Turn(turn, known));
-      return { approved, by, comment, value };
-    } catch (error) {
-      throw error instanceof Refused
-        ? new Refused(`the wait "${key}" was refused: ${error.message}`, error.code)
-        : error;
-    } finally {
-      order.leave(call);
-    }
-  });
+async function answerTo<T>(key: string, kind: "approval" | "signal", fields: object): Promise<Answer<T>> {
+  const asking = ({ attempt }: Waiting) => request<Answer<T>>(attempt, { key, kind, ...fields });
+  const { approved, by, comment, value } = await wait(checkKey(key), asking);
+  return { approved, by, comment, value };
 }
 
 /** Asks a person, and gives their whole answer. It covers `subject`: if that changes, they are asked again. */
@@ -74,7 +37,7 @@ export async function ask<T = unknown>(
   checkOptions("an approval", options, ["details", "timeout", "sensitive"]);
   const shown = (value: unknown, name: string) =>
     toPlainJson(value, `the approval "${key}"`, name) ?? undefined;
-  return wait(key, "approval", {
+  return answerTo(key, "approval", {
     subject: shown(subject, "subject"),
     details: shown(options.details, "details"),
     timeout: checkDuration("timeout", options.timeout),
@@ -119,10 +82,21 @@ export async function approvals<K extends string>(
 /** The signal's value. Nothing checks it against `T`. */
 export async function signal<T = unknown>(key: string, options: { timeout?: Duration } = {}): Promise<T> {
   checkOptions("a signal", options, ["timeout"]);
-  return (await wait<T>(key, "signal", { timeout: checkDuration("timeout", options.timeout) })).value as T;
+  return (await answerTo<T>(key, "signal", { timeout: checkDuration("timeout", options.timeout) }))
+    .value as T;
 }
 
 /** Sleeps without a pod. The time counts from the key's first call. */
 export async function sleep(key: string, duration: Duration): Promise<void> {
-  await wait(key, "sleep", { duration: checkDuration("duration", duration) });
+  checkDuration("duration", duration);
+  const sleeping = async ({ attempt, order, call, place }: Waiting) => {
+    // A sleep that races a step must not stop the attempt before the step has begun.
+    await nextTurn();
+    await order.letReplaysGoFirst(call);
+    await attempt.lateTimeouts.save();
+    await request(attempt, { key, kind: "sleep", duration });
+    // It takes no place in line, so it loses a race against another wait in every attempt.
+    place.after = order.line;
+  };
+  await wait(checkKey(key), sleeping, () => new Place());
 }

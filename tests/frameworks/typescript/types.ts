@@ -1,7 +1,20 @@
 // Compiled and never run: what the types must accept, and what they must refuse.
 
 import { openai } from "@ai-sdk/openai";
-import { approval, call, effect, observation, sleep, state, step } from "agentrun-client";
+import {
+  approval,
+  call,
+  effect,
+  Inbox,
+  join,
+  map,
+  observation,
+  race,
+  sleep,
+  spawn,
+  state,
+  step,
+} from "agentrun-client";
 import { durableApproval, durableModel, durableTools } from "agentrun-client/ai";
 import { testRun } from "agentrun-client/testing";
 import { streamText, ToolLoopAgent, tool } from "ai";
@@ -24,6 +37,17 @@ export const isApproved: boolean = await approval("pay");
 export const count: number = (await state({ count: 0 })).count;
 effect("mail", async () => {}, { kind: "reconcile", timeout: "1s", probe: async () => true });
 
+const child = await spawn<number>("count", { text: "a b" });
+export const counts: number[] = [
+  await child.result(),
+  (await race([child])).outputs,
+  ...(await join([child])),
+];
+export const titles: string[] = await map("title", [{ id: 1 }], { key: (book) => book.id, limit: 2 });
+for await (const { value } of new Inbox<string>("chat")) value.trim();
+
+// @ts-expect-error: the spawn lacks its await
+await join([spawn("count")]);
 // @ts-expect-error: an argument has the wrong type
 await step("double", (value: number) => value * 2)("2");
 // @ts-expect-error: the probe returns something else than the effect

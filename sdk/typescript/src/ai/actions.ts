@@ -15,6 +15,8 @@ const CATCH_UP = 5000;
 const POLL_INTERVAL = 20;
 /** The most changes that one write takes. */
 const MAX_CHANGES = 1000;
+/** A list of crossed effects that is this long may be incomplete. */
+const MAX_CROSSED = 1000;
 
 interface Action {
   key: string;
@@ -61,6 +63,27 @@ class Actions {
 }
 
 const all = new WeakMap<Attempt, Actions>();
+const idOf = (key: string, context: string): string => ACTIONS + digest(`${key}\n${context}`);
+
+async function actionsOf(attempt: Attempt): Promise<Actions> {
+  const actions = all.get(attempt) ?? new Actions(attempt);
+  all.set(attempt, actions);
+  await actions.loaded;
+  return actions;
+}
+
+/**
+ * Whether this effect is new, and may repeat one whose key starts with `prefix`. A rewind or a fork drops the
+ * actions that it goes back over, so only the runtime knows those.
+ */
+export async function mayRepeatCrossed(key: string, context: string, prefix: string): Promise<boolean> {
+  const { attempt } = currentScope();
+  const crossed = attempt.crossedEffects;
+  if (crossed.includes(key)) return false;
+  if (crossed.length < MAX_CROSSED && !crossed.some((it) => it.startsWith(prefix))) return false;
+  const [{ visited, unvisited }, id] = [await actionsOf(attempt), idOf(key, context)];
+  return !visited.has(id) && !unvisited.has(id);
+}
 
 /**
  * Called before an effect or an approval, with the digest of its tool's context. Escalates if it is new, and may
@@ -68,10 +91,8 @@ const all = new WeakMap<Attempt, Actions>();
  */
 export async function announce(key: string, context: string): Promise<void> {
   const { attempt, operation } = currentScope();
-  const actions = all.get(attempt) ?? new Actions(attempt);
-  all.set(attempt, actions);
-  await actions.loaded;
-  const [id, around] = [ACTIONS + digest(`${key}\n${context}`), enclosing(operation)];
+  const actions = await actionsOf(attempt);
+  const [id, around] = [idOf(key, context), enclosing(operation)];
   if (actions.unvisited.delete(id) || actions.visited.has(id)) {
     actions.visited.set(id, { key, around });
     return;

@@ -6,7 +6,7 @@ import { checkOptions } from "../base/validation.js";
 import { Arguments } from "../steps/arguments.js";
 import { type EffectOptions, effect, type Recovery, SHOWN, step } from "../steps/definitions.js";
 import { ask } from "../waits.js";
-import { announce } from "./actions.js";
+import { announce, mayRepeatCrossed } from "./actions.js";
 import { contextData, contextDigest } from "./context.js";
 import { type ToolCall as Call, closeRequest, requestFor, type ToolRequest } from "./conversations.js";
 import { halt } from "./escalation.js";
@@ -77,6 +77,9 @@ async function askAbout(
   return { approved, reason: comment ?? undefined };
 }
 
+const rejection = (reason: string | null | undefined): Error =>
+  new Error(`A person rejected this call${reason ? `: ${reason}` : "."}`);
+
 /** A tool's result, which for a generator is its last item. */
 async function resultOf(returned: unknown): Promise<unknown> {
   if (!(returned instanceof Object && Symbol.asyncIterator in returned)) return returned;
@@ -102,6 +105,13 @@ async function runAsEffect(
       `an agent that reads its checkpoint cannot tell the calls of "${name}" apart. Give its rule a key`,
     );
   }
+  const ownKey = `tool/${name}/${request.name}`;
+  if (!keyOf && (await mayRepeatCrossed(ownKey, context, `tool/${name}/`))) {
+    const details = "A rewind or a fork has gone back over a call of this tool, which this one may repeat";
+    const more = { details, sensitive: rule.sensitive };
+    const { approved, comment } = await ask(`repeat/${ownKey}`, { tool: name, input: args[0] }, more);
+    if (!approved) throw rejection(comment);
+  }
   const { probe } = rule;
   const declared = {
     ...options,
@@ -111,7 +121,7 @@ async function runAsEffect(
   };
   try {
     const perform = effect(
-      keyOf ? (given) => keyOf(given) : `tool/${name}/${request.name}`,
+      keyOf ? (given) => keyOf(given) : ownKey,
       body,
       declared as EffectOptions<StepArguments, unknown>,
     );
@@ -137,7 +147,7 @@ function durableTool(name: string, tool: Tool, rule: Rule | undefined): Tool {
       { tool: name, input, context },
       { sensitive: rule?.sensitive },
     );
-    if (!approved) throw new Error(`A person rejected this call${reason ? `: ${reason}` : "."}`);
+    if (!approved) throw rejection(reason);
   }
 
   async function perform(request: ToolRequest, input: unknown, call: ToolCall): Promise<unknown> {

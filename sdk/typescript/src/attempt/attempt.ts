@@ -10,6 +10,7 @@ import { FailureTracker } from "./failure-tracker.js";
 import { HiddenErrors } from "./hidden-errors.js";
 import { KeyClaims } from "./key-claims.js";
 import { LateTimeouts } from "./late-timeouts.js";
+import { MessagePositions } from "./message-positions.js";
 import { CallOrder } from "./order.js";
 import { ReplayCache } from "./replay-cache.js";
 import { enclosing, type Operation } from "./scope.js";
@@ -50,6 +51,13 @@ export class Attempt {
   /** The approvals whose promises the agent has not awaited, and whether each is known to be rejected. */
   readonly unawaitedApprovals = new Map<string, boolean>();
   readonly hiddenErrors = new HiddenErrors();
+  readonly messagePositions = new MessagePositions();
+  /** `spec.linger` in milliseconds, and how many open waits are staying in their calls. */
+  linger = 0;
+  lingering = 0;
+  crossedEffects: readonly string[] = [];
+  /** How many spawns are in flight. */
+  spawning = 0;
   /**
    * Once the agent has called `state`: the numbers of the checkpoint that it resumed from and of its latest, and
    * what that holds.
@@ -131,8 +139,8 @@ export class Attempt {
   }
 
   /** Makes a call, and returns the body of its 200. */
-  async send(method: string, path: string, body?: string): Promise<Buffer> {
-    const reply = await this.transport.send(method, path, body);
+  async send(method: string, path: string, body?: string, heldFor?: number): Promise<Buffer> {
+    const reply = await this.transport.send(method, path, body, heldFor);
     if (reply.status === 200) return reply.body;
     const refusal = refusalOf(reply);
     if (reply.status !== 409) throw refusal;

@@ -36,6 +36,7 @@ export class Call {
   ended = 0;
   overlapped = false;
   isReplay = false;
+  isStep = false;
   outlasted = 0;
   /** The key of the call that its replay waits for. */
   follows: string | undefined;
@@ -51,6 +52,14 @@ export class Call {
   ) {}
 }
 
+/** A wait's place in line. Nothing records when waits end, so they do in the order of their calls. */
+export class Place {
+  readonly passed = new Deferred();
+
+  /** `after` resolves once those before it have passed. */
+  constructor(public after?: Promise<void>) {}
+}
+
 /** The order of the calls that `main`, or one try of a step, makes. Only those can race with each other. */
 export class CallOrder {
   readonly #began = now();
@@ -62,6 +71,14 @@ export class CallOrder {
   #lastBegun: Call | undefined;
   #lastEnded: Call | undefined;
   #repeatsItself = true;
+  /** Resolves once the waits that are in line have passed. */
+  line: Promise<void> = Promise.resolve();
+
+  queueUp(): Place {
+    const place = new Place(this.line);
+    this.line = this.line.then(() => place.passed.promise);
+    return place;
+  }
 
   enter(key: string): Call {
     const call = new Call(key, (this.#counts.get(key) ?? 0) + 1);
@@ -85,11 +102,11 @@ export class CallOrder {
     call.undelayed.resolve();
   }
 
-  /** The `outruns` of an effect: the other calls that are pending, which the agent may have given up on. */
+  /** The `outruns` of an effect: the other steps that are pending, which the agent may have given up on. */
   outruns(effect: Call): object | undefined {
     const others = [];
     for (const call of this.#pending) {
-      if (call.key !== effect.key && others.push(call) === MAX_LISTED) break;
+      if (call.isStep && call.key !== effect.key && others.push(call) === MAX_LISTED) break;
     }
     return others[0] && { keys: others.map((it) => it.key), within: this.#longestTimeout(others[0]) };
   }

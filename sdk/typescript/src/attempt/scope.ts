@@ -13,6 +13,7 @@ export class Operation {
   idempotencyKey: string | undefined;
   isProbing = false;
   isSensitive = false;
+  isWait = false;
   /** Whether the step's function has returned its result. */
   hasReturned = false;
   /** Whether the attempt's end waits for it even after a failure or SIGTERM. */

@@ -14,6 +14,7 @@ export const MAX_BODY_BYTES = 300 << 20;
 const RESEND_AFTER = 600_000;
 /** How long the runtime may be unreachable. It exceeds the kubelet's longest wait before a restart. */
 const GIVE_UP_AFTER = 360_000;
+const LONGEST_TIMER = 2 ** 31 - 1;
 const MAX_PAUSE = 200;
 const MAX_IDLE = 32;
 const MAX_HEAD = 1 << 16;
@@ -40,6 +41,7 @@ class Connection {
   #caller: { resolve(reply: Reply): void; reject(error: Error): void } | undefined;
   #chunks: Buffer[] = [];
   #size = 0;
+  #patience = 0;
   #head: { status: number; start: number; end: number } | undefined;
 
   constructor(host: string, port: number) {
@@ -51,10 +53,11 @@ class Connection {
       .on("timeout", () => this.socket.destroy())
       .on("error", (error) => this.#caller?.reject(error))
       .on("close", () => this.#caller?.reject(new Error("the connection was closed")));
-    ownTimer(() => this.socket.setTimeout(RESEND_AFTER));
   }
 
-  exchange(head: string, body: string): Promise<Reply> {
+  exchange(head: string, body: string, patience: number): Promise<Reply> {
+    if (patience !== this.#patience) ownTimer(() => this.socket.setTimeout(patience));
+    this.#patience = patience;
     return new Promise((resolve, reject) => {
       this.#caller = { resolve, reject };
       this.socket.ref();
@@ -110,8 +113,11 @@ export class Transport {
     this.#port = Number(address[2]);
   }
 
-  /** Sends the call, with one Idempotency-Key, until the runtime gives an answer other than 503. */
-  async send(method: string, path: string, body = ""): Promise<Reply> {
+  /**
+   * Sends the call, with one Idempotency-Key, until the runtime gives an answer other than 503. A wait may be held
+   * for `heldFor` milliseconds, which would start again if it were sent again.
+   */
+  async send(method: string, path: string, body = "", heldFor = 0): Promise<Reply> {
     const size = Buffer.byteLength(body);
     // The runtime would hang up on an oversized body, which would look like an outage.
     if (size > MAX_BODY_BYTES) {
@@ -128,7 +134,7 @@ export class Transport {
       const began = now();
       let lastError: unknown;
       try {
-        const reply = await this.#sendOnce(head, body);
+        const reply = await this.#sendOnce(head, body, Math.min(RESEND_AFTER + heldFor, LONGEST_TIMER));
         if (reply.status !== 503) return reply;
         lastError = refusalOf(reply);
       } catch (error) {
@@ -146,11 +152,11 @@ export class Transport {
     throw new Stop();
   }
 
-  async #sendOnce(head: string, body: string): Promise<Reply> {
+  async #sendOnce(head: string, body: string, patience: number): Promise<Reply> {
     let connection = this.#idle.pop();
     while (connection?.socket.destroyed) connection = this.#idle.pop();
     connection ??= this.#connect();
-    const reply = await connection.exchange(head, body);
+    const reply = await connection.exchange(head, body, patience);
     if (reply.status === 200 && this.#idle.length < MAX_IDLE) this.#idle.push(connection);
     else connection.socket.destroy();
     return reply;

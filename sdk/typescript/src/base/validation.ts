@@ -22,6 +22,25 @@ export function checkKey(key: string, longest = 512): string {
   return key;
 }
 
+/** Refuses what a template makes of a missing or unsuitable value, which many calls would share. */
+export function checkMadeKey(key: string): string {
+  if (!/\[object \w+\]|(^|\/)undefined($|\/)/.test(key)) return key;
+  throw new TypeError(`the key "${key}" was made from an object, or from undefined`);
+}
+
+export function checkCount(name: string, count: number): number {
+  if (Number.isSafeInteger(count) && count >= 1) return count;
+  throw new RangeError(`${name} must be a whole number from 1, not ${inspect(count)}`);
+}
+
+/** A string and a Map are iterable too, but their letters and pairs are seldom what is meant. */
+export function checkList<T>(name: string, list: Iterable<T>): T[] {
+  if (typeof list === "object" && list?.[Symbol.iterator] && !(list instanceof Map)) return [...list];
+  throw new TypeError(
+    `${name} must be an array or the like, not ${inspect(list, { depth: 0 }).slice(0, 100)}`,
+  );
+}
+
 export function checkUsage(usage: Usage): Map<string, number> {
   const checked = new Map<string, number>();
   for (const [name, amount] of Object.entries(usage)) {

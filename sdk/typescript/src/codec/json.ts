@@ -10,8 +10,8 @@ export const TAG = "$js";
 const LARGEST_FOREIGN_TEXT = 2 << 20;
 
 /** Parses JSON. An integer that a number would round becomes a bigint. */
-export function parseExactly(text: string): unknown {
-  if (text.length > LARGEST_FOREIGN_TEXT || !/[:,[]\s*-?\d{16}/.test(text)) return JSON.parse(text);
+export function parseExactly(text: string, largestForeign = LARGEST_FOREIGN_TEXT): unknown {
+  if (text.length > largestForeign || !/[:,[]\s*-?\d{16}/.test(text)) return JSON.parse(text);
   const marked = text.replace(/"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g, (token) =>
     /^-?\d+$/.test(token) && !Number.isSafeInteger(Number(token)) ? `{"${TAG}:integer":"${token}"}` : token,
   );

@@ -3,7 +3,7 @@
 import { currentScope, enclosing, scopes } from "../attempt/scope.js";
 import { digest } from "../base/digest.js";
 import { Stale } from "../base/errors.js";
-import { checkDuration, checkKey, checkOptions, type Duration } from "../base/validation.js";
+import { checkDuration, checkKey, checkMadeKey, checkOptions, type Duration } from "../base/validation.js";
 import { forPeople, HIDDEN, shownArguments } from "../codec/shown.js";
 import { encodeInput } from "../codec/stored.js";
 import { Arguments } from "./arguments.js";
@@ -100,10 +100,7 @@ function identify(
   args: unknown[],
 ): { key: string; input: string; given: unknown[] } {
   const name = checkKey(typeof key === "string" ? key : key(...(args as never)));
-  // These are what a template makes of a missing or unsuitable value, which many calls would share.
-  if (typeof key !== "string" && /\[object \w+\]|(^|\/)undefined($|\/)/.test(name)) {
-    throw new TypeError(`the key "${name}" was made from an object, or from undefined`);
-  }
+  if (typeof key !== "string") checkMadeKey(name);
   const given = args.map((value, index) =>
     ignore.includes(index) || value instanceof AbortSignal ? undefined : value,
   );

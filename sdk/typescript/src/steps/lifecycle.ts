@@ -10,7 +10,6 @@ import { beginTurn, currentTurn, racers, Turn } from "../attempt/turns.js";
 import {
   describe,
   NotApplied,
-  Permanent,
   Refused,
   Stale,
   StepFailed,
@@ -23,6 +22,7 @@ import { type Json, TAG } from "../codec/json.js";
 import { decode, encode } from "../codec/stored.js";
 import { classify, isOutage } from "../failures/classification.js";
 import { rebuildThrown, storeThrown } from "../failures/stored-errors.js";
+import { asEffect, stopIfClosing } from "./effects.js";
 import type { Begun, Body, Failed, Note, Started, Step, StoredFailure } from "./step.js";
 
 const LARGEST_ERROR = 1 << 20;
@@ -78,6 +78,7 @@ class StepCall {
     this.#giveUpClaim = attempt.claims.claim(step, scope.rounds, this.#isPlain);
     this.#order = callerIn(scope).order;
     this.#call = this.#order.enter(key);
+    this.#call.isStep = true;
     const history = fields.effect && {
       ...attempt.tracker.beginFields(key, this.#turn, this.#known),
       outruns: this.#order.outruns(this.#call),
@@ -95,7 +96,8 @@ class StepCall {
     const racer = { turn: this.#turn, caller: this.#order, outlast };
     racers.add(racer);
     try {
-      const outcome = await (this.operation.isEffect ? this.#settleAlone() : this.#settle());
+      const settle = () => this.#settle();
+      const outcome = await (this.operation.isEffect ? asEffect(attempt, this.operation, settle) : settle());
       await this.#order.awaitTurn(call);
       const failure = "failure" in outcome ? outcome.failure : undefined;
       if (!failure || (this.operation.isEffect && !(failure.thrown instanceof NotApplied))) {
@@ -111,43 +113,6 @@ class StepCall {
     } finally {
       racers.delete(racer);
       this.#order.leave(call);
-    }
-  }
-
-  /** A second `begin` would take a running effect for one whose outcome is unknown, so it waits for the first. */
-  async #settleAlone(): Promise<Outcome> {
-    const [attempt, { effects }, { key }] = [this.#attempt, this.#attempt, this.step];
-    while (effects.has(key)) {
-      const first = effects.get(key) as Operation;
-      if (enclosing(this.scope.operation).includes(first)) {
-        throw new Error(`the effect "${key}" was called again from inside itself`);
-      }
-      await attempt.until(() => first.isBlocked || effects.get(key) !== first);
-      if (first.isBlocked) throw new Stop();
-    }
-    effects.set(key, this.operation);
-    try {
-      await this.#refuseUnawaited();
-      return await this.#settle();
-    } finally {
-      effects.delete(key);
-      attempt.notify();
-    }
-  }
-
-  /** Ends the attempt if this effect is called only because the agent has left out an `await`. */
-  async #refuseUnawaited(): Promise<void> {
-    const attempt = this.#attempt;
-    const refuse = (why: string) => {
-      attempt.fail(new Permanent(`the effect "${this.step.key}" was called ${why}`));
-      throw new Stop();
-    };
-    const ended = enclosing(this.scope.operation).find((outer) => outer.hasReturned);
-    if (ended) refuse(`by code that the step "${ended.key}" did not await, and that its replay would skip`);
-    // `if (approval(...))` is always true. An approval that is open has stopped the attempt after this wait.
-    await attempt.inOrder(async () => {});
-    for (const [key, isRejected] of attempt.unawaitedApprovals) {
-      if (isRejected) refuse(`after the approval "${key}", which was rejected and not awaited`);
     }
   }
 
@@ -184,9 +149,7 @@ class StepCall {
 
   async #begin(more: object): Promise<Begun> {
     const attempt = this.#attempt;
-    // While the agent winds down, only the inner steps of a running effect may begin.
-    if (attempt.isClosing && !enclosing(this.scope.operation).some((outer) => outer.isEffect))
-      throw new Stop();
+    stopIfClosing(attempt, this.operation);
     await attempt.lateTimeouts.save();
     try {
       return await this.#sendBegin(more);

@@ -23,6 +23,8 @@ export interface TestOptions<Input = unknown> {
   approve?: Answers;
   reject?: Answers;
   signal?: Answers;
+  /** The messages of each queue. Each is sent once the agent waits for it. */
+  messages?: Readonly<Record<string, readonly unknown[]>>;
   /** Effects whose unknown outcome is settled: as having happened, with their results, or as not. */
   applied?: Answers;
   notApplied?: Keys;
@@ -42,10 +44,19 @@ export interface TestOptions<Input = unknown> {
 
 export interface TestCall {
   attempt: number;
-  kind: "step" | "effect" | "observation" | "approval" | "signal" | "sleep";
+  kind:
+    | "step"
+    | "effect"
+    | "observation"
+    | "approval"
+    | "signal"
+    | "sleep"
+    | "message"
+    | "child"
+    | "wait for children";
   key: string;
   outcome: "ran" | "failed" | "interrupted" | "replayed" | "probed" | "stopped";
-  /** The arguments or the subject, and the result, as they are stored. */
+  /** The arguments, the subject, a child's input or the reply before a message, and the result, as they are stored. */
   input?: unknown;
   result?: unknown;
   message?: string;
@@ -70,6 +81,10 @@ export interface TestResult {
   /** A call for each time that the function of a step or an observation, or of an effect, was really called. */
   steps: TestCall[];
   effects: TestCall[];
+  /** The spawn of each child, once. The children run the same agent. */
+  children: TestCall[];
+  /** For each queue, what was shown with the wait for each message: the greeting, and then the replies. */
+  replies: Record<string, unknown[]>;
   /** The progress events of every attempt, in order. */
   events: { attempt: number; type: string; data: unknown }[];
   /** What the runtime and a command have printed. */
@@ -114,7 +129,22 @@ async function flagsOf(options: TestOptions, folder: string): Promise<string[]> 
       for (const [key, value] of Object.entries(given))
         flags.push(`${flag}=${key}=${await file(value, name)}`);
   }
+  for (const [key, values] of Object.entries(options.messages ?? {})) {
+    if (!Array.isArray(values)) throw new TypeError("messages takes an array for each key");
+    for (const value of values) flags.push(`--message=${key}=${await file(value, "messages")}`);
+  }
   return flags;
+}
+
+function repliesIn(calls: TestCall[]): Record<string, unknown[]> {
+  const replies = new Map<string, unknown[]>();
+  for (const { key, input = null } of calls.filter(({ kind }) => kind === "message")) {
+    const at = key.lastIndexOf("/");
+    const shown = replies.get(key.slice(0, at)) ?? [];
+    shown[Number(key.slice(at + 1)) - 1] = input;
+    replies.set(key.slice(0, at), shown);
+  }
+  return Object.fromEntries(replies);
 }
 
 /** Runs `agentrun test` to its end, and gives its output. */
@@ -157,7 +187,7 @@ export async function testRun<Input>(
   if (typeof agent !== "function" && !Array.isArray(agent)) {
     throw new TypeError("testRun takes the agent's main function, or its command as an array of words");
   }
-  checkOptions("testRun", options, ["input", ...SCRIPT, "expect", "spec", "flags", "timeout"]);
+  checkOptions("testRun", options, ["input", ...SCRIPT, "messages", "expect", "spec", "flags", "timeout"]);
   const folder = await mkdtemp(join(tmpdir(), "agentrun-"));
   try {
     const file = join(folder, "report.json");
@@ -174,7 +204,9 @@ export async function testRun<Input>(
       made.filter(({ kind }) => kind !== "effect"),
       made.filter(({ kind }) => kind === "effect"),
     ];
-    return { outputs, status, calls, steps, effects, events, log };
+    const spawns = calls.filter(({ kind, outcome }) => kind === "child" && outcome !== "stopped");
+    const children = [...new Map(spawns.map((it) => [it.key, it])).values()];
+    return { outputs, status, calls, steps, effects, children, replies: repliesIn(calls), events, log };
   } finally {
     await rm(folder, { recursive: true, force: true });
   }
