@@ -84,6 +84,7 @@ pub enum SpawnReply {
 pub struct ChildResult {
     #[schemars(with = "Name")]
     pub key: String,
+    /// The child's run id.
     pub run_id: String,
     /// `Succeeded`, `Failed` or `Cancelled`. A child that is escalated has not ended.
     #[schemars(with = "String")]
@@ -103,6 +104,7 @@ pub struct ChildResult {
 #[derive(Debug, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Parent {
+    /// The parent's run id.
     pub run_id: String,
     /// The key that this run was spawned with.
     #[schemars(with = "Name")]
