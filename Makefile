@@ -40,7 +40,7 @@ soak: ## Kill each Python example 100 times in local mode, and 500 generated age
 simulate: ## Play 100,000 simulated histories; or others: ARGS="--count N --first SEED" or ARGS="--seed SEED"
 	@hack/simulate $(ARGS)
 
-simulate-mutants: ## Take five safeguards out of the source in turn, and see the simulation notice
+simulate-mutants: ## Take safeguards out of the source in turn, and see the simulation notice
 	@hack/simulate --mutants
 
 fuzz: ## Fuzz every parser, for SECONDS=60 each; or only some: ARGS="protocol slots python"
@@ -70,5 +70,5 @@ check-generated: ## Fail if the CRDs or docs/openapi.yaml differ from the Rust t
 dockerfile-check: ## Build the Dockerfile with buildah, and run the result
 	@hack/dockerfile-check
 
-bench: ## Run the benchmarks with the release binaries; or only some: ARGS="gateway adapters graphs typescript protocol python recovery resuming opening viewing scale"
+bench: ## Run the benchmarks with the release binaries; or only some: ARGS="gateway adapters graphs typescript protocol python recovery resuming opening viewing family scale"
 	@hack/bench $(ARGS)
