@@ -26,7 +26,7 @@ pub async fn fork(
     let made = create(source, run_id, fork.spec(&run, &AgentChanges::default())?).await?;
     let flags = source.sibling(made.run_id()).flags();
     say(&format!(
-        "forked as {}; run it with `agentrun local {flags}` and the agent's command",
+        "forked as {}; run it with the source's whole `agentrun local` command, but with {flags}",
         made.run_id()
     ));
     crate::terminal::line(made.run_id())
