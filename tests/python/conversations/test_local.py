@@ -101,7 +101,7 @@ def test_send_does_not_wait_for_a_reply_from_an_escalated_run(local):
     assert "escalated" in read(local, "send", "one", "--wait", code=1).stderr
 
 
-@pytest.mark.parametrize("flags", [(), LINGER])
+@pytest.mark.parametrize("flags", [(), LINGER], ids=["stopping", "lingering"])
 def test_a_line_at_the_terminal_is_a_message(local, flags):
     line = [binary(), "local", "--run-id", local.run_id, *FAST_RETRIES, *flags, "--", *sh(NOTES)]
     with contextlib.closing(Terminal(line, cwd=local.directory, env=local.env)) as at:

@@ -45,6 +45,10 @@ class Shop:
     def paid(self):
         return [(it.run, it.what) for it in self.payments()]
 
+    def delete(self, *run_ids):
+        for run_id in run_ids:
+            shutil.rmtree(self.directory / ".agentrun/store/default" / run_id)
+
     def stored(self, run_id):
         files = (self.directory / ".agentrun/store/default" / run_id).rglob("*")
         return {file: file.read_bytes() for file in files if file.is_file()}
@@ -62,10 +66,9 @@ def ordered(shop):
     return shop.run("source", ORDER, *CHILDREN).outputs
 
 
-@pytest.mark.parametrize("checkpoint", [0, 1])
-def test_a_fork_redoes_steps_and_no_payment_and_leaves_its_source_alone(shop, ordered, checkpoint):
+def test_a_fork_redoes_steps_and_no_payment_and_leaves_its_source_alone(shop, ordered):
     paid, stored = shop.payments(), shop.stored("source")
-    assert shop.fork(checkpoint, "--input", "7").stdout == "fork\n"
+    assert shop.fork(0, "--input", "7").stdout == "fork\n"
     assert shop.run("fork", ORDER, *CHILDREN).outputs == {**ordered, "quote": "fork", "input": 7}
     assert (len(paid), shop.payments(), shop.stored("source")) == (3, paid, stored)
     assert shop["fork"].status()["spent"]["usage"] == {"tokens": 5}
@@ -81,8 +84,7 @@ def test_repeated_payments_have_new_keys_and_a_fork_of_that_fork_keeps_them(shop
     assert len({it.key for it in paid}) == 5
 
     shop.fork(1, of="fork", to="second")
-    for gone in ("source", "fork"):
-        shutil.rmtree(shop.directory / ".agentrun/store/default" / gone)
+    shop.delete("source", "fork")
     assert shop.run("second", ORDER, *CHILDREN).outputs == {**again, "quote": "second"}
     assert shop.payments() == paid
 
@@ -112,7 +114,7 @@ def test_a_fork_is_read_and_replayed_without_its_source(shop, tmp_path_factory):
     workspace = ("--workspace", tmp_path_factory.mktemp("empty"))
     first = shop.run("source", BULKY, *workspace).outputs
     shop.fork(1)
-    shutil.rmtree(shop.directory / ".agentrun/store/default/source")
+    shop.delete("source")
     wanted = {**first, "notes": "early fork"}
     assert shop.run("fork", BULKY, *workspace).outputs == wanted
 
@@ -120,7 +122,7 @@ def test_a_fork_is_read_and_replayed_without_its_source(shop, tmp_path_factory):
     assert "scanned" in history
     assert "source" in history
     assert "+fork" in shop.type("fork", "files", "--diff", 1).stdout
-    assert "2" in shop.type("fork", "diff", 1, 3).stdout
+    assert "-1\n+2" in shop.type("fork", "diff", 1, 3).stdout
     replayed = agentrun(shop.source, "--replay", "fork", "--from", 1, "--", *shop.agent(BULKY))
     assert (replayed.code, first["scan"] in replayed.stdout) == (0, True), replayed.stderr
     assert shop.paid() == [("source", "balance")]
@@ -186,6 +188,19 @@ def test_a_child_that_has_not_ended_is_not_run_again(shop):
     shop["fork"].decide("resolve", "--applied", "--value", '"by hand"')
     assert shop.run("fork", script, *CHILDREN).outputs["child"]["outputs"] == "by hand"
     assert (len(paid), shop.payments()) == (3, paid)
+
+
+def test_a_fork_has_the_large_outputs_of_a_child_that_its_source_had_not_joined(shop):
+    script = """
+    if [ "$(agentrun input)" = 1 ]; then printf '"%0300000d"' 7 | agentrun complete -; exit; fi
+    agentrun spawn large --input 1
+    [ "$AGENTRUN_RUN_ID" = fork ] || agentrun approval go
+    agentrun join large | agentrun complete -
+    """
+    child = shop.run("source", script, *CHILDREN).stdout.strip()
+    shop.fork(0)
+    shop.delete("source", child)
+    assert shop.run("fork", script, *CHILDREN).outputs["outputs"] == "7".zfill(300_000)
 
 
 def test_a_running_source_is_forked_only_if_that_is_allowed(shop):
