@@ -13,8 +13,9 @@ use crate::{
     machine::Tenant,
     network::{Access, Link},
     oracle::Oracle,
-    program::{self, Op, SIGNAL},
+    program::{self, CHAT, COST, COUNTER, Fan, NEVER, Op, SIGNAL},
     provider::Payment,
+    sabotage::Sabotage,
     settings::Settings,
     tally::{Event, Service},
     world::World,
@@ -68,6 +69,23 @@ impl Agent {
                         self.step(format!("step/{index}/{number}"), false).await?;
                     }
                 }
+                Op::Spend(count) => {
+                    for number in 0..count {
+                        self.costly_step(format!("step/{index}/{number}"), true, Some(COST)).await?;
+                    }
+                }
+                Op::FanOut(fan) => self.fan_out(fan).await?,
+                // In a queue, it would keep its place for ever.
+                Op::Endless if self.world.settings.spec["concurrency"].is_null() => {
+                    std::future::pending().await
+                }
+                Op::Endless => drop(self.ask("signal", NEVER).await?),
+                Op::Receive { first, last } => {
+                    for number in first..=last {
+                        self.receive(number).await?;
+                    }
+                }
+                Op::AskAll(count) => self.ask_all(index, count).await?,
                 Op::Checkpoint => self.checkpoint(index).await?,
                 Op::Values => self.change_values(index).await?,
                 Op::Pay(kind) => self.pay(index, kind).await?,
@@ -90,8 +108,8 @@ impl Agent {
             }
         }
         self.oracle().agent_finished(&self.pod);
-        if self.world.dice.percent(50) {
-            self.client.post("/v1/complete", json!({"outputs": {"done": true}})).await?;
+        if self.client.link.site.parent().is_some() || self.world.dice.percent(50) {
+            self.client.post("/v1/complete", json!({"outputs": {"by": self.pod.uid}})).await?;
             self.oracle().acknowledged(&self.pod, "verdict");
         }
         Ok(())
@@ -105,13 +123,20 @@ impl Agent {
     }
 
     async fn step(&self, key: String, takes_time: bool) -> Result<(), Stopped> {
+        self.costly_step(key, takes_time, None).await
+    }
+
+    async fn costly_step(&self, key: String, takes_time: bool, cost: Option<f64>) -> Result<(), Stopped> {
         let begun = self.client.post("/v1/steps/begin", json!({"key": key})).await?;
         self.oracle().step_begun(&self.pod, &key, begun["result"].as_str());
         if begun["action"] == "run" {
             if takes_time {
                 self.think().await;
             }
-            let done = json!({"token": begun["token"], "result": program::result(&key, &self.pod.uid)});
+            let mut done = json!({"token": begun["token"], "result": program::result(&key, &self.pod.uid)});
+            if let Some(cost) = cost {
+                done["usage"] = json!({COUNTER: cost});
+            }
             self.client.post("/v1/steps/complete", done).await?;
             self.oracle().acknowledged(&self.pod, &key);
         }
@@ -149,6 +174,44 @@ impl Agent {
         let approved = answer["approved"] == true;
         self.oracle().answered(&self.pod, key, approved);
         Ok(approved)
+    }
+
+    async fn ask_all(&self, index: usize, count: u32) -> Result<(), Stopped> {
+        let keys: Vec<_> =
+            (0..count).map(|number| format!("{}/{number}", program::approval_key(index))).collect();
+        for key in &keys {
+            let wait = json!({"key": key, "kind": "approval", "subject": key, "more": true});
+            self.client.post("/v1/waits", wait).await?;
+        }
+        for key in &keys {
+            self.ask("approval", key).await?;
+        }
+        Ok(())
+    }
+
+    async fn receive(&self, number: u64) -> Result<(), Stopped> {
+        let asked = if self.world.suffers(Sabotage::MessageNumber) { 1 } else { number };
+        let wait = json!({"key": CHAT, "kind": "message", "number": asked, "reply": number - 1});
+        let message = self.client.post("/v1/waits", wait).await?;
+        self.oracle().message_given(&self.pod, number, &message["value"]);
+        self.step(format!("handle/{number}"), number == 2).await
+    }
+
+    async fn fan_out(&self, fan: Fan) -> Result<(), Stopped> {
+        let keys: Vec<_> = (0..fan.count).map(|number| format!("part-{number}")).collect();
+        for (number, key) in (0..).zip(&keys) {
+            let spawn = json!({"key": key, "input": number, "among": fan.count - number, "limit": fan.limit});
+            let spawned = self.client.post("/v1/children", spawn).await?;
+            self.oracle().spawn_acknowledged(&self.pod, key, &spawned["runId"]);
+        }
+        let wait = json!({"key": "parts", "kind": "children", "children": keys, "until": fan.until});
+        let joined = self.client.post("/v1/waits", wait).await?;
+        let results = joined["children"].as_array().unwrap();
+        self.oracle().joined(&self.pod, (&keys, fan.until), results);
+        for result in results {
+            self.step(format!("use/{}", result["key"].as_str().unwrap()), false).await?;
+        }
+        Ok(())
     }
 
     async fn pay(&self, index: usize, kind: EffectKind) -> Result<(), Stopped> {

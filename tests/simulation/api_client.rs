@@ -35,8 +35,11 @@ use crate::{
     cluster::{CONFLICT, Kind, Objects, Reply},
     kubelet,
     network::{Access, Link, Trouble},
+    operator::Office,
+    queue::{self, Holders},
+    sabotage::Sabotage,
     tally::Event,
-    world::{Clock, PREFIX, say},
+    world::{Clock, NAMESPACE, PREFIX, say},
 };
 
 /// How long Kubernetes takes to mark a node as lost.
@@ -48,7 +51,7 @@ type Result<T> = std::result::Result<T, ApiError>;
 pub struct ApiClient<'a> {
     link: &'a Link,
     caches: &'a Mutex<Objects>,
-    memory: &'a Memory,
+    office: &'a Office,
     pod_settings: (CheckpointStoreSpec, RuntimeSettings),
     /// Whether the plan has said that a deletion leaves the journal behind.
     has_warned: AtomicBool,
@@ -66,11 +69,11 @@ fn api_error(trouble: Trouble) -> ApiError {
 }
 
 impl<'a> ApiClient<'a> {
-    pub fn new(link: &'a Link, caches: &'a Mutex<Objects>, memory: &'a Memory) -> Self {
+    pub fn new(link: &'a Link, caches: &'a Mutex<Objects>, office: &'a Office) -> Self {
         let encryption = link.site.world.keyring.as_ref().map(|_| json!({"keySecretRef": {"name": "keys"}}));
         let store = json!({"s3": {"bucket": "runs", "prefix": PREFIX}, "encryption": encryption});
         let pod_settings = serde_json::from_value(json!([store, {"image": "agentrun"}])).unwrap();
-        Self { link, caches, memory, pod_settings, has_warned: AtomicBool::new(false) }
+        Self { link, caches, office, pod_settings, has_warned: AtomicBool::new(false) }
     }
 
     fn clock(&self) -> Clock {
@@ -94,6 +97,16 @@ impl<'a> ApiClient<'a> {
         self.link.site.oracle.lock().note_operator_write(self.link);
         self.link.ask_api(Access::Write, what, serve).await.map_err(api_error)
     }
+
+    async fn read_holders(&self) -> Result<Holders> {
+        self.read("get the queue", |objects| objects.holders.clone()).await
+    }
+
+    /// Adds the run to the holders, or takes it out.
+    async fn toggle_place(&self, run: &AgentRun, seen: Holders) -> Result<()> {
+        let new = &seen ^ &Holders::from([run.owner_id().to_owned()]);
+        self.write("write the queue", move |link| link.site.world.swap_holders(&seen, &new)).await
+    }
 }
 
 #[async_trait]
@@ -107,7 +120,7 @@ impl Cluster for ApiClient<'_> {
     }
 
     fn memory(&self) -> &Memory {
-        self.memory
+        &self.office.memory
     }
 
     fn cached(&self, run: &AgentRun) -> Cached {
@@ -126,7 +139,7 @@ impl Cluster for ApiClient<'_> {
                 .filter(|it| it.is_pending())
                 .map(|it| (**it).clone())
                 .collect(),
-            queue: QueuePosition::default(),
+            queue: queue::position(run, &caches.holders),
         }
     }
 
@@ -134,20 +147,29 @@ impl Cluster for ApiClient<'_> {
         self.caches.lock().run.as_ref().is_some_and(|run| run.owner_id() == uid)
     }
 
-    fn cached_children(&self, _: &str) -> ChildViews {
-        ChildViews::default()
+    fn cached_children(&self, parent: &str) -> ChildViews {
+        self.office.families.children_of(NAMESPACE, parent)
     }
 
-    fn cached_parent(&self, _: &str) -> ParentView {
-        unreachable!("no run here has a parent")
+    fn cached_parent(&self, name: &str) -> ParentView {
+        let parent = self.office.desk(name).and_then(|desk| desk.caches.lock().run.clone());
+        ParentView::of(parent.map(|parent| self.link.site.world.as_seen_by_kin(&parent)).as_ref())
     }
 
     fn pod_settings(&self) -> Option<(&CheckpointStoreSpec, &RuntimeSettings)> {
         Some((&self.pod_settings.0, &self.pod_settings.1))
     }
 
-    async fn get_run(&self, _: &str) -> Result<Option<AgentRun>> {
-        self.read("get the run", |objects| objects.run.as_deref().cloned()).await
+    async fn get_run(&self, name: &str) -> Result<Option<AgentRun>> {
+        let site = self.link.site.world.site(name).unwrap();
+        let serve = move |link: &Link| {
+            let seen = |run: Arc<AgentRun>| match link.site.name == site.name {
+                true => Arc::unwrap_or_clone(run),
+                false => site.world.as_seen_by_kin(&run),
+            };
+            Ok(site.cluster.run().map(seen))
+        };
+        self.link.ask_api(Access::Read, "get a run", serve).await.map_err(api_error)
     }
 
     async fn get_decision(&self, name: &str) -> Result<Option<AgentRunDecision>> {
@@ -225,8 +247,9 @@ impl Cluster for ApiClient<'_> {
         Ok(Arc::unwrap_or_clone(run))
     }
 
-    async fn create_run(&self, _: &AgentRun) -> Result<AgentRun> {
-        unreachable!("no run here has children")
+    async fn create_run(&self, run: &AgentRun) -> Result<AgentRun> {
+        let run = run.clone();
+        self.write("create a child", move |link| link.site.create_child(&run)).await.map(Arc::unwrap_or_clone)
     }
 
     async fn delete_run(&self, _: &AgentRun) -> Result<()> {
@@ -285,16 +308,28 @@ impl Cluster for ApiClient<'_> {
         self.write("revoke the token", revoke).await.map(drop)
     }
 
-    async fn queue_position(&self, _: &AgentRun) -> Result<QueuePosition> {
-        Ok(QueuePosition::default())
+    async fn queue_position(&self, run: &AgentRun) -> Result<QueuePosition> {
+        let holders =
+            if run.spec.concurrency.is_some() { self.read_holders().await? } else { Holders::new() };
+        Ok(queue::position(run, &holders))
     }
 
-    async fn take_place(&self, _: &AgentRun) -> Result<(QueuePosition, Option<Notice>)> {
-        unreachable!("no run here has a queue")
+    async fn take_place(&self, run: &AgentRun) -> Result<(QueuePosition, Option<Notice>)> {
+        let holders = self.read_holders().await?;
+        let mut place = queue::position(run, &holders);
+        if place.free && !place.held {
+            self.toggle_place(run, holders).await?;
+            place.held = true;
+        }
+        Ok((QueuePosition { may_change_unseen: true, ..place }, None))
     }
 
-    async fn give_up_places(&self, _: &AgentRun) -> Result<()> {
-        unreachable!("no run here has a queue")
+    async fn give_up_places(&self, run: &AgentRun) -> Result<()> {
+        if self.link.site.world.suffers(Sabotage::Place) && !self.link.site.children().is_empty() {
+            return Ok(());
+        }
+        let holders = self.read_holders().await?;
+        if holders.contains(run.owner_id()) { self.toggle_place(run, holders).await } else { Ok(()) }
     }
 
     async fn publish(&self, _: &AgentRun, event: plan::Event) {
@@ -303,7 +338,7 @@ impl Cluster for ApiClient<'_> {
 
     fn on_action(&self, action: &Action) {
         if !matches!(action, Action::Save(_) | Action::Rest(..) | Action::Append { .. }) {
-            say!(self.link.site.world, self.link.process, "{action:?}");
+            say!(self.link.site.world, self.link.process, "{}: {action:?}", self.link.site.name);
         }
         match action {
             Action::Begin { .. } | Action::Append { .. } | Action::Purge => {

@@ -9,11 +9,20 @@ use std::{
 
 use parking_lot::Mutex;
 
-use crate::{history::play, setting, tally::Tally, world::Invariant};
+use crate::{history::play, setting, settings::Theme, tally::Tally, world::Invariant};
 
 /// A batch stops early with this many failures.
 const ENOUGH_FAILURES: u64 = 20;
 const LINES_SHOWN: usize = 150;
+
+/// The one theme to play, if the others are to be left out.
+pub fn only_theme() -> Option<String> {
+    std::env::var("AGENTRUN_SIM_THEME").ok()
+}
+
+fn is_wanted(seed: u64) -> bool {
+    only_theme().is_none_or(|theme| theme == format!("{:?}", Theme::of(seed)))
+}
 
 #[derive(Default)]
 pub struct Batch {
@@ -27,9 +36,9 @@ impl Batch {
         let (next, batch) = (AtomicU64::new(seeds.start), Mutex::new(self));
         let enough = setting("AGENTRUN_SIM_FAILURES").unwrap_or(ENOUGH_FAILURES);
         let work = || {
-            for seed in
-                std::iter::repeat_with(|| next.fetch_add(1, Relaxed)).take_while(|seed| *seed < seeds.end)
-            {
+            let all =
+                std::iter::repeat_with(|| next.fetch_add(1, Relaxed)).take_while(|seed| *seed < seeds.end);
+            for seed in all.filter(|seed| is_wanted(*seed)) {
                 let outcome = play(seed, None, false);
                 let mut batch = batch.lock();
                 batch.histories += 1;

@@ -1,5 +1,7 @@
 //! The store as one process sees it. The oracle is shown each slot at the moment that it is created.
 
+use std::sync::Arc;
+
 use agentrun::{
     journal::Record,
     store::{Creation, ErrorKind, Result, Store, StoreError},
@@ -11,8 +13,9 @@ use futures::FutureExt;
 use crate::{
     network::{Access, Link},
     obstacle::Verb,
+    sabotage::Sabotage,
     tally::{Event, Service},
-    world::{Invariant, Sabotage, say},
+    world::{Invariant, Origin, Site, say},
 };
 
 /// The store in memory never waits and never fails.
@@ -24,15 +27,49 @@ fn slot_in(key: &str) -> Option<u64> {
     key.contains("/slots/").then(|| key.rsplit('/').next()?.parse().ok())?
 }
 
+impl Site {
+    fn owns(&self, key: &str) -> bool {
+        self.oracle.lock().roots.iter().any(|root| key.starts_with(root))
+    }
+}
+
 impl Link {
+    /// The run whose folder has this key.
+    fn owner_of(&self, key: &str) -> Option<Arc<Site>> {
+        self.site.world.sites().into_iter().find(|site| site.owns(key))
+    }
+
+    /// Beyond a run's own folder, the operator reads its source and its children and begins those, and
+    /// its runtime counts its tree.
+    fn check_reach(&self, verb: Verb, key: &str) {
+        let (site, reads) = (&self.site, matches!(verb, Verb::Get | Verb::List));
+        let (invariant, may) = match &site.origin {
+            _ if site.owns(key) => return,
+            Origin::ForkOf(source) if source.owns(key) => {
+                (Invariant::Forks, reads && self.process.pod.is_none())
+            }
+            _ if self.process.pod.is_some() => {
+                let root = std::iter::successors(Some(site), |site| site.parent()).last().unwrap();
+                (Invariant::Isolation, root.owns(key) && key.contains("/tree/"))
+            }
+            _ => {
+                let begins = verb == Verb::Create && slot_in(key) == Some(1);
+                (
+                    Invariant::Isolation,
+                    (reads || begins) && site.children().iter().any(|child| child.owns(key)),
+                )
+            }
+        };
+        site.world.require(may, invariant, || format!("{} reaches for {key} to {verb:?} it", self.process));
+    }
+
     async fn ask_store<T: Send>(
         &self,
         verb: Verb,
         key: &str,
         serve: impl Fn(&Link, &str) -> T + Send + Sync + 'static,
     ) -> Result<T> {
-        let own = self.site.oracle.lock().roots.iter().any(|root| key.starts_with(root));
-        self.site.world.require(own, Invariant::Isolation, || format!("{} reaches for {key}", self.process));
+        self.check_reach(verb, key);
         if let Some(denial) = self.denial(verb) {
             return Err(denial);
         }
@@ -43,13 +80,14 @@ impl Link {
     }
 
     fn create_slot(&self, key: &str, number: u64, object: &Bytes) -> Creation {
-        let (world, mut oracle) = (&self.site.world, self.site.oracle.lock());
+        let site = self.owner_of(key).unwrap_or_else(|| self.site.clone());
+        let (world, mut oracle) = (&site.world, site.oracle.lock());
         let holds_only = |object: &Bytes, kind: fn(&Record) -> bool| {
             oracle.read(number, object).is_some_and(|(_, slot)| slot.records.iter().all(kind))
         };
         match at_once(world.bucket.get(key)) {
             Some(there)
-                if world.sabotage == Some(Sabotage::Fence)
+                if world.suffers(Sabotage::Fence)
                     && self.process.pod.is_some()
                     && holds_only(&there, |record| matches!(record, Record::Claim { .. })) => {}
             Some(there) => {
@@ -62,7 +100,7 @@ impl Link {
                 }
                 return Creation::Exists;
             }
-            None if world.sabotage == Some(Sabotage::Intent)
+            None if world.suffers(Sabotage::Intent)
                 && holds_only(object, |record| matches!(record, Record::Intent(_))) =>
             {
                 return Creation::Created;
@@ -70,7 +108,13 @@ impl Link {
             None => {}
         }
         at_once(world.bucket.put(key, object.clone()));
-        oracle.slot_created(&self.process, (key, number), object);
+        let records = oracle.slot_created(&self.process, (key, number), object);
+        drop(oracle);
+        for record in &records {
+            if let Record::Spawned(spawn) = record {
+                site.expect_child(spawn);
+            }
+        }
         Creation::Created
     }
 }
@@ -121,6 +165,9 @@ impl Store for Link {
     }
 
     async fn list(&self, folder: &str) -> Result<Vec<String>> {
+        if self.site.world.suffers(Sabotage::TreeCount) && folder.ends_with("/tree/") {
+            return Ok(Vec::new());
+        }
         self.ask_store(Verb::List, folder, |link, folder| at_once(link.site.world.bucket.list(folder))).await
     }
 }

@@ -18,12 +18,13 @@ use k8s_openapi::{
 };
 use kube::{Resource, ResourceExt, core::Status};
 use parking_lot::Mutex;
+use strum::EnumCount;
 use tokio::{sync::Notify, time::sleep};
 
 use crate::{
     network::{Access, Link, Trouble},
     tally::Service,
-    world::{Site, say},
+    world::{NAMESPACE, Site, say},
 };
 
 pub const GRACE: Duration = Duration::from_secs(10);
@@ -32,13 +33,14 @@ pub const CONFLICT: Trouble = Trouble::Refused(409);
 
 pub type Reply<T> = Result<T, Trouble>;
 
-#[derive(Clone, Copy, PartialEq, strum::VariantArray)]
+#[derive(Clone, Copy, PartialEq, strum::VariantArray, EnumCount)]
 pub enum Kind {
     Run,
     Pods,
     Lease,
     Decisions,
     Store,
+    Queue,
 }
 
 /// What the API server has, or what an operator's caches have of it.
@@ -49,16 +51,18 @@ pub struct Objects {
     pub leases: BTreeMap<String, Arc<Lease>>,
     pub decisions: Vec<Arc<AgentRunDecision>>,
     pub store_is_unready: bool,
+    /// The UIDs of the runs that have a place under the concurrency key.
+    pub holders: BTreeSet<String>,
     /// The UIDs of the runs whose runtimes have a token.
     pub identities: BTreeSet<String>,
     /// For each kind, the resource version of its last change.
-    pub versions: [u64; 5],
+    pub versions: [u64; Kind::COUNT],
 }
 
 #[derive(Default)]
 pub struct Cluster {
     pub objects: Mutex<Objects>,
-    changed: [Notify; 5],
+    changed: [Notify; Kind::COUNT],
 }
 
 pub fn owner_of(object: &impl Resource) -> &str {
@@ -88,6 +92,26 @@ impl Cluster {
 }
 
 impl Site {
+    pub fn store_run(&self, mut run: AgentRun) -> Reply<Arc<AgentRun>> {
+        self.cluster.write(Kind::Run, |objects, version| {
+            if objects.run.is_some() {
+                return Err(CONFLICT);
+            }
+            run.metadata.namespace = Some(NAMESPACE.into());
+            run.metadata.uid = Some(format!("{}.{version}", self.name));
+            (run.metadata.generation, run.metadata.resource_version) = (Some(1), Some(version));
+            run.metadata.creation_timestamp = Some(status_time(self.world.now()));
+            Ok(objects.run.insert(Arc::new(run)).clone())
+        })
+    }
+
+    /// `None` if there is no run, or it is being deleted already.
+    pub fn delete_run(self: &Arc<Self>) -> Option<Arc<AgentRun>> {
+        self.cluster.run().filter(|run| run.metadata.deletion_timestamp.is_none())?;
+        let deleted = Some(status_time(self.world.now()));
+        self.update_run(None, |run| run.metadata.deletion_timestamp = deleted).ok()
+    }
+
     /// With `seen`, it is a compare-and-swap.
     pub fn update_run(
         self: &Arc<Self>,
@@ -170,6 +194,8 @@ impl Site {
                 objects.identities.retain(|uid| uid == owner);
                 Ok(())
             });
+            site.collect_children(owner);
+            site.world.free_places_of_deleted_runs();
         });
     }
 }

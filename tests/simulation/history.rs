@@ -12,20 +12,24 @@ use agentrun::{
     journal::{EffectKind, Known},
     store::{MemoryStore, Store},
 };
-use parking_lot::Mutex;
-use tokio::time::{Instant, sleep};
+use tokio::{
+    task::JoinHandle,
+    time::{Instant, sleep},
+};
 
 use crate::{
     bucket::at_once,
+    fork,
     machine::{Machine, Until},
     nemesis, obstacle,
     operator::{self, Replica},
-    oracle::Oracle,
     person,
     program::Op,
+    sabotage::Sabotage,
+    schedule,
     settings::Theme,
     tally::{Event, Fault, Tally},
-    world::{Clock, Invariant, Sabotage, Site, World, say},
+    world::{Clock, Invariant, Origin, Site, World, folder_of, say},
 };
 
 /// How long a run may take once the faults are over. A clock that is behind adds to each wait.
@@ -74,41 +78,16 @@ pub fn play(seed: u64, sabotage: Option<Sabotage>, traced: bool) -> Outcome {
             }
         });
     }));
+    world.sites.lock().clear();
     let panic = PANIC.take().flatten().map(|panic| (Invariant::NoPanic, panic));
     let trace = world.trace.as_ref().map(|trace| trace.lock().clone()).unwrap_or_default();
     Outcome { violation: panic.or(world.broken.get().cloned()), tally: world.tally.lock().clone(), trace }
 }
 
-fn site(world: &Arc<World>, name: &'static str, program: Vec<Op>, spared: bool) -> Arc<Site> {
-    let nodes =
-        (1..=world.dice.between(1, 3)).map(|number| Machine::new(world, format!("{name}-node-{number}")));
-    Arc::new(Site {
-        world: world.clone(),
-        name,
-        spared,
-        program,
-        nodes: nodes.collect(),
-        store_outage: Until::default(),
-        obstructed: Until::default(),
-        cluster: Default::default(),
-        runtimes: Mutex::default(),
-        oracle: Mutex::new(Oracle::new(world.clone())),
-        provider: Mutex::default(),
-    })
-}
-
 async fn unfold(world: &Arc<World>) {
     let settings = &world.settings;
     say!(world, "settings", "{settings:?}");
-    let mut sites = vec![site(world, "orders", settings.program.clone(), false)];
-    sites[0].create_run(&settings.spec);
-    if settings.theme == Theme::Neighbour {
-        // Its id begins with the other's, in the same namespace and bucket.
-        let mut spec = settings.spec.clone();
-        spec["runId"] = "orders-2".into();
-        sites.push(site(world, "neighbour", NEIGHBOUR.into(), true));
-        sites[1].create_run(&spec);
-    }
+    let first = world.add_site("orders", Origin::First, settings.program.clone());
     let replicas = [1, 2].map(|number| {
         Arc::new(Replica {
             machine: Machine::new(world, format!("operator-{number}")),
@@ -119,17 +98,30 @@ async fn unfold(world: &Arc<World>) {
     if settings.two_leaders {
         replicas[1].leads.extend(settings.storm);
     }
+    tokio::spawn(nemesis::rage(first.clone(), replicas.clone()));
+    if let Some(cron) = settings.cron {
+        return schedule::unfold(first, cron, replicas).await;
+    }
+    first.create_run(&settings.spec);
+    let neighbour = (settings.theme == Theme::Neighbour).then(|| {
+        // Its id begins with the other's, in the same namespace and bucket.
+        let mut spec = settings.spec.clone();
+        spec["runId"] = "orders-2".into();
+        let neighbour = world.add_site("neighbour", Origin::Neighbour, NEIGHBOUR.into());
+        neighbour.create_run(&spec);
+        neighbour
+    });
     let may_lead = settings.two_leaders || settings.faults.contains(&Fault::SecondLeader);
     for replica in &replicas[..1 + usize::from(may_lead)] {
-        tokio::spawn(operator::keep_running(world.clone(), replica.clone(), sites.clone()));
+        tokio::spawn(operator::keep_running(world.clone(), replica.clone()));
     }
-    tokio::spawn(person::attend(sites[0].clone()));
-    tokio::spawn(nemesis::rage(sites[0].clone(), replicas));
+    tokio::spawn(person::attend(first.clone()));
     if let Some(obstacle) = settings.obstacle {
-        tokio::spawn(obstacle::obstruct(sites[0].clone(), obstacle));
+        tokio::spawn(obstacle::obstruct(first.clone(), obstacle));
     }
+    let forking = (settings.theme == Theme::Fork).then(|| tokio::spawn(fork::fork(first)));
 
-    if let Some(neighbour) = sites.get(1) {
+    if let Some(neighbour) = neighbour {
         sleep(NEIGHBOUR_NEEDS).await;
         let status = neighbour.cluster.run().and_then(|run| run.status.clone()).unwrap_or_default();
         world.count(Event::NeighbourFinished);
@@ -139,9 +131,9 @@ async fn unfold(world: &Arc<World>) {
             || format!("the neighbour is {:?} in attempt {:?}", status.phase, status.attempt),
         );
     }
-    for site in &sites {
-        until_it_ends(site).await;
-        check_the_end(site).await;
+    until_all_end(world, forking).await;
+    for site in world.sites() {
+        check_the_end(&site).await;
     }
     match settings.theme {
         Theme::Outages => world.count(Event::OutagesAlone),
@@ -164,16 +156,26 @@ fn unfinished(site: &Site) -> Option<&'static str> {
     }
 }
 
-async fn until_it_ends(site: &Site) {
-    let world = &site.world;
+async fn until_all_end(world: &World, forking: Option<JoinHandle<()>>) {
     let patience = PATIENCE + Duration::from_millis(world.settings.skew) * 40;
     world.unrest.over().await;
     say!(world, "nemesis", "the faults are over");
     let calm = Instant::now();
-    while let Some(why) =
-        unfinished(site).or(world.unrest.holds().then_some("the run is to be created again"))
-    {
-        world.require(calm.elapsed() < patience, Invariant::Termination, || {
+    loop {
+        let sites = world.sites();
+        let (invariant, why) = match sites.iter().find_map(|site| Some((site, unfinished(site)?))) {
+            // Parents come first in the list, so this one's is over.
+            Some((site, why)) if site.parent().is_some() => {
+                (Invariant::Children, format!("{} outlives its parent: {why}", site.name))
+            }
+            Some((site, why)) => (Invariant::Termination, format!("{}: {why}", site.name)),
+            None if world.unrest.holds() => (Invariant::Termination, "the run is to be created again".into()),
+            None if forking.as_ref().is_some_and(|it| !it.is_finished()) => {
+                (Invariant::Termination, "the fork has not been made".into())
+            }
+            None => return,
+        };
+        world.require(calm.elapsed() < patience, invariant, || {
             format!("{why}, {patience:?} after the last fault")
         });
         sleep(Duration::from_secs(1)).await;
@@ -188,7 +190,10 @@ async fn check_the_end(site: &Site) {
     let Some((run_id, shown)) = shown.filter(|_| !site.oracle.lock().damaged) else { return };
     // Only packs and pruned blobs can be wrong in a way that no check has seen by now.
     let objects = world.bucket.objects();
-    if world.settings.large || objects.keys().any(|key| key.contains("/packs/")) {
+    let is_pack = |key: &String| {
+        key.starts_with(&folder_of(run_id)) && (key.contains("/packs/") || key.contains("/inherited/"))
+    };
+    if world.settings.large || objects.keys().any(is_pack) {
         let copy = Arc::new(MemoryStore::default());
         objects.into_iter().for_each(|(key, object)| at_once(copy.put(&key, object)));
         let journal = world.journal(copy, Arc::new(Clock(world.clone(), site.nodes[0].clone())), run_id);

@@ -66,7 +66,7 @@ pub fn create_pod(link: &Link, wanted: &Pod) -> Reply<Arc<Pod>> {
             return Err(CONFLICT);
         }
         let mut pod = wanted.clone();
-        pod.metadata.uid = Some(format!("pod-{}.{version}", assignment.attempt));
+        pod.metadata.uid = Some(format!("{}-pod-{}.{version}", site.name, assignment.attempt));
         let spec = pod.spec.as_mut().unwrap();
         spec.termination_grace_period_seconds = Some(GRACE.as_secs() as i64);
         spec.node_name = Some(node.name.clone());
@@ -232,7 +232,7 @@ impl Kubelet {
 
     async fn keep_runtime_running(&self) {
         let (world, tenant) = (&self.site.world, &self.tenant);
-        let scratch: PathBuf = world.scratch.path().join(format!("{}-{}", self.site.name, tenant.uid));
+        let scratch: PathBuf = world.scratch.path().join(&tenant.uid);
         std::fs::create_dir(&scratch).unwrap();
         let pod =
             journal::Pod { name: self.name.clone(), uid: tenant.uid.clone(), node: self.node.name.clone() };

@@ -10,6 +10,8 @@ mod bucket;
 mod client;
 mod cluster;
 mod dice;
+mod family;
+mod fork;
 mod history;
 mod kubelet;
 mod machine;
@@ -21,15 +23,20 @@ mod oracle;
 mod person;
 mod program;
 mod provider;
+mod queue;
+mod sabotage;
+mod schedule;
 mod settings;
 mod tally;
 mod world;
 
-use batch::Batch;
+use batch::{Batch, only_theme};
 use history::play;
-use world::{Invariant, Sabotage};
+use sabotage::Sabotage;
+use settings::Theme;
+use world::Invariant;
 
-const QUICK_BATCH: u64 = 200;
+const QUICK_BATCH: u64 = 150;
 /// A batch goes on up to this size until every kind of event has occurred.
 const LARGE_ENOUGH: u64 = 1_000;
 
@@ -55,6 +62,10 @@ fn every_history_keeps_the_invariants_and_ends() {
         let next = first + batch.histories;
         batch.play(next..next + more);
         batch.assert_sound();
+        if let Some(theme) = only_theme() {
+            assert_ne!(batch.histories, 0, "none of these seeds has the theme {theme}");
+            return println!("{}\n{} histories kept every invariant", batch.tally, batch.histories);
+        }
         more = if batch.tally.never().is_empty() {
             0
         } else {
@@ -93,8 +104,10 @@ fn a_seed_gives_the_same_trace_every_time_and_no_other_seed_does() {
 /// A missing safeguard can break several invariants. Its own must be among the first ones found, in a
 /// history that is sound with it.
 fn assert_found(sabotage: Sabotage, invariant: Invariant, symptom: &str) {
-    let found =
-        (0..LARGE_ENOUGH).filter_map(|seed| Some((seed, play(seed, Some(sabotage), false).violation?)));
+    let may_show = |seed: &u64| sabotage.theme().is_none_or(|theme| theme == Theme::of(*seed));
+    let found = (0..LARGE_ENOUGH)
+        .filter(may_show)
+        .filter_map(|seed| Some((seed, play(seed, Some(sabotage), false).violation?)));
     let mut found = found.take(40).inspect(|(seed, violation)| println!("seed {seed}: {violation:?}"));
     let found = found.find(|(_, (broken, what))| *broken == invariant && what.contains(symptom));
     let (seed, _) = found.unwrap_or_else(|| panic!("no history breaks {invariant:?}"));
@@ -114,4 +127,54 @@ fn without_write_ids_an_acknowledged_write_is_found_missing() {
 #[test]
 fn without_the_intent_an_effect_is_found_unguarded() {
     assert_found(Sabotage::Intent, Invariant::NothingRepeated, "its intent is in no slot");
+}
+
+#[test]
+fn without_the_count_of_a_tree_a_run_too_many_is_found() {
+    assert_found(Sabotage::TreeCount, Invariant::TreeLimits, "of its tree");
+}
+
+#[test]
+fn without_news_of_its_parent_a_child_is_found_running_on() {
+    assert_found(Sabotage::ParentsEnd, Invariant::Children, "outlives its parent");
+}
+
+#[test]
+fn a_result_that_the_child_did_not_give_is_found() {
+    assert_found(Sabotage::ChildsResult, Invariant::Children, "its parent records");
+}
+
+#[test]
+fn a_parent_that_keeps_its_place_is_found_deadlocked() {
+    assert_found(Sabotage::Place, Invariant::Termination, "has not ended");
+}
+
+#[test]
+fn a_fork_that_repeats_untold_is_found() {
+    assert_found(Sabotage::Repeat, Invariant::Forks, "was told to repeat");
+}
+
+#[test]
+fn a_message_out_of_turn_is_found() {
+    assert_found(Sabotage::MessageNumber, Invariant::Messages, "as message");
+}
+
+#[test]
+fn without_wait_for_a_pod_is_found_starting_early() {
+    assert_found(Sabotage::WaitFor, Invariant::Messages, "waits for all");
+}
+
+#[test]
+fn without_the_count_of_missed_ticks_one_is_found_lost() {
+    assert_found(Sabotage::MissedCount, Invariant::Ticks, "got no run");
+}
+
+#[test]
+fn without_the_settled_ticks_one_is_found_doubled() {
+    assert_found(Sabotage::SettledTicks, Invariant::Ticks, "a second run");
+}
+
+#[test]
+fn without_summer_time_a_tick_is_found_misplaced() {
+    assert_found(Sabotage::SummerTime, Invariant::Ticks, "no tick is due");
 }

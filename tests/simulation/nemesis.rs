@@ -3,7 +3,8 @@
 use std::{sync::Arc, time::Duration};
 
 use agentrun::{
-    api::{AgentRunDecisionSpec, DecisionAction, status_time},
+    api::{AgentRunDecisionSpec, DecisionAction},
+    schedule::is_active,
     store::Store,
 };
 use kube::ResourceExt;
@@ -85,13 +86,21 @@ pub async fn rage(site: Arc<Site>, replicas: [Arc<Replica>; 2]) {
         if !world.storm.holds() {
             break;
         }
-        strike(&site, &replicas, world.dice.pick(&settings.faults));
+        strike(&victim(&site), &replicas, world.dice.pick(&settings.faults));
         if settings.theme == Theme::Outages {
-            for outage in [&world.api_outage, &site.store_outage] {
+            for outage in [&world.api_outage, &*site.store_outage] {
                 outage.over().await;
             }
         }
     }
+}
+
+/// The first run, or one of its relatives that has not ended.
+fn victim(first: &Arc<Site>) -> Arc<Site> {
+    let mut sites = first.world.sites();
+    sites.retain(|site| !site.is_spared() && site.cluster.run().is_some_and(|run| is_active(&run)));
+    sites.push(first.clone());
+    first.world.dice.pick(&sites)
 }
 
 /// Does nothing if there is nothing to hit.
@@ -103,7 +112,11 @@ fn strike(site: &Arc<Site>, replicas: &[Arc<Replica>; 2], fault: Fault) -> Optio
         Fault::OperatorCrash | Fault::OperatorPause => hit_machine(site, fault, operator),
         Fault::RuntimeCrash | Fault::AgentCrash | Fault::AgentPause => hit_process(site, fault, &runtime?),
         Fault::ClockJump | Fault::CutFromApi | Fault::CutFromStore | Fault::CutFromBoth
-            if matches!(world.settings.theme, Theme::Storm | Theme::Damage) && dice.percent(30) =>
+            if match world.settings.theme {
+                Theme::Schedule => true,
+                Theme::Runaway | Theme::Neighbour => false,
+                _ => dice.percent(30),
+            } =>
         {
             hit_machine(site, fault, operator);
         }
@@ -141,12 +154,7 @@ fn strike(site: &Arc<Site>, replicas: &[Arc<Replica>; 2], fault: Fault) -> Optio
 
 /// As the operator's check of the CheckpointStore would. It misses an outage shorter than `delay`.
 pub async fn show_store_as_unready(site: Arc<Site>, delay: Duration) {
-    let show = |unready| {
-        let _ = site.cluster.write(Kind::Store, |objects, _| {
-            objects.store_is_unready = unready;
-            Ok(())
-        });
-    };
+    let show = |unready| site.world.write_shared(Kind::Store, |objects| objects.store_is_unready = unready);
     sleep(delay).await;
     while site.store_outage.holds() {
         show(true);
@@ -158,15 +166,15 @@ pub async fn show_store_as_unready(site: Arc<Site>, delay: Duration) {
 
 /// What people do to a run, whether or not it asks.
 fn meddle(site: &Arc<Site>, fault: Fault) -> Option<()> {
-    let (world, dice, run) = (&site.world, &site.world.dice, site.cluster.run()?);
+    let (dice, run) = (&site.world.dice, site.cluster.run()?);
     let status = run.status.as_ref();
     let token = status.and_then(|status| status.decision_token.as_deref());
     match fault {
         Fault::Suspension => site.suspend(true),
-        Fault::Deletion if run.metadata.deletion_timestamp.is_none() => {
-            let deleted = Some(status_time(world.now()));
-            site.update_run(None, |run| run.metadata.deletion_timestamp = deleted).ok()?;
-            if dice.percent(85) {
+        Fault::Deletion => {
+            site.delete_run()?;
+            // A child is created again by its parent.
+            if site.parent().is_none() && dice.percent(85) {
                 tokio::spawn(recreate(site.clone()));
             }
         }
@@ -190,7 +198,7 @@ fn meddle(site: &Arc<Site>, fault: Fault) -> Option<()> {
         }
         _ => return None,
     }
-    note(site, fault, format_args!(""));
+    note(site, fault, format_args!("of {}", site.name));
     Some(())
 }
 

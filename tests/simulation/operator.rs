@@ -10,11 +10,12 @@ use std::{
 };
 
 use agentrun::{
-    api::AgentRun,
+    api::{AgentRun, Guarded},
     lease::{heartbeat_of, holder_of},
+    operator::Families,
     reconcile::{Cluster, Memory, Pass},
 };
-use kube::ResourceExt;
+use kube::{ResourceExt, runtime::watcher};
 use parking_lot::Mutex;
 use strum::VariantArray;
 use tokio::{
@@ -41,61 +42,95 @@ pub struct Replica {
     pub leads: Until,
 }
 
+/// What one process knows of all runs.
+#[derive(Default)]
+pub struct Office {
+    pub memory: Memory,
+    pub families: Families,
+    desks: Mutex<Vec<Arc<Desk>>>,
+    leading: AtomicBool,
+}
+
 /// What one process knows of one run.
 pub struct Desk {
     pub link: Link,
-    memory: Arc<Memory>,
     pub caches: Mutex<Objects>,
-    leading: AtomicBool,
     wake: Notify,
 }
 
-pub async fn keep_running(world: Arc<World>, replica: Arc<Replica>, sites: Vec<Arc<Site>>) {
+pub async fn keep_running(world: Arc<World>, replica: Arc<Replica>) {
     loop {
         replica.machine.until_it_sees_api(&world).await;
         let process = replica.machine.start(replica.machine.name.clone(), None);
         say!(world, process, "starts");
-        process.run(live(&world, &replica, &process, &sites)).await;
+        process.run(live(&world, &replica, &process)).await;
     }
 }
 
-async fn live(world: &World, replica: &Replica, process: &Process, sites: &[Arc<Site>]) {
-    let memory = Arc::<Memory>::default();
-    let mut desks = Vec::new();
-    for site in sites {
-        let desk = Arc::new(Desk {
-            link: Link { site: site.clone(), process: process.clone() },
-            memory: memory.clone(),
-            caches: Mutex::new(site.cluster.objects.lock().clone()),
-            leading: AtomicBool::new(false),
-            wake: Notify::new(),
-        });
+async fn live(world: &World, replica: &Replica, process: &Process) {
+    let office = Arc::<Office>::default();
+    let seat_each_run = async {
+        loop {
+            let seated = office.desks.lock().len();
+            world.sites().iter().skip(seated).for_each(|site| office.seat(site, process));
+            world.site_added.notified().await;
+        }
+    };
+    let campaign = async {
+        loop {
+            if process.machine.sees_api(world) {
+                office.memory.connectivity.contact()
+            } else {
+                office.memory.connectivity.lose()
+            }
+            let leads = replica.leads.holds();
+            if !office.leading.swap(leads, Relaxed) && leads {
+                say!(world, process, "leads");
+                office.memory.forget_journals();
+                office.desks.lock().iter().for_each(|desk| desk.wake.notify_one());
+            }
+            sleep(ROUND).await;
+        }
+    };
+    tokio::join!(seat_each_run, campaign);
+}
+
+impl Office {
+    fn seat(self: &Arc<Self>, site: &Arc<Site>, process: &Process) {
+        let objects = site.cluster.objects.lock().clone();
+        self.note_run(&site.world, &Objects::default(), &objects);
+        let link = Link { site: site.clone(), process: process.clone() };
+        let desk = Arc::new(Desk { link, caches: Mutex::new(objects), wake: Notify::new() });
+        desk.wake.notify_one();
         for kind in Kind::VARIANTS {
-            let desk = desk.clone();
-            tokio::spawn(async move { desk.link.process.run(desk.watch(*kind)).await });
+            let (desk, office) = (desk.clone(), self.clone());
+            tokio::spawn(async move { desk.link.process.run(desk.watch(&office, *kind)).await });
         }
-        desks.push(desk.clone());
-        tokio::spawn(async move { desk.link.process.run(desk.reconcile()).await });
+        self.desks.lock().push(desk.clone());
+        let office = self.clone();
+        tokio::spawn(async move { desk.link.process.run(desk.reconcile(&office)).await });
     }
-    loop {
-        if process.machine.sees_api(world) {
-            memory.connectivity.contact()
-        } else {
-            memory.connectivity.lose()
-        }
-        let leads = replica.leads.holds();
-        for desk in desks.iter().filter(|desk| !desk.leading.swap(leads, Relaxed) && leads) {
-            say!(world, process, "leads");
-            memory.forget_journals();
-            desk.wake.notify_one();
-        }
-        sleep(ROUND).await;
+
+    pub fn desk(&self, name: &str) -> Option<Arc<Desk>> {
+        self.desks.lock().iter().find(|desk| desk.link.site.name == name).cloned()
+    }
+
+    /// Tells the product's index of families, and wakes the runs that it names.
+    fn note_run(&self, world: &World, old: &Objects, new: &Objects) {
+        let event = match (old.run.as_deref(), new.run.as_deref()) {
+            (_, Some(run)) => watcher::Event::Apply(Guarded::Readable(world.as_seen_by_kin(run))),
+            (Some(run), None) => watcher::Event::Delete(Guarded::Readable(run.clone())),
+            (None, None) => return,
+        };
+        let mut woken = self.families.apply(&event);
+        woken.sort();
+        woken.iter().filter_map(|(_, name)| self.desk(name)).for_each(|desk| desk.wake.notify_one());
     }
 }
 
 impl Desk {
     /// Each kind has a watch of its own, and so lags by itself.
-    async fn watch(&self, kind: Kind) {
+    async fn watch(&self, office: &Office, kind: Kind) {
         let (site, index) = (&self.link.site, kind as usize);
         loop {
             let known = self.caches.lock().versions[index];
@@ -108,21 +143,24 @@ impl Desk {
             .await;
             self.link.process.machine.until_it_sees_api(&site.world).await;
             let mut caches = self.caches.lock();
-            if self.calls_for_a_pass(kind, &caches, &news) {
+            if kind == Kind::Run {
+                office.note_run(&site.world, &caches, &news);
+            }
+            if Self::calls_for_a_pass(&office.memory, kind, &caches, &news) {
                 self.wake.notify_one();
             }
             copy(kind, &news, &mut caches);
         }
     }
 
-    fn calls_for_a_pass(&self, kind: Kind, old: &Objects, new: &Objects) -> bool {
+    fn calls_for_a_pass(memory: &Memory, kind: Kind, old: &Objects, new: &Objects) -> bool {
         match kind {
             Kind::Lease => {
                 for lease in new.leases.values() {
-                    self.memory.stopwatches.unchanged_for(
+                    memory.stopwatches.unchanged_for(
                         &lease.uid().unwrap(),
                         heartbeat_of(lease),
-                        &self.memory.connectivity,
+                        &memory.connectivity,
                     );
                 }
                 let [old, new] = [old, new].map(|objects| {
@@ -131,11 +169,11 @@ impl Desk {
                 old.ne(new)
             }
             Kind::Decisions => new.decisions.iter().skip(old.decisions.len()).any(|new| new.is_pending()),
-            Kind::Run | Kind::Pods | Kind::Store => true,
+            Kind::Run | Kind::Pods | Kind::Store | Kind::Queue => true,
         }
     }
 
-    async fn reconcile(&self) {
+    async fn reconcile(&self, office: &Office) {
         let mut due = None;
         loop {
             match due.take() {
@@ -143,13 +181,13 @@ impl Desk {
                 None => self.wake.notified().await,
             }
             let run = self.caches.lock().run.clone();
-            let Some(run) = run.filter(|_| self.leading.load(Relaxed)) else { continue };
+            let Some(run) = run.filter(|_| office.leading.load(Relaxed)) else { continue };
             self.count_stale_caches();
-            let client = || ApiClient::new(&self.link, &self.caches, &self.memory);
+            let client = || ApiClient::new(&self.link, &self.caches, office);
             let passed = Pass::from_caches(client(), AgentRun::clone(&run)).await.run().await;
             let wait = passed.unwrap_or_else(|error| {
                 let has_decisions = self.caches.lock().decisions.iter().any(|it| it.is_pending());
-                let retry = self.memory.after_error(run.owner_id(), error.code());
+                let retry = office.memory.after_error(run.owner_id(), error.code());
                 Some(retry.delay(&run, has_decisions, client().now()).mul_f64(client().jitter()))
             });
             due = wait.map(|wait| Instant::now() + wait);
@@ -174,6 +212,7 @@ fn copy(kind: Kind, from: &Objects, to: &mut Objects) {
         Kind::Pods => to.pods = from.pods.clone(),
         Kind::Lease => to.leases = from.leases.clone(),
         Kind::Decisions => to.decisions = from.decisions.clone(),
+        Kind::Queue => to.holders = from.holders.clone(),
         Kind::Store => to.store_is_unready = from.store_is_unready,
     }
     to.versions[kind as usize] = from.versions[kind as usize];

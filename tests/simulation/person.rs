@@ -5,34 +5,28 @@ use std::{sync::Arc, time::Duration};
 use agentrun::{
     api::{
         AgentRun, AgentRunDecision, AgentRunDecisionSpec, AgentRunStatus, DecisionAction, LocalRef,
-        PendingRequest, Phase, status_time,
+        PendingRequest, Phase,
     },
     journal::Known,
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use crate::{
     cluster::{GRACE, Kind},
-    program::SIGNAL,
+    program::{self, CHAT, COUNTER, NEVER, SIGNAL},
     settings::Theme,
     tally::Event,
-    world::{Invariant, NAMESPACE, PREFIX, Site, say},
+    world::{Invariant, Site, folder_of, say},
 };
 
 impl Site {
     pub fn create_run(&self, spec: &Value) {
-        let mut run = AgentRun::new(self.name, serde_json::from_value(spec.clone()).unwrap());
-        let created = self.cluster.write(Kind::Run, |objects, version| {
-            run.metadata.namespace = Some(NAMESPACE.into());
-            run.metadata.uid = Some(format!("{}.{version}", self.name));
-            (run.metadata.generation, run.metadata.resource_version) = (Some(1), Some(version));
-            run.metadata.creation_timestamp = Some(status_time(self.world.now()));
-            Ok(objects.run.insert(Arc::new(run)).clone())
-        });
-        let run = created.unwrap();
+        let run = AgentRun::new(&self.name, serde_json::from_value(spec.clone()).unwrap());
+        self.world.kin.lock().allow(&run.spec);
+        let run = self.store_run(self.world.as_stored(run)).unwrap();
         say!(self.world, "person", "creates the run {}", run.owner_id());
-        self.oracle.lock().roots.push(format!("{PREFIX}/{NAMESPACE}/{}/", run.run_id()));
+        self.oracle.lock().roots.push(folder_of(run.run_id()));
     }
 
     pub fn suspend(self: &Arc<Self>, suspend: bool) {
@@ -44,7 +38,7 @@ impl Site {
 
     pub fn decision(&self, action: DecisionAction, request: &str) -> AgentRunDecisionSpec {
         AgentRunDecisionSpec {
-            run_ref: LocalRef { name: self.name.into() },
+            run_ref: LocalRef { name: self.name.clone() },
             action,
             request: request.into(),
             by: "the owner".into(),
@@ -60,7 +54,7 @@ impl Site {
     }
 
     pub fn submit(&self, spec: AgentRunDecisionSpec) {
-        let uid = format!("decision-{}", self.cluster.objects.lock().decisions.len() + 1);
+        let uid = format!("{}-decision-{}", self.name, self.cluster.objects.lock().decisions.len() + 1);
         say!(self.world, "person", "{uid}: {} on {} {:?}", spec.action, spec.request, spec.checkpoint);
         self.oracle.lock().requests.insert(uid.clone(), spec.request.clone());
         let mut decision = AgentRunDecision::new(&uid, spec);
@@ -69,6 +63,49 @@ impl Site {
             objects.decisions.push(Arc::new(decision));
             Ok(())
         });
+    }
+
+    fn send_message(&self) {
+        let text = json!(format!("{} says {}", self.name, self.cluster.objects.lock().decisions.len() + 1));
+        self.submit(AgentRunDecisionSpec {
+            key: Some(CHAT.into()),
+            value: Some(serde_json::from_value(text).unwrap()),
+            ..self.decision(DecisionAction::Signal, AgentRunDecisionSpec::MESSAGE)
+        });
+    }
+
+    /// Sends some messages unasked, all at once, and one more whenever the run waits.
+    fn converse(&self, status: &AgentRunStatus, unsent: &mut u64) {
+        if *unsent > 0 && self.world.dice.percent(20) {
+            let burst = self.world.dice.between(1, *unsent);
+            (0..burst).for_each(|_| self.send_message());
+            *unsent -= burst;
+        } else if status.pending.iter().any(|request| request.kind == "message")
+            && !self.awaits(DecisionAction::Signal, AgentRunDecisionSpec::MESSAGE)
+        {
+            self.send_message();
+        }
+    }
+
+    fn raise_limits(self: &Arc<Self>) {
+        say!(self.world, "person", "removes the budgets for time of {}, and raises the others", self.name);
+        let _ = self.update_run(None, |run| {
+            (run.spec.budget.deadline, run.spec.budget.active_time) = (None, None);
+            run.spec.budget.usage.get_mut(COUNTER).into_iter().for_each(|limit| *limit += 30.0);
+            run.spec.children.iter_mut().for_each(|children| children.max += 1);
+            *run.metadata.generation.as_mut().unwrap() += 1;
+            self.world.kin.lock().allow(&run.spec);
+        });
+    }
+
+    /// Cancels or deletes a parent whose children would never end.
+    fn give_up(self: &Arc<Self>, token: &str) {
+        if self.world.dice.percent(50) {
+            say!(self.world, "person", "deletes {}", self.name);
+            self.delete_run();
+        } else if !self.awaits(DecisionAction::Cancel, token) {
+            self.submit(self.decision(DecisionAction::Cancel, token));
+        }
     }
 
     fn awaits(&self, action: DecisionAction, request: &str) -> bool {
@@ -81,11 +118,11 @@ impl Site {
         Some(match request.kind.as_str() {
             "approval" if self.world.dice.percent(75) => DecisionAction::Approve,
             "approval" => DecisionAction::Reject,
-            "signal" => DecisionAction::Signal,
+            "signal" if request.key != NEVER => DecisionAction::Signal,
             "divergedEffect" => DecisionAction::MarkApplied,
             "unknownEffect" if provider.has_paid(journal, &request.key) => DecisionAction::MarkApplied,
             "unknownEffect" => {
-                provider.bar(journal, &request.key, status.attempt?);
+                provider.bar(journal, &request.key, status.attempt.unwrap_or_default());
                 DecisionAction::MarkNotApplied
             }
             _ => return None,
@@ -97,18 +134,18 @@ impl Site {
         let escalation = status.reason.as_deref().filter(|_| status.phase == Some(Phase::Escalated));
         let mut wanted: Vec<_> =
             status.pending.iter().filter_map(|it| Some((self.answer(status, it)?, it.id.as_str()))).collect();
+        if self.world.settings.theme == Theme::Conversation {
+            wanted.truncate(1);
+        }
         match escalation {
-            Some(reason) if reason.starts_with("Checkpoint") => {
+            Some("ResourceBudgetExhausted") if self.parent().is_some() => {
+                wanted = vec![(DecisionAction::Cancel, token)]
+            }
+            Some(reason) if reason.starts_with("Checkpoint") || reason == "ForkRefused" => {
                 wanted = vec![(DecisionAction::Cancel, token)]
             }
             Some("ResourceBudgetExhausted") if self.is_stormy() => {}
-            Some("ResourceBudgetExhausted") => {
-                say!(self.world, "person", "removes the budgets for time");
-                let _ = self.update_run(None, |run| {
-                    (run.spec.budget.deadline, run.spec.budget.active_time) = (None, None);
-                    *run.metadata.generation.as_mut().unwrap() += 1;
-                });
-            }
+            Some("ResourceBudgetExhausted") => self.raise_limits(),
             Some(reason) if wanted.is_empty() || reason == "Superseded" => {
                 wanted = vec![(DecisionAction::Retry, token)]
             }
@@ -144,11 +181,12 @@ impl Site {
 
 pub async fn attend(site: Arc<Site>) {
     let world = &site.world;
-    if world.settings.away && !site.spared {
+    if world.settings.away && !site.is_spared() {
         world.unrest.over().await;
         site.watch_it_rest().await;
     }
-    let mut signalled = false;
+    let (mut signalled, mut unsent) = (false, program::messages_of(&site.program));
+    let is_doomed = site.parent().is_none() && program::fan_of(&site.program).is_some_and(|fan| fan.doomed);
     loop {
         sleep(world.dice.millis(500, 4_000)).await;
         let Some(run) = site.cluster.run() else { continue };
@@ -168,6 +206,10 @@ pub async fn attend(site: Arc<Site>) {
                 site.submit(site.decision(DecisionAction::Cancel, token));
             }
         }
+        if is_doomed && status.children.is_some() && world.dice.percent(15) {
+            site.give_up(status.decision_token.as_deref().unwrap());
+        }
+        site.converse(status, &mut unsent);
         site.attend_to(status);
     }
 }

@@ -62,6 +62,11 @@ impl Provider {
         true
     }
 
+    /// A fork has paid what its source has.
+    pub fn inherit(&mut self, journal: Id, key: &str) {
+        self.paid.insert((journal, key.to_owned()));
+    }
+
     pub fn has_paid(&self, journal: Id, key: &str) -> bool {
         self.paid.contains(&(journal, key.to_owned()))
     }

@@ -3,13 +3,15 @@
 
 use std::time::Duration;
 
+use agentrun::journal::Until;
 use serde_json::{Value, json};
 use strum::VariantArray;
 
 use crate::{
     dice::Dice,
     obstacle::{Obstacle, Verb},
-    program::{self, Op},
+    program::{self, Fan, Op},
+    schedule::Cron,
     tally::{Fault, Mishap, SERVICES, Service},
 };
 
@@ -26,6 +28,25 @@ pub enum Theme {
     Damage,
     /// No fault but one [`Obstacle`], on which the run must not hang.
     Obstacle,
+    /// A storm over a run and its children.
+    Children,
+    /// A storm, in which somebody forks the run.
+    Fork,
+    /// A storm over a run that takes messages, and asks several things at once.
+    Conversation,
+    /// No run of the usual kind, but a schedule and its operators, in the night that the clocks change.
+    Schedule,
+}
+
+impl Theme {
+    pub fn of(seed: u64) -> Self {
+        Settings::draw(&Dice::new(seed)).theme
+    }
+
+    /// Several runs or many attempts take long to play, so the longest faults are left to other themes.
+    fn is_crowded(self) -> bool {
+        matches!(self, Self::Children | Self::Fork | Self::Conversation)
+    }
 }
 
 #[derive(Debug)]
@@ -55,6 +76,7 @@ pub struct Settings {
     pub diverges: bool,
     /// The person answers nothing until the faults are over.
     pub away: bool,
+    pub cron: Option<Cron>,
     pub spec: Value,
     pub program: Vec<Op>,
 }
@@ -62,11 +84,15 @@ pub struct Settings {
 impl Settings {
     pub fn draw(dice: &Dice) -> Self {
         let theme = match dice.between(0, 99) {
-            0..10 => Theme::Outages,
-            10..15 => Theme::Neighbour,
-            15..18 => Theme::Runaway,
-            18..25 => Theme::Damage,
-            25..37 => Theme::Obstacle,
+            0..6 => Theme::Outages,
+            6..9 => Theme::Neighbour,
+            9..11 => Theme::Runaway,
+            11..17 => Theme::Damage,
+            17..28 => Theme::Obstacle,
+            28..40 => Theme::Children,
+            40..52 => Theme::Fork,
+            52..58 => Theme::Conversation,
+            58..64 => Theme::Schedule,
             _ => Theme::Storm,
         };
         let rough = !matches!(theme, Theme::Outages | Theme::Runaway | Theme::Obstacle);
@@ -76,7 +102,10 @@ impl Settings {
         faults.retain(|fault| match (theme, fault) {
             (Theme::Outages, Fault::OperatorCrash | Fault::ApiOutage | Fault::StoreOutage) => true,
             (Theme::Runaway, Fault::CutFromApi) => dice.percent(30),
+            (Theme::Schedule, _) => Cron::FAULTS.contains(fault) && dice.percent(70),
             _ if !rough => false,
+            // The source is deleted once it has been forked.
+            (Theme::Fork, Fault::Deletion) => false,
             (_, Fault::JournalWiped | Fault::SlotCorrupted) => theme == Theme::Damage && dice.percent(70),
             // A new object knows of no earlier journal, so it could not tell that one is missing.
             (Theme::Damage, Fault::Deletion) => false,
@@ -86,18 +115,25 @@ impl Settings {
             _ => dice.percent(share),
         });
         let all = SERVICES.iter().flat_map(|service| service.mishaps().iter().map(|it| (*service, *it)));
-        let large = rough && dice.percent(5);
-        Self {
+        let large = rough && dice.percent(if theme == Theme::Children { 0 } else { 6 });
+        let cron = (theme == Theme::Schedule).then(|| Cron::draw(dice));
+        let mut settings = Self {
             theme,
             storm: Duration::from_secs(match theme {
                 Theme::Runaway => 5,
                 Theme::Obstacle => 180,
+                Theme::Schedule => 4 * 3600,
                 _ => dice.between(10, 50),
             }),
             faults,
             obstacle,
-            gap: dice.pick(&[2_000, 5_000, 12_000]),
-            longest: if rough { dice.pick(&[4_000, 20_000, 20_000, 60_000, 900_000]) } else { 40_000 },
+            gap: dice.pick(&[2_000, 5_000, 12_000]) * if cron.is_some() { 150 } else { 1 },
+            longest: match theme {
+                Theme::Schedule => dice.pick(&[900_000, 4_000_000]),
+                _ if theme.is_crowded() => dice.pick(&[4_000, 20_000]),
+                _ if rough => dice.pick(&[4_000, 20_000, 20_000, 60_000, 900_000]),
+                _ => 40_000,
+            },
             mishaps: all.filter(|_| rough && dice.percent(share)).collect(),
             mishap_chance: dice.pick(&[1, 4, 12]),
             after_write_chance: if rough { dice.pick(&[0, 2, 8]) } else { 0 },
@@ -109,7 +145,8 @@ impl Settings {
             large,
             sloppy: dice.percent(40),
             diverges: dice.percent(15),
-            away: obstacle.is_none() && dice.percent(15),
+            away: obstacle.is_none() && !theme.is_crowded() && dice.percent(20),
+            cron,
             spec: if obstacle.is_some() {
                 with_time_limits(dice, spec(dice, large))
             } else {
@@ -123,7 +160,59 @@ impl Settings {
                 }
                 _ => program::draw(dice, large),
             },
+        };
+        match theme {
+            Theme::Children => {
+                settings.program.truncate(2);
+                settings.add_children(dice);
+            }
+            Theme::Conversation => {
+                settings.program.truncate(3);
+                settings.add_messages(dice, dice.pick(&[3, 6, 20]));
+                settings.insert(dice, Op::AskAll(3));
+                settings.spec["waitFor"] = dice.pick(&["Any", "All", "All"]).into();
+            }
+            Theme::Fork => {
+                settings.spec["runId"] = "orders".into();
+                settings.program.truncate(6);
+                match dice.between(0, 3) {
+                    0 => settings.add_children(dice),
+                    1 => settings.add_messages(dice, 3),
+                    _ => {}
+                }
+            }
+            _ => {}
         }
+        settings
+    }
+
+    fn insert(&mut self, dice: &Dice, op: Op) {
+        self.program.insert(dice.between(0, self.program.len() as u64) as usize, op);
+    }
+
+    fn add_children(&mut self, dice: &Dice) {
+        let is_theme = self.theme == Theme::Children;
+        let fan = Fan::draw(dice, dice.between(2, if is_theme { 5 } else { 2 }) as u32, 0);
+        let fan = match dice.between(0, 9) {
+            _ if !is_theme => fan,
+            0..2 => Fan { until: Until::All, doomed: true, nesting: dice.between(0, 1) as u32, ..fan },
+            2..6 => Fan { count: 2, nesting: dice.between(1, 2) as u32, ..fan },
+            _ => fan,
+        };
+        self.insert(dice, Op::FanOut(fan));
+        self.insert(dice, Op::Spend(1));
+        self.spec["children"] = json!({"max": dice.pick(&[3, 20]), "maxDepth": dice.pick(&[1, 2, 2])});
+        self.spec["budget"]["usage"] = json!({program::COUNTER: dice.pick(&[50, 1000, 1000])});
+        self.spec["linger"] = dice.percent(25).then_some("8s").into();
+        if is_theme && dice.percent(35) {
+            self.spec["concurrency"] = json!({"key": "shared", "limit": dice.between(1, 2)});
+        }
+    }
+
+    fn add_messages(&mut self, dice: &Dice, count: u64) {
+        self.insert(dice, Op::Receive { first: 1, last: 2 });
+        self.program.extend([Op::Checkpoint, Op::Receive { first: 3, last: count }]);
+        self.spec["linger"] = dice.pick(&[None, Some("2s"), Some("10s")]).into();
     }
 
     /// How long after its `begin` a payment that is to be probed for may still arrive.

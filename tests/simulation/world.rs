@@ -10,15 +10,19 @@ use agentrun::{
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tempfile::TempDir;
-use tokio::{sync::SetOnce, time::Instant};
+use tokio::{
+    sync::{Notify, SetOnce},
+    time::Instant,
+};
 
 use crate::{
-    cluster::Cluster,
+    cluster::{Cluster, Kind, Objects},
     dice::Dice,
     machine::{Machine, Process, Until},
-    oracle::Oracle,
+    oracle::{Kin, Oracle},
     program::Op,
     provider::Provider,
+    sabotage::Sabotage,
     settings::Settings,
     tally::{Event, Tally},
 };
@@ -27,7 +31,7 @@ pub const PREFIX: &str = "prod";
 pub const NAMESPACE: &str = "team";
 const NEW_YEAR_2030: Timestamp = Timestamp::constant(1_893_456_000, 0);
 
-/// The first nine are in the order of `docs/simulation.md`.
+/// They are in the order of `docs/simulation.md`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Invariant {
     Durability,
@@ -39,19 +43,13 @@ pub enum Invariant {
     FreeOutages,
     Isolation,
     NoHang,
+    Children,
+    TreeLimits,
+    Forks,
+    Messages,
+    Ticks,
     Termination,
     NoPanic,
-}
-
-/// A safeguard that a test takes out, at the store or the ambient, to see it missed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sabotage {
-    /// The store lets a runtime write over a claim.
-    Fence,
-    /// Every write has the same id.
-    WriteId,
-    /// The store acknowledges a slot of intents, and does not keep it.
-    Intent,
 }
 
 pub struct World {
@@ -67,20 +65,31 @@ pub struct World {
     pub bucket: MemoryStore,
     pub keyring: Option<Arc<Keyring>>,
     pub scratch: TempDir,
+    /// The first is the run that the history begins with. Each refers back to the world.
+    pub sites: Mutex<Vec<Arc<Site>>>,
+    pub site_added: Notify,
+    pub kin: Mutex<Kin>,
     pub tally: Mutex<Tally>,
     pub trace: Option<Mutex<Vec<String>>>,
     pub broken: SetOnce<(Invariant, String)>,
 }
 
+pub enum Origin {
+    First,
+    /// The healthy neighbour, which no fault is aimed at.
+    Neighbour,
+    ChildOf(Arc<Site>),
+    ForkOf(Arc<Site>),
+}
+
 /// One run, with all that belongs to it.
 pub struct Site {
     pub world: Arc<World>,
-    pub name: &'static str,
-    /// The healthy neighbour, which no fault is aimed at.
-    pub spared: bool,
+    pub name: String,
+    pub origin: Origin,
     pub program: Vec<Op>,
     pub nodes: Vec<Arc<Machine>>,
-    pub store_outage: Until,
+    pub store_outage: Arc<Until>,
     /// While the obstacle of the settings is in the way.
     pub obstructed: Until,
     pub cluster: Cluster,
@@ -117,6 +126,9 @@ impl World {
             bucket: MemoryStore::default(),
             // A disk would take most of a history's time.
             scratch: tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap(),
+            sites: Mutex::default(),
+            site_added: Notify::new(),
+            kin: Mutex::default(),
             tally: Mutex::default(),
             trace: traced.then(Mutex::default),
             broken: SetOnce::new(),
@@ -128,12 +140,16 @@ impl World {
 
     /// The true time, which is also the API server's.
     pub fn now(&self) -> Timestamp {
-        NEW_YEAR_2030 + self.began.elapsed()
+        self.settings.cron.map_or(NEW_YEAR_2030, |cron| cron.created()) + self.began.elapsed()
     }
 
     pub fn note(&self, who: &dyn fmt::Display, text: fmt::Arguments) {
         let (time, who) = (self.began.elapsed().as_secs_f64(), who.to_string());
         self.trace.iter().for_each(|trace| trace.lock().push(format!("{time:9.3} {who:<20} {text}")));
+    }
+
+    pub fn suffers(&self, sabotage: Sabotage) -> bool {
+        self.sabotage == Some(sabotage)
     }
 
     pub fn count(&self, event: Event) {
@@ -156,15 +172,77 @@ impl World {
         time
     }
 
+    /// Makes room for a run that has no object yet. Relatives share their nodes and their store.
+    pub fn add_site(self: &Arc<Self>, name: &str, origin: Origin, program: Vec<Op>) -> Arc<Site> {
+        let cluster = Cluster::default();
+        let (nodes, store_outage) = match &origin {
+            Origin::ChildOf(elder) | Origin::ForkOf(elder) => {
+                let (shared, mut own) = (elder.cluster.objects.lock(), cluster.objects.lock());
+                (own.store_is_unready, own.holders) = (shared.store_is_unready, shared.holders.clone());
+                (elder.nodes.clone(), elder.store_outage.clone())
+            }
+            Origin::First | Origin::Neighbour => {
+                let node = |number| Machine::new(self, format!("{name}-node-{number}"));
+                ((1..=self.dice.between(1, 3)).map(node).collect(), Arc::default())
+            }
+        };
+        let site = Arc::new(Site {
+            world: self.clone(),
+            name: name.to_owned(),
+            origin,
+            program,
+            nodes,
+            store_outage,
+            obstructed: Until::default(),
+            cluster,
+            runtimes: Mutex::default(),
+            oracle: Mutex::new(Oracle::new(self.clone(), name)),
+            provider: Mutex::default(),
+        });
+        self.sites.lock().push(site.clone());
+        self.site_added.notify_waiters();
+        site
+    }
+
+    pub fn sites(&self) -> Vec<Arc<Site>> {
+        self.sites.lock().clone()
+    }
+
+    pub fn site(&self, name: &str) -> Option<Arc<Site>> {
+        self.sites.lock().iter().find(|site| site.name == name).cloned()
+    }
+
+    /// Changes an object that all runs but the neighbour share.
+    pub fn write_shared(&self, kind: Kind, change: impl Fn(&mut Objects)) {
+        for site in self.sites().iter().filter(|site| !site.is_spared()) {
+            let _ = site.cluster.write(kind, |objects, _| {
+                change(objects);
+                Ok(())
+            });
+        }
+    }
+
     pub fn journal(&self, store: Arc<dyn Store>, ambient: Arc<dyn Ambient>, run_id: &str) -> Journal {
         Journal::new(store, ambient, PREFIX, NAMESPACE, run_id).encrypted(self.keyring.clone())
     }
 }
 
 impl Site {
-    pub fn is_stormy(&self) -> bool {
-        !self.spared && self.world.storm.holds()
+    pub fn is_spared(&self) -> bool {
+        matches!(self.origin, Origin::Neighbour)
     }
+
+    pub fn parent(&self) -> Option<&Arc<Site>> {
+        if let Origin::ChildOf(parent) = &self.origin { Some(parent) } else { None }
+    }
+
+    pub fn is_stormy(&self) -> bool {
+        !self.is_spared() && self.world.storm.holds()
+    }
+}
+
+pub fn folder_of(run_id: &str) -> String {
+    format!("{PREFIX}/{NAMESPACE}/{run_id}/")
 }
 
 /// A machine's wall clock, and ids from the seed.
@@ -177,6 +255,6 @@ impl Ambient for Clock {
 
     fn random_id(&self) -> Id {
         let bits = u128::from(self.0.dice.bits()) << 64 | u128::from(self.0.dice.bits());
-        Id(if self.0.sabotage == Some(Sabotage::WriteId) { [1; 16] } else { bits.to_be_bytes() })
+        Id(if self.0.suffers(Sabotage::WriteId) { [1; 16] } else { bits.to_be_bytes() })
     }
 }

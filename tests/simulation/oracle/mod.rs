@@ -2,6 +2,9 @@
 //! accepts it, and holds against them all that agents are told and that statuses say.
 
 mod agents;
+mod children;
+mod forks;
+mod messages;
 mod slots;
 mod statuses;
 
@@ -11,19 +14,22 @@ use std::{
 };
 
 use agentrun::{
-    api::DecisionAction,
+    api::{DecisionAction, ForkFrom},
     journal::{EffectKind, Journal, SlotNumber, Written},
     store::MemoryStore,
     util::ambient::{Id, System},
 };
 use tokio::time::Instant;
 
+pub use self::children::Kin;
+use self::{children::Brood, forks::Heritage, messages::Inbox};
 use crate::{
     machine::Tenant,
     world::{Invariant, World},
 };
 
 /// What a rewind forgets.
+#[derive(Clone)]
 enum Work {
     Step {
         key: String,
@@ -49,7 +55,7 @@ enum Effect {
 }
 
 /// One journal.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Book {
     owner: String,
     /// How many attempts have ended.
@@ -61,20 +67,29 @@ struct Book {
     work: Vec<Work>,
     last_checkpoint: u64,
     effects: BTreeMap<String, Effect>,
+    /// For each effect, the last checkpoint that had been saved when it was last begun.
+    begun_after: BTreeMap<String, u64>,
     answers: BTreeMap<String, DecisionAction>,
     /// Failures and disruptions.
     spent: [u32; 2],
     /// An agent has got to the end of the program.
     finished: bool,
+    brood: Brood,
+    inbox: Inbox,
+    heritage: Option<Heritage>,
 }
 
 pub struct Oracle {
     world: Arc<World>,
+    name: String,
     reader: Journal,
     /// The folders that belong to the run, under each of its ids.
     pub roots: Vec<String>,
     slots: BTreeSet<String>,
     books: BTreeMap<Id, Book>,
+    /// The book after each slot, in a history with a fork.
+    pages: BTreeMap<u64, (Id, Book)>,
+    pub fork_from: Option<ForkFrom>,
     /// How often each pod has got each thing into a slot.
     written: BTreeMap<(String, String), u32>,
     /// How often each pod has been told to perform each effect.
@@ -101,10 +116,13 @@ pub struct Oracle {
 }
 
 impl Oracle {
-    pub fn new(world: Arc<World>) -> Self {
+    pub fn new(world: Arc<World>, name: &str) -> Self {
         Self {
             reader: world.journal(Arc::new(MemoryStore::default()), Arc::new(System), "any"),
             world,
+            name: name.to_owned(),
+            pages: BTreeMap::new(),
+            fork_from: None,
             roots: Vec::new(),
             slots: BTreeSet::new(),
             books: BTreeMap::new(),

@@ -16,18 +16,26 @@ use crate::{
 };
 
 impl Oracle {
-    pub fn slot_created(&mut self, writer: &Process, (key, number): (&str, u64), object: &Bytes) {
+    /// Returns the records that it has entered.
+    pub fn slot_created(
+        &mut self,
+        writer: &Process,
+        (key, number): (&str, u64),
+        object: &Bytes,
+    ) -> Vec<Record> {
         let (id, slot) = self.read(number, object).unwrap();
         say!(
             self.world,
             writer,
-            "slot {number}: {}",
+            "{} slot {number}: {}",
+            self.name,
             slot.records.iter().map(brief).collect::<Vec<_>>().join(", ")
         );
         let again = !self.slots.insert(key.to_owned());
         let mut book = self.books.remove(&id).unwrap_or_default();
         // A purge frees the names of slots, which late requests may take again. Nothing reads those.
-        if !(self.wiped || (again && book.deleted)) {
+        let counts = !(self.wiped || (again && book.deleted));
+        if counts {
             match writer.pod.as_deref() {
                 Some(pod) => {
                     self.require(book.admits(pod), Fencing, || {
@@ -35,10 +43,17 @@ impl Oracle {
                     });
                     self.enter_work(&mut book, pod, &slot.records);
                 }
+                None if let Some(Record::Forked(fork)) = slot.records.last() => {
+                    book = self.enter_fork(id, &slot.records[0], fork);
+                }
                 None => slot.records.iter().for_each(|record| self.enter_ruling(&mut book, id, record)),
+            }
+            if self.world.settings.theme == Theme::Fork {
+                self.pages.insert(number, (id, book.clone()));
             }
         }
         self.books.insert(id, book);
+        if counts { slot.records } else { Vec::new() }
     }
 
     fn enter_work(&mut self, book: &mut Book, tenant: &Tenant, records: &[Record]) {
@@ -47,6 +62,9 @@ impl Oracle {
         }
         let mut op = 0;
         for record in records {
+            self.enter_for_children(book, tenant.journal, record);
+            self.enter_for_forks(book, tenant.journal, record);
+            self.enter_for_messages(book, record);
             let pod = tenant.uid.clone();
             let what = match record {
                 Record::Bind(_) => {
@@ -125,6 +143,8 @@ impl Oracle {
 
     fn enter_ruling(&mut self, book: &mut Book, id: Id, record: &Record) {
         self.require(!book.deleted, Fencing, || format!("the deleted journal {id} is written to"));
+        self.enter_for_children(book, id, record);
+        self.enter_for_messages(book, record);
         match record {
             Record::Claim { owner, ending } => {
                 if !book.owner.is_empty() && book.owner != *owner {
@@ -132,6 +152,12 @@ impl Oracle {
                 }
                 book.owner = owner.clone();
                 ending.iter().for_each(|ending| self.enter_ending(book, ending));
+            }
+            Record::Message(_) | Record::ChildrenEnded(_) => {}
+            Record::Decided(decision) if !self.requests.contains_key(&decision.uid) => {
+                assert_eq!(decision.action, DecisionAction::Cancel, "nobody has decided this");
+                self.cancelled_by_parent();
+                book.cancelled = true;
             }
             Record::Decided(decision) => self.enter_decision(book, decision),
             Record::Tombstone => book.deleted = true,
@@ -235,6 +261,8 @@ fn brief(record: &Record) -> String {
         Record::Decided(decision) => {
             format!("{} by {} {:?}", decision.action, decision.uid, decision.checkpoint)
         }
+        Record::Message(message) => format!("message {:?}", message.value),
+        Record::Spawned(spawn) => format!("spawn {} with {:?}", spawn.run_id, spawn.allowance.usage),
         other => format!("{other:?}"),
     }
 }

@@ -39,7 +39,8 @@ impl Oracle {
         say!(
             self.world,
             link.process,
-            "status: {phase:?} {reason}, attempt {attempt}, slot {slot}: {}",
+            "{} status: {phase:?} {reason}, attempt {attempt}, slot {slot}: {}",
+            self.name,
             new.summary()
         );
         self.cancelled_in_status.extend(new.cancelled_by.iter().map(|cancel| cancel.uid.clone()));
@@ -49,7 +50,11 @@ impl Oracle {
             HonestResult,
             || format!("a run that was {before:?} is now {phase:?}"),
         );
-        if reason.starts_with("Checkpoint") {
+        self.show_for_children(old, new);
+        self.show_for_forks(&link.site, new);
+        // A child that is created again never starts afresh.
+        let is_purged_child = link.site.parent().is_some() && self.books.values().any(|book| book.deleted);
+        if reason.starts_with("Checkpoint") && !is_purged_child {
             self.world.count(Event::DamageEscalated);
             self.require(self.damaged, Durability, || {
                 format!("nobody damaged the journal: {}", new.summary())
@@ -69,7 +74,11 @@ impl Oracle {
                 self.wiped || new.cancelled_by.is_some() || book.is_some_and(|(_, book)| book.cancelled),
             ),
             Phase::Succeeded => {
-                book.iter().for_each(|(id, book)| self.check_payments(&link.site, *id, book));
+                if let Some((id, book)) = book {
+                    self.check_payments(&link.site, id, book);
+                    self.check_children_have_ended(book);
+                    self.check_messages_are_handled(&link.site, book);
+                }
                 (Event::Succeeded, book.is_some_and(|(_, book)| book.finished))
             }
             _ => return,
@@ -87,8 +96,11 @@ impl Oracle {
                 }
                 _ => false,
             };
-            let paid = site.provider.lock().has_paid(journal, &program::payment_key(index));
-            self.require(paid == due, HonestResult, || {
+            let key = program::payment_key(index);
+            let paid = site.provider.lock().has_paid(journal, &key);
+            // A fork may be refused an approval that its source has acted on.
+            let is_inherited = book.heritage.as_ref().is_some_and(|heritage| heritage.paid.contains(&key));
+            self.require(paid == (due || is_inherited), HonestResult, || {
                 format!("the run has succeeded; payment {index} was due: {due}, and was made: {paid}")
             });
         }
