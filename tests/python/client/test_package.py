@@ -92,6 +92,9 @@ async def main() -> None:
     Shop().ship(1).upper()  # wrong
     agentrun.call("k", bare, "1")  # wrong
     agentrun.signal("k", int).upper()  # wrong
+    c: list[int] = agentrun.map("k", ["a"], int, key=lambda it: it.upper(), template="large")
+    agentrun.settle(["k"], int)[0].outputs.upper()  # wrong
+    agentrun.Inbox("k").receive(int).value.upper()  # wrong
 
 agentrun.run(main)
 """
@@ -123,9 +126,14 @@ def examples():
 
 @pytest.mark.parametrize("source", examples(), ids=lambda source: re.search(r"def (\w+)", source)[1])
 def test_each_example_in_the_docs_runs_to_its_end(local, source):
-    ended = local.run(source, "--no-wait", "--set", "budget.failures=0")
+    options = ("--no-wait", "--set", "budget.failures=0", "--set", "children={}")
+    ended = local.run(source, *options)
     if ended.code == 4:
-        for key in local.pending():
-            local.decide("approve", key)
-        ended = local.run(source, "--no-wait", "--set", "budget.failures=0")
+        for key, request in local.pending().items():
+            if request["kind"] == "message":
+                local.decide("send", "hello")
+                local.decide("send", "bye")
+            else:
+                local.decide("approve", key)
+        ended = local.run(source, *options)
     assert ended.outputs

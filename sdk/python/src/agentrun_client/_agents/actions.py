@@ -6,16 +6,20 @@ Their keys come from the agent's prompt. With another prompt the agent would sta
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from agentrun_client import values
-from agentrun_client._attempt.state import Attempt
+from agentrun_client._attempt.state import Attempt, current
 
 from .escalation import escalate_once, remains
 
 _ACTIONS, _ENDINGS = "agents/1/actions/", "agents/1/endings/"
+_TOOL_CALL = re.compile(r".*/tool/([^/]+)/[\d.]+")
+# The runtime names at most this many of the effects that a rewind or a fork has gone back over.
+_MAX_CROSSED = 1000
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,11 @@ def _stored(prefix: str) -> Iterator[tuple[str, Any]]:
             yield item.key.removeprefix(prefix), json.loads(item.value or b"")
 
 
+def _tool_of(key: str) -> str | None:
+    found = _TOOL_CALL.fullmatch(key)
+    return found[1] if found else None
+
+
 class Actions:
     """The actions of earlier attempts, and which of them this one has come by."""
 
@@ -50,6 +59,7 @@ class Actions:
         self._endings = {} if attempt.is_first else dict(_stored(_ENDINGS))
         self._called: set[str] = set()
         self._acted: set[str] = set()
+        self._crossed: list[str] | None = None
 
     def note_call(self, origin: Origin) -> None:
         self._called.add(origin.key)
@@ -87,9 +97,31 @@ class Actions:
                     "goes on as a new call, and may repeat the effect",
                 )
                 self.visit(missed)
+        await self._require_no_repeat(key)
         action = {"call": origin.key, "turn": turn, "inputs": origin.inputs, "within": origin.within}
         self._known.add(key)
         await values.awrite({_ACTIONS + key: json.dumps({**action, "inGraph": origin.in_graph}).encode()})
+
+    async def _require_no_repeat(self, key: str) -> None:
+        """Escalates if a tool gets a new key while a rewind or a fork has left one of its effects behind.
+
+        Those forget what was announced since their checkpoint, but the runtime knows the effects.
+        """
+        if (tool := _tool_of(key)) is None:
+            return
+        if self._crossed is None:
+            self._crossed = (await current().asyncio.describe_run()).get("crossedEffects") or []
+        crossed = [it for it in self._crossed if _tool_of(it) == tool]
+        if key in crossed:
+            return
+        missed = await remains(lambda: [it for it in crossed if it not in self._known])
+        if missed or len(self._crossed) >= _MAX_CROSSED:
+            left = repr(missed[0]) if missed else "more effects than the runtime lists"
+            await escalate_once(
+                f"crossed {tool} {crossed}",
+                f"a rewind or a fork has gone back over {left}, so {key!r} could repeat what has happened. "
+                f"A retry lets {tool!r} run from then on",
+            )
 
     async def require_visited(self, origin: Origin, turn: int, also: str | None = None) -> None:
         """Escalates if this call has left out an action of its earlier turns, or the action `also`."""

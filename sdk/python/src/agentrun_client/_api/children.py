@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, SupportsFloat, TypedDict, TypeVar, overload
+from typing import Any, Generic, NamedTuple, SupportsFloat, TypedDict, TypeVar, overload
 
-from agentrun_client._attempt.state import Operation, RuntimeLink, current
+from agentrun_client._attempt.state import Operation, RuntimeLink, call_site, current
 from agentrun_client._base.errors import Permanent, Refused
 from agentrun_client._base.validation import Duration, amounts, check_count, check_key, duration
 from agentrun_client._codec.decoder import decode
 from agentrun_client._codec.encoder import CHILD_INPUT, encode
 from agentrun_client._http.messages import post
 from agentrun_client._http.transport import run_blocking
+from agentrun_client._steps import failure_records
 
 from .waits import Wait, wait_for
 
@@ -97,7 +98,15 @@ class SpawnOptions(TypedDict, total=False):
 Children = Iterable[Child | str]
 
 
-def _spawn_request(key: str, input: object, options: SpawnOptions, **fields: object) -> bytes:
+class _Spawn(NamedTuple):
+    """A request that has been checked, without the fields that say what it is called from."""
+
+    key: str
+    fields: dict[str, object]
+    input: bytes
+
+
+def _checked(key: str, input: object, options: SpawnOptions, **fields: object) -> _Spawn:
     if unknown := sorted(options.keys() - SpawnOptions.__optional_keys__):
         raise TypeError(f"spawning a child takes no argument {unknown[0]!r}")
     encoded = encode(input, CHILD_INPUT, f"the input of the child {check_key(key)!r}", "input")
@@ -106,24 +115,31 @@ def _spawn_request(key: str, input: object, options: SpawnOptions, **fields: obj
         "activeTime": duration("active_time", options.get("active_time")),
     }
     fields |= {"key": key, "template": options.get("template"), "budget": budget}
-    return post("/v1/children", fields, input=encoded)
+    return _Spawn(key, fields, encoded)
 
 
-async def _send_spawn(link: RuntimeLink, key: str, request: bytes) -> Child:
-    attempt, effect = link.attempt, f"child:{key}"
+async def _send(link: RuntimeLink, spawn: _Spawn) -> Child:
+    """Spawns the child. To the order of steps and to caught failures, that is an effect like any other."""
+    attempt, effect = link.attempt, f"child:{spawn.key}"
     await link.stop_if_closing()
-    _, note_progress = attempt.failure_tracker.before_step(effect, is_effect=True)
-    link.enter_main_flow(effect)
-    with Operation(link, effect):
-        attempt.on_progress()
-        try:
-            reply = await link.call(request)
-        except Refused as refusal:
-            raise Refused(f"the child {key!r} was refused: {refusal}", refusal.code) from None
-        if reply["action"] == "stop":
-            await link.stop(reply.get("message"))
+    history, note_progress = attempt.failure_tracker.before_step(effect, is_effect=True)
+    if attempt.required_retries:
+        failure_records.require_retries(attempt, history.get("answers", ()))
+    call = attempt.order.enter(effect, call_site(), attempt.failure_tracker.flows.current())
+    try:
+        with Operation(link, effect) as operation:
+            caller = {**failure_records.caller_of(operation), "watch": None}
+            fields = {**spawn.fields, **caller, **history, "outruns": attempt.order.outrun_steps(call)}
+            attempt.on_progress()
+            reply = await link.call(post("/v1/children", fields, input=spawn.input))
+            if reply["action"] == "stop":
+                await link.stop(reply.get("message"))
+    except Refused as refusal:
+        raise Refused(f"the child {spawn.key!r} was refused: {refusal}", refusal.code) from None
+    finally:
+        attempt.order.leave(call, blocks=link.transport.blocks)
     note_progress()
-    return Child(key, reply["runId"])
+    return Child(spawn.key, reply["runId"])
 
 
 async def spawn(
@@ -138,7 +154,7 @@ async def spawn(
     counts = {
         name: check_count(name, it) for name, it in (("among", among), ("limit", limit)) if it is not None
     }
-    return await _send_spawn(link, key, _spawn_request(key, input, options, group=group, **counts))
+    return await _send(link, _checked(key, input, options, group=group, **counts))
 
 
 async def spawn_each(
@@ -156,11 +172,11 @@ async def spawn_each(
         raise ValueError(f"several items have the key {repeated[0]!r}, and would be one child")
     group = {} if limit is None else {"limit": check_count("limit", limit), "group": name}
     # All are encoded first, so that a bad item spawns none.
-    requests = [
-        _spawn_request(it, input, options, among=len(keys) - position, **group)
+    spawns = [
+        _checked(it, input, options, among=len(keys) - position, **group)
         for position, (it, input) in enumerate(zip(keys, inputs, strict=True))
     ]
-    return [await _send_spawn(link, it, request) for it, request in zip(keys, requests, strict=True)]
+    return [await _send(link, it) for it in spawns]
 
 
 def _suffix(given: object) -> str:

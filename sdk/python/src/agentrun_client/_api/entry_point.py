@@ -90,12 +90,12 @@ def _in_new_loop(main: Awaitable[object], attempt: Attempt) -> object:
 async def _wind_down(link: RuntimeLink) -> None:
     """Refuses new steps and waits for effects in other threads and tasks.
 
-    After a stop it waits for all steps.
+    After a stop it waits for all steps, but for no wait, which may linger.
     """
     attempt = link.attempt
     stopped = attempt.stopped is not None
     attempt.closing = attempt.closing or "the agent is ending"
-    await link.wait_for(lambda operation: (stopped and not operation.lingers) or operation.is_effect)
+    await link.wait_for(lambda operation: (stopped and not operation.is_wait) or operation.is_effect)
 
 
 def _end_attempt(attempt: Attempt, error: BaseException, terminated: threading.Event) -> NoReturn:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from agentrun_client._attempt.state import Operation, RuntimeLink
+from agentrun_client._attempt.state import Operation, RuntimeLink, call_site
 from agentrun_client._base.errors import Refused
 from agentrun_client._base.validation import check_key
 from agentrun_client._codec.encoder import SUBJECT, encode
@@ -22,10 +22,10 @@ class Wait:
         self._fields = {"key": key, "kind": kind, **fields}
         self._shown = {name: encode(it, SUBJECT, owner, name) for name, it in shown.items() if it is not None}
 
-    async def send(self, link: RuntimeLink, *, more: bool, linger: float) -> Any:
+    async def send(self, link: RuntimeLink, *, more: bool) -> Any:
         request = post("/v1/waits", {**self._fields, "more": more or None}, **self._shown)
         try:
-            return await link.call(request, held_for=linger)
+            return await link.call(request)
         except Refused as refusal:
             raise Refused(f"the wait {self.name!r} was refused: {refusal}", refusal.code) from None
 
@@ -42,14 +42,15 @@ async def wait_for(link: RuntimeLink, waits: Sequence[Wait], *, only_register: b
     attempt = link.attempt
     if not waits:
         return []
-    link.enter_main_flow(waits[0].name)
+    if (flows := attempt.failure_tracker.flows).in_main():
+        attempt.order.enter(waits[0].name, call_site(), flows.main)
     with Operation(link, ", ".join(wait.name for wait in waits)) as operation:
+        operation.is_wait = True
+        # Without linger the first open wait stops the attempt, and the others can still be registered. With
+        # it, they and the observers must come before the call that stays.
+        more = only_register or (bool(len(waits) > 1 or attempt.observers) and await link.lingers())
         await link.flush_events()
-        linger = await link.linger_seconds()
-        operation.lingers = linger > 0
-        # Without linger the first open wait stops the attempt, and the others can still be registered.
-        more = only_register or (operation.lingers and (len(waits) > 1 or bool(attempt.observers)))
-        replies = [await wait.send(link, more=more, linger=linger) for wait in waits]
+        replies = [await wait.send(link, more=more) for wait in waits]
         if any(reply["action"] in ("stop", "pending") for reply in replies):
             attempt.on_progress()
         await _stop_if_told(link, replies)
@@ -57,7 +58,7 @@ async def wait_for(link: RuntimeLink, waits: Sequence[Wait], *, only_register: b
             if replies[position]["action"] == "pending":
                 if only_register:
                     raise Pending
-                replies[position] = await wait.send(link, more=False, linger=linger)
+                replies[position] = await wait.send(link, more=False)
                 await _stop_if_told(link, replies)
     return replies
 

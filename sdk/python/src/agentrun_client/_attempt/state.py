@@ -59,8 +59,7 @@ class Operation:
         self.parent = _enclosing.get()
         # True once a Stop is propagating through this operation, so nothing may wait for it to end.
         self.stopping = False
-        # True for a wait that the runtime may hold for `spec.linger`.
-        self.lingers = False
+        self.is_wait = False
         self.began = time.monotonic()
         self.failures_before = len(link.attempt.failure_tracker.failures)
         # The runtime's id for this try of a step, once it has begun. An older runtime gives none.
@@ -190,8 +189,8 @@ class Attempt:
         self.failure_tracker = FailureTracker(lambda: call_site() != (None, None))
         self.order = CompletionOrder()
         self.message_positions = MessagePositions()
-        # The run's `spec.linger`, once the runtime has been asked.
-        self.linger_seconds: float | None = None
+        # Whether the run has a `spec.linger`, once the runtime has been asked.
+        self.lingers: bool | None = None
         # The id of the `agentrun step` try that started this process.
         self.parent_step = os.environ.get("AGENTRUN_STEP") or None
         self.accepts_caller_fields = self.accepts_shown = True
@@ -245,8 +244,8 @@ class RuntimeLink:
         self.attempt = attempt
         self.transport = transport
 
-    async def send(self, request: bytes, held_for: float = 0) -> Reply:
-        reply = await self.transport.send(request, held_for)
+    async def send(self, request: bytes) -> Reply:
+        reply = await self.transport.send(request)
         if reply.status == 200:
             return reply
         refusal = reply.refusal()
@@ -254,24 +253,18 @@ class RuntimeLink:
             await self.stop(str(refusal), can_record=refusal.code == "stopped")
         raise refusal
 
-    async def call(self, request: bytes, held_for: float = 0) -> Any:
-        return (await self.send(request, held_for)).json()
+    async def call(self, request: bytes) -> Any:
+        return (await self.send(request)).json()
 
     async def describe_run(self) -> Any:
         run = await self.call(request("GET", "/v1/run?state=false"))
-        self.attempt.linger_seconds = run.get("lingerSeconds") or 0
+        self.attempt.lingers = bool(run.get("lingerSeconds"))
         return run
 
-    async def linger_seconds(self) -> float:
-        if self.attempt.linger_seconds is None:
+    async def lingers(self) -> bool:
+        if self.attempt.lingers is None:
             await self.describe_run()
-        return self.attempt.linger_seconds or 0
-
-    def enter_main_flow(self, key: str) -> None:
-        """Notes that the main thread or task has got to a wait or a spawn, if the caller is that."""
-        flows = self.attempt.failure_tracker.flows
-        if flows.in_main():
-            self.attempt.order.enter(key, call_site(), flows.main)
+        return bool(self.attempt.lingers)
 
     async def call_best_effort(self, request: bytes) -> Any:
         """Makes one short try at a call and ignores errors, for a caller that is being interrupted."""

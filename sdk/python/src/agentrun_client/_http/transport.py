@@ -41,18 +41,15 @@ class Transport(ABC):
         # Why the runtime is gone for good, once that is known.
         self.abandoned: str | None = None
 
-    async def send(self, request: bytes, held_for: float = 0) -> Reply:
-        """Sends the request until the runtime gives an answer other than 503.
-
-        `held_for` is how many seconds the runtime may hold the call on purpose.
-        """
+    async def send(self, request: bytes) -> Reply:
+        """Sends the request until the runtime gives an answer other than 503."""
         unreachable_since, pause = None, 0.001
         while True:
             if self.abandoned:
                 raise Stop(self.abandoned)
             began = time.monotonic()
             try:
-                reply = await self.send_once(request, RESEND_AFTER + held_for)
+                reply = await self.send_once(request, RESEND_AFTER)
                 if reply.status != 503:
                     return reply
                 last_error: Exception = reply.refusal()

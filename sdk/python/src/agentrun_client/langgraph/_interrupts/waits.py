@@ -81,7 +81,7 @@ def collect(
 
     questions: list[_Question] = [partial(_approve_breakpoint, *point) for point in breakpoints.items()]
     questions += [partial(ask, interrupt) for interrupt in interrupts]
-    if len(questions) > 1 and run_blocking(current().blocking.linger_seconds()):
+    if len(questions) > 1 and run_blocking(current().blocking.lingers()):
         # A wait stays in its call, so the others are put to people first.
         while questions := _register(questions):
             questions.pop(0)(False)
