@@ -2,12 +2,15 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import {
   approval,
+  Child,
   ChildFailed,
+  ChildResult,
   call,
   cancel,
   checkpoint,
   Final,
   first,
+  Inbox,
   info,
   join,
   map,
@@ -146,4 +149,15 @@ test("one key with two inputs stops the run, and an approval that lacks its awai
   await runFamily(() => Promise.all([1, 2].map((item) => spawn("same", item))), { expect: "ReplayDiverged" });
   const careless = () => approval("hire") && spawn("worker");
   assert.deepEqual((await runFamily(careless, { reject: "hire", expect: "PermanentFailure" })).children, []);
+});
+
+test("a handle, a result and an inbox keep their stored forms", async () => {
+  const child = { key: "a", runId: "a-1" };
+  const ended = { ...child, phase: "Succeeded", reason: "Completed", message: "", usage: {}, outputs: 1 };
+  const made = () => [new Child("a", "a-1"), new ChildResult(ended), new Inbox("chat", { greeting: "Hi" })];
+  assert.deepEqual((await testRun(() => call("made", made).then(() => {}))).steps[0].result, [
+    { $js: "class:agentrun.dev/child", value: child },
+    { $js: "class:agentrun.dev/child-result", value: { ...ended, succeeded: true } },
+    { $js: "class:agentrun.dev/inbox", value: { key: "chat", handled: 0, reply: "Hi" } },
+  ]);
 });
