@@ -4,16 +4,27 @@ import contextlib
 import itertools
 import os
 import signal
+import subprocess
 from types import SimpleNamespace
 from urllib.parse import quote
 
 import pytest
 import requests
-from support.local import PATIENCE, Local
+from support.local import PATIENCE, Local, binary
 
 from .description import JSON, OPERATIONS, validate
 
-STAND_IN = ["sh", "-c", 'echo "$$ $AGENTRUN_URL" >new && mv new agent && exec sleep 3600']
+# A child whose input is text runs that as a command, with no double quotes. Any other succeeds.
+STAND_IN = [
+    "sh",
+    "-c",
+    """if [ "$AGENTRUN_RUN_ID" != test ]; then
+      eval "$("$AGENTRUN_BINARY" input | sed -n 's/^"\\(.*\\)"$/\\1/p')"; exit
+    fi
+    echo "$$ $AGENTRUN_URL" >new && mv new agent && exec sleep 3600""",
+]
+WITH_CHILDREN = ("--set", "children={}")
+LINGER = ("--set", "linger=1h")
 
 
 class Runtime:
@@ -22,9 +33,14 @@ class Runtime:
         self.http = requests.Session()
         self.http.trust_env = False
         self.calls = []
-        self._options = ("--no-wait", *options)
-        self.started = local.start(STAND_IN, *self._options)
+        self.options = options
+        self._start()
         self._meet_agent()
+
+    def _start(self):
+        # --no-wait would switch lingering off.
+        flags = () if LINGER[1] in self.options else ("--no-wait",)
+        self.started = self.local.start(STAND_IN, *flags, *self.options)
 
     def _meet_agent(self):
         note = self.local.directory / "agent"
@@ -42,8 +58,14 @@ class Runtime:
         if decision:
             self.started.wait()
             self.local.decide(*decision)
-            self.started = self.local.start(STAND_IN, *self._options)
+            self._start()
         self._meet_agent()
+
+    def verb(self, *words, stdin=""):
+        """Runs an in-pod verb, as the agent would."""
+        env = {**self.local.env, "AGENTRUN_URL": self.url}
+        line = [binary(), *words]
+        return subprocess.run(line, input=stdin, capture_output=True, text=True, env=env, timeout=PATIENCE)
 
     def finish(self):
         self._end_agent()
@@ -105,6 +127,6 @@ def start(tmp_path):
 def shared(tmp_path_factory):
     """One run for the tests that do not end its attempt."""
     with Local(tmp_path_factory.mktemp("shared")) as local:
-        runtime = Runtime(local, ())
+        runtime = Runtime(local, WITH_CHILDREN)
         with runtime.http:
             yield runtime

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from .conftest import WITH_CHILDREN
 from .description import DOCUMENT, ENDING, JSON, OPERATIONS, ROOT, SCHEMAS, resolve, validate
 
 WITH_BODIES = [operation for operation in OPERATIONS.values() if operation.body_schema]
@@ -178,6 +179,26 @@ LIMITS = {
         stated("WaitRequest", "subject", "128 levels", 128),
         lambda n: asking(subject=nested(n)),
     ),
+    "reply": (
+        "waitFor",
+        stated("WaitRequest", "reply", "1 MiB", 1 << 20),
+        lambda n: {"key": "a", "kind": "message", "number": 1, "reply": text(n)},
+    ),
+    "children": (
+        "waitFor",
+        bound("WaitRequest", "children", "maxItems"),
+        lambda n: {"key": "a", "kind": "children", "children": ["child"] * n},
+    ),
+    "child's input size": (
+        "spawnChild",
+        stated("SpawnRequest", "input", "256 KiB", 256 << 10),
+        lambda n: {"key": "large", "input": "#" * (n - 2)},
+    ),
+    "child's input depth": (
+        "spawnChild",
+        stated("SpawnRequest", "input", "32 levels", 32),
+        lambda n: {"key": "deep", "input": nested(n)},
+    ),
     "outputs depth": (
         "completeRun",
         stated("CompleteRunRequest", "outputs", "32 levels", 32),
@@ -189,7 +210,9 @@ LIMITS = {
 @pytest.mark.parametrize("name", LIMITS)
 def test_a_limit_is_exactly_where_the_description_puts_it(shared, start, name):
     operation, limit, body = LIMITS[name]
-    runtime = start() if operation in ENDING or name == "counters" else shared
+    runtime = start(*WITH_CHILDREN) if operation in ENDING or name == "counters" else shared
+    if name == "children":
+        runtime.call("spawnChild", {"key": "child"})
     if name == "uses":
         runtime.call("completeStep", {"token": runtime.call("beginStep", {"key": "seen"})["token"]})
     assert runtime.refusal(operation, body(limit + 1))["code"] in ("tooLarge", "badRequest")

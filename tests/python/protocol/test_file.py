@@ -30,7 +30,7 @@ def test_every_schema_and_field_is_described():
             assert field == "action" or resolve(inner).get("description"), (name, field)
 
 
-@pytest.mark.parametrize("union", ["BeginReply", "WaitReply"])
+@pytest.mark.parametrize("union", ["BeginReply", "WaitReply", "SpawnReply"])
 def test_a_discriminator_maps_each_action_to_its_variant(union):
     variants = {
         resolve(one)["properties"]["action"]["enum"][0]: one["$ref"] for one in SCHEMAS[union]["oneOf"]

@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, Phase, settings
 from schemathesis.checks import not_a_server_error
 from support.local import PATIENCE
 
+from .conftest import WITH_CHILDREN
 from .description import ENDING, JSON, OPERATIONS, SCHEMAS, STRICT, validate
 
 config = schemathesis.Config.from_dict({"seed": 1, "generation": {"mode": "all", "database": "none"}})
@@ -48,14 +49,24 @@ class Target:
             self.good_until = min(self.good_until, time.monotonic() + 2)
 
 
+def stop_and_keep(runtime):
+    """A stopped attempt lives on while a step is under way."""
+    runtime.call("beginStep", {"key": "under way"})
+    runtime.call("waitFor", {"key": "stop", "kind": "signal"})
+
+
 @pytest.fixture
 def target(start, shared):
     def runtime_for(operation):
+        # No child is started, since the stand-in would run a generated input.
+        if operation.id == "spawnChild":
+            runtime = start(*WITH_CHILDREN)
+            stop_and_keep(runtime)
+            return runtime
         runtime = start() if operation.id in ENDING else shared
         if operation.id == "waitFor":
-            # A stopped attempt waits out no sleep, and lives on while a step is under way.
-            runtime.call("beginStep", {"key": "under way"})
-            runtime.call("waitFor", {"key": "stop", "kind": "signal"})
+            # A stopped attempt waits out no sleep.
+            stop_and_keep(runtime)
         if operation.id == "getValue":
             runtime.call("putValue", b"\xff", key=operation.parameters["key"]["example"])
         return runtime

@@ -4,14 +4,43 @@ import base64
 import hashlib
 import random
 
+import yaml
+
+from .conftest import LINGER, STAND_IN
 from .description import JSON, OPERATIONS, fields, resolve
 
 LIMITS = ("budget.activeTime=1h", "budget.deadline=1d", "budget.usage.tokens=1000", "backoff.initial=1ms")
+CHILDREN = 'children={"templates": [{"name": "helper"}]}'
 
 
-def test_a_walk_meets_every_operation_field_and_action_as_described(start):
-    runtime = start("--input", '{"items": 2}', *(word for limit in LIMITS for word in ("--set", limit)))
-    for stage in (steps, effects, values, failure, waits, doubt, caught, completion):
+def test_a_walk_meets_every_operation_field_and_action_as_described(start, tmp_path):
+    manifest = tmp_path / "run.yaml"
+    template = {"spec": {"containers": [{"name": "agent", "image": "agent", "command": STAND_IN}]}}
+    documents = [
+        {
+            "apiVersion": "agentrun.dev/v1alpha1",
+            "kind": "AgentRun",
+            "metadata": {"name": "test"},
+            "spec": {"template": template},
+        },
+        {"apiVersion": "v1", "kind": "PodTemplate", "metadata": {"name": "helper"}, "template": template},
+    ]
+    manifest.write_text(yaml.safe_dump_all(documents))
+    spec = (word for field in (*LIMITS, CHILDREN) for word in ("--set", field))
+    runtime = start("-f", manifest, "--input", '{"items": 2}', *spec)
+    for stage in (
+        steps,
+        effects,
+        values,
+        failure,
+        waits,
+        doubt,
+        caught,
+        rewind,
+        messages,
+        children,
+        completion,
+    ):
         stage(runtime)
 
     for operation in OPERATIONS.values():
@@ -22,7 +51,8 @@ def test_a_walk_meets_every_operation_field_and_action_as_described(start):
             assert_all_fields_met(schema, [call.body for call in calls])
         if described := operation.replies[200].get(JSON):
             assert_all_fields_met(described["schema"], [call.reply for call in calls])
-    for operation, field in (("beginStep", "effect"), ("failStep", "outcome"), ("waitFor", "kind")):
+    choices = (("beginStep", "effect"), ("failStep", "outcome"), ("waitFor", "kind"), ("waitFor", "until"))
+    for operation, field in choices:
         sent = {call.body.get(field) for call in runtime.calls if call.operation.id == operation}
         described = resolve(resolve(OPERATIONS[operation].body_schema)["properties"][field])["enum"]
         assert sent - {None} == set(described)
@@ -170,6 +200,53 @@ def caught(runtime):
     runtime.next_attempt("resolve", "card", "--applied")
     assert runtime.call("beginStep", card)["upheld"]
     begin(runtime, "replay", key="wallet", effect="once")
+
+
+def rewind(runtime):
+    number = runtime.call("saveCheckpoint", {"step": "before", "state": None})["number"]
+    runtime.call("completeStep", {"token": begin(runtime, "run", key="crossed", effect="once")})
+    runtime.call("failAttempt", {"class": "permanent"})
+    runtime.next_attempt("rewind", str(number))
+    assert runtime.call("getRun")["crossedEffects"] == ["crossed"]
+
+
+def messages(runtime):
+    first = {"key": "chat", "kind": "message", "number": 1, "reply": "Hello"}
+    assert runtime.call("waitFor", {**first, "more": True}) == {"action": "pending"}
+    assert runtime.call("waitFor", first)["action"] == "stop"
+    assert runtime.call("spawnChild", {"key": "late"})["action"] == "stop"
+    runtime.options += LINGER
+    runtime.next_attempt("send", "Hi")
+    assert runtime.call("getRun")["lingerSeconds"] == 3600
+    assert [runtime.call("waitFor", first)["value"] for _ in range(2)] == ["Hi", "Hi"]
+
+
+def children(runtime):
+    def ends(until, *keys):
+        reply = runtime.call(
+            "waitFor", {"key": "work", "kind": "children", "children": list(keys), "until": until}
+        )
+        return [(child["key"], child["phase"], child["outputs"]) for child in reply["children"]]
+
+    failed = runtime.call("beginStep", {"key": "alone"})
+    runtime.call("failStep", {"token": failed["token"]})
+    history = {"answers": [failed["id"]], "follows": [failed["id"]], "outruns": {"keys": ["a"], "within": 1}}
+    share = {"budget": {"usage": {"tokens": 7}, "activeTime": "10m"}, "among": 2, "limit": 2, "group": "all"}
+    slow = {"key": "slow", "input": "echo $AGENTRUN_URL >new && mv new child && exec sleep 3600"}
+    request = {**slow, **share, **history, "within": "0" * 32, "task": "hiring", "template": "helper"}
+    assert runtime.call("spawnChild", request) == runtime.call("spawnChild", request)
+
+    [url] = runtime.started.wait_until(lambda: runtime.local.lines("child"), "the child's start")
+    url, runtime.url = runtime.url, url
+    run = runtime.call("getRun")
+    runtime.url = url
+    assert run["parent"] == {"runId": "test", "key": "slow", "depth": 1}
+    assert run["budget"]["usage"] == {"tokens": 7}
+
+    runtime.call("spawnChild", {"key": "quick", "input": "$AGENTRUN_BINARY complete [7]"})
+    quick, cancelled = ("quick", "Succeeded", [7]), ("slow", "Cancelled", None)
+    assert ends("first", "slow", "quick") == ends("race", "slow", "quick") == [quick]
+    assert ends("all", "slow", "quick") == ends("cancelled", "slow", "quick") == [cancelled, quick]
 
 
 def completion(runtime):
