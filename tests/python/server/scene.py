@@ -93,10 +93,11 @@ def rights_by_verb():
 BODIES = {
     "submitRun": {"spec": {"misspelt": True}},
     "decide": {"action": "Approve", "request": "none"},
+    "forkRun": {"checkpoint": 99},
     "setSuspend": {"suspend": True},
     "setBudget": {"failures": 9},
 }
-NAMESPACED = {key: operation for key, operation in OPERATIONS.items() if "{namespace}" in key[1]}
+NAMESPACED = {key: operation for key, operation in OPERATIONS.items() if "/runs/{namespace}" in key[1]}
 
 
 def call(client, key, namespace, name, **query):

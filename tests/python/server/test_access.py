@@ -18,7 +18,7 @@ from .scene import NAMESPACED, RUN, VERBS, call, secret_of
 pytestmark = [pytest.mark.cluster, pytest.mark.usefixtures("stories")]
 
 # These show no text of the agent's, or not at this point of a story.
-WITHOUT_SECRET = {"getHistory", "listFiles", "previewRewind"}
+WITHOUT_SECRET = {"getHistory", "listFiles", "previewRewind", "previewFork", "getTree", "getMessages"}
 
 
 def listed(client, path, **query):

@@ -110,6 +110,7 @@ def test_a_fork_repeats_only_the_ticked_effect_and_stands_beside_its_source(page
     assert local.run(PAYS, "--input", "1", env={"TOKENS": "70"}).outputs == {"given": 1}
     visit_local()
     state(page).get_by_label("Checkpoint", exact=True).fill("1")
+    expect(page.get_by_role("navigation", name="Pages").get_by_role("link")).to_have_text(["Inbox", "Runs1"])
     press(page, "Fork from here")
     form = dialog(page)
     expect(form.get_by_role("listitem")).to_contain_text(["pay/17", "mail/17"])

@@ -53,6 +53,7 @@ def test_gauges_show_what_is_spent_of_each_budget(page, visit_run):
 def test_any_checkpoint_shows_its_state_and_its_diff(page, visit_run):
     visit_run("story")
     expect(state(page).locator("pre")).to_contain_text('"stage": "drafted"')
+    expect(region(page, "Entry")).to_be_hidden()
     press(state(page), "Diff")
     expect(state(page).get_by_role("deletion")).to_contain_text(['"planned"'])
     expect(state(page).get_by_role("insertion")).to_contain_text(['"drafted"'])

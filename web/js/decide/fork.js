@@ -75,6 +75,7 @@ export function openFork(source, checkpoint) {
   function retarget() {
     // What was ticked for another checkpoint may no longer show.
     ticked.clear();
+    preview.forget();
     draw();
   }
 

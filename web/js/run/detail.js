@@ -20,7 +20,7 @@ import { linkTo } from "./relations.js";
  * @param {(attempt: number) => void} showLog
  */
 export function detailPanel(feed, close, showLog) {
-  const element = h("section", { class: "card", "aria-label": "Entry" });
+  const element = h("section", { class: "card", "aria-label": "Entry", hidden: true });
   /** @type {Loader<{details: Details}>} */
   const read = new Loader(draw);
   /** @type {Entry | undefined} */
