@@ -10,7 +10,7 @@ hear() {
 
 
 def endings(status):
-    return [it["reason"] for it in status.get("attempts", []) if "reason" in it]
+    return [it["reason"] for it in status.get("attempts", []) if "endedAt" in it]
 
 
 def chat(handle="", flags=""):

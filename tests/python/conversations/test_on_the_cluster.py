@@ -9,6 +9,7 @@ from plugin import fleet
 from plugin.person import Person
 from stores.serving import Reply, serving
 from support import cluster
+from support.local import wait_until
 from support.runs import shell_run, side_by_side
 
 from .agents import chat, endings
@@ -41,13 +42,16 @@ def decide_at_once(ns, run, decisions):
         }
         cluster.connection().post(path, json=decision).raise_for_status()
 
-    def verdicts():
+    def count_applied():
         found = cluster.read(f"{path}?labelSelector=batch%3D{batch}")["items"]
-        phases = {it.get("status", {}).get("phase", "Pending") for it in found}
-        return "Pending" not in phases and phases
+        assert [it for it in found if it.get("status", {}).get("phase") == "Refused"] == []
+        return sum(it.get("status", {}).get("phase") == "Applied" for it in found)
 
     side_by_side(create, decisions)
-    assert cluster.until("the verdicts", verdicts) == {"Applied"}
+    for count in [*range(20, len(decisions), 20), len(decisions)]:
+        wait_until(
+            lambda count=count: count_applied() >= count, f"{count} verdicts", cluster.DEADLINE, pause=1
+        )
 
 
 def awaits_message(ns, run, taken):
@@ -81,12 +85,12 @@ class Desk:
 
 def test_100_messages_sent_at_once_are_handled_once_and_in_order_through_kills(ns, admin):
     soon, forced = ["--grace-period=1"], ["--grace-period=0", "--force"]
-    desk = Desk(ns, {("before", 2): soon, ("during", 30): soon, ("after", 60): forced})
+    desk = Desk(ns, {("before", 2): ["--grace-period=30"], ("during", 30): soon, ("after", 60): forced})
     texts = [f"m{number}" for number in range(100)]
     message = {"action": "Signal", "request": "message", "key": "chat"}
     with serving(desk.answer, cluster.setting("HOST")) as url:
         handle = f"""
-        wget -qO- {url}/$HOSTNAME/before/$number
+        wget -qO- {url}/$HOSTNAME/before/$number & wait $!
         agentrun step "handle/$number" --effect idempotent --input "\\"$text\\"" -- \\
           sh -c "wget -qO- {url}/$HOSTNAME/during/$number/$text/\\$AGENTRUN_IDEMPOTENCY_KEY"
         wget -qO- {url}/$HOSTNAME/after/$number"""
