@@ -15,6 +15,8 @@ import { jsonProblem, showFailure } from "./sending.js";
 /** @import { Entry, ForkPreview, RunRef } from "../types.js" */
 
 const LONGEST_STEM = 32;
+const WITHOUT_SPEC =
+  "The store keeps no spec, so this fork has only the image's own command, and no gateway or limit on usage. kubectl agentrun fork --set can give it those.";
 
 /**
  * The page names the fork, so that a request which is sent twice makes only one.
@@ -51,6 +53,7 @@ export function openFork(source, checkpoint) {
     `${source.namespace} / ${source.name}`,
     [
       h("p", {}, "A new run starts from the checkpoint, with budgets of its own. This run stays as it is."),
+      source.store && note("warn", "info", WITHOUT_SPEC),
       field("Checkpoint", target, "0 is the beginning"),
       effects,
       byKey,
