@@ -929,6 +929,7 @@ components:
           description: The reason in its status.
           type: string
         runId:
+          description: The child's run id.
           type: string
         usage:
           additionalProperties:
@@ -1274,6 +1275,7 @@ components:
           $ref: "#/components/schemas/Name"
           description: The key that this run was spawned with.
         runId:
+          description: The parent's run id.
           type: string
       required:
       - runId
@@ -1678,16 +1680,12 @@ components:
         - `first`: one has ended, and the others go on.
         - `race`: one has ended, and the others have been cancelled.
         - `cancelled`: those that had not ended have been cancelled.
-      oneOf:
-      - enum:
-        - all
-        - first
-        - cancelled
-        type: string
-      - description: As soon as one has ended, this becomes `Cancelled`.
-        enum:
-        - race
-        type: string
+      enum:
+      - all
+      - first
+      - race
+      - cancelled
+      type: string
     Usage:
       additionalProperties:
         format: double

@@ -107,7 +107,7 @@ pub enum Until {
     #[default]
     All,
     First,
-    /// As soon as one has ended, this becomes `Cancelled`.
+    // As soon as one has ended, this becomes `Cancelled`.
     Race,
     Cancelled,
 }
