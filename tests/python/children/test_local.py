@@ -159,6 +159,22 @@ def test_a_child_that_has_spent_its_share_exits_with_3_and_goes_on_with_a_higher
     assert (local.status()["children"]["usage"], tree(local)["total"]) == ({"tokens": 10}, {"tokens": 10})
 
 
+def test_a_spawn_of_more_than_is_left_escalates_until_the_budget_is_raised(local):
+    parent = "spawn a/1 --budget tokens=8; spawn a/2 --budget tokens=8; report a/1 a/2"
+    agent = sh(family(parent, a=step("work", "--usage tokens=8")))
+    expect(local.run(agent, *CHILDREN, "--set", "budget.usage.tokens=10"), ESCALATED, "usage.tokens has 2")
+    assert list(phases(local)) == ["a/1"]
+    results = local.run(agent, *CHILDREN, "--set", "budget.usage.tokens=17").outputs
+    assert [it["usage"] for it in results] == [{"tokens": 8}] * 2
+
+
+def test_a_parent_that_fails_stops_and_cancels_its_children(local):
+    parent = "spawn busy; until [ -s hanging ]; do sleep 0.02; done; agentrun fail final"
+    expect(local.run(sh(family(parent, busy=HANG)), *CHILDREN), 1)
+    wait_for_death(local.lines("hanging"))
+    assert phases(local) == {"busy": "Cancelled"}
+
+
 def test_fresh_deletes_the_runs_below_and_makes_new_ones(local):
     agent = sh(family("spawn middle; report middle", middle="spawn leaf; report leaf", leaf=NOTE))
     flags = ("--set", "children.maxDepth=2")
