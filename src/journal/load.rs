@@ -144,7 +144,8 @@ pub(super) fn packs_named(names: &[String]) -> Packs {
 /// The fewest packs and single slots that make up `slots`, in order.
 fn cover(slots: RangeInclusive<u64>, packs: &Packs) -> impl Iterator<Item = RangeInclusive<u64>> + use<> {
     let mut longest = BTreeMap::new();
-    for pack in packs {
+    // A journal that has grown since may have packs that reach further.
+    for pack in packs.iter().filter(|pack| pack.end() <= slots.end()) {
         let end = longest.entry(*pack.start()).or_insert(0);
         *end = *pack.end().max(end);
     }
