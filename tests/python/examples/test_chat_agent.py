@@ -18,7 +18,8 @@ def test_it_remembers_across_attempts_and_asks_the_model_once_for_each_message(r
         lingering.wait_until(run.pending, "the greeting")
         for text in ("one", "two"):
             run.decide("send", text, "--wait")
-        assert (run.status()["attempt"], run.pending()["chat"]["subject"]) == (1, "re: two")
+        lingering.wait_until(lambda: run.pending().get("chat", {}).get("subject") == "re: two", "the reply")
+        assert run.status()["attempt"] == 1
         lingering.kill()
         for words in (["--value", "{}"], ["three"], ["/bye"]):
             run.decide("send", *words)
