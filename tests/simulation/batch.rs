@@ -9,7 +9,7 @@ use std::{
 
 use parking_lot::Mutex;
 
-use crate::{history::play, setting, settings::Theme, tally::Tally, world::Invariant};
+use crate::{history::play, setting, settings::Settings, tally::Tally, world::Invariant};
 
 /// A batch stops early with this many failures.
 const ENOUGH_FAILURES: u64 = 20;
@@ -21,7 +21,7 @@ pub fn only_theme() -> Option<String> {
 }
 
 fn is_wanted(seed: u64) -> bool {
-    only_theme().is_none_or(|theme| theme == format!("{:?}", Theme::of(seed)))
+    only_theme().is_none_or(|theme| theme == format!("{:?}", Settings::of(seed).theme))
 }
 
 #[derive(Default)]

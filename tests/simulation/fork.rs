@@ -17,7 +17,7 @@ use crate::{
 
 pub async fn fork(source: Arc<Site>) {
     let (world, dice) = (&source.world, &source.world.dice);
-    sleep(Duration::from_millis(dice.between(0, world.settings.storm.as_millis() as u64))).await;
+    sleep(dice.millis(2_048, world.settings.storm.as_millis() as u64)).await;
     let (checkpoint, crossed) = loop {
         let point = source.oracle.lock().pick_fork_point();
         match point {

@@ -33,7 +33,7 @@ mod world;
 use batch::{Batch, only_theme};
 use history::play;
 use sabotage::Sabotage;
-use settings::Theme;
+use settings::Settings;
 use world::Invariant;
 
 const QUICK_BATCH: u64 = 150;
@@ -104,8 +104,8 @@ fn a_seed_gives_the_same_trace_every_time_and_no_other_seed_does() {
 /// A missing safeguard can break several invariants. Its own must be among the first ones found, in a
 /// history that is sound with it.
 fn assert_found(sabotage: Sabotage, invariant: Invariant, symptom: &str) {
-    let may_show = |seed: &u64| sabotage.theme().is_none_or(|theme| theme == Theme::of(*seed));
-    let found = (0..LARGE_ENOUGH)
+    let may_show = |seed: &u64| sabotage.may_show(&Settings::of(*seed));
+    let found = (0..5 * LARGE_ENOUGH)
         .filter(may_show)
         .filter_map(|seed| Some((seed, play(seed, Some(sabotage), false).violation?)));
     let mut found = found.take(40).inspect(|(seed, violation)| println!("seed {seed}: {violation:?}"));

@@ -53,7 +53,7 @@ pub struct Fan {
     pub count: u32,
     pub limit: Option<u32>,
     pub until: Until,
-    /// How many more levels the first child tries to spawn.
+    /// How many more levels the first two children try to spawn.
     pub nesting: u32,
     /// No child ends by itself, and the owner cancels or deletes the parent.
     pub doomed: bool,
@@ -76,7 +76,7 @@ impl Fan {
             2..5 => vec![Op::Pay(EffectKind::Once)],
             _ => vec![Op::Spend(dice.between(1, 3) as u32)],
         };
-        if number == 0 && self.nesting > 0 {
+        if number < 2 && self.nesting > 0 {
             program.push(Op::FanOut(Self { doomed: self.doomed, ..Self::draw(dice, 2, self.nesting - 1) }));
         }
         program.extend(is_endless.then_some(Op::Endless));

@@ -2,7 +2,12 @@
 
 use agentrun::api::{AgentRun, Phase};
 
-use crate::{settings::Theme, world::World};
+use crate::{
+    program,
+    settings::{Settings, Theme},
+    tally::Fault,
+    world::World,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sabotage {
@@ -35,14 +40,24 @@ pub enum Sabotage {
 }
 
 impl Sabotage {
-    /// The only theme in which it can show, if there is one.
-    pub fn theme(self) -> Option<Theme> {
+    /// Whether a history is worth playing to see it missed.
+    pub fn may_show(self, settings: &Settings) -> bool {
+        let (theme, spec) = (settings.theme, &settings.spec);
+        let fan = program::fan_of(&settings.program).filter(|_| theme == Theme::Children);
         match self {
-            Self::Fence | Self::WriteId | Self::Intent => None,
-            Self::TreeCount | Self::ParentsEnd | Self::ChildsResult | Self::Place => Some(Theme::Children),
-            Self::Repeat => Some(Theme::Fork),
-            Self::MessageNumber | Self::WaitFor => Some(Theme::Conversation),
-            Self::MissedCount | Self::SettledTicks | Self::SummerTime => Some(Theme::Schedule),
+            Self::Fence => {
+                let may_stall =
+                    [Fault::NodePause, Fault::CutFromBoth].iter().all(|it| settings.faults.contains(it));
+                theme == Theme::Storm && may_stall && settings.longest >= 20_000
+            }
+            Self::WriteId | Self::Intent => theme == Theme::Storm,
+            Self::TreeCount => fan.is_some_and(|fan| fan.nesting > 0) && spec["children"]["max"] == 3,
+            Self::ParentsEnd => fan.is_some_and(|fan| fan.doomed),
+            Self::ChildsResult => fan.is_some(),
+            Self::Place => fan.is_some() && spec["concurrency"]["limit"] == 1,
+            Self::Repeat => theme == Theme::Fork,
+            Self::MessageNumber | Self::WaitFor => theme == Theme::Conversation,
+            Self::MissedCount | Self::SettledTicks | Self::SummerTime => theme == Theme::Schedule,
         }
     }
 }

@@ -39,10 +39,6 @@ pub enum Theme {
 }
 
 impl Theme {
-    pub fn of(seed: u64) -> Self {
-        Settings::draw(&Dice::new(seed)).theme
-    }
-
     /// Several runs or many attempts take long to play, so the longest faults are left to other themes.
     fn is_crowded(self) -> bool {
         matches!(self, Self::Children | Self::Fork | Self::Conversation)
@@ -82,6 +78,10 @@ pub struct Settings {
 }
 
 impl Settings {
+    pub fn of(seed: u64) -> Self {
+        Self::draw(&Dice::new(seed))
+    }
+
     pub fn draw(dice: &Dice) -> Self {
         let theme = match dice.between(0, 99) {
             0..6 => Theme::Outages,
@@ -212,7 +212,7 @@ impl Settings {
     fn add_messages(&mut self, dice: &Dice, count: u64) {
         self.insert(dice, Op::Receive { first: 1, last: 2 });
         self.program.extend([Op::Checkpoint, Op::Receive { first: 3, last: count }]);
-        self.spec["linger"] = dice.pick(&[None, Some("2s"), Some("10s")]).into();
+        self.spec["linger"] = dice.pick(&[None, None, Some("2s"), Some("20s"), Some("20s")]).into();
     }
 
     /// How long after its `begin` a payment that is to be probed for may still arrive.

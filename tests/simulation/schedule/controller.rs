@@ -52,7 +52,9 @@ impl Controller {
                 continue;
             }
             let rest = self.pass().await.unwrap_or(Some(AFTER_ERROR));
-            let _ = timeout(rest.unwrap_or(Duration::MAX), watch.notified()).await;
+            if timeout(rest.unwrap_or(Duration::MAX), watch.notified()).await.is_ok() {
+                sleep(self.link.site.world.dice.millis(256, 4_000)).await;
+            }
         }
     }
 
