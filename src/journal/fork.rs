@@ -94,8 +94,9 @@ impl Journal {
         if !self.inherit_blobs(id, (&source, &head), &survey, number).await? {
             return Ok(gone());
         }
-        let (signalled, messages) =
+        let (signalled, mut messages) =
             (survey.ledger_then.signalled.clone(), survey.ledger_then.messages.clone());
+        messages.values_mut().for_each(|counts| counts.accepted = counts.taken);
         base.ledger = Arc::new(Ledger { signalled, messages, ..Ledger::clone(&base.ledger) });
         let (first, now) = (base.slot.next(), self.ambient.now());
         let in_doubt = head.progress.unresolved.iter().filter(|(key, _)| !repeat.contains(*key));

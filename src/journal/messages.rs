@@ -62,11 +62,11 @@ impl Messages {
         }
     }
 
-    /// Goes back to the queues as they were at `point`, for a fork.
+    /// Keeps only the messages that had been taken at `point`, for a fork.
     pub(super) fn forget_after(&mut self, point: ValueId) {
         for queue in self.0.values_mut() {
-            queue.accepted.retain(|at| *at <= point);
             queue.taken.retain(|at| *at <= point);
+            queue.accepted.truncate(queue.taken.len());
             queue.replies.retain(|_, at| *at <= point);
         }
     }

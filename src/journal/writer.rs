@@ -105,6 +105,8 @@ struct Shared {
     /// which no simulation could replay.
     halt: SetOnce<Halt>,
     last_slot: watch::Sender<u64>,
+    /// Wakes its waiters in order, which the simulation needs and `last_slot` does not do.
+    slot_added: Notify,
     prune: Notify,
     readers: Mutex<TaskTracker>,
     /// The callers that wait for a slot of the operator, and what announces a new one.
@@ -137,6 +139,7 @@ impl Writer {
         let shared = Arc::new(Shared {
             journal,
             last_slot: watch::Sender::new(history.head.slot.0),
+            slot_added: Notify::new(),
             history: Mutex::new(history),
             owner,
             attempt,
@@ -181,8 +184,13 @@ impl Writer {
 
     /// Waits until `holds` is true of the history.
     pub async fn until(&self, holds: impl Fn(&History) -> bool) {
-        let mut slots = self.shared.last_slot.subscribe();
-        while !self.look(&holds) && slots.changed().await.is_ok() {}
+        loop {
+            let added = self.shared.slot_added.notified();
+            if self.look(&holds) {
+                return;
+            }
+            added.await;
+        }
     }
 
     /// Returns a guard. While it is held, the writer reads what the operator appends, which it otherwise finds
@@ -373,6 +381,7 @@ impl Shared {
                         self.journal.extend(&mut history, slots?)?;
                         self.may_write(&history.head.ledger)?;
                         self.last_slot.send_replace(history.head.slot.0);
+                        self.slot_added.notify_waiters();
                         continue;
                     }
                 }
@@ -401,6 +410,7 @@ impl Shared {
             self.latencies.lock().observe(took);
             self.history.lock().apply(&self.journal.keys.slot(slot.number()), &slot)?;
             self.last_slot.send_replace(slot.header.number);
+            self.slot_added.notify_waiters();
             if slot.header.write == write {
                 // Parallel callers that are answered now would just miss the next slot, and the two groups
                 // would alternate for ever. A short wait for them pays off if a slot takes far longer.

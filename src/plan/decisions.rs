@@ -111,7 +111,11 @@ impl PlanContext<'_> {
         let (applied, open): (Vec<_>, Vec<_>) =
             self.seen.decisions.iter().partition(|decision| self.is_applied(decision));
         if applied.len() >= MAX_UNCONFIRMED {
-            return Some(confirm(applied[0]));
+            // The one that the ledger will forget first.
+            let place = |it: &&AgentRunDecision| {
+                self.own_head()?.ledger.decided.iter().position(|known| known == uid(it))
+            };
+            return applied.into_iter().min_by_key(place).map(confirm);
         }
         open.into_iter()
             .filter(|it| it.spec.is_message() == messages)

@@ -3,7 +3,7 @@
 use super::{context::PlanContext, gate::Gate, observed::elapsed, view::View};
 use crate::{
     api::{Phase, Reason, WaitFor},
-    journal::{Attempt, Escalation, Head, Next, Request, RequestKind, TOOL_KEY_PREFIX},
+    journal::{Attempt, CHILD_KEY_PREFIX, Escalation, Head, Next, Request, RequestKind, TOOL_KEY_PREFIX},
 };
 
 impl PlanContext<'_> {
@@ -19,6 +19,17 @@ impl PlanContext<'_> {
                      else to let it run and perhaps take another branch (not applied), {decision}."
                 ),
             ),
+            RequestKind::UnknownEffect
+                if key.starts_with(CHILD_KEY_PREFIX) && head.ledger.origin.is_some() =>
+            {
+                View::escalated(
+                    Escalation::EffectOutcomeUnknown,
+                    format!(
+                        "The child of the spawn {key:?} belongs to the fork's source, and had not ended. To give its outputs as the \
+         value (applied), or else to run it again with all its effects (not applied), {decision}."
+                    ),
+                )
+            }
             RequestKind::UnknownEffect => View::escalated(
                 Escalation::EffectOutcomeUnknown,
                 format!(

@@ -9,7 +9,10 @@ use super::{
 use crate::{
     api::{Children, ExactIntegers, names::dns_label},
     handoff::Assignment,
-    journal::{Allowance, CHILD_KEY_PREFIX, Entry, Escalation, Group, History, Record, Spawn, Staged},
+    journal::{
+        Allowance, CHILD_KEY_PREFIX, Child, Effect, Entry, Escalation, Group, History, Outcome, Record,
+        Spawn, Staged,
+    },
     protocol::{CallError, ChildBudget, SpawnRequest, check_name},
     util::ambient::Id,
 };
@@ -32,6 +35,8 @@ pub struct SpawnCall {
     group: Option<Group>,
     limits: Children,
     pub effect: StepCall,
+    /// Whether this attempt has used the key with another input.
+    pub reuses_key: bool,
 }
 
 pub enum SpawnDecision {
@@ -101,6 +106,7 @@ impl SpawnCall {
             group: request.limit.map(|limit| Group { id: group, limit }),
             budget,
             limits,
+            reuses_key: false,
         })
     }
 
@@ -125,8 +131,19 @@ pub fn plan(
             SpawnDecision::Refused(format!("the agent has an effect of its own with the key {effect:?}")),
         );
     }
+    // What has become of a child of a fork's source matters only to a wait for it.
+    let is_in_doubt =
+        |it: &Effect| matches!(it.outcome, Outcome::Unknown { .. }) && it.intent.input == call.effect.input;
+    if let Some(child) =
+        known.filter(|child| child.is_left_behind && history.effects.get(effect).is_some_and(is_in_doubt))
+    {
+        return (vec![], SpawnDecision::Known(child.run_id.clone()));
+    }
     let (mut entries, id) = match begin::plan(history, &call.effect, context) {
         (entries, BeginDecision::Go(_, id)) if !entries.is_empty() => (entries, id),
+        (_, BeginDecision::Replay(result)) if known.is_some_and(|child| child.slot != result.0) => {
+            return refuse_two_children(history, call, context);
+        }
         (_, BeginDecision::Refused(why)) => return (vec![], SpawnDecision::Refused(why)),
         (entries, BeginDecision::Stop) => return (entries, SpawnDecision::Stop),
         _ => {
@@ -136,6 +153,11 @@ pub fn plan(
             );
         }
     };
+    let is_in_state =
+        |child: &Child| history.checkpoints.last().is_some_and(|last| last.state.0 > child.slot);
+    if known.is_some_and(|earlier| !earlier.is_left_behind && (call.reuses_key || is_in_state(earlier))) {
+        return refuse_two_children(history, call, context);
+    }
     if children.open.len() >= MAX_GROUPS && children.open.iter().all(|(group, _)| *group != call.group) {
         return (
             vec![],
@@ -179,6 +201,20 @@ pub fn plan(
     };
     entries.push(Record::Spawned(Box::new(spawn)).into());
     (entries, SpawnDecision::New(run_id))
+}
+
+/// Stops an agent that may know of two children under one key. A wait names a child by its key alone, and would
+/// be given the later one's result for both.
+fn refuse_two_children(
+    history: &History,
+    call: &SpawnCall,
+    context: &CallContext,
+) -> (Vec<Entry>, SpawnDecision) {
+    let why = format!(
+        "the key {:?} would name two children, with different inputs. Give each child its own key, or fork the run from before the first and repeat {:?}",
+        call.key, call.effect.key
+    );
+    (context.escalate(history, why, Escalation::PermanentFailure).into_iter().collect(), SpawnDecision::Stop)
 }
 
 /// The child's allowance: what the call asks for, and an equal share of each other budget. The error names a budget

@@ -275,11 +275,14 @@ fn plan_message(history: &History, wait: &WaitCall) -> Option<Planned> {
 /// Gives the children's results if the wait is over, and otherwise those that it still waits for.
 fn plan_join(history: &History, wait: &WaitCall, context: &CallContext) -> Result<Planned, Awaited> {
     let (mut ended, mut open) = (Vec::new(), SlotSet::default());
+    let has_ended = |key: &String| history.children.get(key).is_some_and(|child| child.end.is_some());
+    let has_winner = matches!(wait.until, Until::First | Until::Race) && wait.children.iter().any(has_ended);
     for key in &wait.children {
         let Some(child) = history.children.get(key).cloned() else {
             return Ok(refused(format!("no child has been spawned with the key {key:?}")));
         };
         match child {
+            Child { is_left_behind: true, .. } if has_winner => {}
             Child { is_left_behind: true, .. } => match marked_outputs(history, key, context) {
                 Ok(outputs) => ended.push((key.clone(), Ended { child, marked: Some(outputs) })),
                 Err(entries) => return Ok((entries, WaitDecision::Stop)),

@@ -145,7 +145,7 @@ impl Target {
         let may = async |verb| {
             self.app.access.allows(&self.user, &Right { name: None, ..self.right(verb) }, false).await
         };
-        Ok(may("create").await? && may("inspect").await?)
+        Ok(may("create").await? && may("get").await? && may("inspect").await?)
     }
 
     /// The run, if the person has `verb` on it. A past run is all from its journal, and so needs `inspect`.

@@ -33,7 +33,11 @@ impl Session {
             ..BeginRequest::default()
         };
         let place = begin_step::check(effect, self.writer.journal().ambient().random_id())?;
-        let call = self.writer.look(|history| SpawnCall::check(request, place, &self.assignment, history))?;
+        let mut call =
+            self.writer.look(|history| SpawnCall::check(request, place, &self.assignment, history))?;
+        call.reuses_key =
+            *self.spawn_inputs.lock().entry(call.effect.key.clone()).or_insert(call.effect.input)
+                != call.effect.input;
         // A spawn has no failure of its own to replay, but may be the fallback for another's.
         self.writer.look(|history| self.failures.next(history, &call.effect));
         let (result, context) = (self.writer.stage(Bytes::from_static(b"null"), None).await?, self.context());

@@ -1,6 +1,7 @@
 //! The state of a [`Session`], its lifecycle from opening to halting, and the helpers that its calls share.
 
 use std::{
+    collections::HashMap,
     path::{Path, PathBuf},
     sync::{Arc, OnceLock},
     time::Duration,
@@ -45,6 +46,8 @@ pub struct Session {
     pub(super) recent: tokio::sync::Mutex<RecentValues>,
     pub(super) activity: Activity,
     pub(super) idleness: Idleness,
+    /// The digest of the input with which this attempt first used each spawn's key.
+    pub(super) spawn_inputs: parking_lot::Mutex<HashMap<String, Id>>,
     pub(super) failures: FailureReplay,
     pub(super) workers: Workers,
     pub(super) files: Files,
@@ -100,6 +103,7 @@ impl Session {
             metered: Metered::default(),
             details: StepDetails::default(),
             idleness: Idleness::default(),
+            spawn_inputs: Default::default(),
             draining: CancellationToken::new(),
             scratch: scratch.to_owned(),
             warning_printer: OnceLock::new(),

@@ -3,6 +3,7 @@ mod cost;
 mod damage;
 mod fencing;
 mod following;
+mod forks;
 mod formats;
 mod housekeeping;
 mod purge;

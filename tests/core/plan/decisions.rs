@@ -31,6 +31,23 @@ async fn a_signal_that_a_busy_agent_outruns_holds_up_no_cancel() {
     assert_eq!((&*world.shown(), world.verdicts()), ("Cancelled Cancelled", vec!["RunFinished", "Applied"]));
 }
 
+#[tokio::test]
+async fn a_flood_of_messages_holds_up_neither_the_next_attempt_nor_a_cancel() {
+    let mut world = World::running(json!({})).await;
+    world.exit(1);
+    for number in 0..200 {
+        world.decide(json!({"action": "Signal", "request": "message", "key": "chat", "value": number}));
+    }
+    world.operator.dies_after = Some(16);
+    world.pass().await;
+    assert_eq!(world.endings().await.len(), 1);
+    assert!(world.verdicts().contains(&""));
+
+    world.decide(json!({"action": "Cancel"}));
+    world.wait(MINUTE).await;
+    assert_eq!(world.verdicts()[199..], ["RunFinished", "Applied"]);
+}
+
 /// The operator has journalled the decision, and died before it could say so.
 async fn unconfirmed(spec: Value, decision: Value, until: impl Fn(&World) -> bool) -> World {
     let mut world = World::running(spec).await;
