@@ -42,7 +42,8 @@ const LARGE_ENOUGH: u64 = 1_000;
 
 /// Each once found a fault. A change to the simulation or to the product's requests gives a seed
 /// another history, so each of those faults also has a test of its own.
-const PAST_FINDS: &[u64] = &[173, 198, 357, 774, 794, 822, 2091, 8321, 14290, 16590, 17798, 56420, 95465];
+const PAST_FINDS: &[u64] =
+    &[173, 198, 357, 645, 774, 794, 805, 822, 1209, 1616, 2091, 8321, 14290, 16590, 17798, 56420, 95465];
 
 fn setting(name: &str) -> Option<u64> {
     let text = std::env::var(name).ok()?;
@@ -86,7 +87,9 @@ fn the_seeds_that_once_found_faults_find_none() {
 #[test]
 fn a_seed_gives_the_same_trace_every_time_and_no_other_seed_does() {
     let mut before = Vec::new();
-    for seed in 0..setting("AGENTRUN_SIM_REPLAYS").unwrap_or(12) {
+    // An agent that lingers has the most tasks waiting for one slot.
+    let lingers = (0..).filter(|seed| Settings::of(*seed).spec["linger"] == "20s").take(2);
+    for seed in lingers.chain(0..setting("AGENTRUN_SIM_REPLAYS").unwrap_or(8)) {
         // Another thread has other keys for its hash maps, and other dice for tokio.
         let again = std::thread::spawn(move || play(seed, None, true));
         let (first, again) = (play(seed, None, true), again.join().unwrap());

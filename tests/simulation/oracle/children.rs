@@ -54,6 +54,8 @@ struct Child {
 pub(super) struct Brood {
     /// The run id of each, by its key.
     spawned: BTreeMap<String, String>,
+    /// Those of a fork's source that had not ended.
+    left_behind: BTreeMap<String, String>,
     /// In the order of their slots.
     ends: Vec<ChildEnd>,
 }
@@ -98,11 +100,13 @@ impl Brood {
     }
 
     pub(super) fn for_a_fork(&self, repeat: &BTreeSet<String>) -> Self {
-        let mut brood = self.clone();
-        brood.spawned.retain(|key, run_id| {
-            self.end_of(run_id).is_some() && !repeat.contains(&format!("{CHILD_KEY_PREFIX}{key}"))
-        });
-        brood
+        let kept = self
+            .spawned
+            .clone()
+            .into_iter()
+            .filter(|(key, _)| !repeat.contains(&format!("{CHILD_KEY_PREFIX}{key}")));
+        let (spawned, left_behind) = kept.partition(|(_, run_id)| self.end_of(run_id).is_some());
+        Self { spawned, left_behind, ends: self.ends.clone() }
     }
 }
 
@@ -279,17 +283,23 @@ impl Oracle {
     }
 
     pub fn spawn_acknowledged(&self, pod: &Tenant, key: &str, run_id: &Value) {
-        let spawned = self.books[&pod.journal].brood.spawned.get(key);
-        self.require(json!(spawned) == *run_id, Children, || {
+        let brood = &self.books[&pod.journal].brood;
+        let spawned = brood.spawned.get(key).or(brood.left_behind.get(key));
+        self.require(json!(spawned) == *run_id || !self.is_current(pod), Children, || {
             format!("{} is told that {key} is {run_id}; the slots have {spawned:?}", pod.uid)
         });
     }
 
     pub fn joined(&self, pod: &Tenant, (keys, until): (&[String], Until), given: &[Value]) {
         let Some(Book { brood, .. }) = self.book_of(pod) else { return };
-        let place = |key: &String| brood.ends.iter().position(|end| end.run_id == brood.spawned[key]);
+        let place =
+            |key: &String| brood.ends.iter().position(|end| Some(&end.run_id) == brood.spawned.get(key));
         let mut ended: Vec<_> = keys.iter().filter_map(|key| Some((place(key)?, key))).collect();
-        let is_over = ended.len() == keys.len() || (until == Until::First && !ended.is_empty());
+        let is_over = match until {
+            Until::First => !ended.is_empty(),
+            Until::Race => !ended.is_empty() && brood.open().next().is_none(),
+            Until::All | Until::Cancelled => ended.len() == keys.len(),
+        };
         if matches!(until, Until::First | Until::Race) {
             ended = ended.into_iter().min().into_iter().collect();
         }

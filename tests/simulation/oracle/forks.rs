@@ -123,13 +123,15 @@ impl Oracle {
                     self.world.count(Event::ForkRepeatedEffect);
                 }
             }
-            Record::Bind(_) if book.heritage.is_some() => {
-                if self.world.sites()[0].oracle.lock().books.values().all(|book| book.deleted) {
-                    self.world.count(Event::ForkOutlivedSource);
-                }
+            Record::Bind(_) if book.heritage.is_some() && self.world.sites()[0].oracle.lock().is_purged() => {
+                self.world.count(Event::ForkOutlivedSource);
             }
             _ => {}
         }
+    }
+
+    fn is_purged(&self) -> bool {
+        self.books.values().all(|book| book.deleted)
     }
 
     fn has_used(&self, idempotency_key: Id) -> bool {

@@ -28,8 +28,9 @@ pub(super) struct Inbox {
 }
 
 impl Inbox {
+    /// A fork has only the messages that its source had taken.
     pub(super) fn for_a_fork(&self) -> Self {
-        Self { accepted: self.accepted.clone(), taken: self.taken, ..Self::default() }
+        Self { accepted: self.accepted[..self.taken as usize].to_vec(), taken: self.taken, ..Self::default() }
     }
 }
 
@@ -72,11 +73,8 @@ impl Oracle {
                 inbox.open.clear();
             }
             Record::Decided(decision) if let Some(request) = &decision.request => {
-                if inbox.open.remove(&request.key)
-                    && !inbox.open.is_empty()
-                    && waits_for_all
-                    && book.pod.is_none()
-                {
+                let was_open = inbox.open.remove(&request.key);
+                if was_open && !inbox.open.is_empty() && waits_for_all && book.pod.is_none() {
                     self.world.count(Event::HeldForAll);
                 }
             }
