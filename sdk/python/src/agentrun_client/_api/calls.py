@@ -127,20 +127,28 @@ async def approvals(
     sensitive: bool,
     *,
     only_register: bool = False,
+    in_turn: bool = True,
 ) -> dict[str, Answer]:
     fields = {"timeout": duration("timeout", timeout), "sensitive": sensitive or None}
     waits = [Wait(key, "approval", fields, subject=it, details=details) for key, it in subjects.items()]
+    replies = await wait_for(link, waits, only_register=only_register, in_turn=in_turn)
     return {
         wait.name: Answer(reply["approved"], reply["by"], reply["comment"], reply["value"])
-        for wait, reply in zip(waits, await wait_for(link, waits, only_register=only_register), strict=True)
+        for wait, reply in zip(waits, replies, strict=True)
     }
 
 
 async def signal(
-    link: RuntimeLink, key: str, hint: object, timeout: Duration | None, *, only_register: bool = False
+    link: RuntimeLink,
+    key: str,
+    hint: object,
+    timeout: Duration | None,
+    *,
+    only_register: bool = False,
+    in_turn: bool = True,
 ) -> Any:
     wait = Wait(key, "signal", {"timeout": duration("timeout", timeout)})
-    [reply] = await wait_for(link, [wait], only_register=only_register)
+    [reply] = await wait_for(link, [wait], only_register=only_register, in_turn=in_turn)
     return decode(reply["value"], hint, f"the signal {key!r}", "value", tagged=False)
 
 

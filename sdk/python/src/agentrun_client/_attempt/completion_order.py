@@ -22,8 +22,8 @@ from .flow_tracker import Flow, current_pool_job
 
 # An event in the life of a step, with the step's key. A step is `undelayed` once it has returned, or is
 # really running and so must not be waited for. Its caller has `moved on` once it has dealt with the result:
-# its job is done, or it calls another step.
-Event = tuple[Literal["called", "undelayed", "returned", "moved on"], str]
+# its job is done, or it calls another step. Only a wait comes `first in line`.
+Event = tuple[Literal["called", "undelayed", "returned", "moved on", "first in line"], str]
 
 # How many seconds longer than recorded a replayed step waits for a timeout.
 TIMEOUT_MARGIN = 5.0
@@ -83,27 +83,27 @@ class CompletionOrder:
         call = StepCall(key, call_site, flow, time.monotonic())
         if not call.is_main:
             if last := vars(self._thread).pop("key", None):
-                self._announce(("moved on", last))
+                self.announce(("moved on", last))
             self._running.add(call)
         elif call_site == (None, None):
             self._last_main = call
-        self._announce(("called", key))
+        self.announce(("called", key))
         return call
 
     def runs(self, call: StepCall) -> None:
-        self._announce(("undelayed", call.key))
+        self.announce(("undelayed", call.key))
 
     def leave(self, call: StepCall, *, blocks: bool) -> None:
         self.end(call)
         if blocks and not call.is_main:
             self._thread.key = call.key
             if when_done := getattr(current_pool_job(), "add_done_callback", None):
-                when_done(lambda _: self._announce(("moved on", call.key)))
+                when_done(lambda _: self.announce(("moved on", call.key)))
         elif not call.is_main:
             # An asyncio task handles its result before any other task can run.
-            self._announce(("moved on", call.key))
-        self._announce(("returned", call.key))
-        self._announce(("undelayed", call.key))
+            self.announce(("moved on", call.key))
+        self.announce(("returned", call.key))
+        self.announce(("undelayed", call.key))
 
     def outrun_steps(self, call: StepCall) -> dict[str, Any] | None:
         """The `outruns` of an effect: the steps that the main flow has not waited for."""
@@ -143,7 +143,7 @@ class CompletionOrder:
         """When the event last happened on the monotonic clock, or 0."""
         return self._happened.get(event, 0)
 
-    def _announce(self, event: Event) -> None:
+    def announce(self, event: Event) -> None:
         with self._lock:
             self._happened[event] = time.monotonic()
             waiting = self._waiting.pop(event, ())

@@ -10,9 +10,10 @@ import contextlib
 import functools
 import sys
 import threading
+import time
 import weakref
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any
 
@@ -34,6 +35,7 @@ class Flow:
     # Whether the flow was started inside a step or a graph's task, and whether during a cancellation.
     is_inside: bool = False
     is_unwinding: bool = False
+    began: float = field(default_factory=time.monotonic)
 
     def lineage(self) -> Iterator[Flow]:
         """Yields this flow, and then its ancestors."""

@@ -35,6 +35,7 @@ from .event_queue import EventQueue
 from .failure_tracker import FailureTracker
 from .message_positions import MessagePositions
 from .replay_cache import ReplayCache
+from .wait_lines import WaitLine
 
 # How long the runtime lets steps go on after a stop.
 _STOP_GRACE_SECONDS = 600.0
@@ -188,6 +189,7 @@ class Attempt:
         self.replay_cache = ReplayCache()
         self.failure_tracker = FailureTracker(lambda: call_site() != (None, None))
         self.order = CompletionOrder()
+        self.wait_lines: dict[tuple[str | None, str | None], WaitLine] = {}
         self.message_positions = MessagePositions()
         # Whether the run has a `spec.linger`, once the runtime has been asked.
         self.lingers: bool | None = None

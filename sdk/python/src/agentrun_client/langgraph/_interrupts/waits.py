@@ -121,7 +121,13 @@ def _register(questions: list[_Question]) -> list[_Question]:
 
 def _approval(key: str, subject: object, details: object, how: Approval, only_register: bool) -> Answer:
     asking = calls.approvals(
-        current().blocking, {key: subject}, details, how.timeout, how.sensitive, only_register=only_register
+        current().blocking,
+        {key: subject},
+        details,
+        how.timeout,
+        how.sensitive,
+        only_register=only_register,
+        in_turn=False,
     )
     return run_blocking(asking)[key]
 
@@ -159,7 +165,9 @@ def _answer(
                 runner_state.save()
         key = _numbered(how.key, earlier.index(question))
         return run_blocking(
-            calls.signal(current().blocking, key, Any, how.timeout, only_register=only_register)
+            calls.signal(
+                current().blocking, key, Any, how.timeout, only_register=only_register, in_turn=False
+            )
         )
     if not isinstance(how, Approval | None):
         raise TypeError(f"on_interrupt must return an Approval, a Signal or None, not {type(how).__name__}")
