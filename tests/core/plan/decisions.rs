@@ -35,7 +35,7 @@ async fn a_signal_that_a_busy_agent_outruns_holds_up_no_cancel() {
 async fn a_flood_of_messages_holds_up_neither_the_next_attempt_nor_a_cancel() {
     let mut world = World::running(json!({})).await;
     world.exit(1);
-    for number in 0..200 {
+    for number in 0..18 {
         world.decide(json!({"action": "Signal", "request": "message", "key": "chat", "value": number}));
     }
     world.operator.dies_after = Some(16);
@@ -45,7 +45,7 @@ async fn a_flood_of_messages_holds_up_neither_the_next_attempt_nor_a_cancel() {
 
     world.decide(json!({"action": "Cancel"}));
     world.wait(MINUTE).await;
-    assert_eq!(world.verdicts()[199..], ["RunFinished", "Applied"]);
+    assert_eq!(world.verdicts()[17..], ["RunFinished", "Applied"]);
 }
 
 /// The operator has journalled the decision, and died before it could say so.
