@@ -209,6 +209,7 @@ def test_the_server_gets_its_settings_and_the_operator_its_address():
 def test_a_limited_server_has_only_reviews_outside_its_namespaces():
     granted = {
         "agentruns": "get list watch create patch",
+        "cronagentruns": "get list patch",
         "agentrundecisions": "get create",
         "checkpointstores": "get list",
         "secrets": "get",

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple, SupportsFloat
 from urllib.parse import quote, urlencode
 
-from ._api.calls import encode_state
+from ._api.calls import encode_checkpoint
 from ._attempt.state import Operation, RuntimeLink, current
 from ._base.errors import Refused
 from ._base.validation import amounts, check_key
@@ -140,7 +140,7 @@ def _changes(
         step, state = checkpoint
         parts["checkpoint"] = b'{"step":%s,"state":%s}' % (
             json.dumps(step).encode(),
-            b"".join(encode_state(step, state)),
+            b"".join(encode_checkpoint(step, state)),
         )
     return post("/v1/values", fields, **parts)
 

@@ -103,12 +103,17 @@ async def state(link: RuntimeLink, default: Any) -> Any:
 
 
 def encode_state(step: str, state: object) -> list[bytes]:
+    return encode_checked_state(state, f"the checkpoint {check_key(step)!r}")
+
+
+def encode_checkpoint(step: str, state: object) -> list[bytes]:
+    """Encodes a state that this attempt is about to save, which must hold its place in each conversation."""
     with current().message_positions.saving(check_key(step)):
-        return encode_checked_state(state, f"the checkpoint {step!r}")
+        return encode_state(step, state)
 
 
 async def checkpoint(link: RuntimeLink, step: str, state: object) -> int:
-    encoded = encode_state(step, state)
+    encoded = encode_checkpoint(step, state)
     in_step = any(enclosing_operations())
     with Operation(link, step):
         reply = await link.call(post("/v1/checkpoints", {"step": step}, state=encoded))
