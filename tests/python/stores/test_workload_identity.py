@@ -95,7 +95,10 @@ def test_a_store_without_a_secret_is_used_only_with_a_grant_of_its_own(ns, googl
         installed = json.loads(
             cluster.command("helm", "get", "values", "agentrun", "-n", SYSTEM.name, "-o", "json")
         )
-        with_grants = {"workloadIdentity": {"allow": allow}, "env": with_variables(installed["env"], operators)}
+        with_grants = {
+            "workloadIdentity": {"allow": allow},
+            "env": with_variables(installed["env"], operators),
+        }
         with release_with(with_grants):
             # The store's own bundle would vouch for Entra too, and is not asked.
             assert "cannot get a token" in wait_for_store(ns, "azure-lent", "StoreUnavailable")["message"]
