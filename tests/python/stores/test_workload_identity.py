@@ -107,7 +107,7 @@ def test_a_store_without_a_secret_is_used_only_with_a_grant_of_its_own(ns, googl
             mutating(
                 ns, tmp_path_factory.mktemp("webhook"), lambda pod: inject(pod, tenant, metadata_server)
             ),
-            release_with({**with_grants, "caBundle": authority["ca.crt"]}),
+            release_with({**with_grants, "proxy": {"caBundle": authority["ca.crt"]}}),
         ):
             ns.apply(*map(run_on, names))
             pods = [ns.get("pod", ns.wait_for_phase(name, "Succeeded")["podName"]) for name in names]
