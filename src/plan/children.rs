@@ -16,6 +16,8 @@ use crate::{
 
 /// The most ends in one record, and about the most bytes of outputs.
 const MAX_ENDS: (usize, usize) = (64, 512 << 10);
+/// The most ends in a record that races with a running agent. Each try reads the journal of each child, and may lose.
+const MAX_RACING_ENDS: usize = 2;
 /// How many children are created at once.
 const CREATED_AT_ONCE: usize = 16;
 /// How soon a child that could not be created is tried again.
@@ -109,7 +111,8 @@ impl<'a> PlanContext<'a> {
         let mut ended: Vec<_> = self.open_children(head).filter_map(|view| view.end.as_ref()).collect();
         ended.sort_by_key(|(end, at)| (*at, end.child));
         let mut size = 0;
-        let fitting = ended.into_iter().take(MAX_ENDS.0).take_while(|(end, _)| {
+        let most = if head.has_agent() { MAX_RACING_ENDS } else { MAX_ENDS.0 };
+        let fitting = ended.into_iter().take(most).take_while(|(end, _)| {
             let before = size;
             size += end.outputs.as_ref().map_or(0, String::len);
             before < MAX_ENDS.1
