@@ -45,7 +45,7 @@ impl Children {
             let wakes = join_all(passes).await.into_iter().collect::<anyhow::Result<Vec<_>>>()?;
             self.unfinished.retain(|id, (lineage, child)| {
                 self.views.insert(*id, Arc::new(ChildView::of(&child.saved.run, lineage)));
-                !has_ended(&child.saved.run) || child.tree().iter().skip(1).count() > 0 || child.is_busy()
+                !has_ended(&child.saved.run) || !child.children.is_idle() || child.is_busy()
             });
             Ok(wakes.into_iter().flatten().min())
         })
@@ -103,32 +103,29 @@ impl Driver {
             .map_err(|why| anyhow!(why))
     }
 
-    /// The future is boxed, since opening a child adopts its own children.
-    fn open_child(&mut self, child: ChildId, mut run: AgentRun) -> BoxFuture<'_, anyhow::Result<()>> {
-        Box::pin(async move {
-            let folder = self.folder.sibling(run.run_id());
-            let mut launch = None;
-            if let Some(own) = &self.launch {
-                if run.status.is_some() {
-                    self.refresh(child, &mut run).await?;
-                }
-                let request = own.request.for_child(&mut run)?;
-                launch = Some(Arc::new(Launch::new(&request, &run, &folder)?));
-                launch.iter().try_for_each(|launch| launch.check())?;
+    async fn open_child(&mut self, child: ChildId, mut run: AgentRun) -> anyhow::Result<()> {
+        let folder = self.folder.sibling(run.run_id());
+        let mut launch = None;
+        if let Some(own) = &self.launch {
+            if run.status.is_some() {
+                self.refresh(child, &mut run).await?;
             }
-            let lineage = Lineage::of(&run).ok_or_else(|| anyhow!("{} is no child", folder.run_id))?;
-            folder.create()?;
-            let lock = Arc::new(folder.lock().await?);
-            // A decision may have been applied since the run was read.
-            run.status = folder.load()?.and_then(|saved| saved.run.status);
-            let saved = SavedRun::new(self.saved.store.clone(), run);
-            folder.save(&saved)?;
-            let view = Arc::new(ChildView::of(&saved.run, &lineage));
-            let driver = Self::open_in(self.environment.for_child(), &folder, lock, saved, launch).await?;
-            self.children.views.insert(child, view);
-            self.children.unfinished.insert(child, (lineage, driver));
-            Ok(())
-        })
+            let request = own.request.for_child(&mut run)?;
+            launch = Some(Arc::new(Launch::new(&request, &run, &folder)?));
+            launch.iter().try_for_each(|launch| launch.check())?;
+        }
+        let lineage = Lineage::of(&run).ok_or_else(|| anyhow!("{} is no child", folder.run_id))?;
+        folder.create()?;
+        let lock = Arc::new(folder.lock().await?);
+        // A decision may have been applied since the run was read.
+        run.status = folder.load()?.and_then(|saved| saved.run.status);
+        let saved = SavedRun::new(self.saved.store.clone(), run);
+        folder.save(&saved)?;
+        let view = Arc::new(ChildView::of(&saved.run, &lineage));
+        let driver = Self::open_in(self.environment.for_child(), &folder, lock, saved, launch).await?;
+        self.children.views.insert(child, view);
+        self.children.unfinished.insert(child, (lineage, driver));
+        Ok(())
     }
 
     /// Gives a child what its parent's command now says, except for the budget that was reserved for it.
