@@ -2,27 +2,33 @@
 
 import argparse
 import contextlib
+import itertools
 import os
 import secrets
 import signal
 import sys
 import threading
+from functools import partial
 
+from tests.python.gateway.world import running_world
 from tests.python.support import cluster
 from tests.python.support.local import ROOT
 
-from . import schedule
+from . import model, schedule
 from .evidence import Evidence
 from .faults import Faults
 from .judge import judge
 from .ledger import FAULTS, Ledger
+from .manifests import Manifests
 from .provider import serving
-from .runs import Runs, agent_script
+from .runs import Runs
 from .session import OPERATOR_PODS, OPERATOR_SELECTOR, Session, containerd, items
-from .summary import summary
+from .summary import Result, summary
 
 # How long the pods of finished runs have to stop.
 LAST_PODS = 90
+# The seconds of delay that later faults make up for, and the least between two faults.
+BACKLOG, LEAST_GAP = 30, 0.3
 SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
@@ -31,23 +37,33 @@ def parse() -> argparse.Namespace:
         prog="hack/chaos", description="Runs with payments through random faults."
     )
     numbers = {
-        "runs": (200, 1, "the least number of runs; more follow while faults remain"),
-        "faults": (100, len(FAULTS), "the number of faults"),
-        "seed": (secrets.randbelow(10**6), 0, "decides the faults and the runs' orders"),
-        "at-once": (14, 1, "runs in flight"),
+        "runs": (200, 1, "the least number of runs for each seed; more follow while faults remain"),
+        "faults": (100, len(FAULTS), "the number of faults for each seed"),
+        "pace": (5, 1, "the mean seconds from one fault to the next, if agents are at work by then"),
+        "at-once": (18, 1, "runs in flight"),
         "lease": (6, 3, "the runs' leaseDuration in seconds"),
         "settling": (180, 1, "seconds after the last fault in which every run must succeed"),
-        "deadline": (0, 0, "seconds after which the session fails; by default 300, 15 a fault and 3 a run"),
+        "deadline": (0, 0, "seconds after which a seed fails; by default 300, 15 a fault and 3 a run"),
     }
     for name, (default, _, about) in numbers.items():
-        shown = "" if name in ("seed", "deadline") else " (default: %(default)s)"
+        shown = "" if name == "deadline" else " (default: %(default)s)"
         parser.add_argument(f"--{name}", type=int, default=default, metavar="N", help=about + shown)
+    parser.add_argument(
+        "--seed",
+        type=int,
+        nargs="+",
+        default=[secrets.randbelow(10**6)],
+        metavar="N",
+        help="decides the faults and the runs' orders; several are played one after another",
+    )
     parser.add_argument("--keep", action="store_true", help="keep the evidence of a session that passes too")
     parser.add_argument("--check", action="store_true", help="only check these options")
     options = parser.parse_args()
     for name, (_, least, _) in numbers.items():
         if getattr(options, name.replace("-", "_")) < least:
             parser.error(f"--{name} must be at least {least}")
+    if len(set(options.seed)) < len(options.seed):
+        parser.error("--seed must not name a seed twice")
     options.deadline = options.deadline or 300 + 15 * options.faults + 3 * options.runs
     return options
 
@@ -84,12 +100,17 @@ def still_running(session: Session, nodes: list[str]) -> list[str]:
 
 def conduct(session: Session, runs: Runs, faults: Faults, options: argparse.Namespace) -> None:
     ledger = session.ledger
-    for episode in schedule.episodes(options.seed, options.faults, options.lease):
+    waiting = list(itertools.islice(schedule.faults(runs.seed, options.lease), options.faults))
+    due = session.now()
+    for gap in [fault.after * options.pace for fault in waiting]:
+        due = max(due + gap, session.now() - BACKLOG)
+        session.pause(max(due - session.now(), LEAST_GAP))
         # Faults wait for their share of the runs, and runs keep coming until the last fault is over.
-        share = (len(ledger.hits) + len(episode)) * options.runs / options.faults
+        share = (len(ledger.hits) + 1) * options.runs / options.faults
         while (submitted := len(ledger.orders)) < share:
             session.until("a run to finish", lambda: len(ledger.orders) > submitted, every=0.1)
-        faults.play(episode)
+        faults.strike(waiting)
+    faults.await_calm()
     runs.submitting = False
     session.say(f"the faults are over, with {len(runs.in_flight())} runs in flight")
     while runs.in_flight() and session.now() < ledger.calm_since + ledger.settling:
@@ -97,27 +118,20 @@ def conduct(session: Session, runs: Runs, faults: Faults, options: argparse.Name
 
     limit = session.now() + LAST_PODS
     while (
-        left := session.until("the pods", lambda: [still_running(session, runs.nodes)])[0]
+        left := session.until("the pods", lambda: [still_running(session, runs.manifests.nodes)])[0]
     ) and session.now() < limit:
         session.pause(2)
     ledger.left_running = left
     session.stopping.set()
 
 
-def main() -> int:
-    options = parse()
-    if options.check:
-        return 0
-    if "AGENTRUN_TEST_CLUSTER" not in os.environ:
-        sys.exit("chaos: this needs the test cluster; use `make chaos`, or run it under `hack/cluster exec`")
-    nodes = worker_nodes()
-    cluster.administrator()  # It is remembered, so no outage comes in its way.
+def play(seed: int, options: argparse.Namespace, nodes: list[str], signalled: list[int]) -> Result:
+    """One session, in a namespace of its own. It adds any signal that stops it to `signalled`."""
     namespace = cluster.Namespace(f"chaos-{secrets.token_hex(3)}")
     session = Session(namespace.name, Ledger(options.settling))
-    ledger, faults = session.ledger, Faults(session, options.lease, crowd=options.at_once // 3)
-    evidence = Evidence(session, ROOT / "target/chaos" / f"seed-{options.seed}-{namespace.name}")
-    session.say(f"seed {options.seed}, namespace {namespace.name}, at most {options.deadline} s")
-    signalled = []
+    ledger, faults = session.ledger, Faults(session, options.lease, crowd=options.at_once // 4)
+    evidence = Evidence(session, ROOT / "target/chaos" / f"seed-{seed}-{namespace.name}")
+    session.say(f"seed {seed}, namespace {namespace.name}, at most {options.deadline} s")
 
     def interrupt(number: int, _: object) -> None:
         signalled.append(number)
@@ -134,14 +148,16 @@ def main() -> int:
             namespace.kubectl, "delete", "namespace", namespace.name, "--wait=false", "--ignore-not-found"
         )
         url = cleanup.enter_context(serving(session.provider, cluster.setting("HOST"), namespace.name))
-        runs = Runs(
-            session, seed=options.seed, at_once=options.at_once, lease=options.lease, url=url, nodes=nodes
-        )
+        world = cleanup.enter_context(running_world(cluster.setting("HOST")))
+        world.script = partial(model.answer, session.provider)
+        manifests = Manifests(options.lease, url, world.url, nodes)
+        runs = Runs(session, manifests, seed=seed, at_once=options.at_once)
 
         def begin() -> None:
             namespace.kubectl("create", "namespace", namespace.name)
             namespace.add_store()
-            session.create(agent_script())
+            for manifest in manifests.shared():
+                session.create(manifest)
             session.spawn(evidence.watch_pods)
             threads.append(session.spawn(runs.tend))
             conduct(session, runs, faults, options)
@@ -158,12 +174,29 @@ def main() -> int:
             faults.repair()
         finally:
             findings = judge(ledger)
-            report = summary(ledger, findings, seed=options.seed, lease=options.lease)
-            print(report, flush=True)
+            result = Result(seed, ledger, findings)
+            report = summary([result], options.lease)
+            print(report, end="\n\n", flush=True)
             if findings or options.keep:
                 evidence.keep(report, faults.operator_logs, {finding.run for finding in findings} - {""})
                 session.say(f"the evidence is in {evidence.folder}")
-    return 128 + signalled[0] if signalled else int(bool(findings))
+    return result
+
+
+def main() -> int:
+    options = parse()
+    if options.check:
+        return 0
+    if "AGENTRUN_TEST_CLUSTER" not in os.environ:
+        sys.exit("chaos: this needs the test cluster; use `make chaos`, or run it under `hack/cluster exec`")
+    nodes = worker_nodes()
+    cluster.administrator()  # It is remembered, so no outage comes in its way.
+    cluster.examples_image()
+    signalled: list[int] = []
+    results = [play(seed, options, nodes, signalled) for seed in options.seed if not signalled]
+    if len(results) > 1:
+        print(summary(results, options.lease), flush=True)
+    return 128 + signalled[0] if signalled else int(any(result.findings for result in results))
 
 
 if __name__ == "__main__":

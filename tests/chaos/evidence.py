@@ -50,7 +50,8 @@ class Evidence:
         with contextlib.suppress(*TROUBLE):
             self._write_logs(OPERATOR_PODS, OPERATOR_SELECTOR)
             for run in sorted(suspects)[:20]:
-                self._write_logs(self.session.path("pods"), f"agentrun.dev/run={run}")
+                name = self.session.ledger.outcomes[run].name or run
+                self._write_logs(self.session.path("pods"), f"agentrun.dev/run={name}")
 
     def _write_logs(self, pods: str, selector: str) -> None:
         for pod in items(pods, selector):

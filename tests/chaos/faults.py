@@ -7,15 +7,15 @@ from typing import Any
 
 from tests.python.support import cluster
 
-from .ledger import NODE_FAULTS, Hit
+from .aiming import aim, at_work
+from .ledger import Hit
 from .schedule import Fault
 from .session import OPERATOR_NAMESPACE, OPERATOR_PODS, TROUBLE, Session, containerd, get, harness
 
 LEADER_LEASE = f"/apis/coordination.k8s.io/v1/namespaces/{OPERATOR_NAMESPACE}/leases/agentrun-operator"
-# The longest that a working agent says nothing to the provider, with a margin.
-SILENCE = 2
 CROWD_WAIT = 8
-SERVICES = {"operator kill": "operator", "S3 outage": "s3", "API outage": "apiserver"}
+# While the next fault has nowhere to strike, so many of those that follow may go first.
+HAND = 3
 # The commands of hack/cluster that begin and end a fault, with what follows the target in the first.
 VERBS = {
     "power cut": ("power-off", "power-on"),
@@ -41,22 +41,21 @@ class Faults:
         self._threads: list[threading.Thread] = []
         self._cordoned: set[str] = set()
 
-    def play(self, episode: list[Fault]) -> None:
-        """Returns once all of its faults are undone."""
+    def strike(self, waiting: list[Fault]) -> None:
+        """Takes one of the first faults from `waiting`, and returns once it has begun."""
         self._await_crowd()
-        began = self.session.now()
-        for fault in episode:
-            self.session.pause(fault.after)
-            hit = self._await_aim(fault, began)
-            self.ledger.hits.append(hit)
-            self.session.say(
-                f"fault {len(self.ledger.hits)}: {hit.kind} of {hit.target} for {fault.seconds:.0f} s, "
-                f"meeting {len(hit.met)} runs; {len(self.ledger.orders)} runs submitted"
-            )
-            self._threads.append(self.session.spawn(self._inflict, fault, hit))
+        fault, hit = self.session.until("runs for a fault to meet", lambda: self._choose(waiting), 0.2)
+        waiting.remove(fault)
+        self.ledger.hits.append(hit)
+        self.session.say(
+            f"fault {len(self.ledger.hits)}: {hit.kind} of {hit.target} for {fault.seconds:.0f} s, "
+            f"meeting {len(hit.met)} runs; {len(self.ledger.orders)} runs submitted"
+        )
+        self._threads.append(self.session.spawn(self._inflict, fault, hit))
+
+    def await_calm(self) -> None:
         while any(thread.is_alive() for thread in self._threads):
-            self.session.pause(0.1)
-        self._threads.clear()
+            self.session.pause(0.2)
 
     def repair(self) -> None:
         """Undoes whatever a stopped session has left broken."""
@@ -67,36 +66,14 @@ class Faults:
             cluster.command("kubectl", "--request-timeout=20s", "uncordon", node)
 
     def _await_crowd(self) -> None:
-        """Otherwise each episode would strike the first agent that is back from the last."""
+        """Otherwise each fault would strike the first agent that is back from the last."""
         limit = self.session.now() + CROWD_WAIT
-        while (now := self.session.now()) < limit:
-            if len(self.session.provider.at_work(now - SILENCE)) >= self.crowd:
-                return
+        while self.session.now() < limit and len(at_work(self.session.provider)) < self.crowd:
             self.session.pause(0.2)
 
-    def _await_aim(self, fault: Fault, began: float) -> Hit:
-        return self.session.until(f"runs for a {fault.kind} to meet", lambda: self._aim(fault, began), 0.1)
-
-    def _aim(self, fault: Fault, episode_began: float) -> Hit | None:
-        # An agent that an earlier fault of the episode has silenced still counts. One that is known
-        # to have ended, or whose node has lost its power since it was heard, does not.
-        nodes = {}
-        for run, (attempt, node) in self.session.provider.at_work(episode_began - SILENCE).items():
-            ended = self.ledger.outcomes[run].attempts.get(attempt, {}).get("endedAt")
-            if not ended:
-                nodes[run] = node
-        for hit in self.ledger.hits:
-            if hit.kind == "power cut" and hit.began >= episode_began:
-                revived = self.session.provider.at_work(hit.ended) if hit.ended else {}
-                nodes = {run: node for run, node in nodes.items() if node != hit.target or run in revived}
-
-        busy = {hit.target for hit in self.ledger.hits if hit.ended is None}
-        targets = set(nodes.values()) if fault.kind in NODE_FAULTS else {SERVICES[fault.kind]}
-        if not nodes or not (free := sorted(targets - busy)):
-            return None
-        target = free[int(fault.aim * len(free))]
-        met = [run for run, node in nodes.items() if node == target or fault.kind not in NODE_FAULTS]
-        return Hit(fault.kind, target, met, self.session.now())
+    def _choose(self, waiting: list[Fault]) -> tuple[Fault, Hit] | None:
+        aimed = ((fault, aim(fault, self.session.provider)) for fault in waiting[: 1 + HAND])
+        return next(((fault, hit) for fault, hit in aimed if hit), None)
 
     def _inflict(self, fault: Fault, hit: Hit) -> None:
         if fault.kind == "drain":

@@ -9,15 +9,20 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from .ledger import EFFECT_TIMEOUT, FAULTS, Ledger, Note, Order, Outcome, only
+from .lag import is_plain, unflushed
+from .ledger import EFFECT_TIMEOUT, FAULTS, PAYERS, Ledger, Note, Order, Outcome, child_of, only
 
 LOST = "No acknowledged step or checkpoint lost"
 FENCED = "No write of an old attempt acknowledged"
 PAID = "No payment doubled or missing"
+FILES = "Files agree with steps"
+FAMILY = "No child lost, doubled or misreported"
 STUCK = "No run stuck, escalated or charged a failure"
 LEFT = "No pod left running"
-TRIED = "Every kind of fault struck, and some runs were taken over"
-VERDICTS = (LOST, FENCED, PAID, STUCK, LEFT, TRIED)
+TRIED = "Every kind of fault struck, and every kind of payer was taken over"
+VERDICTS = (LOST, FENCED, PAID, FILES, FAMILY, STUCK, LEFT, TRIED)
+LAGGING = "`maxLag`"
+KINDS = (*PAYERS, LAGGING)
 
 
 @dataclass(frozen=True)
@@ -31,13 +36,17 @@ def judge(ledger: Ledger) -> list[Finding]:
     findings = []
     for run, notes in ledger.notes_by_run().items():
         order, outcome = ledger.orders[run], ledger.outcomes[run]
+        excused = unflushed(notes, order, outcome)
+        binding = [note for note in notes if note not in excused]
         checks = (
-            (LOST, lost_steps(notes)),
-            (LOST, lost_checkpoints(notes)),
+            (LOST, lost_steps(binding)),
+            (LOST, lost_checkpoints(binding)),
             (LOST, wrong_outputs(notes, order, outcome)),
-            (FENCED, unfenced_writes(notes)),
+            (FENCED, unfenced_writes(binding)),
             (PAID, wrong_payments(notes, order, outcome)),
             (PAID, early_probes(notes)),
+            (FILES, wrong_files(notes, binding, order, outcome)),
+            (FAMILY, wrong_children(ledger, run, notes)),
             (STUCK, bad_ending(ledger, outcome)),
         )
         findings += [Finding(verdict, run, what) for verdict, found in checks for what in found]
@@ -52,7 +61,7 @@ def lost_steps(notes: list[Note]) -> Iterator[str]:
         for ack in acks:
             if ack.value != first.value:
                 yield f"{key} was {first.value} in attempt {first.attempt}, and {ack.value} in {ack.attempt}"
-        if first.value not in [made.value for made in only(notes, "ran", "answered", key=key)]:
+        if first.value not in [made.value for made in only(notes, "ran", "answered", "said", key=key)]:
             yield f"{key} has the result {first.value}, which nobody produced"
         for again in only(notes, "ran", "probed", key=key):
             # A probe's request can be sent twice, and the first arrive last.
@@ -80,10 +89,20 @@ def lost_checkpoints(notes: list[Note]) -> Iterator[str]:
                 yield f"{said}, without the checkpoint {known.key} that attempt {known.attempt} had"
 
 
+def pairs(text: str) -> list[tuple[str, str]]:
+    return [(key, value) for key, _, value in (pair.partition("=") for pair in text.split(",") if pair)]
+
+
 def wrong_outputs(notes: list[Note], order: Order, outcome: Outcome) -> Iterator[str]:
     if outcome.succeeded_at is None:
         return
     outputs = outcome.status.get("outputs") or {}
+    if order.payer == "gateway":
+        # It completes with no outputs, and tells its model's last answer instead.
+        conclusions = list(dict.fromkeys(note.value for note in only(notes, "concluded")))
+        outputs = dict(pairs(conclusions[-1])) if conclusions else {}
+        if len(conclusions) > 1 or any(len(pairs(text)) > len(order.keys) for text in conclusions):
+            yield f"the model was shown a turn twice, or two conversations: {conclusions}"
     for key in order.keys:
         if outputs.get(key) not in [ack.value for ack in only(notes, "acked", key=key)]:
             yield f"the outputs have {outputs.get(key)} for {key}, which was never acknowledged"
@@ -144,6 +163,53 @@ def early_probes(notes: list[Note]) -> Iterator[str]:
                 yield f"attempt {probe.attempt} probed {probe.key} within the timeout of an earlier try"
 
 
+def wrong_files(notes: list[Note], binding: list[Note], order: Order, outcome: Outcome) -> Iterator[str]:
+    """The log has a line for each plain step that is recorded, and the other file is as the last left it."""
+    if order.payer != "workspace":
+        return
+    steps = [note for note in only(notes, "ran", "acked") if is_plain(note)]
+    for shown in only(notes, "found", "left"):
+        said, log = f"attempt {shown.attempt} {shown.what}", pairs(shown.value)
+        own = [step for step in steps if step.attempt == shown.attempt]
+        acked = [(ack.key, ack.value) for ack in only(own, "acked")]
+        if shown.key != (log[-1][1] if log else ""):
+            yield f"{said} two files that are of different steps"
+        if shown.what == "left":
+            if log != acked:
+                yield f"{said} the log {log} after the steps {acked}"
+            continue
+        ran = [step.key for step in only(own, "ran")]
+        earlier = [step for step in steps if step.attempt < shown.attempt]
+        recorded = [pair for pair in acked if pair[0] not in ran]
+        recorded += [(ack.key, ack.value) for ack in only(earlier, "acked") if ack in binding]
+        for key, value in dict.fromkeys(recorded):
+            if (key, value) not in log:
+                yield f"{said} no edit of {key}, which is recorded"
+        made = [(step.key, step.value) for step in only(earlier, "ran")]
+        for key, value in log:
+            if key in ran or (key, value) not in made or [logged for logged, _ in log].count(key) > 1:
+                yield f"{said} an edit of {key} that is not recorded"
+    if outcome.succeeded_at is not None and not (only(notes, "found") and only(notes, "left")):
+        yield "it succeeded, and never showed its files"
+
+
+def wrong_children(ledger: Ledger, run: str, notes: list[Note]) -> Iterator[str]:
+    if (objects := len(ledger.outcomes[run].objects)) > 1:
+        yield f"it had {objects} AgentRuns"
+    for key in ledger.orders[run].children:
+        child = ledger.outcomes[child_of(run, key)]
+        ids = {note.value for note in only(notes, "spawned", key=key)} | {child.status.get("runId")}
+        if len(ids := ids - {None}) > 1:
+            yield f"the child {key} had the run ids {sorted(map(str, ids))}"
+        joins = only(notes, "joined", key=key)
+        if ledger.outcomes[run].succeeded_at is not None and not joins:
+            yield f"it succeeded without the child {key}"
+        # The driver may have been cut short before it saw the child's end.
+        for join in joins if child.succeeded_at is not None or not ledger.cut_short else []:
+            if join.value != (result := (child.status.get("outputs") or {}).get(f"after-{key}")):
+                yield f"attempt {join.attempt} got {join.value} from the child {key}, which gave {result}"
+
+
 def bad_ending(ledger: Ledger, outcome: Outcome) -> Iterator[str]:
     status = outcome.status
     if outcome.escalation:
@@ -159,14 +225,18 @@ def bad_ending(ledger: Ledger, outcome: Outcome) -> Iterator[str]:
         yield f"its healthy agent was charged {failures} failures ({why})"
 
 
-def takeovers(ledger: Ledger) -> int:
-    """Agents that were disrupted, and followed by another."""
-    count = 0
+def kinds_of(order: Order) -> list[str]:
+    return [order.payer, LAGGING] if order.lags else [order.payer]
+
+
+def takeovers(ledger: Ledger) -> Counter[str]:
+    """Agents that were disrupted, and followed by another, by their run."""
+    counts: Counter[str] = Counter()
     for run, notes in ledger.notes_by_run().items():
         replaced = sorted({start.attempt for start in only(notes, "started")})[:-1]
         attempts = ledger.outcomes[run].attempts
-        count += sum(attempts.get(number, {}).get("charge") == "disruption" for number in replaced)
-    return count
+        counts[run] = sum(attempts.get(number, {}).get("charge") == "disruption" for number in replaced)
+    return +counts
 
 
 def payments_in_doubt(ledger: Ledger) -> list[Note]:
@@ -189,7 +259,9 @@ def untried(ledger: Ledger) -> Iterator[str]:
     for kind in FAULTS:
         if not any(hit.kind == kind for hit in ledger.hits):
             yield f"there was no {kind}"
-    if not takeovers(ledger):
-        yield "no run was taken over"
+    taken_over = {kind for run in takeovers(ledger) for kind in kinds_of(ledger.orders[run])}
+    for kind in KINDS:
+        if kind not in taken_over:
+            yield f"no {kind} run was taken over"
     if not payments_in_doubt(ledger):
         yield "no fault fell between a payment and its record"

@@ -8,6 +8,9 @@ EFFECTS = ("idempotent", "reconcile", "once")
 EFFECT_TIMEOUT = 8
 NODE_FAULTS = ("power cut", "freeze", "partition api", "partition s3", "partition all", "drain")
 FAULTS = (*NODE_FAULTS, "operator kill", "S3 outage", "API outage")
+PAYERS = ("shell", "gateway", "LangGraph", "workspace", "parent", "child")
+# The `durability.maxLag` of the runs that have one.
+MAX_LAG = 1
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,10 @@ class Order:
     payments: tuple[str, ...]
     needs_approval: str = ""
     answer: str = "Approve"
+    payer: str = "shell"
+    lags: bool = False
+    # The key of each, which is also the kind of its one payment.
+    children: tuple[str, ...] = ()
 
     @property
     def due(self) -> list[str]:
@@ -26,14 +33,23 @@ class Order:
 
     @property
     def keys(self) -> list[str]:
-        """Those of the run's outputs."""
-        plain = [f"{when}-{kind}" for kind in self.payments for when in ("before", "after")]
-        return [*plain, *self.due, *(["approval"] if self.needs_approval else [])]
+        """Those of the run's outputs, in the order of its work. The gateway hides an approval."""
+        keys = []
+        for kind in self.payments:
+            asks = kind == self.needs_approval and self.payer != "gateway"
+            pays = f"pay-{kind}" in self.due
+            keys += [f"before-{kind}", *["approval"] * asks, *[f"pay-{kind}"] * pays, f"after-{kind}"]
+        return keys
+
+
+def child_of(run: str, key: str) -> str:
+    """What the ledger calls a child, whatever the cluster does."""
+    return f"{run}.{key}"
 
 
 @dataclass(frozen=True)
 class Note:
-    """One thing that the provider heard or did, or that the person did, whose `attempt` is 0.
+    """One thing that the provider heard or did, or that the person or the model did, in `attempt` 0.
 
     | `what`                     | `key`      | `value`                                       |
     | started                    | the node   | random                                        |
@@ -45,6 +61,10 @@ class Note:
     | probed                     | a payment  | the receipt, if any                           |
     | completed                  |            |                                               |
     | asked, answered            | the step   | the request's kind; the receipt or the action |
+    | said                       | the turn   | the nonce of the model's answer               |
+    | concluded                  |            | any model's last answer: KEY=RESULT,...       |
+    | found, left                | a digest   | the workspace's log: KEY=RESULT,...           |
+    | spawned, joined            | the child  | its run id; the result of its last step       |
     """
 
     number: int
@@ -74,6 +94,9 @@ class Outcome:
     status: dict[str, Any] = field(default_factory=dict)
     # By number. A status has only the last ten.
     attempts: dict[int, dict[str, Any]] = field(default_factory=dict)
+    # Its name on the cluster, and the uid of each AgentRun that has stood for it.
+    name: str = ""
+    objects: list[str] = field(default_factory=list)
     # Why it needed a person for more than the order calls for.
     escalation: str = ""
     succeeded_at: float | None = None
@@ -95,6 +118,14 @@ class Ledger:
     @property
     def calm_since(self) -> float:
         return max((hit.ended or hit.began for hit in self.hits), default=0)
+
+    def add(self, run: str, order: Order) -> None:
+        """With its children."""
+        # Another thread may look up the outcome of any run that has an order.
+        self.outcomes[run] = Outcome()
+        self.orders[run] = order
+        for key in order.children:
+            self.add(child_of(run, key), Order((key,), payer="child", lags=order.lags))
 
     def notes_by_run(self) -> dict[str, list[Note]]:
         by_run: dict[str, list[Note]] = {run: [] for run in self.orders}

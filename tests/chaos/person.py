@@ -6,8 +6,15 @@ from .ledger import EFFECT_TIMEOUT, Order
 from .provider import Provider
 
 
+def key_of(request: dict[str, Any]) -> str:
+    """The ledger's. The gateway and LangGraph choose keys of their own."""
+    if request["kind"] == "approval" and request["key"].startswith(("tool:pay/", "interrupt/")):
+        return "approval"
+    return "pay-once" if request["key"].startswith("tool:pay/") else str(request["key"])
+
+
 def is_expected(request: dict[str, Any]) -> bool:
-    return (request["kind"], request["key"]) in (("approval", "approval"), ("unknownEffect", "pay-once"))
+    return (request["kind"], key_of(request)) in (("approval", "approval"), ("unknownEffect", "pay-once"))
 
 
 class Person:
@@ -19,7 +26,7 @@ class Person:
 
     def answer(self, run: str, order: Order, request: dict[str, Any]) -> dict[str, str] | None:
         """The fields of a decision, the same each time, or None while the truth may still change."""
-        question, key = (run, request["id"]), request["key"]
+        question, key = (run, request["id"]), key_of(request)
         if question not in self._asked_at:
             self._asked_at[question] = self.provider.clock()
             self.provider.note(run, 0, "asked", key, request["kind"])

@@ -1,4 +1,4 @@
-"""A payment provider and witness that knows only what agents send it. agent.sh is the other end."""
+"""A payment provider and witness that knows only what agents send it. agents/ has the other end."""
 
 import contextlib
 import threading
@@ -8,7 +8,20 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from .ledger import EFFECT_TIMEOUT, Ledger, Note, only
 
-TOLD = ("started", "resumed", "ran", "acked", "saving", "saved", "completed")
+LAST_WORDS = ("completed", "concluded")
+TOLD = (
+    "started",
+    "resumed",
+    "ran",
+    "acked",
+    "saving",
+    "saved",
+    "found",
+    "left",
+    "spawned",
+    "joined",
+    *LAST_WORDS,
+)
 
 
 class Provider:
@@ -19,12 +32,16 @@ class Provider:
         self._by_run: dict[str, list[Note]] = defaultdict(list)
         self._told: set[tuple[str, int, str, str, str]] = set()
         self._receipts: dict[str, str] = {}
+        self._agents: dict[str, tuple[str, Note]] = {}
 
     def note(self, run: str, attempt: int, what: str, key: str, value: str) -> None:
         with self._lock:
             note = Note(len(self.ledger.notes), self.clock(), run, attempt, what, key, value)
             self.ledger.notes.append(note)
             self._by_run[run].append(note)
+            node, last = self._agents.get(run, ("", note))
+            if attempt >= max(last.attempt, 1):
+                self._agents[run] = (key if what == "started" else node, note)
 
     def receipt(self, run: str, key: str) -> str:
         with self._lock:
@@ -61,17 +78,10 @@ class Provider:
         self._receipts[idempotency_key] = ticket
         return "charged", ticket
 
-    def at_work(self, since: float) -> dict[str, tuple[int, str]]:
-        """The attempt and node of each run whose newest agent has been heard since, and is not done."""
-        working = {}
+    def agents(self) -> dict[str, tuple[str, Note]]:
+        """The node and the last note of each run's newest agent, unless it has said that it is done."""
         with self._lock:
-            for run, notes in self._by_run.items():
-                if starts := only(notes, "started"):
-                    start = max(starts, key=lambda note: note.attempt)
-                    last = next(note for note in reversed(notes) if note.attempt == start.attempt)
-                    if last.at >= since and last.what != "completed":
-                        working[run] = (start.attempt, start.key)
-        return working
+            return {run: agent for run, agent in self._agents.items() if agent[1].what not in LAST_WORDS}
 
 
 class Server(ThreadingHTTPServer):

@@ -76,7 +76,7 @@ class Session:
         raise TimeoutError(f"waited {PATIENCE} s for {what}{trouble}")
 
     def path(self, plural: str) -> str:
-        group = f"apis/{cluster.API_VERSION}" if plural.startswith("agentrun") else "api/v1"
+        group = f"apis/{cluster.API_VERSION}" if plural.startswith(("agentrun", "model")) else "api/v1"
         return f"/{group}/namespaces/{self.namespace}/{plural}"
 
     def create(self, manifest: dict[str, Any]) -> None:

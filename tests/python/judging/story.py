@@ -1,7 +1,7 @@
 """Writes a ledger as agents would, through the real provider and with a clock that is moved by hand."""
 
-from tests.chaos.judge import judge
-from tests.chaos.ledger import FAULTS, Hit, Ledger, Order, Outcome, only
+from tests.chaos.judge import TRIED, judge
+from tests.chaos.ledger import FAULTS, Hit, Ledger, Order, only
 from tests.chaos.provider import Provider
 
 RUN = "run-1"
@@ -10,8 +10,9 @@ RUN = "run-1"
 class Story:
     def __init__(self, order):
         self.now = 0
-        self.order, self.outcome = order, Outcome()
-        self.ledger = Ledger(settling=100, orders={RUN: order}, outcomes={RUN: self.outcome})
+        self.ledger = Ledger(settling=100)
+        self.ledger.add(RUN, order)
+        self.order, self.outcome = order, self.ledger.outcomes[RUN]
         self.ledger.hits = [Hit(kind, "n2", [RUN], began=1, ended=2) for kind in FAULTS]
         self.provider = Provider(self.ledger, lambda: self.now)
 
@@ -46,10 +47,18 @@ class Story:
     def findings(self, verdict):
         return [finding.what for finding in judge(self.ledger) if finding.verdict == verdict]
 
+    def faults_found(self):
+        """All findings but those about what the session has left untried."""
+        return [finding for finding in judge(self.ledger) if finding.verdict != TRIED]
 
-def taken_over():
+
+def assert_finds(story, verdict, words):
+    assert any(words in finding for finding in story.findings(verdict)), judge(story.ledger)
+
+
+def taken_over(**order):
     """A correct run: its first agent is lost just after it has paid, and the second finishes."""
-    story = Story(Order(("idempotent",)))
+    story = Story(Order(("idempotent",), **order))
     story.start(1)
     story.step(1, "before-idempotent", "a")
     story.save(1, "1", "x")

@@ -2,14 +2,10 @@
 
 import pytest
 from tests.chaos.judge import FENCED, LEFT, LOST, PAID, STUCK, TRIED, judge
-from tests.chaos.ledger import EFFECT_TIMEOUT, Order
-from tests.chaos.summary import summary
+from tests.chaos.ledger import EFFECT_TIMEOUT, PAYERS, Order
+from tests.chaos.summary import Result, summary
 
-from .story import RUN, Story, taken_over
-
-
-def assert_finds(story, verdict, words):
-    assert any(words in finding for finding in story.findings(verdict)), judge(story.ledger)
+from .story import RUN, Story, assert_finds, taken_over
 
 
 @pytest.fixture
@@ -18,14 +14,14 @@ def story():
 
 
 def test_a_correct_takeover_passes(story):
-    assert judge(story.ledger) == []
+    assert story.faults_found() == []
 
 
 def test_what_an_old_agent_tells_late_is_no_finding(story):
     story.send(1, "ran", "after-idempotent", "never recorded")
     story.send(1, "saving", "2", "never recorded")
     story.send(1, "ran", "before-idempotent", "a")
-    assert judge(story.ledger) == []
+    assert story.faults_found() == []
 
 
 def test_an_acknowledgement_that_is_told_late_is_no_finding():
@@ -151,15 +147,33 @@ def test_a_session_that_is_cut_short_calls_a_run_stuck_only_once_it_has_had_its_
 
 def test_a_pod_left_running_fails_the_session_and_its_summary(story):
     story.ledger.left_running = ["the pod run-1-1 is Running"]
-    report = summary(story.ledger, judge(story.ledger), seed=1, lease=6)
+    report = summary([Result(1, story.ledger, judge(story.ledger))], lease=6)
     assert f"| {LEFT} | **No**: 1 |" in report
     assert f"| {LOST} | Yes |" in report
     assert "the pod run-1-1 is Running" in report
+
+
+def test_the_summary_of_several_seeds_adds_them_up_and_keeps_each_one_s_findings(story):
+    other = taken_over()
+    other.outcome.escalation = "Escalated"
+    report = summary([Result(1, story.ledger, []), Result(2, other.ledger, other.faults_found())], lease=6)
+    assert "Seeds 1, 2, `leaseDuration` 6 s: 2 runs through 18 faults" in report
+    assert "| Shell | 2 | 2 | 2 | 2 | 0 |" in report
+    assert f"| {STUCK} | **No**: 1 |" in report
+    assert "- Seed 2, run-1: it stopped as Escalated" in report
+
+
+@pytest.mark.parametrize("payer", PAYERS)
+@pytest.mark.parametrize("lags", [False, True])
+def test_a_takeover_counts_only_for_its_own_kind_of_payer(payer, lags):
+    missing = [other for other in PAYERS if other != payer] + ["`maxLag`"] * (not lags)
+    story = taken_over(payer=payer, lags=lags)
+    assert story.findings(TRIED) == [f"no {kind} run was taken over" for kind in missing]
 
 
 def test_a_session_that_tried_too_little_fails():
     story = Story(Order(("once",)))
     story.ledger.hits.pop()
     story.ledger.cut_short = "it was interrupted"
-    for words in ("no API outage", "no run was taken over", "no fault fell", "interrupted"):
+    for words in ("no API outage", "no shell run was taken over", "no fault fell", "interrupted"):
         assert_finds(story, TRIED, words)

@@ -2,6 +2,7 @@
 # A healthy agent, and the commands of its steps. provider.py is the other end.
 #
 # $PAYMENTS lists the kinds of its payments in order, and $NEEDS_APPROVAL names one of them or none.
+# $CHILDREN has the key of each child to spawn. In a run with a workspace, the steps edit files.
 set -eu
 PATH=/agentrun/bin:$PATH
 readonly NOT_THERE=66 NO_REPLY=68 EXPIRED=69
@@ -17,8 +18,16 @@ tell() { until send "$@"; do sleep 0.5; done; }
 
 fresh() { read -r random </proc/sys/kernel/random/uuid; }
 
+digest() { md5sum "$AGENTRUN_WORKSPACE/data" | cut -c -32; }
+
+# In a workspace it rewrites one file, whose digest is its result, and appends that to another.
 draw() {
   fresh
+  if [ -n "${AGENTRUN_WORKSPACE:-}" ]; then
+    head -c 20000 /dev/urandom >"$AGENTRUN_WORKSPACE/data"
+    random=$(digest)
+    printf '%s=%s,' "$1" "$random" >>"$AGENTRUN_WORKSPACE/log"
+  fi
   tell ran "$1" "$random"
   sleep 0.2
   printf %s "$random"
@@ -89,12 +98,45 @@ save() {
   tell saved "$1" "$random"
 }
 
+# show_files found|left
+show_files() {
+  [ -n "${AGENTRUN_WORKSPACE:-}" ] || return 0
+  tell "$1" "$(digest 2>/dev/null)" "$(cat "$AGENTRUN_WORKSPACE/log" 2>/dev/null)"
+}
+
+# A child has its parent's variables. Its input is its key, which is also the kind of its one payment.
+become_child() {
+  key=$(agentrun input)
+  [ "$key" != null ] || return 0
+  key=${key#\"} && key=${key%\"}
+  export PROVIDER="$PROVIDER.$key"
+  PAYMENTS=$key NEEDS_APPROVAL='' CHILDREN=''
+}
+
+spawn_children() {
+  for child in $CHILDREN; do
+    id=$(agentrun spawn "$child" --input "\"$child\"")
+    tell spawned "$child" "$id"
+  done
+}
+
+join_children() {
+  [ -n "$CHILDREN" ] || return 0
+  # shellcheck disable=SC2086 # A word for each child.
+  results=$(agentrun join $CHILDREN)
+  for child in $CHILDREN; do
+    tell joined "$child" "$(echo "$results" | sed -n "s/.*\"after-$child\": *\"\([^\"]*\)\".*/\1/p")"
+  done
+}
+
 # Each attempt goes through the steps before its checkpoint too, to show what they replay.
 main() {
   # Process 1 ignores a signal that it does not trap.
   trap 'exit 143' TERM
+  [ -z "$CHILDREN" ] || become_child
   fresh
   tell started "$NODE" "$random"
+  show_files found
   state=$(agentrun state)
   state=${state#\"} && state=${state%\"} && state=${state:-0.}
   tell resumed "${state%.*}" "${state#*.}"
@@ -106,7 +148,10 @@ main() {
     if [ "$kind" != "$NEEDS_APPROVAL" ] || approved "$kind"; then pay "$kind"; fi
     step "after-$kind"
     [ "$round" -le "${state%.*}" ] || save "$round"
+    [ "$round" != 2 ] || spawn_children
   done
+  join_children
+  show_files left
   agentrun complete "{$outputs}"
   tell completed '' ''
 }
