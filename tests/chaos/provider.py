@@ -78,6 +78,10 @@ class Provider:
         self._receipts[idempotency_key] = ticket
         return "charged", ticket
 
+    def newest_attempts(self) -> dict[str, int]:
+        with self._lock:
+            return {run: last.attempt for run, (_, last) in self._agents.items()}
+
     def agents(self) -> dict[str, tuple[str, Note]]:
         """The node and the last note of each run's newest agent, unless it has said that it is done."""
         with self._lock:

@@ -82,7 +82,9 @@ class Session:
     def create(self, manifest: dict[str, Any]) -> None:
         """Safe to repeat, as after a lost reply."""
         path = self.path(f"{manifest['kind'].lower()}s")
-        reply = cluster.connection().post(path, json=manifest, timeout=10)
+        # Otherwise a field that the CRD lacks would be dropped, and its feature never tried.
+        strict = {"fieldValidation": "Strict"}
+        reply = cluster.connection().post(path, json=manifest, params=strict, timeout=10)
         assert reply.status_code in (201, 409), reply.text
 
 

@@ -73,3 +73,15 @@ def test_a_fault_strikes_only_where_an_agent_is_at_work(kind, silence, before, t
     story.ledger.hits += [before] if before else []
     hit = aim(schedule.Fault(kind, after=1, seconds=1, aim=0.5), story.provider)
     assert (hit and (hit.target, hit.met)) == (target and (target, [RUN]))
+
+
+@pytest.mark.parametrize(("pods", "is_struck"), [(1, True), (2, False)])
+def test_a_node_is_spared_while_most_of_its_pods_are_starting(pods, is_struck):
+    story = Story(Order(("once",)))
+    story.ledger.hits.clear()
+    story.start(1)
+    for number in range(pods):
+        story.ledger.add(f"other-{number}", story.order)
+    for outcome in story.ledger.outcomes.values():
+        outcome.status = {"attempts": [{"number": 1, "node": "n2"}]}
+    assert bool(aim(schedule.Fault("freeze", after=1, seconds=1, aim=0), story.provider)) == is_struck
