@@ -38,7 +38,7 @@ def sample(order, *rest, tags=frozenset("ab"), **more):
 def test_keys_and_inputs_are_frozen():
     def identify(template, *args, **kwargs):
         naming = Naming(sample, template, ["client"])
-        return naming.identify(naming.bind(args, kwargs))
+        return naming.identify(naming.bind(args, kwargs))[:2]
 
     assert identify(None, 1, 2, z=3, client=object()) == (
         "client.test_steps.sample/391a958f82cc21c07a9e9daba48807bd",

@@ -106,13 +106,12 @@ class _Definition:
                 f'the effect {name} is of the kind "reconcile", and needs a @{name}.probe function'
             )
         arguments = self.naming.bind(args, kwargs)
-        key, encoded = self.naming.identify(arguments)
+        key, encoded, given = self.naming.identify(arguments)
         options = self.options
         if self.uses:
             options = {**options, "uses": [template.fill(arguments) for template in self.uses]}
         step = Step(key, encoded, self.function, args, kwargs, self.hint, options, self.probe)
-        step.given = self.naming.inputs(arguments)
-        step.show = functools.partial(shown.of_arguments, step.given, encoded)
+        step.given, step.show = given, functools.partial(shown.of_arguments, given, encoded)
         instance = self.naming.instance(arguments)
         step.captured, step.instance = self.naming.captures.snapshot(instance), instance
         if suffix := self.naming.captures.suffix:

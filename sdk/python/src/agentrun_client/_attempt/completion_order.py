@@ -94,16 +94,17 @@ class CompletionOrder:
         self.announce(("undelayed", call.key))
 
     def leave(self, call: StepCall, *, blocks: bool) -> None:
-        self.end(call)
-        if blocks and not call.is_main:
-            self._thread.key = call.key
-            if when_done := getattr(current_pool_job(), "add_done_callback", None):
-                when_done(lambda _: self.announce(("moved on", call.key)))
-        elif not call.is_main:
-            # An asyncio task handles its result before any other task can run.
-            self.announce(("moved on", call.key))
-        self.announce(("returned", call.key))
-        self.announce(("undelayed", call.key))
+        # The main flow's steps have no rank, and nothing waits for it to move on.
+        if not call.is_main:
+            self.end(call)
+            if blocks:
+                self._thread.key = call.key
+                if when_done := getattr(current_pool_job(), "add_done_callback", None):
+                    when_done(lambda _: self.announce(("moved on", call.key)))
+            else:
+                # An asyncio task handles its result before any other task can run.
+                self.announce(("moved on", call.key))
+        self.announce(("returned", call.key), ("undelayed", call.key))
 
     def outrun_steps(self, call: StepCall) -> dict[str, Any] | None:
         """The `outruns` of an effect: the steps that the main flow has not waited for."""
@@ -143,10 +144,13 @@ class CompletionOrder:
         """When the event last happened on the monotonic clock, or 0."""
         return self._happened.get(event, 0)
 
-    def announce(self, event: Event) -> None:
+    def announce(self, *events: Event) -> None:
+        waiting: list[Callable[[], object]] = []
         with self._lock:
-            self._happened[event] = time.monotonic()
-            waiting = self._waiting.pop(event, ())
+            for event in events:
+                self._happened[event] = time.monotonic()
+                if self._waiting:
+                    waiting += self._waiting.pop(event, ())
         for wake in waiting:
             wake()
 

@@ -63,10 +63,11 @@ class FlowTracker:
 
     def current(self) -> Flow:
         runner = task_or_thread()
-        if isinstance(runner, threading.Thread) and self._known.get(runner) is not self.main:
-            job = current_pool_job()
-            runner = job if job in self._known else runner
-        return self._known.get(runner) or self._adopt(runner)
+        flow = self._known.get(runner)
+        is_other_thread = flow is not self.main and isinstance(runner, threading.Thread)
+        if is_other_thread and (job := current_pool_job()) in self._known:
+            return self._known[job]
+        return flow or self._adopt(runner)
 
     def note_started(self, runner: object) -> None:
         # A subclass's hash may need attributes that are not set yet.

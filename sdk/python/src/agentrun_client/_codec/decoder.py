@@ -33,7 +33,7 @@ _MAPPINGS = {tag: kind for kind, tag in MAPPINGS.items()}
 def decode(tree: Any, hint: object, owner: str, root: str, *, tagged: bool = True) -> Any:
     """Decodes a parsed value. Plain JSON is converted to `hint`, and tags are read only if `tagged`."""
     try:
-        if not tagged:
+        if not tagged or type(tree) not in (dict, list):
             return convert(tree, hint)
         if _has_shared(tree):
             return convert(_with_shared(tree, hint), hint)

@@ -118,12 +118,16 @@ class Naming:
 
     def instance(self, arguments: dict[str, Any]) -> object:
         """A method's instance, if it is neither input nor ignored."""
-        receiver = arguments.get(self._receiver or "")
+        if self._receiver is None:
+            return None
+        receiver = arguments.get(self._receiver)
         is_left_out = not (isinstance(receiver, type) or classes.class_tag(type(receiver)))
         return receiver if is_left_out and self._receiver not in self._ignore else None
 
     def inputs(self, arguments: dict[str, Any]) -> dict[str, Any]:
         """The arguments that are input."""
+        if not self._ignore and self._receiver is None:
+            return dict(arguments)
         inputs = {name: value for name, value in arguments.items() if name not in self._ignore}
         if self._rest in inputs and self._ignore:
             rest = inputs[self._rest].items()
@@ -139,8 +143,8 @@ class Naming:
                     inputs[self._receiver] = kind.__name__
         return inputs
 
-    def identify(self, arguments: dict[str, Any]) -> tuple[str, bytes]:
-        """Returns the step's key, and its input as JSON."""
+    def identify(self, arguments: dict[str, Any]) -> tuple[str, bytes, dict[str, Any]]:
+        """Returns the step's key, and its input as JSON and as arguments."""
         key = self.name if self._template is None else self._template.fill(arguments)
         inputs = self.inputs(arguments)
         try:
@@ -149,4 +153,4 @@ class Naming:
             raise UnstorableValue(f"{error}. Name an argument that is no input in ignore=[...]") from None
         if self._template is None:
             key = check_key(f"{key}/{hashlib.sha256(encoded).hexdigest()[:32]}" if inputs else key)
-        return key, encoded
+        return key, encoded, inputs

@@ -34,6 +34,8 @@ def replay_changes(link: RuntimeLink, step: Step, recorded: Any, *, has_run: boo
 
     A step that `has_run`, and lost to another run of itself, has made its changes already.
     """
+    if type(recorded) is not dict:
+        return recorded
     recorded, of_instance = attribute_changes.unwrap(recorded)
     result = argument_changes.replay(recorded, None if has_run else step.given, step.input, step.key)
     if of_instance and step.receiver is not None and not (has_run or step.is_repeat):
