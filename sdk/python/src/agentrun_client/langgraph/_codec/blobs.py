@@ -93,11 +93,12 @@ def _is_plain(value: Any, room: int = 64) -> bool:
     if room == 0:
         return False
     if kind is list:
-        return all(_is_plain(item, room - 1) for item in value)
+        return not value or all(_is_plain(item, room - 1) for item in value)
     if kind is dict:
-        return all(
-            type(key) is str and _is_plain(key) and _is_plain(it, room - 1) for key, it in value.items()
-        )
+        for key, it in value.items():
+            if not (type(key) is str and (key.isascii() or _packed(key)) and _is_plain(it, room - 1)):
+                return False
+        return True
     if kind in MESSAGES:
         fields = {**vars(value), **(value.__pydantic_extra__ or {})}
         return _is_plain(fields, room - 1) and value.model_dump() == fields

@@ -57,7 +57,7 @@ def check_allowed(serde: SerializerProtocol, module: str, *names: str) -> None:
 
 
 def read(serde: SerializerProtocol, encoding: str, data: bytes) -> Any:
-    if isinstance(serde, EncryptedSerializer) and "+" in encoding:
+    if "+" in encoding and isinstance(serde, EncryptedSerializer):
         encoding, _, cipher = encoding.partition("+")
         return read(serde.serde, encoding, serde.cipher.decrypt(cipher, data))
     if encoding.startswith("pickle"):

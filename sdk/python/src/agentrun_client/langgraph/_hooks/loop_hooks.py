@@ -83,12 +83,16 @@ async def aenter(original: Callable[..., Any], loop: Any) -> Any:
 
 
 def put_checkpoint(original: Callable[..., Any], loop: Any, *arguments: Any, **options: Any) -> Any:
-    if (state := state_of(loop)) and loop.checkpointer is not None:
-        namespace = loop.config["configurable"].get("checkpoint_ns", "")
-        state.supervisor.saver.extra_metadata[namespace] = loop_resume.metadata(loop)
-        if state.supervisor.chunks:
-            state.supervisor.chunks.checkpointing(loop)
-    return original(loop, *arguments, **options)
+    if (state := state_of(loop)) is None or loop.checkpointer is None:
+        return original(loop, *arguments, **options)
+    namespace, before = loop.config["configurable"].get("checkpoint_ns", ""), loop.checkpoint["id"]
+    state.supervisor.saver.extra_metadata[namespace] = loop_resume.metadata(loop)
+    if state.supervisor.chunks:
+        state.supervisor.chunks.checkpointing(loop)
+    result = original(loop, *arguments, **options)
+    if loop.checkpoint["id"] != before:
+        state.new_checkpoint = loop.checkpoint["id"]
+    return result
 
 
 def first(original: Callable[..., Any], loop: Any, **options: Any) -> Any:

@@ -45,6 +45,8 @@ class LoopState:
     # The renames to apply, from the loading of a checkpoint until its tasks have been prepared.
     migration: Migration | None = None
     loaded: LoadedCheckpoint = field(default_factory=LoadedCheckpoint)
+    # The id of a checkpoint that the loop has just made, until its tasks have been prepared.
+    new_checkpoint: str | None = None
     # The nodes of the last super-step.
     ran: list[str] = field(default_factory=list)
     # The `@task`s that are running, by their ids, and the results of those that are replayed.
@@ -90,6 +92,7 @@ class Supervisor:
         """The entries to save in one batch with a task's writes, or else with the top graph's checkpoint."""
         channels = {channel for channel, _ in writes}
         if task_id and channels.isdisjoint((ERROR, INTERRUPT)) and channels:
+            self.saver.new_tasks.pop(task_id, None)
             self._questions.forget(task_id)
             self.calls.forget(task_id)
         puts = self.store.take(task_id) if self.store and (channels or not task_id) else {}
@@ -157,8 +160,11 @@ class Supervisor:
         Raises `GraphInterrupt` if the loop resumed at a breakpoint.
         """
         migration, state.migration = state.migration, None
+        new_checkpoint, state.new_checkpoint = state.new_checkpoint, None
         # A new input has made a new checkpoint.
         if migration is None or loop.checkpoint["id"] != loop.checkpoint_id_saved:
+            if new_checkpoint == loop.checkpoint["id"]:
+                self.saver.new_tasks.update({task_id: set() for task_id in loop.tasks})
             return
         if self.chunks and self.saver.end and loop.tasks and not loop.is_nested:
             raise self.saver.fail(

@@ -255,8 +255,10 @@ class CallSlots:
 
     def _table(self, kind: CallKind, caller: Caller) -> _Table:
         if (table := self._tables.get((kind.name, caller.task))) is None:
+            is_new = caller.task in self._saver.new_tasks
+            stored = () if is_new else store.scan(self._prefix(kind.name, caller.task))
             with reading("the record of a node's call"):
-                slots = [Slot(**json.loads(it)) for _, it in store.scan(self._prefix(kind.name, caller.task))]
+                slots = [Slot(**json.loads(it)) for _, it in stored]
             table = self._tables[kind.name, caller.task] = _Table([])
             for slot in slots or kind.unrecorded():
                 table.add(slot)

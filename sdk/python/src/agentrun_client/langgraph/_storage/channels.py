@@ -52,6 +52,8 @@ class ChannelIndex:
     blocks: Blocks = field(default_factory=dict)
     # Where the next item goes. Only the one writer that took this index over may append there.
     end: ItemLocation | None = None
+    # The extents that make up `locations`, if they have been worked out.
+    extents: list[Extent] = field(default_factory=list)
 
 
 class Writer:
@@ -77,8 +79,10 @@ class Writer:
     def extended(self, channel: str, kept: int, added: list[Any], before: ChannelIndex) -> Reference:
         """Stores a list that has the first `kept` items of `before`, and then `added`."""
         new, end = self._append(channel, added, before.end)
-        index = self.index[channel] = ChannelIndex(before.locations[:kept] + new, end=end)
-        return {"many": _extents(index.locations)}
+        locations = before.locations[:kept] + new
+        extents = _extents_after(before, kept, locations)
+        self.index[channel] = ChannelIndex(locations, end=end, extents=extents)
+        return {"many": extents}
 
     def _whole(self, channel: str, items: list[Any], before: ChannelIndex) -> list[Extent]:
         hashes, blocks = fingerprints(self._serde, items, f"the channel {channel!r}", before.blocks)
@@ -90,8 +94,9 @@ class Writer:
         new, end = self._append(channel, added, before.end)
         fresh = iter(new)
         locations = before.locations[:same] + [location or next(fresh) for location in rest]
-        self.index[channel] = ChannelIndex(locations, hashes, blocks, end)
-        return _extents(locations)
+        extents = _extents_after(before, same, locations)
+        self.index[channel] = ChannelIndex(locations, hashes, blocks, end, extents)
+        return extents
 
     def _append(
         self, channel: str, items: list[Any], end: ItemLocation | None
@@ -121,6 +126,15 @@ def _extents(locations: list[ItemLocation]) -> list[Extent]:
         first, last = locations[start], locations[end - 1]
         extents.append((first.log, first.item, last.item + 1, first.chunk, last.chunk))
     return extents
+
+
+def _extents_after(before: ChannelIndex, kept: int, locations: list[ItemLocation]) -> list[Extent]:
+    """The extents of `locations`, whose first `kept` are those of `before`. A longer list is not reread."""
+    if not before.extents or kept != len(before.locations):
+        return _extents(locations)
+    *earlier, (log, first, _, first_chunk, _) = before.extents
+    (_, _, after, _, last_chunk), *later = _extents(locations[kept - 1 :])
+    return [*earlier, (log, first, after, first_chunk, last_chunk), *later]
 
 
 def _extents_of(reference: Reference) -> list[Extent]:

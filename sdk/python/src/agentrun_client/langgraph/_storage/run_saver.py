@@ -64,6 +64,10 @@ class RunSaver(AgentRunSaver):
         self._latest_items: dict[str, ChannelIndex] = {}
         self._sending = threading.RLock()
         self.loaded: dict[str, LoadedCheckpoint] = {}
+        # The unfinished tasks whose ids derive from a checkpoint that was made here, so that nothing earlier
+        # is stored for them. That saves reads, each of which would flush under `durability.maxLag`. Each has
+        # the scopes in which its subgraphs have saved since.
+        self.new_tasks: dict[str, set[Scope]] = {}
         self.triggers: dict[str, dict[str, list[str]]] = {}
         # By namespace, further metadata for the next checkpoint.
         self.extra_metadata: dict[str, dict[str, Any]] = {}
@@ -167,7 +171,14 @@ class RunSaver(AgentRunSaver):
         scope = self._scope(config)
         if self.end and scope == (self.thread, "") and not get_checkpoint_id(config):
             return records.header(scope, self.end)
+        if (saved := self._saved_by_new_task(scope)) is not None and scope not in saved:
+            return None
         return super()._header(config)
+
+    def _saved_by_new_task(self, scope: Scope) -> set[Scope] | None:
+        """None unless the scope is that of a new task's subgraph, whose namespace ends in `node:id[|n]`."""
+        task_id = scope.namespace.rpartition(":")[2].partition("|")[0]
+        return self.new_tasks.get(task_id) if scope.thread == self.thread else None
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         """Loads a checkpoint, but not inside an effect or an observation.
@@ -283,6 +294,8 @@ class RunSaver(AgentRunSaver):
         # LangGraph hands even a Stop to a node's error handler, and would carry on past the node.
         if stop := self._stopped_at.get((scope, get_checkpoint_id(config))):
             raise stop
+        if (saved := self._saved_by_new_task(scope)) is not None:
+            saved.add(scope)
         extended: Any = {
             **metadata,
             **self.extra_metadata.get(scope.namespace, {}),
