@@ -13,7 +13,7 @@ from .ledger import EFFECT_TIMEOUT, MAX_LAG, Order
 # A child has its parent's.
 LABEL = "chaos-run"
 AGENTS = Path(__file__).with_name("agents")
-PYTHON_AGENTS = {"gateway": "gateway_agent.py", "LangGraph": "graph_agent.py"}
+PYTHON_AGENTS = {"gateway": "gateway_agent", "LangGraph": "graph_agent"}
 
 
 @dataclass(frozen=True)
@@ -67,6 +67,7 @@ class Manifests:
     def _container(self, run: str, order: Order) -> dict[str, Any]:
         settings = {
             "PROVIDER": f"{self.provider_url}/{run}",
+            "PYTHONPATH": "/chaos",
             "PROMPT": run,
             "PAYMENTS": " ".join(order.payments),
             "NEEDS_APPROVAL": order.needs_approval,
@@ -80,7 +81,9 @@ class Manifests:
             "volumeMounts": [{"name": "agents", "mountPath": "/chaos"}],
         }
         if program := PYTHON_AGENTS.get(order.payer):
-            return container | {"image": cluster.EXAMPLES_IMAGE, "command": ["python", f"/chaos/{program}"]}
+            # Collecting garbage is a quarter of what such a short life costs.
+            command = ["python", "-c", f"import gc; gc.disable(); import {program}"]
+            return container | {"image": cluster.EXAMPLES_IMAGE, "command": command}
         return container
 
 
