@@ -63,10 +63,16 @@ def report_of(peer: str, environment: dict[str, str]) -> tuple[dict[str, Any], f
             kill()
 
 
-def measure(peer: str, environment: dict[str, str], stored_bytes: Callable[[], int]) -> Measured:
+def measure(
+    peer: str,
+    environment: dict[str, str],
+    stored_bytes: Callable[[], int],
+    while_stepping: dict[str, str] | None = None,
+) -> Measured:
+    """`while_stepping` has variables for the first start alone, which takes the steps."""
     print(f"Measuring {peer}", file=sys.stderr)
     expected = workload.digest(workload.texts())
-    first, _ = report_of(peer, environment)
+    first, _ = report_of(peer, environment | (while_stepping or {}))
     if len(first["steps"]) != workload.STEPS or first["digest"] != expected:
         raise SystemExit(f"{peer} did not gather {workload.STEPS} messages in as many steps")
     later = [report_of(peer, {**environment, "BENCH_RESUMED": "1"}) for _ in range(RESUMES)]

@@ -6,6 +6,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from . import driver, servers
+from .viewing.link import link
+
+MAX_LAG = "1s"
+# The seconds that the slow link adds to each request.
+DELAY = 0.03
 
 
 @contextmanager
@@ -27,13 +32,26 @@ def steps_beside_puts() -> tuple[list[float], list[float]]:
 
 
 def on_agentrun(peer: str) -> driver.Measured:
+    with _local_mode() as (environment, bucket):
+        return _from_claims(peer, driver.measure(peer, environment, bucket.stored_bytes), bucket)
+
+
+def with_max_lag(peer: str) -> driver.Measured:
+    """The steps go through a slow link. The resumes do not, so that they compare with all others."""
+    with _local_mode() as (environment, bucket), link(environment["AWS_ENDPOINT_URL"], DELAY) as slow:
+        environment["BENCH_MAX_LAG"] = MAX_LAG
+        measured = driver.measure(peer, environment, bucket.stored_bytes, {"AWS_ENDPOINT_URL": slow.endpoint})
+        if "PUT" not in slow.methods:
+            raise SystemExit(f"{peer} did not write through the slow link")
+        return _from_claims(peer, measured, bucket)
+
+
+def _from_claims(peer: str, measured: driver.Measured, bucket: servers.Bucket) -> driver.Measured:
     """A resume begins at the takeover's claim: the launch's first commit, after which the journal is opened.
 
     The store is on this machine, so its times are by the same clock.
     """
-    with _local_mode() as (environment, bucket):
-        measured = driver.measure(peer, environment, bucket.stored_bytes)
-        commits = bucket.commit_times()
+    commits = bucket.commit_times()
     resumes = []
     for seconds, end in zip(measured.resumes, measured.resumed_at, strict=True):
         during = [at for at in commits if end - seconds <= at <= end]

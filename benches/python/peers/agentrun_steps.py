@@ -13,7 +13,9 @@ def speak(number: int) -> str:
 
 
 def main() -> None:
-    clock.all_saved([speak(number) for number in range(len(texts))])
+    messages = [speak(number) for number in range(len(texts))]
+    runtime.flush()
+    clock.all_saved(messages)
 
 
 if __name__ == "__main__":

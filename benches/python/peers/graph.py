@@ -1,5 +1,6 @@
 """The workload as an ordinary LangGraph graph, which knows nothing of where it is saved."""
 
+from collections.abc import Callable
 from typing import Any
 
 from langchain_core.messages import AIMessage
@@ -9,8 +10,8 @@ from langgraph.graph.state import CompiledStateGraph
 from .. import workload
 
 
-def build(schema: type = MessagesState) -> CompiledStateGraph[Any]:
-    """Starts the clock, once the graph is compiled."""
+def build(schema: type = MessagesState, flush: Callable[[], None] = lambda: None) -> CompiledStateGraph[Any]:
+    """Starts the clock, once the graph is compiled. `flush` waits for steps that are not yet durable."""
     texts = workload.texts()
 
     # LangGraph would take the class in an annotation for a further schema.
@@ -19,6 +20,7 @@ def build(schema: type = MessagesState) -> CompiledStateGraph[Any]:
         return {"messages": [AIMessage(texts[len(state["messages"])])]}
 
     def finish(state: Any) -> dict[str, Any]:
+        flush()
         clock.all_saved([message.content for message in state["messages"]])
         return {}
 

@@ -6,6 +6,6 @@ from . import runtime
 from .graph import build
 
 if __name__ == "__main__":
-    graph = build()
+    graph = build(flush=runtime.flush)
     runtime.start()
     run(graph, {"messages": []})
