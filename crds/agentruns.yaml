@@ -240,6 +240,22 @@ spec:
                 - key
                 - limit
                 type: object
+              durability:
+                description: Trades durability for speed. An edit applies from the next attempt.
+                properties:
+                  maxLag:
+                    description: >-
+                      Plain steps, checkpoints and values are acknowledged at once, and committed
+                      within this time. A crash may lose the latest of them, which then run again. All
+                      else still waits for its commit. Off by default.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 90s, 1m30s, 1.5h or 7d
+                      rule: >-
+                        self.matches('^([0-9]{1,6}(([.][0-9]{1,3})?(ms|s|m)|([.][0-9]{1,2})?(h|d|w))
+                        ?)+$')
+                type: object
               failureRules:
                 description: >-
                   What to do about the agent's exit codes. The first match decides; without one

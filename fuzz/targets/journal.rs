@@ -10,7 +10,7 @@ use crate::{
     journal::{
         Commit, Error, History, Journal, Keyring, Known, Record, SlotNumber, ValueId,
         format::{self, HEADER_LEN, Header, Kind},
-        layout, load,
+        layout, load, snapshot,
     },
     store::MemoryStore,
     util::ambient::Id,
@@ -98,11 +98,36 @@ pub fn names(bytes: &[u8]) -> Option<()> {
 
 /// The input is a journal, with a slot on each line: its JSON, a tab, and its inline bytes.
 pub fn slots(bytes: &[u8]) -> Option<()> {
+    block_on(check(slots_in(bytes)))
+}
+
+fn slots_in(bytes: &[u8]) -> Vec<(Vec<u8>, Vec<u8>)> {
     let lines = bytes.split(|byte| *byte == b'\n').filter(|line| !line.is_empty()).map(|line| {
         let mut parts = line.splitn(2, |byte| *byte == b'\t');
         (parts.next().unwrap_or_default().to_vec(), parts.next().unwrap_or_default().to_vec())
     });
-    block_on(check(lines.collect()))
+    lines.collect()
+}
+
+/// The input is a line of edits, and then a journal as for [`slots`]. Its snapshot is read whole, and with the edits,
+/// each of which is two bytes of position and a new byte.
+pub fn snapshot(bytes: &[u8]) -> Option<()> {
+    let _ = snapshot::decode("key", bytes);
+    let (edits, slots) = bytes.split_at(bytes.iter().position(|byte| *byte == b'\n')?);
+    let (_, history) = block_on(loaded(&slots_in(slots)))?;
+    let mut encoded = snapshot::encode(&history).unwrap();
+    let whole = snapshot::decode("key", &encoded).unwrap();
+    assert_eq!((&whole.head, snapshot::encode(&whole).unwrap().len()), (&history.head, encoded.len()));
+    for [high, low, byte] in edits.as_chunks().0 {
+        let at = usize::from(u16::from_be_bytes([*high, *low])) % encoded.len();
+        encoded[at] = *byte;
+    }
+    if let Ok(mut edited) = snapshot::decode("key", &encoded) {
+        edited.saves_to_apply();
+        edited.recent_results().count();
+        edited.take_dead_blobs();
+    }
+    Some(())
 }
 
 /// The input is a chain of delta-encoded values, separated by the byte 255. Each has a byte for its base, one
@@ -119,10 +144,10 @@ pub fn value(bytes: &[u8]) -> Option<()> {
     block_on(check(vec![(body.to_string().into(), inline)]))
 }
 
-async fn check(slots: Vec<(Vec<u8>, Vec<u8>)>) -> Option<()> {
+async fn loaded(slots: &[(Vec<u8>, Vec<u8>)]) -> Option<(Journal, History)> {
     let journal =
         Journal::new(Arc::new(MemoryStore::default()), Arc::new(Repeatable::default()), "", "a", "b");
-    for (number, (json, inline)) in (1..).zip(&slots) {
+    for (number, (json, inline)) in (1..).zip(slots) {
         let mut content = Vec::new();
         content.put_u32(json.len() as u32);
         content.extend(json.iter().chain(inline));
@@ -131,9 +156,13 @@ async fn check(slots: Vec<(Vec<u8>, Vec<u8>)>) -> Option<()> {
     }
     let (known, scratch) = (Known { id: Id::default(), slot: SlotNumber(1) }, std::env::temp_dir());
     let history = journal.load(known, &scratch).await;
-    let mut history =
-        history.inspect_err(|error| assert!(matches!(error, Error::Damaged(_)), "{error}")).ok()?;
+    let history = history.inspect_err(|error| assert!(matches!(error, Error::Damaged(_)), "{error}")).ok()?;
     assert_eq!(history.head.slot.0, slots.len() as u64, "a journal is read to its end");
+    Some((journal, history))
+}
+
+async fn check(slots: Vec<(Vec<u8>, Vec<u8>)>) -> Option<()> {
+    let (journal, mut history) = loaded(&slots).await?;
     check_values(&journal, &history, &slots).await;
 
     // The operator must be able to append to any journal that loads. Append the journal's own records again.

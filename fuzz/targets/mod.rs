@@ -46,6 +46,7 @@ pub const TARGETS: &[(&str, Target)] = &[
     ("set", manifests::set),
     ("slot-set", texts::slot_set),
     ("slots", journal::slots),
+    ("snapshot", journal::snapshot),
     ("spec", manifests::spec),
     ("stream", gateway::stream),
     ("text", texts::text),

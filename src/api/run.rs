@@ -130,6 +130,10 @@ pub struct AgentRunSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub wait_for: Option<WaitFor>,
 
+    /// Trades durability for speed. An edit applies from the next attempt.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub durability: Option<Durability>,
+
     /// The version of what the agent stores. A journal that was last written under another one
     /// escalates the run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -224,10 +228,24 @@ impl AgentRunSpec {
         self.linger.as_ref().map(DurationText::get).unwrap_or_default()
     }
 
+    /// `spec.durability.maxLag`, which is zero if it is unset.
+    pub fn max_lag(&self) -> Duration {
+        self.durability.as_ref().and_then(|it| it.max_lag.as_ref()).map(DurationText::get).unwrap_or_default()
+    }
+
     /// Parses `spec.template`. The error gives the path and cause of what is wrong with it.
     pub fn own_template(&self) -> Result<PodTemplateSpec, String> {
         self.template.as_ref().ok_or("spec.template is required, unless there is a spec.templateRef")?.parse()
     }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Durability {
+    /// Plain steps, checkpoints and values are acknowledged at once, and committed within this time. A crash may
+    /// lose the latest of them, which then run again. All else still waits for its commit. Off by default.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_lag: Option<DurationText>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -128,6 +128,22 @@ impl AgentRunStatus {
         self.reason.as_deref() == Some(reason.as_str())
     }
 
+    /// Whether `other` is this status but for steps, checkpoints, usage and active time.
+    pub fn differs_only_in_progress(&self, other: &Self) -> bool {
+        let without_progress = |status: &Self| Self {
+            journal: status.journal.clone().map(|journal| JournalStatus { slot: 0, ..journal }),
+            step: None,
+            last_checkpoint: None,
+            spent: status.spent.clone().map(|spent| Spent {
+                active_time: String::new(),
+                usage: BTreeMap::new(),
+                ..spent
+            }),
+            ..status.clone()
+        };
+        without_progress(self) == without_progress(other)
+    }
+
     pub fn is_input_conflict(&self) -> bool {
         self.has_reason(Reason::InputConflict)
     }

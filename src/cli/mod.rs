@@ -10,6 +10,8 @@ mod input;
 mod local;
 mod output;
 #[cfg(feature = "cluster")]
+mod post_start;
+#[cfg(feature = "cluster")]
 mod pre_stop;
 mod rehearse;
 #[cfg(feature = "cluster")]
@@ -77,6 +79,10 @@ enum Command {
     /// Save and restore a workspace; the operator starts this in each pod that has one
     #[cfg(feature = "cluster")]
     Files(files::Files),
+    /// Wait until the attempt is bound; the operator makes this the runtime's postStart hook
+    #[cfg(feature = "cluster")]
+    #[command(hide = true)]
+    PostStart,
     /// Note that the agent is being stopped; the operator makes this its preStop hook
     #[cfg(feature = "cluster")]
     PreStop(pre_stop::PreStop),
@@ -111,6 +117,8 @@ pub fn main() -> ExitCode {
         Command::Wait(wait) => wait.run(),
         Command::Child(verb) => verb.run(),
         Command::Value(value) => value.run(),
+        #[cfg(feature = "cluster")]
+        Command::PostStart => post_start::run(),
         #[cfg(feature = "cluster")]
         Command::PreStop(hook) => hook.run(),
         #[cfg(feature = "cluster")]

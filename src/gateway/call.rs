@@ -75,6 +75,7 @@ impl Gateway {
     }
 
     async fn answer(&self, call: &mut Call<'_>) -> Result<(), Refusal> {
+        self.session.flush().await?;
         let link = self.take_results(call);
         self.ensure_open()?;
         self.check_policy(call.provider, &call.view).await?;

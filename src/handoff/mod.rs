@@ -46,6 +46,11 @@ pub const KEYRING_FOLDER: &str = "/agentrun/keyring";
 pub const LINK_FOLDER: &str = "/agentrun/link";
 pub const LINK_SOCKET: &str = "/agentrun/link/socket";
 
+/// The socket at which the runtime's postStart hook waits.
+pub const GATE_SOCKET: &str = "/agentrun/scratch/gate";
+/// A file in the scratch folder, which marks that the attempt is bound and that its agent may have started.
+pub const OPENED_FILE: &str = "opened";
+
 /// The code that the runtime exits with before it has its agent stopped for a reason that the operator may
 /// not know. The pod's status then shows the halt ahead of the agent's exit, with no network call.
 pub const HALTED_EXIT_CODE: u8 = 76;
@@ -95,6 +100,8 @@ pub struct Assignment {
     pub lineage: Option<Lineage>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub linger_ms: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_lag_ms: Option<u64>,
     /// Whether the attempt holds a place under `spec.concurrency`, which the run's children may need.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub holds_a_place: bool,
@@ -130,6 +137,7 @@ impl Assignment {
             children: run.spec.children.clone(),
             lineage: Lineage::of(run),
             linger_ms: Some(run.spec.linger().as_millis() as u64).filter(|linger| *linger > 0),
+            max_lag_ms: Some(run.spec.max_lag().as_millis() as u64).filter(|lag| *lag > 0),
             holds_a_place: run.spec.concurrency.is_some(),
             on_cluster: false,
         })
@@ -194,6 +202,9 @@ pub struct Report {
     /// The kubelet has begun to stop the agent.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub agent_stopped: bool,
+    /// Under `spec.durability.maxLag`: a time, by the node's clock, at which all acknowledged work was committed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub caught_up_at: Option<jiff::Timestamp>,
     #[serde(skip_serializing_if = "Latencies::is_empty")]
     pub commits: Latencies,
 }

@@ -99,7 +99,7 @@ impl Reader {
     pub async fn files(&self, point: Point, reveal: bool) -> anyhow::Result<Files<'_>> {
         self.ensure_shown("workspace", reveal)?;
         let saves = match point {
-            Point::Latest => self.history.files.iter().map(|save| save.changes).collect(),
+            Point::Latest => self.history.saves_to_apply().iter().map(|save| save.changes).collect(),
             Point::Checkpoint(0) => self.timeline.saves.up_to(0),
             Point::Checkpoint(number) => {
                 self.checkpoint(number).map(|_| self.timeline.saves.up_to(number))?
@@ -267,8 +267,11 @@ impl Files<'_> {
         self.manifest.nodes = chosen.collect();
         std::fs::create_dir_all(&root).with_context(|| format!("cannot make {}", root.display()))?;
         let runtime = tokio::runtime::Handle::current();
-        let fetch = |bundle| {
-            runtime.block_on(self.bundle(bundle)).map_err(|error| std::io::Error::other(format!("{error:#}")))
+        let files = &self;
+        let fetch = |bundles: Vec<Id>| {
+            let mut reads = stream::iter(bundles).map(|id| files.bundle(id)).buffered(PARALLEL_READS);
+            let reads = std::iter::from_fn(move || runtime.block_on(reads.next()));
+            Ok(reads.map(|read| read.map_err(|error| std::io::Error::other(format!("{error:#}")))))
         };
         Ok(tokio::task::block_in_place(|| write_files(&root, &self.manifest, fetch))?)
     }

@@ -22,6 +22,9 @@ pub struct Annotation {
     /// For a rewind: the name of the checkpoint that it goes to.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub step: Option<String>,
+    /// For a save of the workspace: it lists every file, and not only those that have changed.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub whole: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub events: Vec<ProgressEvent>,
     /// The id of the call that published the events, if that call may be sent again.

@@ -2,9 +2,11 @@
 
 use std::collections::HashMap;
 
+use serde::{Deserialize, Serialize};
+
 use super::{CHILD_KEY_PREFIX, Record, SlotNumber, ValueId};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Child {
     pub slot: SlotNumber,
     pub run_id: String,
@@ -17,7 +19,7 @@ pub struct Child {
 }
 
 /// A rewind forgets no child, as it forgets no effect.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct ChildIndex {
     by_slot: HashMap<SlotNumber, Child>,
     /// The latest child of each key.

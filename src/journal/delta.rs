@@ -53,6 +53,16 @@ pub fn shared_ranges(old: &[u8], new: &[u8]) -> Vec<Shared> {
         .collect()
 }
 
+/// How much of `new` is likely to be in `earlier`: how many of a few samples of it are, and then how long a
+/// start the two have in common. The start alone would end at a counter or a time.
+pub fn likeness(earlier: &[u8], new: &[u8]) -> (usize, usize) {
+    const SAMPLES: usize = 8;
+    const SAMPLE_LEN: usize = 48;
+    let samples = (0..SAMPLES).filter_map(|at| new[new.len() * at / SAMPLES..].get(..SAMPLE_LEN));
+    let found = samples.filter(|sample| memchr::memmem::find(earlier, sample).is_some()).count();
+    (found, common_prefix(earlier, new))
+}
+
 /// Finds matches as rsync does: samples `old` at even steps, and looks for a sample at each offset of `new`.
 fn search(old: &[u8], new: &[u8]) -> Vec<Shared> {
     let mut found = Vec::new();
@@ -97,7 +107,7 @@ fn fingerprint(bytes: &[u8]) -> usize {
 /// Chunk sizes for finding a common prefix or suffix, largest first: slices compare at the speed of memcmp.
 const STRIDES: [usize; 3] = [4096, 64, 1];
 
-pub(super) fn common_prefix(a: &[u8], b: &[u8]) -> usize {
+fn common_prefix(a: &[u8], b: &[u8]) -> usize {
     STRIDES.iter().fold(0, |same, &stride| {
         let pairs = a[same..].chunks_exact(stride).zip(b[same..].chunks_exact(stride));
         same + stride * pairs.take_while(|(a, b)| a == b).count()

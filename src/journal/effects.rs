@@ -6,12 +6,13 @@ use std::{
 };
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use super::{Decision, EffectKind, Fork, Intent, Record, RequestKind, ValueId};
 use crate::{api::DecisionAction, util::ambient::Id};
 
 /// The recorded state of one effect.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Effect {
     /// The effect's latest intent.
     pub intent: Intent,
@@ -31,7 +32,7 @@ pub struct Effect {
     pub generation: u32,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Outcome {
     /// The effect may or may not have happened. While `running`, `since` is the time of its intent. After a
     /// failure or a takeover, `running` is false and `since` is the time of that event.
@@ -42,18 +43,29 @@ pub enum Outcome {
     NotApplied,
     Applied(ValueId),
     /// A person has marked the effect as applied, and gave this JSON text as its result.
-    Marked(Arc<str>),
+    Marked(#[serde(with = "super::in_arc")] Arc<str>),
 }
 
+#[derive(Serialize, Deserialize)]
 struct Answer {
+    #[serde(serialize_with = "as_the_agent_gets_it", deserialize_with = "super::in_arc::deserialize")]
     decision: Arc<Decision>,
     /// The digest of the subject that was answered.
     about: Option<Id>,
     at: ValueId,
 }
 
+/// Leaves out which decision it was, and of which request. Those random ids would be most of a snapshot.
+fn as_the_agent_gets_it<S: serde::Serializer>(
+    decision: &Arc<Decision>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    Decision { name: String::new(), uid: String::new(), request: None, ..Decision::clone(decision) }
+        .serialize(serializer)
+}
+
 /// The index of a journal's effects, answers and sleeps.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Effects {
     effects: HashMap<String, Effect>,
     /// For each observation, the keys of the effects that use it.
@@ -85,7 +97,8 @@ impl Effects {
         })
     }
 
-    /// The decision that answers a wait. A signal matches any subject, since it may come before its wait.
+    /// The decision that answers a wait. A signal matches any subject, since it may come before its wait. One
+    /// from before a snapshot has no name, UID or request.
     pub fn answer(&self, kind: RequestKind, key: &str, subject: Id) -> Option<&Arc<Decision>> {
         let Answer { about, decision, .. } = self.answers.get(&(kind, key.to_owned()))?;
         about.is_none_or(|about| about == subject).then_some(decision)

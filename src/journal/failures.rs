@@ -10,6 +10,8 @@ use std::{
     ops::Range,
 };
 
+use serde::{Deserialize, Serialize};
+
 use super::{
     Attempt, Caller, Decision, Effects, EndReason, Ending, FailedCall, Intent, Next, Record, RequestKind,
     SlotNumber, ValueId, Verdict,
@@ -17,7 +19,7 @@ use super::{
 use crate::{api::DecisionAction, util::ambient::Id};
 
 /// The most significant kind of work that was recorded after a failure, and so may depend on it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum LaterWork {
     Nothing,
     /// A sleep, or the start of the same effect's next try.
@@ -29,7 +31,7 @@ pub enum LaterWork {
 }
 
 /// One failed try of a step.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Failure {
     pub id: Id,
     /// The id of the step's `begin` call.
@@ -80,7 +82,7 @@ impl Failure {
 }
 
 /// Where the latest work of each kind is in the journal.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 struct Work {
     sleep: SlotNumber,
     /// Where the latest step began. A step that was under way when another failed
@@ -111,7 +113,7 @@ impl Work {
 }
 
 /// What the current attempt has recorded.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 struct Current {
     made_progress: bool,
     stopped: bool,
@@ -119,7 +121,7 @@ struct Current {
 }
 
 /// The index of a journal's failed steps, which decides whether each is replayed or run again.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Failures {
     /// The failures of each step key, oldest first.
     by_key: HashMap<String, Vec<Failure>>,

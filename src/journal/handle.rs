@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Keyring, layout};
+use super::{Keyring, layout, snapshot::SNAPSHOT_AFTER};
 use crate::{
     store::{RetryingStore, Store},
     util::ambient::Ambient,
@@ -15,6 +15,7 @@ pub struct Journal {
     pub(super) ambient: Arc<dyn Ambient>,
     pub(crate) keys: layout::Keys,
     pub(super) keyring: Option<Arc<Keyring>>,
+    pub(super) snapshot_after: u64,
 }
 
 impl Journal {
@@ -25,12 +26,31 @@ impl Journal {
         namespace: &str,
         run_id: &str,
     ) -> Self {
-        Self { store, ambient, keys: layout::Keys::new(prefix, namespace, run_id), keyring: None }
+        let keys = layout::Keys::new(prefix, namespace, run_id);
+        Self { store, ambient, keys, keyring: None, snapshot_after: SNAPSHOT_AFTER }
     }
 
     /// Sets the keyring. With one, all content is written encrypted, and unencrypted content is refused.
     pub fn encrypted(self, keyring: Option<Arc<Keyring>>) -> Self {
         Self { keyring, ..self }
+    }
+
+    /// Sets how many bytes of slots make a snapshot of the index due, so that tests can have one soon.
+    pub fn snapshotting_after(self, snapshot_after: u64) -> Self {
+        Self { snapshot_after, ..self }
+    }
+
+    /// Deletes copies that newer ones have replaced. What cannot be deleted stays in `replaced` for the next
+    /// time, so that a run works without the right to delete.
+    pub(super) async fn delete_replaced<T>(&self, replaced: &mut Vec<T>, key_of: impl Fn(&T) -> String) {
+        let store = self.store.underlying().unwrap_or_else(|| self.store.clone());
+        while let Some(key) = replaced.last().map(&key_of) {
+            if let Err(error) = store.delete(&key).await {
+                tracing::warn!(key, %error, "cannot delete a copy that has been replaced");
+                break;
+            }
+            replaced.pop();
+        }
     }
 
     /// See [`Store::paused`].

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use super::{
     Annotation, Attempt, Damage, Entry, Journal, Ledger, Progress, Record, Result, SlotNumber,
@@ -19,7 +20,7 @@ use crate::{
 
 /// A journal's id and a slot that it has reached, as known from outside the store. A
 /// journal that contradicts them is damaged.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Known {
     pub id: Id,
     pub slot: SlotNumber,
@@ -32,12 +33,13 @@ impl From<&JournalStatus> for Known {
 }
 
 /// A journal as of one slot.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Head {
     pub id: Id,
     pub slot: SlotNumber,
     /// When the slot was written, by its writer's clock.
     pub at: Timestamp,
+    #[serde(with = "super::in_arc")]
     pub ledger: Arc<Ledger>,
     pub progress: Progress,
     pub(super) write: Id,

@@ -7,10 +7,13 @@ use std::{
 };
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use super::{
-    Annotation, ChildIndex, Damage, Effects, Failures, Head, Messages, Record, Result, SlotNumber, Turns,
-    ValueId, Versioned,
+    Annotation, ChildIndex, Damage, Effects, Failures, Head, Messages, Outcome, Record, Result, SlotNumber,
+    Turns, ValueId, Versioned,
+    archive::Archive,
+    format::MAX_CONTENT,
     slot::{FRAME_PREFIX_LEN, Slot},
     spool::Spool,
     step_input::RECENT_INPUTS,
@@ -21,9 +24,13 @@ use crate::util::ambient::Id;
 
 /// How many slots go into one write to the spool.
 const SPOOLED_AT_ONCE: usize = 32;
+/// How many of the latest large results are remembered, for a new one to build on.
+const RECENT_RESULTS: usize = 8;
+/// A shorter result is stored whole, and no other builds on it.
+pub const SHORTEST_SHARED_RESULT: usize = 4 << 10;
 
 /// The recorded result of a step that is not an effect.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RecordedStep {
     pub input: Id,
     pub sent: Option<Id>,
@@ -34,7 +41,7 @@ pub struct RecordedStep {
     pub max_age_ms: Option<u64>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RecordedCheckpoint {
     pub number: u64,
     pub step: String,
@@ -44,20 +51,23 @@ pub struct RecordedCheckpoint {
 }
 
 /// One save of the workspace.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RecordedFiles {
     pub changes: ValueId,
     released: Vec<Id>,
+    /// The changes list every file, so that earlier saves need not be read.
+    is_whole: bool,
 }
 
 /// The last call at which the workspace is known to have matched its latest save.
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub enum SavedWith {
     Step(String),
     Wait(String),
 }
 
 /// The in-memory index of a whole journal. The bytes of its values stay in the spool and in blobs.
+#[derive(Serialize, Deserialize)]
 pub struct History {
     pub head: Head,
     /// The checkpoints that a rewind can go to, oldest first.
@@ -90,9 +100,14 @@ pub struct History {
     pub events_size: usize,
     /// The id, the slot and the depth of the latest inputs that others can build on, oldest first.
     pub(super) recent_inputs: VecDeque<(u64, SlotNumber, u32)>,
+    /// The latest large results of steps and effects, with their keys, oldest first.
+    recent_results: VecDeque<(String, ValueId)>,
     last_agent_write: Option<Timestamp>,
     pub(super) values: Values,
+    #[serde(skip)]
     pub(super) spool: Spool,
+    #[serde(skip)]
+    pub(super) archive: Archive,
     first: SlotNumber,
     /// Where in the spool each slot begins, and where the last one ends.
     offsets: Vec<u64>,
@@ -122,7 +137,9 @@ impl History {
             paused_since: None,
             events_size: 0,
             recent_inputs: VecDeque::new(),
+            recent_results: VecDeque::new(),
             last_agent_write: None,
+            archive: Archive::default(),
             values: Values::default(),
             spool: Spool::new(scratch)?,
             first,
@@ -141,6 +158,41 @@ impl History {
             || (self.baseline.is_some() && self.head.progress.steps > 0)
     }
 
+    /// The saves that make up the workspace: the last one that lists every file, and those after it.
+    pub fn saves_to_apply(&self) -> &[RecordedFiles] {
+        &self.files[self.files.iter().rposition(|save| save.is_whole).unwrap_or(0)..]
+    }
+
+    /// The latest large results that can still be replayed, newest first. Their blobs have not been pruned.
+    pub fn recent_results(&self) -> impl Iterator<Item = ValueId> {
+        let is_current = |(key, result): &&(String, ValueId)| {
+            self.steps.get(key).is_some_and(|step| step.result == *result)
+                || self.effects.get(key).is_some_and(|effect| effect.outcome == Outcome::Applied(*result))
+        };
+        self.recent_results.iter().rev().filter(is_current).map(|(_, result)| *result)
+    }
+
+    /// Whether some of the value's bytes, or of those that it builds on, are in blobs.
+    pub fn is_in_blobs(&self, value: ValueId) -> bool {
+        self.values.chain(value).has_blobs
+    }
+
+    /// Whether the positions in an index that was read from a snapshot fit together.
+    pub(super) fn is_consistent(&self) -> bool {
+        let longest = (FRAME_PREFIX_LEN + MAX_CONTENT) as u64;
+        let is_in_its_slot = |(id, inline): (ValueId, Range<u64>)| {
+            self.spooled(id.0.0, id.0.0)
+                .is_some_and(|slot| slot.start <= inline.start && inline.end <= slot.end)
+        };
+        self.first.0.checked_add(self.offsets.len() as u64) == self.head.slot.0.checked_add(2)
+            && self.offsets.first() == Some(&0)
+            && self
+                .offsets
+                .windows(2)
+                .all(|pair| pair[1].checked_sub(pair[0]).is_some_and(|len| len <= longest))
+            && self.values.inline_ranges().all(is_in_its_slot)
+    }
+
     pub fn len_of(&self, value: ValueId) -> usize {
         self.values.len_of(value)
     }
@@ -149,7 +201,7 @@ impl History {
     pub(super) fn spooled(&self, first: u64, last: u64) -> Option<Range<u64>> {
         let offset =
             |slot: u64| self.offsets.get(usize::try_from(slot.checked_sub(self.first.0)?).ok()?).copied();
-        Some(offset(first)?..offset(last + 1)?)
+        Some(offset(first)?..offset(last.checked_add(1)?)?)
     }
 
     pub(super) fn apply(&mut self, key: &str, slot: &Slot) -> Result<()> {
@@ -167,7 +219,7 @@ impl History {
         Ok(())
     }
 
-    fn spooled_len(&self) -> u64 {
+    pub(super) fn spooled_len(&self) -> u64 {
         self.offsets.last().copied().unwrap_or_default()
     }
 
@@ -212,6 +264,12 @@ impl History {
     }
 
     fn index_annotation(&mut self, annotation: &Annotation, slot: SlotNumber) {
+        let about = annotation.of.map(|position| ValueId(slot, position));
+        if annotation.whole
+            && let Some(save) = self.files.iter_mut().rfind(|save| Some(save.changes) == about)
+        {
+            save.is_whole = true;
+        }
         self.events_size += annotation.events_size();
         self.calls.extend(annotation.call.map(|call| (call, 0)));
         self.recent_inputs.extend(annotation.input.as_ref().and_then(|it| Some((it.id?, slot, it.depth))));
@@ -221,6 +279,12 @@ impl History {
     fn index(&mut self, record: &Record, value: ValueId, at: Timestamp) {
         if let Record::Step { note: Some(note), .. } | Record::Applied { note: Some(note), .. } = record {
             self.notes.insert(value, note.clone());
+        }
+        if let Record::Step { key, result, .. } | Record::Applied { key, result, .. } = record
+            && result.len >= SHORTEST_SHARED_RESULT
+        {
+            self.recent_results.push_back((key.clone(), value));
+            self.recent_results.drain(..self.recent_results.len().saturating_sub(RECENT_RESULTS));
         }
         match (record, self.files.last()) {
             (Record::Files { .. }, _) => self.saved_with = None,
@@ -237,9 +301,11 @@ impl History {
             Record::Claim { ending: Some(ending), .. } => {
                 let succeeds = matches!(ending.next, super::Next::Succeed { .. });
                 let changes = self.final_files.take().filter(|_| succeeds);
-                return self
-                    .files
-                    .extend(changes.map(|changes| RecordedFiles { changes, released: Vec::new() }));
+                return self.files.extend(changes.map(|changes| RecordedFiles {
+                    changes,
+                    released: Vec::new(),
+                    is_whole: false,
+                }));
             }
             Record::Claim { .. } | Record::Tombstone | Record::Message(_) | Record::ChildrenEnded(_) => {
                 return;
@@ -288,7 +354,7 @@ impl History {
                 self.final_files = final_files.then_some(value);
             }
             Record::Files { released, .. } => {
-                self.files.push(RecordedFiles { changes: value, released: released.clone() })
+                self.files.push(RecordedFiles { changes: value, released: released.clone(), is_whole: false })
             }
             _ => {}
         }

@@ -31,7 +31,7 @@ impl InputEncoder {
             let (_, slot, depth) = history.recent_inputs.iter().rfind(|(known, ..)| known == id)?;
             Some((*slot, *id, *depth, earlier.as_bytes()))
         });
-        let closest = committed.max_by_key(|(.., earlier)| likeness(earlier, text.as_bytes()));
+        let closest = committed.max_by_key(|(.., earlier)| delta::likeness(earlier, text.as_bytes()));
         if let Some((slot, base, depth, earlier)) = closest.filter(|(_, _, depth, _)| *depth < MAX_DEPTH) {
             let ranges = delta::shared_ranges(earlier, text.as_bytes());
             recorded.shared = ranges.into_iter().map(|range| whole_characters(range, text)).collect();
@@ -50,16 +50,6 @@ impl InputEncoder {
         self.0.truncate(RECENT_INPUTS);
         recorded
     }
-}
-
-/// How much of `new` is likely to be in `earlier`: how many of a few samples of it are, and then how long a
-/// start the two have in common. The start alone would end at a counter or a time.
-fn likeness(earlier: &[u8], new: &[u8]) -> (usize, usize) {
-    const SAMPLES: usize = 8;
-    const SAMPLE_LEN: usize = 48;
-    let samples = (0..SAMPLES).filter_map(|at| new[new.len() * at / SAMPLES..].get(..SAMPLE_LEN));
-    let found = samples.filter(|sample| memchr::memmem::find(earlier, sample).is_some()).count();
-    (found, delta::common_prefix(earlier, new))
 }
 
 /// Narrows a range so that it cuts no character of `text`.

@@ -1,4 +1,4 @@
-//! Reads a whole journal: from packs where there are any, and from slots for the rest.
+//! Reads a journal: from packs where there are any, and from slots for the rest.
 
 use std::{collections::BTreeMap, ops::RangeInclusive, path::Path};
 
@@ -8,36 +8,61 @@ use futures::{
 };
 
 use super::{
-    Damage, Head, History, Journal, Known, Result, SlotNumber,
+    Damage, Error, Head, History, Journal, Known, Result, SlotNumber,
+    archive::{Archive, Packs, Source},
     format::{self, Kind},
     head::truncated,
     layout,
-    pack::Packs,
     slot::Slot,
+    snapshot::{Mark, Snapshot, Snapshotter},
+    spool::Spool,
 };
+use crate::util::ambient::Id;
 
 const PARALLEL_READS: usize = 16;
 
 impl Journal {
     /// Reads and checks everything but the blobs. `scratch` is a folder for a temporary file.
     pub async fn load(&self, known: Known, scratch: &Path) -> Result<History> {
-        self.load_with_packs(known, false, scratch).await.map(|(history, _)| history)
+        let (head, names) = self.locate(known, false).await?;
+        let history = History::new(head.id, head.ledger.first, scratch)?;
+        self.read_rest(history, &head, &names).await
     }
 
-    /// Loads the journal, and lists its packs. `was_last` says that a listing has just found `known` to be
-    /// the last slot. Unless a slot has been added since, that saves a second listing, the slowest part of a
-    /// resume.
-    pub(super) async fn load_with_packs(
+    /// Loads the journal for a writer, from its latest snapshot if it has one.
+    pub(super) async fn load_to_resume(
         &self,
         known: Known,
         was_last: bool,
         scratch: &Path,
-    ) -> Result<(History, Packs)> {
+    ) -> Result<(History, Snapshotter)> {
+        let (head, names) = self.locate(known, was_last).await?;
+        if let Some(snapshot) = Snapshot::latest(&names) {
+            let from_snapshot = async {
+                let (mut history, size) = self.read_snapshot(&head, snapshot).await?;
+                history.spool = Spool::new(scratch)?;
+                let snapshotter = Snapshotter::new(&names, Mark::of(&history, size));
+                Ok((self.read_rest(history, &head, &names).await?, snapshotter))
+            };
+            match from_snapshot.await {
+                Err(Error::Damaged(damage)) => {
+                    tracing::warn!(%damage, "reading the journal without its snapshot")
+                }
+                other => return other,
+            }
+        }
+        let history = History::new(head.id, head.ledger.first, scratch)?;
+        Ok((self.read_rest(history, &head, &names).await?, Snapshotter::new(&names, Mark::default())))
+    }
+
+    /// Finds the head, and the names in the folder of the packs. `was_last` says that a listing has just found
+    /// `known` to be the last slot. Unless a slot has been added since, that saves a second listing, the slowest
+    /// part of a resume.
+    async fn locate(&self, known: Known, was_last: bool) -> Result<(Head, Vec<String>)> {
         let folder = self.keys.packs(known.id);
         let unmoved = async { Ok(if was_last { self.head_if_still_last(known).await } else { None }) };
         let (names, unmoved) = tokio::try_join!(self.store.list(&folder), unmoved)?;
-        let mut packs = packs_named(&names);
-        let packed = packs.iter().map(|pack| SlotNumber(*pack.end())).max().unwrap_or_default();
+        let packed = packs_named(&names).iter().map(|pack| SlotNumber(*pack.end())).max().unwrap_or_default();
         let head = match unmoved.filter(|head| head.slot >= packed) {
             Some(head) => Some(head),
             // Find the head after listing the packs. A later listing could show a
@@ -50,16 +75,25 @@ impl Journal {
         if packed > head.slot {
             return Err(truncated(&self.keys.root, head.slot, packed).into());
         }
-        let mut history = History::new(head.id, head.ledger.first, scratch)?;
+        Ok((head, names))
+    }
+
+    /// Adds the slots up to `head` that `history` does not index yet. Its spool must be empty.
+    async fn read_rest(&self, mut history: History, head: &Head, names: &[String]) -> Result<History> {
         if self.keyring.is_some() {
             history.spool.encrypt();
         }
-        let mut batches = self.all_slots(&head, &packs).await?;
-        while let Some(Batch { key, slots, damaged_pack }) = batches.try_next().await? {
-            history.apply_all(&key, &slots)?;
-            packs.retain(|pack| Some(pack) != damaged_pack.as_ref());
+        let (first, next) = (history.first(), history.head.slot.next());
+        history.archive = Archive::new(packs_named(names), self.inherited_packs(head).await?);
+        history.archive.leave_out(first, (next.0 - first.0) as usize);
+        let mut batches = self.read_sources(head.id, history.archive.cover(next.0..=head.slot.0).collect());
+        while let Some(mut batch) = batches.try_next().await? {
+            let new =
+                batch.slots.split_off(batch.slots.partition_point(|slot| slot.number() <= history.head.slot));
+            history.apply_all(&batch.key, &new)?;
+            history.take_in(batch)?;
         }
-        Ok((history, packs))
+        Ok(history)
     }
 
     /// The head at `known`, if no later slot exists. Errors are dropped, since the search for the head that
@@ -76,40 +110,44 @@ impl Journal {
         head: &Head,
         packs: &Packs,
     ) -> Result<BoxStream<'a, Result<Batch>>> {
-        let id = head.id;
-        let inherited = self
-            .inherited_packs(head)
-            .await?
-            .into_iter()
-            .map(move |slots| (self.keys.inherited_pack(id, &slots), slots, true));
-        let own = cover(head.ledger.own_first().0..=head.slot.0, packs).map(move |slots| {
-            match slots.start() == slots.end() {
-                true => (self.keys.slot(SlotNumber(*slots.start())), slots, false),
-                false => (self.keys.pack(id, &slots), slots, false),
+        let archive = Archive::new(packs.clone(), self.inherited_packs(head).await?);
+        let mut last = SlotNumber(0);
+        let batches = self.read_sources(head.id, archive.cover(head.ledger.first.0..=head.slot.0).collect());
+        let each_once = batches.map_ok(move |mut batch| {
+            batch.slots.retain(|slot| slot.number() > last);
+            last = batch.slots.last().map_or(last, Slot::number);
+            batch
+        });
+        Ok(each_once.boxed())
+    }
+
+    /// Reads objects of the journal `id`, in order.
+    pub(super) fn read_sources(&self, id: Id, sources: Vec<Source>) -> BoxStream<'_, Result<Batch>> {
+        let fetched = stream::iter(sources).map(move |source| async move {
+            let key = match &source {
+                Source::Slot(number) => self.keys.slot(SlotNumber(*number)),
+                Source::Pack(slots) => self.keys.pack(id, slots),
+                Source::Inherited(slots) => self.keys.inherited_pack(id, slots),
+            };
+            (self.store.get(&key).await, key, source)
+        });
+        let batches = fetched.buffered(PARALLEL_READS).then(move |(object, key, source)| async move {
+            let (keyring, missing) = (self.keyring.as_deref(), "is missing, though later slots exist");
+            let decode = if matches!(source, Source::Slot(_)) { unpack } else { unpack_all };
+            let object = object?.ok_or_else(|| Damage::corrupt(&key, missing));
+            match (object.and_then(|object| decode(&key, &source.slots(), &object, keyring)), source) {
+                (Ok(slots), _) => Ok(Batch { key, slots, damaged_pack: None }),
+                (Err(damage), Source::Pack(slots)) => {
+                    // A pack is only a copy. It is written again from the slots.
+                    tracing::warn!(%damage, "reading slots instead of their pack");
+                    let reads = stream::iter(slots.clone()).map(|number| self.read_slot(SlotNumber(number)));
+                    let read = reads.buffered(PARALLEL_READS).try_collect().await?;
+                    Ok(Batch { key: self.keys.slots(), slots: read, damaged_pack: Some(slots) })
+                }
+                (Err(damage), _) => Err(damage.into()),
             }
         });
-        let fetched = stream::iter(inherited.chain(own)).map(move |(key, slots, is_inherited)| async move {
-            (self.store.get(&key).await, key, slots, is_inherited)
-        });
-        let batches =
-            fetched.buffered(PARALLEL_READS).then(move |(object, key, slots, is_inherited)| async move {
-                let (keyring, missing) = (self.keyring.as_deref(), "is missing, though later slots exist");
-                let decode = if is_inherited { unpack_all } else { unpack };
-                let object = object?.ok_or_else(|| Damage::corrupt(&key, missing));
-                match object.and_then(|object| decode(&key, &slots, &object, keyring)) {
-                    Ok(slots) => Ok(Batch { key, slots, damaged_pack: None }),
-                    Err(damage) if is_inherited || slots.start() == slots.end() => Err(damage.into()),
-                    Err(damage) => {
-                        // A pack is only a copy. It is written again from the slots.
-                        tracing::warn!(%damage, "reading slots instead of their pack");
-                        let reads =
-                            stream::iter(slots.clone()).map(|number| self.read_slot(SlotNumber(number)));
-                        let read = reads.buffered(PARALLEL_READS).try_collect().await?;
-                        Ok(Batch { key: self.keys.slots(), slots: read, damaged_pack: Some(slots) })
-                    }
-                }
-            });
-        Ok(batches.boxed())
+        batches.boxed()
     }
 
     /// The packs that hold the slots which a fork has from its source, in order.
@@ -134,7 +172,7 @@ pub(super) struct Batch {
     pub key: String,
     pub slots: Vec<Slot>,
     /// The pack that could not be read, and whose slots these are.
-    damaged_pack: Option<RangeInclusive<u64>>,
+    pub damaged_pack: Option<RangeInclusive<u64>>,
 }
 
 pub(super) fn packs_named(names: &[String]) -> Packs {

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Record, RequestKind, ValueId};
 
 /// Where one queue's records are. A rewind forgets none of them, as it forgets no answer.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Queue {
     /// The messages, in the order in which they were accepted.
     pub accepted: Vec<ValueId>,
@@ -14,7 +16,7 @@ pub struct Queue {
     pub replies: BTreeMap<u64, ValueId>,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Messages(BTreeMap<String, Queue>);
 
 impl Queue {

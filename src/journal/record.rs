@@ -227,6 +227,22 @@ impl Record {
         }
     }
 
+    /// Whether the record is plain work, which `spec.durability.maxLag` lets be acknowledged before its commit.
+    pub fn may_lag(&self) -> bool {
+        matches!(
+            self,
+            Self::Step { max_age_ms: None, .. }
+                | Self::Checkpoint { .. }
+                | Self::KeepFrom(_)
+                | Self::Put { .. }
+                | Self::Delete { .. }
+                | Self::Call(_)
+                | Self::Bundle { final_files: false, .. }
+                | Self::Files { .. }
+                | Self::Annotation(_)
+        )
+    }
+
     /// Whether a release that cannot read the record may go on without it. No kind of format 1 is skippable.
     pub fn is_skippable(&self) -> bool {
         matches!(self, Self::Unknown(unknown) if unknown.skippable)

@@ -9,15 +9,16 @@ use chacha20::{
 
 /// An unlinked temporary file, which disappears with the process. It is never synced, so using it costs only
 /// a copy to or from the page cache.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Spool {
-    file: Arc<File>,
+    /// Absent only while a snapshot is being read.
+    file: Option<Arc<File>>,
     key: Option<[u8; 32]>,
 }
 
 impl Spool {
     pub fn new(folder: &Path) -> io::Result<Self> {
-        tempfile::tempfile_in(folder).map(|file| Self { file: Arc::new(file), key: None })
+        tempfile::tempfile_in(folder).map(|file| Self { file: Some(Arc::new(file)), key: None })
     }
 
     /// Turns on encryption, with a random key that stays in this process's memory. The spool must be empty.
@@ -25,15 +26,19 @@ impl Spool {
         self.key = Some(rand::random());
     }
 
+    fn file(&self) -> io::Result<&File> {
+        self.file.as_deref().ok_or_else(|| io::Error::other("there is no scratch file"))
+    }
+
     pub fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
-        let Some(key) = self.key else { return self.file.write_all_at(bytes, offset) };
+        let Some(key) = self.key else { return self.file()?.write_all_at(bytes, offset) };
         let mut encrypted = bytes.to_vec();
         apply_keystream(key, offset, &mut encrypted)?;
-        self.file.write_all_at(&encrypted, offset)
+        self.file()?.write_all_at(&encrypted, offset)
     }
 
     pub fn read(&self, offset: u64, into: &mut [u8]) -> io::Result<()> {
-        self.file.read_exact_at(into, offset)?;
+        self.file()?.read_exact_at(into, offset)?;
         self.key.map_or(Ok(()), |key| apply_keystream(key, offset, into))
     }
 }

@@ -2,11 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 
+use serde::{Deserialize, Serialize};
+
 use super::{Attempt, ModelAnswer, ModelApi, ModelFailure, ModelRequest, Record, TurnId, ValueId};
 use crate::util::ambient::Id;
 
 /// One request to a model, and what has come of it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Turn {
     pub request: ModelRequest,
     /// The request's body, and so its position in the journal.
@@ -25,7 +27,7 @@ pub struct Turn {
 }
 
 /// A rewind forgets the turns after its checkpoint. It keeps the counts and the stored ids.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Turns {
     all: Vec<Turn>,
     by_id: HashMap<TurnId, usize>,

@@ -3,9 +3,11 @@
 
 use std::collections::HashSet;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Effects, Record};
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct UnsavedFailures {
     /// The keys of the failed steps that a later attempt replays, once the agent has gone past them.
     pub replayed: HashSet<String>,

@@ -7,9 +7,10 @@ use std::{
 
 use bytes::{Bytes, BytesMut};
 use futures::{StreamExt, TryStreamExt, stream};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{
-    Damage, Entry, Journal, Record, Result, ValueId, delta,
+    Damage, Entry, Journal, Record, Result, SlotNumber, ValueId, delta,
     spool::Spool,
     stored::{BLOB_LEN, Stored},
 };
@@ -20,7 +21,7 @@ use crate::util::{
 };
 
 /// New bytes up to this many go in the slot itself.
-const MAX_INLINE: usize = 512 << 10;
+pub(super) const MAX_INLINE: usize = 512 << 10;
 const PARALLEL_BLOBS: usize = 4;
 /// Pieces that begin within one window of this many bytes of the spool are read together.
 const SPOOL_WINDOW: u64 = 64 << 10;
@@ -29,6 +30,11 @@ const MAX_PIECES: usize = 1 << 20;
 /// The most shared ranges in a chain of versions. Each range can add two pieces,
 /// which a read follows through all later versions.
 const MAX_CHAINED_RANGES: usize = 1 << 18;
+
+/// Beyond the first few, a value has at most one earlier version for this many of its bytes, so that following them
+/// costs about as much as copying it.
+const BYTES_PER_VERSION: usize = 64;
+const LEAST_DEPTH: usize = 16;
 
 /// A value whose blobs are in the store, ready to be named by a record.
 #[derive(Clone, Debug)]
@@ -60,13 +66,18 @@ pub struct Base {
 pub struct Chain {
     new_bytes: usize,
     ranges: usize,
+    /// How many values it has.
+    depth: usize,
+    pub has_blobs: bool,
 }
 
 impl Chain {
     /// Whether a value of `len` bytes may build on this chain. Starting a new chain once most of this one is
     /// dead bytes bounds what a resume reads, and at most doubles what is stored.
     fn may_grow_to(self, len: usize) -> bool {
-        self.new_bytes <= 2 * len + MAX_INLINE && self.ranges < MAX_CHAINED_RANGES
+        self.new_bytes <= 2 * len + MAX_INLINE
+            && self.ranges < MAX_CHAINED_RANGES
+            && self.depth <= LEAST_DEPTH + len / BYTES_PER_VERSION
     }
 }
 
@@ -112,6 +123,8 @@ impl Values {
         }
         chain.new_bytes += stored.new_len();
         chain.ranges += stored.shared.len();
+        chain.depth += 1;
+        chain.has_blobs |= !stored.blobs.is_empty();
         self.all.insert(id, Located { stored: stored.clone(), offset, chain });
         self.with_blobs.extend((!stored.blobs.is_empty()).then_some(id));
         Some(stored.inline_len())
@@ -119,6 +132,19 @@ impl Values {
 
     pub fn len_of(&self, id: ValueId) -> usize {
         self.all.get(&id).map_or(0, |value| value.stored.len)
+    }
+
+    /// Each value, with the part of the spool that holds its inline bytes.
+    pub fn inline_ranges(&self) -> impl Iterator<Item = (ValueId, Range<u64>)> {
+        let end = |value: &Located| value.offset.saturating_add(value.stored.inline_len() as u64);
+        self.all.iter().map(move |(id, value)| (*id, value.offset..end(value)))
+    }
+
+    /// The slots whose inline bytes the value may be made of.
+    pub fn slots_of(&self, id: ValueId) -> impl Iterator<Item = SlotNumber> {
+        let located = |id| Some((id, self.all.get(&id)?));
+        let chain = std::iter::successors(located(id), move |(_, value)| located(value.stored.base?));
+        chain.filter(|(_, value)| value.stored.inline_len() > 0).map(|(id, _)| id.0)
     }
 
     pub fn has_blobs(&self) -> bool {
@@ -175,6 +201,27 @@ impl Values {
             next = value.stored.base.and_then(|base| self.all.get(&base));
         }
         Some(sources)
+    }
+}
+
+/// In a snapshot, the values are a list in the order of the journal. Reading it checks each one again.
+impl Serialize for Values {
+    fn serialize<S: Serializer>(&self, serializer: S) -> std::result::Result<S::Ok, S::Error> {
+        let mut all: Vec<_> = self.all.iter().collect();
+        all.sort_unstable_by_key(|(id, _)| **id);
+        serializer.collect_seq(all.into_iter().map(|(id, value)| (id, &value.stored, value.offset)))
+    }
+}
+
+impl<'de> Deserialize<'de> for Values {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> std::result::Result<Self, D::Error> {
+        let (mut values, mut last) = (Self::default(), None);
+        for (id, stored, offset) in Vec::<(ValueId, Stored, u64)>::deserialize(deserializer)? {
+            if last.replace(id) >= Some(id) || values.add(id, &stored, offset).is_none() {
+                return Err(serde::de::Error::custom("it has a value that cannot be put together"));
+            }
+        }
+        Ok(values)
     }
 }
 
@@ -256,17 +303,21 @@ impl Journal {
         journal: Id,
         value: Bytes,
         base: Option<Base>,
-        may_inline: bool,
+        most_inline: usize,
     ) -> Result<Staged> {
         let mut stored = Stored { len: value.len(), ..Stored::default() };
         if let Some(base) = base.filter(|base| base.chain.may_grow_to(value.len())) {
             let new = value.clone();
             stored.shared =
                 off_thread(value.len() / 8, move || delta::shared_ranges(&base.bytes, &new)).await?;
+            // A little boilerplate is left to the compression, since a base makes each read go further.
+            if stored.new_len() > value.len() - value.len() / 8 {
+                stored.shared.clear();
+            }
             stored.base = (!stored.shared.is_empty()).then_some(base.id);
         }
         let mut chunks = new_bytes(&stored, &value);
-        if may_inline && stored.new_len() <= MAX_INLINE {
+        if stored.new_len() <= most_inline {
             return Ok(Staged { inline: chunks.next().unwrap_or_default(), stored });
         }
         let uploads = stream::iter(chunks).map(|chunk| async move {

@@ -2,9 +2,12 @@
 
 use std::{collections::BTreeMap, ops::Bound};
 
+use serde::{Deserialize, Serialize};
+
 use super::ValueId;
 
 /// Each key's versions, oldest first, with the position at which each was written. `None` is a deletion.
+#[derive(Serialize, Deserialize)]
 pub struct Versioned<T>(BTreeMap<String, Vec<(ValueId, Option<T>)>>);
 
 impl<T> Default for Versioned<T> {

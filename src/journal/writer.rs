@@ -1,11 +1,6 @@
 //! Appends for one attempt. Commits that wait while a slot is being written share the next one.
 
-use std::{
-    collections::{HashSet, VecDeque},
-    path::Path,
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::VecDeque, path::Path, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -17,16 +12,17 @@ use tokio::{
 use tokio_util::task::{AbortOnDropHandle, TaskTracker, task_tracker::TaskTrackerToken};
 
 use super::{
-    Attempt, Damage, Entry, Error, History, Journal, Known, Ledger, NewSlots, Pod, Record, Result, Staged,
-    ValueId,
+    Attempt, Damage, Entry, Error, History, Journal, Known, Ledger, NewSlots, Pod, Record, Result,
+    SlotNumber, Staged, ValueId,
+    backlog::Backlog,
     cache::{Cache, Reservation, SMALL_VALUE},
     pack::Packer,
-    value::Base,
+    proposal::{Call, Lagging, Proposal, fill},
+    snapshot::Snapshotter,
+    value::{Base, MAX_INLINE},
 };
 use crate::util::latency::Latencies;
 
-/// A slot takes no further commit once it holds about this many bytes.
-const FULL_SLOT: usize = 2 << 20;
 /// A batch stops waiting for more parallel callers once none has arrived for this long.
 const BATCH_IDLE_TIMEOUT: Duration = Duration::from_millis(2);
 /// How often a writer that is followed looks for the operator's slots.
@@ -58,42 +54,6 @@ impl From<Error> for Halt {
     }
 }
 
-/// A commit that is waiting to be written.
-trait Proposal: Send {
-    fn subject(&self) -> &str;
-    /// The entries to write, given everything that is committed. Called again after
-    /// each lost race for a slot.
-    fn entries(&mut self, history: &History) -> Vec<Entry>;
-    /// Tells the caller that the entries which `entries` last returned are durable.
-    fn acknowledge(self: Box<Self>);
-}
-
-struct Call<F, T> {
-    subject: String,
-    plan: F,
-    outcome: Option<T>,
-    reply: oneshot::Sender<T>,
-}
-
-impl<F: FnMut(&History) -> (Vec<Entry>, T) + Send, T: Send> Proposal for Call<F, T> {
-    fn subject(&self) -> &str {
-        &self.subject
-    }
-
-    fn entries(&mut self, history: &History) -> Vec<Entry> {
-        let (entries, outcome) = (self.plan)(history);
-        self.outcome = Some(outcome);
-        entries
-    }
-
-    fn acknowledge(self: Box<Self>) {
-        if let Some(outcome) = self.outcome {
-            // A caller that has gone away finds its commit when it calls again.
-            let _ = self.reply.send(outcome);
-        }
-    }
-}
-
 /// The state shared by a [`Writer`] and its background task.
 struct Shared {
     journal: Journal,
@@ -111,6 +71,9 @@ struct Shared {
     readers: Mutex<TaskTracker>,
     /// The callers that wait for a slot of the operator, and what announces a new one.
     followers: (TaskTracker, Notify),
+    backlog: Backlog,
+    /// Held while slots are fetched for a call, so that parallel calls do not fetch the same ones.
+    fetching: tokio::sync::Mutex<()>,
     cache: Cache,
     in_transit: Semaphore,
     latencies: Mutex<Latencies>,
@@ -134,7 +97,7 @@ impl Writer {
         (owner, attempt, pod): (String, Attempt, Pod),
         scratch: &Path,
     ) -> std::result::Result<Self, Halt> {
-        let (history, packs) = journal.load_with_packs(known, was_last, scratch).await?;
+        let (history, snapshotter) = journal.load_to_resume(known, was_last, scratch).await?;
         let was_bound = history.head.ledger.bound.is_some();
         let shared = Arc::new(Shared {
             journal,
@@ -148,12 +111,14 @@ impl Writer {
             prune: Notify::new(),
             readers: Mutex::default(),
             followers: Default::default(),
+            backlog: Backlog::default(),
+            fetching: Default::default(),
             cache: Cache::new(),
             in_transit: Semaphore::new(MAX_IN_TRANSIT),
             latencies: Mutex::default(),
         });
         let (proposals, inbox) = mpsc::unbounded_channel();
-        let tasks = tokio::spawn(shared.clone().run(inbox, Packer::new(packs)));
+        let tasks = tokio::spawn(shared.clone().run(inbox, snapshotter));
         let writer = Self { shared, proposals, was_bound, _tasks: AbortOnDropHandle::new(tasks) };
         let bind = move |history: &History| match history.head.ledger.bound {
             None => (vec![Record::Bind(pod.clone()).into()], ()),
@@ -210,11 +175,51 @@ impl Writer {
     ) -> std::result::Result<T, Halt> {
         let (reply, outcome) = oneshot::channel();
         // The proposal is dropped unanswered only when the writer halts.
-        let _ = self.proposals.send(Box::new(Call { subject, plan, outcome: None, reply }));
+        let _ = self.proposals.send(Box::new(Call {
+            place: self.shared.backlog.add(subject),
+            plan,
+            outcome: None,
+            reply,
+        }));
         match outcome.await {
             Ok(outcome) => Ok(outcome),
             Err(_) => {
                 Err(self.halt().unwrap_or_else(|| Halt::Broken("the journal's writer has ended".into())))
+            }
+        }
+    }
+
+    /// Has `entries` committed in the background, after all that was given here before. Returns false, and does
+    /// nothing, if a commit with this subject is under way or the oldest has lagged for `max_lag`.
+    pub fn try_commit_later(&self, subject: &str, entries: Vec<Entry>, max_lag: Duration) -> bool {
+        let size = entries.iter().map(Entry::size).sum();
+        let enqueue = |place| drop(self.proposals.send(Box::new(Lagging { place, entries })));
+        self.halt().is_none() && self.shared.backlog.try_add_lagging(subject, size, max_lag, enqueue)
+    }
+
+    /// Whether a commit with this subject is not in the history yet.
+    pub fn is_committing(&self, subject: &str) -> bool {
+        self.shared.backlog.has_subject(subject)
+    }
+
+    /// Whether some of what was given to [`Self::try_commit_later`] is not in the history yet.
+    pub fn is_lagging(&self) -> bool {
+        let (given, committed) = self.shared.backlog.counts();
+        committed < given
+    }
+
+    /// Waits until all that has been given to [`Self::try_commit_later`] is committed.
+    pub async fn flush(&self) -> std::result::Result<(), Halt> {
+        let (given, _) = self.shared.backlog.counts();
+        loop {
+            let added = self.shared.slot_added.notified();
+            if self.shared.backlog.counts().1 >= given {
+                return Ok(());
+            }
+            tokio::select! {
+                biased;
+                () = added => {}
+                halt = self.halted() => return Err(halt),
             }
         }
     }
@@ -228,13 +233,13 @@ impl Writer {
         let (id, base) = self.look(|history| {
             (history.head.id, base.map(|(id, bytes)| Base { id, bytes, chain: history.values.chain(id) }))
         });
-        self.transfer(value.len(), self.shared.journal.stage(id, value, base, true)).await
+        self.transfer(value.len(), self.shared.journal.stage(id, value, base, MAX_INLINE)).await
     }
 
     /// Prepares a value that takes almost no room in its slot, for a commit that has many.
     pub async fn stage_apart(&self, value: Bytes) -> std::result::Result<Staged, Halt> {
         let id = self.look(|history| history.head.id);
-        self.transfer(value.len(), self.shared.journal.stage(id, value, None, false)).await
+        self.transfer(value.len(), self.shared.journal.stage(id, value, None, 0)).await
     }
 
     /// Starts deleting, in the background, the blobs that are no longer needed.
@@ -260,9 +265,41 @@ impl Writer {
         }
     }
 
+    /// Reads the record at a position.
+    pub async fn record_at(&self, at: ValueId) -> std::result::Result<Option<Record>, Halt> {
+        self.fetch_slots(|_| vec![at.0]).await?;
+        Ok(self.look(|history| history.record_at(at))?)
+    }
+
+    /// Fetches, all at once, the slots that are older than the snapshot and that hold some of these values.
+    pub async fn prefetch(&self, values: &[ValueId]) -> std::result::Result<(), Halt> {
+        self.fetch_slots(|history| values.iter().flat_map(|value| history.values.slots_of(*value)).collect())
+            .await
+    }
+
+    pub(crate) async fn fetch_slots(
+        &self,
+        slots: impl FnOnce(&History) -> Vec<SlotNumber>,
+    ) -> std::result::Result<(), Halt> {
+        let lacking = self.look(|history| {
+            let mut slots = if history.archive.has_snapshot() { slots(history) } else { Vec::new() };
+            slots.retain(|slot| history.archive.lacks(*slot));
+            slots
+        });
+        if lacking.is_empty() {
+            return Ok(());
+        }
+        let fetch = async {
+            let _turn = self.shared.fetching.lock().await;
+            self.shared.journal.fetch_slots(&self.shared.history, lacking).await
+        };
+        self.unless_halted(Box::pin(fetch)).await
+    }
+
     /// Reads values that are needed together, under one memory reservation.
     pub async fn read_all(&self, values: &[ValueId]) -> std::result::Result<Vec<Bytes>, Halt> {
         let _reading = self.defer_pruning();
+        self.prefetch(values).await?;
         let (id, spool, lens) = self.look(|history| {
             let lens: Vec<_> = values.iter().map(|value| history.len_of(*value)).collect();
             (history.head.id, history.spool.clone(), lens)
@@ -287,6 +324,10 @@ impl Writer {
         if let Some(reserved) = self.shared.cache.try_reserve(bytes.len()) {
             self.shared.cache.keep(value, reserved.attach(bytes));
         }
+    }
+
+    pub fn is_kept(&self, value: ValueId) -> bool {
+        self.shared.cache.get(value).is_some()
     }
 
     pub fn forget(&self, value: ValueId) {
@@ -345,7 +386,11 @@ impl Shared {
         self.halt.wait().await.clone()
     }
 
-    async fn run(self: Arc<Self>, mut inbox: mpsc::UnboundedReceiver<Box<dyn Proposal>>, packer: Packer) {
+    async fn run(
+        self: Arc<Self>,
+        mut inbox: mpsc::UnboundedReceiver<Box<dyn Proposal>>,
+        snapshotter: Snapshotter,
+    ) {
         // The queues outlive the `select!`, so that the halt is set before a caller
         // sees its proposal dropped.
         let (mut waiting, mut batch) = (VecDeque::new(), Vec::new());
@@ -353,7 +398,7 @@ impl Shared {
             biased;
             halt = self.halted() => halt,
             Err(halt) = self.append(&mut inbox, &mut waiting, &mut batch) => halt,
-            Err(error) = self.pack(packer) => error.into(),
+            Err(error) = self.write_copies(snapshotter) => error.into(),
             Err(error) = self.prune() => error.into(),
         };
         self.stop(halt);
@@ -410,7 +455,6 @@ impl Shared {
             self.latencies.lock().observe(took);
             self.history.lock().apply(&self.journal.keys.slot(slot.number()), &slot)?;
             self.last_slot.send_replace(slot.header.number);
-            self.slot_added.notify_waiters();
             if slot.header.write == write {
                 // Parallel callers that are answered now would just miss the next slot, and the two groups
                 // would alternate for ever. A short wait for them pays off if a slot takes far longer.
@@ -420,6 +464,7 @@ impl Shared {
             } else {
                 batch.drain(..).rev().for_each(|proposal| waiting.push_front(proposal));
             }
+            self.slot_added.notify_waiters();
         }
     }
 
@@ -460,39 +505,25 @@ impl Shared {
         loop {
             self.prune.notified().await;
             self.journal.for_housekeeping().prune(&self.history, &self.readers).await?;
+            // Finding the dead blobs goes through the whole index, so a long run does it less often.
+            let slots = {
+                let history = self.history.lock();
+                history.head.slot.0 - history.first().0
+            };
+            if slots >= 1000 {
+                tokio::time::sleep(Duration::from_millis(slots / 20)).await;
+            }
         }
     }
 
-    async fn pack(&self, mut packer: Packer) -> Result<()> {
-        let mut slots = self.last_slot.subscribe();
+    /// Keeps the packs and the snapshot up to date.
+    async fn write_copies(&self, mut snapshotter: Snapshotter) -> Result<()> {
+        let (mut packer, mut slots) = (Packer::default(), self.last_slot.subscribe());
         while slots.wait_for(|slot| *slot >= packer.next_due()).await.is_ok() {
-            packer.catch_up(&self.journal.for_housekeeping(), &self.history).await?;
+            let journal = self.journal.for_housekeeping();
+            packer.catch_up(&journal, &self.history).await?;
+            snapshotter.catch_up(&journal, &self.history).await?;
         }
         Ok(())
     }
-}
-
-/// Moves proposals into `batch`, one for each subject, and answers those with nothing to write.
-fn fill(
-    history: &History,
-    waiting: &mut VecDeque<Box<dyn Proposal>>,
-    batch: &mut Vec<Box<dyn Proposal>>,
-) -> Vec<Entry> {
-    let (mut entries, mut subjects, mut size) = (Vec::new(), HashSet::new(), 0);
-    for mut proposal in std::mem::take(waiting) {
-        if size >= FULL_SLOT || subjects.contains(proposal.subject()) {
-            waiting.push_back(proposal);
-            continue;
-        }
-        let own = proposal.entries(history);
-        if own.is_empty() {
-            proposal.acknowledge();
-            continue;
-        }
-        size += own.iter().map(Entry::size).sum::<usize>();
-        subjects.insert(proposal.subject().to_owned());
-        entries.extend(own);
-        batch.push(proposal);
-    }
-    entries
 }

@@ -75,6 +75,8 @@ impl Holder {
 
     async fn write(&mut self, mut lease: Lease, edit: &mut impl FnMut(&mut Lease)) -> Result<(), ApiError> {
         lease.spec.get_or_insert_default().renew_time = Some(MicroTime(self.ambient.now()));
+        // One empty entry clears the field managers, and later writes add none. They are half of a Lease's bytes.
+        lease.metadata.managed_fields = lease.metadata.managed_fields.map(|_| vec![Default::default()]);
         edit(&mut lease);
         self.last = Some(call_within(self.deadline, self.api.swap(&self.name, lease)).await?);
         Ok(())

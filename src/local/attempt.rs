@@ -262,6 +262,7 @@ impl Shared {
         if exit.reason == EndReason::Completed && !has_concluded {
             let _ = tokio::time::timeout(SIGNAL_RACE_WINDOW, self.stop.cancelled()).await;
         }
+        let exit = self.after_flush(&session, exit).await;
         let exit = self.after_final_save(&session, exit).await;
         if let Some(halt) = session.writer().halt() {
             self.halt(halt);
@@ -271,6 +272,20 @@ impl Shared {
             state.view.active = false;
         });
         Ok(())
+    }
+
+    /// Waits for the commit of what has been acknowledged. Returns `exit`, or another cause if that is cut short.
+    async fn after_flush(&self, session: &Session, exit: Cause) -> Cause {
+        let given_up = async {
+            self.stop.cancelled().await;
+            tokio::time::sleep(self.config.launch.grace).await;
+        };
+        let reason = tokio::select! {
+            biased;
+            flushed = session.flush() => if flushed.is_ok() { return exit } else { EndReason::RuntimeStopped },
+            () = given_up => EndReason::Suspended,
+        };
+        Cause::new(reason, format!("{}, but its latest work was not committed", exit.message))
     }
 
     /// Saves the workspace after a successful exit. Returns `exit`, or another cause if the files were not

@@ -92,7 +92,7 @@ pub async fn replay_in(
     run.spec.template = Some(serde_json::from_value(template_of(&recorded))?);
     run.spec.agent_container = None;
     run.spec.resume_command.clear();
-    run.spec.linger = None;
+    (run.spec.linger, run.spec.durability) = (None, None);
     let folder = Folder::new(Some(scratch.path().into()), run.run_id())?;
     let launch = Arc::new(Launch::new(&request, &run, &folder)?);
     launch.check()?;

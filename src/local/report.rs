@@ -72,12 +72,15 @@ pub async fn questions(
     status: &AgentRunStatus,
 ) -> Vec<(PendingRequest, Question)> {
     let asked: Vec<_> = status.pending.iter().filter(|request| request.needs_a_person()).collect();
-    let history = match &status.journal {
-        Some(shown) if !asked.is_empty() => journal.load(Known::from(shown), &folder.path()).await.ok(),
+    let ids: Vec<_> = asked.iter().map(|request| request.id.as_str()).collect();
+    let all = match &status.journal {
+        Some(shown) if !asked.is_empty() => {
+            journal.questions(Known::from(shown), &ids, &folder.path()).await.ok()
+        }
         _ => None,
     };
     let whole = |request: &PendingRequest| {
-        let found = history.as_ref().and_then(|history| history.question(&request.id).ok()?);
+        let found = all.as_ref().and_then(|all| all.get(&request.id)).cloned();
         let excerpt = request.subject.as_ref().map(|subject| serde_json::json!(subject).to_string());
         let question = found.filter(|it| it.subject.is_some() || it.details.is_some());
         question.unwrap_or(Question { subject: excerpt, ..Question::default() })

@@ -74,7 +74,7 @@ impl Cluster for ApiServer<'_> {
         let (caches, lease) = (&self.context.caches, run.lease_name());
         Cached {
             store: store_controller::readiness(&run.spec.store_ref.name, self.store.as_deref()),
-            lease: caches.leases.group(&self.namespace, &lease).pop().map(Arc::unwrap_or_clone),
+            lease: caches.leases.group(&self.namespace, &lease).pop().and_then(|it| it.unpack().readable()),
             pods: caches.pods.group(&self.namespace, &lease),
             decisions: caches.pending_decisions(run),
             queue: self.context.queue_position(run, None),
@@ -90,10 +90,11 @@ impl Cluster for ApiServer<'_> {
     }
 
     fn cached_parent(&self, name: &str) -> ParentView {
-        match self.context.caches.runs.get(&ObjectRef::new(name).within(&self.namespace)).as_deref() {
-            Some(Guarded::Readable(parent)) => ParentView::of(Some(parent)),
-            _ => ParentView::default(),
-        }
+        self.context
+            .caches
+            .run(&self.namespace, name)
+            .map(|parent| ParentView::of(Some(&parent)))
+            .unwrap_or_default()
     }
 
     fn pod_settings(&self) -> Option<(&CheckpointStoreSpec, &RuntimeSettings)> {

@@ -2,22 +2,63 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use k8s_openapi::api::{coordination::v1::Lease, core::v1::Pod};
 use kube::{
     ResourceExt,
     runtime::reflector::{self, ObjectRef, Store, store::Writer},
 };
+use serde::{Deserialize, Deserializer};
 
-use super::cache::Cache;
+use super::{cache::Cache, packed::Packed};
 use crate::api::{
-    AgentRun, AgentRunDecision, AgentRunQueue, CheckpointStore, CronAgentRun, Guarded, names::LEASE_LABEL,
+    AgentRun, AgentRunDecision, AgentRunQueue, CheckpointStore, CronAgentRun, Guarded, Phase, Reason,
+    names::LEASE_LABEL, status_of,
 };
 
 pub type WatchedRun = Guarded<AgentRun>;
+pub type CachedRun = Packed<AgentRun, RunSummary>;
 pub type WatchedCron = Guarded<CronAgentRun>;
 
+/// What the metrics and a change of a store need to know of every run.
+#[derive(Clone, Debug, Default)]
+pub struct RunSummary {
+    pub store: Box<str>,
+    pub phase: Option<Phase>,
+    pub reason: Box<str>,
+    pub awaits_approval_since: Option<Timestamp>,
+    /// For each notification that is owed, its endpoint.
+    pub owed_to: Box<[String]>,
+}
+
+pub fn pack_run(run: &WatchedRun) -> CachedRun {
+    let summary = RunSummary { reason: Reason::InvalidSpec.as_str().into(), ..RunSummary::default() };
+    let run = match run {
+        Guarded::Readable(run) => run,
+        Guarded::Unreadable { metadata, why } => {
+            return Packed::unreadable(metadata.clone(), why.clone(), summary);
+        }
+    };
+    let status = status_of(run);
+    let summary = RunSummary {
+        store: run.spec.store_ref.name.as_str().into(),
+        phase: status.phase,
+        reason: status.reason.as_deref().unwrap_or(Reason::New.as_str()).into(),
+        awaits_approval_since: status.since().filter(|_| status.has_reason(Reason::AwaitingApproval)),
+        owed_to: status.notifications.iter().flat_map(|it| it.endpoints.iter().cloned()).collect(),
+    };
+    Packed::new(run, summary)
+}
+
+/// kube's controller asks for this.
+impl<'de> Deserialize<'de> for CachedRun {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        WatchedRun::deserialize(deserializer).map(|run| pack_run(&run))
+    }
+}
+
 pub struct Caches {
-    pub runs: Store<WatchedRun>,
+    pub runs: Store<CachedRun>,
     pub stores: Store<CheckpointStore>,
     /// Neither this nor `caps` is waited for, so that runs go on where their CRDs are not installed yet.
     pub crons: Store<WatchedCron>,
@@ -25,7 +66,7 @@ pub struct Caches {
     pub caps: Cache<AgentRunQueue>,
     /// Pods, grouped by the name of their run's Lease.
     pub pods: Cache<Pod>,
-    pub leases: Cache<Lease>,
+    pub leases: Cache<Packed<Lease>>,
     /// The Leases of `spec.concurrency`, in one group for each namespace.
     pub queues: Cache<Lease>,
     /// Decisions, grouped by the name of their run.
@@ -33,7 +74,7 @@ pub struct Caches {
 }
 
 /// The reflectors' write handles for [`Caches::runs`], [`Caches::stores`] and [`Caches::crons`].
-pub struct Writers(pub Writer<WatchedRun>, pub Writer<CheckpointStore>, pub Writer<WatchedCron>);
+pub struct Writers(pub Writer<CachedRun>, pub Writer<CheckpointStore>, pub Writer<WatchedCron>);
 
 impl Caches {
     pub fn new() -> (Arc<Self>, Writers) {
@@ -52,11 +93,16 @@ impl Caches {
                 caps: Cache::new(|_| String::new()),
                 pods,
                 decisions,
-                leases: Cache::new(Lease::name_any),
+                leases: Cache::new(ResourceExt::name_any),
                 queues: Cache::new(|_| String::new()),
             }),
             Writers(run_writer, store_writer, cron_writer),
         )
+    }
+
+    /// The run with this name, unless it cannot be read.
+    pub fn run(&self, namespace: &str, name: &str) -> Option<AgentRun> {
+        self.runs.get(&ObjectRef::new(name).within(namespace))?.unpack().readable()
     }
 
     /// Whether there is a run with this name and UID.

@@ -8,7 +8,7 @@ use kube::{Api, Client, Resource, runtime::reflector::ObjectRef};
 use tokio::sync::watch;
 
 use super::{
-    caches::{Caches, WatchedCron, WatchedRun},
+    caches::{CachedRun, Caches, WatchedCron},
     families::Families,
     metrics::Metrics,
     notify::deliveries::Deliveries,
@@ -40,7 +40,7 @@ pub struct Context {
     pub deliveries: Deliveries,
     pub metrics: Metrics,
     /// Triggers a pass over each run that is sent to it.
-    pub wakes: UnboundedSender<ObjectRef<WatchedRun>>,
+    pub wakes: UnboundedSender<ObjectRef<CachedRun>>,
     pub store_wakes: UnboundedSender<ObjectRef<CheckpointStore>>,
     pub cron_wakes: UnboundedSender<ObjectRef<WatchedCron>>,
 }

@@ -18,7 +18,10 @@ use prometheus_client::{
 use strum::VariantNames;
 use tokio::{sync::watch, time::Instant};
 
-use super::{caches::Caches, settings::Settings};
+use super::{
+    caches::{Caches, RunSummary},
+    settings::Settings,
+};
 use crate::{
     api::{AgentRunStatus, Guarded, Phase, Reason},
     journal::EndReason,
@@ -256,25 +259,15 @@ impl Collector for StateCollector {
         }
         let cached: Vec<Arc<_>> = if leads { self.caches.runs.state() } else { Vec::new() };
         for run in &cached {
-            let status = match &**run {
-                Guarded::Readable(run) => run.status.as_ref(),
-                Guarded::Unreadable { .. } => None,
-            };
-            let phase = status.and_then(|status| status.phase).unwrap_or(Phase::Pending);
-            let reason = status
-                .map_or(Some(Reason::InvalidSpec.as_str()), |status| status.reason.as_deref())
-                .unwrap_or(Reason::New.as_str());
-            *runs.entry(vec![("phase", format!("{phase:?}")), ("reason", reason.to_owned())]).or_default() +=
-                1;
-            for endpoint in status.iter().flat_map(|it| &it.notifications).flat_map(|it| &it.endpoints) {
+            let RunSummary { phase, reason, awaits_approval_since, owed_to, .. } = &run.summary;
+            let phase = phase.unwrap_or(Phase::Pending);
+            *runs
+                .entry(vec![("phase", format!("{phase:?}")), ("reason", reason.to_string())])
+                .or_default() += 1;
+            for endpoint in owed_to {
                 pending.entry(vec![("endpoint", endpoint.clone())]).and_modify(|count| *count += 1);
             }
-            if let Some(since) = status
-                .filter(|status| status.has_reason(Reason::AwaitingApproval))
-                .and_then(AgentRunStatus::since)
-            {
-                oldest = oldest.max(now.duration_since(since).as_secs());
-            }
+            oldest = oldest.max(awaits_approval_since.map_or(0, |since| now.duration_since(since).as_secs()));
         }
         for store in self.caches.stores.state().iter().filter(|_| leads) {
             *stores.entry(vec![("ready", store.readiness().is_ok().to_string())]).or_default() += 1;

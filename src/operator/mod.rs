@@ -12,6 +12,7 @@ mod metrics;
 mod namespace_watch;
 pub(crate) mod notify;
 mod pacing;
+mod packed;
 mod provider_controller;
 mod publish;
 pub(crate) mod queue_leases;
@@ -60,6 +61,9 @@ pub struct Options {
 
 pub async fn run(mut options: Options) -> anyhow::Result<()> {
     options.settings.runtime.add_variables(crate::telemetry::variables_for_runtimes());
+    // The runtime's image is the operator's own.
+    options.settings.runtime.program =
+        std::env::current_exe().ok().and_then(|path| Some(path.to_str()?.to_owned()));
     let termination = process::termination()?;
     let client = k8s::client(kube::Config::infer().await.context("no way to reach a cluster")?)?;
     let listener = process::listen(options.health_port).await?;

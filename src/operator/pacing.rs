@@ -15,6 +15,7 @@ use kube::ResourceExt;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
+use super::caches::CachedRun;
 use crate::{
     api::{AgentRun, Phase},
     plan::Observed,
@@ -41,12 +42,12 @@ pub struct Pacing {
 /// one pass at a time for each run, so an event that makes a run urgent must reach the pass that is waiting.
 pub struct Ticket<'a> {
     pacing: &'a Pacing,
-    run: &'a AgentRun,
+    run: &'a CachedRun,
     hurried: Arc<Notify>,
 }
 
-fn name_of(run: &AgentRun) -> Name {
-    (run.namespace_name().to_owned(), run.name_any())
+fn name_of(run: &CachedRun) -> Name {
+    (run.namespace().unwrap_or_default(), run.name_any())
 }
 
 impl Ticket<'_> {
@@ -73,7 +74,7 @@ impl Drop for Ticket<'_> {
 
 impl Pacing {
     /// Take the ticket before deciding that the run can wait, so that no `hurry` is missed between the two.
-    pub fn ticket<'a>(&'a self, run: &'a AgentRun) -> Ticket<'a> {
+    pub fn ticket<'a>(&'a self, run: &'a CachedRun) -> Ticket<'a> {
         Ticket { pacing: self, run, hurried: self.waiting.lock().entry(name_of(run)).or_default().clone() }
     }
 
@@ -84,9 +85,9 @@ impl Pacing {
         }
     }
 
-    fn limiter_of(&self, run: &AgentRun) -> Arc<ConcurrencyLimiter> {
+    fn limiter_of(&self, run: &CachedRun) -> Arc<ConcurrencyLimiter> {
         let (mut limiters, store) =
-            (self.limiters.lock(), (run.namespace_name().to_owned(), run.spec.store_ref.name.clone()));
+            (self.limiters.lock(), (run.namespace().unwrap_or_default(), run.summary.store.to_string()));
         limiters.get(&store).and_then(Weak::upgrade).unwrap_or_else(|| {
             let limiter = Arc::new(ConcurrencyLimiter::new(EACH_STORE.0, EACH_STORE.1));
             limiters.retain(|_, limiter| limiter.strong_count() > 0);
@@ -111,9 +112,11 @@ mod tests {
 
     use super::*;
 
-    fn run_in(namespace: &str, name: &str) -> AgentRun {
-        serde_json::from_value(json!({"metadata": {"namespace": namespace, "name": name}, "spec": {}}))
-            .unwrap()
+    fn run_in(namespace: &str, name: &str) -> CachedRun {
+        let run = json!({"metadata": {"namespace": namespace, "name": name}, "spec": {}});
+        crate::operator::caches::pack_run(&crate::api::Guarded::Readable(
+            serde_json::from_value(run).unwrap(),
+        ))
     }
 
     #[tokio::test(start_paused = true)]

@@ -3,16 +3,13 @@
 use std::{sync::Arc, time::Duration};
 
 use jiff::Timestamp;
-use kube::{
-    ResourceExt,
-    runtime::{controller::Action as Requeue, reflector::ObjectRef},
-};
+use kube::{ResourceExt, runtime::controller::Action as Requeue};
 use tokio::time::Instant;
 use tracing::Instrument;
 
 use super::{
     api_server::{ApiServer, jitter},
-    caches::WatchedRun,
+    caches::CachedRun,
     context::Context,
     pacing, publish,
 };
@@ -26,25 +23,27 @@ use crate::{
 /// The controller's timer panics on a wait of more than about two years.
 const LATEST: Duration = Duration::from_secs(86_400);
 
-pub async fn reconcile(run: Arc<WatchedRun>, context: Arc<Context>) -> Result<Requeue, ApiError> {
+pub async fn reconcile(run: Arc<CachedRun>, context: Arc<Context>) -> Result<Requeue, ApiError> {
     if !context.is_leading() {
         return Ok(Requeue::await_change());
     }
     let span = tracing::info_span!("run", namespace = run.namespace(), run = run.name_any());
-    match &*run {
-        Guarded::Readable(run) => pace(run, &context).instrument(span).await,
-        Guarded::Unreadable { metadata, why } => {
-            Box::pin(publish::unreadable(&context, metadata, why)).instrument(span).await?;
-            Ok(Requeue::await_change())
-        }
-    }
+    pace(&run, &context).instrument(span).await
 }
 
 /// Runs a pass at once if it is urgent or has nothing to do, and otherwise in its turn. Every run may have
-/// one of these futures at the same time, so their large parts are boxed.
-async fn pace(run: &AgentRun, context: &Context) -> Result<Requeue, ApiError> {
-    let ticket = context.pacing.ticket(run);
-    let at_once = async {
+/// one of these futures at the same time, so their large parts are boxed, and a run waits packed.
+async fn pace(cached: &CachedRun, context: &Context) -> Result<Requeue, ApiError> {
+    let ticket = context.pacing.ticket(cached);
+    let at_once = || async {
+        let run = &match cached.unpack() {
+            Guarded::Readable(run) => run,
+            Guarded::Unreadable { metadata, why } => {
+                return Some(
+                    publish::unreadable(context, &metadata, &why).await.map(|()| Requeue::await_change()),
+                );
+            }
+        };
         let pass = begin_pass(context, run).await;
         let (_, seen, now) = pass.state();
         let has_nothing_to_do = || matches!(decide(run, seen, now), Action::Rest(status, _) if Some(&*status) == run.status.as_ref());
@@ -53,17 +52,14 @@ async fn pace(run: &AgentRun, context: &Context) -> Result<Requeue, ApiError> {
             false => None,
         }
     };
-    if let Some(next) = Box::pin(at_once).await {
+    if let Some(next) = Box::pin(at_once()).await {
         return next;
     }
     let since = Instant::now();
     let later = || async {
-        context.queues.extend_head_start(run.owner_id(), since.elapsed());
-        let latest = context.caches.runs.get(&ObjectRef::new(&run.name_any()).within(run.namespace_name()));
-        match latest.as_deref() {
-            Some(Guarded::Readable(run)) if context.is_leading() => {
-                timed(context, run, begin_pass(context, run).await).await
-            }
+        context.queues.extend_head_start(&cached.uid().unwrap_or_default(), since.elapsed());
+        match context.caches.run(&cached.namespace().unwrap_or_default(), &cached.name_any()) {
+            Some(run) if context.is_leading() => timed(context, &run, begin_pass(context, &run).await).await,
             _ => Ok(Requeue::await_change()),
         }
     };
@@ -85,12 +81,12 @@ async fn timed(context: &Context, run: &AgentRun, pass: Pass<ApiServer<'_>>) -> 
     Ok(wake?.map_or_else(Requeue::await_change, |wake| Requeue::requeue(wake.min(LATEST))))
 }
 
-pub fn after_error(run: Arc<WatchedRun>, error: &ApiError, context: Arc<Context>) -> Requeue {
+pub fn after_error(run: Arc<CachedRun>, error: &ApiError, context: Arc<Context>) -> Requeue {
     let retry = context.memory.after_error(&run.uid().unwrap_or_default(), error.code());
     let Retry::Backoff { earlier_failures } = retry else { return Requeue::requeue(SOON) };
     context.metrics.errors.add(&[("kind", "AgentRun")], 1.0);
     tracing::warn!(namespace = run.namespace(), name = run.name_any(), %error, "the pass failed, and will be tried again");
-    let delay = match &*run {
+    let delay = match &run.unpack() {
         Guarded::Readable(run) => {
             retry.delay(run, !context.caches.pending_decisions(run).is_empty(), Timestamp::now())
         }

@@ -16,15 +16,16 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     cache::Change,
-    caches::{WatchedCron, WatchedRun, Writers},
+    caches::{CachedRun, WatchedCron, WatchedRun, Writers, pack_run},
     context::Context,
     cron_controller,
     namespace_watch::{self, Watchable},
+    packed::{Packed, map_event},
     provider_controller, queue_leases, run_controller, store_controller,
 };
 use crate::{
     api::{
-        AgentRun, AgentRunDecision, AgentRunQueue, CheckpointStore, Guarded, ModelProvider,
+        AgentRunDecision, AgentRunQueue, CheckpointStore, Guarded, ModelProvider,
         names::{NAME_ANNOTATION, QUEUE_LABEL, RUN_LABEL, queue_name},
         status_of,
     },
@@ -40,12 +41,12 @@ fn watch<K: Watchable>(
     namespace_watch::watch(&context.client, &context.settings.namespaces, config)
 }
 
-fn run_of<K: Resource>(change: &Change<K>) -> Option<ObjectRef<WatchedRun>> {
+fn run_of<K: Resource>(change: &Change<K>) -> Option<ObjectRef<CachedRun>> {
     let object = change.new.as_ref().or(change.old.as_ref())?;
     Some(ObjectRef::new(object.annotations().get(NAME_ANNOTATION)?).within(&object.namespace()?))
 }
 
-fn pod_changes(context: Arc<Context>) -> impl Stream<Item = ObjectRef<WatchedRun>> {
+fn pod_changes(context: Arc<Context>) -> impl Stream<Item = ObjectRef<CachedRun>> {
     watch::<Pod>(&context, watcher::Config::default().labels(RUN_LABEL)).flat_map(move |event| {
         let changes = context.caches.pods.apply(event);
         for gone in changes
@@ -60,10 +61,14 @@ fn pod_changes(context: Arc<Context>) -> impl Stream<Item = ObjectRef<WatchedRun
 }
 
 /// Every renewal restarts the Lease's stopwatch, but only a change of holder or annotations triggers a pass.
-fn lease_changes(context: Arc<Context>) -> impl Stream<Item = ObjectRef<WatchedRun>> {
+fn lease_changes(context: Arc<Context>) -> impl Stream<Item = ObjectRef<CachedRun>> {
     watch::<Lease>(&context, watcher::Config::default().labels(RUN_LABEL)).flat_map(move |event| {
         let mut runs = Vec::new();
-        for change in context.caches.leases.apply(event) {
+        for Change { old, new } in
+            context.caches.leases.apply(map_event(&event, |lease| Packed::new(lease, ())))
+        {
+            let unpack = |lease: Option<Arc<Packed<Lease>>>| lease?.unpack().readable().map(Arc::new);
+            let change = Change { old: unpack(old), new: unpack(new) };
             match (&change.old, &change.new) {
                 (_, Some(new)) => drop(context.memory.stopwatches.unchanged_for(
                     &new.uid().unwrap_or_default(),
@@ -100,7 +105,7 @@ fn count_commits(context: &Context, change: &Change<Lease>) {
     }
 }
 
-fn queue_changes(context: Arc<Context>) -> impl Stream<Item = ObjectRef<WatchedRun>> {
+fn queue_changes(context: Arc<Context>) -> impl Stream<Item = ObjectRef<CachedRun>> {
     watch::<Lease>(&context, watcher::Config::default().labels(QUEUE_LABEL)).flat_map(move |event| {
         let mut runs = Vec::new();
         for Change { old, new } in context.caches.queues.apply(event) {
@@ -172,7 +177,7 @@ fn wake_schedule(context: &Context, event: &Event<WatchedRun>) {
 }
 
 /// Wakes the runs whose turn it is after an AgentRunQueue has changed. It yields none itself.
-fn cap_changes(context: Arc<Context>) -> impl Stream<Item = ObjectRef<WatchedRun>> {
+fn cap_changes(context: Arc<Context>) -> impl Stream<Item = ObjectRef<CachedRun>> {
     watch::<AgentRunQueue>(&context, watcher::Config::default()).flat_map(move |event| {
         for cap in
             context.caches.caps.apply(event).into_iter().flat_map(|change| [change.old, change.new]).flatten()
@@ -214,7 +219,7 @@ fn in_order_of_writing<K: Resource>(events: impl Stream<Item = Event<K>>) -> imp
     })
 }
 
-fn decision_changes(context: Arc<Context>) -> impl Stream<Item = ObjectRef<WatchedRun>> {
+fn decision_changes(context: Arc<Context>) -> impl Stream<Item = ObjectRef<CachedRun>> {
     in_order_of_writing(watch::<Guarded<AgentRunDecision>>(&context, watcher::Config::default())).flat_map(
         move |event| {
             let changed = context.caches.decisions.apply(event).into_iter().filter_map(|change| change.new);
@@ -254,7 +259,7 @@ fn elections(context: Arc<Context>) -> impl Stream<Item = ()> + Send + Sync {
 
 /// The objects that something other than their own change calls for a pass over.
 pub struct Woken {
-    pub runs: UnboundedReceiver<ObjectRef<WatchedRun>>,
+    pub runs: UnboundedReceiver<ObjectRef<CachedRun>>,
     pub stores: UnboundedReceiver<ObjectRef<CheckpointStore>>,
     pub crons: UnboundedReceiver<ObjectRef<WatchedCron>>,
 }
@@ -262,7 +267,7 @@ pub struct Woken {
 /// Runs all the controllers until `stop` is cancelled.
 pub async fn run(
     context: Arc<Context>,
-    Writers(run_writer, store_writer, cron_writer): Writers,
+    Writers(mut run_writer, store_writer, cron_writer): Writers,
     woken: Woken,
     stop: CancellationToken,
 ) {
@@ -271,10 +276,10 @@ pub async fn run(
     let stores = stores.map(Ok).reflect(store_writer).inspect({
         let context = context.clone();
         move |event| {
-            let concerns = |run: &AgentRun| match event {
+            let concerns = |run: &CachedRun| match event {
                 Ok(Event::Apply(store) | Event::Delete(store)) => {
-                    store.metadata.namespace == run.metadata.namespace
-                        && store.metadata.name.as_ref() == Some(&run.spec.store_ref.name)
+                    store.metadata.namespace == run.meta().namespace
+                        && store.metadata.name.as_deref() == Some(&run.summary.store)
                 }
                 other => matches!(other, Ok(Event::InitDone)),
             };
@@ -283,11 +288,7 @@ pub async fn run(
                 context.store_schedule.forget(store);
             }
             if !matches!(event, Ok(Event::Init | Event::InitApply(_))) {
-                for run in runs
-                    .state()
-                    .iter()
-                    .filter(|run| matches!(&***run, Guarded::Readable(run) if concerns(run)))
-                {
+                for run in runs.state().iter().filter(|run| concerns(run)) {
                     let _ = context.wakes.unbounded_send(ObjectRef::from_obj(&**run));
                 }
             }
@@ -313,21 +314,17 @@ pub async fn run(
         .graceful_shutdown_on(stop.clone().cancelled_owned())
         .run(cron_controller::reconcile, cron_controller::after_error, context.clone());
 
-    let runs =
-        watch::<WatchedRun>(&context, watcher::Config::default()).map(Ok).reflect(run_writer).inspect({
-            let context = context.clone();
-            move |event| {
-                if let Ok(event) = event {
-                    note_run(&context, event);
-                    wake_schedule(&context, event);
-                    context
-                        .families
-                        .apply(event)
-                        .iter()
-                        .for_each(|(namespace, name)| context.wake(namespace, name));
-                }
-            }
-        });
+    let runs = watch::<WatchedRun>(&context, watcher::Config::default()).map({
+        let context = context.clone();
+        move |event| {
+            let packed = map_event(&event, pack_run);
+            run_writer.apply_watcher_event(&packed);
+            note_run(&context, &event);
+            wake_schedule(&context, &event);
+            context.families.apply(&event).iter().for_each(|(namespace, name)| context.wake(namespace, name));
+            Ok(packed)
+        }
+    });
     // The controller has no concurrency limit, since runs on a store that hangs would use it up. `pacing` has
     // a limit for each store.
     let runs = Controller::for_stream(runs.applied_objects(), context.caches.runs.clone())

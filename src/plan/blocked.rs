@@ -235,7 +235,7 @@ impl PlanContext<'_> {
 
 /// How long after an outage ends a pod's Lease may still report it.
 fn report_clears_within(pod: &PodView) -> Duration {
-    RUNTIME_RECOVERS_WITHIN + pod.lease_duration / 3
+    RUNTIME_RECOVERS_WITHIN + crate::lease::renewal_period(pod.lease_duration)
 }
 
 fn blocked_cause(reason: EndReason, how_long: &str, obstacle: &Notice) -> Cause {

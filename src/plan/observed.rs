@@ -201,6 +201,8 @@ pub struct PodView {
     pub obstacle: Option<Notice>,
     /// How long the pod has been bound to a node whose kubelet has not picked it up.
     pub ignored_for: Option<Duration>,
+    /// The runtime has a postStart hook, and has ended at least once.
+    pub hook_failed: bool,
     /// Why the runtime is not running, if it has crashed.
     pub runtime_down: Option<String>,
     /// The pod's node has restarted or stopped reporting. The Node is looked up only

@@ -149,6 +149,9 @@ impl PlanContext<'_> {
             self.deadline_ending(gate)
         } else if pod.node_lost {
             Some(Cause::new(EndReason::NodeLost, format!("node {node} was lost before the agent started")))
+        } else if pod.hook_failed && head.ledger.bound.is_none() {
+            // The next pod has a startup probe, with which its status shows what is wrong.
+            Some(Cause::new(EndReason::Replaced, "its runtime ended before it had opened the journal"))
         } else if let Some(blocked) = self.report_of(pod.attempt).and_then(|report| report.blocked.as_ref()) {
             self.deadline_ending(blocked)
                 .or_else(|| self.start_timeout(head, &self.lasting_pod_blockage(pod)?.0))

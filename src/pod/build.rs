@@ -5,11 +5,14 @@ use std::time::Duration;
 use k8s_openapi::api::core::v1::{Container, EnvVar, Pod, PodSpec, PodTemplateSpec};
 use serde_json::{Value, json};
 
-use super::parts::{
-    ADDED_PROBE_ANNOTATION, BIN_VOLUME, LEASE_DURATION_ANNOTATION, LINK_VOLUME, POD_SPEC_HASH_ANNOTATION,
-    RUNTIME_CONTAINER, RuntimeSettings, typed,
+use super::{
+    egress,
+    parts::{
+        ADDED_PROBE_ANNOTATION, BIN_VOLUME, LAGS_ANNOTATION, LEASE_DURATION_ANNOTATION, LINK_VOLUME,
+        POD_SPEC_HASH_ANNOTATION, RUNTIME_CONTAINER, RuntimeSettings, typed,
+    },
+    platforms,
 };
-use super::{egress, platforms};
 use crate::{
     api::{
         AgentRun, Backend, CheckpointStoreSpec, S3Spec,
@@ -54,6 +57,7 @@ pub fn build(
     let agent = &mut spec.containers[agent];
     annotations.insert(ADDED_PROBE_ANNOTATION.into(), agent.liveness_probe.is_none().to_string());
     super::stop_hook::allow_time(agent, &mut spec.termination_grace_period_seconds);
+    annotations.extend(assignment.max_lag_ms.map(|_| (LAGS_ANNOTATION.into(), "true".into())));
     if assignment.uses_resume_command {
         (agent.command, agent.args) = (Some(run.spec.resume_command.clone()), None);
     }
@@ -232,6 +236,15 @@ fn sidecar(
     // No user is fixed unless the pod's is root, since some clusters assign their own.
     let pod_is_root = spec.security_context.as_ref().is_some_and(|context| context.run_as_user == Some(0));
     let settings = serde_json::to_string(config).map_err(|error| error.to_string())?;
+    // One of these holds the agent back until its attempt is bound to this pod. The probe never gives up, since
+    // the operator enforces the start timeout.
+    let hook = runtime.program.as_ref().map(|program| json!({"exec": {"command": [program, "post-start"]}}));
+    let probe = hook.is_none().then(|| {
+        json!({
+            "httpGet": {"path": "/ready", "port": handoff::PROBE_PORT},
+            "periodSeconds": 1, "timeoutSeconds": 3, "failureThreshold": i32::MAX,
+        })
+    });
     typed(json!({
         "name": RUNTIME_CONTAINER,
         "image": runtime.image,
@@ -248,16 +261,12 @@ fn sidecar(
         "resources": runtime.resources,
         "volumeMounts": mounts,
         "terminationMessagePolicy": "FallbackToLogsOnError",
-        // This probe holds the agent back until its attempt is bound to this pod. It never gives up, since
-        // the operator enforces the start timeout.
-        "startupProbe": {
-            "httpGet": {"path": "/ready", "port": handoff::PROBE_PORT},
-            "periodSeconds": 1,
-            "timeoutSeconds": 3,
-            "failureThreshold": i32::MAX,
+        "startupProbe": probe,
+        "lifecycle": {
+            "postStart": hook,
+            // A sidecar's SIGTERM comes after the agent has gone, but its hook runs at once.
+            "preStop": {"httpGet": {"path": format!("/drain/{}", config.assignment.journal.id), "port": handoff::PROBE_PORT}},
         },
-        // A sidecar's SIGTERM comes after the agent has gone, but its hook runs at once.
-        "lifecycle": {"preStop": {"httpGet": {"path": format!("/drain/{}", config.assignment.journal.id), "port": handoff::PROBE_PORT}}},
         "securityContext": {
             "runAsNonRoot": true,
             "runAsUser": pod_is_root.then_some(NON_ROOT),

@@ -15,6 +15,8 @@ pub const POD_SPEC_HASH_ANNOTATION: &str = "agentrun.dev/recipe";
 pub const LEASE_DURATION_ANNOTATION: &str = "agentrun.dev/lease-duration-ms";
 /// Marks a pod whose agent has the operator's liveness probe. A mesh rewrites the probe's path and port.
 pub const ADDED_PROBE_ANNOTATION: &str = "agentrun.dev/liveness-probe";
+/// Marks a pod whose runtime acknowledges work before its commit.
+pub const LAGS_ANNOTATION: &str = "agentrun.dev/lags";
 pub const BIN_VOLUME: &str = "agentrun-bin";
 pub const LINK_VOLUME: &str = "agentrun-link";
 pub const FILES_CONTAINER: &str = "agentrun-files";
@@ -37,6 +39,10 @@ pub struct RuntimeSettings {
     log_interval: Option<DurationText>,
     /// PEM certificates that the runtime trusts beside the system's, such as a proxy's.
     pub(super) ca_bundle: Option<String>,
+    /// The program's path in the image. With it, a postStart hook holds the agent back, which takes a second less
+    /// than a startup probe.
+    #[serde(skip)]
+    pub program: Option<String>,
 }
 
 impl RuntimeSettings {
@@ -50,6 +56,7 @@ impl RuntimeSettings {
             env: Vec::new(),
             log_interval: None,
             ca_bundle: None,
+            program: None,
         }
     }
 

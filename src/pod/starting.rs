@@ -6,7 +6,7 @@ use k8s_openapi::{
 };
 
 use super::{
-    crashes::{describe_crash, last_crash},
+    crashes::{describe_crash, last_crash, terminated},
     parts::RUNTIME_CONTAINER,
     platforms::late_proxy,
 };
@@ -35,6 +35,17 @@ fn unanswerable_probe(pod: &Pod) -> Option<Notice> {
     let port = &runtime.startup_probe.as_ref()?.http_get.as_ref()?.port;
     let why = late_proxy(pod).filter(|_| *port != IntOrString::Int(PROBE_PORT.into()))?;
     Some(Reason::ContainerConfigError.notice(why))
+}
+
+/// Whether the runtime has a postStart hook, and has ended at least once.
+pub(super) fn has_hook_failed(pod: &Pod, runtime: &ContainerStatus) -> bool {
+    let mut specs = pod.spec.iter().flat_map(|spec| spec.init_containers.iter().flatten());
+    let spec = specs.find(|spec| spec.name == RUNTIME_CONTAINER);
+    let waiting = runtime.state.as_ref().and_then(|state| state.waiting.as_ref()?.reason.as_deref());
+    spec.is_some_and(|spec| spec.lifecycle.as_ref().is_some_and(|hooks| hooks.post_start.is_some()))
+        && (runtime.restart_count > 0
+            || terminated(runtime).is_some()
+            || waiting == Some("PostStartHookError"))
 }
 
 /// The sidecar that the kubelet may have stopped probing, so that it never starts the next container. Before

@@ -9,8 +9,11 @@ use kube::ResourceExt;
 use super::{
     crashes::{describe_crash, last_crash, terminated},
     final_save::after_final_save,
-    parts::{ADDED_PROBE_ANNOTATION, LEASE_DURATION_ANNOTATION, POD_SPEC_HASH_ANNOTATION, RUNTIME_CONTAINER},
-    starting::obstacle,
+    parts::{
+        ADDED_PROBE_ANNOTATION, LAGS_ANNOTATION, LEASE_DURATION_ANNOTATION, POD_SPEC_HASH_ANNOTATION,
+        RUNTIME_CONTAINER,
+    },
+    starting::{has_hook_failed, obstacle},
 };
 use crate::{
     api::names::{AGENT_ANNOTATION, ATTEMPT_LABEL},
@@ -86,6 +89,7 @@ pub fn of(pod: &Pod) -> PodView {
         interruption,
         obstacle: obstacle(pod, status, agent),
         ignored_for: None,
+        hook_failed: runtime.is_some_and(|runtime| has_hook_failed(pod, runtime)),
         runtime_down: runtime
             .and_then(last_crash)
             .filter(|_| runtime.and_then(restarted_at).is_none())
@@ -94,6 +98,25 @@ pub fn of(pod: &Pod) -> PodView {
         // lost.
         node_lost: inits.iter().filter_map(terminated).any(was_lost) || lost_its_sandbox(pod, status, inits),
     }
+}
+
+/// The state to go by in place of the agent's exit, while its runtime may hold work that it has acknowledged and
+/// not committed. `caught_up_at` is from the Lease's report.
+pub fn awaiting_flush(
+    pod: &Pod,
+    view: &PodView,
+    caught_up_at: Option<jiff::Timestamp>,
+) -> Option<AgentState> {
+    let status = pod.status.as_ref().filter(|_| pod.annotations().contains_key(LAGS_ANNOTATION))?;
+    let agent = status.container_statuses.iter().flatten().find(|it| it.name == view.telling_container)?;
+    let runtime = status.init_container_statuses.iter().flatten().find(|it| it.name == RUNTIME_CONTAINER)?;
+    let exit = terminated(agent).filter(|_| view.interruption.is_none() && view.deleting.is_none())?;
+    // The time of the exit is truncated to whole seconds.
+    let has_caught_up =
+        view.exited_at.zip(caught_up_at).is_some_and(|(exited, at)| at.as_second() > exited.as_second());
+    let has_flushed = terminated(runtime).is_some_and(|end| end.exit_code == 0) && runtime.restart_count == 0;
+    (!has_caught_up && !has_flushed)
+        .then(|| AgentState::Running { since: exit.started_at.as_ref().map(|time| time.0) })
 }
 
 /// Whether the template gives the agent a probe, for which the kubelet may stop it with nothing else to show for it.

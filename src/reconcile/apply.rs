@@ -28,7 +28,9 @@ impl<C: Cluster> Pass<C> {
                 if plan::is_blocked(&status) {
                     self.cluster.on_store_error();
                 }
-                self.save(*status).await?;
+                if !self.cluster.memory().puts_off(&self.run, &status) {
+                    self.save(*status).await?;
+                }
             }
             Action::AddFinalizer => self.set_finalizer(true).await?,
             Action::RemoveFinalizer { warning } => {
@@ -189,6 +191,9 @@ impl<C: Cluster> Pass<C> {
             return Ok(None);
         };
         let avoid = self.cluster.memory().suspect_nodes.for_run(&head.ledger, self.cluster.now());
+        let mut runtime = runtime.clone();
+        // A hook hides why a pod does not start, so the pod after one that did not has a probe.
+        runtime.program.take_if(|_| head.ledger.last().is_some_and(|last| last.bound.is_none()));
         let template = match self.cluster.pod_template(&self.run).await? {
             Ok(template) => template,
             Err(obstacle) => return Ok(Some(obstacle)),
@@ -201,7 +206,7 @@ impl<C: Cluster> Pass<C> {
             return Ok(None);
         };
         assignment.gateway = GatewayAssignment::of(&self.run, providers);
-        let pod = match pod::build(&self.run, template, store, assignment, runtime, &avoid) {
+        let pod = match pod::build(&self.run, template, store, assignment, &runtime, &avoid) {
             Ok(pod) => pod,
             Err(why) => return Ok(Some(Reason::InvalidSpec.notice(why))),
         };

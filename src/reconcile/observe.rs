@@ -133,6 +133,15 @@ impl<C: Cluster> Pass<C> {
         if !belongs_to(&self.run, pod) {
             return self.seen.strangers.push(view);
         }
+        let report = match &self.seen.lease {
+            LeaseState::Own(lease) => lease.report.as_ref().filter(|report| report.attempt == view.attempt),
+            _ => None,
+        };
+        if let Some(running) =
+            pod::view::awaiting_flush(pod, &view, report.and_then(|report| report.caught_up_at))
+        {
+            view.agent = running;
+        }
         // The preStop hook marks a stop, unless it could not run, as on an overloaded node.
         let status = status_of(&self.run);
         let is_open =

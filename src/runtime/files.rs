@@ -4,13 +4,14 @@
 use std::{io, time::Duration};
 
 use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
 use tokio::{
     net::UnixStream,
     sync::{Mutex, MutexGuard, watch},
 };
 
 use crate::{
-    journal::{Entry, Halt, History, Record, Writer},
+    journal::{Annotation, Entry, Halt, History, Record, Writer},
     protocol::CallError,
     util::{ambient::Id, text},
     workspace::link::{self, Frame, Link},
@@ -20,6 +21,11 @@ use crate::{
 const LINK_TIMEOUT: Duration = Duration::from_secs(300);
 /// The most bytes of one save's bundles that go in the slot. Further bundles go in blobs, however small.
 const MAX_INLINE: usize = 2 << 20;
+/// A bundle of this size goes in a blob. That costs a request, but a blob can be pruned, and is read only if a
+/// file still needs it.
+const SMALLEST_APART: usize = 16 << 10;
+/// A restore reads about this many bytes of bundles at once, in up to this many requests.
+const READ_AT_ONCE: (usize, usize) = (32 << 20, 48);
 
 struct Attached {
     link: Link,
@@ -67,7 +73,11 @@ impl Files {
         let mut attached = self.attached.lock().await;
         *attached = None;
         let (mut link, _reading) = (Link(stream), writer.defer_pruning());
-        let saves: Vec<_> = writer.look(|history| history.files.iter().map(|files| files.changes).collect());
+        writer.flush().await?;
+        let (mut count, saves): (_, Vec<_>) = writer.look(|history| {
+            (history.files.len(), history.saves_to_apply().iter().map(|files| files.changes).collect())
+        });
+        writer.prefetch(&saves).await?;
         for changes in &saves {
             link.send(Frame::Changes, &writer.read(*changes).await?).await?;
         }
@@ -75,32 +85,22 @@ impl Files {
         let wants_baseline = loop {
             match receive(&mut link).await? {
                 (Frame::Ready, baseline) => break baseline == [1],
-                (Frame::Fetch, id) => {
-                    let bundle = id
-                        .try_into()
-                        .ok()
-                        .and_then(|id| writer.look(|history| history.bundles.get(&Id(id)).copied()));
-                    link.send(
-                        Frame::Bundle,
-                        &writer.read(bundle.ok_or_else(|| link::unexpected(Frame::Fetch))?).await?,
-                    )
-                    .await?;
-                }
+                (Frame::Fetch, ids) => send_bundles(&mut link, &ids, writer).await?,
                 (other, _) => return Err(link::unexpected(other).into()),
             }
         };
-        let mut saves = saves.len();
+
         if wants_baseline {
             let mut entries = collect(&mut link, writer).await?;
             let changed = !entries.is_empty();
             entries.push(Record::Baseline.into());
             writer.commit("baseline".into(), move |_| (entries.clone(), ())).await?;
             if changed {
-                saves += 1;
+                count += 1;
                 link.send(Frame::Kept, &[]).await?;
             }
         }
-        *attached = Some(Attached { link, saves });
+        *attached = Some(Attached { link, saves: count });
         self.connections.send_modify(|count| *count += 1);
         Ok(())
     }
@@ -137,7 +137,7 @@ impl Files {
                         group.iter().all(|text| memchr::memmem::find(&bytes, text.as_bytes()).is_none())
                     }),
                     (Frame::Released, _) => {}
-                    (Frame::Changes, _) => return link.send(Frame::Failed, &[]).await,
+                    (Frame::Changes | Frame::Whole, _) => return link.send(Frame::Failed, &[]).await,
                     _ => return Ok(()),
                 }
             }
@@ -172,6 +172,22 @@ impl Files {
     }
 }
 
+/// Answers a `Fetch` of the bundles with these ids.
+async fn send_bundles(link: &mut Link, ids: &[u8], writer: &Writer) -> Result<(), WorkspaceError> {
+    let bundles: Option<Vec<_>> = writer
+        .look(|history| ids.as_chunks().0.iter().map(|id| history.bundles.get(&Id(*id)).copied()).collect());
+    let bundles = bundles.ok_or_else(|| link::unexpected(Frame::Fetch))?;
+    writer.prefetch(&bundles).await?;
+    let largest =
+        writer.look(|history| bundles.iter().map(|bundle| history.len_of(*bundle)).fold(1, usize::max));
+    let at_once = (READ_AT_ONCE.0 / largest).clamp(1, READ_AT_ONCE.1);
+    let mut reads = stream::iter(bundles).map(|bundle| writer.read(bundle)).buffered(at_once);
+    while let Some(bundle) = reads.try_next().await? {
+        link.send(Frame::Bundle, &bundle).await?;
+    }
+    Ok(())
+}
+
 /// Asks the workspace's process for a save, and stages what it sends. Empty if no file has changed.
 async fn collect(link: &mut Link, writer: &Writer) -> Result<Vec<Entry>, WorkspaceError> {
     link.send(Frame::Save, &[]).await?;
@@ -182,7 +198,7 @@ async fn collect(link: &mut Link, writer: &Writer) -> Result<Vec<Entry>, Workspa
         match (frame, bytes.first_chunk().copied().map(Id)) {
             (Frame::Bundle, Some(id)) => {
                 let data = bytes.slice(16..);
-                let staged = if inline < MAX_INLINE {
+                let staged = if inline < MAX_INLINE && data.len() < SMALLEST_APART {
                     writer.stage(data, None).await?
                 } else {
                     writer.stage_apart(data).await?
@@ -195,6 +211,13 @@ async fn collect(link: &mut Link, writer: &Writer) -> Result<Vec<Entry>, Workspa
                 entries.push(
                     writer.stage(bytes, None).await?.entry(|changes| Record::Files { changes, released }),
                 );
+                return Ok(entries);
+            }
+            (Frame::Whole, _) => {
+                entries.push(
+                    writer.stage_apart(bytes).await?.entry(|changes| Record::Files { changes, released }),
+                );
+                entries.push(Annotation { whole: true, ..Annotation::default() }.into());
                 return Ok(entries);
             }
             (Frame::Ready, _) => return Ok(Vec::new()),

@@ -1,4 +1,4 @@
-//! Caches the most recently written keyed values, since new values are likely to be stored as deltas of them.
+//! Caches the most recently written values of a kind, since new ones are likely to be stored as deltas of them.
 
 use std::collections::VecDeque;
 
@@ -15,6 +15,7 @@ pub struct RecentValues(VecDeque<(ValueId, usize)>);
 
 impl RecentValues {
     pub fn add(&mut self, writer: &Writer, id: ValueId, bytes: Bytes) {
+        let was_kept = writer.is_kept(id);
         self.0.retain(|(other, _)| *other != id);
         self.0.push_front((id, bytes.len()));
         let mut total = 0;
@@ -24,6 +25,8 @@ impl RecentValues {
         });
         let keep = fitting.count().clamp(1, RECENT_VALUES);
         self.0.drain(keep..).for_each(|(old, _)| writer.forget(old));
-        writer.keep(id, bytes);
+        if !was_kept {
+            writer.keep(id, bytes);
+        }
     }
 }

@@ -4,6 +4,7 @@ mod connections;
 mod log_keeper;
 mod providers;
 mod renewal;
+mod start_gate;
 
 use std::{
     fs,
@@ -54,6 +55,8 @@ const BEGUN_FILE: &str = "begun";
 const HALT_FILE: &str = "halt";
 const CUT_OFF: &str = "its runtime reached neither the API server nor the store for a Lease duration";
 
+const LOST_LAG: &str = "its runtime has restarted, and may have lost work that it had acknowledged (maxLag)";
+
 #[derive(Clone)]
 enum Stage {
     Opening,
@@ -70,7 +73,11 @@ pub struct Sidecar {
     /// Why an earlier process of the pod halted.
     earlier_halt: Option<Halt>,
     agent_stopped: AtomicBool,
+    /// The session, also once it has halted.
+    session: OnceLock<Arc<Session>>,
     gateway: OnceLock<Arc<Gateway>>,
+    renewed_at: parking_lot::Mutex<Option<tokio::time::Instant>>,
+    snapshot_after: Option<u64>,
 }
 
 pub async fn run(config: SidecarConfig, pod: Pod) -> anyhow::Result<ExitCode> {
@@ -95,6 +102,7 @@ pub async fn run_on(
 ) -> anyhow::Result<ExitCode> {
     let termination = process::termination()?;
     let sidecar = Arc::new(Sidecar::new(handoff::SCRATCH_FOLDER.into()));
+    let gate = start_gate::listen()?;
     let probes = process::listen(handoff::PROBE_PORT).await?;
     let calls = TcpListener::bind((Ipv4Addr::LOCALHOST, handoff::AGENT_PORT)).await;
     let calls = calls.with_context(|| format!("cannot listen on port {}", handoff::AGENT_PORT))?;
@@ -117,7 +125,8 @@ pub async fn run_on(
     };
     let ended = tokio::select! {
         // The kubelet stops a sidecar last, so no agent is left to serve.
-        () = termination => Ok(sidecar.code_when_stopped().into()),
+        () = termination => Ok(sidecar.flush().await.into()),
+        Err(error) = start_gate::serve(gate, &sidecar, Duration::from_millis(config.lease_duration_ms)) => return Err(error),
         ended = sidecar.live(&config, pod, links) => return ended.map(ExitCode::from),
         never = copy_log => never,
         ended = serve_agent => anyhow::bail!("the agent's server has ended: {ended:?}"),
@@ -140,7 +149,24 @@ impl Sidecar {
             scratch,
             earlier_halt,
             agent_stopped: AtomicBool::new(false),
+            session: OnceLock::new(),
             gateway: OnceLock::new(),
+            renewed_at: Default::default(),
+            snapshot_after: None,
+        }
+    }
+
+    /// See [`Journal::snapshotting_after`].
+    pub fn snapshotting_after(self, bytes: u64) -> Self {
+        Self { snapshot_after: Some(bytes), ..self }
+    }
+
+    /// Waits for the commit of all that has been acknowledged, and returns the exit code after SIGTERM.
+    pub async fn flush(&self) -> u8 {
+        let session = self.session.get();
+        match session.filter(|session| session.writer().is_lagging()) {
+            Some(session) if session.flush().await.is_err() => handoff::HALTED_EXIT_CODE,
+            _ => self.code_when_stopped(),
         }
     }
 
@@ -187,6 +213,13 @@ impl Sidecar {
             return Ok(None);
         }
         let assignment = &config.assignment;
+        // An agent that went on would leave a hole in its journal, where the lost work was.
+        if assignment.max_lag_ms.is_some()
+            && earlier_halt.is_none()
+            && self.scratch.join(handoff::OPENED_FILE).exists()
+        {
+            return Ok(Some(Halt::Fenced(LOST_LAG.into())));
+        }
         let duration = Duration::from_millis(config.lease_duration_ms);
         let Links { bucket, keyring, leases, ambient, prepared } = links.await?;
         let retrying = Arc::new(RetryingStore::new(bucket.clone()));
@@ -230,7 +263,11 @@ impl Sidecar {
                         on_cluster: true,
                         ..assignment.clone()
                     };
-                    Session::open(journal_on(retrying.clone()), assignment, pod, &self.scratch).await
+                    let journal = self
+                        .snapshot_after
+                        .into_iter()
+                        .fold(journal_on(retrying.clone()), Journal::snapshotting_after);
+                    Session::open(journal, assignment, pod, &self.scratch).await
                 }
             };
             prepared.await?;
@@ -257,7 +294,10 @@ impl Sidecar {
             ..self.report()
         };
         let adoptable = renewer.adoptable;
-        let on_renewal = || renewed.send_modify(|renewed| *renewed = true);
+        let on_renewal = || {
+            *self.renewed_at.lock() = Some(tokio::time::Instant::now());
+            renewed.send_modify(|renewed| *renewed = true);
+        };
         let (halt, operator_knows) = tokio::select! {
             biased;
             loss = renewer.renew_until_lost(report, &self.renew_now, on_renewal) => match loss {
@@ -285,6 +325,10 @@ impl Sidecar {
             Ok(gateway) => gateway.into_iter().for_each(|gateway| drop(self.gateway.set(gateway))),
             Err(halt) => return halt,
         }
+        if let Err(error) = fs::write(self.scratch.join(handoff::OPENED_FILE), "") {
+            return Halt::Broken(format!("cannot write to the scratch folder: {error}"));
+        }
+        let _ = self.session.set(session.clone());
         self.stage.send_replace(Stage::Open(session.clone()));
         let attach = async {
             while let Some(listener) = &workspace {

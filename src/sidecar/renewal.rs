@@ -8,7 +8,7 @@ use tokio::{sync::Notify, time::Instant};
 use crate::{
     handoff::{REPORT_ANNOTATION, Report},
     journal::{Attempt, Journal},
-    lease::{Holder, Renewal},
+    lease::{Holder, Renewal, renewal_period},
     util::ambient::Id,
 };
 
@@ -39,7 +39,7 @@ pub fn deadline(duration: Duration) -> Duration {
 }
 
 impl LeaseRenewer {
-    /// Renews the Lease every third of its duration, and at once when `renew_now` is notified. `renewed` is
+    /// Renews the Lease every [`renewal_period`], and at once when `renew_now` is notified. `renewed` is
     /// called after each success. An outage of the API server alone never counts as a loss.
     pub async fn renew_until_lost(
         &mut self,
@@ -84,7 +84,8 @@ impl LeaseRenewer {
                     return LeaseLoss::CutOff;
                 }
             }
-            let next = if held { began + self.duration / 3 } else { Instant::now() + RETRY_DELAY };
+            let next =
+                if held { began + renewal_period(self.duration) } else { Instant::now() + RETRY_DELAY };
             let _ = tokio::time::timeout_at(next, renew_now.notified()).await;
         }
     }

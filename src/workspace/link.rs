@@ -1,9 +1,9 @@
 //! Frames between the runtime and the workspace's process: a kind, a length and that many bytes.
 //!
-//! On connecting, the runtime sends every `Changes` so far and then `Ready`, with whether to restore
-//! them. The other side sends `Fetch` for each `Bundle` that it needs, and then `Ready`, with whether
+//! On connecting, the runtime sends the `Changes` that make up the workspace and then `Ready`, with whether to
+//! restore them. The other side sends `Fetch` for the `Bundle`s that it needs, and then `Ready`, with whether
 //! to save a baseline. From there the runtime sends `Save`, and gets any number of `Bundle`s followed
-//! by `Failed`, by `Ready` if nothing has changed, or by `Released` and `Changes`, which it answers
+//! by `Failed`, by `Ready` if nothing has changed, or by `Released` and `Changes` or `Whole`, which it answers
 //! with `Kept` or `Failed`. It may also send `Compare`, and gets `Ready` with a list of paths.
 
 use std::io::{self, Read, Write};
@@ -18,7 +18,7 @@ pub(super) const LARGEST: usize = 256 << 20;
 pub enum Frame {
     Changes,
     Ready,
-    /// A bundle's id.
+    /// The ids of bundles, which are answered in order.
     Fetch,
     /// A bundle's id and its bytes; in answer to `Fetch`, its bytes alone.
     Bundle,
@@ -27,6 +27,8 @@ pub enum Frame {
     Kept,
     Failed,
     Compare,
+    /// `Changes` that list every file.
+    Whole,
 }
 
 pub(super) fn too_large() -> String {

@@ -131,6 +131,18 @@ impl Manifest {
             .collect()
     }
 
+    /// `changes`, together with all that they leave as it is. Applied to an empty manifest or to this one, the
+    /// result is the same.
+    pub fn whole_after(&self, changes: &Changes) -> Changes {
+        let mut entries: BTreeMap<_, _> =
+            self.nodes.iter().map(|(path, node)| (path.clone(), Some(node.clone()))).collect();
+        entries.extend(changes.entries.clone());
+        let located =
+            |chunk: &Id| Some((*chunk, self.location(chunk).or(changes.chunks.get(chunk).copied())?));
+        let chunks = entries.values().flatten().flat_map(Node::chunks).filter_map(located).collect();
+        Changes { entries, chunks }
+    }
+
     pub fn apply(&mut self, changes: Changes) {
         for (chunk, change) in self.uses(&changes) {
             let known = self.chunks.remove(&chunk);

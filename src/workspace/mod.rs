@@ -41,10 +41,13 @@ impl Workspace {
     /// Serves one connection to the runtime until it ends: restores the files, and then saves them on
     /// request.
     pub fn serve_with(&self, mut link: UnixStream, snapshots: &Snapshots) -> io::Result<()> {
-        let mut manifest = Manifest::default();
+        let (mut manifest, mut sizes) = (Manifest::default(), SaveSizes::default());
         let was_saved = loop {
             match link::receive(&mut link)? {
-                (Frame::Changes, json) => manifest.apply(serde_json::from_slice(&json)?),
+                (Frame::Changes, json) => {
+                    manifest.apply(serde_json::from_slice(&json)?);
+                    sizes.add(json.len());
+                }
                 (_, restore) => break restore == [1],
             }
         };
@@ -93,10 +96,20 @@ impl Workspace {
                 continue;
             }
             let released = serde_json::to_vec(&[manifest.released_by(&changes), unused].concat())?;
-            if offer(&mut link, &released, &serde_json::to_vec(&changes)?)?
-                && link::receive(&mut link)?.0 == Frame::Kept
-            {
+            let whole = sizes
+                .is_whole_due()
+                .then(|| serde_json::to_vec(&manifest.whole_after(&changes)))
+                .transpose()?;
+            let (frame, json) = match whole.filter(|whole| whole.len() <= link::LARGEST) {
+                Some(whole) => (Frame::Whole, whole),
+                None => (Frame::Changes, serde_json::to_vec(&changes)?),
+            };
+            if offer(&mut link, &released, (frame, &json))? && link::receive(&mut link)?.0 == Frame::Kept {
                 manifest.apply(changes);
+                if frame == Frame::Whole {
+                    sizes = SaveSizes::default();
+                }
+                sizes.add(json.len());
             }
         }
     }
@@ -117,15 +130,37 @@ impl Workspace {
     }
 }
 
+/// How much a restore has to read to learn which files there are.
+#[derive(Default)]
+struct SaveSizes {
+    /// The size of the last save that lists every file, and that of all saves since.
+    whole: Option<usize>,
+    since: usize,
+}
+
+impl SaveSizes {
+    fn add(&mut self, size: usize) {
+        match self.whole {
+            None => self.whole = Some(size),
+            Some(_) => self.since += size,
+        }
+    }
+
+    /// Listing every file again bounds what a restore reads, and adds at most about as much as the saves since.
+    fn is_whole_due(&self) -> bool {
+        self.whole.is_some_and(|whole| self.since >= (2 * whole).max(128 << 10))
+    }
+}
+
 /// Sends a save's changes, and returns whether the runtime will answer. Too many changes fail the agent's
 /// call: if they ended this process instead, the runtime would ask the restarted one for the same save for
 /// ever.
-fn offer(link: &mut impl io::Write, released: &[u8], changes: &[u8]) -> io::Result<bool> {
+fn offer(link: &mut impl io::Write, released: &[u8], (frame, changes): (Frame, &[u8])) -> io::Result<bool> {
     if changes.len() > link::LARGEST {
         return link::send(link, Frame::Failed, &[link::too_large().as_bytes()]).map(|()| false);
     }
     link::send(link, Frame::Released, &[released])?;
-    link::send(link, Frame::Changes, &[changes]).map(|()| true)
+    link::send(link, frame, &[changes]).map(|()| true)
 }
 
 #[cfg(test)]
@@ -136,7 +171,7 @@ mod tests {
     fn too_many_changes_fail_the_save_and_not_the_process() {
         let (changes, mut sent) = (vec![0; (256 << 20) + 1], Vec::new());
         assert!(offer(&mut io::sink(), b"[]", &changes[1..]).unwrap());
-        assert!(!offer(&mut sent, b"[]", &changes).unwrap());
+        assert!(!offer(&mut sent, b"[]", (Frame::Changes, &changes)).unwrap());
         let why = link::expect(&mut &sent[..], Frame::Failed).unwrap();
         assert!(why.ends_with(b"the limit of 256 MiB"));
     }

@@ -23,17 +23,18 @@ use crate::util::ambient::Id;
 
 pub fn restore(workspace: &Workspace, manifest: &Manifest, link: &mut UnixStream) -> io::Result<()> {
     clear(workspace, Path::new(""))?;
-    write_files(&workspace.root, manifest, |bundle| {
-        link::send(link, Frame::Fetch, &[&bundle.0])?;
-        link::expect(link, Frame::Bundle)
+    write_files(&workspace.root, manifest, move |bundles| {
+        link::send(link, Frame::Fetch, &[&bundles.iter().flat_map(|id| id.0).collect::<Vec<_>>()])?;
+        Ok(std::iter::repeat_with(move || link::expect(link, Frame::Bundle)))
     })
 }
 
-/// Creates all that `manifest` describes under `root`, where none of it may exist. `fetch` reads a bundle.
-pub fn write_files<B: AsRef<[u8]>>(
+/// Creates all that `manifest` describes under `root`, where none of it may exist. `fetch` reads bundles
+/// in the given order.
+pub fn write_files<B: AsRef<[u8]>, I: Iterator<Item = io::Result<B>>>(
     root: &Path,
     manifest: &Manifest,
-    mut fetch: impl FnMut(Id) -> io::Result<B>,
+    fetch: impl FnOnce(Vec<Id>) -> io::Result<I>,
 ) -> io::Result<()> {
     let mut nodes = Vec::with_capacity(manifest.nodes.len());
     for (name, node) in &manifest.nodes {
@@ -66,19 +67,16 @@ pub fn write_files<B: AsRef<[u8]>>(
             offset = offset.saturating_add(location.2 as u64);
         }
     }
-    for (bundle, chunks) in wanted {
-        let bundle = fetch(bundle)?;
-        for (path, offset, ChunkLocation(_, from, len)) in chunks {
-            let bytes = bundle
-                .as_ref()
-                .get(from..)
-                .and_then(|rest| rest.get(..len))
-                .ok_or_else(|| incomplete(path))?;
-            File::options()
-                .write(true)
-                .open(path)
-                .and_then(|file| file.write_all_at(bytes, offset))
-                .map_err(at(path))?;
+    let mut bundles = fetch(wanted.keys().copied().collect())?;
+    for chunks in wanted.into_values() {
+        let bundle = bundles.next().ok_or_else(|| incomplete(root))??;
+        for of_one_file in chunks.chunk_by(|a, b| a.0 == b.0) {
+            let path = of_one_file[0].0;
+            let file = File::options().write(true).open(path).map_err(at(path))?;
+            for (_, offset, ChunkLocation(_, from, len)) in of_one_file {
+                let bytes = bundle.as_ref().get(*from..).and_then(|rest| rest.get(..*len));
+                file.write_all_at(bytes.ok_or_else(|| incomplete(path))?, *offset).map_err(at(path))?;
+            }
         }
     }
     for (original, path) in hard_links {

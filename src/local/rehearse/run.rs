@@ -70,6 +70,8 @@ impl Runner {
         let mut template = request.object()?;
         // Every wait ends its attempt, so that the resume after it is rehearsed.
         template.spec.linger = None;
+        // Each call is a commit of its own, so that a kill falls after each.
+        template.spec.durability = None;
         let mut runs_dir = tempfile::Builder::new();
         runs_dir.prefix("rehearsal-").permissions(PermissionsExt::from_mode(0o700));
         let runs_dir = match &options.dir {

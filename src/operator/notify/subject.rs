@@ -36,9 +36,7 @@ impl Subject {
     pub(super) fn cached(&self, context: &Context) -> Option<(ObjectReference, Vec<Notification>)> {
         let (caches, namespace, name) = (&context.caches, &self.namespace, &self.name);
         let (reference, outbox) = if self.run_id.is_some() {
-            let Guarded::Readable(run) = &*caches.runs.get(&ObjectRef::new(name).within(namespace))? else {
-                return None;
-            };
+            let run = &caches.run(namespace, name)?;
             (run.object_ref(&()), status_of(run).notifications.clone())
         } else {
             let Guarded::Readable(cron) = &*caches.crons.get(&ObjectRef::new(name).within(namespace))? else {

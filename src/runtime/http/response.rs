@@ -4,7 +4,7 @@ use std::convert::Infallible;
 
 use axum::{
     body::Body,
-    http::{StatusCode, header},
+    http::{HeaderValue, StatusCode, header},
     response::{IntoResponse, Response},
 };
 use serde::Serialize;
@@ -19,15 +19,20 @@ pub struct Json<T>(pub T);
 
 impl<T: Serialize> IntoResponse for Json<T> {
     fn into_response(self) -> Response {
-        let json = match EncodedJson::new(&self.0) {
+        let mut json = match EncodedJson::new(&self.0) {
             Ok(json) => json,
             Err(error) => return CallError::from(Halt::Broken(error.to_string())).into_response(),
         };
-        let headers = [
-            (header::CONTENT_TYPE, "application/json".to_owned()),
-            (header::CONTENT_LENGTH, json.len.to_string()),
-        ];
-        (headers, Body::from_stream(futures::stream::iter(json.map(Ok::<_, Infallible>)))).into_response()
+        let (len, first) = (json.len, json.next().unwrap_or_default());
+        let content_type = (header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        // Nearly every reply is one chunk, which then goes out in one write with the headers.
+        let body = match first.len() == len {
+            true => Body::from(first),
+            false => Body::from_stream(futures::stream::iter(
+                [first].into_iter().chain(json).map(Ok::<_, Infallible>),
+            )),
+        };
+        ([content_type, (header::CONTENT_LENGTH, len.into())], body).into_response()
     }
 }
 

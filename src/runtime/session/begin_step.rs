@@ -91,6 +91,11 @@ pub(super) fn check(request: BeginRequest, run: Id) -> Result<StepCall, CallErro
     })
 }
 
+/// Whether the reply to a `begin` is the same whichever other plain work has been committed.
+fn is_plain(history: &History, call: &StepCall) -> bool {
+    call.effect.is_none() && history.effects.get(&call.key).is_none() && !history.failures.has_key(&call.key)
+}
+
 /// The reply for an effect whose result a person has given.
 fn replay_text(result: &str) -> BeginReply {
     BeginReply::Replay(ReplayedResult { result: RawJson::stored(result.to_owned()), ..Default::default() })
@@ -99,12 +104,18 @@ fn replay_text(result: &str) -> BeginReply {
 impl Session {
     /// Tells the agent to run a step, or replays it. `id` is the call's id, if the agent may resend it.
     pub async fn begin_step(&self, request: BeginRequest, id: Option<Id>) -> Result<BeginReply, CallError> {
-        let _call = self.enter_new_work().await?;
+        let _call = self.enter_plain_work().await?;
         let (sensitive, input) = (request.sensitive, request.input.clone().unwrap_or_default());
         let shown = request.shown.clone();
         let (peek, watch) = (request.peek == Some(true), request.watch == Some(true));
         let call = check(request, id.unwrap_or_else(|| self.writer.journal().ambient().random_id()))?;
 
+        let subject = format!("step/{}", call.key);
+        if self.may_lag()
+            && (self.writer.is_committing(&subject) || !self.writer.look(|history| is_plain(history, &call)))
+        {
+            self.flush().await?;
+        }
         self.note_sensitive(sensitive).await?;
         if peek {
             return self.peek(&call).await;
@@ -132,34 +143,45 @@ impl Session {
                 }
                 (entries, decision)
             };
-            let subject = format!("step/{}", call.key);
-            return Ok(match self.decide_saving(self.intent_saves(&call.key), subject, plan).await? {
-                BeginDecision::Replay(result) => {
-                    self.check_for_repeated_edits(|| SavedWith::Step(call.key.clone())).await;
-                    self.replay(result).await?
-                }
-                BeginDecision::ReplayText(result) => replay_text(&result),
-                BeginDecision::Failed(id) => {
-                    let failure =
-                        self.writer.look(|history| failures::replayed_failure(history, &call.key, id));
-                    BeginReply::Failed(failure.map_err(Halt::from)?)
-                }
-                BeginDecision::Go(purpose, idempotency_key) => {
-                    let is_listed = matches!(purpose, Purpose::Plain { max_age_ms: None });
-                    let sent = is_listed.then(|| step_pages::digest_as_sent(input.text()));
-                    let token =
-                        Token { key: call.key, input: call.input, sent, run: call.run, purpose, this_try };
-                    self.details.note_begun(&token, readable, self.context().now);
-                    self.start_step(&token, idempotency_key, watch)
-                }
-                BeginDecision::NotBefore(time) => {
-                    self.sleep_until(time, EFFECT_POLL_INTERVAL).await?;
-                    continue;
-                }
-                BeginDecision::Stale(keys) => BeginReply::Stale { keys },
-                BeginDecision::Stop => BeginReply::Stop(self.stop()),
-                BeginDecision::Refused(why) => return Err(CallError::BadRequest(why)),
-            });
+            return Ok(
+                match self.decide_saving(self.intent_saves(&call.key), subject.clone(), plan).await? {
+                    BeginDecision::Replay(result) => {
+                        self.check_for_repeated_edits(|| SavedWith::Step(call.key.clone())).await;
+                        self.replay(result).await?
+                    }
+                    BeginDecision::ReplayText(result) => replay_text(&result),
+                    BeginDecision::Failed(id) => {
+                        let slot = |history: &History| {
+                            history.failures.get(&call.key, id).map(|it| it.record.0).into_iter().collect()
+                        };
+                        self.writer.fetch_slots(slot).await?;
+                        let failure =
+                            self.writer.look(|history| failures::replayed_failure(history, &call.key, id));
+                        BeginReply::Failed(failure.map_err(Halt::from)?)
+                    }
+                    BeginDecision::Go(purpose, idempotency_key) => {
+                        let is_listed = matches!(purpose, Purpose::Plain { max_age_ms: None });
+                        let sent = is_listed.then(|| step_pages::digest_as_sent(input.text()));
+                        let token = Token {
+                            key: call.key,
+                            input: call.input,
+                            sent,
+                            run: call.run,
+                            purpose,
+                            this_try,
+                        };
+                        self.details.note_begun(&token, readable, self.context().now);
+                        self.start_step(&token, idempotency_key, watch)
+                    }
+                    BeginDecision::NotBefore(time) => {
+                        self.sleep_until(time, EFFECT_POLL_INTERVAL).await?;
+                        continue;
+                    }
+                    BeginDecision::Stale(keys) => BeginReply::Stale { keys },
+                    BeginDecision::Stop => BeginReply::Stop(self.stop()),
+                    BeginDecision::Refused(why) => return Err(CallError::BadRequest(why)),
+                },
+            );
         }
     }
 

@@ -4,10 +4,22 @@ use bytes::Bytes;
 
 use super::Session;
 use crate::{
-    journal::{Entry, Halt, History, Record, RecordedCheckpoint},
+    journal::{Entry, Halt, History, Record, RecordedCheckpoint, ValueId},
     protocol::{CallError, CheckpointReply, CheckpointRequest, check_name},
     util::ambient::Id,
 };
+
+/// A larger state does not stay in memory beside the next one.
+const LARGEST_KEPT_BASE: usize = 16 << 20;
+
+/// What one checkpoint leaves for the next.
+#[derive(Default)]
+pub struct Checkpointing {
+    /// The last number that was acknowledged, which may not be committed yet.
+    number: u64,
+    /// The committed state that checkpoints which lag build on, and that stays in memory for them.
+    base: Option<ValueId>,
+}
 
 impl Session {
     /// Reads the last checkpoint and its state. The state stays in memory, as the base of the next delta.
@@ -25,7 +37,7 @@ impl Session {
         request: CheckpointRequest,
         call: Option<Id>,
     ) -> Result<CheckpointReply, CallError> {
-        let _call = self.enter_new_work().await?;
+        let _call = self.enter_plain_work().await?;
         let CheckpointRequest { step, state, usage } = request;
         check_name("step", &step)?;
         let usage = self.reported_usage(usage)?;
@@ -45,14 +57,26 @@ impl Session {
         call: Option<Id>,
     ) -> Result<(u64, bool), CallError> {
         let answered = move |history: &History| history.calls.get(&call?).copied();
-        let _turn = self.checkpointing.lock().await;
+        let mut turn = self.checkpointing.lock().await;
         if let Some(number) = self.writer.look(answered) {
             return Ok((number, false));
         }
-        let last = self.last_checkpoint().await?;
+        let is_same = |(last, same): &(RecordedCheckpoint, Bytes)| last.step == step && *same == state;
+        let mut last = self.last_checkpoint().await?;
+        let is_outdated = |last: &(RecordedCheckpoint, Bytes)| last.0.number < turn.number;
+        if last
+            .take_if(|last| is_outdated(last) && (is_same(last) || self.may_be_pruned(last.0.state)))
+            .is_some()
+        {
+            self.flush().await?;
+            last = self.last_checkpoint().await?;
+        }
+        let base = last.as_ref().map(|(last, _)| last.state);
         // Uncache the old state, so that it is freed as soon as the delta has been computed.
-        last.iter().for_each(|(last, _)| self.writer.forget(last.state));
-        let repeats = last.as_ref().is_some_and(|(last, same)| last.step == step && *same == state);
+        let kept = base.filter(|_| self.may_lag() && state.len() <= LARGEST_KEPT_BASE);
+        let unneeded = std::mem::replace(&mut turn.base, kept).into_iter().chain(base);
+        unneeded.filter(|id| Some(*id) != kept).for_each(|id| self.writer.forget(id));
+        let (repeats, acknowledged) = (last.as_ref().is_some_and(is_same), turn.number);
         let staged = self
             .writer
             .stage(state.clone(), last.map(|(checkpoint, state)| (checkpoint.state, state)))
@@ -62,7 +86,8 @@ impl Session {
             if let Some(number) = answered(history) {
                 return (vec![], (number, false));
             }
-            let number = history.head.ledger.last_number(&history.head.progress).saturating_add(1);
+            let number =
+                history.head.ledger.last_number(&history.head.progress).max(acknowledged).saturating_add(1);
             let dropped = keep
                 .and_then(|keep| (history.checkpoints.len() + 1).checked_sub(keep))
                 .filter(|dropped| *dropped > 0);
@@ -74,7 +99,8 @@ impl Session {
                 staged.entry(|state| Record::Checkpoint { number, step: step.clone(), state, call, repeats });
             (before.iter().cloned().chain(keep_from).chain([checkpoint]).collect(), (number, true))
         };
-        let (number, wrote) = self.record("checkpoint".into(), plan).await?;
+        let (number, wrote) = self.record(("checkpoint".into(), self.lag_name(call)), plan).await?;
+        turn.number = turn.number.max(number);
         if let Some(last) = self
             .writer
             .look(|history| history.checkpoints.last().cloned())

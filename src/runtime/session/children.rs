@@ -6,8 +6,8 @@ use super::{Session, begin_step};
 use crate::{
     api::{Phase, Reason},
     journal::{
-        self, ChildEnd, Damage, EffectKind, Escalation, Halt, History, Known, OutputsPlaceholder, Record,
-        Usage, ValueId,
+        ChildEnd, Damage, EffectKind, Escalation, Halt, History, Known, OutputsPlaceholder, Record, Usage,
+        ValueId,
     },
     protocol::{BeginRequest, CallError, ChildResult, RawJson, SpawnReply, SpawnRequest, WaitReply},
     runtime::{
@@ -81,7 +81,10 @@ impl Session {
             if let Some((at, place)) = child.end {
                 let ends = match last_read.take_if(|(read, _)| *read == at) {
                     Some((_, ends)) => ends,
-                    None => self.writer.look(|history| ends_at(history, at)).map_err(Halt::from)?,
+                    None => match self.writer.record_at(at).await? {
+                        Some(Record::ChildrenEnded(ends)) => ends,
+                        _ => return Err(Halt::Damaged(no_end(at)).into()),
+                    },
                 };
                 let end = ends.get(place).ok_or_else(|| Halt::Damaged(no_end(at)))?.clone();
                 last_read = Some((at, ends));
@@ -152,11 +155,4 @@ impl Session {
 
 fn no_end(at: ValueId) -> Damage {
     Damage::corrupt(&format!("of slot {}", at.0), "holds no end of a child")
-}
-
-fn ends_at(history: &History, at: ValueId) -> journal::Result<Vec<ChildEnd>> {
-    match history.record_at(at)? {
-        Some(Record::ChildrenEnded(ends)) => Ok(ends),
-        _ => Err(no_end(at).into()),
-    }
 }

@@ -11,7 +11,7 @@ const MAX_CROSSED: usize = 1000;
 impl Session {
     /// Without `with_state`, the checkpoint's state is given as null and is not read.
     pub async fn get_run(&self, with_state: bool) -> Result<Run, CallError> {
-        let _call = self.enter()?;
+        let _call = self.enter_to_read().await?;
         let checkpoint = if with_state {
             let _turn = self.checkpointing.lock().await;
             let last = self.last_checkpoint().await?;

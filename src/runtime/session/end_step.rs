@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::Session;
 use crate::{
-    journal::{FailedCall, Failure, History, Outcome, Record, RecordedStep, RequestKind},
+    journal::{Effect, FailedCall, Failure, History, Outcome, Record, RecordedStep, RequestKind},
     protocol::{
         CallError, CompleteStepReply, CompleteStepRequest, FailStepReply, FailStepRequest,
         FailedEffectOutcome, RawJson, StopAction,
@@ -40,7 +40,8 @@ impl Session {
         let note = request.note.map(|note| note.text().to_owned());
         let usage = self.reported_usage(request.usage)?;
         let result = request.result.unwrap_or_default().into_bytes();
-        let staged = self.writer.stage(result, None).await?;
+        let (staged, _keeps_base) = self.stage_result(result.clone()).await?;
+        let (may_lag, own_key) = (self.may_lag(), key.clone());
         let (subject, context) = (format!("step/{key}"), self.context());
         let (began, details) = (self.failures.note_ended(run), self.details.clone());
         let plan = move |history: &History| {
@@ -55,7 +56,8 @@ impl Session {
                 );
             }
             let (key, note) = (key.clone(), note.clone());
-            let began = began.filter(|began| history.failures.has_any_after(*began));
+            // A failure may yet be committed ahead of a step that lags.
+            let began = began.filter(|began| may_lag || history.failures.has_any_after(*began));
             let closes = Some(this_try.id).filter(|id| history.failures.has_any_within(*id));
             let entry = match purpose {
                 Purpose::Plain { max_age_ms } => {
@@ -92,7 +94,16 @@ impl Session {
             let entry = entry.or_else(|| usage.is_some().then(|| Record::Call(run).into()));
             (usage.iter().cloned().chain(entry).chain(annotation).collect(), recorded)
         };
-        let recorded = self.record(subject, plan).await?;
+        let recorded = self.record((subject.clone(), may_lag.then_some(subject)), plan).await?;
+        let find = |history: &History| match history.effects.get(&own_key) {
+            Some(Effect { outcome: Outcome::Applied(result), intent, .. }) if intent.run == run => {
+                Some(*result)
+            }
+            _ => history.steps.get(&own_key).filter(|step| step.run == run).map(|step| step.result),
+        };
+        if recorded {
+            self.remember_result(find, result);
+        }
 
         self.activity.step_ended(run);
         self.details.note_ended(end, &self.context());

@@ -28,13 +28,13 @@ pub(super) enum Saving {
 
 impl Session {
     /// Commits the agent's work, preceded by a save of the workspace and by the state version if that has
-    /// changed.
+    /// changed. `lag_as` names the call among those that lag, if `spec.durability.maxLag` may apply to it.
     pub(super) async fn record<T: Send + 'static>(
         &self,
-        subject: String,
+        (subject, lag_as): (String, Option<String>),
         plan: impl Fn(&History) -> (Vec<Entry>, T) + Send + Sync + 'static,
     ) -> Result<T, CallError> {
-        self.commit_saving(Saving::Work, subject, plan).await
+        self.commit_or_lag(Saving::Work, (subject, lag_as), plan).await
     }
 
     /// Like [`Session::record`], but the workspace is saved only if `saves` is set.
@@ -77,6 +77,7 @@ impl Session {
 
     /// Saves the workspace of an agent that has exited with 0 without calling `complete` or `fail`.
     pub async fn save_final_files(&self) -> Result<EmptyReply, CallError> {
+        self.flush().await?;
         if self.assignment.workspace && !self.writer.look(is_over) {
             let _call = self.enter_new_work().await?;
             self.commit_saving(Saving::FinalFiles, "verdict".into(), |_| (vec![], ())).await?;
@@ -91,6 +92,15 @@ impl Session {
         subject: String,
         plan: impl Fn(&History) -> (Vec<Entry>, T) + Send + Sync + 'static,
     ) -> Result<T, CallError> {
+        self.commit_or_lag(saving, (subject, None), plan).await
+    }
+
+    async fn commit_or_lag<T: Send + 'static>(
+        &self,
+        saving: Saving,
+        (subject, lag_as): (String, Option<String>),
+        plan: impl Fn(&History) -> (Vec<Entry>, T) + Send + Sync + 'static,
+    ) -> Result<T, CallError> {
         self.repeated_edits.note_new_work();
         let plan = Arc::new(plan);
         loop {
@@ -101,6 +111,9 @@ impl Session {
             };
             let after = save.as_ref().map(|save| save.after);
             let mut files = save.as_ref().map(|save| save.entries.clone()).unwrap_or_default();
+            if saving == Saving::FinalFiles {
+                files.retain(|entry| !matches!(entry.record, Record::Annotation(_)));
+            }
             if saving == Saving::FinalFiles
                 && let Some(last) = files.last_mut()
                 && let Record::Files { changes, .. } = &last.record
@@ -109,28 +122,39 @@ impl Session {
                 last.record = Record::Bundle { id, data: changes.clone(), final_files: true };
             }
             let (plan, assignment) = (plan.clone(), self.assignment.clone());
-            let committed = self.writer.commit(subject.clone(), move |history| {
-                // A save by an earlier runtime process of this attempt was committed late, so this one is
-                // stale.
-                if after.is_some_and(|after| after != history.files.len()) {
-                    return (vec![], None);
-                }
+            // The entries, the outcome, and whether the save counts.
+            let with_files = move |history: &History| {
                 let (mut own, outcome) = plan(history);
                 if let Some(Entry { record: Record::Checkpoint { repeats, .. }, .. }) = own.last_mut() {
                     *repeats &= files.is_empty();
                 }
                 if saving == Saving::FinalFiles {
-                    return (files.iter().cloned().chain(own).collect(), Some((outcome, false)));
+                    return (files.iter().cloned().chain(own).collect(), (outcome, false));
                 } else if own.is_empty() {
-                    return (own, Some((outcome, false)));
+                    return (own, (outcome, false));
                 }
                 let version = &assignment.state_version;
                 let is_work = matches!(saving, Saving::Work | Saving::WorkAlone) || !files.is_empty();
                 let version = (is_work && history.head.ledger.state_version() != version)
                     .then(|| Record::StateVersion(version.clone()).into());
-                (files.iter().cloned().chain(version).chain(own).collect(), Some((outcome, true)))
-            });
-            match (committed.await?, save) {
+                (files.iter().cloned().chain(version).chain(own).collect(), (outcome, true))
+            };
+            let committed = match lag_as.as_deref().and_then(|name| self.try_to_lag(name, &with_files)) {
+                lagging @ Some(_) => lagging,
+                None => {
+                    let unless_stale = move |history: &History| {
+                        // A save by an earlier runtime process of this attempt was committed late, so this one is
+                        // stale.
+                        if after.is_some_and(|after| after != history.files.len()) {
+                            return (vec![], None);
+                        }
+                        let (entries, outcome) = with_files(history);
+                        (entries, Some(outcome))
+                    };
+                    self.writer.commit(subject.clone(), unless_stale).await?
+                }
+            };
+            match (committed, save) {
                 (Some((outcome, kept)), save) => {
                     if let Some(save) = save {
                         save.close(kept).await;

@@ -11,6 +11,7 @@ use bytes::Bytes;
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
+use super::checkpoints::Checkpointing;
 use crate::{
     handoff::{Assignment, Report},
     journal::{Entry, Halt, History, Journal, Outcome, Pod, Record, SavedWith, SlotNumber, Usage, Writer},
@@ -42,8 +43,9 @@ pub struct Session {
     pub(super) input: Bytes,
     pub(crate) tokens: TokenCodec,
     /// Serializes checkpoints, since each is stored as a delta of the one before.
-    pub(super) checkpointing: tokio::sync::Mutex<()>,
+    pub(super) checkpointing: tokio::sync::Mutex<Checkpointing>,
     pub(super) recent: tokio::sync::Mutex<RecentValues>,
+    pub(super) recent_results: parking_lot::Mutex<RecentValues>,
     pub(super) activity: Activity,
     pub(super) idleness: Idleness,
     /// The digest of the input with which this attempt first used each spawn's key.
@@ -97,6 +99,7 @@ impl Session {
             input,
             checkpointing: Default::default(),
             recent: Default::default(),
+            recent_results: Default::default(),
             workers: Workers::new(),
             activity: Activity::new(under_way),
             files: Files::default(),
@@ -177,6 +180,7 @@ impl Session {
             hung: timeout.is_some_and(|timeout| self.activity.is_silent_for(timeout)),
             lingering: self.is_lingering(),
             commits: self.writer.latencies(),
+            caught_up_at: self.caught_up_at(),
             ..Report::default()
         }
     }
@@ -203,16 +207,30 @@ impl Session {
         (self.activity.call(), self.writer.defer_pruning())
     }
 
-    /// Begins a call that only reads or reports.
+    /// Begins a call that only reports.
     pub(super) fn enter(&self) -> Result<impl Send + use<'_>, CallError> {
         self.ensure_running().map(|()| self.hold_call())
     }
 
     /// Begins a call that lets the agent go on to other work. Killed steps are recorded as failed first, so
     /// that each failure precedes the work that follows from it.
-    pub(super) async fn enter_new_work(&self) -> Result<impl Send + use<'_>, CallError> {
+    pub(super) async fn enter_plain_work(&self) -> Result<impl Send + use<'_>, CallError> {
         let call = self.enter()?;
         self.fail_steps_of_dead_workers().await;
+        Ok(call)
+    }
+
+    /// Like [`Self::enter_plain_work`], for a call that must come after the commit of all earlier work.
+    pub(super) async fn enter_new_work(&self) -> Result<impl Send + use<'_>, CallError> {
+        let call = self.enter_plain_work().await?;
+        self.flush().await?;
+        Ok(call)
+    }
+
+    /// Begins a call that reads what the agent has written.
+    pub(super) async fn enter_to_read(&self) -> Result<impl Send + use<'_>, CallError> {
+        let call = self.enter()?;
+        self.flush().await?;
         Ok(call)
     }
 

@@ -28,14 +28,18 @@ fn page(history: &History, after: &str, except: Option<&str>) -> Vec<(ValueId, S
     let mut found: Vec<_> = (history.steps.iter())
         .filter(|(_, step)| step.result > after && step.max_age_ms.is_none())
         .filter_map(|(key, step)| Some((step.result, key, step.sent?)))
+        .filter(|(_, key, _)| history.effects.get(key).is_none() && !history.stale.contains(*key))
+        .filter(|(_, key, _)| !history.failures.has_key(key) && Some(*key) != except)
         .collect();
+    // Only the first are put in order, as a long run has many pages.
+    if found.len() > MAX_ITEMS {
+        found.select_nth_unstable_by_key(MAX_ITEMS, |(result, ..)| *result);
+        found.truncate(MAX_ITEMS);
+    }
     found.sort_unstable_by_key(|(result, ..)| *result);
     let mut size = 0;
     (found.into_iter())
-        .filter(|(_, key, _)| history.effects.get(key).is_none() && !history.stale.contains(*key))
-        .filter(|(_, key, _)| !history.failures.has_key(key) && Some(*key) != except)
         .filter(|(result, ..)| history.len_of(*result) <= LARGEST_RESULT)
-        .take(MAX_ITEMS)
         .take_while(|(result, ..)| {
             size += history.len_of(*result);
             size <= FULL_PAGE
@@ -51,11 +55,12 @@ pub fn note_on(history: &History, result: ValueId) -> Option<RawJson> {
 
 impl Session {
     pub async fn list_steps(&self, query: StepsQuery) -> Result<StepPage, CallError> {
-        let _call = self.enter()?;
+        let _call = self.enter_to_read().await?;
         let except = self.repeated_edits.awaited_step();
         let mut items = Vec::new();
-        for (result, key, sent) in self.writer.look(|history| page(history, &query.after, except.as_deref()))
-        {
+        let listed = self.writer.look(|history| page(history, &query.after, except.as_deref()));
+        self.writer.prefetch(&listed.iter().map(|(result, ..)| *result).collect::<Vec<_>>()).await?;
+        for (result, key, sent) in listed {
             let note = self.writer.look(|history| note_on(history, result));
             // The result is copied, since the writer counts a value against its memory limit while it is
             // held.

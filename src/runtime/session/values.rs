@@ -71,7 +71,7 @@ fn end_of(prefix: &str) -> Option<String> {
 
 impl Session {
     pub async fn get_value(&self, key: &str) -> Result<Bytes, CallError> {
-        let _call = self.enter()?;
+        let _call = self.enter_to_read().await?;
         let id = self.writer.look(|history| history.keyed.get(key).copied());
         let id = id.ok_or_else(|| {
             CallError::NotFound(format!("there is no value {:?}", crate::util::text::head(key, 512)))
@@ -81,7 +81,7 @@ impl Session {
     }
 
     pub async fn value_page(&self, listing: ValuesQuery) -> Result<ValuePage, CallError> {
-        let _call = self.enter()?;
+        let _call = self.enter_to_read().await?;
         let limit = listing.limit.unwrap_or(MAX_LISTED);
         if !(1..=MAX_LISTED).contains(&limit) {
             return Err(CallError::BadRequest(format!("limit must be from 1 to {MAX_LISTED}")));
@@ -155,7 +155,7 @@ impl Session {
         changes: ValueChanges,
         call: Option<Id>,
     ) -> Result<ValueBatchReply, CallError> {
-        let _call = self.enter_new_work().await?;
+        let _call = self.enter_plain_work().await?;
         let ValueChanges { puts, deletes, usage, checkpoint } = changes;
         if puts.len() + deletes.len() > MAX_CHANGES {
             return Err(CallError::TooLarge(format!(
@@ -169,16 +169,24 @@ impl Session {
 
         // Batches are written one at a time, so that no delta's base is pruned before the delta is committed.
         let mut recent = self.recent.lock().await;
-        let mut inline = 0;
+        let base_of = |key: &str| self.writer.look(|history| likely_base(history, key));
+        if self.writer.is_lagging()
+            && puts.iter().any(|(key, _)| base_of(key).is_some_and(|base| self.may_be_pruned(base)))
+        {
+            self.flush().await?;
+        }
+        // While writes lag, a value that equals the committed one may still be a change.
+        let (mut inline, is_up_to_date) = (0, !self.writer.is_lagging());
         for (key, bytes) in &puts {
-            let staged = match self.writer.look(|history| likely_base(history, key)) {
+            let staged = match base_of(key).filter(|base| is_up_to_date || !self.may_be_pruned(*base)) {
                 _ if inline > MAX_INLINE => self.writer.stage_apart(bytes.clone()).await?,
                 None => self.writer.stage(bytes.clone(), None).await?,
                 Some(base) => {
                     let old = self.writer.read(base).await?;
                     // An unchanged value is skipped. Otherwise it would count as progress, and let a run
                     // evade its budgets.
-                    let is_own = self.writer.look(|history| history.keyed.get(key) == Some(&base));
+                    let is_own =
+                        is_up_to_date && self.writer.look(|history| history.keyed.get(key) == Some(&base));
                     if is_own && old == *bytes && puts.iter().filter(|(other, _)| other == key).count() == 1 {
                         continue;
                     }
@@ -202,10 +210,10 @@ impl Session {
                     true => (vec![], false),
                     false => (entries.clone(), true),
                 };
-                (None, self.record("values".into(), plan).await?)
+                (None, self.record(("values".into(), self.lag_name(call)), plan).await?)
             }
         };
-        if wrote {
+        if wrote && !self.writer.is_lagging() {
             let mut seen = std::collections::HashSet::new();
             let last: Vec<_> =
                 puts.iter().rev().filter(|(key, _)| seen.insert(key)).take(RECENT_VALUES).collect();

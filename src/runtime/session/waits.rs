@@ -46,16 +46,13 @@ impl Session {
             let seen = self.writer.look(|history| history.head.slot);
             return match self.decide_wait(&wait, staying).await? {
                 WaitDecision::Answered(decision) => Ok(resolved(&decision)),
-                WaitDecision::Message(at) => {
-                    match self.writer.look(|history| history.record_at(at)).map_err(Halt::from)? {
-                        Some(Record::Message(message)) => Ok(resolved(&message)),
-                        _ => Err(Halt::Damaged(Damage::corrupt(
-                            &format!("of slot {}", at.0),
-                            "holds no message",
-                        ))
-                        .into()),
+                WaitDecision::Message(at) => match self.writer.record_at(at).await? {
+                    Some(Record::Message(message)) => Ok(resolved(&message)),
+                    _ => {
+                        Err(Halt::Damaged(Damage::corrupt(&format!("of slot {}", at.0), "holds no message"))
+                            .into())
                     }
-                }
+                },
                 WaitDecision::Joined(ended) => self.report_children(ended).await,
                 WaitDecision::At(ends) => {
                     self.sleep_until(ends, waits::longest_sleep_in_pod(&self.context())).await?;

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::support::{Agent, Kind, Mode, Proxy, STEADY, Spent, World, assert_mentions, name_of, text};
 
-fn world_behind(proxy: &Proxy) -> World {
+pub fn world_behind(proxy: &Proxy) -> World {
     let world = World::without_store();
     world.apply_credentials(json!({}));
     world.apply_store(json!({"endpoint": proxy.endpoint()}));

@@ -13,6 +13,7 @@ mod examples;
 mod failures;
 mod freshness;
 mod identity;
+mod lag;
 mod lifecycle;
 mod operator;
 mod pods;

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{Agent, Run, Spent, World, assert_mentions};
+use crate::support::{Agent, Kind, Mode, Proxy, Run, Spent, World, assert_mentions};
 
 fn agent() -> Agent {
     Agent::new("true")
@@ -95,4 +95,26 @@ fn a_start_that_takes_too_long_escalates_with_the_cause_until_the_spec_is_edited
 
     world.submit(&agent());
     assert_succeeds_free_of_charge(&run);
+}
+
+#[test]
+fn no_container_starts_before_its_attempt_is_bound() {
+    let proxy = Proxy::start(Mode::Deny { method: "PUT", under: "/000000000002" });
+    let world = super::blocked::world_behind(&proxy);
+    let run = world.submit(&Agent::new("save 1").lease_seconds(6));
+    run.wait_for("wait for the store", |status| status.message().contains("AccessDenied"));
+    run.wait_for_renewals(2);
+    let runtime = || run.owned(Kind::Pod).unwrap()[0]["spec"]["initContainers"][0].take();
+    assert!(runtime()["lifecycle"]["postStart"].is_object() && runtime()["startupProbe"].is_null());
+    assert!(run.notes().is_empty());
+
+    // A pod whose hook waits can still be stopped, and the one after it has a probe.
+    run.edit(json!({"suspend": true}));
+    run.wait_until_no_pod_runs();
+    proxy.set(Mode::Faithful);
+    run.wait_for_phase("Suspended");
+    assert!(run.notes().is_empty());
+    run.edit(json!({"suspend": false}));
+    assert_eq!(run.succeeded().spent(), Spent::NOTHING);
+    assert!(runtime()["startupProbe"].is_object());
 }

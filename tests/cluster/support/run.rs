@@ -163,7 +163,7 @@ impl Run<'_> {
         });
     }
 
-    /// Three renewals take a Lease duration.
+    /// Three renewals take at least a Lease duration.
     #[track_caller]
     pub fn wait_for_renewals(&self, count: usize) {
         let renewed_at = || self.lease()["spec"]["renewTime"].take();

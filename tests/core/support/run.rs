@@ -119,6 +119,7 @@ impl<S: Store + 'static> Run<S> {
     /// The names of the journal's `packs` or `blobs`, in order.
     pub async fn names(&self, kind: &str) -> Vec<String> {
         let mut names = self.store.list(&self.key(kind, "")).await.unwrap();
+        names.retain(|name| !name.starts_with("snapshot"));
         names.sort();
         names
     }

@@ -36,6 +36,7 @@ pub struct Scene<S = MemoryStore> {
     known: Known,
     clock: Arc<Clock>,
     settings: Value,
+    snapshot_after: Option<u64>,
 }
 
 /// `base` with the fields of `more`.
@@ -78,12 +79,16 @@ impl<S: Store + 'static> Scene<S> {
                 .await
                 .unwrap()),
         };
-        Self { store, keyring, known: head.known(), clock, settings: json!({}) }
+        Self { store, keyring, known: head.known(), clock, settings: json!({}), snapshot_after: None }
     }
 
     /// Sets fields of the assignment.
     pub fn with(self, settings: Value) -> Self {
         Self { settings, ..self }
+    }
+
+    pub fn snapshotting_after(self, bytes: u64) -> Self {
+        Self { snapshot_after: Some(bytes), ..self }
     }
 
     pub fn pass(&self, seconds: i64) {
@@ -110,9 +115,21 @@ impl<S: Store + 'static> Scene<S> {
         self.store.list(&format!("{ROOT}{}/blobs/", self.known.id)).await.unwrap().len()
     }
 
+    /// The keys of the parts of snapshots.
+    pub async fn snapshots(&self) -> Vec<String> {
+        let folder = format!("{ROOT}{}/packs/", self.known.id);
+        let names = self.store.list(&folder).await.unwrap();
+        names
+            .iter()
+            .filter(|name| name.starts_with("snapshot"))
+            .map(|name| format!("{folder}{name}"))
+            .collect()
+    }
+
     pub async fn try_open(&self, attempt: u32) -> Result<Session, Halt> {
         let assignment = merged(json!(assignment(OWNER, attempt, self.known, None)), self.settings.clone());
-        session(self.journal(), from_json(assignment), &format!("pod-{attempt}")).await
+        let journal = self.snapshot_after.into_iter().fold(self.journal(), Journal::snapshotting_after);
+        session(journal, from_json(assignment), &format!("pod-{attempt}")).await
     }
 
     /// A new runtime for the current attempt.
