@@ -70,5 +70,5 @@ check-generated: ## Fail if the CRDs or docs/openapi.yaml differ from the Rust t
 dockerfile-check: ## Build the Dockerfile with buildah, and run the result
 	@hack/dockerfile-check
 
-bench: ## Run the benchmarks with the release binaries; or only some: ARGS="gateway adapters graphs typescript protocol python recovery resuming opening viewing family scale"
+bench: ## Run the benchmarks with the release binaries; or only some: ARGS="gateway adapters graphs typescript growth protocol python recovery resuming opening viewing family scale"
 	@hack/bench $(ARGS)

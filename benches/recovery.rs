@@ -53,7 +53,7 @@ fn power_cut(repetition: u32) -> Duration {
     run.heard("saved:3");
     let node = run.node();
     run.wait_for_renewals(1);
-    thread::sleep(LEASE / 3 * repetition / POWER_CUTS);
+    thread::sleep(LEASE / 2 * repetition / POWER_CUTS);
     time_to_next_commit(&run, || world.faults().power_off(&node))
 }
 
@@ -86,6 +86,6 @@ fn main() -> ExitCode {
     });
     drop(world);
     let cut =
-        measure("From a node's power cut to the next commit", LEASE + seconds(5), POWER_CUTS, power_cut);
+        measure("From a node's power cut to the next commit", LEASE + seconds(2), POWER_CUTS, power_cut);
     table::print(&[cut, deleted, applied])
 }

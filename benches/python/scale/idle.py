@@ -29,7 +29,7 @@ _KINDS = {
 }
 
 
-def _runs(crowd: Scene) -> Iterator[Object]:
+def runs_of(crowd: Scene) -> Iterator[Object]:
     query = {"limit": "500"}
     while True:
         page = call("GET", crowd.path("agentruns"), None, **query)
@@ -40,7 +40,7 @@ def _runs(crowd: Scene) -> Iterator[Object]:
 
 
 def _versions(crowd: Scene) -> set[str]:
-    return {run["metadata"]["resourceVersion"] for run in _runs(crowd)}
+    return {run["metadata"]["resourceVersion"] for run in runs_of(crowd)}
 
 
 def _census(crowd: Scene) -> Counter[str]:
@@ -49,7 +49,7 @@ def _census(crowd: Scene) -> Counter[str]:
             return "suspended with a journal" if "journal" in status else "suspended"
         return "queued" if status.get("reason") == "Queued" else f"in the phase {status.get('phase')}"
 
-    return Counter(kind(run.get("status", {})) for run in _runs(crowd))
+    return Counter(kind(run.get("status", {})) for run in runs_of(crowd))
 
 
 def _settle(crowd: Scene, wanted: Counter[str]) -> None:
@@ -72,7 +72,7 @@ def _for_each(work: Callable[[int], object], numbers: range) -> None:
         list(pool.map(work, numbers))
 
 
-def _populate(crowd: Scene, count: int) -> Counter[str]:
+def populate(crowd: Scene, count: int) -> Counter[str]:
     """The even ones stay queued, and the odd ones are suspended."""
     # Its Lease is so long that it causes no write while the others are watched.
     holder = crowd.run(_HOLDER, "tell started; rest", concurrency=_CONCURRENCY, leaseDuration="24h")
@@ -129,7 +129,7 @@ def measure(report: Report, count: int, window: int, rounds: int) -> None:
             try:
                 with operator.noting_peak(created):
                     start = time.monotonic()
-                    census = _populate(crowd, count)
+                    census = populate(crowd, count)
                     rows = [[kind.capitalize(), f"{number:,}"] for kind, number in census.items()]
                     rows.append(["Created and settled in", seconds(time.monotonic() - start)])
                     report.table([f"{count:,} runs", ""], rows)

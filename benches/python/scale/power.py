@@ -8,12 +8,13 @@ from statistics import fmean, median
 
 from tests.python.support import cluster, local, runs
 
+from . import bare
 from .recovery import COMMITTED, STEADY, Recoveries, recoveries
 from .report import Report, require, seconds
-from .scene import LEASE_SECONDS, RENEWAL_SECONDS, Object, Scene, call, fault, scene
+from .scene import LEASE_SECONDS, RENEWAL_SECONDS, Object, Scene, call, fault, on_nodes, scene
 
 NODE = "n2"
-ALLOWANCE_SECONDS = 15
+AT_MOST_SECONDS = 22
 JOB = "job"
 _JOB_PATIENCE_SECONDS = 900
 # It keeps its place on its own disk, which is all that a Job is given.
@@ -39,7 +40,7 @@ class Job:
 
 
 @contextmanager
-def _only_on_the_node() -> Iterator[None]:
+def only_on_the_node() -> Iterator[None]:
     """Cordons the others for a while, so that nothing in a pod's spec draws it back to the node."""
     names = [node["metadata"]["name"] for node in call("GET", "/api/v1/nodes")["items"]]
     with ExitStack() as stack:
@@ -63,19 +64,32 @@ def _await_the_worst_moment(seen: Recoveries, names: list[str]) -> None:
     )
 
 
-def _report_runs(report: Report, seen: Recoveries, names: list[str], cut: float) -> None:
+def _bare_starts(where: Scene, count: int) -> list[float]:
+    """The times until the agents of so many bare pods run, on the nodes that will keep their power."""
+    names = [f"bare-{number}" for number in range(count)]
+    pods = [bare.pod(on_nodes(where.run(name, "tell started; rest"), "NotIn", NODE)) for name in names]
+    start = time.monotonic()
+    runs.side_by_side(lambda pod: call("POST", where.path("pods"), pod), pods)
+    taken = [where.witness.heard(name, "started").at - start for name in names]
+    where.clear()
+    return taken
+
+
+def _report_runs(report: Report, seen: Recoveries, names: list[str], cut: float, floor: list[float]) -> None:
     renewals = {change.run: change.at for change in seen.leases.changes if change.at <= cut}
     stages = [seen.stages(name, cut) for name in names]
     rows = [
         [stage, *(seconds(pick([times[stage] for times in stages])) for pick in (min, median, max))]
         for stage in stages[0]
     ]
+    ends = (seconds(LEASE_SECONDS + pick(floor)) for pick in (min, median, max))
+    rows.append(["The floor: the Lease, and then as many bare pods at once", *ends])
     ages = [cut - at for at in renewals.values()]
     title = f"{len(names)} runs, after a power cut; their Leases were {seconds(fmean(ages))} old on average"
     report.table([title, "First", "Median", "Last"], rows)
     last = max(times[COMMITTED] for times in stages)
     what = f"All {len(names)} runs commit again after a power cut"
-    report.target(what, last, LEASE_SECONDS + ALLOWANCE_SECONDS, " s")
+    report.target(what, last, AT_MOST_SECONDS, " s")
 
 
 def _report_job(report: Report, job: Job, where: Scene, cut: float) -> None:
@@ -94,8 +108,9 @@ def _report_job(report: Report, job: Job, where: Scene, cut: float) -> None:
 def measure(report: Report, count: int, job: Job | None) -> None:
     names = [f"run-{number}" for number in range(count)]
     with scene("power") as where, ExitStack() as stack:
+        floor = _bare_starts(where, count) if count else []
         with recoveries(where) as seen:
-            with _only_on_the_node():
+            with only_on_the_node():
                 for name in names:
                     where.create(where.run(name, STEADY))
                 if job:
@@ -112,7 +127,7 @@ def measure(report: Report, count: int, job: Job | None) -> None:
             fault("power-off", NODE)
             if names:
                 with report.case("the runs' recovery"):
-                    _report_runs(report, seen, names, cut)
+                    _report_runs(report, seen, names, cut, floor)
         call("DELETE", where.path("agentruns"))
         if job:
             job.meanwhile()

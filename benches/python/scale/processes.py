@@ -63,6 +63,22 @@ class Process:
         self._peak = max(self._peak, self.anonymous, sizes["VmHWM"] - sizes["RssFile"] - sizes["RssShmem"])
 
 
+class MachineLoad:
+    """The share of the processors' time that is used, from now on."""
+
+    def __init__(self) -> None:
+        self._idle, self._all = self._ticks()
+
+    @staticmethod
+    def _ticks() -> tuple[int, int]:
+        ticks = [int(word) for word in Path("/proc/stat").read_text().split()[1:9]]
+        return ticks[3] + ticks[4], sum(ticks)
+
+    def share(self) -> float:
+        idle, every = self._ticks()
+        return 1 - (idle - self._idle) / (every - self._all)
+
+
 @contextmanager
 def following(pod: Object, verb: str) -> Iterator[Process]:
     process, stop = Process(pod, verb), threading.Event()

@@ -1,7 +1,7 @@
-"""What many running runs would cost, worked out from the measured requests of one."""
+"""What many running runs would cost on S3, worked out from the measured requests of one."""
 
 from .report import Report, size
-from .traffic import LEASE_WRITES, NAMED, NOTHING, SELDOM, SELDOM_SECONDS, STATUS_WRITES, Costs
+from .traffic import NAMED, NOTHING, Costs
 
 COUNTS = (1_000, 100_000)
 SECONDS_PER_STEP = (60, 10, 1)
@@ -11,12 +11,6 @@ GIB = 1 << 30
 PUT_OR_LIST = 0.005 / 1000
 GET_OR_HEAD = 0.0004 / 1000
 GIB_MONTH = 0.023
-# The chart's default. Each replica watches every run and every run's Lease.
-REPLICAS = 2
-# Every five minutes the API server has etcd drop the revisions from before the last time.
-HISTORY_SECONDS = 600
-# etcd's default quota, and the largest that it suggests.
-ETCD_QUOTAS = (2 * GIB, 8 * GIB)
 
 
 def _price(operation: str) -> float:
@@ -25,35 +19,7 @@ def _price(operation: str) -> float:
     return GET_OR_HEAD if operation.startswith(("Get", "Head")) else PUT_OR_LIST
 
 
-def _api_server(report: Report, costs: Costs) -> None:
-    leases, statuses = (
-        costs.usage[SELDOM].api[kind] / costs.window for kind in (LEASE_WRITES, STATUS_WRITES)
-    )
-    written = leases * costs.objects["leases"] + statuses * costs.objects["agentruns"]
-    live = sum(costs.objects.values())
-    held = live + written * HISTORY_SECONDS
-    counted = {
-        "Lease writes a second": leases,
-        "Status writes a second": statuses,
-        f"Watch events a second, to {REPLICAS} replicas": (leases + statuses) * REPLICAS,
-        "Objects": len(costs.objects),
-    }
-    sized = {
-        "Their size": live,
-        "Written to etcd in a second": written,
-        f"In etcd, with {HISTORY_SECONDS // 60} minutes of revisions": held,
-    }
-    rows = [[what, *(f"{one * count:,.0f}" for count in COUNTS)] for what, one in counted.items()]
-    rows += [[what, *(size(one * count) for count in COUNTS)] for what, one in sized.items()]
-    title = f"The API server, at a step in {SELDOM_SECONDS} s"
-    report.table([title, *(f"{count:,} runs" for count in COUNTS)], rows)
-    report.table(
-        ["etcd's quota", "Running runs that fill it"],
-        [[size(quota), f"{quota / held:,.0f}"] for quota in ETCD_QUOTAS],
-    )
-
-
-def _bill(report: Report, costs: Costs) -> None:
+def show(report: Report, costs: Costs) -> None:
     step_price = sum(count * _price(operation) for operation, count in costs.s3_per_step.items())
     polls = costs.usage[NAMED].s3 - costs.usage[NOTHING].s3
     poll_price = sum(count * _price(name) for name, count in polls.items()) * MONTH_SECONDS / costs.window
@@ -75,8 +41,3 @@ def _bill(report: Report, costs: Costs) -> None:
             )
     heading = ["Running runs", "A 2 KiB step in", "PUTs a second", "Requests for 30 days"]
     report.table([*heading, "More with a runId", "Stored in 30 days", "Keeping that for a month"], rows)
-
-
-def show(report: Report, costs: Costs) -> None:
-    _api_server(report, costs)
-    _bill(report, costs)

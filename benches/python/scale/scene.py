@@ -14,13 +14,15 @@ Object = dict[str, Any]
 
 # The default, which the measured runs leave as it is.
 LEASE_SECONDS = 15
-RENEWAL_SECONDS = LEASE_SECONDS / 3
+RENEWAL_SECONDS = LEASE_SECONDS / 2
 RUN_LABEL = "agentrun.dev/run"
 OPERATOR_NAMESPACE = "agentrun-system"
 OPERATOR_NODE = "n1"
+OPERATOR_SELECTOR = "app.kubernetes.io/name=agentrun"
 _GROUPS = {
     "agentrundecisions": f"apis/{cluster.API_VERSION}",
     "agentruns": f"apis/{cluster.API_VERSION}",
+    "deployments": "apis/apps/v1",
     "jobs": "apis/batch/v1",
     "leases": "apis/coordination.k8s.io/v1",
     "rolebindings": "apis/rbac.authorization.k8s.io/v1",
@@ -43,6 +45,14 @@ def call(method: str, path: str, body: Object | None = None, **query: str | int)
 
 def fault(*words: str) -> None:
     cluster.command(cluster.setting("CLUSTER"), *words)
+
+
+def await_quiet_cluster() -> None:
+    """The deletion of a namespace makes many requests, and frees much of etcd."""
+    cluster.until(
+        "earlier namespaces to go",
+        lambda: all(it["status"]["phase"] == "Active" for it in call("GET", "/api/v1/namespaces")["items"]),
+    )
 
 
 def on_nodes(run: Object, operator: str, *nodes: str) -> Object:
@@ -76,9 +86,20 @@ class Scene:
         status: Object = cluster.Namespace(self.name).status(run)
         return status
 
+    def await_phase(self, run: str, phase: str) -> Object:
+        status: Object = cluster.Namespace(self.name).wait_for_phase(run, phase)
+        return status
+
+    def await_no_live_pod(self) -> None:
+        live = "status.phase!=Succeeded,status.phase!=Failed"
+        cluster.until(
+            "the pods to end", lambda: not call("GET", self.path("pods"), fieldSelector=live)["items"]
+        )
+
     def clear(self) -> None:
         """Deletes the runs while their store is still there, and waits, so that the next case has quiet."""
         call("DELETE", self.path("agentruns"))
+        call("DELETE", self.path("pods"), labelSelector=f"!{RUN_LABEL}")
         for resource in ("agentruns", "pods"):
             cluster.until(
                 f"the {resource} of {self.name} to go",

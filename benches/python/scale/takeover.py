@@ -6,19 +6,28 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from statistics import median
 
-from tests.python.support import cluster
+from tests.python.support import cluster, local
 
 from .processes import Process, following
 from .recovery import COMMITTED, POD_CREATED, STEADY, Recoveries, recoveries
 from .report import Report, seconds
-from .scene import OPERATOR_NAMESPACE, OPERATOR_NODE, Object, Scene, call, fault, on_nodes, path_of
+from .scene import (
+    OPERATOR_NAMESPACE,
+    OPERATOR_NODE,
+    OPERATOR_SELECTOR,
+    Object,
+    Scene,
+    call,
+    fault,
+    on_nodes,
+    path_of,
+)
 from .watch import watching
 
 # By how much a median may exceed the one with no other runs. The operator's part ends when the pod is
-# created. The rest moves in steps of the kubelet's probe, which comes once a second.
+# created. The rest moves in steps of the kubelet's relist, which comes once a second.
 TOLERANCES = {POD_CREATED: 0.2, COMMITTED: 1.0}
 _OPERATOR_PODS = path_of(OPERATOR_NAMESPACE, "pods")
-_SELECTOR = "app.kubernetes.io/name=agentrun"
 
 Stages = dict[str, float]
 Takeovers = dict[str, list[Stages]]
@@ -34,7 +43,7 @@ class Operator:
         self._follow(self._pods())
 
     def _pods(self) -> list[Object]:
-        pods = call("GET", _OPERATOR_PODS, labelSelector=_SELECTOR)["items"]
+        pods = call("GET", _OPERATOR_PODS, labelSelector=OPERATOR_SELECTOR)["items"]
         return [pod for pod in pods if "deletionTimestamp" not in pod["metadata"]]
 
     def _follow(self, pods: list[Object]) -> None:
@@ -59,13 +68,23 @@ class Operator:
         count = len(self.replicas)
         self._followers.close()
         with watching(path_of(OPERATOR_NAMESPACE, "leases")) as leases:
-            call("DELETE", _OPERATOR_PODS, labelSelector=_SELECTOR)
+            call("DELETE", _OPERATOR_PODS, labelSelector=OPERATOR_SELECTOR)
             pods = cluster.until("the new replicas", lambda: len(new := self._pods()) == count and new)
             self._follow(pods)
             names = [pod["metadata"]["name"] for pod in pods]
             leases.first("a new leader", lambda lease: lease.holder in names)
 
-    def await_rest(self) -> None:
+    def await_leader(self, patience: float) -> None:
+        """Until one of the present replicas leads."""
+        names = {pod["metadata"]["name"] for pod in self._pods()}
+
+        def leads() -> bool:
+            leases = call("GET", path_of(OPERATOR_NAMESPACE, "leases"))["items"]
+            return any(lease["spec"].get("holderIdentity") in names for lease in leases)
+
+        local.wait_until(leads, "a leader", patience, pause=0.2)
+
+    def await_rest(self, patience: float = cluster.DEADLINE) -> None:
         """Until it uses less than a twentieth of a core for a second."""
 
         def is_ready(pod: Object) -> bool:
@@ -76,8 +95,10 @@ class Operator:
             time.sleep(1)
             return self.processor_seconds() - before < 0.05
 
-        cluster.until("all replicas to fill their caches", lambda: all(map(is_ready, self._pods())))
-        cluster.until("the operator to come to rest", rests)
+        local.wait_until(
+            lambda: all(map(is_ready, self._pods())), "all replicas' caches", patience, pause=0.2
+        )
+        local.wait_until(rests, "the operator to come to rest", patience)
 
     def processor_seconds(self) -> float:
         return sum(replica.processor_seconds() for replica in self.replicas)

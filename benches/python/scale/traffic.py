@@ -15,30 +15,25 @@ from .counters import (
     READS,
     WRITES,
     Requests,
-    api_requests,
     metering,
     s3_requests,
 )
 from .report import Report, require, size
 from .scene import RENEWAL_SECONDS, Scene, scene
-from .watch import watching
 
 RUN = "run"
 SELDOM_SECONDS = 10
-SHORT_STEPS = 10
-_STEP = "agentrun step step/$n -- wget -qO- $witness/text/$n >/dev/null"
+STEP = "agentrun step step/$n -- wget -qO- $witness/text/$n >/dev/null"
 FLAT_OUT, SELDOM, NOTHING = "Flat out", f"A step in {SELDOM_SECONDS} s", "No step"
 NAMED = "No step, with a runId"
-_AGENTS = {
-    FLAT_OUT: f"n=0; while true; do n=$((n + 1)); {_STEP}; done",
-    SELDOM: f"n=0; while true; do n=$((n + 1)); {_STEP}; sleep {SELDOM_SECONDS} & wait; done",
+AGENTS = {
+    FLAT_OUT: f"n=0; while true; do n=$((n + 1)); {STEP}; done",
+    SELDOM: f"n=0; while true; do n=$((n + 1)); {STEP}; sleep {SELDOM_SECONDS} & wait; done",
     NOTHING: "rest",
     NAMED: "rest",
 }
 LEASE_WRITES, STATUS_WRITES, _OTHER_WRITES = "Lease writes", "Status writes", "Other writes"
-_OBJECTS = ("agentruns", "leases", "pods", "serviceaccounts", "secrets", "roles", "rolebindings")
-# What the control plane asks for whether or not there is a run, and what is counted by namespace instead.
-_BACKGROUND = ("nodes", "endpoints", "endpointslices", "services", "namespaces", "flowschemas", "leases")
+OBJECTS = ("agentruns", "leases", "pods", "serviceaccounts", "secrets", "roles", "rolebindings")
 
 
 @dataclass(frozen=True)
@@ -72,11 +67,13 @@ def _kinds(namespace: str) -> dict[str, Requests]:
     }
 
 
-def _stored_size(where: Scene, resource: str) -> int:
+def stored_size(where: Scene, resource: str, run: str) -> int:
     """In the encoding that etcd holds: protobuf, or JSON for a custom resource."""
-    [found] = where.items(resource, None if resource == "agentruns" else RUN)
+    [name] = (
+        [run] if resource == "agentruns" else [it["metadata"]["name"] for it in where.items(resource, run)]
+    )
     reply = cluster.connection().get(
-        f"{where.path(resource)}/{found['metadata']['name']}",
+        f"{where.path(resource)}/{name}",
         headers={"Accept": "application/vnd.kubernetes.protobuf, application/json"},
     )
     return len(reply.raise_for_status().content)
@@ -84,13 +81,13 @@ def _stored_size(where: Scene, resource: str) -> int:
 
 def _running(window: int) -> Costs:
     with ExitStack() as stack:
-        scenes = {agent: stack.enter_context(scene("writes")) for agent in _AGENTS}
+        scenes = {agent: stack.enter_context(scene("writes")) for agent in AGENTS}
         kinds = {
             f"{agent}: {kind}": rule for agent in scenes for kind, rule in _kinds(scenes[agent].name).items()
         }
         meter = stack.enter_context(metering(kinds))
         for agent, where in scenes.items():
-            where.create(where.run(RUN, _AGENTS[agent], **({"runId": "named"} if agent == NAMED else {})))
+            where.create(where.run(RUN, AGENTS[agent], **({"runId": "named"} if agent == NAMED else {})))
         for where in scenes.values():
             cluster.Namespace(where.name).wait_for_phase(RUN, "Running")
         # The writes of a start, such as its Events, are counted with the short run.
@@ -119,7 +116,7 @@ def _running(window: int) -> Costs:
             status = where.status(RUN)
             require((status["phase"], status["attempt"]) == ("Running", 1), f"a run was disturbed: {status}")
             require(usage[agent].api[LEASE_WRITES], f"no renewal was counted: {agent}")
-        objects = {resource: _stored_size(scenes[SELDOM], resource) for resource in _OBJECTS}
+        objects = {resource: stored_size(scenes[SELDOM], resource, RUN) for resource in OBJECTS}
         busy = scenes[FLAT_OUT]
         busy.clear()
         stored = servers.Bucket(servers.s3_client(), busy.name).stored_bytes()
@@ -153,37 +150,7 @@ def _report_running(report: Report, costs: Costs) -> None:
         report.target(f"{kind} for a running run in {costs.window:.0f} s, the most of four", figure, most)
 
 
-def _short_run(report: Report) -> None:
-    with scene("short") as where, watching(where.path("agentruns")) as runs:
-        lease_verbs = {"GET": READS, "POST": ["create"], "PUT": ["update"], "DELETE": ["delete"]}
-        kinds = {verb: Requests(ACCOUNTS, verbs, where.name, "leases") for verb, verbs in lease_verbs.items()}
-        with metering(kinds) as meter:
-            s3, api = s3_requests(where.name), api_requests()
-            where.create(
-                where.run(RUN, f"for n in $(seq {SHORT_STEPS}); do {_STEP}; done; agentrun complete")
-            )
-            runs.first("the run to succeed", lambda run: run.object["status"].get("phase") == "Succeeded")
-            # Its last Events, its pod's last status and the collection of its token come a little later.
-            time.sleep(RENEWAL_SECONDS)
-            s3, api = s3_requests(where.name) - s3, api_requests() - api
-            api = Counter({key: n for key, n in api.items() if key[0].split("/")[0] not in _BACKGROUND})
-            api.update({("leases", verb): count for verb, count in meter.read().items()})
-    verbs = sorted({verb for _, verb in api})
-    rows = [
-        [resource, *(str(api[resource, verb] or "") for verb in verbs)]
-        for resource in sorted({resource for resource, _ in api})
-    ]
-    rows.append(["All", *(str(sum(n for key, n in api.items() if key[1] == verb)) for verb in verbs)])
-    report.table([f"A whole run of {SHORT_STEPS} steps: API requests of all clients", *verbs], rows)
-    report.table(["The same run: S3", "Requests"], [[name, str(count)] for name, count in sorted(s3.items())])
-
-
 def measure(report: Report, window: int) -> Costs:
-    # First, as it counts the whole cluster's requests, and the deletion of a namespace makes many.
-    cluster.until(
-        "earlier namespaces to go", lambda: "Terminating" not in cluster.command("kubectl", "get", "ns")
-    )
-    _short_run(report)
     costs = _running(window)
     _report_running(report, costs)
     return costs

@@ -61,10 +61,10 @@ class Watch:
 
 
 @contextmanager
-def watching(path: str) -> Iterator[Watch]:
+def watching(path: str, **selectors: str) -> Iterator[Watch]:
     """From now on."""
-    version = call("GET", path, limit=1)["metadata"]["resourceVersion"]
-    query = {"watch": "true", "resourceVersion": version, "timeoutSeconds": _LONGEST_SECONDS}
+    version = call("GET", path, None, limit=1, **selectors)["metadata"]["resourceVersion"]
+    query = {"watch": "true", "resourceVersion": version, "timeoutSeconds": _LONGEST_SECONDS, **selectors}
     with cluster.connection().stream("GET", path, params=query, timeout=_LONGEST_SECONDS) as reply:
         watch = Watch(reply.raise_for_status())
         watch.reader.start()

@@ -1,0 +1,1 @@
+"""What a run stores, and what its resume reads, as it grows."""
