@@ -148,9 +148,6 @@ async fn assert_sample_reads(store: Arc<DirectoryStore>) {
 async fn the_released_sample_and_a_new_one_resume() {
     let (copy, new) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
     write_sample(Arc::new(DirectoryStore::new(new.path()))).await;
-    if let Ok(to) = std::env::var("KEEP_SAMPLE") {
-        std::process::Command::new("cp").arg("-r").arg(new.path()).arg(to).status().unwrap();
-    }
     assert!(
         std::process::Command::new("cp")
             .arg("-R")
