@@ -15,7 +15,11 @@ fn an_exit_with_0_counts_only_once_the_runtime_has_committed_all() {
     let world = world_behind(&proxy);
     // A second container keeps the runtime from being told to exit.
     let alone = lagging("gate held; work a; save 1; note leaving").named("alone");
-    let beside = alone.clone().named("beside").after(Agent::container_running("other", &["sleep", "3600"]));
+    let beside = alone
+        .clone()
+        .named("beside")
+        .spec(json!({"agentContainer": "agent"}))
+        .after(Agent::container_running("other", &["sleep", "3600"]));
     let runs = [alone, beside].map(|agent| world.submit(&agent));
     runs.iter().for_each(|run| drop(run.heard("started")));
 

@@ -102,7 +102,7 @@ fn no_container_starts_before_its_attempt_is_bound() {
     let proxy = Proxy::start(Mode::Deny { method: "PUT", under: "/000000000002" });
     let world = super::blocked::world_behind(&proxy);
     let run = world.submit(&Agent::new("save 1").lease_seconds(6));
-    run.wait_for("wait for the store", |status| status.message().contains("AccessDenied"));
+    run.wait_for("wait for the store", |status| status["reason"] == "AccessDenied");
     run.wait_for_renewals(2);
     let runtime = || run.owned(Kind::Pod).unwrap()[0]["spec"]["initContainers"][0].take();
     assert!(runtime()["lifecycle"]["postStart"].is_object() && runtime()["startupProbe"].is_null());
