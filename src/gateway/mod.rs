@@ -7,7 +7,7 @@
 //! | `call` | Takes one request through the steps below |
 //! | `policy`, `mistakes` | Refuse what cannot be metered or belongs to another run, and mistyped limits |
 //! | `resume`, `visits` | Knows a request again, skips finished tool calls, and puts them back into later requests |
-//! | `admission`, `forward`, `relay`, `provider`, `keep_alive` | Call the provider within the budget |
+//! | `admission`, `forward`, `relay`, `provider`, `keep_alive`, `stand_in` | Call the provider within the budget |
 //! | `record`, `release` | Commit a request and its answer, and decide whether the agent gets the tool calls |
 //! | `tokens`, `span` | Tell those who follow the run, and its trace, of a call |
 //! | `transcript` | Reads the conversation back from a journal |
@@ -31,12 +31,14 @@ mod reply;
 mod resume;
 mod rules;
 mod span;
+mod stand_in;
 mod state;
 mod tokens;
 mod transcript;
 mod visits;
 pub(crate) mod wire;
 
-pub use provider::{Key, Provider, read_key};
+pub use provider::{Key, NoReply, Provider, read_key};
+pub use stand_in::{Pieces, STAND_IN, StandIn};
 pub use state::{Gateway, Observer};
 pub use transcript::Transcript;

@@ -3,6 +3,7 @@
 use std::{
     io::{self, Read},
     path::PathBuf,
+    sync::Arc,
     time::Duration,
 };
 
@@ -10,6 +11,7 @@ use axum::http::{self, HeaderMap, HeaderName, HeaderValue, Method, StatusCode, U
 use bytes::Bytes;
 use tokio::sync::{mpsc, oneshot};
 
+use super::stand_in::{Pieces, STAND_IN, StandIn};
 use crate::{
     api::{ModelProviderSpec, ProviderApi},
     util::{http_client, text},
@@ -74,6 +76,7 @@ pub struct Provider {
     /// The URL up to a route's path, and its query.
     base: (String, Option<String>),
     client: ureq::Agent,
+    stand_in: Option<Arc<dyn StandIn>>,
 }
 
 /// An agent's request without its body. `path` is below the base URL.
@@ -89,7 +92,7 @@ pub struct Route {
 pub struct Incoming {
     pub status: StatusCode,
     pub headers: HeaderMap,
-    pub body: mpsc::Receiver<Result<Bytes, String>>,
+    pub body: Pieces,
     key: Option<String>,
 }
 
@@ -152,6 +155,7 @@ impl Provider {
             key,
             base: (base, query),
             client: super::keep_alive::agent(config.build()),
+            stand_in: STAND_IN.try_with(Arc::clone).ok(),
         })
     }
 
@@ -159,6 +163,7 @@ impl Provider {
         match &self.key {
             Key::None => Ok(None),
             Key::Fixed(key) => Ok(Some(key.clone())),
+            Key::File(_) if let Some(stand_in) = &self.stand_in => Ok(Some(stand_in.key())),
             Key::File(path) => {
                 let key = std::fs::read(path).ok().and_then(|bytes| read_key(&bytes));
                 key.map(Some).ok_or_else(|| "its Secret has no usable key".into())
@@ -198,6 +203,15 @@ impl Provider {
         let key = self.key().map_err(unsent)?;
         let request = self.request(route, key.as_deref(), body);
         let request = request.ok_or_else(|| unsent("the request's URL cannot be used".into()))?;
+        if let Some(stand_in) = &self.stand_in {
+            let (head, body) = stand_in.send(request).await?.into_parts();
+            return Ok(Incoming {
+                status: head.status,
+                headers: only(&head.headers, &RETURNED_HEADERS),
+                body,
+                key,
+            });
+        }
         let (client, (head, has_head), (pieces, body)) =
             (self.client.clone(), oneshot::channel(), mpsc::channel(8));
         tokio::task::spawn_blocking(move || {

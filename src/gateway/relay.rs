@@ -215,8 +215,9 @@ impl<'a> Relay<'a> {
         'stream: loop {
             let next = async {
                 tokio::select! {
-                    piece = incoming.body.recv() => Some(piece),
+                    biased;
                     _ = keep_alive.tick() => None,
+                    piece = incoming.body.recv() => Some(piece),
                 }
             };
             let is_last = match self.attend(next).await? {

@@ -9,15 +9,17 @@ use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use crate::{
-    client::{Client, Port, Stopped},
+    client::{Client, Stopped},
     machine::Tenant,
     network::{Access, Link},
     oracle::Oracle,
     program::{self, CHAT, COST, COUNTER, Fan, NEVER, Op, SIGNAL},
     provider::Payment,
+    runtime::Port,
     sabotage::Sabotage,
     settings::Settings,
     tally::{Event, Service},
+    tool_loop::ToolLoop,
     world::World,
 };
 
@@ -25,6 +27,7 @@ const PAYMENT_TRIES: usize = 4;
 
 pub struct Agent {
     client: Client,
+    port: Port,
     pod: Arc<Tenant>,
     world: Arc<World>,
 }
@@ -32,7 +35,7 @@ pub struct Agent {
 impl Agent {
     pub fn new(link: Link, port: Port) -> Self {
         let (pod, world) = (link.process.pod.clone().unwrap(), link.site.world.clone());
-        Self { client: Client::new(link, port), pod, world }
+        Self { client: Client::new(link, port.clone()), port, pod, world }
     }
 
     fn oracle(&self) -> MutexGuard<'_, Oracle> {
@@ -45,7 +48,11 @@ impl Agent {
 
     /// Returns its exit code.
     pub async fn run(&self) -> i32 {
-        self.follow_program().await.map_or_else(|Stopped| self.code_when_interrupted(), |()| 0)
+        let ended = match self.world.settings.script {
+            Some(script) => ToolLoop::new(&self.client.link, &self.port, script).run().await,
+            None => self.follow_program().await.map(|()| 0),
+        };
+        ended.unwrap_or_else(|Stopped| self.code_when_interrupted())
     }
 
     async fn think(&self) {
@@ -108,10 +115,12 @@ impl Agent {
             }
         }
         self.oracle().agent_finished(&self.pod);
+        self.oracle().sends(&self.pod, "verdict");
         if self.client.link.site.parent().is_some() || self.world.dice.percent(50) {
             self.client.post("/v1/complete", json!({"outputs": {"by": self.pod.uid}})).await?;
             self.oracle().acknowledged(&self.pod, "verdict");
         }
+        self.oracle().agent_exits(&self.pod);
         Ok(())
     }
 
@@ -127,18 +136,22 @@ impl Agent {
     }
 
     async fn costly_step(&self, key: String, takes_time: bool, cost: Option<f64>) -> Result<(), Stopped> {
-        let begun = self.client.post("/v1/steps/begin", json!({"key": key})).await?;
+        let begun = self.client.post_plain("/v1/steps/begin", json!({"key": key})).await?;
         self.oracle().step_begun(&self.pod, &key, begun["result"].as_str());
         if begun["action"] == "run" {
             if takes_time {
                 self.think().await;
             }
             let mut done = json!({"token": begun["token"], "result": program::result(&key, &self.pod.uid)});
+            let sent = self.oracle().sends(&self.pod, &key);
             if let Some(cost) = cost {
                 done["usage"] = json!({COUNTER: cost});
+                self.client.post("/v1/steps/complete", done).await?;
+                self.oracle().acknowledged(&self.pod, &key);
+            } else {
+                self.client.post_plain("/v1/steps/complete", done).await?;
+                self.oracle().acknowledged_plain(&self.pod, &key, sent);
             }
-            self.client.post("/v1/steps/complete", done).await?;
-            self.oracle().acknowledged(&self.pod, &key);
         }
         Ok(())
     }
@@ -146,9 +159,16 @@ impl Agent {
     async fn checkpoint(&self, index: usize) -> Result<(), Stopped> {
         self.think().await;
         let state = program::state(index, &self.pod.uid, self.world.settings.large);
-        let saved =
-            self.client.post("/v1/checkpoints", json!({"step": index.to_string(), "state": state})).await?;
-        self.oracle().acknowledged(&self.pod, &format!("checkpoint {} at {index}", saved["number"]));
+        let sent = self.oracle().sends(&self.pod, &format!("checkpoint at {index}"));
+        let saved = self
+            .client
+            .post_plain("/v1/checkpoints", json!({"step": index.to_string(), "state": state}))
+            .await?;
+        self.oracle().acknowledged_plain(
+            &self.pod,
+            &format!("checkpoint {} at {index}", saved["number"]),
+            sent,
+        );
         Ok(())
     }
 
@@ -164,12 +184,14 @@ impl Agent {
             json!([{"key": mark, "value": self.pod.uid}, {"key": program::value_key(index), "value": value}]);
         let deletes: Vec<_> =
             index.is_multiple_of(2).then(|| program::value_key(index + 1)).into_iter().collect();
-        self.client.post("/v1/values", json!({"puts": puts, "deletes": deletes})).await?;
-        self.oracle().acknowledged(&self.pod, &mark);
+        let sent = self.oracle().sends(&self.pod, &mark);
+        self.client.post_plain("/v1/values", json!({"puts": puts, "deletes": deletes})).await?;
+        self.oracle().acknowledged_plain(&self.pod, &mark, sent);
         Ok(())
     }
 
     async fn ask(&self, kind: &str, key: &str) -> Result<bool, Stopped> {
+        self.oracle().sends(&self.pod, key);
         let answer = self.client.post("/v1/waits", json!({"key": key, "kind": kind, "subject": key})).await?;
         let approved = answer["approved"] == true;
         self.oracle().answered(&self.pod, key, approved);
@@ -223,6 +245,7 @@ impl Agent {
             EffectKind::Idempotent if index.is_multiple_of(4) => begin["idempotentFor"] = 10.into(),
             _ => {}
         }
+        self.oracle().sends(&self.pod, &key);
         for _ in 0..PAYMENT_TRIES {
             let asked = Instant::now();
             let begun = self.client.post("/v1/steps/begin", begin.clone()).await?;

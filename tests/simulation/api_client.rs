@@ -11,8 +11,8 @@ use std::{
 
 use agentrun::{
     api::{
-        AgentRun, AgentRunDecision, AgentRunDecisionStatus, AgentRunStatus, CheckpointStoreSpec, Notice,
-        Reason, names::LEASE_LABEL,
+        AgentRun, AgentRunDecision, AgentRunDecisionStatus, AgentRunStatus, CheckpointStoreSpec,
+        ModelProviderSpec, Notice, Reason, names::LEASE_LABEL,
     },
     journal::Journal,
     k8s::ApiError,
@@ -29,17 +29,16 @@ use k8s_openapi::api::{
 };
 use kube::{ResourceExt, core::Status};
 use parking_lot::Mutex;
-use serde_json::json;
 
 use crate::{
     cluster::{CONFLICT, Kind, Objects, Reply},
-    kubelet,
+    kubelet, model,
     network::{Access, Link, Trouble},
     operator::Office,
     queue::{self, Holders},
     sabotage::Sabotage,
     tally::Event,
-    world::{Clock, NAMESPACE, PREFIX, say},
+    world::{Clock, NAMESPACE, say},
 };
 
 /// How long Kubernetes takes to mark a node as lost.
@@ -49,12 +48,11 @@ type Result<T> = std::result::Result<T, ApiError>;
 
 /// One process's view of one run's objects.
 pub struct ApiClient<'a> {
-    link: &'a Link,
+    pub link: &'a Link,
     caches: &'a Mutex<Objects>,
     office: &'a Office,
-    pod_settings: (CheckpointStoreSpec, RuntimeSettings),
     /// Whether the plan has said that a deletion leaves the journal behind.
-    has_warned: AtomicBool,
+    pub has_warned: AtomicBool,
 }
 
 fn pods_of(objects: &Objects, lease: &str) -> Vec<Arc<Pod>> {
@@ -70,14 +68,18 @@ fn api_error(trouble: Trouble) -> ApiError {
 
 impl<'a> ApiClient<'a> {
     pub fn new(link: &'a Link, caches: &'a Mutex<Objects>, office: &'a Office) -> Self {
-        let encryption = link.site.world.keyring.as_ref().map(|_| json!({"keySecretRef": {"name": "keys"}}));
-        let store = json!({"s3": {"bucket": "runs", "prefix": PREFIX}, "encryption": encryption});
-        let pod_settings = serde_json::from_value(json!([store, {"image": "agentrun"}])).unwrap();
-        Self { link, caches, office, pod_settings, has_warned: AtomicBool::new(false) }
+        Self { link, caches, office, has_warned: AtomicBool::new(false) }
     }
 
-    fn clock(&self) -> Clock {
+    pub fn clock(&self) -> Clock {
         Clock(self.link.site.world.clone(), self.link.process.machine.clone())
+    }
+
+    /// Whether Kubernetes shows as lost the node that a pod has been bound to for so long.
+    pub fn is_lost(&self, node: Option<&String>, bound_for: Duration) -> bool {
+        let site = &self.link.site;
+        bound_for >= NODE_LOST_AFTER
+            && site.nodes.iter().any(|it| Some(&it.name) == node && !it.sees_api(&site.world))
     }
 
     async fn read<T: Send>(
@@ -157,7 +159,7 @@ impl Cluster for ApiClient<'_> {
     }
 
     fn pod_settings(&self) -> Option<(&CheckpointStoreSpec, &RuntimeSettings)> {
-        Some((&self.pod_settings.0, &self.pod_settings.1))
+        Some((&self.office.pod_settings.0, &self.office.pod_settings.1))
     }
 
     async fn get_run(&self, name: &str) -> Result<Option<AgentRun>> {
@@ -200,10 +202,7 @@ impl Cluster for ApiClient<'_> {
     }
 
     async fn diagnose_slow_start(&self, _: &Pod, view: &mut PodView, bound_for: Duration) {
-        let site = &self.link.site;
-        let silent =
-            site.nodes.iter().any(|it| Some(&it.name) == view.node.as_ref() && !it.sees_api(&site.world));
-        view.node_lost |= silent && bound_for >= NODE_LOST_AFTER;
+        view.node_lost |= self.is_lost(view.node.as_ref(), bound_for);
     }
 
     async fn open_journal(&self, run: &AgentRun) -> std::result::Result<Journal, Notice> {
@@ -217,9 +216,8 @@ impl Cluster for ApiClient<'_> {
     async fn model_providers(
         &self,
         run: &AgentRun,
-    ) -> Result<std::result::Result<Vec<agentrun::api::ModelProviderSpec>, Notice>> {
-        assert!(run.spec.gateway.is_none(), "the simulated agents call no model");
-        Ok(Ok(Vec::new()))
+    ) -> Result<std::result::Result<Vec<ModelProviderSpec>, Notice>> {
+        Ok(Ok(run.spec.gateway.iter().map(|_| model::provider()).collect()))
     }
 
     async fn write_status(&self, run: &AgentRun, status: AgentRunStatus) -> Result<Option<AgentRun>> {

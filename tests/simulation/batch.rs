@@ -8,8 +8,15 @@ use std::{
 };
 
 use parking_lot::Mutex;
+use strum::VariantArray;
 
-use crate::{history::play, setting, settings::Settings, tally::Tally, world::Invariant};
+use crate::{
+    history::play,
+    setting,
+    settings::{Settings, Theme},
+    tally::Tally,
+    world::Invariant,
+};
 
 /// A batch stops early with this many failures.
 const ENOUGH_FAILURES: u64 = 20;
@@ -20,8 +27,9 @@ pub fn only_theme() -> Option<String> {
     std::env::var("AGENTRUN_SIM_THEME").ok()
 }
 
-fn is_wanted(seed: u64) -> bool {
-    only_theme().is_none_or(|theme| theme == format!("{:?}", Settings::of(seed).theme))
+pub fn wanted_themes() -> Vec<Theme> {
+    let is_wanted = |theme: &Theme| only_theme().is_none_or(|only| only == format!("{theme:?}"));
+    Theme::VARIANTS.iter().copied().filter(|theme| theme.is_built() && is_wanted(theme)).collect()
 }
 
 #[derive(Default)]
@@ -32,13 +40,15 @@ pub struct Batch {
 }
 
 impl Batch {
-    pub fn play(&mut self, seeds: Range<u64>) {
+    /// Leaves out the seeds of other themes.
+    pub fn play(&mut self, seeds: Range<u64>, themes: &[Theme]) {
+        let is_wanted = |theme: Theme| theme.is_built() && themes.contains(&theme);
         let (next, batch) = (AtomicU64::new(seeds.start), Mutex::new(self));
         let enough = setting("AGENTRUN_SIM_FAILURES").unwrap_or(ENOUGH_FAILURES);
         let work = || {
             let all =
                 std::iter::repeat_with(|| next.fetch_add(1, Relaxed)).take_while(|seed| *seed < seeds.end);
-            for seed in all.filter(|seed| is_wanted(*seed)) {
+            for seed in all.filter(|seed| is_wanted(Settings::of(*seed).theme)) {
                 let outcome = play(seed, None, false);
                 let mut batch = batch.lock();
                 batch.histories += 1;

@@ -3,72 +3,26 @@
 
 use std::{
     sync::{
-        Arc, OnceLock,
+        Arc,
         atomic::{AtomicU32, Ordering::Relaxed},
     },
     time::Duration,
 };
 
-use agentrun::sidecar::Sidecar;
-use axum::{
-    Router,
-    body::{Body, to_bytes},
-    http::Request,
-};
 use bytes::Bytes;
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::time::{sleep, timeout};
-use tower_service::Service as _;
 
 use crate::{
-    machine::Process,
     nemesis,
     network::Link,
+    runtime::{Call, Port, Runtime},
     tally::{Event, Mishap, Service},
     world::say,
 };
 
 const PAUSE: Duration = Duration::from_millis(200);
-
-/// The process that listens on the pod's loopback, if one does.
-pub type Port = Arc<Mutex<Option<Arc<Runtime>>>>;
-
-pub struct Runtime {
-    pub process: Process,
-    pub sidecar: Sidecar,
-    router: OnceLock<Router>,
-}
-
-#[derive(Clone)]
-struct Call {
-    path: String,
-    key: u32,
-    body: Option<Bytes>,
-}
-
-impl Runtime {
-    pub fn new(process: Process, sidecar: Sidecar) -> Self {
-        Self { process, sidecar, router: OnceLock::new() }
-    }
-
-    /// `None` if the process dies first.
-    async fn serve(&self, call: Call) -> Option<(u16, Bytes)> {
-        let request =
-            Request::builder().method(if call.body.is_some() { "POST" } else { "GET" }).uri(call.path);
-        let request =
-            request.header("idempotency-key", call.key).body(Body::from(call.body.unwrap_or_default()));
-        let served = async {
-            if self.router.get().is_none() {
-                let router = self.sidecar.agent_router().await;
-                self.router.get_or_init(|| router);
-            }
-            let reply = self.router.get().unwrap().clone().call(request.unwrap()).await.unwrap();
-            (reply.status().as_u16(), to_bytes(reply.into_body(), usize::MAX).await.unwrap())
-        };
-        self.process.run(served).await
-    }
-}
 
 /// The attempt is over, and the agent is to exit.
 pub struct Stopped;
@@ -87,16 +41,29 @@ impl Client {
 
     /// What does not exist is null.
     pub async fn get(&self, path: &str) -> Result<Value, Stopped> {
-        self.call(path, None).await
+        self.flushing(path, None).await
     }
 
     pub async fn post(&self, path: &str, body: Value) -> Result<Value, Stopped> {
+        self.flushing(path, Some(body.to_string().into())).await
+    }
+
+    /// For a call that `maxLag` lets the runtime answer ahead of the store.
+    pub async fn post_plain(&self, path: &str, body: Value) -> Result<Value, Stopped> {
         self.call(path, Some(body.to_string().into())).await
+    }
+
+    async fn flushing(&self, path: &str, body: Option<Bytes>) -> Result<Value, Stopped> {
+        let (oracle, pod) = (&self.link.site.oracle, self.link.process.pod.as_ref().unwrap());
+        let earlier = oracle.lock().flush_begins(pod);
+        let reply = self.call(path, body).await?;
+        oracle.lock().flush_ends(pod, earlier, path);
+        Ok(reply)
     }
 
     async fn call(&self, path: &str, body: Option<Bytes>) -> Result<Value, Stopped> {
         let world = &self.link.site.world;
-        let call = Call { path: path.to_owned(), key: self.calls.fetch_add(1, Relaxed), body };
+        let call = Call { path: path.to_owned(), key: Some(self.calls.fetch_add(1, Relaxed)), body };
         let (status, reply) = loop {
             match self.try_once(&call).await {
                 Some((503, _)) | None => sleep(PAUSE).await,
@@ -144,7 +111,7 @@ impl Client {
                 sleep(delay).await;
                 // Waiting for the journal to open would make this task a second waiter on the
                 // sidecar's `watch`, which wakes them in random order.
-                if runtime.router.get().is_some() {
+                if runtime.has_served() {
                     runtime.serve(call).await;
                 }
             });

@@ -25,6 +25,7 @@ use crate::{
     operator::{self, Replica},
     person,
     program::Op,
+    releases,
     sabotage::Sabotage,
     schedule,
     settings::Theme,
@@ -101,6 +102,9 @@ async fn unfold(world: &Arc<World>) {
     tokio::spawn(nemesis::rage(first.clone(), replicas.clone()));
     if let Some(cron) = settings.cron {
         return schedule::unfold(first, cron, replicas).await;
+    }
+    if settings.theme == Theme::Releases {
+        releases::alternate(&first, &replicas);
     }
     first.create_run(&settings.spec);
     let neighbour = (settings.theme == Theme::Neighbour).then(|| {

@@ -5,14 +5,13 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 use agentrun::{
     api::status_time,
     handoff::{HALTED_EXIT_CODE, SidecarConfig},
-    journal,
     pod::RUNTIME_CONTAINER,
-    sidecar::{Links, Sidecar},
     util::ambient::Ambient,
 };
 use k8s_openapi::{
     api::core::v1::{
-        ContainerState, ContainerStateRunning, ContainerStateTerminated, ContainerStatus, Pod, PodStatus,
+        Container, ContainerState, ContainerStateRunning, ContainerStateTerminated, ContainerStatus, Pod,
+        PodStatus,
     },
     apimachinery::pkg::apis::meta::v1::Time,
 };
@@ -22,10 +21,12 @@ use tokio::{sync::Notify, time::sleep};
 
 use crate::{
     agent::Agent,
-    client::{Port, Runtime},
     cluster::{CONFLICT, GRACE, Kind, NOT_FOUND, Objects, Reply},
+    keys,
     machine::{Machine, Process, Tenant},
     network::Link,
+    releases::Release,
+    runtime::{Launch, Port, Runtime},
     tally::Event,
     world::{Clock, Site, say},
 };
@@ -38,7 +39,8 @@ struct Kubelet {
     node: Arc<Machine>,
     name: String,
     tenant: Arc<Tenant>,
-    config: SidecarConfig,
+    /// What the operator has told the runtime, as JSON.
+    config: String,
     /// Of the agent's liveness probe.
     failure_threshold: i32,
     port: Port,
@@ -50,22 +52,22 @@ struct Kubelet {
 const RUNTIME: usize = 0;
 const AGENT: usize = 1;
 
-/// What the operator has told the pod's runtime.
-fn config_of(pod: &Pod) -> SidecarConfig {
-    let runtime = &pod.spec.as_ref().unwrap().init_containers.as_ref().unwrap()[0];
+fn config_of(runtime: &Container) -> String {
     let variable = runtime.env.iter().flatten().find(|variable| variable.name == "AGENTRUN_SIDECAR");
-    serde_json::from_str(variable.unwrap().value.as_ref().unwrap()).unwrap()
+    variable.unwrap().value.clone().unwrap()
 }
 
 /// Stores the pod and binds it. The scheduler picks any node, a dead one too.
 pub fn create_pod(link: &Link, wanted: &Pod) -> Reply<Arc<Pod>> {
-    let (site, name, config) = (&link.site, wanted.name_any(), config_of(wanted));
-    let (node, assignment) = (site.world.dice.pick(&site.nodes), &config.assignment);
+    let runtime = &wanted.spec.as_ref().unwrap().init_containers.as_ref().unwrap()[0];
+    let (site, name, config) = (&link.site, wanted.name_any(), config_of(runtime));
+    let SidecarConfig { assignment, .. } = serde_json::from_str(&config).unwrap();
+    let node = site.world.dice.pick(&site.nodes);
     let pod = site.cluster.write(Kind::Pods, |objects, version| {
         if objects.pods.contains_key(&name) {
             return Err(CONFLICT);
         }
-        let mut pod = wanted.clone();
+        let mut pod = site.world.as_admitted(wanted.clone());
         pod.metadata.uid = Some(format!("{}-pod-{}.{version}", site.name, assignment.attempt));
         let spec = pod.spec.as_mut().unwrap();
         spec.termination_grace_period_seconds = Some(GRACE.as_secs() as i64);
@@ -75,6 +77,7 @@ pub fn create_pod(link: &Link, wanted: &Pod) -> Reply<Arc<Pod>> {
         }
         Ok(objects.pods.entry(name.clone()).or_insert(Arc::new(pod)).clone())
     })?;
+    keys::check_pod(&site.world, &pod);
     let liveness = pod.spec.as_ref().unwrap().containers[0].liveness_probe.as_ref().unwrap();
     let failure_threshold = liveness.failure_threshold.unwrap();
     let tenant = Arc::new(Tenant {
@@ -82,6 +85,7 @@ pub fn create_pod(link: &Link, wanted: &Pod) -> Reply<Arc<Pod>> {
         owner: assignment.owner.clone(),
         attempt: assignment.attempt.0,
         journal: assignment.journal.id,
+        release: Release::of_image(runtime.image.as_deref().unwrap()),
         agent: Default::default(),
         agent_paused: Default::default(),
     });
@@ -129,7 +133,7 @@ impl Kubelet {
             };
             let survived = boot.run(work).await.is_some();
             let runtime = self.port.lock().take();
-            runtime.iter().for_each(|runtime| runtime.process.life.cancel());
+            runtime.iter().for_each(|runtime| runtime.process().life.cancel());
             self.site.oracle.lock().running_pods -= 1;
             if survived {
                 self.exited(
@@ -234,28 +238,17 @@ impl Kubelet {
         let (world, tenant) = (&self.site.world, &self.tenant);
         let scratch: PathBuf = world.scratch.path().join(&tenant.uid);
         std::fs::create_dir(&scratch).unwrap();
-        let pod =
-            journal::Pod { name: self.name.clone(), uid: tenant.uid.clone(), node: self.node.name.clone() };
         for restarts in 0_u32.. {
             let process = self.started(RUNTIME);
             self.site.runtimes.lock().push(process.clone());
             let link = Link { site: self.site.clone(), process: process.clone() };
-            let links = Links {
-                bucket: Arc::new(link.clone()),
-                keyring: world.keyring.clone(),
-                leases: Box::new(link),
-                ambient: Arc::new(self.clock()),
-                prepared: Box::pin(async { Ok(()) }),
-            };
-            let runtime = Arc::new(Runtime::new(process, Sidecar::new(scratch.clone())));
+            let runtime = Arc::new(Runtime::new(&link, scratch.clone()));
             *self.port.lock() = Some(runtime.clone());
-            let ended = runtime
-                .process
-                .run(runtime.sidecar.live(&self.config, pod.clone(), async { Ok(links) }))
-                .await;
-            runtime.process.life.cancel();
+            let launch = Launch { link, clock: self.clock(), config: &self.config, pod: &self.name };
+            let ended = process.run(runtime.sidecar.live(launch)).await;
+            runtime.process().life.cancel();
             *self.port.lock() = None;
-            say!(world, runtime.process, "ends: {ended:?}");
+            say!(world, runtime.process(), "ends: {ended:?}");
             if matches!(ended, Some(Ok(HALTED_EXIT_CODE))) {
                 world.count(Event::RuntimeHalted);
             }
@@ -275,7 +268,7 @@ impl Kubelet {
             sleep(SECOND / 4).await;
             let runtime = self.port.lock().clone();
             if let Some(runtime) = runtime
-                && runtime.process.run(runtime.sidecar.is_ready()).await == Some(true)
+                && runtime.process().run(runtime.sidecar.is_ready()).await == Some(true)
             {
                 return;
             }

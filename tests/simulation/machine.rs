@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use crate::world::World;
+use crate::{releases::Release, world::World};
 
 /// A condition that ends by itself.
 #[derive(Default)]
@@ -100,6 +100,7 @@ pub struct Tenant {
     pub owner: String,
     pub attempt: u32,
     pub journal: Id,
+    pub release: Release,
     /// Cancelled to kill the agent.
     pub agent: CancellationToken,
     pub agent_paused: Until,

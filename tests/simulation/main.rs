@@ -2,6 +2,8 @@
 //! tells what it covers, and `hack/simulate` runs it at length.
 
 #![allow(clippy::unwrap_used)]
+// Only the manifest that `hack/simulate` writes has the feature `released`.
+#![allow(unexpected_cfgs)]
 
 mod agent;
 mod api_client;
@@ -13,8 +15,10 @@ mod dice;
 mod family;
 mod fork;
 mod history;
+mod keys;
 mod kubelet;
 mod machine;
+mod model;
 mod nemesis;
 mod network;
 mod obstacle;
@@ -24,21 +28,27 @@ mod person;
 mod program;
 mod provider;
 mod queue;
+#[cfg(feature = "released")]
+mod released;
+mod releases;
+mod runtime;
 mod sabotage;
 mod schedule;
 mod settings;
 mod tally;
+mod tool_loop;
 mod world;
 
-use batch::{Batch, only_theme};
+use batch::{Batch, only_theme, wanted_themes};
 use history::play;
 use sabotage::Sabotage;
-use settings::Settings;
+use settings::{Settings, Theme};
+use strum::VariantArray;
 use world::Invariant;
 
 const QUICK_BATCH: u64 = 150;
-/// A batch goes on up to this size until every kind of event has occurred.
-const LARGE_ENOUGH: u64 = 1_000;
+/// Until every kind of event has occurred, a batch goes on through this many seeds, in the themes that have the rest.
+const LARGE_ENOUGH: u64 = 5_000;
 
 /// Each once found a fault. A change to the simulation or to the product's requests gives a seed
 /// another history, so each of those faults also has a test of its own.
@@ -58,29 +68,28 @@ fn every_history_keeps_the_invariants_and_ends() {
         return assert_eq!(outcome.violation, None, "seed {seed}");
     }
     let first = setting("AGENTRUN_SIM_FIRST").unwrap_or_default();
-    let (mut batch, mut more) = (Batch::default(), setting("AGENTRUN_SIM_COUNT").unwrap_or(QUICK_BATCH));
-    while more > 0 {
-        let next = first + batch.histories;
-        batch.play(next..next + more);
+    let (mut batch, mut next) =
+        (Batch::default(), first + setting("AGENTRUN_SIM_COUNT").unwrap_or(QUICK_BATCH));
+    batch.play(first..next, &wanted_themes());
+    batch.assert_sound();
+    if let Some(theme) = only_theme() {
+        assert_ne!(batch.histories, 0, "none of these seeds has the theme {theme}");
+        return println!("{}\n{} histories kept every invariant", batch.tally, batch.histories);
+    }
+    while !batch.tally.never().is_empty() && next < first + LARGE_ENOUGH {
+        let themes: Vec<_> = batch.tally.never().into_iter().map(|(_, theme)| theme).collect();
+        batch.play(next..next + 25, &themes);
         batch.assert_sound();
-        if let Some(theme) = only_theme() {
-            assert_ne!(batch.histories, 0, "none of these seeds has the theme {theme}");
-            return println!("{}\n{} histories kept every invariant", batch.tally, batch.histories);
-        }
-        more = if batch.tally.never().is_empty() {
-            0
-        } else {
-            LARGE_ENOUGH.saturating_sub(batch.histories).min(50)
-        };
+        next += 25;
     }
     println!("{}\n{} histories from seed {first} kept every invariant", batch.tally, batch.histories);
-    assert_eq!(batch.tally.never(), [""; 0], "these never occurred");
+    assert_eq!(batch.tally.never(), [], "these never occurred");
 }
 
 #[test]
 fn the_seeds_that_once_found_faults_find_none() {
     let mut batch = Batch::default();
-    PAST_FINDS.iter().for_each(|seed| batch.play(*seed..seed + 1));
+    PAST_FINDS.iter().for_each(|seed| batch.play(*seed..seed + 1, Theme::VARIANTS));
     batch.assert_sound();
 }
 
@@ -89,7 +98,10 @@ fn a_seed_gives_the_same_trace_every_time_and_no_other_seed_does() {
     let mut before = Vec::new();
     // An agent that lingers has the most tasks waiting for one slot.
     let lingers = (0..).filter(|seed| Settings::of(*seed).spec["linger"] == "20s").take(2);
-    for seed in lingers.chain(0..setting("AGENTRUN_SIM_REPLAYS").unwrap_or(8)) {
+    let of_theme = |theme| (0..).find(|seed| Settings::of(*seed).theme == theme).unwrap();
+    let others = (100..).filter(|seed| wanted_themes().contains(&Settings::of(*seed).theme));
+    let others = others.take(setting("AGENTRUN_SIM_REPLAYS").unwrap_or(6) as usize);
+    for seed in lingers.chain([Theme::Gateway, Theme::Lag].map(of_theme)).chain(others) {
         // Another thread has other keys for its hash maps, and other dice for tokio.
         let again = std::thread::spawn(move || play(seed, None, true));
         let (first, again) = (play(seed, None, true), again.join().unwrap());
@@ -108,7 +120,7 @@ fn a_seed_gives_the_same_trace_every_time_and_no_other_seed_does() {
 /// history that is sound with it.
 fn assert_found(sabotage: Sabotage, invariant: Invariant, symptom: &str) {
     let may_show = |seed: &u64| sabotage.may_show(&Settings::of(*seed));
-    let found = (0..5 * LARGE_ENOUGH)
+    let found = (0..LARGE_ENOUGH)
         .filter(may_show)
         .filter_map(|seed| Some((seed, play(seed, Some(sabotage), false).violation?)));
     let mut found = found.take(40).inspect(|(seed, violation)| println!("seed {seed}: {violation:?}"));
@@ -180,4 +192,24 @@ fn without_the_settled_ticks_one_is_found_doubled() {
 #[test]
 fn without_summer_time_a_tick_is_found_misplaced() {
     assert_found(Sabotage::SummerTime, Invariant::Ticks, "no tick is due");
+}
+
+#[test]
+fn a_key_that_is_mounted_for_the_agent_is_found() {
+    assert_found(Sabotage::Mounts, Invariant::NoKeys, "mounts");
+}
+
+#[test]
+fn without_the_rule_for_a_once_tool_its_call_is_found_unguarded() {
+    assert_found(Sabotage::OnceRule, Invariant::NothingRepeated, "its intent is in no slot");
+}
+
+#[test]
+fn without_the_rule_for_an_approval_a_call_is_found_unapproved() {
+    assert_found(Sabotage::ApprovalRule, Invariant::HonestResult, "nobody has approved");
+}
+
+#[test]
+fn a_lag_beyond_the_limit_is_found() {
+    assert_found(Sabotage::LagLimit, Invariant::Lag, "ahead of the store");
 }

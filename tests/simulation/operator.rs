@@ -10,13 +10,15 @@ use std::{
 };
 
 use agentrun::{
-    api::{AgentRun, Guarded},
+    api::{AgentRun, CheckpointStoreSpec, Guarded},
     lease::{heartbeat_of, holder_of},
     operator::Families,
+    pod::RuntimeSettings,
     reconcile::{Cluster, Memory, Pass},
 };
 use kube::{ResourceExt, runtime::watcher};
 use parking_lot::Mutex;
+use serde_json::json;
 use strum::VariantArray;
 use tokio::{
     sync::Notify,
@@ -26,10 +28,12 @@ use tokio::{
 use crate::{
     api_client::ApiClient,
     cluster::{Kind, Objects},
+    keys,
     machine::{Machine, Process, Until},
     network::Link,
+    releases::{self, EarlierOperator, Release},
     tally::Event,
-    world::{Site, World, say},
+    world::{PREFIX, Site, World, say},
 };
 
 /// The period of the leader election, whose rounds also keep the API server in sight.
@@ -43,8 +47,10 @@ pub struct Replica {
 }
 
 /// What one process knows of all runs.
-#[derive(Default)]
 pub struct Office {
+    pub pod_settings: (CheckpointStoreSpec, RuntimeSettings),
+    /// What makes the passes, if the process is of the earlier release.
+    earlier: Option<Box<dyn EarlierOperator>>,
     pub memory: Memory,
     pub families: Families,
     desks: Mutex<Vec<Arc<Desk>>>,
@@ -62,13 +68,13 @@ pub async fn keep_running(world: Arc<World>, replica: Arc<Replica>) {
     loop {
         replica.machine.until_it_sees_api(&world).await;
         let process = replica.machine.start(replica.machine.name.clone(), None);
-        say!(world, process, "starts");
+        say!(world, process, "starts, as the {:?} release", world.installed.lock());
         process.run(live(&world, &replica, &process)).await;
     }
 }
 
 async fn live(world: &World, replica: &Replica, process: &Process) {
-    let office = Arc::<Office>::default();
+    let office = Arc::new(Office::new(world));
     let seat_each_run = async {
         loop {
             let seated = office.desks.lock().len();
@@ -78,15 +84,18 @@ async fn live(world: &World, replica: &Replica, process: &Process) {
     };
     let campaign = async {
         loop {
-            if process.machine.sees_api(world) {
+            let in_contact = process.machine.sees_api(world);
+            if in_contact {
                 office.memory.connectivity.contact()
             } else {
                 office.memory.connectivity.lose()
             }
+            office.earlier.iter().for_each(|earlier| earlier.note_contact(in_contact));
             let leads = replica.leads.holds();
             if !office.leading.swap(leads, Relaxed) && leads {
                 say!(world, process, "leads");
                 office.memory.forget_journals();
+                office.earlier.iter().for_each(|earlier| earlier.forget_journals());
                 office.desks.lock().iter().for_each(|desk| desk.wake.notify_one());
             }
             sleep(ROUND).await;
@@ -96,6 +105,22 @@ async fn live(world: &World, replica: &Replica, process: &Process) {
 }
 
 impl Office {
+    fn new(world: &World) -> Self {
+        let release = *world.installed.lock();
+        let s3 = json!({"bucket": "runs", "prefix": PREFIX, "credentialsSecretRef": {"name": keys::BUCKET_SECRET}});
+        let encryption =
+            world.keyring.as_ref().map(|_| json!({"keySecretRef": {"name": keys::JOURNAL_SECRET}}));
+        let settings = json!([{"s3": s3, "encryption": encryption}, {"image": release.image()}]);
+        Self {
+            earlier: (release == Release::Earlier).then(|| releases::earlier_operator(&settings)),
+            pod_settings: serde_json::from_value(settings).unwrap(),
+            memory: Memory::default(),
+            families: Families::default(),
+            desks: Mutex::default(),
+            leading: AtomicBool::new(false),
+        }
+    }
+
     fn seat(self: &Arc<Self>, site: &Arc<Site>, process: &Process) {
         let objects = site.cluster.objects.lock().clone();
         self.note_run(&site.world, &Objects::default(), &objects);
@@ -146,17 +171,19 @@ impl Desk {
             if kind == Kind::Run {
                 office.note_run(&site.world, &caches, &news);
             }
-            if Self::calls_for_a_pass(&office.memory, kind, &caches, &news) {
+            if Self::calls_for_a_pass(office, kind, &caches, &news) {
                 self.wake.notify_one();
             }
             copy(kind, &news, &mut caches);
         }
     }
 
-    fn calls_for_a_pass(memory: &Memory, kind: Kind, old: &Objects, new: &Objects) -> bool {
+    fn calls_for_a_pass(office: &Office, kind: Kind, old: &Objects, new: &Objects) -> bool {
         match kind {
             Kind::Lease => {
+                let memory = &office.memory;
                 for lease in new.leases.values() {
+                    office.earlier.iter().for_each(|earlier| earlier.note_lease(lease));
                     memory.stopwatches.unchanged_for(
                         &lease.uid().unwrap(),
                         heartbeat_of(lease),
@@ -184,6 +211,10 @@ impl Desk {
             let Some(run) = run.filter(|_| office.leading.load(Relaxed)) else { continue };
             self.count_stale_caches();
             let client = || ApiClient::new(&self.link, &self.caches, office);
+            if let Some(earlier) = &office.earlier {
+                due = earlier.pass(client(), &run).await.map(|wait| Instant::now() + wait);
+                continue;
+            }
             let passed = Pass::from_caches(client(), AgentRun::clone(&run)).await.run().await;
             let wait = passed.unwrap_or_else(|error| {
                 let has_decisions = self.caches.lock().decisions.iter().any(|it| it.is_pending());

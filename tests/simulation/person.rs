@@ -119,9 +119,11 @@ impl Site {
             "approval" if self.world.dice.percent(75) => DecisionAction::Approve,
             "approval" => DecisionAction::Reject,
             "signal" if request.key != NEVER => DecisionAction::Signal,
-            "divergedEffect" => DecisionAction::MarkApplied,
-            "unknownEffect" if provider.has_paid(journal, &request.key) => DecisionAction::MarkApplied,
-            "unknownEffect" => {
+            "divergedEffect" if self.world.settings.script.is_none() => DecisionAction::MarkApplied,
+            "unknownEffect" | "divergedEffect" if provider.has_paid(journal, &request.key) => {
+                DecisionAction::MarkApplied
+            }
+            "unknownEffect" | "divergedEffect" => {
                 provider.bar(journal, &request.key, status.attempt.unwrap_or_default());
                 DecisionAction::MarkNotApplied
             }
@@ -144,6 +146,12 @@ impl Site {
             Some(reason) if reason.starts_with("Checkpoint") || reason == "ForkRefused" => {
                 wanted = vec![(DecisionAction::Cancel, token)]
             }
+            Some("PermanentFailure") if status.summary().contains("has rejected the call") => {
+                wanted = vec![(DecisionAction::Cancel, token)]
+            }
+            Some("ReplayDiverged") if wanted.is_empty() && self.world.settings.script.is_some() => {
+                wanted = vec![(DecisionAction::Rewind, token)]
+            }
             Some("ResourceBudgetExhausted") if self.is_stormy() => {}
             Some("ResourceBudgetExhausted") => self.raise_limits(),
             Some(reason) if wanted.is_empty() || reason == "Superseded" => {
@@ -153,7 +161,8 @@ impl Site {
         }
         for (action, request) in wanted.into_iter().filter(|(action, request)| !self.awaits(*action, request))
         {
-            self.submit(self.decision(action, request));
+            let checkpoint = (action == DecisionAction::Rewind).then_some(0);
+            self.submit(AgentRunDecisionSpec { checkpoint, ..self.decision(action, request) });
         }
     }
 

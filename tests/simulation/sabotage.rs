@@ -1,6 +1,10 @@
 //! Safeguards that a test takes out, from outside the product, to see them missed.
 
-use agentrun::api::{AgentRun, Phase};
+use std::time::Duration;
+
+use agentrun::api::{AgentRun, Phase, ToolKind};
+use k8s_openapi::api::core::v1::Pod;
+use serde_json::json;
 
 use crate::{
     program,
@@ -37,6 +41,14 @@ pub enum Sabotage {
     SettledTicks,
     /// A schedule is stored with a zone that has no summer time.
     SummerTime,
+    /// A pod is stored with the runtime's mounts in the agent's container too.
+    Mounts,
+    /// A spec is stored with every tool as `repeatable`.
+    OnceRule,
+    /// A spec is stored with no tool that needs an approval.
+    ApprovalRule,
+    /// A spec is stored with a `maxLag` of a minute.
+    LagLimit,
 }
 
 impl Sabotage {
@@ -50,7 +62,9 @@ impl Sabotage {
                     [Fault::NodePause, Fault::CutFromBoth].iter().all(|it| settings.faults.contains(it));
                 theme == Theme::Storm && may_stall && settings.longest >= 20_000
             }
-            Self::WriteId | Self::Intent => theme == Theme::Storm,
+            Self::OnceRule | Self::ApprovalRule => theme == Theme::Gateway,
+            Self::LagLimit => theme == Theme::Lag && settings.max_lag < Some(Duration::from_secs(1)),
+            Self::WriteId | Self::Intent | Self::Mounts => theme == Theme::Storm,
             Self::TreeCount => fan.is_some_and(|fan| fan.nesting > 0) && spec["children"]["max"] == 3,
             Self::ParentsEnd => fan.is_some_and(|fan| fan.doomed),
             Self::ChildsResult => fan.is_some(),
@@ -68,9 +82,30 @@ impl World {
         match (self.sabotage, &mut run.spec.fork_from) {
             (Some(Sabotage::Repeat), Some(from)) => from.repeat = vec!["*".into()],
             (Some(Sabotage::WaitFor), _) => run.spec.wait_for = None,
+            (Some(Sabotage::LagLimit), _) => {
+                let mut spec = json!(run.spec);
+                spec["durability"] = json!({"maxLag": "1m"});
+                run.spec = serde_json::from_value(spec).unwrap();
+            }
             _ => {}
         }
+        for rule in run.spec.gateway.iter_mut().flat_map(|gateway| &mut gateway.tools) {
+            match self.sabotage {
+                Some(Sabotage::OnceRule) => rule.kind = ToolKind::Repeatable,
+                Some(Sabotage::ApprovalRule) => (rule.approval, rule.on_reject) = Default::default(),
+                _ => {}
+            }
+        }
         run
+    }
+
+    /// What the API server stores of a new pod.
+    pub fn as_admitted(&self, mut pod: Pod) -> Pod {
+        if let Some(spec) = pod.spec.as_mut().filter(|_| self.suffers(Sabotage::Mounts)) {
+            spec.containers[0].volume_mounts =
+                spec.init_containers.as_ref().unwrap()[0].volume_mounts.clone();
+        }
+        pod
     }
 
     /// What the passes of a run's parent and children see of it.

@@ -9,13 +9,14 @@ use strum::VariantArray;
 
 use crate::{
     dice::Dice,
+    model::Script,
     obstacle::{Obstacle, Verb},
     program::{self, Fan, Op},
     schedule::Cron,
     tally::{Fault, Mishap, SERVICES, Service},
 };
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, VariantArray)]
 pub enum Theme {
     Storm,
     /// Outages of the operator, the API server and the store, one at a time, which must cost nothing.
@@ -36,9 +37,19 @@ pub enum Theme {
     Conversation,
     /// No run of the usual kind, but a schedule and its operators, in the night that the clocks change.
     Schedule,
+    /// A storm over an agent that knows only its model and its tools.
+    Gateway,
+    /// A storm over a run with `durability.maxLag`.
+    Lag,
+    /// A storm, with upgrades from release 423e92d and rollbacks to it.
+    Releases,
 }
 
 impl Theme {
+    pub fn is_built(self) -> bool {
+        self != Self::Releases || cfg!(feature = "released")
+    }
+
     /// Several runs or many attempts take long to play, so the longest faults are left to other themes.
     fn is_crowded(self) -> bool {
         matches!(self, Self::Children | Self::Fork | Self::Conversation)
@@ -73,6 +84,8 @@ pub struct Settings {
     /// The person answers nothing until the faults are over.
     pub away: bool,
     pub cron: Option<Cron>,
+    pub script: Option<Script>,
+    pub max_lag: Option<Duration>,
     pub spec: Value,
     pub program: Vec<Op>,
 }
@@ -84,15 +97,18 @@ impl Settings {
 
     pub fn draw(dice: &Dice) -> Self {
         let theme = match dice.between(0, 99) {
-            0..6 => Theme::Outages,
-            6..9 => Theme::Neighbour,
-            9..11 => Theme::Runaway,
-            11..17 => Theme::Damage,
-            17..28 => Theme::Obstacle,
-            28..40 => Theme::Children,
-            40..52 => Theme::Fork,
-            52..58 => Theme::Conversation,
-            58..64 => Theme::Schedule,
+            0..5 => Theme::Outages,
+            5..8 => Theme::Neighbour,
+            8..10 => Theme::Runaway,
+            10..15 => Theme::Damage,
+            15..23 => Theme::Obstacle,
+            23..32 => Theme::Children,
+            32..41 => Theme::Fork,
+            41..46 => Theme::Conversation,
+            46..50 => Theme::Schedule,
+            50..60 => Theme::Gateway,
+            60..69 => Theme::Lag,
+            69..77 => Theme::Releases,
             _ => Theme::Storm,
         };
         let rough = !matches!(theme, Theme::Outages | Theme::Runaway | Theme::Obstacle);
@@ -115,7 +131,8 @@ impl Settings {
             _ => dice.percent(share),
         });
         let all = SERVICES.iter().flat_map(|service| service.mishaps().iter().map(|it| (*service, *it)));
-        let large = rough && dice.percent(if theme == Theme::Children { 0 } else { 6 });
+        let large =
+            rough && dice.percent(if matches!(theme, Theme::Children | Theme::Gateway) { 0 } else { 6 });
         let cron = (theme == Theme::Schedule).then(|| Cron::draw(dice));
         let mut settings = Self {
             theme,
@@ -147,6 +164,8 @@ impl Settings {
             diverges: dice.percent(15),
             away: obstacle.is_none() && !theme.is_crowded() && dice.percent(20),
             cron,
+            script: None,
+            max_lag: None,
             spec: if obstacle.is_some() {
                 with_time_limits(dice, spec(dice, large))
             } else {
@@ -175,12 +194,14 @@ impl Settings {
             Theme::Fork => {
                 settings.spec["runId"] = "orders".into();
                 settings.program.truncate(6);
-                match dice.between(0, 3) {
-                    0 => settings.add_children(dice),
-                    1 => settings.add_messages(dice, 3),
-                    _ => {}
-                }
+                settings.add_company(dice);
             }
+            Theme::Gateway => {
+                let script = Script::draw(dice);
+                (settings.program, settings.spec["gateway"]) = (Script::program(dice), script.gateway());
+                settings.script = Some(script);
+            }
+            Theme::Lag => settings.add_lag(dice),
             _ => {}
         }
         settings
@@ -188,6 +209,31 @@ impl Settings {
 
     fn insert(&mut self, dice: &Dice, op: Op) {
         self.program.insert(dice.between(0, self.program.len() as u64) as usize, op);
+    }
+
+    /// In half of the histories, children or messages.
+    fn add_company(&mut self, dice: &Dice) {
+        match dice.between(0, 3) {
+            0 => self.add_children(dice),
+            1 => self.add_messages(dice, 3),
+            _ => {}
+        }
+    }
+
+    fn add_lag(&mut self, dice: &Dice) {
+        let millis = dice.pick(&[100, 1_000, 5_000]);
+        self.max_lag = Some(Duration::from_millis(millis));
+        self.spec["durability"] = json!({"maxLag": format!("{millis}ms")});
+        self.spec["budget"]["usage"] = json!({program::COUNTER: 1000});
+        self.program.truncate(6);
+        for op in [Op::Burst(3), Op::Steps(2), Op::Checkpoint, Op::Spend(1)] {
+            self.insert(dice, op);
+        }
+        if dice.percent(40) {
+            self.add_company(dice);
+        }
+        // The agent exits while it is ahead of the store.
+        self.program.extend(dice.percent(70).then_some(Op::Burst(3)));
     }
 
     fn add_children(&mut self, dice: &Dice) {

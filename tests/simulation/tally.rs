@@ -4,6 +4,8 @@ use std::fmt;
 
 use strum::{EnumCount, VariantArray};
 
+use crate::settings::Theme;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Service {
     Store,
@@ -68,7 +70,8 @@ pub enum Fault {
     SlotCorrupted,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, VariantArray, EnumCount)]
+/// Those of one theme are next to each other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, VariantArray, EnumCount)]
 pub enum Event {
     FaultAfterWrite,
     StaleRun,
@@ -155,9 +158,61 @@ pub enum Event {
     TickRunExisted,
     SummerTimeBegan,
     SummerTimeEnded,
+    ModelAnswered,
+    ModelFailed,
+    KeysMounted,
+    ModelQuotedKey,
+    StreamCut,
+    HungUpOnModel,
+    AnswerReplayed,
+    TurnsSpliced,
+    ToolReleasedAgain,
+    ToolInDoubt,
+    ToolApproved,
+    RejectionTold,
+    ConversationRewound,
+    ConversationEnded,
+    AcknowledgedAhead,
+    HeldToMaxLag,
+    FlushedFirst,
+    SuffixLost,
+    FlushedAfterExit,
+    Upgraded,
+    RolledBack,
+    PodOutlivedUpgrade,
+    PodOutlivedRollback,
+    ResumedAfterUpgrade,
+    ResumedAfterRollback,
     Succeeded,
     Failed,
     Cancelled,
+}
+
+impl Event {
+    /// Where to look for it.
+    fn theme(self) -> Theme {
+        let groups = [
+            (Self::OutagesAlone..=Self::OutagesAlone, Theme::Outages),
+            (Self::ObstacleTimedOut..=Self::DeletionDenied, Theme::Obstacle),
+            (Self::NeighbourFinished..=Self::NeighbourFinished, Theme::Neighbour),
+            (Self::RunawayCancelled..=Self::RunawayCancelled, Theme::Runaway),
+            (Self::DamageEscalated..=Self::DamageEscalated, Theme::Damage),
+            (Self::ChildSpawned..=Self::QueuedBehindKin, Theme::Children),
+            (Self::Forked..=Self::ForkOutlivedSource, Theme::Fork),
+            (Self::MessageWokeRun..=Self::HeldForAll, Theme::Conversation),
+            (Self::TickRun..=Self::SummerTimeEnded, Theme::Schedule),
+            (Self::ModelAnswered..=Self::ConversationEnded, Theme::Gateway),
+            (Self::AcknowledgedAhead..=Self::FlushedAfterExit, Theme::Lag),
+            (Self::Upgraded..=Self::ResumedAfterRollback, Theme::Releases),
+        ];
+        groups.into_iter().find(|(events, _)| events.contains(&self)).map_or(Theme::Storm, |(_, theme)| theme)
+    }
+}
+
+impl Fault {
+    fn theme(self) -> Theme {
+        if matches!(self, Self::JournalWiped | Self::SlotCorrupted) { Theme::Damage } else { Theme::Storm }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -181,23 +236,27 @@ impl Tally {
         add(&mut self.events, &other.events);
     }
 
-    fn rows(&self) -> impl Iterator<Item = (String, u64)> {
+    fn rows(&self) -> impl Iterator<Item = ((String, Theme), u64)> {
         let mishaps = SERVICES.into_iter().flat_map(move |service| {
             let counts = service.mishaps().iter().zip(self.mishaps[service as usize]);
-            counts.map(move |(mishap, count)| (format!("{service:?}{mishap:?}"), count))
+            counts.map(move |(mishap, count)| ((format!("{service:?}{mishap:?}"), Theme::Storm), count))
         });
-        let faults = Fault::VARIANTS.iter().map(|fault| format!("{fault:?}")).zip(self.faults);
-        mishaps.chain(faults).chain(Event::VARIANTS.iter().map(|event| format!("{event:?}")).zip(self.events))
+        let faults =
+            Fault::VARIANTS.iter().map(|fault| (format!("{fault:?}"), fault.theme())).zip(self.faults);
+        let events =
+            Event::VARIANTS.iter().map(|event| (format!("{event:?}"), event.theme())).zip(self.events);
+        mishaps.chain(faults).chain(events).filter(|((_, theme), _)| theme.is_built())
     }
 
-    pub fn never(&self) -> Vec<String> {
+    /// What has not occurred, each with a theme that has it.
+    pub fn never(&self) -> Vec<(String, Theme)> {
         self.rows().filter(|(_, count)| *count == 0).map(|(name, _)| name).collect()
     }
 }
 
 impl fmt::Display for Tally {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.rows().enumerate().try_for_each(|(index, (name, count))| {
+        self.rows().enumerate().try_for_each(|(index, ((name, _), count))| {
             write!(f, "{count:>9} {name:<24}{}", if index % 3 == 2 { "\n" } else { "" })
         })
     }

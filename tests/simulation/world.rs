@@ -18,10 +18,12 @@ use tokio::{
 use crate::{
     cluster::{Cluster, Kind, Objects},
     dice::Dice,
+    keys,
     machine::{Machine, Process, Until},
     oracle::{Kin, Oracle},
     program::Op,
     provider::Provider,
+    releases::Release,
     sabotage::Sabotage,
     settings::Settings,
     tally::{Event, Tally},
@@ -43,11 +45,14 @@ pub enum Invariant {
     FreeOutages,
     Isolation,
     NoHang,
+    NoKeys,
     Children,
     TreeLimits,
     Forks,
     Messages,
     Ticks,
+    Conversation,
+    Lag,
     Termination,
     NoPanic,
 }
@@ -62,6 +67,8 @@ pub struct World {
     /// Until the last fault has worn off, and the last late request has come in.
     pub unrest: Until,
     pub api_outage: Until,
+    /// The release of each operator that starts from now on.
+    pub installed: Mutex<Release>,
     pub bucket: MemoryStore,
     pub keyring: Option<Arc<Keyring>>,
     pub scratch: TempDir,
@@ -113,7 +120,7 @@ impl World {
     pub fn new(seed: u64, sabotage: Option<Sabotage>, traced: bool) -> Self {
         let dice = Dice::new(seed);
         let settings = Settings::draw(&dice);
-        let keys = [("key".to_owned(), "07".repeat(32).into_bytes())];
+        let keys = [("key".to_owned(), keys::JOURNAL_KEY.into())];
         let world = Self {
             keyring: settings.encrypted.then(|| Arc::new(Keyring::from_entries(keys.into()).unwrap())),
             dice,
@@ -123,6 +130,7 @@ impl World {
             storm: Until::default(),
             unrest: Until::default(),
             api_outage: Until::default(),
+            installed: Mutex::default(),
             bucket: MemoryStore::default(),
             // A disk would take most of a history's time.
             scratch: tempfile::tempdir_in("/dev/shm").or_else(|_| tempfile::tempdir()).unwrap(),

@@ -7,12 +7,16 @@ use super::{Effect, Oracle, Work};
 use crate::{machine::Tenant, program, tally::Event, world::Invariant::*};
 
 impl Oracle {
-    pub fn resumed(&mut self, pod: &Tenant, checkpoint: &Value) {
+    pub fn started(&mut self, pod: &Tenant) {
         let first = *self.journals.entry(pod.owner.clone()).or_insert(pod.journal);
         self.world.require(first == pod.journal, HonestResult, || {
             format!("{} starts from nothing, on another journal than its run's", pod.uid)
         });
         self.acknowledged(pod, "binding");
+    }
+
+    pub fn resumed(&mut self, pod: &Tenant, checkpoint: &Value) {
+        self.started(pod);
         let Some(book) = self.book_of(pod) else { return };
         let expected = book.work.iter().rev().find_map(|work| match work {
             Work::Checkpoint { number, op, pod } => {
@@ -98,5 +102,6 @@ impl Oracle {
 
     pub fn agent_finished(&mut self, pod: &Tenant) {
         self.books.get_mut(&pod.journal).unwrap().finished = true;
+        self.finished.insert(pod.uid.clone());
     }
 }

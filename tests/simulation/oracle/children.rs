@@ -119,7 +119,9 @@ impl Oracle {
                 ends.iter().for_each(|end| self.enter_end(kin, &mut book.brood, end))
             }
             Record::Bind(_) => self.enter_start(kin, id),
-            Record::Usage(usage) => self.enter_usage(kin, id, amount(usage)),
+            Record::Usage(usage) if self.world.settings.script.is_none() => {
+                self.enter_usage(kin, id, amount(usage))
+            }
             Record::Verdict(Verdict::Complete { outputs: given })
                 if let Some(own) = kin.children.get_mut(&self.name) =>
             {

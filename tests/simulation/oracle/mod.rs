@@ -4,6 +4,8 @@
 mod agents;
 mod children;
 mod forks;
+mod gateway;
+mod lag;
 mod messages;
 mod slots;
 mod statuses;
@@ -22,9 +24,16 @@ use agentrun::{
 use tokio::time::Instant;
 
 pub use self::children::Kin;
-use self::{children::Brood, forks::Heritage, messages::Inbox};
+use self::{
+    children::Brood,
+    forks::Heritage,
+    gateway::{Meter, Talk},
+    lag::Lead,
+    messages::Inbox,
+};
 use crate::{
     machine::Tenant,
+    releases::Release,
     world::{Invariant, World},
 };
 
@@ -76,6 +85,9 @@ struct Book {
     finished: bool,
     brood: Brood,
     inbox: Inbox,
+    meter: Meter,
+    /// The release of the last pod that was bound.
+    release: Option<Release>,
     heritage: Option<Heritage>,
 }
 
@@ -96,6 +108,11 @@ pub struct Oracle {
     told: BTreeMap<(String, String), u32>,
     /// The pods whose agents have failed by themselves.
     failed: BTreeSet<String>,
+    /// The pods whose agents have got to the end of the program.
+    finished: BTreeSet<String>,
+    /// For each pod, under `maxLag`.
+    leads: BTreeMap<String, Lead>,
+    talk: Talk,
     /// The journal that each object's agents have run on.
     journals: BTreeMap<String, Id>,
     /// The request that each decision names, by its UID.
@@ -129,6 +146,9 @@ impl Oracle {
             written: BTreeMap::new(),
             told: BTreeMap::new(),
             failed: BTreeSet::new(),
+            finished: BTreeSet::new(),
+            leads: BTreeMap::new(),
+            talk: Talk::default(),
             journals: BTreeMap::new(),
             requests: BTreeMap::new(),
             used_requests: BTreeSet::new(),

@@ -2,7 +2,9 @@
 
 use agentrun::{
     api::DecisionAction,
-    journal::{Charge, Decision, EffectKind, EndReason, Ending, FailureClass, Record, RequestKind, Verdict},
+    journal::{
+        Charge, Decision, EffectKind, EndReason, Ending, FailureClass, Next, Record, RequestKind, Verdict,
+    },
     util::ambient::Id,
 };
 use bytes::Bytes;
@@ -10,6 +12,7 @@ use bytes::Bytes;
 use super::{Book, Effect, Oracle, Work};
 use crate::{
     machine::{Process, Tenant},
+    releases::Release,
     settings::Theme,
     tally::Event,
     world::{Invariant::*, say},
@@ -42,6 +45,8 @@ impl Oracle {
                         format!("{writer} has written slot {number}, after it was fenced")
                     });
                     self.enter_work(&mut book, pod, &slot.records);
+                    self.enter_for_gateway(&mut book, writer, &slot.records);
+                    self.check_for_holes(pod);
                 }
                 None if let Some(Record::Forked(fork)) = slot.records.last() => {
                     book = self.enter_fork(id, &slot.records[0], fork);
@@ -69,6 +74,15 @@ impl Oracle {
             let what = match record {
                 Record::Bind(_) => {
                     book.pod = Some(pod);
+                    match (book.release.replace(tenant.release), tenant.release) {
+                        (Some(Release::Earlier), Release::Present) => {
+                            self.world.count(Event::ResumedAfterUpgrade)
+                        }
+                        (Some(Release::Present), Release::Earlier) => {
+                            self.world.count(Event::ResumedAfterRollback)
+                        }
+                        _ => {}
+                    }
                     "binding".to_owned()
                 }
                 Record::Step { key, .. } => {
@@ -112,6 +126,7 @@ impl Oracle {
 
     /// An agent does each thing once, however often its call is sent.
     fn enter_once(&mut self, pod: &Tenant, what: String) {
+        self.enter_for_lag(pod, &what);
         let first = self.written.insert((pod.uid.clone(), what.clone()), 1).is_none();
         self.require(first, NothingRepeated, || format!("{} has written {what} twice", pod.uid));
     }
@@ -128,6 +143,7 @@ impl Oracle {
                 self.require(may, NothingRepeated, || {
                     format!("{key} is begun again, though it is {before:?}")
                 });
+                self.enter_for_lag(pod, key);
                 *self.written.entry((pod.uid.clone(), key.clone())).or_default() += 1;
             }
             Record::Applied { key, .. } => drop(book.effects.insert(key.clone(), Effect::Applied)),
@@ -135,7 +151,7 @@ impl Oracle {
             Record::Asked { request, .. } => match request.kind {
                 RequestKind::UnknownEffect => self.world.count(Event::UnknownEffect),
                 RequestKind::DivergedEffect => self.world.count(Event::DivergedEffect),
-                _ => {}
+                _ => self.enter_for_lag(pod, &request.key),
             },
             _ => {}
         }
@@ -169,6 +185,13 @@ impl Oracle {
         let (attempt, reason, pod) = (ending.attempt.0, ending.cause.reason, book.pod.take());
         book.ended += 1;
         self.require(attempt == book.ended, ExactAccounts, || format!("attempt {attempt} ends out of turn"));
+        let succeeds = matches!(ending.next, Next::Succeed { .. });
+        self.require(
+            !succeeds || pod.as_ref().is_some_and(|pod| self.finished.contains(pod)),
+            HonestResult,
+            || format!("attempt {attempt} succeeds, and its agent has not finished"),
+        );
+        pod.iter().for_each(|pod| self.check_what_is_lost(pod, succeeds));
         let own_fault = pod.is_some_and(|pod| self.failed.contains(&pod));
         match ending.charge {
             Some(Charge::Failure) => {
@@ -225,6 +248,9 @@ impl Oracle {
                     format!("the run is rewound to {to}, which is gone, or under a running attempt")
                 });
                 book.work.truncate(kept);
+                if self.world.settings.script.is_some() {
+                    self.world.count(Event::ConversationRewound);
+                }
             }
         }
         self.world.count(match action {
@@ -260,6 +286,10 @@ fn brief(record: &Record) -> String {
         Record::Asked { request, .. } => format!("ask {} {} as {}", request.kind, request.key, request.id),
         Record::Decided(decision) => {
             format!("{} by {} {:?}", decision.action, decision.uid, decision.checkpoint)
+        }
+        Record::ModelRequest(request) => format!("request {} after {:?}", request.turn.0, request.parent),
+        Record::ModelAnswer(answer) => {
+            format!("answer {} {:?}", answer.turn.0, Vec::from_iter(answer.calls.iter().map(|call| &call.id)))
         }
         Record::Message(message) => format!("message {:?}", message.value),
         Record::Spawned(spawn) => format!("spawn {} with {:?}", spawn.run_id, spawn.allowance.usage),

@@ -74,7 +74,8 @@ impl Oracle {
                 self.wiped || new.cancelled_by.is_some() || book.is_some_and(|(_, book)| book.cancelled),
             ),
             Phase::Succeeded => {
-                if let Some((id, book)) = book {
+                // The payments of a conversation are checked when it ends.
+                if let Some((id, book)) = book.filter(|_| self.world.settings.script.is_none()) {
                     self.check_payments(&link.site, id, book);
                     self.check_children_have_ended(book);
                     self.check_messages_are_handled(&link.site, book);
@@ -139,6 +140,7 @@ impl Oracle {
         else {
             return;
         };
+        self.check_usage_shown(status, book);
         let spent = status.spent.as_ref().map(|spent| [spent.failures, spent.disruptions]);
         self.require((spent, status.attempt) == (Some(book.spent), Some(book.ended)), ExactAccounts, || {
             let shown = status.attempt;
