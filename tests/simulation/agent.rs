@@ -11,6 +11,7 @@ use tokio::time::{Instant, sleep};
 use crate::{
     client::{Client, Stopped},
     machine::Tenant,
+    nemesis,
     network::{Access, Link},
     oracle::Oracle,
     program::{self, CHAT, COST, COUNTER, Fan, NEVER, Op, SIGNAL},
@@ -72,6 +73,7 @@ impl Agent {
                     join_all(steps).await.into_iter().collect::<Result<(), _>>()?;
                 }
                 Op::Burst(count) => {
+                    nemesis::before_burst(&self.client.link);
                     for number in 0..count {
                         self.step(format!("step/{index}/{number}"), false).await?;
                     }
@@ -142,7 +144,8 @@ impl Agent {
             if takes_time {
                 self.think().await;
             }
-            let mut done = json!({"token": begun["token"], "result": program::result(&key, &self.pod.uid)});
+            let result = program::result(&key, &self.pod.uid, self.world.settings.long_results);
+            let mut done = json!({"token": begun["token"], "result": result});
             let sent = self.oracle().sends(&self.pod, &key);
             if let Some(cost) = cost {
                 done["usage"] = json!({COUNTER: cost});

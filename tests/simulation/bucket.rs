@@ -124,7 +124,11 @@ impl Store for Link {
     async fn get(&self, key: &str) -> Result<Option<Bytes>> {
         let serve = |link: &Link, key: &str| {
             if key.contains("/packs/") {
-                link.site.world.count(Event::PackRead);
+                let is_snapshot = key.contains("/snapshot.");
+                if !is_snapshot {
+                    link.site.world.count(Event::PackRead);
+                }
+                link.process.pod.iter().for_each(|pod| link.site.oracle.lock().copy_read(pod, is_snapshot));
             }
             at_once(link.site.world.bucket.get(key))
         };
@@ -145,7 +149,7 @@ impl Store for Link {
     async fn put(&self, key: &str, object: Bytes) -> Result<()> {
         let serve = move |link: &Link, key: &str| {
             say!(link.site.world, link.process, "puts {key}");
-            if key.contains("/packs/") {
+            if key.contains("/packs/") && !key.contains("/snapshot.") {
                 link.site.world.count(Event::PackWritten);
             }
             at_once(link.site.world.bucket.put(key, object.clone()));

@@ -17,7 +17,10 @@ use k8s_openapi::{
 };
 use kube::ResourceExt;
 use parking_lot::Mutex;
-use tokio::{sync::Notify, time::sleep};
+use tokio::{
+    sync::Notify,
+    time::{sleep, timeout},
+};
 
 use crate::{
     agent::Agent,
@@ -126,21 +129,15 @@ impl Kubelet {
             let work = async {
                 tokio::select! {
                     biased;
-                    () = self.report() => {}
-                    () = self.keep_runtime_running() => {}
-                    () = self.run_agent() => {}
+                    () = self.report() => unreachable!(),
+                    code = self.run_containers() => code,
                 }
             };
-            let survived = boot.run(work).await.is_some();
-            let runtime = self.port.lock().take();
-            runtime.iter().for_each(|runtime| runtime.process().life.cancel());
+            let code = boot.run(work).await;
+            self.port.lock().take().iter().for_each(|runtime| runtime.process().life.cancel());
             self.site.oracle.lock().running_pods -= 1;
-            if survived {
-                self.exited(
-                    RUNTIME,
-                    runtime.map_or(0, |runtime| runtime.sidecar.code_when_stopped().into()),
-                    None,
-                );
+            if let Some(code) = code {
+                self.exited(RUNTIME, code, None);
             } else {
                 self.node.off.over().await;
                 self.exited(RUNTIME, 255, Some("Unknown"));
@@ -149,6 +146,18 @@ impl Kubelet {
         }
         self.node.until_it_sees_api(world).await;
         self.publish(true);
+    }
+
+    /// Returns the exit code of the runtime, which is stopped last.
+    async fn run_containers(&self) -> i32 {
+        tokio::select! {
+            biased;
+            () = self.keep_runtime_running() => {}
+            () = self.run_agent() => {}
+        }
+        let Some(runtime) = self.port.lock().clone() else { return 0 };
+        let stopped = timeout(GRACE, runtime.process().run(runtime.sidecar.stop())).await;
+        stopped.ok().flatten().map_or(KILLED, i32::from)
     }
 
     fn is_deleted(&self, objects: &Objects) -> bool {
@@ -209,6 +218,7 @@ impl Kubelet {
         let container = &mut self.containers.lock()[which];
         container.last_state =
             container.state.replace(ContainerState { running, ..ContainerState::default() });
+        container.restart_count += i32::from(container.last_state.is_some());
         self.changed.notify_one();
         self.node.start(name, Some(self.tenant.clone()))
     }

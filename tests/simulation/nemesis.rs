@@ -48,6 +48,14 @@ pub fn after_write(link: &Link) {
     }
 }
 
+/// An agent gets far ahead of the store only while the store does not answer.
+pub fn before_burst(link: &Link) {
+    let (site, world) = (&link.site, &link.site.world);
+    if world.settings.theme == Theme::Lag && site.is_stormy() && world.dice.percent(30) {
+        hit_machine(site, Fault::CutFromStore, &link.process.machine);
+    }
+}
+
 fn hit_process(site: &Site, fault: Fault, process: &Process) {
     match (fault, &process.pod) {
         (Fault::RuntimeCrash, Some(pod)) => {

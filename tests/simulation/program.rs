@@ -1,6 +1,8 @@
 //! What an agent is to do, and the data that it saves. Each piece of data names the pod that made
 //! it, so the slots alone tell what a later attempt must be given.
 
+use std::sync::LazyLock;
+
 use agentrun::journal::{EffectKind, Until};
 
 use crate::dice::Dice;
@@ -133,8 +135,11 @@ pub fn value_key(op: usize) -> String {
     format!("value-{}", op % 3)
 }
 
-pub fn result(key: &str, pod: &str) -> String {
-    format!("{key} by {pod}")
+/// A long one has its own part between two that others have too.
+pub fn result(key: &str, pod: &str, long: bool) -> String {
+    static COMMON: LazyLock<String> = LazyLock::new(|| (0..600).map(|line| format!("{line};")).collect());
+    let common = if long { COMMON.as_str() } else { "" };
+    format!("{common}{key} by {pod}{common}")
 }
 
 /// A small one begins as those before it do, and is stored as a change to them.

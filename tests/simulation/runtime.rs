@@ -45,7 +45,8 @@ pub trait Sidecar: Send + Sync {
     async fn is_ready(&self) -> bool;
     fn agent_may_run(&self) -> bool;
     fn drain(&self);
-    fn code_when_stopped(&self) -> u8;
+    /// Handles SIGTERM, and returns the exit code.
+    async fn stop(&self) -> u8;
 }
 
 pub struct Runtime {
@@ -73,6 +74,9 @@ impl Launch<'_> {
 impl Runtime {
     pub fn new(link: &Link, scratch: PathBuf) -> Self {
         let sidecar: Box<dyn Sidecar> = match link.process.pod.as_ref().unwrap().release {
+            Release::Present if link.site.world.settings.snapshots => {
+                Box::new(sidecar::Sidecar::new(scratch).snapshotting_after(1))
+            }
             Release::Present => Box::new(sidecar::Sidecar::new(scratch)),
             Release::Earlier => releases::earlier_sidecar(scratch),
         };
@@ -143,7 +147,7 @@ impl Sidecar for sidecar::Sidecar {
         self.drain();
     }
 
-    fn code_when_stopped(&self) -> u8 {
-        self.code_when_stopped()
+    async fn stop(&self) -> u8 {
+        self.flush().await
     }
 }

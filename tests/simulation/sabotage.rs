@@ -83,9 +83,7 @@ impl World {
             (Some(Sabotage::Repeat), Some(from)) => from.repeat = vec!["*".into()],
             (Some(Sabotage::WaitFor), _) => run.spec.wait_for = None,
             (Some(Sabotage::LagLimit), _) => {
-                let mut spec = json!(run.spec);
-                spec["durability"] = json!({"maxLag": "1m"});
-                run.spec = serde_json::from_value(spec).unwrap();
+                run.spec.durability = serde_json::from_value(json!({"maxLag": "1m"})).unwrap();
             }
             _ => {}
         }

@@ -77,6 +77,10 @@ pub struct Settings {
     pub encrypted: bool,
     /// Checkpoints and values are large enough for blobs.
     pub large: bool,
+    /// The runtime takes a snapshot of its index whenever it writes a pack.
+    pub snapshots: bool,
+    /// The results of steps are long enough to be stored as changes to one another.
+    pub long_results: bool,
     /// The agent exits with 0 whatever stops it.
     pub sloppy: bool,
     /// The agent asks for other amounts from its third attempt on.
@@ -132,7 +136,7 @@ impl Settings {
         });
         let all = SERVICES.iter().flat_map(|service| service.mishaps().iter().map(|it| (*service, *it)));
         let large =
-            rough && dice.percent(if matches!(theme, Theme::Children | Theme::Gateway) { 0 } else { 6 });
+            rough && dice.percent(if matches!(theme, Theme::Children | Theme::Gateway) { 0 } else { 3 });
         let cron = (theme == Theme::Schedule).then(|| Cron::draw(dice));
         let mut settings = Self {
             theme,
@@ -160,6 +164,8 @@ impl Settings {
             two_leaders: dice.percent(20),
             encrypted: dice.percent(10),
             large,
+            snapshots: dice.percent(50),
+            long_results: theme != Theme::Runaway && dice.percent(15),
             sloppy: dice.percent(40),
             diverges: dice.percent(15),
             away: obstacle.is_none() && !theme.is_crowded() && dice.percent(20),
@@ -180,6 +186,10 @@ impl Settings {
                 _ => program::draw(dice, large),
             },
         };
+        // Enough slots for an early snapshot, from which later attempts resume.
+        if settings.snapshots && rough && dice.percent(25) {
+            settings.program.insert(0, Op::Burst(14));
+        }
         match theme {
             Theme::Children => {
                 settings.program.truncate(2);

@@ -44,10 +44,12 @@ impl Oracle {
 
     pub fn step_begun(&self, pod: &Tenant, key: &str, replayed: Option<&str>) {
         let Some(book) = self.book_of(pod) else { return };
-        let recorded = book.step(key).map(|by| program::result(key, by));
+        let recorded = book.step(key).map(|by| program::result(key, by, self.world.settings.long_results));
         let invariant = if replayed.is_some() { Durability } else { NothingRepeated };
         self.require(replayed == recorded.as_deref(), invariant, || {
-            format!("{key} is recorded as {recorded:?}, and {} is given {replayed:?}", pod.uid)
+            let given =
+                replayed.map(|result| result.trim_matches(|it: char| it.is_ascii_digit() || it == ';'));
+            format!("{key} is recorded by {:?}, and {} is given {given:?}", book.step(key), pod.uid)
         });
         if replayed.is_some() {
             self.world.count(Event::StepReplayed);
@@ -94,6 +96,17 @@ impl Oracle {
             HonestResult,
             || format!("{} is told that {key} is approved: {approved}; the slots have {answer:?}", pod.uid),
         );
+    }
+
+    /// A runtime reads an object in the folder of the packs.
+    pub fn copy_read(&mut self, pod: &Tenant, is_snapshot: bool) {
+        let is_bound = self.written.contains_key(&(pod.uid.clone(), "binding".to_owned()));
+        if is_snapshot && !is_bound {
+            self.on_snapshots.insert(pod.uid.clone());
+            self.world.count(Event::SnapshotRead);
+        } else if is_bound && self.on_snapshots.remove(&pod.uid) {
+            self.world.count(Event::FetchedBehindSnapshot);
+        }
     }
 
     pub fn agent_failed(&mut self, pod: &Tenant) {

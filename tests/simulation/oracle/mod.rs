@@ -110,6 +110,8 @@ pub struct Oracle {
     failed: BTreeSet<String>,
     /// The pods whose agents have got to the end of the program.
     finished: BTreeSet<String>,
+    /// The pods that have resumed from a snapshot, and have read no pack since.
+    on_snapshots: BTreeSet<String>,
     /// For each pod, under `maxLag`.
     leads: BTreeMap<String, Lead>,
     talk: Talk,
@@ -147,6 +149,7 @@ impl Oracle {
             told: BTreeMap::new(),
             failed: BTreeSet::new(),
             finished: BTreeSet::new(),
+            on_snapshots: BTreeSet::new(),
             leads: BTreeMap::new(),
             talk: Talk::default(),
             journals: BTreeMap::new(),

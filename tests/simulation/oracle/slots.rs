@@ -85,7 +85,10 @@ impl Oracle {
                     }
                     "binding".to_owned()
                 }
-                Record::Step { key, .. } => {
+                Record::Step { key, result, .. } => {
+                    if self.world.settings.long_results && !serde_json::json!(result)["base"].is_null() {
+                        self.world.count(Event::ResultShared);
+                    }
                     self.require(book.step(key).is_none(), NothingRepeated, || {
                         format!("{key} is recorded twice")
                     });

@@ -44,7 +44,7 @@ impl Sidecar for sidecar::Sidecar {
         self.drain();
     }
 
-    fn code_when_stopped(&self) -> u8 {
+    async fn stop(&self) -> u8 {
         self.code_when_stopped()
     }
 }
