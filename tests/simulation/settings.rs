@@ -234,7 +234,6 @@ impl Settings {
         let millis = dice.pick(&[100, 1_000, 5_000]);
         self.max_lag = Some(Duration::from_millis(millis));
         self.spec["durability"] = json!({"maxLag": format!("{millis}ms")});
-        self.spec["budget"]["usage"] = json!({program::COUNTER: 1000});
         self.program.truncate(6);
         for op in [Op::Burst(3), Op::Steps(2), Op::Checkpoint, Op::Spend(1)] {
             self.insert(dice, op);

@@ -119,7 +119,7 @@ impl Oracle {
                 ends.iter().for_each(|end| self.enter_end(kin, &mut book.brood, end))
             }
             Record::Bind(_) => self.enter_start(kin, id),
-            Record::Usage(usage) if self.world.settings.script.is_none() => {
+            Record::Usage(usage) if !self.world.settings.spec["children"].is_null() => {
                 self.enter_usage(kin, id, amount(usage))
             }
             Record::Verdict(Verdict::Complete { outputs: given })
