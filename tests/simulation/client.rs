@@ -19,7 +19,7 @@ use crate::{
     network::Link,
     runtime::{Call, Port, Runtime},
     tally::{Event, Mishap, Service},
-    world::say,
+    world::{Invariant, say},
 };
 
 const PAUSE: Duration = Duration::from_millis(200);
@@ -78,7 +78,11 @@ impl Client {
             start(call.body.as_deref().unwrap_or_default()),
             start(&reply)
         );
-        let reply: Value = serde_json::from_slice(&reply).unwrap();
+        let Ok(reply) = serde_json::from_slice::<Value>(&reply) else {
+            world
+                .require(false, Invariant::Durability, || format!("{path} is answered with what is no JSON"));
+            return Err(Stopped);
+        };
         match status {
             200 if reply["action"] == "stop" => Err(Stopped),
             200 => {

@@ -4,7 +4,7 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use agentrun::{
     api::status_time,
-    handoff::{HALTED_EXIT_CODE, SidecarConfig},
+    handoff::{HALTED_EXIT_CODE, OPENED_FILE, SidecarConfig},
     pod::RUNTIME_CONTAINER,
     util::ambient::Ambient,
 };
@@ -30,6 +30,7 @@ use crate::{
     network::Link,
     releases::Release,
     runtime::{Launch, Port, Runtime},
+    sabotage::Sabotage,
     tally::Event,
     world::{Clock, Site, say},
 };
@@ -249,6 +250,9 @@ impl Kubelet {
         let scratch: PathBuf = world.scratch.path().join(&tenant.uid);
         std::fs::create_dir(&scratch).unwrap();
         for restarts in 0_u32.. {
+            if world.suffers(Sabotage::OpenedFile) {
+                let _ = std::fs::remove_file(scratch.join(OPENED_FILE));
+            }
             let process = self.started(RUNTIME);
             self.site.runtimes.lock().push(process.clone());
             let link = Link { site: self.site.clone(), process: process.clone() };

@@ -213,3 +213,13 @@ fn without_the_rule_for_an_approval_a_call_is_found_unapproved() {
 fn a_lag_beyond_the_limit_is_found() {
     assert_found(Sabotage::LagLimit, Invariant::Lag, "ahead of the store");
 }
+
+#[test]
+fn an_agent_that_outlives_its_runtime_is_found_leaving_a_hole() {
+    assert_found(Sabotage::OpenedFile, Invariant::Lag, "hole");
+}
+
+#[test]
+fn without_the_wait_for_the_last_flush_a_success_is_found_lacking() {
+    assert_found(Sabotage::LagsAnnotation, Invariant::Lag, "succeeds, and has lost");
+}

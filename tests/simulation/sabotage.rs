@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use agentrun::api::{AgentRun, Phase, ToolKind};
 use k8s_openapi::api::core::v1::Pod;
+use kube::ResourceExt;
 use serde_json::json;
 
 use crate::{
-    program,
+    program::{self, Op},
     settings::{Settings, Theme},
     tally::Fault,
     world::World,
@@ -49,6 +50,10 @@ pub enum Sabotage {
     ApprovalRule,
     /// A spec is stored with a `maxLag` of a minute.
     LagLimit,
+    /// A runtime that restarts finds no sign that it has had an agent.
+    OpenedFile,
+    /// A pod is stored without the annotation that makes the operator wait for its flush.
+    LagsAnnotation,
 }
 
 impl Sabotage {
@@ -64,6 +69,16 @@ impl Sabotage {
             }
             Self::OnceRule | Self::ApprovalRule => theme == Theme::Gateway,
             Self::LagLimit => theme == Theme::Lag && settings.max_lag < Some(Duration::from_secs(1)),
+            Self::OpenedFile => {
+                theme == Theme::Lag
+                    && settings.faults.contains(&Fault::RuntimeCrash)
+                    && settings.after_write_chance > 2
+            }
+            Self::LagsAnnotation => {
+                theme == Theme::Lag
+                    && settings.storm.as_secs() > 35
+                    && matches!(settings.program.last(), Some(Op::Burst(_)))
+            }
             Self::WriteId | Self::Intent | Self::Mounts => theme == Theme::Storm,
             Self::TreeCount => fan.is_some_and(|fan| fan.nesting > 0) && spec["children"]["max"] == 3,
             Self::ParentsEnd => fan.is_some_and(|fan| fan.doomed),
@@ -102,6 +117,9 @@ impl World {
         if let Some(spec) = pod.spec.as_mut().filter(|_| self.suffers(Sabotage::Mounts)) {
             spec.containers[0].volume_mounts =
                 spec.init_containers.as_ref().unwrap()[0].volume_mounts.clone();
+        }
+        if self.suffers(Sabotage::LagsAnnotation) {
+            pod.annotations_mut().remove("agentrun.dev/lags");
         }
         pod
     }
