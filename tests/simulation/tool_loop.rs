@@ -51,7 +51,7 @@ impl Answer {
     }
 
     fn streamed(body: &[u8]) -> Self {
-        let events = str::from_utf8(body).unwrap().lines().filter_map(|line| line.strip_prefix("data: "));
+        let mut events = str::from_utf8(body).unwrap().lines().filter_map(|line| line.strip_prefix("data: "));
         let (mut id, mut text, mut calls) = (None, String::new(), Vec::new());
         for chunk in events.clone().filter_map(|data| serde_json::from_str::<Value>(data).ok()) {
             let delta = &chunk["choices"][0]["delta"];
@@ -62,7 +62,7 @@ impl Answer {
             calls.extend(calls_in(delta).iter().map(unnumbered));
         }
         let message = json!({"role": "assistant", "content": text, "tool_calls": calls});
-        Self { id, message, is_whole: events.last() == Some("[DONE]") }
+        Self { id, message, is_whole: events.next_back() == Some("[DONE]") }
     }
 }
 
