@@ -7,12 +7,16 @@ use super::{Effect, Oracle, Work};
 use crate::{machine::Tenant, program, tally::Event, world::Invariant::*};
 
 impl Oracle {
-    pub fn resumed(&mut self, pod: &Tenant, checkpoint: &Value) {
+    pub fn started(&mut self, pod: &Tenant) {
         let first = *self.journals.entry(pod.owner.clone()).or_insert(pod.journal);
         self.world.require(first == pod.journal, HonestResult, || {
             format!("{} starts from nothing, on another journal than its run's", pod.uid)
         });
         self.acknowledged(pod, "binding");
+    }
+
+    pub fn resumed(&mut self, pod: &Tenant, checkpoint: &Value) {
+        self.started(pod);
         let Some(book) = self.book_of(pod) else { return };
         let expected = book.work.iter().rev().find_map(|work| match work {
             Work::Checkpoint { number, op, pod } => {
@@ -40,10 +44,12 @@ impl Oracle {
 
     pub fn step_begun(&self, pod: &Tenant, key: &str, replayed: Option<&str>) {
         let Some(book) = self.book_of(pod) else { return };
-        let recorded = book.step(key).map(|by| program::result(key, by));
+        let recorded = book.step(key).map(|by| program::result(key, by, self.world.settings.long_results));
         let invariant = if replayed.is_some() { Durability } else { NothingRepeated };
         self.require(replayed == recorded.as_deref(), invariant, || {
-            format!("{key} is recorded as {recorded:?}, and {} is given {replayed:?}", pod.uid)
+            let given =
+                replayed.map(|result| result.trim_matches(|it: char| it.is_ascii_digit() || it == ';'));
+            format!("{key} is recorded by {:?}, and {} is given {given:?}", book.step(key), pod.uid)
         });
         if replayed.is_some() {
             self.world.count(Event::StepReplayed);
@@ -92,11 +98,23 @@ impl Oracle {
         );
     }
 
+    /// A runtime reads an object in the folder of the packs.
+    pub fn copy_read(&mut self, pod: &Tenant, is_snapshot: bool) {
+        let is_bound = self.written.contains_key(&(pod.uid.clone(), "binding".to_owned()));
+        if is_snapshot && !is_bound {
+            self.on_snapshots.insert(pod.uid.clone());
+            self.world.count(Event::SnapshotRead);
+        } else if is_bound && self.on_snapshots.remove(&pod.uid) {
+            self.world.count(Event::FetchedBehindSnapshot);
+        }
+    }
+
     pub fn agent_failed(&mut self, pod: &Tenant) {
         self.failed.insert(pod.uid.clone());
     }
 
     pub fn agent_finished(&mut self, pod: &Tenant) {
         self.books.get_mut(&pod.journal).unwrap().finished = true;
+        self.finished.insert(pod.uid.clone());
     }
 }
