@@ -9,10 +9,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from blake3 import blake3
+from tests.python.support import cluster, local
 
 from . import etcd
 from .report import require
 from .scene import Object, Scene
+
+PATIENCE_SECONDS = 900
 
 
 def _digest(*parts: bytes) -> str:
@@ -69,7 +72,7 @@ class Copies:
     def __init__(self, where: Scene, runs: list[Object], count: int) -> None:
         leases = where.items("leases")
         originals = [_Original(run, leases) for run in runs]
-        self._namespace = where.name
+        self._where, self._namespace = where, where.name
         self._all = [
             _Copy(originals[number % len(originals)], f"copy-{number}", str(uuid.uuid4()))
             for number in range(count)
@@ -88,6 +91,20 @@ class Copies:
 
     def add(self) -> None:
         etcd.put((key, copy.edit(text)) for key, copy, text in self._objects())
+        self._await_caches(200)
 
     def remove(self) -> None:
         etcd.delete(reversed([key for key, _, _ in self._objects()]))
+        self._await_caches(404)
+
+    def _await_caches(self, code: int) -> None:
+        """Until the API server's own caches answer so for the first and the last of each kind."""
+        leases = [_lease_name(copy.uid) for copy in self._all if copy.of.lease]
+        kinds = {"agentruns": [copy.name for copy in self._all], "leases": leases}
+        paths = [f"{self._where.path(kind)}/{names[end]}" for kind, names in kinds.items() for end in (0, -1)]
+
+        def agree() -> bool:
+            replies = (cluster.connection().get(path, params={"resourceVersion": 0}) for path in paths)
+            return all(reply.status_code == code for reply in replies)
+
+        local.wait_until(agree, "the API server's caches", PATIENCE_SECONDS, pause=0.5)

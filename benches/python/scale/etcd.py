@@ -35,13 +35,10 @@ def bytes_in_use() -> int:
     return int(_call("maintenance/status", {})["dbSizeInUse"])
 
 
-def revision() -> str:
-    return str(_call("maintenance/status", {})["header"]["revision"])
-
-
 def compact() -> None:
     """Drops all old revisions. For five minutes, the API server's compactions then find none to drop."""
-    _call("kv/compaction", {"revision": revision(), "physical": True})
+    revision = _call("maintenance/status", {})["header"]["revision"]
+    _call("kv/compaction", {"revision": revision, "physical": True})
     time.sleep(_SETTLE_SECONDS)
 
 

@@ -21,7 +21,7 @@ _SETTLE_SECONDS = 3600
 # Waiting for more than this many to be deleted would take longer than the case.
 _TIDY_UP_TO = 1000
 _CONCURRENCY = {"key": "crowd", "limit": 1}
-_HOLDER = "holder"
+HOLDER = "holder"
 _KINDS = {
     "election": Requests(OPERATOR, WRITES, OPERATOR_NAMESPACE, "leases"),
     "writes": Requests(OPERATOR, WRITES),
@@ -33,7 +33,7 @@ def runs_of(crowd: Scene) -> Iterator[Object]:
     query = {"limit": "500"}
     while True:
         page = call("GET", crowd.path("agentruns"), None, **query)
-        yield from (run for run in page["items"] if run["metadata"]["name"] != _HOLDER)
+        yield from (run for run in page["items"] if run["metadata"]["name"] != HOLDER)
         if not (token := page["metadata"].get("continue")):
             return
         query["continue"] = token
@@ -75,9 +75,9 @@ def _for_each(work: Callable[[int], object], numbers: range) -> None:
 def populate(crowd: Scene, count: int) -> Counter[str]:
     """The even ones stay queued, and the odd ones are suspended."""
     # Its Lease is so long that it causes no write while the others are watched.
-    holder = crowd.run(_HOLDER, "tell started; rest", concurrency=_CONCURRENCY, leaseDuration="24h")
+    holder = crowd.run(HOLDER, "tell started; rest", concurrency=_CONCURRENCY, leaseDuration="24h")
     crowd.create(on_nodes(holder, "In", OPERATOR_NODE))
-    crowd.witness.heard(_HOLDER, "started")
+    crowd.witness.heard(HOLDER, "started")
     queued = crowd.run("", "agentrun complete", concurrency=_CONCURRENCY)["spec"]
     suspended = crowd.run("", "agentrun complete", suspend=True)["spec"]
     later = range(1, count, 2 * JOURNAL_EVERY)

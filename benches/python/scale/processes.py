@@ -29,6 +29,10 @@ class Process:
         require(self._peak, f"found no process `agentrun {self._verb}` of the pod {self._uid}")
         return self._peak
 
+    @property
+    def is_found(self) -> bool:
+        return self._folder is not None
+
     def processor_seconds(self) -> float:
         require(self._folder, f"`agentrun {self._verb}` of the pod {self._uid} is not running")
         fields = Path(f"{self._folder}/stat").read_text().rpartition(")")[2].split()

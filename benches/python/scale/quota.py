@@ -47,16 +47,19 @@ def _window(crowd: stand_ins.Crowd, meter: Meter, seconds: float, lead_in: float
     return Rates(len(news) / lasted, sum(news) / lasted, statuses / lasted, used / lasted, load.share())
 
 
-def _compare_objects(report: Report, where: Scene, real: str, stand_in: str) -> int:
-    """Gives the size of a real run's objects."""
+def _compare_objects(report: Report, where: Scene, real: str, stand_in: str, live: float) -> float:
+    """Gives a real run's bytes in etcd, from those that a stand-in was measured to add."""
     sizes = {
         resource: [stored_size(where, resource, run) for run in (real, stand_in)] for resource in OBJECTS
     }
     rows = [[resource, *(f"{count:,}" for count in pair)] for resource, pair in sizes.items()]
     report.table(["Bytes of a running run's objects", "Real", "Stand-in"], rows)
-    for resource, (wanted, found) in sizes.items():
+    for resource in ("agentruns", "leases"):
+        wanted, found = sizes[resource]
         require(found >= wanted * (1 - _TOLERANCE), f"a stand-in's {resource} are smaller than a real run's")
-    return sum(wanted for wanted, _ in sizes.values())
+    # A token that is used gains a label. Other objects may have expired meanwhile, and hidden some growth.
+    missing = sum(max(0, wanted - found) for wanted, found in sizes.values())
+    return max(live + missing, sum(wanted for wanted, _ in sizes.values()))
 
 
 def _bytes_of_each_write(resting: Rates, stepping: Rates) -> tuple[float, float]:
@@ -148,8 +151,7 @@ def measure(report: Report, runs: int, renewals: int) -> None:
             states = [run["status"] for run in call("GET", where.path("agentruns"))["items"]]
             disturbed = [it for it in states if (it["phase"], it["attempt"]) != ("Running", 1)]
             require(not disturbed, f"{len(disturbed)} runs were disturbed, such as {disturbed[:1]}")
-            # Other objects may have expired meanwhile.
-            live = max(live, _compare_objects(report, where, model.name, names[0]))
+            live = _compare_objects(report, where, model.name, names[0], live)
     heading = ["Renewals", "With a new step", "Status writes", "etcd's growth", "Machine busy"]
     report.table(
         [f"{runs:,} stand-ins that renew every {period:.1f} s, in a second", *heading],

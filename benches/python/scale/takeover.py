@@ -98,6 +98,7 @@ class Operator:
         local.wait_until(
             lambda: all(map(is_ready, self._pods())), "all replicas' caches", patience, pause=0.2
         )
+        cluster.until("the replicas' processes", lambda: all(replica.is_found for replica in self.replicas))
         local.wait_until(rests, "the operator to come to rest", patience)
 
     def processor_seconds(self) -> float:

@@ -4,36 +4,19 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from tests.python.support import cluster, local
+from tests.python.support import cluster
 
-from . import etcd, idle, takeover
-from .copies import Copies
-from .counters import OPERATOR, WRITES, Requests, metering
+from . import idle, takeover
+from .copies import PATIENCE_SECONDS, Copies
 from .report import MIB, Report, require, seconds, size
-from .scene import OPERATOR_NAMESPACE, OPERATOR_SELECTOR, Scene, call, path_of, scene
+from .scene import OPERATOR_NAMESPACE, OPERATOR_SELECTOR, call, path_of, scene
+from .watch import watching
 
 AT_MOST_MIB = 500
 # The fewest that have the mix of `idle`.
 ORIGINALS = 2 * idle.JOURNAL_EVERY
 # It is suspended, and has no journal.
 _RESUMABLE = "run-3"
-_PATIENCE_SECONDS = 900
-
-
-def _await_caches(crowd: Scene) -> None:
-    """Until the API server's own caches have caught up with etcd."""
-    fresh = {"resourceVersion": etcd.revision(), "resourceVersionMatch": "NotOlderThan"}
-
-    def has_caught_up(resource: str) -> bool:
-        query = fresh | {"fieldSelector": "metadata.name=none"}
-        return bool(cluster.connection().get(crowd.path(resource), params=query).is_success)
-
-    local.wait_until(
-        lambda: has_caught_up("agentruns") and has_caught_up("leases"),
-        "the API server's caches",
-        _PATIENCE_SECONDS,
-        pause=1,
-    )
 
 
 @contextmanager
@@ -57,10 +40,9 @@ def _no_operator() -> Iterator[None]:
         await_pods(replicas)
 
 
-def _remove(crowd: Scene, copies: Copies) -> None:
+def _remove(copies: Copies) -> None:
     with _no_operator():
         copies.remove()
-        _await_caches(crowd)
 
 
 def measure(report: Report, count: int) -> None:
@@ -71,23 +53,21 @@ def measure(report: Report, count: int) -> None:
             operator.await_rest()
             few = max(replica.anonymous for replica in operator.replicas)
         copies = Copies(crowd, list(idle.runs_of(crowd)), count - ORIGINALS)
-        meter = stack.enter_context(
-            metering({"writes": Requests(OPERATOR, WRITES, crowd.name, "agentruns/status")})
-        )
-        stack.callback(_remove, crowd, copies)
+        stack.callback(_remove, copies)
         with _no_operator():
             start = time.monotonic()
             copies.add()
-            _await_caches(crowd)
             made = time.monotonic()
+            watch = stack.enter_context(watching(crowd.path("agentruns")))
         with takeover.operator() as operator:
-            operator.await_leader(_PATIENCE_SECONDS)
-            operator.await_rest(_PATIENCE_SECONDS)
-            rested, writes = time.monotonic(), meter.read()["writes"]
+            operator.await_leader(PATIENCE_SECONDS)
+            operator.await_rest(PATIENCE_SECONDS)
+            rested = time.monotonic()
+            written = {change.object["metadata"]["name"] for change in watch.changes} - {idle.HOLDER}
             resumed = copies.last_of(_RESUMABLE)
             call("PATCH", f"{crowd.path('agentruns')}/{resumed}", {"spec": {"suspend": False}})
             crowd.await_phase(resumed, "Succeeded")
-            require(meter.read()["writes"] > writes, "the status writes of a resumed run were not counted")
+            watch.first("a write to the resumed run", lambda it: it.object["metadata"]["name"] == resumed)
             peak = max(replica.peak for replica in operator.replicas)
             held, exits = max(replica.anonymous for replica in operator.replicas), operator.exits
         report.table(
@@ -100,6 +80,6 @@ def measure(report: Report, count: int) -> None:
                 ["With all, at the end", size(held)],
             ],
         )
-        require(not writes, f"the operator wrote {writes} statuses, so the copies are not runs at rest")
+        require(not written, f"{len(written)} runs were not at rest, such as {sorted(written)[:3]}")
         report.target(f"The operator's memory with {count:,} waiting runs", peak / MIB, AT_MOST_MIB, " MiB")
         report.target("Exits of the operator meanwhile", exits, 0)
