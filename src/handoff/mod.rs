@@ -202,9 +202,20 @@ pub struct Report {
     /// The kubelet has begun to stop the agent.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub agent_stopped: bool,
-    /// Under `spec.durability.maxLag`: a time, by the node's clock, at which all acknowledged work was committed.
+    /// Only under `spec.durability.maxLag`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub caught_up_at: Option<jiff::Timestamp>,
+    pub lag: Option<LagReport>,
     #[serde(skip_serializing_if = "Latencies::is_empty")]
     pub commits: Latencies,
+}
+
+/// Whether a runtime holds work that it has acknowledged and not committed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct LagReport {
+    pub caught_up: bool,
+    /// The attempt has a verdict or has been stopped, so that nothing more can lag.
+    pub is_over: bool,
+    /// How many renewals had succeeded when the report was made. It dates the report with no clock.
+    pub renewals: u64,
 }

@@ -101,22 +101,14 @@ pub fn of(pod: &Pod) -> PodView {
 }
 
 /// The state to go by in place of the agent's exit, while its runtime may hold work that it has acknowledged and
-/// not committed. `caught_up_at` is from the Lease's report.
-pub fn awaiting_flush(
-    pod: &Pod,
-    view: &PodView,
-    caught_up_at: Option<jiff::Timestamp>,
-) -> Option<AgentState> {
+/// not committed.
+pub fn awaiting_flush(pod: &Pod, view: &PodView) -> Option<AgentState> {
     let status = pod.status.as_ref().filter(|_| pod.annotations().contains_key(LAGS_ANNOTATION))?;
     let agent = status.container_statuses.iter().flatten().find(|it| it.name == view.telling_container)?;
     let runtime = status.init_container_statuses.iter().flatten().find(|it| it.name == RUNTIME_CONTAINER)?;
     let exit = terminated(agent).filter(|_| view.interruption.is_none() && view.deleting.is_none())?;
-    // The time of the exit is truncated to whole seconds.
-    let has_caught_up =
-        view.exited_at.zip(caught_up_at).is_some_and(|(exited, at)| at.as_second() > exited.as_second());
     let has_flushed = terminated(runtime).is_some_and(|end| end.exit_code == 0) && runtime.restart_count == 0;
-    (!has_caught_up && !has_flushed)
-        .then(|| AgentState::Running { since: exit.started_at.as_ref().map(|time| time.0) })
+    (!has_flushed).then(|| AgentState::Running { since: exit.started_at.as_ref().map(|time| time.0) })
 }
 
 /// Whether the template gives the agent a probe, for which the kubelet may stop it with nothing else to show for it.

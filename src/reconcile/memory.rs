@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     api::{AgentRun, AgentRunStatus, Phase, status_of},
-    journal::Head,
+    journal::{Attempt, Head},
     lease::{ApiConnectivity, Stopwatches},
     util::limiter::ConcurrencyLimiter,
 };
@@ -31,6 +31,8 @@ pub struct Memory {
     pub(super) heads: Mutex<HashMap<String, Head>>,
     /// When each running run's progress was last written to its status.
     progress_shown: Mutex<HashMap<String, Instant>>,
+    /// For a run whose work may lag, the attempt whose agent was seen to have exited, and its count of renewals then.
+    pub(super) exits: Mutex<HashMap<String, (Attempt, u64)>>,
     pub(super) failures: FailureCounts,
     pub(super) suspect_nodes: SuspectNodes,
     pub(super) forks: Forks,
@@ -48,6 +50,7 @@ impl Default for Forks {
 impl Memory {
     pub fn forget_run(&self, uid: &str) {
         self.heads.lock().remove(uid);
+        self.exits.lock().remove(uid);
         self.progress_shown.lock().remove(uid);
         self.failures.clear(uid);
     }

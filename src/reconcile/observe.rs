@@ -21,7 +21,7 @@ use crate::{
     journal::{Cause, EndReason},
     k8s::{ApiError, belongs_to},
     lease::heartbeat_of,
-    plan::{AgentState, JournalState, LeaseState, Observed, stopped_by_kubelet},
+    plan::{AgentState, JournalState, LeaseState, Observed, PodView, stopped_by_kubelet},
     pod,
 };
 
@@ -121,6 +121,29 @@ impl<C: Cluster> Pass<C> {
         }
     }
 
+    /// Whether the Lease shows that all work of this pod's agent, which has exited, is committed.
+    async fn has_caught_up(&self, pod: &PodView) -> bool {
+        let lag_in = |lease: &Lease| {
+            run_lease::view(lease, Duration::ZERO).report.filter(|report| report.attempt == pod.attempt)?.lag
+        };
+        let Some(lag) = self.lease.as_ref().and_then(lag_in) else { return false };
+        let (exits, run) = (&self.cluster.memory().exits, self.run.owner_id());
+        let noted = exits.lock().get(run).filter(|(attempt, _)| *attempt == pod.attempt).map(|(_, at)| *at);
+        // The report after the one that is there at the exit may have been made before it. The next cannot.
+        if lag.caught_up
+            && (lag.is_over || noted.is_some_and(|at_exit| lag.renewals >= at_exit.saturating_add(2)))
+        {
+            return true;
+        }
+        if noted.is_none()
+            && let Ok(Some(lease)) = self.cluster.get_lease(&self.run.lease_name()).await
+            && let Some(now) = lag_in(&lease)
+        {
+            exits.lock().insert(run.to_owned(), (pod.attempt, now.renewals));
+        }
+        false
+    }
+
     async fn note_pods(&mut self, pods: &[impl Borrow<Pod>]) {
         (self.seen.pods, self.seen.strangers) = (Vec::new(), Vec::new());
         for pod in pods {
@@ -133,12 +156,8 @@ impl<C: Cluster> Pass<C> {
         if !belongs_to(&self.run, pod) {
             return self.seen.strangers.push(view);
         }
-        let report = match &self.seen.lease {
-            LeaseState::Own(lease) => lease.report.as_ref().filter(|report| report.attempt == view.attempt),
-            _ => None,
-        };
-        if let Some(running) =
-            pod::view::awaiting_flush(pod, &view, report.and_then(|report| report.caught_up_at))
+        if let Some(running) = pod::view::awaiting_flush(pod, &view)
+            && !self.has_caught_up(&view).await
         {
             view.agent = running;
         }

@@ -14,7 +14,7 @@ use std::{
     process::ExitCode,
     sync::{
         Arc, OnceLock,
-        atomic::{AtomicBool, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
     time::Duration,
 };
@@ -31,7 +31,7 @@ use self::renewal::{LeaseLoss, LeaseRenewer};
 use crate::{
     api::Backend,
     gateway::Gateway,
-    handoff::{self, Assignment, LogSettings, Report, SidecarConfig},
+    handoff::{self, Assignment, LagReport, LogSettings, Report, SidecarConfig},
     journal::{Halt, Journal, Pod},
     lease::Holder,
     protocol::CallError,
@@ -287,14 +287,20 @@ impl Sidecar {
                 halt => Ok(halt),
             }
         };
-        let report = || Report {
-            attempt: assignment.attempt,
-            blocked: retrying.outage().map(Into::into),
-            agent_stopped: self.agent_stopped.load(Relaxed),
-            ..self.report()
+        let renewals = AtomicU64::new(0);
+        let report = || {
+            let own = self.report();
+            Report {
+                attempt: assignment.attempt,
+                blocked: retrying.outage().map(Into::into),
+                agent_stopped: self.agent_stopped.load(Relaxed),
+                lag: own.lag.map(|lag| LagReport { renewals: renewals.load(Relaxed), ..lag }),
+                ..own
+            }
         };
         let adoptable = renewer.adoptable;
         let on_renewal = || {
+            renewals.fetch_add(1, Relaxed);
             *self.renewed_at.lock() = Some(tokio::time::Instant::now());
             renewed.send_modify(|renewed| *renewed = true);
         };

@@ -170,7 +170,7 @@ mod tests {
     #[test]
     fn too_many_changes_fail_the_save_and_not_the_process() {
         let (changes, mut sent) = (vec![0; (256 << 20) + 1], Vec::new());
-        assert!(offer(&mut io::sink(), b"[]", &changes[1..]).unwrap());
+        assert!(offer(&mut io::sink(), b"[]", (Frame::Changes, &changes[1..])).unwrap());
         assert!(!offer(&mut sent, b"[]", (Frame::Changes, &changes)).unwrap());
         let why = link::expect(&mut &sent[..], Frame::Failed).unwrap();
         assert!(why.ends_with(b"the limit of 256 MiB"));

@@ -51,7 +51,7 @@ def needed(store: Path) -> Iterator[tuple[str, bytes]]:
     Each folder of slots keeps one, and the last keeps all, so the listings are as long as the real ones.
     """
     files = sorted(path for path in store.rglob("*") if path.is_file())
-    packs = [map(int, path.name.split("-")) for path in files if path.parent.name == "packs"]
+    packs = [map(int, path.name.split("-")) for path in files if path.match("packs/*-*")]
     packed = {slot for first, last in packs for slot in range(first, last + 1)}
     slots = [path for path in files if path.parent.parent.name == "slots"]
     kept = {*{path.parent: path for path in slots}.values(), *slots[-256:]}

@@ -5,10 +5,9 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
-
 use super::Session;
 use crate::{
+    handoff::LagReport,
     journal::{Entry, Halt, History, ValueId},
     runtime::limits::is_over,
     util::ambient::Id,
@@ -52,9 +51,9 @@ impl Session {
         self.assignment.keep_checkpoints.is_some() && self.writer.look(|history| history.is_in_blobs(base))
     }
 
-    /// The time, if work may lag and none does now.
-    pub(super) fn caught_up_at(&self) -> Option<Timestamp> {
-        let now = self.writer.journal().ambient().now();
-        (self.may_lag() && !self.writer.is_lagging()).then_some(now)
+    pub(super) fn lag_report(&self) -> Option<LagReport> {
+        // In this order, `caught_up` stays true once both are.
+        let is_over = self.writer.look(is_over);
+        self.may_lag().then(|| LagReport { caught_up: !self.writer.is_lagging(), is_over, renewals: 0 })
     }
 }

@@ -180,7 +180,7 @@ impl Session {
             hung: timeout.is_some_and(|timeout| self.activity.is_silent_for(timeout)),
             lingering: self.is_lingering(),
             commits: self.writer.latencies(),
-            caught_up_at: self.caught_up_at(),
+            lag: self.lag_report(),
             ..Report::default()
         }
     }

@@ -48,9 +48,9 @@ async fn plain_work_is_acknowledged_while_the_store_is_held_and_then_shares_slot
     let before = direct.head().await.slot.0;
     scene.store.hold();
     work(&agent, 0..20).await;
-    assert_eq!((direct.head().await.slot.0, agent.session.report().caught_up_at), (before, None));
+    assert_eq!((direct.head().await.slot.0, agent.session.report().lag.unwrap().caught_up), (before, false));
     after_release(&scene.store, agent.session.flush()).await.unwrap();
-    assert!(direct.head().await.slot.0 <= before + 2 && agent.session.report().caught_up_at.is_some());
+    assert!(direct.head().await.slot.0 <= before + 2 && agent.session.report().lag.unwrap().caught_up);
 
     let agent = direct.rewind(7).await;
     assert_eq!(agent.run().await["checkpoint"]["state"], json!([words(1, 500), 6]));
