@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use agentrun::{api::AgentRun, journal::Spawn};
+use agentrun::{
+    api::AgentRun,
+    journal::{Spawn, Until},
+};
 use kube::ResourceExt;
 
 use crate::{
@@ -15,7 +18,11 @@ use crate::{
 impl Site {
     /// A child has a site from its spawn on, since its journal is begun before its object is created.
     pub fn expect_child(self: &Arc<Self>, spawn: &Spawn) {
-        let fan = program::fan_of(&self.program).unwrap();
+        let mut fan = program::fan_of(&self.program).unwrap();
+        // A fork may spawn a race's winner last, when an endless loser would have the group's only place.
+        if matches!(self.origin, Origin::ForkOf(_)) && (fan.until, fan.limit) == (Until::Race, Some(1)) {
+            fan.until = Until::All;
+        }
         let program = fan.program(&self.world.dice, spawn.input.parse().unwrap());
         say!(self.world, spawn.run_id, "is to do {program:?}");
         let child = self.world.add_site(&spawn.run_id, Origin::ChildOf(self.clone()), program);
