@@ -4,13 +4,14 @@ ARG RUNTIME_IMAGE=scratch
 FROM ${BUILD_IMAGE} AS build
 WORKDIR /src
 COPY . .
-# The binary is copied into agents' images, which may have no libc, so it is linked statically.
+# The programs are copied into agents' images, which may have no libc, so they are linked statically.
 # Naming the target keeps that flag away from procedural macros, which cannot be static.
-RUN RUSTFLAGS='-C target-feature=+crt-static' cargo build --locked --release --target host-tuple --bin agentrun \
-    && install "target/$(rustc --print host-tuple)/release/agentrun" /agentrun-bin
+RUN RUSTFLAGS='-C target-feature=+crt-static' cargo build --locked --release --target host-tuple --bin agentrun --bin agentrun-verbs \
+    && install "target/$(rustc --print host-tuple)/release/agentrun" /agentrun-bin \
+    && install "target/$(rustc --print host-tuple)/release/agentrun-verbs" /agentrun-verbs
 
 FROM ${RUNTIME_IMAGE}
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/ca-certificates.crt
-COPY --from=build /agentrun-bin /agentrun-bin
+COPY --from=build /agentrun-bin /agentrun-verbs /
 USER 65532:65532
 ENTRYPOINT ["/agentrun-bin"]

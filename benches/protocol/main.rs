@@ -93,7 +93,7 @@ impl Bench {
             self.row(format!("{what}, p99"), Target::None, "ms", &[quantile(times, 0.99)]);
         }
         let ratio = quantile(&steps, 0.5) / quantile(&puts, 0.5);
-        self.row("A step over a bare PUT, p50", Target::AtMost(1.25), "times", &[ratio]);
+        self.row("A step over a bare PUT, p50", Target::AtMost(1.2), "times", &[ratio]);
         self.note_stored("steps", &stored);
         self.empty_calls(&agent);
         drop(attempt);

@@ -30,7 +30,10 @@ pack_operator_image() (
   require_static "$1"
   rootfs=$(mktemp -d)
   trap 'rm -rf "$rootfs"' EXIT
+  # A release from before there was a program of the verbs has none.
+  verbs=${1%/*}/agentrun-verbs
   install --strip "$1" "$rootfs/agentrun-bin" &&
+    { [[ ! -e $verbs ]] || install --strip "$verbs" "$rootfs/"; } &&
     install -D -m 644 /etc/ssl/certs/ca-certificates.crt "$rootfs/etc/ssl/certs/ca-certificates.crt" &&
     pack_image "$rootfs" "$2" '{"Entrypoint": ["/agentrun-bin"], "User": "65532:65532"}' "$3"
 )

@@ -6,6 +6,7 @@ pub(crate) mod client;
 mod failure;
 #[cfg(feature = "cluster")]
 mod files;
+mod in_pod;
 mod input;
 mod local;
 mod output;
@@ -23,6 +24,8 @@ mod supervise;
 mod test;
 mod values;
 mod verbs;
+#[cfg(feature = "cluster")]
+pub mod verbs_program;
 mod waits;
 
 use std::{path::PathBuf, process::ExitCode};
@@ -56,17 +59,8 @@ enum Command {
     /// Stand in for an agent that runs inside a test's own process; the clients' test helpers start this
     #[command(hide = true)]
     Attach { socket: PathBuf },
-    /// Run a command once and record its standard output; print the record from then on
-    Step(Box<step::Step>),
     #[command(flatten)]
-    Verb(verbs::Verb),
-    #[command(flatten)]
-    Wait(waits::Wait),
-    #[command(flatten)]
-    Child(children::Verb),
-    /// Keep bytes under keys
-    #[command(subcommand)]
-    Value(values::Value),
+    InPod(in_pod::Command),
     /// Run the operator
     #[cfg(feature = "cluster")]
     Operator(Box<services::Operator>),
@@ -76,22 +70,10 @@ enum Command {
     /// Run the sidecar; the operator starts this in each pod
     #[cfg(feature = "cluster")]
     Runtime(services::Runtime),
-    /// Save and restore a workspace; the operator starts this in each pod that has one
-    #[cfg(feature = "cluster")]
-    Files(files::Files),
     /// Wait until the attempt is bound; the operator makes this the runtime's postStart hook
     #[cfg(feature = "cluster")]
     #[command(hide = true)]
     PostStart,
-    /// Note that the agent is being stopped; the operator makes this its preStop hook
-    #[cfg(feature = "cluster")]
-    PreStop(pre_stop::PreStop),
-    /// Run an agent that has a workspace; the operator puts this before its command
-    #[cfg(feature = "cluster")]
-    Supervise(supervise::Supervise),
-    /// Copy standard input to standard output; `step` starts this for what its command leaves running
-    #[command(hide = true)]
-    Drain,
     /// Write the CustomResourceDefinitions to a folder
     Crds { folder: PathBuf },
     /// Print the OpenAPI description of the agent protocol
@@ -99,44 +81,31 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let command = Cli::parse().command;
-    // Exit code 1 means "rejected", "a child has failed" or "no such value" here, which a script must not confuse with an error.
-    let answers_by_exit_code = matches!(
-        command,
-        Command::Wait(waits::Wait::Approval { .. })
-            | Command::Child(children::Verb::Join { .. })
-            | Command::Value(values::Value::Get { .. })
-    );
-    let result = match command {
+    let result = match Cli::parse().command {
         Command::Local(local) => local.run(),
         Command::Rehearse(rehearse) => rehearse.run(),
         Command::Test(test) => test.run(),
         Command::Attach { socket } => test::attach(socket),
-        Command::Step(step) => step.run(),
-        Command::Verb(verb) => verb.run(),
-        Command::Wait(wait) => wait.run(),
-        Command::Child(verb) => verb.run(),
-        Command::Value(value) => value.run(),
+        Command::InPod(command) => return command.run(),
         #[cfg(feature = "cluster")]
         Command::PostStart => post_start::run(),
-        #[cfg(feature = "cluster")]
-        Command::PreStop(hook) => hook.run(),
-        #[cfg(feature = "cluster")]
-        Command::Files(files) => return files.run(),
         #[cfg(feature = "cluster")]
         Command::Operator(operator) => return operator.run(),
         #[cfg(feature = "cluster")]
         Command::Server(server) => return server.run(),
         #[cfg(feature = "cluster")]
         Command::Runtime(runtime) => return runtime.run(),
-        #[cfg(feature = "cluster")]
-        Command::Supervise(supervise) => supervise.run(),
         Command::Openapi => crate::protocol::openapi()
             .and_then(|yaml| client::print(yaml.as_bytes()))
             .map(|_| ExitCode::SUCCESS),
-        Command::Drain => capture::drain(),
+
         Command::Crds { folder } => write_crds(folder),
     };
+    exit_code(result, false)
+}
+
+/// Prints the error, if there is one. With `answers_by_exit_code`, 1 is an answer and cannot stand for an error.
+fn exit_code(result: anyhow::Result<ExitCode>, answers_by_exit_code: bool) -> ExitCode {
     result.unwrap_or_else(|error| {
         if error.is::<crate::terminal::StdoutClosed>() {
             return ExitCode::SUCCESS;

@@ -35,6 +35,9 @@ pub const WORKSPACE_VARIABLE: &str = "AGENTRUN_WORKSPACE";
 
 /// The folder of programs that the runtime shares with the agent, read-only.
 pub const BIN_FOLDER: &str = "/agentrun/bin";
+/// The agent's `agentrun` has only the verbs. A POST to this path, on `AGENT_PORT`, puts the whole program here.
+pub const WHOLE_PROGRAM_PATH: &str = "/whole-program";
+pub const WHOLE_PROGRAM: &str = "/agentrun/bin/whole/agentrun";
 /// The scratch, token, keys, CA and keyring folders are mounted only in the runtime's container.
 pub const SCRATCH_FOLDER: &str = "/agentrun/scratch";
 pub const TOKEN_FOLDER: &str = "/agentrun/token";

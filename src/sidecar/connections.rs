@@ -1,6 +1,6 @@
 //! Builds the runtime's links to the bucket and the API server, from what is mounted in its container.
 
-use std::{fs, os::unix::fs::PermissionsExt, path::Path, sync::Arc, time::Duration};
+use std::{fs, path::Path, sync::Arc, time::Duration};
 
 use anyhow::{Context, anyhow};
 use futures::future::BoxFuture;
@@ -37,7 +37,7 @@ pub async fn connect(
     pod: String,
     log: Option<LogSettings>,
 ) -> anyhow::Result<(Links, Option<LogKeeper>)> {
-    let installed = tokio::task::spawn_blocking(install_binary);
+    let installed = tokio::task::spawn_blocking(super::programs::install_verbs);
     let (client, namespace) = (k8s::client(kube_config()?)?, &config.namespace);
     let links = Links {
         bucket: bucket(backend).await?,
@@ -91,16 +91,4 @@ fn kube_config() -> anyhow::Result<kube::Config> {
     config.root_cert = Some(roots.map(|root| root.map(|der| der.to_vec())).collect::<Result<_, _>>()?);
     config.auth_info.token_file = Some(folder.join("token").display().to_string());
     Ok(config)
-}
-
-/// Puts this binary where the agent can run it, whatever its user. The agent's mount is read-only.
-fn install_binary() -> std::io::Result<()> {
-    let folder = Path::new(handoff::BIN_FOLDER);
-    let (partial, target) = (folder.join(".partial"), folder.join("agentrun"));
-    if !target.exists() {
-        fs::copy(std::env::current_exe()?, &partial)?;
-        fs::set_permissions(&partial, fs::Permissions::from_mode(0o755))?;
-        fs::rename(partial, target)?;
-    }
-    Ok(())
 }

@@ -2,6 +2,7 @@
 
 mod connections;
 mod log_keeper;
+mod programs;
 mod providers;
 mod renewal;
 mod start_gate;
@@ -20,7 +21,12 @@ use std::{
 };
 
 use anyhow::Context;
-use axum::{Router, extract::State, http::StatusCode, routing::get};
+use axum::{
+    Router,
+    extract::State,
+    http::StatusCode,
+    routing::{get, post},
+};
 
 use tokio::{
     net::TcpListener,
@@ -106,7 +112,11 @@ pub async fn run_on(
     let probes = process::listen(handoff::PROBE_PORT).await?;
     let calls = TcpListener::bind((Ipv4Addr::LOCALHOST, handoff::AGENT_PORT)).await;
     let calls = calls.with_context(|| format!("cannot listen on port {}", handoff::AGENT_PORT))?;
-    let serve_agent = async { crate::runtime::serve(calls, sidecar.agent_router().await).await };
+    let serve_agent = async {
+        let router =
+            sidecar.agent_router().await.route(handoff::WHOLE_PROGRAM_PATH, post(programs::install_whole));
+        crate::runtime::serve(calls, router).await
+    };
     let (keeper, pod_name) = (tokio::sync::Mutex::new(None), pod.name.clone());
     let links = async {
         let (links, log_keeper) = connections::connect(&backend, &config, pod_name, log).await?;

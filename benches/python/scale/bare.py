@@ -31,3 +31,11 @@ def pod(run: Object) -> Object:
         "terminationGracePeriodSeconds": 1,
     }
     return {"apiVersion": "v1", "kind": "Pod", "metadata": run["metadata"], "spec": spec | added}
+
+
+def with_volume(bare: Object) -> Object:
+    spec = bare["spec"]
+    agent = spec["containers"][0]
+    mounts = [*agent.get("volumeMounts", []), {"name": "empty", "mountPath": "/empty"}]
+    volumes = [*spec.get("volumes", []), {"name": "empty", "emptyDir": {}}]
+    return bare | {"spec": spec | {"volumes": volumes, "containers": [agent | {"volumeMounts": mounts}]}}

@@ -14,6 +14,8 @@ NODE = "n2"
 AT_MOST_TIMES = 1.15
 RELIST_SECONDS = 1
 BARE, APPLIED, APPROVED = "A bare pod with one native sidecar", "From `kubectl apply`", "From an approval"
+# The kubelet waits for a pod's volumes in steps of 0.3 s, and no run's pod can do without one.
+MOUNTING = "The same with an empty volume"
 _AGENT = "tell started; agentrun approval go; agentrun complete"
 
 
@@ -52,7 +54,7 @@ def _time(where: Scene, manifest: Object, phase: float) -> float:
 
 
 def measure(report: Report, rounds: int) -> None:
-    taken: dict[str, list[float]] = {BARE: [], APPLIED: [], APPROVED: []}
+    taken: dict[str, list[float]] = {BARE: [], MOUNTING: [], APPLIED: [], APPROVED: []}
     # The first round fills kubectl's caches and the node's, and does not count.
     phases = {what: [0, *_phases(rounds)] for what in taken}
     with scene("start") as where:
@@ -60,6 +62,9 @@ def measure(report: Report, rounds: int) -> None:
             run, pod = f"run-{number}", f"bare-{number}"
             manifests = {
                 BARE: bare.pod(on_nodes(where.run(pod, "tell started"), "In", NODE)),
+                MOUNTING: bare.with_volume(
+                    bare.pod(on_nodes(where.run(f"{pod}-v", "tell started"), "In", NODE))
+                ),
                 APPLIED: on_nodes(where.run(run, _AGENT), "In", NODE),
             }
             for what, times in taken.items():
@@ -69,7 +74,7 @@ def measure(report: Report, rounds: int) -> None:
     for what, (_, *times) in taken.items():
         figures = (fmean(times), stdev(times) / len(times) ** 0.5, min(times), max(times))
         rows.append([what, *map(seconds, figures)])
-        if what != BARE:
+        if what in (APPLIED, APPROVED):
             title = f"{what} to the agent's process, over a bare pod"
             report.target(title, fmean(times) / floor, AT_MOST_TIMES, " times")
     report.table([f"To the agent's process, {rounds} times", "Mean", "Its error", "Least", "Most"], rows)

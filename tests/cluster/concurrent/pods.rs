@@ -89,3 +89,17 @@ fn an_init_container_that_outlasts_the_lease_is_not_a_lost_pod() {
 
     assert_eq!(run.succeeded().endings(), ["Completed"]);
 }
+
+#[test]
+fn the_agents_program_is_small_and_still_has_every_command() {
+    let world = World::shared();
+    let script = "
+        test ! -e /agentrun/bin/whole
+        agentrun openapi >/tmp/description
+        grep -q /v1/steps/begin /tmp/description
+        test $(($(wc -c </agentrun/bin/agentrun) * 2)) -lt $(wc -c </agentrun/bin/whole/agentrun)
+        agentrun stepp 2>&1 | grep -q 'unrecognized subcommand'
+    ";
+    let run = world.submit(&Agent::new(script).spec(json!({"budget": {"failures": 0}})));
+    assert_eq!(run.succeeded().endings(), ["Completed"]);
+}

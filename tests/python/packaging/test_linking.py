@@ -47,5 +47,7 @@ def test_the_development_scripts_build_a_static_program(crate: Path) -> None:
 
 def test_the_dockerfile_builds_a_static_program(crate: Path) -> None:
     [command] = re.findall(r"^RUN (.*)", (ROOT / "Dockerfile").read_text().replace("\\\n", ""), re.MULTILINE)
-    shell(crate, command.replace(" /agentrun-bin", " agentrun-bin"))
-    assert is_static(crate, "agentrun-bin")
+    (crate / "src/bin").mkdir()
+    (crate / "src/bin/agentrun-verbs.rs").write_text("fn main() {}\n")
+    shell(crate, command.replace(" /agentrun-", " agentrun-"))
+    assert is_static(crate, "agentrun-bin") and is_static(crate, "agentrun-verbs")
