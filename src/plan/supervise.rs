@@ -98,15 +98,24 @@ impl PlanContext<'_> {
         match (&pod.agent, self.interruption(pod)) {
             (AgentState::Exited(_), _) => self.exit_ending(pod),
             (AgentState::NotStarted, Some(cause)) => Some(cause),
-            (AgentState::NotStarted, None) => {
-                self.lease_ending(head, pod).or_else(|| self.start_ending(head, pod))
-            }
+            (AgentState::NotStarted, None) => self
+                .hook_ending(pod)
+                .or_else(|| self.lease_ending(head, pod))
+                .or_else(|| self.start_ending(head, pod)),
             // The agent may use its grace period to save its work, as long as its Lease is renewed.
             (AgentState::Running { .. }, cause) => {
                 let ended = self.lease_ending(head, pod).or_else(|| self.blocked_ending(head, pod));
                 if pod.active && ended.is_none() { None } else { cause.or(ended) }
             }
         }
+    }
+
+    /// The cause if the runtime's postStart hook has failed. The next pod has a startup probe, with which the runtime
+    /// can wait for as long as it takes, and the pod's status shows what is wrong.
+    fn hook_ending(self, pod: &PodView) -> Option<Cause> {
+        let has_opened = self.report_of(pod.attempt).is_some_and(|report| report.progress.is_some());
+        (pod.hook_failed && !pod.node_lost && !has_opened)
+            .then(|| Cause::new(EndReason::Replaced, "its runtime ended before it had opened the journal"))
     }
 
     /// The cause if the Lease shows that the attempt is over. A pod whose runtime has not begun is still
@@ -149,9 +158,6 @@ impl PlanContext<'_> {
             self.deadline_ending(gate)
         } else if pod.node_lost {
             Some(Cause::new(EndReason::NodeLost, format!("node {node} was lost before the agent started")))
-        } else if pod.hook_failed && head.ledger.bound.is_none() {
-            // The next pod has a startup probe, with which its status shows what is wrong.
-            Some(Cause::new(EndReason::Replaced, "its runtime ended before it had opened the journal"))
         } else if let Some(blocked) = self.report_of(pod.attempt).and_then(|report| report.blocked.as_ref()) {
             self.deadline_ending(blocked)
                 .or_else(|| self.start_timeout(head, &self.lasting_pod_blockage(pod)?.0))

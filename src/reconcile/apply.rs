@@ -12,7 +12,7 @@ use crate::{
         names::{LEASE_LABEL, finalizers},
     },
     handoff::GatewayAssignment,
-    journal::{Decision, EndReason, LogTail, Record},
+    journal::{Decision, EndReason, LogTail, PastAttempt, Record},
     k8s::{ApiError, belongs_to, ignore_codes},
     plan::{self, Action, Event, Finding, JournalState, LeaseState, QueuePosition},
     pod,
@@ -193,7 +193,9 @@ impl<C: Cluster> Pass<C> {
         let avoid = self.cluster.memory().suspect_nodes.for_run(&head.ledger, self.cluster.now());
         let mut runtime = runtime.clone();
         // A hook hides why a pod does not start, so the pod after one that did not has a probe.
-        runtime.program.take_if(|_| head.ledger.last().is_some_and(|last| last.bound.is_none()));
+        let never_started =
+            |last: &PastAttempt| last.bound.is_none() || last.ending.cause.reason == EndReason::Replaced;
+        runtime.program.take_if(|_| head.ledger.last().is_some_and(never_started));
         let template = match self.cluster.pod_template(&self.run).await? {
             Ok(template) => template,
             Err(obstacle) => return Ok(Some(obstacle)),

@@ -82,7 +82,8 @@ pub struct Sidecar {
     /// The session, also once it has halted.
     session: OnceLock<Arc<Session>>,
     gateway: OnceLock<Arc<Gateway>>,
-    renewed_at: parking_lot::Mutex<Option<tokio::time::Instant>>,
+    /// The last renewal of the Lease at which no request was waiting for the store.
+    in_touch_at: parking_lot::Mutex<Option<tokio::time::Instant>>,
     snapshot_after: Option<u64>,
 }
 
@@ -133,9 +134,14 @@ pub async fn run_on(
         }
         std::future::pending().await
     };
+    // The Lease is renewed during the flush, which may have to wait out an outage of the store.
+    let flushed = async {
+        termination.await;
+        sidecar.flush().await
+    };
     let ended = tokio::select! {
         // The kubelet stops a sidecar last, so no agent is left to serve.
-        () = termination => Ok(sidecar.flush().await.into()),
+        code = flushed => Ok(code.into()),
         Err(error) = start_gate::serve(gate, &sidecar, Duration::from_millis(config.lease_duration_ms)) => return Err(error),
         ended = sidecar.live(&config, pod, links) => return ended.map(ExitCode::from),
         never = copy_log => never,
@@ -161,7 +167,7 @@ impl Sidecar {
             agent_stopped: AtomicBool::new(false),
             session: OnceLock::new(),
             gateway: OnceLock::new(),
-            renewed_at: Default::default(),
+            in_touch_at: Default::default(),
             snapshot_after: None,
         }
     }
@@ -311,7 +317,9 @@ impl Sidecar {
         let adoptable = renewer.adoptable;
         let on_renewal = || {
             renewals.fetch_add(1, Relaxed);
-            *self.renewed_at.lock() = Some(tokio::time::Instant::now());
+            if retrying.outage().is_none() {
+                *self.in_touch_at.lock() = Some(tokio::time::Instant::now());
+            }
             renewed.send_modify(|renewed| *renewed = true);
         };
         let (halt, operator_knows) = tokio::select! {

@@ -1,7 +1,7 @@
 //! Answers the runtime's postStart hook, which holds back the pod's other containers until the attempt is bound.
 //!
 //! While the hook runs, the kubelet can neither stop the pod nor report on it. So the runtime ends, which fails the
-//! hook, unless it is renewing its Lease and the operator can end the attempt that way.
+//! hook, unless it reaches both the API server and the store. The operator can then end the attempt by its Lease.
 
 use std::{convert::Infallible, fs, time::Duration};
 
@@ -36,7 +36,7 @@ pub async fn serve(listener: UnixListener, sidecar: &Sidecar, lease: Duration) -
             async { stages.wait_for(is_decided).await.is_ok_and(|stage| matches!(*stage, Stage::Open(_))) };
         let out_of_touch = async {
             while Instant::now()
-                < sidecar.renewed_at.lock().map_or(began + FIRST_RENEWAL_BY, |at| at + 2 * lease)
+                < sidecar.in_touch_at.lock().map_or(began + FIRST_RENEWAL_BY, |at| at + 2 * lease)
             {
                 tokio::time::sleep(CHECK_EVERY).await;
             }
@@ -46,7 +46,7 @@ pub async fn serve(listener: UnixListener, sidecar: &Sidecar, lease: Duration) -
             is_open = decided => if !is_open { bail!("the attempt has ended before its agent started") },
             // A kubelet that restarts forgets the hook, and would go on to the next container.
             _ = hook.read_u8() => bail!("the postStart hook has ended before the journal was open"),
-            () = out_of_touch => bail!("the runtime has not reached the API server"),
+            () = out_of_touch => bail!("the runtime has not reached the API server, or the store"),
         }
         // The attempt is bound, whatever has become of the hook.
         let _ = hook.write_u8(1).await;

@@ -203,7 +203,8 @@ impl Session {
             // Only a client that keeps notes can tell whether the result depends on the failed command.
             after_failure: is_after_failure && note.is_some(),
             note,
-            result: RawJson::stored(self.writer.read(result).await?),
+            // It is read from the store and not from memory, so that a lost blob is detected now.
+            result: RawJson::stored(self.writer.read_all(&[result]).await?.pop().unwrap_or_default()),
         }))
     }
 

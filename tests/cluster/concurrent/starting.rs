@@ -101,9 +101,8 @@ fn a_start_that_takes_too_long_escalates_with_the_cause_until_the_spec_is_edited
 fn no_container_starts_before_its_attempt_is_bound() {
     let proxy = Proxy::start(Mode::Deny { method: "PUT", under: "/000000000002" });
     let world = super::blocked::world_behind(&proxy);
-    let run = world.submit(&Agent::new("save 1").lease_seconds(6));
+    let run = world.submit(&Agent::new("save 1"));
     run.wait_for("wait for the store", |status| status["reason"] == "AccessDenied");
-    run.wait_for_renewals(2);
     let runtime = || run.owned(Kind::Pod).unwrap()[0]["spec"]["initContainers"][0].take();
     assert!(runtime()["lifecycle"]["postStart"].is_object() && runtime()["startupProbe"].is_null());
     assert!(run.notes().is_empty());
@@ -117,4 +116,18 @@ fn no_container_starts_before_its_attempt_is_bound() {
     run.edit(json!({"suspend": false}));
     assert_eq!(run.succeeded().spent(), Spent::NOTHING);
     assert!(runtime()["startupProbe"].is_object());
+}
+
+#[test]
+fn a_pod_whose_hook_waits_can_be_deleted_while_the_store_is_down() {
+    let proxy = Proxy::start(Mode::Deny { method: "PUT", under: "/000000000002" });
+    let world = super::blocked::world_behind(&proxy);
+    let run = world.submit(&Agent::new("save 1").lease_seconds(6));
+    run.wait_for("wait for the store", |status| status["reason"] == "AccessDenied");
+    proxy.set(Mode::Down);
+    world.kubectl("delete pods --all --wait=false").run();
+    run.wait_until_no_pod_runs();
+    assert!(run.notes().is_empty());
+    proxy.set(Mode::Faithful);
+    run.succeeded();
 }
