@@ -7,11 +7,11 @@ use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt, stream};
 use tokio::{
     net::UnixStream,
-    sync::{Mutex, MutexGuard, watch},
+    sync::{Mutex, MutexGuard, Semaphore, watch},
 };
 
 use crate::{
-    journal::{Annotation, Entry, Halt, History, Record, Writer},
+    journal::{Annotation, Entry, Halt, History, Record, ValueId, Writer},
     protocol::CallError,
     util::{ambient::Id, text},
     workspace::link::{self, Frame, Link},
@@ -24,8 +24,11 @@ const MAX_INLINE: usize = 2 << 20;
 /// A bundle of this size goes in a blob. That costs a request, but a blob can be pruned, and is read only if a
 /// file still needs it.
 const SMALLEST_APART: usize = 16 << 10;
-/// A restore reads about this many bytes of bundles at once, in up to this many requests.
-const READ_AT_ONCE: (usize, usize) = (32 << 20, 48);
+/// How many bundles a restore reads at once. Small ones wait for the store's latency. Large ones wait for its
+/// bandwidth, and each is in memory about three times.
+const SMALL_AT_ONCE: usize = 48;
+const LARGE_AT_ONCE: usize = 3;
+const LARGEST_SMALL: usize = 768 << 10;
 
 struct Attached {
     link: Link,
@@ -178,11 +181,15 @@ async fn send_bundles(link: &mut Link, ids: &[u8], writer: &Writer) -> Result<()
         .look(|history| ids.as_chunks().0.iter().map(|id| history.bundles.get(&Id(*id)).copied()).collect());
     let bundles = bundles.ok_or_else(|| link::unexpected(Frame::Fetch))?;
     writer.prefetch(&bundles).await?;
-    let largest =
-        writer.look(|history| bundles.iter().map(|bundle| history.len_of(*bundle)).fold(1, usize::max));
-    let at_once = (READ_AT_ONCE.0 / largest).clamp(1, READ_AT_ONCE.1);
-    let mut reads = stream::iter(bundles).map(|bundle| writer.read(bundle)).buffered(at_once);
-    while let Some(bundle) = reads.try_next().await? {
+    let is_small = move |bundle: &ValueId| writer.look(|history| history.len_of(*bundle)) <= LARGEST_SMALL;
+    let large = &Semaphore::new(LARGE_AT_ONCE);
+    // The permit is held until the bundle has been sent. Reads ask for theirs in order, so the first always has one.
+    let read = |bundle: ValueId| async move {
+        let permit = if is_small(&bundle) { None } else { large.acquire().await.ok() };
+        writer.read(bundle).await.map(|bytes| (bytes, permit))
+    };
+    let mut reads = stream::iter(bundles).map(read).buffered(SMALL_AT_ONCE);
+    while let Some((bundle, _permit)) = reads.try_next().await? {
         link.send(Frame::Bundle, &bundle).await?;
     }
     Ok(())
