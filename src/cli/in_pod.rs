@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use clap::Subcommand;
 
-use super::{capture, children, step, values, verbs, waits};
+use super::{capture, children, exit, step, values, verbs, waits};
 #[cfg(feature = "cluster")]
 use super::{files, pre_stop, supervise};
 
@@ -58,6 +58,6 @@ impl Command {
             Self::Supervise(supervise) => supervise.run(),
             Self::Drain => capture::drain(),
         };
-        super::exit_code(result, answers_by_exit_code)
+        exit::code(result, answers_by_exit_code)
     }
 }

@@ -3,6 +3,7 @@
 mod capture;
 mod children;
 pub(crate) mod client;
+mod exit;
 mod failure;
 #[cfg(feature = "cluster")]
 mod files;
@@ -31,11 +32,6 @@ mod waits;
 use std::{path::PathBuf, process::ExitCode};
 
 use clap::{Parser, Subcommand};
-
-/// What a verb exits with when its attempt is over and the agent should exit too: EX_TEMPFAIL.
-const STOP: u8 = 75;
-/// What `approval`, `join` and `value get` exit with on an error, since 1 is an answer of theirs: EX_SOFTWARE.
-const NO_ANSWER: u8 = 70;
 
 /// Runs long agent workflows on Kubernetes to their end.
 ///
@@ -101,22 +97,7 @@ pub fn main() -> ExitCode {
 
         Command::Crds { folder } => write_crds(folder),
     };
-    exit_code(result, false)
-}
-
-/// Prints the error, if there is one. With `answers_by_exit_code`, 1 is an answer and cannot stand for an error.
-fn exit_code(result: anyhow::Result<ExitCode>, answers_by_exit_code: bool) -> ExitCode {
-    result.unwrap_or_else(|error| {
-        if error.is::<crate::terminal::StdoutClosed>() {
-            return ExitCode::SUCCESS;
-        }
-        eprintln!("agentrun: {}", crate::util::text::printable(&format!("{error:#}")));
-        match error {
-            _ if error.is::<client::Stop>() => ExitCode::from(STOP),
-            _ if answers_by_exit_code && !error.is::<client::NotFound>() => ExitCode::from(NO_ANSWER),
-            _ => ExitCode::FAILURE,
-        }
-    })
+    exit::code(result, false)
 }
 
 fn write_crds(folder: PathBuf) -> anyhow::Result<ExitCode> {

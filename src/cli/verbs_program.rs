@@ -6,7 +6,7 @@ use std::{ffi::OsString, os::unix::process::CommandExt, path::Path, process::Exi
 use anyhow::Context;
 use clap::Parser;
 
-use super::{client::Client, in_pod::Command};
+use super::{client::Client, exit, in_pod::Command};
 use crate::handoff::{AGENT_PORT, WHOLE_PROGRAM, WHOLE_PROGRAM_PATH};
 
 /// The verbs of an agent that runs in an AgentRun.
@@ -25,7 +25,7 @@ enum Program {
 pub fn main() -> ExitCode {
     match Program::parse() {
         Program::Own(command) => command.run(),
-        Program::Other(words) => super::exit_code(run_whole_program(words), false),
+        Program::Other(words) => exit::code(run_whole_program(words), false),
     }
 }
 

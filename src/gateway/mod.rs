@@ -7,7 +7,7 @@
 //! | `call` | Takes one request through the steps below |
 //! | `policy`, `mistakes` | Refuse what cannot be metered or belongs to another run, and mistyped limits |
 //! | `resume`, `visits` | Knows a request again, skips finished tool calls, and puts them back into later requests |
-//! | `admission`, `forward`, `relay`, `provider`, `keep_alive`, `stand_in` | Call the provider within the budget |
+//! | `admission`, `forward`, `relay`, `provider`, `no_reply`, `keep_alive`, `stand_in` | Call the provider within the budget |
 //! | `record`, `release` | Commit a request and its answer, and decide whether the agent gets the tool calls |
 //! | `tokens`, `span` | Tell those who follow the run, and its trace, of a call |
 //! | `transcript` | Reads the conversation back from a journal |
@@ -19,6 +19,7 @@ mod forward;
 mod http;
 mod keep_alive;
 mod mistakes;
+mod no_reply;
 mod opening;
 mod passthrough;
 mod policy;

@@ -11,6 +11,7 @@ use axum::http::{self, HeaderMap, HeaderName, HeaderValue, Method, StatusCode, U
 use bytes::Bytes;
 use tokio::sync::{mpsc, oneshot};
 
+pub use super::no_reply::NoReply;
 use super::stand_in::{Pieces, STAND_IN, StandIn};
 use crate::{
     api::{ModelProviderSpec, ProviderApi},
@@ -94,13 +95,6 @@ pub struct Incoming {
     pub headers: HeaderMap,
     pub body: Pieces,
     key: Option<String>,
-}
-
-/// Why a request has had no reply.
-pub struct NoReply {
-    pub why: String,
-    /// The provider may have got the request, and may bill it.
-    pub was_sent: bool,
 }
 
 fn only(headers: &HeaderMap, starts: &[&str]) -> HeaderMap {

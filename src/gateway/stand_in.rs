@@ -7,7 +7,7 @@ use axum::http::{Request, Response};
 use bytes::Bytes;
 use tokio::sync::mpsc;
 
-use super::provider::NoReply;
+use super::no_reply::NoReply;
 
 /// A reply's body as it comes. An error cuts it short.
 pub type Pieces = mpsc::Receiver<Result<Bytes, String>>;

@@ -4,6 +4,8 @@
 mod gateway;
 mod lineage;
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -60,6 +62,12 @@ pub const HALTED_EXIT_CODE: u8 = 76;
 
 /// The annotation of the Lease that holds a [`Report`].
 pub const REPORT_ANNOTATION: &str = "agentrun.dev/report";
+
+/// How often a run's Lease is renewed. Renewals are most of what a running run costs etcd, so that is only every
+/// half of the duration where this still leaves 7.5 s for retries, and down to every third otherwise.
+pub fn renewal_period(duration: Duration) -> Duration {
+    duration.saturating_sub(Duration::from_millis(7500)).clamp(duration / 3, duration / 2)
+}
 
 /// What one attempt is to do.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -8,10 +8,7 @@ use std::{
     ops::RangeInclusive,
 };
 
-use futures::TryStreamExt;
-use parking_lot::Mutex;
-
-use super::{Damage, History, Journal, Result, SlotNumber, load::Batch};
+use super::SlotNumber;
 
 /// How many objects are fetched ahead of an agent that reads the slots in order.
 const READ_AHEAD: usize = 32;
@@ -66,6 +63,11 @@ impl Archive {
         self.is_fetched(slot.0) == Some(false)
     }
 
+    /// Notes that a slot which the spool lacked is there now.
+    pub fn note_fetched(&mut self, slot: SlotNumber) {
+        self.fetched[(slot.0 - self.first) as usize] = true;
+    }
+
     pub fn has_snapshot(&self) -> bool {
         !self.fetched.is_empty()
     }
@@ -92,7 +94,7 @@ impl Archive {
     }
 
     /// The objects to fetch for these slots, which are sorted.
-    fn to_fetch(&self, slots: &[SlotNumber], last: u64) -> Vec<Source> {
+    pub fn to_fetch(&self, slots: &[SlotNumber], last: u64) -> Vec<Source> {
         let (mut sources, mut covered) = (BTreeMap::new(), 0);
         for slot in slots.iter().filter(|slot| self.lacks(**slot)) {
             if slot.0 > covered {
@@ -108,51 +110,5 @@ impl Archive {
             sources.extend(ahead.map(|source| (*source.slots().end(), source)));
         }
         sources.into_values().collect()
-    }
-}
-
-impl Journal {
-    /// Puts those of `slots` in the spool that it lacks.
-    pub(super) async fn fetch_slots(
-        &self,
-        history: &Mutex<History>,
-        mut slots: Vec<SlotNumber>,
-    ) -> Result<()> {
-        slots.sort_unstable();
-        let (id, sources) = {
-            let history = history.lock();
-            (history.head.id, history.archive.to_fetch(&slots, history.head.slot.0))
-        };
-        let mut batches = self.read_sources(id, sources);
-        while let Some(batch) = batches.try_next().await? {
-            history.lock().take_in(batch)?;
-        }
-        Ok(())
-    }
-}
-
-impl History {
-    /// Writes slots that are in the index already to their places in the spool.
-    pub(super) fn take_in(&mut self, Batch { key, slots, damaged_pack }: Batch) -> Result<()> {
-        damaged_pack.iter().for_each(|pack| self.archive.lose(pack));
-        if slots.windows(2).any(|pair| pair[1].header.previous != pair[0].header.write) {
-            return Err(
-                Damage::corrupt(&key, "has a slot that does not follow from the one before it").into()
-            );
-        }
-        for slot in slots {
-            let number = slot.header.number;
-            if self.archive.lacks(slot.number()) {
-                let frame = slot.frame();
-                let place = self.spooled(number, number).filter(|place| {
-                    place.end - place.start == frame.len() as u64 && slot.header.journal == self.head.id
-                });
-                let place =
-                    place.ok_or_else(|| Damage::corrupt(&key, "is not what the snapshot was made from"))?;
-                self.spool.write(place.start, &frame)?;
-                self.archive.fetched[(number - self.archive.first) as usize] = true;
-            }
-        }
-        Ok(())
     }
 }

@@ -10,7 +10,7 @@ use std::{
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::proposal::FULL_SLOT;
+use super::slot::FULL_SLOT;
 
 /// The most bytes that may lag: the slot that is being written, and the next.
 const MAX_LAGGING: usize = 2 * FULL_SLOT;

@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
-use super::{Keyring, layout, snapshot::SNAPSHOT_AFTER};
+use super::{Keyring, layout};
 use crate::{
     store::{RetryingStore, Store},
     util::ambient::Ambient,
 };
+
+/// How many bytes of slots make a snapshot of the index due. Fewer are read sooner than a snapshot and then its values.
+const SNAPSHOT_AFTER: u64 = 8 << 20;
 
 /// A handle to one run's journal in a store.
 #[derive(Clone)]

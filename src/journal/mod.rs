@@ -19,6 +19,7 @@ mod effects;
 mod error;
 mod failed_call;
 mod failures;
+mod fetch;
 mod follow;
 mod fork;
 mod fork_survey;

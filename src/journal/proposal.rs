@@ -4,10 +4,7 @@ use std::collections::{HashSet, VecDeque};
 
 use tokio::sync::oneshot;
 
-use super::{Entry, History, backlog::Place};
-
-/// A slot takes no further commit once it holds about this many bytes.
-pub const FULL_SLOT: usize = 2 << 20;
+use super::{Entry, History, backlog::Place, slot::FULL_SLOT};
 
 /// A commit that is waiting to be written.
 pub trait Proposal: Send {

@@ -9,6 +9,9 @@ use super::{
     format::{self, HEADER_LEN, Header, Kind},
 };
 
+/// A slot takes no further commit once it holds about this many bytes.
+pub const FULL_SLOT: usize = 2 << 20;
+
 /// A record to write, with the inline bytes of its value if it has one.
 #[derive(Clone, Debug)]
 pub struct Entry {

@@ -12,9 +12,8 @@ use parking_lot::Mutex;
 use super::{Damage, Head, History, Journal, Result};
 use crate::util::{ambient::Id, blocking::heavy};
 
-/// A snapshot is due once the slots since the last one hold this many bytes, or once this many attempts have read
-/// them. They must also hold half as much as that snapshot, which bounds the work of writing them all.
-pub const SNAPSHOT_AFTER: u64 = 8 << 20;
+/// A snapshot is due once the slots since the last one hold `Journal::snapshot_after` bytes, or once this many attempts
+/// have read them. They must also hold half as much as that snapshot, which bounds the work of writing them all.
 const SNAPSHOT_AFTER_ATTEMPTS: u32 = 8;
 const PART_LEN: usize = 8 << 20;
 /// A larger index gets no new snapshot, since commits wait while one is taken.

@@ -8,20 +8,12 @@ mod holder;
 mod leader;
 mod timing;
 
-use std::time::Duration;
-
 pub use holder::{Holder, Leases, Renewal};
 use k8s_openapi::api::coordination::v1::Lease;
 pub use leader::{Election, LEADER_LEASE};
 pub use timing::{ApiConnectivity, Stopwatches};
 
 pub use crate::deprecated::lease::*;
-
-/// How often a run's Lease is renewed. Renewals are most of what a running run costs etcd, so that is only every
-/// half of the duration where this still leaves 7.5 s for retries, and down to every third otherwise.
-pub fn renewal_period(duration: Duration) -> Duration {
-    duration.saturating_sub(Duration::from_millis(7500)).clamp(duration / 3, duration / 2)
-}
 
 pub fn holder_of(lease: &Lease) -> Option<&str> {
     lease.spec.as_ref()?.holder_identity.as_deref().filter(|holder| !holder.is_empty())

@@ -14,6 +14,7 @@ use super::{
 };
 use crate::{
     api::{Notice, Phase, format_duration, parse_duration},
+    handoff::renewal_period,
     journal::{Cause, EndReason, Escalation, Head},
 };
 
@@ -235,7 +236,7 @@ impl PlanContext<'_> {
 
 /// How long after an outage ends a pod's Lease may still report it.
 fn report_clears_within(pod: &PodView) -> Duration {
-    RUNTIME_RECOVERS_WITHIN + crate::lease::renewal_period(pod.lease_duration)
+    RUNTIME_RECOVERS_WITHIN + renewal_period(pod.lease_duration)
 }
 
 fn blocked_cause(reason: EndReason, how_long: &str, obstacle: &Notice) -> Cause {

@@ -134,6 +134,8 @@ pub async fn run_on(
         }
         std::future::pending().await
     };
+    let lease = Duration::from_millis(config.lease_duration_ms);
+    let gate = start_gate::serve(gate, || sidecar.may_start(), || *sidecar.in_touch_at.lock(), lease);
     // The Lease is renewed during the flush, which may have to wait out an outage of the store.
     let flushed = async {
         termination.await;
@@ -142,7 +144,7 @@ pub async fn run_on(
     let ended = tokio::select! {
         // The kubelet stops a sidecar last, so no agent is left to serve.
         code = flushed => Ok(code.into()),
-        Err(error) = start_gate::serve(gate, &sidecar, Duration::from_millis(config.lease_duration_ms)) => return Err(error),
+        Err(error) = gate => return Err(error),
         ended = sidecar.live(&config, pod, links) => return ended.map(ExitCode::from),
         never = copy_log => never,
         ended = serve_agent => anyhow::bail!("the agent's server has ended: {ended:?}"),
@@ -432,6 +434,13 @@ impl Sidecar {
     /// The startup probe, which is answered once the journal is open or has failed to open.
     pub async fn is_ready(&self) -> bool {
         matches!(self.opened().await, Stage::Open(_))
+    }
+
+    /// The answer to the postStart hook. A runtime that has found damage gives none until the operator has read its
+    /// report, and has taken the Lease.
+    async fn may_start(&self) -> bool {
+        let is_decided = |stage: &Stage| matches!(stage, Stage::Open(_) | Stage::Halted(Halt::Fenced(_)));
+        self.stage.subscribe().wait_for(is_decided).await.is_ok_and(|stage| matches!(*stage, Stage::Open(_)))
     }
 
     /// The agent's liveness probe.

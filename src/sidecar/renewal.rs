@@ -6,9 +6,9 @@ use kube::ResourceExt;
 use tokio::{sync::Notify, time::Instant};
 
 use crate::{
-    handoff::{REPORT_ANNOTATION, Report},
+    handoff::{REPORT_ANNOTATION, Report, renewal_period},
     journal::{Attempt, Journal},
-    lease::{Holder, Renewal, renewal_period},
+    lease::{Holder, Renewal},
     util::ambient::Id,
 };
 

@@ -12,8 +12,7 @@ use tokio::{
     time::Instant,
 };
 
-use super::{Sidecar, Stage};
-use crate::{handoff::GATE_SOCKET, journal::Halt};
+use crate::handoff::GATE_SOCKET;
 
 /// How long the hook is held for the first renewal of the Lease.
 const FIRST_RENEWAL_BY: Duration = Duration::from_secs(10);
@@ -26,24 +25,23 @@ pub fn listen() -> anyhow::Result<UnixListener> {
 }
 
 /// Returns only if the runtime must end. A pod with a startup probe has no hook, and so never does.
-pub async fn serve(listener: UnixListener, sidecar: &Sidecar, lease: Duration) -> anyhow::Result<Infallible> {
+pub async fn serve<F: Future<Output = bool>>(
+    listener: UnixListener,
+    may_start: impl Fn() -> F,
+    in_touch_at: impl Fn() -> Option<Instant>,
+    lease: Duration,
+) -> anyhow::Result<Infallible> {
     loop {
         let (mut hook, _) = listener.accept().await?;
-        let (mut stages, began) = (sidecar.stage.subscribe(), Instant::now());
-        // A runtime that has found damage goes on until the operator has read its report, and has taken the Lease.
-        let is_decided = |stage: &Stage| matches!(stage, Stage::Open(_) | Stage::Halted(Halt::Fenced(_)));
-        let decided =
-            async { stages.wait_for(is_decided).await.is_ok_and(|stage| matches!(*stage, Stage::Open(_))) };
+        let began = Instant::now();
         let out_of_touch = async {
-            while Instant::now()
-                < sidecar.in_touch_at.lock().map_or(began + FIRST_RENEWAL_BY, |at| at + 2 * lease)
-            {
+            while Instant::now() < in_touch_at().map_or(began + FIRST_RENEWAL_BY, |at| at + 2 * lease) {
                 tokio::time::sleep(CHECK_EVERY).await;
             }
         };
         tokio::select! {
             biased;
-            is_open = decided => if !is_open { bail!("the attempt has ended before its agent started") },
+            is_open = may_start() => if !is_open { bail!("the attempt has ended before its agent started") },
             // A kubelet that restarts forgets the hook, and would go on to the next container.
             _ = hook.read_u8() => bail!("the postStart hook has ended before the journal was open"),
             () = out_of_touch => bail!("the runtime has not reached the API server, or the store"),

@@ -4,22 +4,13 @@ use bytes::Bytes;
 
 use super::Session;
 use crate::{
-    journal::{Entry, Halt, History, Record, RecordedCheckpoint, ValueId},
+    journal::{Entry, Halt, History, Record, RecordedCheckpoint},
     protocol::{CallError, CheckpointReply, CheckpointRequest, check_name},
     util::ambient::Id,
 };
 
 /// A larger state does not stay in memory beside the next one.
 const LARGEST_KEPT_BASE: usize = 16 << 20;
-
-/// What one checkpoint leaves for the next.
-#[derive(Default)]
-pub struct Checkpointing {
-    /// The last number that was acknowledged, which may not be committed yet.
-    number: u64,
-    /// The committed state that checkpoints which lag build on, and that stays in memory for them.
-    base: Option<ValueId>,
-}
 
 impl Session {
     /// Reads the last checkpoint and its state. The state stays in memory, as the base of the next delta.

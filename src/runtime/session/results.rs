@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use tokio::sync::MutexGuard;
 
-use super::{Session, checkpoints::Checkpointing};
+use super::{Session, state::Checkpointing};
 use crate::journal::{Halt, History, SHORTEST_SHARED_RESULT, Staged, ValueId, delta};
 
 /// A longer result is stored whole, since its base would have to stay in memory.

@@ -11,10 +11,11 @@ use bytes::Bytes;
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
-use super::checkpoints::Checkpointing;
 use crate::{
     handoff::{Assignment, Report},
-    journal::{Entry, Halt, History, Journal, Outcome, Pod, Record, SavedWith, SlotNumber, Usage, Writer},
+    journal::{
+        Entry, Halt, History, Journal, Outcome, Pod, Record, SavedWith, SlotNumber, Usage, ValueId, Writer,
+    },
     protocol::{CallError, Stop, StopAction},
     runtime::{
         failures::FailureReplay,
@@ -32,6 +33,15 @@ use crate::{
 };
 
 const WATCH_EVERY: Duration = Duration::from_secs(1);
+
+/// What one checkpoint leaves for the next.
+#[derive(Default)]
+pub(super) struct Checkpointing {
+    /// The last number that was acknowledged, which may not be committed yet.
+    pub number: u64,
+    /// The committed state that checkpoints which lag build on, and that stays in memory for them.
+    pub base: Option<ValueId>,
+}
 
 /// One attempt's side of the agent protocol. Each call of the protocol is a method.
 ///

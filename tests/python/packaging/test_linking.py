@@ -50,4 +50,5 @@ def test_the_dockerfile_builds_a_static_program(crate: Path) -> None:
     (crate / "src/bin").mkdir()
     (crate / "src/bin/agentrun-verbs.rs").write_text("fn main() {}\n")
     shell(crate, command.replace(" /agentrun-", " agentrun-"))
-    assert is_static(crate, "agentrun-bin") and is_static(crate, "agentrun-verbs")
+    assert is_static(crate, "agentrun-bin")
+    assert is_static(crate, "agentrun-verbs")
