@@ -58,7 +58,7 @@ def test_a_run_with_a_workspace_outlives_its_pod_behind_a_proxy_and_as_an_assign
     assert mesh.logs("files").splitlines()[-1] == f"1 {openshift.USER} {openshift.USER}:0"
     proxied = mesh.kubectl("logs", status["podName"], "--container", "istio-proxy")
     assert f"relayed to {cluster.setting('S3_ENDPOINT').removeprefix('http://')}" in proxied
-    assert '"GET /app-health/agentrun/startupz HTTP/1.1" 200' in proxied
+    assert '"GET /app-health/agentrun-files/startupz HTTP/1.1" 200' in proxied
 
 
 def test_an_agent_that_exits_0_when_a_rewritten_probe_stops_it_has_not_succeeded(mesh):
