@@ -93,6 +93,12 @@ def test_an_agent_that_exits_0_when_a_rewritten_probe_stops_it_has_not_succeeded
 def test_a_pod_whose_proxy_cannot_start_before_the_runtime_says_so(mesh):
     run = userless_run("classic")
     run["spec"]["template"]["metadata"] = {"annotations": {istio.NATIVE: "false"}}
+    # A hook can pass before the mesh's init container has captured the traffic. A pod after one that
+    # never started has a probe, which the mesh sends to the proxy.
+    run["spec"]["template"]["spec"]["nodeSelector"] = {"absent": "label"}
+    mesh.apply(run)
+    mesh.wait_for("classic", "a pod with no node", lambda it: it.get("reason") == "Unschedulable")
+    del run["spec"]["template"]["spec"]["nodeSelector"]
     mesh.apply(run)
     status = mesh.wait_for("classic", "a word on the mesh", lambda it: "istio-proxy" in it.get("message", ""))
     assert status["phase"] == "Pending"
